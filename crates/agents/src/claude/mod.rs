@@ -1,0 +1,155 @@
+//! Claude Code.
+
+mod home;
+
+use std::ffi::OsString;
+
+use runpen_dialect::{Conversation, ToolCall, ToolResult};
+use runpen_files::OsText;
+
+use crate::normalise::NEW_COMMIT_ID;
+use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
+
+pub struct Claude;
+
+const SUBCOMMANDS: [&str; 11] = [
+    "agents",
+    "auth",
+    "config",
+    "doctor",
+    "install",
+    "mcp",
+    "plugin",
+    "plugins",
+    "setup-token",
+    "update",
+    "upgrade",
+];
+/// Its own sandbox would cut the shim off from the recorder, and the box makes it needless.
+const RUN_SETTINGS: &str =
+    r#"{"sandbox":{"enabled":false},"skipDangerousModePermissionPrompt":true}"#;
+
+fn is_subcommand(args: &[OsString]) -> bool {
+    args.first().is_some_and(|first| SUBCOMMANDS.iter().any(|name| first == name))
+}
+
+impl Agent for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn install_command(&self) -> Option<&'static str> {
+        Some("npm install -g @anthropic-ai/claude-code")
+    }
+
+    fn set_up(&self, host: &Host<'_>, args: &[OsString]) -> Setup {
+        let mut setup = home::gather(host, has_flag(args, &["-c", "--continue", "-r", "--resume"]));
+        if !is_subcommand(args) {
+            // A user who asks for a mode, such as planning, starts in it.
+            let skip = if has_flag(args, &["--permission-mode"]) {
+                "--allow-dangerously-skip-permissions"
+            } else {
+                "--dangerously-skip-permissions"
+            };
+            setup.args.extend(["--settings", RUN_SETTINGS, skip].map(OsString::from));
+        }
+        setup.args.extend_from_slice(args);
+        // Its installation is read-only in the box.
+        setup.overrides.insert("DISABLE_AUTOUPDATER".into(), "1".into());
+        setup
+    }
+
+    fn headless_args(&self, prompt: &str) -> Vec<String> {
+        vec!["-p".into(), prompt.into()]
+    }
+
+    fn is_interactive(&self, args: &[OsString]) -> bool {
+        !is_subcommand(args)
+            && !has_flag(args, &["-p", "--print", "-v", "--version", "-h", "--help"])
+    }
+
+    /// The wrapper ends in `&& eval 'COMMAND' [< /dev/null] && pwd -P >| FILE`.
+    fn command_in(&self, shell_args: &[OsText]) -> Option<OsText> {
+        let script = script_in(shell_args)?.bytes();
+        let find =
+            |text: &[u8], part: &[u8]| text.windows(part.len()).position(|window| window == part);
+        find(script, b"&& pwd -P >| ")?;
+        let word = &script[find(script, b"&& eval ")? + b"&& eval ".len()..];
+        shlex::bytes::Shlex::new(word).next().map(OsText::from_bytes)
+    }
+
+    fn thread_of(
+        &self,
+        header: &dyn Fn(&str) -> Option<String>,
+        conversation: &Conversation,
+    ) -> String {
+        header("x-claude-code-request-class").unwrap_or_else(|| {
+            match header("x-claude-code-agent-id") {
+                Some(_) => "subagent".into(),
+                None if conversation.tools.is_empty() => "auxiliary".into(),
+                None => MAIN_THREAD.into(),
+            }
+        })
+    }
+
+    fn shell_command<'a>(&self, call: &'a ToolCall) -> Option<&'a str> {
+        call.input["command"].as_str().filter(|_| call.name == "Bash")
+    }
+
+    /// A command that ran and failed always gives its status.
+    fn was_refused(&self, result: &ToolResult) -> bool {
+        result.is_error && !result.text.starts_with("Exit code")
+    }
+
+    fn is_catalogue(&self, _: &str, path: &str) -> bool {
+        const PARTS: [&str; 8] = [
+            "/api/claude_code/settings",
+            "/api/claude_code/policy_limits",
+            "/api/claude_code_penguin_mode",
+            "/api/claude_cli/bootstrap",
+            "/api/eval",
+            "/api/oauth/profile",
+            "/v1/models",
+            "/v1/messages/count_tokens",
+        ];
+        PARTS.iter().any(|part| path.contains(part))
+    }
+
+    fn normalisers(&self) -> Vec<Normaliser> {
+        let mask = |name, pattern| Normaliser::new(name, Rule::Mask(pattern));
+        vec![
+            NEW_COMMIT_ID,
+            Normaliser::new("session-id", Rule::DropField("/metadata/user_id")),
+            mask("billing-line", r"^(x-anthropic-billing-header:).*"),
+            mask("date", r"(Today's date is (?:now )?)\d{4}-\d\d-\d\d"),
+            mask("kernel-version", r"(OS Version: ).*"),
+            mask(
+                "session-folder",
+                r"(/(?:tmp/claude-\d+|\.claude/projects)/[^/\s]+/)[0-9a-f]{8}-[0-9a-f-]{27}[\w/.-]*",
+            ),
+            mask("task-id", r"((?:with ID: |agentId: |to: '|<task-id>))\w+"),
+            mask("duration", r"(duration_ms[:>] ?)\d+"),
+        ]
+    }
+
+    /// After a 400 it retries with other models.
+    fn stop_status(&self) -> u16 {
+        409
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_models_command_is_taken_out_of_the_wrapper() {
+        let command = |script: &str| {
+            Claude.command_in(&["-c".into(), script.into()]).map(|it| it.lossy().into_owned())
+        };
+        let wrapped = r#"source /s || true && { \builtin 'eval' x; } && eval 'echo '"'"'a'"'"' && eval b # c' < /dev/null && pwd -P >| /tmp/cwd"#;
+        assert_eq!(command(wrapped).as_deref(), Some("echo 'a' && eval b # c"));
+        assert_eq!(command("true && eval ls && pwd -P >| /tmp/cwd").as_deref(), Some("ls"));
+        assert_eq!(command("source /s && env"), None);
+    }
+}

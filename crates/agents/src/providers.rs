@@ -1,0 +1,93 @@
+//! Which variable holds whose key, and where that key may go.
+
+use crate::{Host, Setup};
+
+pub(crate) struct Provider {
+    /// As OpenCode names it.
+    pub id: &'static str,
+    pub key_variables: &'static [&'static str],
+    pub urls: &'static [&'static str],
+    /// A variable by which the user sends its traffic, and so its key, elsewhere.
+    pub url_variable: Option<&'static str>,
+}
+
+const fn provider(
+    id: &'static str,
+    key_variables: &'static [&'static str],
+    urls: &'static [&'static str],
+) -> Provider {
+    Provider { id, key_variables, urls, url_variable: None }
+}
+
+pub(crate) const ANTHROPIC: Provider = Provider {
+    url_variable: Some("ANTHROPIC_BASE_URL"),
+    ..provider(
+        "anthropic",
+        &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+        &["https://api.anthropic.com"],
+    )
+};
+
+pub(crate) const PROVIDERS: &[Provider] = &[
+    ANTHROPIC,
+    Provider {
+        url_variable: Some("OPENAI_BASE_URL"),
+        ..provider("openai", &["OPENAI_API_KEY"], &["https://api.openai.com"])
+    },
+    Provider {
+        url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+        ..provider(
+            "google",
+            &["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
+            &["https://generativelanguage.googleapis.com"],
+        )
+    },
+    Provider {
+        url_variable: Some("AZURE_OPENAI_ENDPOINT"),
+        ..provider("azure", &["AZURE_OPENAI_API_KEY"], &[])
+    },
+    provider("opencode", &["OPENCODE_API_KEY"], &["https://opencode.ai"]),
+    provider("opencode-go", &["OPENCODE_API_KEY"], &["https://opencode.ai"]),
+    provider("openrouter", &["OPENROUTER_API_KEY"], &["https://openrouter.ai"]),
+    provider("github-copilot", &[], &["https://api.githubcopilot.com"]),
+    provider("alibaba", &["DASHSCOPE_API_KEY"], &["https://dashscope-intl.aliyuncs.com"]),
+    provider("cerebras", &["CEREBRAS_API_KEY"], &["https://api.cerebras.ai"]),
+    provider("cohere", &["COHERE_API_KEY"], &["https://api.cohere.com"]),
+    provider("deepinfra", &["DEEPINFRA_API_KEY"], &["https://api.deepinfra.com"]),
+    provider("deepseek", &["DEEPSEEK_API_KEY"], &["https://api.deepseek.com"]),
+    provider("fireworks-ai", &["FIREWORKS_API_KEY"], &["https://api.fireworks.ai"]),
+    provider("groq", &["GROQ_API_KEY"], &["https://api.groq.com"]),
+    provider("minimax", &["MINIMAX_API_KEY"], &["https://api.minimax.io"]),
+    provider("mistral", &["MISTRAL_API_KEY"], &["https://api.mistral.ai"]),
+    provider("moonshotai", &["MOONSHOT_API_KEY"], &["https://api.moonshot.ai"]),
+    provider("nvidia", &["NVIDIA_API_KEY"], &["https://integrate.api.nvidia.com"]),
+    provider("ollama-cloud", &["OLLAMA_API_KEY"], &["https://ollama.com"]),
+    provider("perplexity", &["PERPLEXITY_API_KEY"], &["https://api.perplexity.ai"]),
+    provider("togetherai", &["TOGETHER_API_KEY"], &["https://api.together.xyz"]),
+    provider("vercel", &["AI_GATEWAY_API_KEY"], &["https://ai-gateway.vercel.sh"]),
+    provider("xai", &["XAI_API_KEY"], &["https://api.x.ai"]),
+    provider("zai", &["ZHIPU_API_KEY"], &["https://api.z.ai"]),
+    provider("zai-coding-plan", &["ZHIPU_API_KEY"], &["https://api.z.ai"]),
+];
+
+impl Provider {
+    /// Where the user's environment sends this provider's traffic.
+    pub fn urls_for(&self, host: &Host<'_>) -> Vec<String> {
+        match self.url_variable.and_then(|name| host.text(name)) {
+            Some(url) => vec![url],
+            None => self.urls.iter().map(|url| (*url).to_owned()).collect(),
+        }
+    }
+
+    /// Gives the box this provider's base URL, and a placeholder for each of its keys that is set.
+    pub fn pass_on(&self, host: &Host<'_>, setup: &mut Setup) {
+        if let Some((name, url)) = self.url_variable.and_then(|name| Some((name, host.text(name)?)))
+        {
+            setup.env.insert(name.into(), (&url).into());
+            setup.base_urls.push(url);
+        }
+        for name in self.key_variables {
+            setup.add_key_variable(host, name, self.urls_for(host));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! The model wire formats, to and from one conversation model.
+//!
+//! Pure: it knows no agent, no connection and no store. Reading never fails: what does not parse
+//! yields less, and the caller keeps the bytes.
+
+mod chat;
+pub mod encoding;
+mod messages;
+mod model;
+mod responses;
+mod sse;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use model::{Answer, Conversation, Message, Role, ToolCall, ToolResult, Usage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dialect {
+    /// Anthropic Messages.
+    #[serde(rename = "anthropic")]
+    Messages,
+    /// OpenAI Chat Completions.
+    #[serde(rename = "openai-chat")]
+    Chat,
+    /// OpenAI Responses.
+    #[serde(rename = "openai-responses")]
+    Responses,
+}
+
+impl Dialect {
+    /// The dialect that conventionally lives at `path`, which has no query.
+    pub fn of_path(path: &str) -> Option<Self> {
+        let path = path.trim_end_matches('/');
+        [
+            ("/messages", Self::Messages),
+            ("/chat/completions", Self::Chat),
+            ("/responses", Self::Responses),
+        ]
+        .into_iter()
+        .find_map(|(ending, dialect)| path.ends_with(ending).then_some(dialect))
+    }
+
+    /// Whether a POST is a model call. `body` is `None` when it does not parse, and then the path
+    /// decides; otherwise the shape does, so a chat service's `/messages` is no model call and a
+    /// gateway's odd path is.
+    pub fn recognise(path: &str, body: Option<&Value>) -> Option<Self> {
+        let by_path = Self::of_path(path);
+        let Some(body) = body else { return by_path };
+        let has = |key| body.get(key).is_some();
+        if by_path.is_some() {
+            return by_path.filter(|_| has("model") || has("messages") || has("input"));
+        }
+        if path.contains("count_tokens") || path.contains("input_tokens") {
+            return None;
+        }
+        let has_roles = |key: &str| body[key][0]["role"].is_string();
+        if has_roles("messages") && (has("anthropic_version") || has("model") && has("system")) {
+            Some(Self::Messages)
+        } else if has_roles("messages") && has("model") {
+            Some(Self::Chat)
+        } else {
+            (has_roles("input") && has("model")).then_some(Self::Responses)
+        }
+    }
+
+    pub fn read_request(self, body: &Value) -> Conversation {
+        let tools = items(&body["tools"]).iter().filter_map(|tool| {
+            tool["name"].as_str().or(tool["function"]["name"].as_str()).map(str::to_owned)
+        });
+        Conversation {
+            model: body["model"].as_str().map(str::to_owned),
+            streamed: body["stream"] == true,
+            tools: tools.collect(),
+            messages: match self {
+                Self::Messages => messages::read_history(body),
+                Self::Chat => chat::read_history(body),
+                Self::Responses => responses::read_history(body),
+            },
+        }
+    }
+
+    /// Reads a reply, streamed or not, whole or cut short.
+    pub fn read_answer(self, body: &[u8]) -> Answer {
+        let whole = serde_json::from_slice::<Value>(body).ok();
+        let events = if whole.is_some() { Vec::new() } else { sse::payloads(body) };
+        let mut answer = match (self, &whole) {
+            (Self::Messages, Some(whole)) => messages::read_whole(whole),
+            (Self::Messages, None) => messages::read_stream(&events),
+            (Self::Chat, Some(whole)) => chat::read(std::slice::from_ref(whole), "message"),
+            (Self::Chat, None) => chat::read(&events, "delta"),
+            (Self::Responses, Some(whole)) => responses::read_whole(whole),
+            (Self::Responses, None) => responses::read_stream(&events),
+        };
+        answer.error = whole.iter().chain(&events).find_map(error_message);
+        answer
+    }
+
+    /// Writes `answer` as one JSON body.
+    pub fn write_whole(self, answer: &Answer, id: &str, model: &str) -> String {
+        match self {
+            Self::Messages => messages::write_whole(answer, id, model),
+            Self::Chat => chat::write_whole(answer, id, model),
+            Self::Responses => responses::write_whole(answer, id, model),
+        }
+        .to_string()
+    }
+
+    /// Writes `answer` as server-sent events.
+    pub fn write_stream(self, answer: &Answer, id: &str, model: &str) -> Vec<String> {
+        match self {
+            Self::Messages => {
+                messages::write_stream(answer, id, model).iter().map(sse::named).collect()
+            }
+            Self::Responses => {
+                responses::write_stream(answer, id, model).iter().map(sse::named).collect()
+            }
+            Self::Chat => {
+                let chunks = chat::write_stream(answer, id, model);
+                chunks.iter().map(sse::unnamed).chain([sse::unnamed("[DONE]")]).collect()
+            }
+        }
+    }
+}
+
+/// An error body that clients of every dialect show to their user.
+pub fn error_body(message: &str) -> String {
+    json!({"type": "error", "error": {"type": "invalid_request_error", "message": message}})
+        .to_string()
+}
+
+fn error_message(event: &Value) -> Option<String> {
+    let bare = if event["type"] == "error" { &event["message"] } else { &Value::Null };
+    [&event["error"]["message"], &event["error"], &event["response"]["error"]["message"], bare]
+        .into_iter()
+        .find_map(|message| message.as_str().map(str::to_owned))
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+/// The texts of a content field, which is a string or a list of parts.
+fn texts(content: &Value) -> Vec<String> {
+    match content {
+        Value::String(text) if !text.is_empty() => vec![text.clone()],
+        parts => items(parts)
+            .iter()
+            .filter_map(|part| part["text"].as_str().map(str::to_owned))
+            .collect(),
+    }
+}
+
+/// A tool's arguments from their JSON text, kept as text if they do not parse.
+fn arguments(text: &str) -> Value {
+    if text.is_empty() {
+        return json!({});
+    }
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,128 @@
+//! Anthropic Messages.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::{
+    Answer, Message, Role, ToolCall, ToolResult, Usage, arguments, count, items, string, texts,
+};
+
+pub fn read_history(body: &Value) -> Vec<Message> {
+    items(&body["messages"]).iter().map(read_message).collect()
+}
+
+fn read_message(wire: &Value) -> Message {
+    let mut message = Message::new(Role::named(&wire["role"]), texts(&wire["content"]));
+    for block in items(&wire["content"]) {
+        match block["type"].as_str() {
+            Some("tool_use") => message.calls.push(read_call(block)),
+            Some("tool_result") => message.results.push(ToolResult {
+                call_id: string(&block["tool_use_id"]),
+                text: texts(&block["content"]).join("\n"),
+                is_error: block["is_error"] == true,
+            }),
+            _ => {}
+        }
+    }
+    message
+}
+
+fn read_call(block: &Value) -> ToolCall {
+    ToolCall {
+        id: string(&block["id"]),
+        name: string(&block["name"]),
+        input: block["input"].clone(),
+    }
+}
+
+pub fn read_whole(body: &Value) -> Answer {
+    let message = read_message(body);
+    let mut answer =
+        Answer { text: message.texts.concat(), calls: message.calls, ..Answer::default() };
+    update_usage(&mut answer.usage, &body["usage"]);
+    answer
+}
+
+pub fn read_stream(events: &[Value]) -> Answer {
+    let mut answer = Answer::default();
+    let mut calls: BTreeMap<u64, (ToolCall, String)> = BTreeMap::new();
+    for event in events {
+        update_usage(&mut answer.usage, &event["message"]["usage"]);
+        update_usage(&mut answer.usage, &event["usage"]);
+        let (index, block, delta) =
+            (count(&event["index"]), &event["content_block"], &event["delta"]);
+        if block["type"] == "tool_use" {
+            calls.insert(index, (read_call(block), String::new()));
+        }
+        answer.text.extend(block["text"].as_str().or(delta["text"].as_str()));
+        if let Some((_, input)) = calls.get_mut(&index) {
+            input.extend(delta["partial_json"].as_str());
+        }
+    }
+    for (mut call, input) in calls.into_values() {
+        if !input.is_empty() {
+            call.input = arguments(&input);
+        }
+        answer.calls.push(call);
+    }
+    answer
+}
+
+/// Counts in a stream are running totals, and each event may name only some.
+fn update_usage(usage: &mut Usage, wire: &Value) {
+    for (field, key) in [
+        (&mut usage.input, "input_tokens"),
+        (&mut usage.output, "output_tokens"),
+        (&mut usage.cache_read, "cache_read_input_tokens"),
+        (&mut usage.cache_write, "cache_creation_input_tokens"),
+    ] {
+        *field = wire[key].as_u64().unwrap_or(*field);
+    }
+}
+
+pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
+    let text = (!answer.text.is_empty()).then(|| json!({"type": "text", "text": answer.text}));
+    let calls = answer.calls.iter().map(
+        |call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input}),
+    );
+    json!({
+        "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": model,
+        "content": text.into_iter().chain(calls).collect::<Vec<_>>(),
+        "stop_reason": if answer.calls.is_empty() { "end_turn" } else { "tool_use" },
+        "stop_sequence": null,
+        "usage": {
+            "input_tokens": answer.usage.input,
+            "output_tokens": answer.usage.output,
+            "cache_read_input_tokens": answer.usage.cache_read,
+            "cache_creation_input_tokens": answer.usage.cache_write,
+        },
+    })
+}
+
+pub fn write_stream(answer: &Answer, id: &str, model: &str) -> Vec<Value> {
+    let mut message = write_whole(answer, id, model);
+    let content = std::mem::replace(&mut message["content"], json!([]));
+    let stop_reason = message["stop_reason"].take();
+    let mut events = vec![json!({"type": "message_start", "message": message})];
+    for (index, block) in items(&content).iter().enumerate() {
+        let mut start = block.clone();
+        let delta = if block["type"] == "text" {
+            start["text"] = json!("");
+            json!({"type": "text_delta", "text": block["text"]})
+        } else {
+            start["input"] = json!({});
+            json!({"type": "input_json_delta", "partial_json": block["input"].to_string()})
+        };
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
+        events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    events.push(json!({
+        "type": "message_delta",
+        "delta": {"stop_reason": stop_reason, "stop_sequence": null},
+        "usage": {"output_tokens": answer.usage.output},
+    }));
+    events.push(json!({"type": "message_stop"}));
+    events
+}

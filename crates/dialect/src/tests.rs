@@ -1,0 +1,115 @@
+use super::*;
+
+const ALL: [Dialect; 3] = [Dialect::Messages, Dialect::Chat, Dialect::Responses];
+
+fn sample() -> Answer {
+    let call = |id: &str, command| ToolCall {
+        id: id.into(),
+        name: "bash".into(),
+        input: json!({"command": command}),
+    };
+    Answer {
+        text: "Two things, naïvely.".into(),
+        calls: vec![call("a", "ls"), call("b", "echo \"x\"\n")],
+        usage: Usage { input: 7, output: 5, cache_read: 3, cache_write: 0 },
+        error: None,
+    }
+}
+
+#[test]
+fn an_answer_reads_back_whole_streamed_and_with_crlf() {
+    for dialect in ALL {
+        let stream = dialect.write_stream(&sample(), "1", "m").concat();
+        for body in [dialect.write_whole(&sample(), "1", "m"), stream.replace('\n', "\r\n"), stream]
+        {
+            assert_eq!(dialect.read_answer(body.as_bytes()), sample(), "{body}");
+        }
+    }
+}
+
+#[test]
+fn a_stream_cut_anywhere_yields_a_prefix() {
+    for dialect in ALL {
+        let stream = dialect.write_stream(&sample(), "1", "m").concat();
+        for cut in 0..stream.len() {
+            let answer = dialect.read_answer(&stream.as_bytes()[..cut]);
+            assert!(sample().text.starts_with(&answer.text), "{dialect:?} cut at {cut}");
+        }
+    }
+}
+
+#[test]
+fn arguments_split_over_chunks_are_joined() {
+    let stream = r#"data: {"choices":[{"delta":{"tool_calls":[{"index":0,"id":"c","function":{"name":"f","arguments":"{\"a\""}}]}}]}
+
+: keep-alive
+
+data:{"choices":[{"delta":{"tool_calls":[{"index":0,"id":"c","function":{"arguments":":1}"}}]}}]}
+
+data: [DONE]
+"#;
+    let call = ToolCall { id: "c".into(), name: "f".into(), input: json!({"a": 1}) };
+    assert_eq!(Dialect::Chat.read_answer(stream.as_bytes()).calls, [call]);
+}
+
+#[test]
+fn errors_are_read_from_bodies_and_streams() {
+    for dialect in ALL {
+        let body = error_body("overloaded");
+        for body in [format!("event: error\ndata: {body}\n\n"), body] {
+            assert_eq!(dialect.read_answer(body.as_bytes()).error.as_deref(), Some("overloaded"));
+        }
+    }
+}
+
+#[test]
+fn a_model_call_is_known_by_its_shape() {
+    let turns = json!([{"role": "user", "content": "hi"}]);
+    let chat = json!({"model": "m", "messages": turns});
+    let check = |path, body: Option<&Value>, expected| {
+        assert_eq!(Dialect::recognise(path, body), expected, "{path}");
+    };
+    check("/v1/messages", Some(&chat), Some(Dialect::Messages));
+    check(
+        "/openai/deployments/x/chat/completions",
+        Some(&json!({"messages": turns})),
+        Some(Dialect::Chat),
+    );
+    check("/odd", Some(&chat), Some(Dialect::Chat));
+    check(
+        "/m:rawPredict",
+        Some(&json!({"anthropic_version": "v", "messages": turns})),
+        Some(Dialect::Messages),
+    );
+    check("/v1/responses", None, Some(Dialect::Responses));
+    check("/v1/messages/count_tokens", Some(&chat), None);
+    check("/mcp/messages", Some(&json!({"jsonrpc": "2.0"})), None);
+    check("/v1/embeddings", Some(&json!({"model": "m", "input": ["a"]})), None);
+    check("/upload", None, None);
+}
+
+#[test]
+fn every_dialect_gives_the_same_history() {
+    let bodies = [
+        json!({"messages": [
+            {"role": "user", "content": "go"},
+            {"role": "assistant", "content": [{"type": "text", "text": "ok"}, {"type": "tool_use", "id": "c", "name": "f", "input": {}}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "done"}]}]}),
+        json!({"messages": [
+            {"role": "user", "content": [{"type": "text", "text": "go"}]},
+            {"role": "assistant", "content": "ok", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]},
+            {"role": "tool", "tool_call_id": "c", "content": "done"}]}),
+        json!({"input": [
+            {"role": "user", "content": [{"type": "input_text", "text": "go"}]},
+            {"type": "reasoning", "encrypted_content": "x"},
+            {"role": "assistant", "content": [{"type": "output_text", "text": "ok"}]},
+            {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": "c", "output": "done"}]}),
+    ];
+    for (dialect, body) in ALL.into_iter().zip(&bodies) {
+        let conversation = dialect.read_request(body);
+        assert_eq!(conversation, Dialect::Messages.read_request(&bodies[0]), "{dialect:?}");
+        assert_eq!(conversation.answers().count(), 1);
+        assert_eq!(conversation.news()[0].results[0].text, "done");
+    }
+}

@@ -1,0 +1,13 @@
+//! File access that is safe in folders which the box can write, and names that need not be UTF-8.
+//!
+//! It knows nothing of runs, agents or the store.
+
+mod dir;
+mod os_text;
+mod text;
+mod whole;
+
+pub use dir::{Dir, Kind, Meta};
+pub use os_text::OsText;
+pub use text::decode_text;
+pub use whole::{copy_tree, create_private_dir, remove_tree, replace_file};

@@ -1,0 +1,156 @@
+//! The messages on the channel's streams. Each is a little-endian `u32` length, then postcard.
+//!
+//! Both ends are the same binary, so there is no version. The host trusts none of it.
+
+use std::io::{self, Read, Write};
+use std::net::SocketAddr;
+
+use runpen_files::OsText;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+/// Above the kernel's limit for a program's arguments and environment.
+const MAX_MESSAGE_LEN: usize = 8 << 20;
+/// How much of a command's output is kept, for each stream.
+pub const MAX_OUTPUT_LEN: u64 = 16 << 20;
+
+/// The first message on every stream that the box opens.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Carries [`ToHelper`] and [`FromHelper`].
+    Control,
+    /// Carries the bytes of a connection to this one of [`Program::listeners`].
+    Connection(usize),
+    /// Carries [`FromShim`] and [`ToShim`].
+    Shell,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub path: OsText,
+    pub args: Vec<OsText>,
+    pub env: Vec<(String, OsText)>,
+    pub cwd: OsText,
+    /// Bound before the program starts.
+    pub listeners: Vec<SocketAddr>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToHelper {
+    Start(Program),
+    /// To the program alone, as `kill` sends it.
+    Signal(i32),
+    /// To the program's process group, as a terminal sends it.
+    SignalGroup(i32),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromHelper {
+    Started,
+    Failed(String),
+    Stopped,
+    Exited(Exit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ShellCall {
+    pub shell: String,
+    pub args: Vec<OsText>,
+    pub cwd: OsText,
+    /// The shell is only the interpreter of a program that is starting: the agent itself, or a
+    /// part of a launcher such as pyenv's.
+    pub is_launcher: bool,
+    /// Standard output and error are one file.
+    pub merged: bool,
+    pub outputs: [Sink; 2],
+}
+
+/// Where a command's standard output or error goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sink {
+    /// The shim reports what is written there, or it is thrown away.
+    Seen,
+    /// The run's own terminal, which the host sees.
+    RunTerminal,
+    /// Somewhere that the shim cannot look without changing the command.
+    Hidden,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromShim {
+    Call(ShellCall),
+    /// Also after [`FromShim::Exited`], from jobs that the command left running.
+    Output {
+        is_stderr: bool,
+        bytes: Vec<u8>,
+    },
+    Exited(Exit),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToShim {
+    /// No command of the model's: become this shell.
+    Pass {
+        shell: OsText,
+    },
+    Record {
+        shell: OsText,
+        env: Vec<Swap>,
+    },
+    /// The checkpoint is taken, so the agent may go on.
+    Done,
+}
+
+/// A variable to change for a command, unless the agent has given it a value of its own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Swap {
+    pub name: String,
+    pub from: OsText,
+    pub to: Option<OsText>,
+}
+
+fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut bytes = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let len = (bytes.len() - 4) as u32;
+    bytes[..4].copy_from_slice(&len.to_le_bytes());
+    Ok(bytes)
+}
+
+fn buffer_for(header: [u8; 4]) -> io::Result<Vec<u8>> {
+    match u32::from_le_bytes(header) as usize {
+        len @ ..=MAX_MESSAGE_LEN => Ok(vec![0; len]),
+        _ => Err(io::Error::other("a message on the channel is too long")),
+    }
+}
+
+pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+    to.write_all(&encode(message)?).await
+}
+
+/// Not safe to cancel: half a message would be lost.
+pub async fn receive<T: DeserializeOwned>(from: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+    let mut header = [0; 4];
+    from.read_exact(&mut header).await?;
+    let mut bytes = buffer_for(header)?;
+    from.read_exact(&mut bytes).await?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}
+
+pub(crate) fn send_blocking(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    to.write_all(&encode(message)?)
+}
+
+pub(crate) fn receive_blocking<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+    let mut header = [0; 4];
+    from.read_exact(&mut header)?;
+    let mut bytes = buffer_for(header)?;
+    from.read_exact(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}

@@ -1,0 +1,104 @@
+//! Passes signals on to the real shell, exactly once.
+//!
+//! The shell shares our process group, so a signal to the group reaches it by itself, while one
+//! to our process must be passed on. Nothing in a signal says which it was. So a command that
+//! lasts gets a *witness*: an idle process in the group, on which only group signals pile up.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::process::{self, Pid, WaitOptions};
+
+use crate::exit_of;
+use crate::protocol::Exit;
+
+pub const WITNESS: &str = "runpen-witness";
+/// `si_code` of a signal that a terminal sent, which it does to the whole group.
+const FROM_KERNEL: i32 = 0x80;
+
+fn watched() -> SigSet {
+    use Signal::*;
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD].into_iter().collect()
+}
+
+pub fn witness() -> Exit {
+    let _ = watched().thread_block();
+    let _ = io::stdin().read(&mut [0]);
+    Exit::Code(0)
+}
+
+struct Witness(Child);
+
+impl Witness {
+    fn start() -> Option<Self> {
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0(WITNESS).stdin(Stdio::piped()).current_dir("/").spawn().ok().map(Self)
+    }
+
+    fn saw(&self, signal: u32) -> bool {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap_or_default();
+        let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
+        pending
+            .and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+            .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Relay {
+    signals: SignalFd,
+    witness: Option<Witness>,
+}
+
+impl Relay {
+    /// Also gives the signal mask that the shell must start with. Signals are blocked, not
+    /// handled, so those that the agent ignores stay ignored in the shell.
+    pub fn new() -> io::Result<(Self, SigSet)> {
+        let mask = watched().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let signals =
+            SignalFd::with_flags(&watched(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        Ok((Self { signals, witness: None }, mask))
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.signals.as_fd()
+    }
+
+    /// Passes on what has arrived, and tells how the shell ended once it has.
+    pub fn pass_on(&mut self, shell: Pid, has_lasted: bool) -> Option<Exit> {
+        let mut witness_is_spent = false;
+        while let Ok(Some(signal)) = self.signals.read_signal() {
+            if signal.ssi_signo == Signal::SIGCHLD as u32 {
+                continue;
+            }
+            let seen = self.witness.as_ref().is_some_and(|witness| witness.saw(signal.ssi_signo));
+            witness_is_spent |= seen;
+            let from_shell = signal.ssi_pid as i32 == shell.as_raw_nonzero().get();
+            if !seen && !from_shell && signal.ssi_code != FROM_KERNEL {
+                let named = process::Signal::from_named_raw(signal.ssi_signo as i32);
+                let _ = named.map(|signal| process::kill_process(shell, signal));
+            }
+        }
+        match process::waitpid(Some(shell), WaitOptions::NOHANG) {
+            Ok(Some((_, status))) => return exit_of(status),
+            Ok(None) => {}
+            // The agent ignores SIGCHLD, so the kernel keeps no status, for it or for us.
+            Err(_) => return Some(Exit::Code(0)),
+        }
+        if witness_is_spent || has_lasted && self.witness.is_none() {
+            self.witness = Witness::start();
+        }
+        None
+    }
+}

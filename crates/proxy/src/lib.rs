@@ -1,0 +1,54 @@
+//! The box's only way out: the two doors, TLS, the network policy and key swapping.
+//!
+//! It knows no agent and no store. Every request goes to one [`Handler`], which may answer it or
+//! send it on through [`Upstream`].
+
+mod body;
+mod dial;
+mod doors;
+mod keys;
+mod origin;
+mod policy;
+mod upstream;
+
+use std::future::Future;
+
+use http::{Request, Response};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use body::{Body, BodyEnd, Observer, error_response, full, observe, read_whole, then};
+pub use dial::{Failure, HostNetwork};
+pub use doors::{Entrance, Proxy};
+pub use keys::{Key, KeySource};
+pub use origin::{HostRule, Origin};
+pub use upstream::Upstream;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Door {
+    /// TLS is opened, so that model calls can be seen.
+    Agent,
+    /// TLS is tunnelled untouched.
+    Commands,
+}
+
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Io for T {}
+
+pub trait Handler: Send + Sync + 'static {
+    /// Answers a request. Its URI is only a path and a query.
+    fn request(
+        &self,
+        door: Door,
+        origin: Origin,
+        request: Request<Body>,
+    ) -> impl Future<Output = Response<Body>> + Send;
+
+    /// Opens the far end of a tunnel.
+    fn tunnel(&self, to: &Origin) -> impl Future<Output = Result<Box<dyn Io>, Failure>> + Send;
+
+    /// A tunnel has ended, having carried this many bytes.
+    fn tunnel_ended(&self, to: &Origin, bytes: u64);
+
+    /// A client on the agent's door would not complete the TLS handshake.
+    fn handshake_failed(&self, to: &Origin, reason: String);
+}

@@ -1,0 +1,87 @@
+//! Which addresses the box may reach without the user naming them.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+pub fn is_public_address(address: IpAddr) -> bool {
+    let v6 = match address {
+        IpAddr::V4(v4) => return is_public_v4(v4),
+        IpAddr::V6(v6) => v6,
+    };
+    let embedded =
+        |high: u16, low: u16| is_public_v4(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)));
+    match v6.segments() {
+        // Mapped, NAT64 and 6to4 addresses lead to the IPv4 address inside them.
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+        | [0x2002, high, low, ..] => embedded(high, low),
+        [first, ..] => first & 0xe000 == 0x2000,
+    }
+}
+
+fn is_public_v4(address: Ipv4Addr) -> bool {
+    // Besides loopback, private and link-local: "this host", carrier-grade NAT (which Tailscale
+    // and one cloud's metadata service use), protocol assignments, and multicast and above.
+    !(address.is_loopback()
+        || address.is_private()
+        || address.is_link_local()
+        || matches!(
+            address.octets(),
+            [0, ..] | [100, 64..128, ..] | [192, 0, 0, _] | [224..=255, ..]
+        ))
+}
+
+/// For a name that only the user's proxy can resolve.
+pub fn is_public_name(host: &str) -> bool {
+    const PRIVATE_ENDINGS: &[&str] = &[
+        "localhost",
+        "local",
+        "localdomain",
+        "internal",
+        "intranet",
+        "lan",
+        "home",
+        "corp",
+        "private",
+        "arpa",
+        "svc",
+    ];
+    host.rsplit_once('.').is_some_and(|(_, ending)| {
+        // No real name ends in a number, but `0x7f.1` is an address to many resolvers.
+        ending.starts_with(|c: char| c.is_ascii_alphabetic()) && !PRIVATE_ENDINGS.contains(&ending)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses() {
+        let private = "127.0.0.1 127.9.9.9 0.0.0.0 10.1.2.3 172.16.0.1 172.31.255.255 192.168.1.1 \
+            169.254.169.254 100.100.100.200 192.0.0.192 224.0.0.1 255.255.255.255 ::1 :: fe80::1 fd00:ec2::254 \
+            ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::a00:1 2002:c0a8:101::";
+        let public = "1.1.1.1 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808";
+        for (list, expected) in [(private, false), (public, true)] {
+            for address in list.split_whitespace() {
+                assert_eq!(is_public_address(address.parse().unwrap()), expected, "{address}");
+            }
+        }
+    }
+
+    #[test]
+    fn names() {
+        for name in [
+            "localhost",
+            "a.localhost",
+            "wiki",
+            "metadata.google.internal",
+            "nas.local",
+            "0x7f.1",
+            "2130706433",
+        ] {
+            assert!(!is_public_name(name), "{name}");
+        }
+        assert!(is_public_name("api.anthropic.com"));
+        assert!(is_public_name("localhost.example.com"));
+    }
+}

@@ -1,0 +1,12 @@
+//! Which recorded answer a request gets, and whether a replay came out the same.
+//!
+//! It reads two timelines, and starts no agent and opens no connection.
+
+mod difference;
+mod matching;
+mod normalise;
+mod verdict;
+
+pub use difference::{Difference, Kind};
+pub use matching::Matcher;
+pub use verdict::{Judgement, Verdict, judge};

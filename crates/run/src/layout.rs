@@ -1,0 +1,127 @@
+//! What is in the box, from a launch. A replay's box differs only in what backs the roots.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_files::Dir;
+use runpen_inbox::{BOX_FOLDER, HELPER, SHIM_FOLDER};
+use runpen_sandbox::{BoxPlan, Mount, Source, Toolchains, User, system_files, system_mounts};
+use runpen_snapshot::{Patterns, Rules};
+use runpen_store::{Launch, Root, RootKind};
+
+use crate::Machine;
+use crate::environment::RUN_CERTIFICATE;
+use crate::scratch::Scratch;
+
+pub fn writable_roots(launch: &Launch) -> Vec<&Path> {
+    launch.covered_roots().map(|root| root.path.path()).collect()
+}
+
+/// What checkpoints cover of a root. `git` is where the git root's files are, if there is one.
+pub fn rules(launch: &Launch, root: &Root, git: Option<&Path>) -> Rules {
+    let rules =
+        Rules::new(&Patterns { include: launch.include.clone(), exclude: launch.exclude.clone() });
+    match (root.kind, git) {
+        (RootKind::Git, _) => Rules::everything(),
+        (RootKind::Project, Some(git)) => rules.with_index(&git.join(launch.own_git_folder.path())),
+        _ => rules,
+    }
+}
+
+/// The least that lets the helper start.
+pub fn bare(machine: &Machine) -> BoxPlan {
+    let mut mounts = system_mounts();
+    mounts.push(Mount::new(HELPER, Source::ReadOnly(machine.binary.clone())));
+    BoxPlan { user: user(machine), mounts, init: HELPER.into() }
+}
+
+pub fn user(machine: &Machine) -> User {
+    User::current(machine.env.get("USER").and_then(|name| name.to_str()))
+}
+
+/// The user's tools as the launch's variables name them: mounts, and files for the box's home.
+pub fn tools(launch: &Launch) -> (Vec<Mount>, Vec<(PathBuf, Vec<u8>)>) {
+    let variable = |name: &str| {
+        launch.env.get(name).map(|value| value.path().to_owned()).filter(|path| path.is_absolute())
+    };
+    let writable = writable_roots(launch);
+    let mut tools = Toolchains::new(launch.home.path(), &variable, &writable);
+    launch.env.get("PATH").into_iter().for_each(|path| tools.add_search_path(&path.0));
+    let programs = launch.shells.values().chain([&launch.program]).map(|program| program.path());
+    programs
+        .filter(|program| !program.starts_with(BOX_FOLDER))
+        .for_each(|program| tools.add_program(program));
+    (tools.mounts(), tools.home_files)
+}
+
+/// `own` has the mounts that differ between a live run and a replay: roots, home and tools.
+pub fn full(
+    machine: &Machine,
+    launch: &Launch,
+    scratch: &Scratch,
+    certificate: &str,
+    own: Vec<Mount>,
+) -> io::Result<BoxPlan> {
+    let mut plan = bare(machine);
+    let folder = scratch.folder("system")?;
+    let shell = launch.command_env.get("SHELL").map_or(launch.env.get("SHELL"), Option::as_ref);
+    let mut files = system_files(
+        &plan.user,
+        launch.home.path(),
+        shell.map_or(Path::new("/bin/sh"), |shell| shell.path()),
+    );
+    files.push((RUN_CERTIFICATE.into(), certificate.into()));
+    for (number, (at, content)) in files.into_iter().enumerate() {
+        Dir::open(&folder)?.write(number.to_string(), &content, 0o644)?;
+        plan.mounts.push(Mount::new(at, Source::ReadOnly(folder.join(number.to_string()))));
+    }
+    let shims = launch.shells.keys().map(|name| Path::new(SHIM_FOLDER).join(name));
+    plan.mounts.extend(shims.map(|at| Mount::new(at, Source::Symlink(HELPER.into()))));
+    if launch.program.path().starts_with(BOX_FOLDER) {
+        plan.mounts.push(Mount::new(launch.program.path(), Source::Symlink(HELPER.into())));
+    }
+
+    let lent = launch.lent.iter().filter(|(from, _)| from.path().exists());
+    let lent =
+        lent.map(|(from, at)| Mount::new(at.path(), Source::ReadOnly(from.path().to_owned())));
+    let read_only = launch
+        .roots
+        .iter()
+        .filter(|root| root.kind == RootKind::ReadOnly && root.path.path().exists());
+    let read_only: Vec<_> = read_only.map(|root| Mount::read_only(root.path.path())).collect();
+    let roots: Vec<_> = launch.roots.iter().map(|root| root.path.path()).collect();
+    for mount in own.into_iter().chain(lent) {
+        // What is already there may be a link, on which nothing can be mounted.
+        let is_visible = || {
+            let is_host_path = |other: &Mount| other.source == Source::ReadOnly(other.at.clone());
+            roots.iter().any(|root| mount.at.starts_with(root))
+                || plan.mounts.iter().any(|other| {
+                    is_host_path(other)
+                        && mount.at.starts_with(&other.at)
+                        && !launch.home.path().starts_with(&other.at)
+                })
+        };
+        let is_plain = mount.source == Source::ReadOnly(mount.at.clone())
+            || matches!(mount.source, Source::Symlink(_));
+        if !(is_plain && is_visible()) {
+            plan.mounts.push(mount);
+        }
+    }
+    plan.mounts.extend(read_only);
+    hide_own_folders(machine, &mut plan);
+    Ok(plan)
+}
+
+/// A read-only mount of tools may happen to hold the store or the settings.
+fn hide_own_folders(machine: &Machine, plan: &mut BoxPlan) {
+    let own: Vec<_> =
+        machine.own_folders().iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+    let mut covers = Vec::new();
+    for mount in &plan.mounts {
+        let Source::ReadOnly(from) = &mount.source else { continue };
+        let from = from.canonicalize().unwrap_or_else(|_| from.clone());
+        let inside = own.iter().filter_map(|folder| folder.strip_prefix(&from).ok());
+        covers.extend(inside.map(|rest| Mount::new(mount.at.join(rest), Source::Scratch)));
+    }
+    plan.mounts.extend(covers);
+}

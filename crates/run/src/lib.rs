@@ -1,0 +1,38 @@
+//! The life of a run, live or replayed: it wires the crates below together.
+//!
+//! It reads no arguments and no settings of runpen's, and prints nothing.
+
+mod commands;
+mod environment;
+mod error;
+mod home;
+mod layout;
+mod live;
+mod login;
+mod plan;
+mod recorder;
+mod rerun;
+mod scratch;
+mod session;
+mod signals;
+mod traffic;
+
+pub use environment::is_reserved_variable;
+pub use error::Error;
+pub use live::{Recorded, record};
+pub use plan::{Machine, Plan};
+pub use rerun::{Replayed, replay};
+
+/// Takes a line for the user. It is called only while the agent does not have the terminal.
+pub type Notify<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// A panic elsewhere must not stop the rest of a run from being recorded.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// A path as one word for a shell.
+pub fn quoted(path: impl AsRef<std::ffi::OsStr>) -> String {
+    let text = path.as_ref().to_string_lossy();
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), |word| word.into_owned())
+}

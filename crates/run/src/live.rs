@@ -1,0 +1,365 @@
+//! A live run: box the agent, let it reach its provider, and record it.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use runpen_agents::{Host, Setup};
+use runpen_ca::Authority;
+use runpen_files::OsText;
+use runpen_inbox::{SHELLS, SHIM_FOLDER};
+use runpen_proxy::{HostRule, Key, Origin, Upstream};
+use runpen_sandbox::{Bubblewrap, Mount, Source, find_programs, git_identity};
+use runpen_secrets::{Masker, Secret, is_secret_name};
+use runpen_snapshot::Scanner;
+use runpen_store::{Event, Exit, Hash, Launch, Loopback, Moment, Root, RootKind, Stdin, Store};
+use runpen_terminal::StdinKind;
+
+use crate::environment::{self, Variables};
+use crate::home::Home;
+use crate::login::Login;
+use crate::recorder::Recorder;
+use crate::scratch::Scratch;
+use crate::session::Session;
+use crate::traffic::{Answers, Live, Traffic};
+use crate::{Error, Machine, Notify, Plan, layout, lock, quoted};
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Recorded {
+    pub id: String,
+    pub exit: Exit,
+    /// What the user should be told besides the summary.
+    pub notices: Vec<String>,
+}
+
+/// An error means that the agent never started, and then no run is left in the store.
+pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Recorded, Error> {
+    let mut env = machine.env.clone();
+    env.extend(plan.variables.iter().cloned());
+    let (mut launch, setup) = resolve(machine, plan, &env);
+    env.extend(setup.network_env.clone());
+    environment::fill(&mut launch, &env, plan, &setup, &layout::user(machine));
+    setup.notices.iter().for_each(|notice| notify(notice));
+    let bubblewrap = Bubblewrap::find(machine.search_path(), &layout::writable_roots(&launch))?;
+    check_logins_stay_out(&launch, &setup)?;
+
+    let (keys, masker) = (Masker::default(), Arc::new(Masker::default()));
+    for key in &setup.keys {
+        [&keys, &*masker].iter().for_each(|masker| masker.add(&key.real, &key.placeholder));
+    }
+    for value in launch.env.values_mut() {
+        *value = OsText::from_bytes(keys.mask(value.bytes()));
+    }
+    setup.secrets.iter().for_each(|(name, secret)| masker.add_named(name, secret));
+    for (name, value) in launch.env.iter().filter(|(name, _)| is_secret_name(name)) {
+        masker.add_named(name, &Secret::new(value.lossy()));
+    }
+    let logins: Vec<_> =
+        setup.logins.iter().map(|spec| Login::new(spec.clone(), masker.clone())).collect();
+    let upstream = upstream(&env, plan, &setup, &logins)?;
+    warn_of_keys_in_project(plan, &keys, notify);
+
+    let store = Store::open(&machine.store)?;
+    let scratch = Scratch::new(&machine.state)
+        .map_err(|error| Error::new(error).hint("set `XDG_STATE_HOME` to a folder of yours"))?;
+    let (tools, mut home_files) = layout::tools(&launch);
+    home_files.extend(identity(machine, &launch));
+    let home =
+        Home::prepare(&setup, &keys, &launch, scratch.folder("home")?, &machine.state, home_files)?;
+    home.share().iter().for_each(|notice| notify(notice));
+    let roots = layout::writable_roots(&launch)
+        .into_iter()
+        .map(|root| Mount::new(root, Source::Writable(root.into())));
+    let mounts = home.mounts(launch.home.path()).into_iter().chain(tools).chain(roots).collect();
+    let authority = Authority::new("runpen run").map_err(Error::new)?;
+    let box_plan = layout::full(machine, &launch, &scratch, &authority.certificate_pem(), mounts)?;
+
+    let run = store.create_run().map_err(runpen_store::Error::from)?;
+    let bytes_read = Arc::new(AtomicU64::new(0));
+    let scanners = launch.covered_roots().map(|root| {
+        let rules = layout::rules(&launch, root, plan.git.as_ref().map(|git| &*git.common));
+        let mut scanner = Scanner::new(root.path.path(), rules).counting(bytes_read.clone());
+        store
+            .read_cache(&cache_name(root))
+            .into_iter()
+            .for_each(|cache| scanner.load_cache(&cache, run.objects()));
+        scanner
+    });
+    let scanners = scanners.collect();
+    let recorder = Recorder::new(run, masker, scanners);
+    let save_caches = || {
+        for (root, scanner) in launch.covered_roots().zip(lock(&recorder.scanners).iter()) {
+            let _ = store.write_cache(&cache_name(root), scanner.cache());
+        }
+    };
+
+    let outcome = (|| {
+        with_progress(&bytes_read, notify, || begin(&recorder, &launch, &home))
+            .map_err(|error| Error::new(format!("cannot take the first checkpoint: {error}")))?;
+        if bytes_read.load(Ordering::Relaxed) > 0 {
+            save_caches();
+        }
+        let stdio = if plan.is_attached {
+            runpen_terminal::inherit(&recorder.on_input())?
+        } else {
+            runpen_terminal::detached(
+                StdinKind::Null,
+                Vec::new(),
+                std::fs::File::create("/dev/null")?,
+            )?
+        };
+        let traffic = Traffic::new(
+            recorder.clone(),
+            plan.agent,
+            Answers::Live(Box::new(Live::new(upstream, logins.clone()))),
+        );
+        let (bubblewrap, launch, agent, recorder) =
+            (&bubblewrap, &launch, plan.agent, recorder.clone());
+        Session {
+            bubblewrap,
+            plan: box_plan,
+            launch,
+            agent,
+            authority,
+            recorder,
+            traffic,
+            stdio,
+            patience: None,
+        }
+        .run()
+    })();
+    let exit = outcome.inspect_err(|_| drop(recorder.run.discard()))?;
+
+    recorder.wind_up();
+    if recorder.check(recorder.run.finish(exit)).is_some() {
+        save_caches();
+    }
+    let id = recorder.run.id().to_owned();
+    let mut notices: Vec<_> = recorder.failure().into_iter().collect();
+    notices.extend(home.share());
+    notices.extend(home.settle(&machine.state.join("held").join(&id)));
+    notices.extend(logins.iter().flat_map(|login| login.take_notices()));
+    Ok(Recorded { id, exit, notices })
+}
+
+/// The launch, less its variables, and what the agent needs for it.
+fn resolve(machine: &Machine, plan: &Plan, env: &Variables) -> (Launch, Setup) {
+    let root = |path: &Path, kind| Root { path: path.into(), kind };
+    let git = plan.git.iter().map(|git| root(&git.common, RootKind::Git));
+    let umask = rustix::process::umask(rustix::fs::Mode::empty());
+    rustix::process::umask(umask);
+    let stdin = match runpen_terminal::stdin_kind() {
+        _ if !plan.is_attached => Stdin::Null,
+        StdinKind::Terminal => Stdin::Terminal,
+        StdinKind::Stream => Stdin::Stream,
+        StdinKind::Null => Stdin::Null,
+    };
+    let mut launch = Launch {
+        agent: plan.agent.name().into(),
+        program: (&plan.program).into(),
+        args: plan.args.iter().map(OsText::from).collect(),
+        cwd: (&plan.cwd).into(),
+        home: (&machine.home).into(),
+        roots: [root(&plan.project, RootKind::Project)]
+            .into_iter()
+            .chain(git)
+            .chain(plan.added.iter().cloned())
+            .collect(),
+        own_git_folder: plan
+            .git
+            .as_ref()
+            .and_then(|git| git.own.strip_prefix(&git.common).ok())
+            .map(OsText::from)
+            .unwrap_or_default(),
+        shells: real_shells(machine),
+        umask: umask.bits(),
+        stdin,
+        interactive: plan.is_attached
+            && io::IsTerminal::is_terminal(&io::stdout())
+            && plan.agent.is_interactive(&plan.args),
+        include: plan.patterns.include.clone(),
+        exclude: plan.patterns.exclude.clone(),
+        ..Launch::default()
+    };
+    let shims = launch
+        .shells
+        .keys()
+        .map(|name| (name.clone(), Path::new(SHIM_FOLDER).join(name)))
+        .collect();
+    let main_tree =
+        plan.git.as_ref().filter(|git| git.own != git.common).and_then(|git| git.common.parent());
+    let host = Host {
+        env,
+        home: &machine.settings_home,
+        box_home: &machine.home,
+        cwd: &plan.cwd,
+        project: &plan.project,
+        repository: main_tree.unwrap_or(&plan.project),
+        writable: &layout::writable_roots(&launch),
+        shims: &shims,
+    };
+    let setup = plan.agent.set_up(&host, &plan.args);
+    launch.full_args = setup.args.iter().map(OsText::from).collect();
+    launch.lent = setup.read_only.iter().map(|(from, at)| (from.into(), at.into())).collect();
+    let providers = setup
+        .base_urls
+        .iter()
+        .filter_map(|url| Origin::of_url(url))
+        .map(|origin| (HostRule::from(&origin), true));
+    for (rule, provider) in
+        providers.chain(plan.allowed_hosts.iter().map(|rule| (rule.clone(), false)))
+    {
+        // The box, having no privilege, cannot listen on a lower port.
+        if let Some(port) = rule.port.filter(|port| rule.is_loopback() && *port >= 1024) {
+            launch.loopback.push(Loopback { host: rule.host, port, provider });
+        }
+    }
+    (launch, setup)
+}
+
+/// Each shell that exists: the user's own if it is that one, else the first on PATH.
+fn real_shells(machine: &Machine) -> BTreeMap<String, OsText> {
+    let own = machine
+        .env
+        .get("SHELL")
+        .map(PathBuf::from)
+        .filter(|shell| shell.is_absolute() && shell.is_file());
+    let find = |name: &'static str| {
+        let on_path = find_programs(name.as_ref(), machine.search_path())
+            .chain(find_programs(name.as_ref(), "/usr/bin:/bin".as_ref()));
+        let mut candidates =
+            own.clone().filter(|own| own.ends_with(name)).into_iter().chain(on_path);
+        candidates
+            .find(|shell| !shell.starts_with(SHIM_FOLDER))
+            .map(|shell| (name.to_owned(), shell.into()))
+    };
+    SHELLS.into_iter().filter_map(find).collect()
+}
+
+fn check_logins_stay_out(launch: &Launch, setup: &Setup) -> Result<(), Error> {
+    for file in setup.logins.iter().filter_map(|login| login.file.canonicalize().ok()) {
+        if let Some(root) = launch.roots.iter().find(|root| file.starts_with(root.path.path())) {
+            return Err(Error::new(format!(
+                "`{}` holds the agent's login, so it cannot be in the box",
+                root.path.lossy()
+            ))
+            .hint("work in a folder below it, or in a copy"));
+        }
+    }
+    Ok(())
+}
+
+/// The project is the agent's to read and is checkpointed as it is, whatever it holds.
+fn warn_of_keys_in_project(plan: &Plan, keys: &Masker, notify: Notify<'_>) {
+    let Ok(project) = runpen_files::Dir::open(&plan.project) else { return };
+    for name in [".env", ".env.local", ".envrc"] {
+        if project.read(name, 1 << 20).is_ok_and(|bytes| *keys.mask(&bytes) != bytes) {
+            notify(&format!(
+                "`{name}` holds your real API key, so the agent can read it and checkpoints keep it"
+            ));
+        }
+    }
+}
+
+fn identity(machine: &Machine, launch: &Launch) -> Vec<(PathBuf, Vec<u8>)> {
+    let writable = layout::writable_roots(launch);
+    let mut gits = find_programs("git".as_ref(), machine.search_path())
+        .filter_map(|git| git.canonicalize().ok());
+    let Some(git) = gits.find(|git| !writable.iter().any(|root| git.starts_with(root))) else {
+        return Vec::new();
+    };
+    let names = [
+        "HOME",
+        "XDG_CONFIG_HOME",
+        "GIT_CONFIG_GLOBAL",
+        "GIT_CONFIG_SYSTEM",
+        "GIT_CONFIG_NOSYSTEM",
+    ];
+    let env: Vec<_> =
+        names.into_iter().filter_map(|name| Some((name, machine.env.get(name)?.clone()))).collect();
+    git_identity(&git, &machine.home, &env)
+}
+
+fn upstream(
+    env: &Variables,
+    plan: &Plan,
+    setup: &Setup,
+    logins: &[Arc<Login>],
+) -> Result<Upstream, Error> {
+    let origins =
+        |urls: &[String]| urls.iter().filter_map(|url| Origin::of_url(url)).collect::<Vec<_>>();
+    let fixed = setup.keys.iter().map(|key| Key {
+        placeholder: key.placeholder.clone(),
+        source: Arc::new(key.real.clone()),
+        origins: origins(&key.urls),
+        header: key.header.as_ref().and_then(|name| name.parse().ok()),
+    });
+    let live = logins.iter().map(|login| Key {
+        placeholder: login.spec().placeholders[0].clone(),
+        source: login.clone(),
+        origins: origins(&login.spec().urls),
+        header: None,
+    });
+    let keys: Vec<_> = fixed.chain(live).collect();
+    // A provider is the user's choice, wherever its name leads.
+    let token_urls: Vec<_> = logins
+        .iter()
+        .flat_map(|login| login.spec().token_urls)
+        .map(|url| (*url).to_owned())
+        .collect();
+    let providers = keys
+        .iter()
+        .flat_map(|key| key.origins.clone())
+        .chain(origins(&setup.base_urls))
+        .chain(origins(&token_urls));
+    let named = providers
+        .map(|origin| HostRule::from(&origin))
+        .chain(plan.allowed_hosts.iter().cloned())
+        .collect();
+    Ok(Upstream::new(environment::host_network(env)?, named, keys))
+}
+
+fn cache_name(root: &Root) -> String {
+    Hash::of(root.path.bytes()).short()
+}
+
+/// Records the start, and checkpoint 0.
+fn begin(recorder: &Recorder, launch: &Launch, home: &Home<'_>) -> io::Result<()> {
+    let mut stored = launch.clone();
+    home.store(&mut stored, recorder.run.objects(), &recorder.masker)?;
+    let texts = stored.args.iter_mut().chain(&mut stored.full_args).chain(stored.env.values_mut());
+    for text in texts.chain(stored.command_env.values_mut().flatten()) {
+        *text = OsText::from_bytes(recorder.masker.mask(text.bytes()));
+    }
+    let program = stored.program.path().file_name().unwrap_or_default();
+    let title: Vec<_> =
+        [program].into_iter().chain(stored.args.iter().map(|arg| &*arg.0)).map(quoted).collect();
+    recorder.run.event(Event::Start(Box::new(stored)))?;
+    recorder.checkpoint_now(Moment::Step(0))?;
+    recorder.run.objects().publish()?;
+    recorder.run.summarise(|summary| {
+        summary.agent = launch.agent.clone();
+        summary.project = launch.roots.first().map(|root| root.path.clone()).unwrap_or_default();
+        summary.title = title.join(" ").chars().take(crate::recorder::MAX_TITLE_CHARS).collect();
+    })
+}
+
+fn with_progress<T>(bytes_read: &AtomicU64, notify: Notify<'_>, work: impl FnOnce() -> T) -> T {
+    let (done, waiting) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while waiting.recv_timeout(PROGRESS_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
+                notify(&format!(
+                    "taking the first checkpoint: {} MB so far",
+                    bytes_read.load(Ordering::Relaxed) / 1_000_000
+                ));
+            }
+        });
+        let _done = done;
+        work()
+    })
+}

@@ -1,0 +1,319 @@
+//! Subscription logins. There is one live copy of each: the plain agent's own file.
+//!
+//! The box holds placeholders. Each request gets the token that is in the file at that moment, so
+//! a refresh on the host reaches the box at once. When the agent in the box refreshes, its request
+//! is held under the plain agent's own locks: if the file is fresh by then it is answered here,
+//! and otherwise it goes out with the real token and the result is written to the file before the
+//! box hears of it. Nothing that the box writes is ever read back, so a stale or blank login
+//! cannot win.
+
+mod folder_lock;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderValue, Request, Response, StatusCode, header};
+use runpen_agents::{LoginSpec, parse_settings};
+use runpen_proxy::{Body, Failure, KeySource, Origin, Upstream, error_response, full, read_whole};
+use runpen_secrets::{Masker, Secret, is_placeholder};
+use serde_json::{Value, json};
+
+use self::folder_lock::FolderLocks;
+use crate::lock;
+
+/// Longer than the margin within which any agent refreshes.
+const FRESH_FOR: Duration = Duration::from_secs(600);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_REPLY_LEN: usize = 1 << 20;
+
+pub struct Login {
+    spec: LoginSpec,
+    masker: Arc<Masker>,
+    /// An access token that its provider has refused.
+    rejected: Mutex<Option<Secret>>,
+    /// Takes the file's place for the rest of the run, if a login cannot go there.
+    in_memory: Mutex<Option<Value>>,
+    grants: AtomicU32,
+    /// Held from before a token is spent until its successor is safe.
+    busy: tokio::sync::Mutex<()>,
+    notices: Mutex<Vec<String>>,
+}
+
+/// A token request's fields, and whether they came as JSON or as a form.
+struct Fields {
+    values: Value,
+    is_json: bool,
+}
+
+impl Fields {
+    fn parse(body: &[u8]) -> Self {
+        let form = || {
+            form_urlencoded::parse(body)
+                .map(|(name, value)| (name.into_owned(), json!(value)))
+                .collect()
+        };
+        match serde_json::from_slice(body) {
+            Ok(values @ Value::Object(_)) => Self { values, is_json: true },
+            _ => Self { values: Value::Object(form()), is_json: false },
+        }
+    }
+
+    fn is_refresh(&self) -> bool {
+        self.values["grant_type"] == "refresh_token"
+            && self.values["refresh_token"].as_str().is_some_and(is_placeholder)
+    }
+
+    fn encode(&self) -> String {
+        if self.is_json {
+            return self.values.to_string();
+        }
+        let pairs = self
+            .values
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, value)| Some((name, value.as_str()?)));
+        form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+    }
+}
+
+fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+fn json_response(status: StatusCode, body: impl Into<Bytes>) -> Response<Body> {
+    let mut response = Response::new(full(body));
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// Answers a refresh in a replay, where the recorded login has long expired and none is needed.
+pub fn offline_grant(body: &[u8]) -> Option<Response<Body>> {
+    let fields = Some(Fields::parse(body)).filter(Fields::is_refresh)?;
+    let refresh = fields.values["refresh_token"].as_str()?;
+    let grant = json!({
+        "access_token": format!("{}1", refresh.replace("-ort01-", "-oat01-").replace("refresh", "access")),
+        "refresh_token": refresh, "token_type": "Bearer", "expires_in": 86_400, "scope": fields.values["scope"],
+    });
+    Some(json_response(StatusCode::OK, grant.to_string()))
+}
+
+impl Login {
+    pub fn new(spec: LoginSpec, masker: Arc<Masker>) -> Arc<Self> {
+        let login = Self {
+            spec,
+            masker,
+            rejected: Mutex::default(),
+            in_memory: Mutex::default(),
+            grants: 0.into(),
+            busy: Default::default(),
+            notices: Mutex::default(),
+        };
+        login.tokens(&login.read());
+        Arc::new(login)
+    }
+
+    pub fn spec(&self) -> &LoginSpec {
+        &self.spec
+    }
+
+    pub fn is_token_url(&self, url: &str) -> bool {
+        self.spec.token_urls.contains(&url)
+    }
+
+    pub async fn settle(&self) {
+        drop(self.busy.lock().await);
+    }
+
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.notices))
+    }
+
+    /// `None` for a request that neither refreshes this login nor begins a new one.
+    pub async fn token_request(
+        self: Arc<Self>,
+        upstream: Arc<Upstream>,
+        origin: Origin,
+        head: Parts,
+        body: &[u8],
+    ) -> Option<Result<Response<Body>, Failure>> {
+        let fields = Fields::parse(body);
+        if !fields.is_refresh() && fields.values["grant_type"] != "authorization_code" {
+            return None;
+        }
+        // A task of its own, so that a client that goes away cannot make us lose the new token.
+        let task = tokio::spawn(async move {
+            let _busy = self.busy.lock().await;
+            let mut own_lock = self.spec.file.clone().into_os_string();
+            own_lock.push(".runpen-lock");
+            let _locks =
+                FolderLocks::take(self.spec.refresh_locks.iter().cloned().chain([own_lock.into()]))
+                    .await;
+            self.renew(&upstream, &origin, head, fields).await
+        });
+        Some(task.await.unwrap_or_else(|error| {
+            Ok(error_response(StatusCode::BAD_GATEWAY, &error.to_string()))
+        }))
+    }
+
+    async fn renew(
+        &self,
+        upstream: &Upstream,
+        origin: &Origin,
+        mut head: Parts,
+        mut fields: Fields,
+    ) -> Result<Response<Body>, Failure> {
+        let (file, is_refresh) = (self.read(), fields.is_refresh());
+        let before = self.tokens(&file);
+        if is_refresh {
+            let Some([access, refresh]) = &before else {
+                return Ok(json_response(StatusCode::BAD_REQUEST, r#"{"error":"invalid_grant"}"#));
+            };
+            if self.time_left(&file) > FRESH_FOR && lock(&self.rejected).as_ref() != Some(access) {
+                return Ok(self.grant_from(&file));
+            }
+            fields.values["refresh_token"] = refresh.expose().into();
+        }
+
+        head.headers.remove(header::CONTENT_LENGTH);
+        head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        head.headers.extend(origin.authority().parse().map(|host| (header::HOST, host)));
+        let failed = |cause: String| Failure::Unreachable { origin: origin.authority(), cause };
+        let asking = async {
+            let (head, body) = upstream
+                .send(origin, Request::from_parts(head, full(fields.encode())))
+                .await?
+                .into_parts();
+            let body =
+                read_whole(body, MAX_REPLY_LEN).await.map_err(|error| failed(error.to_string()))?;
+            Ok((head.status, crate::traffic::plain(&head.headers, &body).unwrap_or_default()))
+        };
+        let (status, reply) = tokio::time::timeout(REQUEST_TIMEOUT, asking)
+            .await
+            .map_err(|_| failed("timed out".into()))??;
+
+        let grant = serde_json::from_slice::<Value>(&reply).unwrap_or_default();
+        if status.is_success()
+            && grant["access_token"].as_str().is_some_and(|token| !token.is_empty())
+        {
+            self.keep(&grant, is_refresh).await;
+            return Ok(self.with_placeholders(grant));
+        }
+        // A plain agent that takes no lock may have spent the token just before us.
+        let file = self.read();
+        if is_refresh && self.tokens(&file).is_some_and(|now| Some(now) != before) {
+            return Ok(self.grant_from(&file));
+        }
+        Ok(json_response(status, self.masker.mask(&reply).into_owned()))
+    }
+
+    async fn keep(&self, grant: &Value, is_refresh: bool) {
+        let spec = &self.spec;
+        let _locks = FolderLocks::take(spec.write_locks.iter().cloned()).await;
+        let mut file = self.read();
+        let had_login = self.tokens(&file).is_some();
+        if !is_refresh || !file[&spec.entry].is_object() {
+            file[&spec.entry] = (spec.new_entry)(grant);
+        }
+        let entry = &mut file[&spec.entry];
+        entry[spec.access] = grant["access_token"].clone();
+        if grant["refresh_token"].as_str().is_some_and(|token| !token.is_empty()) {
+            entry[spec.refresh] = grant["refresh_token"].clone();
+        }
+        entry[spec.expires] = now_ms()
+            .saturating_add(grant["expires_in"].as_u64().unwrap_or(3600).saturating_mul(1000))
+            .into();
+        self.tokens(&file);
+
+        let mut in_memory = lock(&self.in_memory);
+        let problem = if in_memory.is_some() {
+            None
+        } else if had_login && !is_refresh {
+            // The box must not be able to put the user on someone else's account.
+            Some("a login made in the box lasts for that run only, since you have another; change it with the plain agent".into())
+        } else if std::fs::read(&spec.file).is_ok_and(|bytes| parse_settings(&bytes).is_err()) {
+            Some(format!("the login was not saved, since `{}` is damaged", spec.file.display()))
+        } else {
+            match runpen_files::replace_file(&spec.file, file.to_string().as_bytes()) {
+                Ok(()) => return,
+                Err(error) => Some(format!(
+                    "the renewed login could not be saved, so you may have to log in again: {error}"
+                )),
+            }
+        };
+        lock(&self.notices).extend(problem);
+        *in_memory = Some(file);
+    }
+
+    /// What the token endpoint would say, for a login that is already fresh.
+    fn grant_from(&self, file: &Value) -> Response<Body> {
+        let scopes = file[&self.spec.entry]["scopes"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let scope = scopes.collect::<Vec<_>>().join(" ");
+        self.with_placeholders(json!({"token_type": "Bearer", "expires_in": self.time_left(file).as_secs(), "scope": scope}))
+    }
+
+    fn with_placeholders(&self, mut grant: Value) -> Response<Body> {
+        // An agent takes an unchanged token for a refresh that failed.
+        let number = self.grants.fetch_add(1, Ordering::Relaxed) + 1;
+        for (field, placeholder) in
+            ["access_token", "refresh_token"].into_iter().zip(&self.spec.placeholders)
+        {
+            grant[field] = format!("{placeholder}{number}").into();
+        }
+        json_response(StatusCode::OK, grant.to_string())
+    }
+
+    /// Always an object.
+    fn read(&self) -> Value {
+        if let Some(login) = lock(&self.in_memory).clone() {
+            return login;
+        }
+        // Some agents write in place, so a reader can catch the file empty or half written.
+        for _ in 0..5 {
+            match std::fs::read(&self.spec.file).map(|bytes| serde_json::from_slice(&bytes)) {
+                Ok(Ok(file @ Value::Object(_))) => return file,
+                Ok(_) => std::thread::sleep(Duration::from_millis(10)),
+                Err(_) => break,
+            }
+        }
+        std::fs::read(&self.spec.file)
+            .ok()
+            .and_then(|bytes| parse_settings(&bytes).ok())
+            .unwrap_or_else(|| json!({}))
+    }
+
+    /// Every token that is seen is masked from then on.
+    fn tokens(&self, file: &Value) -> Option<[Secret; 2]> {
+        let tokens = self.spec.tokens_in(file)?;
+        tokens
+            .iter()
+            .zip(&self.spec.placeholders)
+            .for_each(|(token, placeholder)| self.masker.add(token, placeholder));
+        Some(tokens)
+    }
+
+    fn time_left(&self, file: &Value) -> Duration {
+        let expires = file[&self.spec.entry][self.spec.expires].as_f64().unwrap_or(0.0) as u64;
+        Duration::from_millis(expires.saturating_sub(now_ms()))
+    }
+}
+
+impl KeySource for Login {
+    fn current(&self) -> Option<Secret> {
+        self.tokens(&self.read()).map(|[access, _]| access)
+    }
+
+    fn rejected(&self, token: &Secret) {
+        *lock(&self.rejected) = Some(token.clone());
+    }
+}

@@ -1,0 +1,213 @@
+//! The one way into the store: it masks secrets, counts steps and takes checkpoints.
+//!
+//! Invariant: a failure to record never fails the agent's work. The first one is kept and told.
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use runpen_secrets::Masker;
+use runpen_snapshot::Scanner;
+use runpen_store::{Body, Checkpoint, Command, Event, Gap, Hash, Moment, Request, RunWriter};
+use runpen_terminal::{Input, OnInput};
+
+use crate::lock;
+
+pub const MAX_TITLE_CHARS: usize = 200;
+/// The same gap is often met again and again.
+const MAX_GAPS: usize = 100;
+
+pub struct Recorder {
+    pub run: RunWriter,
+    pub masker: Arc<Masker>,
+    pub scanners: Mutex<Vec<Scanner>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    exchanges: u32,
+    commands: u32,
+    step: u32,
+    begun_steps: HashSet<u32>,
+    /// The newest request on the main thread: its number, its place, and whether it failed.
+    newest: Option<(u32, Hash, bool)>,
+    gaps: Vec<Gap>,
+    /// Keys, then standard input, that may be the start of a secret.
+    unsettled_input: [Vec<u8>; 2],
+    last_event: Instant,
+    failure: Option<String>,
+}
+
+/// Which step a request belongs to.
+pub enum StepOf {
+    Side,
+    /// The next one, unless it repeats a request at this place that has just failed.
+    Next(Hash),
+    /// As in the recording.
+    Given(u32),
+}
+
+impl Recorder {
+    pub fn new(run: RunWriter, masker: Arc<Masker>, scanners: Vec<Scanner>) -> Arc<Self> {
+        let state = State {
+            exchanges: 0,
+            commands: 0,
+            step: 0,
+            begun_steps: HashSet::new(),
+            newest: None,
+            gaps: Vec::new(),
+            unsettled_input: Default::default(),
+            last_event: Instant::now(),
+            failure: None,
+        };
+        Arc::new(Self { run, masker, scanners: Mutex::new(scanners), state: Mutex::new(state) })
+    }
+
+    pub fn event(&self, event: Event) {
+        lock(&self.state).last_event = Instant::now();
+        self.check(self.run.event(event));
+    }
+
+    pub fn body(&self, bytes: &[u8]) -> Body {
+        self.check(self.run.body(&self.masker.mask(bytes))).unwrap_or_default()
+    }
+
+    pub fn content(&self, bytes: &[u8]) -> Option<Hash> {
+        self.check(self.run.objects().put(&self.masker.mask(bytes)))
+    }
+
+    pub fn gap(&self, mut gap: Gap) {
+        gap.message = self.masker.mask_text(&gap.message);
+        let mut state = lock(&self.state);
+        if state.gaps.len() < MAX_GAPS && !state.gaps.contains(&gap) {
+            state.gaps.push(gap.clone());
+            drop(state);
+            self.event(Event::Gap(gap));
+        }
+    }
+
+    /// Gives the request its number and its step, and records it with `body`. Returns the number,
+    /// and the step if the request begins one.
+    pub fn request(&self, mut request: Request, step: StepOf, body: &[u8]) -> (u32, Option<u32>) {
+        request.body =
+            self.check(self.run.request_body(&self.masker.mask(body))).unwrap_or_default();
+        let mut state = lock(&self.state);
+        state.exchanges += 1;
+        request.exchange = state.exchanges;
+        request.step = match step {
+            StepOf::Side => None,
+            StepOf::Given(step) => Some(step),
+            StepOf::Next(place) => {
+                let is_retry = matches!(state.newest, Some((_, before, true)) if before == place);
+                state.newest = Some((request.exchange, place, false));
+                Some(state.step + u32::from(!is_retry))
+            }
+        };
+        state.step = request.step.unwrap_or(state.step);
+        let begun = request.step.filter(|step| state.begun_steps.insert(*step));
+        drop(state);
+
+        let (number, prompt) = (request.exchange, request.prompt.clone());
+        self.event(Event::Request(request));
+        if let Some(step) = begun {
+            self.check(self.run.summarise(|summary| {
+                summary.steps = summary.steps.max(step);
+                if let Some(prompt) = prompt.filter(|_| step == 1) {
+                    summary.title = prompt.chars().take(MAX_TITLE_CHARS).collect();
+                }
+            }));
+        }
+        (number, begun)
+    }
+
+    pub fn exchange_failed(&self, exchange: u32) {
+        if let Some((_, _, failed)) =
+            lock(&self.state).newest.as_mut().filter(|(newest, ..)| *newest == exchange)
+        {
+            *failed = true;
+        }
+    }
+
+    /// Gives the command its number and its step, records it, and returns the number.
+    pub fn command(&self, mut command: Command) -> u32 {
+        let mut state = lock(&self.state);
+        state.commands += 1;
+        (command.command, command.step) = (state.commands, state.step);
+        drop(state);
+        let number = command.command;
+        self.event(Event::Command(command));
+        number
+    }
+
+    pub fn checkpoint_now(&self, moment: Moment) -> io::Result<()> {
+        let mut scanners = lock(&self.scanners);
+        let trees = scanners
+            .iter_mut()
+            .map(|scanner| scanner.checkpoint(self.run.objects()))
+            .collect::<io::Result<_>>()?;
+        self.run.event(Event::Checkpoint(Checkpoint { moment, trees }))
+    }
+
+    /// Starts a checkpoint at once. It is finished even if nobody waits for it.
+    pub fn checkpoint(self: &Arc<Self>, moment: Moment) -> tokio::task::JoinHandle<()> {
+        let recorder = self.clone();
+        tokio::task::spawn_blocking(move || recorder.checkpoint_or_note(moment))
+    }
+
+    fn checkpoint_or_note(&self, moment: Moment) {
+        if let Err(error) = self.checkpoint_now(moment) {
+            self.gap(Gap::new(
+                "checkpoint",
+                format!("a checkpoint failed, so file changes may be missing: {error}"),
+            ));
+        }
+    }
+
+    pub fn on_input(self: &Arc<Self>) -> OnInput {
+        let recorder = self.clone();
+        Arc::new(move |input| match input {
+            Input::Keys(keys) => recorder.input(0, keys, false),
+            Input::Stream(bytes) => recorder.input(1, bytes, false),
+            Input::Resize { rows, columns } => recorder.event(Event::Resize { rows, columns }),
+        })
+    }
+
+    fn input(&self, kind: usize, bytes: &[u8], is_last: bool) {
+        let mut state = lock(&self.state);
+        let unsettled = &mut state.unsettled_input[kind];
+        unsettled.extend_from_slice(bytes);
+        let settled =
+            if is_last { std::mem::take(unsettled) } else { self.masker.take_settled(unsettled) };
+        drop(state);
+        if !settled.is_empty() {
+            let body = self.body(&settled);
+            self.event(if kind == 0 { Event::Keys { body } } else { Event::Stdin { body } });
+        }
+    }
+
+    /// Takes the last checkpoint. Call it once nothing in the box is alive.
+    pub fn wind_up(&self) {
+        (0..2).for_each(|kind| self.input(kind, &[], true));
+        self.checkpoint_or_note(Moment::End);
+    }
+
+    pub fn quiet_for(&self) -> Duration {
+        lock(&self.state).last_event.elapsed()
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        lock(&self.state).failure.clone()
+    }
+
+    pub fn check<T>(&self, result: io::Result<T>) -> Option<T> {
+        let note = |error| {
+            let mut state = lock(&self.state);
+            let step = state.step;
+            state.failure.get_or_insert(format!(
+                "recording failed at step {step}, so the rest is missing: {error}"
+            ));
+        };
+        result.map_err(note).ok()
+    }
+}

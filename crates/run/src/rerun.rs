@@ -1,0 +1,245 @@
+//! A replay: the recorded agent, started again on a private copy and answered from the recording.
+//!
+//! Invariant: it is given no key and no way to the network, and writes to nothing but its scratch
+//! folder. It is recorded there like any run, and the two records are compared.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use runpen_ca::Authority;
+use runpen_files::Dir;
+use runpen_inbox::BOX_FOLDER;
+use runpen_replay::{Judgement, Verdict, judge};
+use runpen_sandbox::{Bubblewrap, Mount, Source, find_program};
+use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, restore};
+use runpen_store::{Event, Launch, Moment, RootKind, Status, Stdin, Store};
+use runpen_terminal::StdinKind;
+use runpen_timeline::Timeline;
+
+use crate::recorder::Recorder;
+use crate::scratch::Scratch;
+use crate::session::Session;
+use crate::traffic::{Answers, Recorded, Traffic};
+use crate::{Error, Machine, layout};
+
+/// Added to three times the longest silence in the recording, before a replay counts as stalled.
+const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_SAID_LEN: usize = 600;
+
+pub struct Replayed {
+    pub judgement: Judgement,
+    /// What may explain a difference.
+    pub notices: Vec<String>,
+}
+
+pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Error> {
+    check_replayable(&recorded)?;
+    let mut launch = recorded.launch.clone();
+    let mut notices = Vec::new();
+    find_agent(machine, &recorded, &mut launch, &mut notices)?;
+    let bubblewrap = Bubblewrap::find(machine.search_path(), &layout::writable_roots(&launch))?;
+    let scratch = Scratch::new(&machine.state)?;
+
+    let (mut mounts, scanners) =
+        private_copies(machine, &recorded, &bubblewrap, &scratch, &mut notices)?;
+    mounts.push(Mount::new(
+        launch.home.path(),
+        Source::Writable(throwaway_home(&recorded, &scratch)?),
+    ));
+    mounts.extend(layout::tools(&launch).0);
+    let authority = Authority::new("runpen run").map_err(Error::new)?;
+    let plan = layout::full(machine, &launch, &scratch, &authority.certificate_pem(), mounts)?;
+
+    let store = Store::on_top_of(recorded.run.objects.clone(), &scratch.folder("store")?);
+    let recorder = Recorder::new(store.create_run()?, Arc::default(), scanners);
+    recorder.run.event(Event::Start(Box::new(launch.clone())))?;
+    recorder.checkpoint_now(Moment::Step(0))?;
+    recorder.run.summarise(|_| {})?;
+
+    let output = scratch.folder("output")?.join("agent");
+    let stdin = match launch.stdin {
+        Stdin::Null => StdinKind::Null,
+        Stdin::Stream => StdinKind::Stream,
+        Stdin::Terminal => StdinKind::Terminal,
+    };
+    let stdio =
+        runpen_terminal::detached(stdin, recorded.input()?, fs_err::File::create(&output)?)?;
+    let times = recorded.run.records.iter().map(|record| record.at_us);
+    let silence = times
+        .clone()
+        .zip(times.skip(1))
+        .map(|(earlier, later)| later.saturating_sub(earlier))
+        .max();
+    let session = Session {
+        bubblewrap: &bubblewrap,
+        plan,
+        launch: &launch,
+        agent: recorded.agent,
+        authority,
+        recorder: recorder.clone(),
+        traffic: Traffic::new(
+            recorder.clone(),
+            recorded.agent,
+            Answers::Recorded(Box::new(Recorded::new(recorded.clone())?)),
+        ),
+        stdio,
+        patience: Some(PATIENCE + Duration::from_micros(silence.unwrap_or(0)) * 3),
+    };
+    // The modes of new files depend on it.
+    let own_umask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask));
+    let exit = session.run();
+    rustix::process::umask(own_umask);
+    let exit = exit?;
+    recorder.wind_up();
+    recorder.run.finish(exit)?;
+
+    let replayed = Timeline::new(store.open_run(recorder.run.id())?)?;
+    let gaps = replayed.gaps();
+    // Without a whole record of the replay, no verdict would be true.
+    if let Some(why) = recorder
+        .failure()
+        .or(gaps.iter().find(|gap| gap.kind == "checkpoint").map(|gap| gap.message.clone()))
+    {
+        return Err(Error::new(format!("the replay cannot be judged: {why}")));
+    }
+    let judgement = judge(&recorded, &replayed, &scratch.folder("git")?)?;
+    if judgement.verdict != Verdict::Identical {
+        notices.extend(gaps.into_iter().filter(|gap| gap.kind == "stalled").map(|gap| gap.message));
+        if let Some(visit) =
+            recorded.visits.iter().find(|visit| visit.by_command && visit.problem.is_none())
+        {
+            notices.push(format!(
+                "a recorded command reached {}, and a replay has no network",
+                visit.host
+            ));
+        }
+        if replayed.exit != recorded.exit && exit.signal().is_none() {
+            let said = fs_err::read(&output)?;
+            let last = String::from_utf8_lossy(&said[said.len().saturating_sub(MAX_SAID_LEN)..])
+                .trim()
+                .to_owned();
+            notices.extend((!last.is_empty()).then(|| format!("the agent's last words: {last}")));
+        }
+    }
+    Ok(Replayed { judgement, notices })
+}
+
+fn check_replayable(recorded: &Timeline) -> Result<(), Error> {
+    let id = &recorded.run.summary.id;
+    let refuse = |why: &str| {
+        Err(Error::new(format!("run {id} {why}")).hint(format!("to read it: `runpen show {id}`")))
+    };
+    match recorded.run.status {
+        Status::Running => refuse("is still going"),
+        Status::Interrupted => {
+            refuse("was interrupted, so there is no end to compare a replay with")
+        }
+        Status::Finished if recorded.launch.interactive => {
+            refuse("was typed into, and only headless runs can be replayed")
+        }
+        Status::Finished => Ok(()),
+    }
+}
+
+/// The recorded program if it is still there, else the one of that name on PATH.
+fn find_agent(
+    machine: &Machine,
+    recorded: &Timeline,
+    launch: &mut Launch,
+    notices: &mut Vec<String>,
+) -> Result<(), Error> {
+    let program = recorded.launch.program.path();
+    if program.exists()
+        || program.starts_with(BOX_FOLDER)
+        || layout::writable_roots(launch).iter().any(|root| program.starts_with(root))
+    {
+        return Ok(());
+    }
+    let Some(found) = find_program(program.file_name().unwrap_or_default(), machine.search_path())
+    else {
+        let hint = recorded.agent.install_command().unwrap_or("put it back, or on your PATH");
+        return Err(
+            Error::new(format!("the recorded program `{}` is gone", program.display())).hint(hint)
+        );
+    };
+    notices.push(format!("`{}` is gone, so `{}` was used", program.display(), found.display()));
+    launch.program = found.into();
+    Ok(())
+}
+
+fn overlay_mount(at: &Path, files: &Path, overlay: &Overlay) -> Mount {
+    Mount::new(
+        at,
+        Source::Overlay {
+            lower: overlay.lower.to_vec(),
+            upper: files.to_owned(),
+            work: overlay.work.clone(),
+        },
+    )
+}
+
+/// A copy of each root as checkpoint 0 has it, to mount at the root's own path.
+fn private_copies(
+    machine: &Machine,
+    recorded: &Timeline,
+    bubblewrap: &Bubblewrap,
+    scratch: &Scratch,
+    notices: &mut Vec<String>,
+) -> Result<(Vec<Mount>, Vec<Scanner>), Error> {
+    let first = recorded
+        .checkpoints
+        .first()
+        .ok_or_else(|| Error::new("the run has no checkpoint to start from"))?;
+    let (mut mounts, mut copies) = (Vec::new(), Vec::new());
+    for (number, (root, tree)) in recorded.launch.covered_roots().zip(&first.trees).enumerate() {
+        let at = root.path.path();
+        let mut copy = PrivateCopy::new(
+            &recorded.run.objects,
+            *tree,
+            at,
+            &scratch.folder(&format!("root-{number}"))?,
+        )?;
+        let overlay = copy.lend(|files, overlay| {
+            let mut plan = layout::bare(machine);
+            plan.mounts.push(overlay_mount(at, files, overlay));
+            bubblewrap.probe(&plan)
+        })?;
+        mounts.push(match overlay {
+            Some(overlay) => overlay_mount(at, &copy.files, &overlay),
+            None => Mount::new(at, Source::Writable(copy.files.clone())),
+        });
+        let missing = copy
+            .left_out
+            .iter()
+            .filter(|(path, reason)| copy.missing.contains(path) && *reason != Reason::Unreadable);
+        notices.extend(missing.map(|(path, _)| {
+            format!("`{}` is not in the recording, and is gone from the project", path.display())
+        }));
+        copies.push((root, copy));
+    }
+
+    // A worktree's index is in the git folder, so the rules read it from that folder's copy.
+    let git = copies
+        .iter()
+        .find(|(root, _)| root.kind == RootKind::Git)
+        .map(|(_, copy)| copy.files.clone());
+    let scanners = copies.into_iter().map(|(root, copy)| {
+        let rules = layout::rules(&recorded.launch, root, git.as_deref());
+        Scanner::new(&copy.files, rules.repeating(copy.left_out))
+    });
+    Ok((mounts, scanners.collect()))
+}
+
+fn throwaway_home(recorded: &Timeline, scratch: &Scratch) -> io::Result<PathBuf> {
+    let folder = scratch.folder("home")?;
+    let (home, launch) = (Dir::open(&folder)?, &recorded.launch);
+    let whole = launch.home_tree.iter().map(|tree| (Path::new(""), tree));
+    for (path, tree) in
+        whole.chain(launch.state_trees.iter().map(|(path, tree)| (path.path(), tree)))
+    {
+        restore(&recorded.run.objects, *tree, &home.make_dir(path)?)?;
+    }
+    Ok(folder)
+}

@@ -1,0 +1,265 @@
+//! Sorts the box's requests into model calls, catalogues and the rest, and records each as its
+//! kind deserves. Answers come from the network or from a recording.
+
+mod exchange;
+mod live;
+mod recorded;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::request::Parts;
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use runpen_agents::Agent;
+use runpen_dialect::Dialect;
+use runpen_dialect::encoding::{Decoded, decode};
+use runpen_proxy::{
+    Body, BodyEnd, Door, Failure, Handler, Io, Observer, Origin, error_response, full, observe,
+    read_whole,
+};
+use runpen_store::{Catalogue, Event, Gap, Visit};
+
+use self::exchange::ModelCall;
+pub use self::live::Live;
+pub use self::recorded::Recorded;
+use crate::recorder::Recorder;
+
+/// For a body that is held in memory. Providers take 32 MB or so.
+const MAX_BODY_LEN: usize = 256 << 20;
+
+pub enum Answers {
+    Live(Box<Live>),
+    Recorded(Box<Recorded>),
+}
+
+pub struct Traffic {
+    recorder: Arc<Recorder>,
+    agent: &'static dyn Agent,
+    answers: Answers,
+}
+
+fn header_text<'a>(headers: &'a http::HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// The body less its content-encoding, if that can be removed.
+pub fn plain(headers: &http::HeaderMap, body: &Bytes) -> Option<Bytes> {
+    match header_text(headers, "content-encoding") {
+        "" => Some(body.clone()),
+        encoding => match decode(encoding, body, MAX_BODY_LEN) {
+            Decoded::Whole(plain) | Decoded::Partial(plain) => Some(plain.into()),
+            Decoded::Unreadable => None,
+        },
+    }
+}
+
+impl Traffic {
+    pub fn new(recorder: Arc<Recorder>, agent: &'static dyn Agent, answers: Answers) -> Arc<Self> {
+        Arc::new(Self { recorder, agent, answers })
+    }
+
+    /// Whether a replay has met a request that it has no answer for.
+    pub fn has_missed(&self) -> bool {
+        matches!(&self.answers, Answers::Recorded(recorded) if recorded.has_missed())
+    }
+
+    /// Waits for what must not be cut off by the end of the run.
+    pub async fn settle(&self) {
+        if let Answers::Live(live) = &self.answers {
+            live.settle().await;
+        }
+    }
+
+    /// An error that the agent shows and does not retry.
+    fn final_error(&self, message: &str) -> Response<Body> {
+        let status =
+            StatusCode::from_u16(self.agent.stop_status()).unwrap_or(StatusCode::BAD_REQUEST);
+        let mut response = error_response(status, message);
+        response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+        response.headers_mut().insert("retry-after-ms", HeaderValue::from_static("1"));
+        response
+    }
+
+    async fn post(&self, origin: &Origin, head: Parts, body: Body) -> Response<Body> {
+        let body = match read_whole(body, MAX_BODY_LEN).await {
+            Ok(body) => body,
+            Err(error) => {
+                let message = format!(
+                    "the request was cut short, or is over {} MiB: {error}",
+                    MAX_BODY_LEN >> 20
+                );
+                return error_response(StatusCode::PAYLOAD_TOO_LARGE, &message);
+            }
+        };
+        if let Some(call) = ModelCall::recognise(self.agent, &head, &body) {
+            return match &self.answers {
+                Answers::Live(live) => {
+                    live.model_call(self, origin, call, Request::from_parts(head, body)).await
+                }
+                Answers::Recorded(recorded) => recorded.model_call(self, origin, call, &head).await,
+            };
+        }
+        let outcome = match &self.answers {
+            Answers::Live(live) => live.token_request(origin, &head, &body).await,
+            Answers::Recorded(_) => crate::login::offline_grant(&body).map(Ok),
+        };
+        match outcome {
+            Some(outcome) => self.visited(Door::Agent, origin, &Method::POST, outcome),
+            None => self.other(Door::Agent, origin, Request::from_parts(head, full(body))).await,
+        }
+    }
+
+    async fn other(&self, door: Door, origin: &Origin, request: Request<Body>) -> Response<Body> {
+        let (method, path) = (request.method().clone(), request.uri().path());
+        let catalogue = (door == Door::Agent && self.agent.is_catalogue(&origin.host, path))
+            .then(|| self.recorder.masker.mask_text(&format!("{origin}{path}")));
+        let outcome = match (&self.answers, catalogue) {
+            (Answers::Live(live), None) => live.send(origin, request).await,
+            (Answers::Live(live), Some(url)) => match live.send(origin, request).await {
+                Ok(response) => Ok(self.keep_catalogue(&method, url, response).await),
+                failed => failed,
+            },
+            (Answers::Recorded(recorded), url) => {
+                url.and_then(|url| recorded.catalogue(&method, &url)).ok_or(Failure::Offline)
+            }
+        };
+        self.visited(door, origin, &method, outcome)
+    }
+
+    async fn keep_catalogue(
+        &self,
+        method: &Method,
+        url: String,
+        response: Response<Body>,
+    ) -> Response<Body> {
+        let (head, body) = response.into_parts();
+        let body = match read_whole(body, MAX_BODY_LEN).await {
+            Ok(body) => body,
+            Err(error) => return error_response(StatusCode::BAD_GATEWAY, &error.to_string()),
+        };
+        if let Some(content) =
+            plain(&head.headers, &body).and_then(|plain| self.recorder.content(&plain))
+        {
+            let content_type = Some(header_text(&head.headers, "content-type").to_owned())
+                .filter(|it| !it.is_empty());
+            let (method, status) = (method.to_string(), head.status.as_u16());
+            self.recorder.event(Event::Catalogue(Catalogue {
+                method,
+                url,
+                status,
+                content_type,
+                content,
+            }));
+        }
+        Response::from_parts(head, full(body))
+    }
+
+    fn visit(
+        &self,
+        door: Door,
+        origin: &Origin,
+        method: &Method,
+        status: StatusCode,
+        failure: Option<&Failure>,
+    ) -> Visit {
+        Visit {
+            by_command: door == Door::Commands,
+            method: method.to_string(),
+            host: self.recorder.masker.mask_text(&origin.host),
+            port: origin.port,
+            status: status.as_u16(),
+            bytes: 0,
+            problem: failure.map(|failure| self.recorder.masker.mask_text(&failure.to_string())),
+            refused: matches!(failure, Some(Failure::Refused(_))),
+        }
+    }
+
+    fn visited(
+        &self,
+        door: Door,
+        origin: &Origin,
+        method: &Method,
+        outcome: Result<Response<Body>, Failure>,
+    ) -> Response<Body> {
+        let failure = outcome.as_ref().err().cloned();
+        let response = outcome
+            .unwrap_or_else(|failure| error_response(failure.status(), &failure.to_string()));
+        let visit = self.visit(door, origin, method, response.status(), failure.as_ref());
+        response.map(|body| observe(body, Visiting { recorder: self.recorder.clone(), visit }))
+    }
+}
+
+impl Handler for Traffic {
+    async fn request(&self, door: Door, origin: Origin, request: Request<Body>) -> Response<Body> {
+        let is_model_path = door == Door::Agent && Dialect::of_path(request.uri().path()).is_some();
+        if is_model_path && request.headers().contains_key(header::UPGRADE) {
+            // Clients fall back to HTTP at once on this, and HTTP is what can be recorded.
+            return error_response(
+                StatusCode::UPGRADE_REQUIRED,
+                "model calls are recorded over HTTP only",
+            );
+        }
+        // Other uploads, which may be huge, stream through.
+        let content_type = header_text(request.headers(), "content-type");
+        let may_be_text = content_type.is_empty()
+            || ["json", "urlencoded", "text/plain"].iter().any(|it| content_type.contains(it));
+        if door == Door::Agent && request.method() == Method::POST && (is_model_path || may_be_text)
+        {
+            let (head, body) = request.into_parts();
+            return self.post(&origin, head, body).await;
+        }
+        self.other(door, &origin, request).await
+    }
+
+    async fn tunnel(&self, to: &Origin) -> Result<Box<dyn Io>, Failure> {
+        let opened = match &self.answers {
+            Answers::Live(live) => live.upstream.tunnel(to).await,
+            Answers::Recorded(_) => Err(Failure::Offline),
+        };
+        opened.inspect_err(|failure| {
+            self.recorder.event(Event::Visit(self.visit(
+                Door::Commands,
+                to,
+                &Method::CONNECT,
+                failure.status(),
+                Some(failure),
+            )));
+        })
+    }
+
+    fn tunnel_ended(&self, to: &Origin, bytes: u64) {
+        let visit = self.visit(Door::Commands, to, &Method::CONNECT, StatusCode::OK, None);
+        self.recorder.event(Event::Visit(Visit { bytes, ..visit }));
+    }
+
+    fn handshake_failed(&self, to: &Origin, reason: String) {
+        let message = format!(
+            "a client would not trust the run's certificate for {}, and did not get through ({reason})",
+            to.host
+        );
+        self.recorder.gap(
+            Gap::new("certificate", message)
+                .hint("have the client trust the file that `SSL_CERT_FILE` names"),
+        );
+    }
+}
+
+/// Counts a reply's bytes, and records the visit however it ends.
+struct Visiting {
+    recorder: Arc<Recorder>,
+    visit: Visit,
+}
+
+impl Observer for Visiting {
+    fn data(&mut self, bytes: &Bytes) {
+        self.visit.bytes += bytes.len() as u64;
+    }
+
+    fn end(self, _: BodyEnd) {}
+}
+
+impl Drop for Visiting {
+    fn drop(&mut self) {
+        self.recorder.event(Event::Visit(self.visit.clone()));
+    }
+}

@@ -1,0 +1,67 @@
+//! `runpen replay`
+
+use std::sync::Arc;
+
+use runpen_replay::{Difference, Kind, Verdict};
+use runpen_run::{Error, Machine, Replayed};
+use runpen_store::Exit;
+use runpen_timeline::Timeline;
+use serde_json::json;
+
+use crate::args::Replay;
+use crate::output::{self, GREEN, RED, YELLOW, counted, one_line};
+use crate::report::gap_lines;
+
+pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Exit, Error> {
+    let timeline = Arc::new(timeline);
+    let id = &timeline.run.summary.id;
+    let Replayed { judgement, notices } = runpen_run::replay(machine, timeline.clone())?;
+    let gaps = timeline.gaps();
+    if args.json {
+        let (verdict, difference) = (judgement.verdict, &judgement.first_difference);
+        output::print_json(
+            &json!({"run": id, "verdict": verdict, "first_difference": difference, "notes": notices, "gaps": gaps}),
+        )?;
+    } else {
+        let mut text = match judgement.verdict {
+            Verdict::Identical => format!(
+                "{GREEN}identical{GREEN:#}: run {id} came out the same offline ({}, {})\n",
+                counted(timeline.steps(), "step"),
+                counted(timeline.commands.len(), "command"),
+            ),
+            Verdict::Drifted => format!(
+                "{YELLOW}drifted{YELLOW:#}: run {id} had the same steps, exit codes and files, but some text differs\n"
+            ),
+            Verdict::Diverged => {
+                format!("{RED}diverged{RED:#}: run {id} did not come out the same\n")
+            }
+        };
+        text.extend(judgement.first_difference.as_ref().map(describe));
+        output::print(&text)?;
+        notices.iter().for_each(|notice| output::note(notice));
+        // A verdict says nothing of what the recording lacks.
+        output::tell(&gap_lines(&gaps));
+    }
+    let has_failed = judgement.verdict == Verdict::Diverged
+        || args.strict && judgement.verdict == Verdict::Drifted;
+    Ok(Exit::Code(has_failed.into()))
+}
+
+fn describe(difference: &Difference) -> String {
+    let place = one_line(&difference.place, 200);
+    let what = match difference.kind {
+        Kind::File => format!("the file {place}"),
+        Kind::Git => format!("git's state, {place}"),
+        Kind::ExitCode => format!("the status of {place}"),
+        Kind::Output => format!("the output of {place}"),
+        Kind::Step | Kind::Command | Kind::Request => place,
+    };
+    let value = |value: &Option<String>| {
+        value.as_deref().map_or("(nothing)".into(), |value| one_line(value, 200))
+    };
+    let (step, recorded, replayed) =
+        (difference.step, value(&difference.recorded), value(&difference.replayed));
+    format!(
+        "first difference, at step {step}: {what}\n  recorded: {recorded}\n  replayed: {replayed}\n"
+    )
+}

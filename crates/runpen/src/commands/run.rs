@@ -1,0 +1,44 @@
+//! `runpen AGENT` and `runpen exec`, with the closing summary.
+
+use runpen_run::{Error, Machine, Plan, Recorded, quoted};
+
+use crate::output::{self, BOLD, DIM, YELLOW};
+use crate::report::{gap_lines, totals};
+use crate::runs;
+
+pub fn run(machine: &Machine, plan: &Plan) -> Result<Recorded, Error> {
+    let recorded = runpen_run::record(machine, plan, &output::note)?;
+    // The agent's status must get through, whatever became of the record.
+    if let Err(error) = summarise(machine, &recorded.id) {
+        output::warning(&error.message);
+    }
+    recorded.notices.iter().for_each(|notice| output::warning(notice));
+    Ok(recorded)
+}
+
+fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
+    let timeline = runs::open(machine, id)?;
+    let gaps = timeline.gaps();
+    let coverage =
+        if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
+    let replay = if timeline.launch.interactive {
+        String::new()
+    } else {
+        format!(", or `runpen replay {id}`")
+    };
+    output::tell(&format!(
+        "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n{DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{replay}\n{}",
+        totals(&timeline, &timeline.changes()?),
+        gap_lines(&gaps),
+    ));
+    if let Some(visit) =
+        timeline.visits.iter().find(|visit| visit.refused).filter(|_| gaps.is_empty())
+    {
+        let host = format!("{}:{}", visit.host, visit.port);
+        output::note(&format!(
+            "refused {host}, a private address; to allow it: `--allow-host {}`",
+            quoted(&host)
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! The command line: arguments, settings and the plan, and one file for each command.
+//!
+//! This is the only crate that prints on the host. It knows nothing of how a box, a proxy or the
+//! store works.
+
+mod args;
+mod commands;
+mod machine;
+mod output;
+mod plan;
+mod report;
+mod runs;
+mod settings;
+
+use std::path::Path;
+
+use runpen_inbox::protocol::Exit;
+
+/// runpen's own failures. A replay that diverged is 1, and a run has its agent's status.
+const FAILURE: i32 = 2;
+
+fn main() {
+    // First of all, since the shim is on the path of every command.
+    let argv0 = std::env::args_os().next().unwrap_or_default();
+    runpen_inbox::run_role(&argv0);
+
+    let outcome = if Path::new(&argv0).ends_with(runpen_scripted::AGENT_ROLE) {
+        commands::demo::be_the_agent()
+    } else {
+        args::parse(std::env::args_os().collect()).and_then(commands::dispatch)
+    };
+    runpen_inbox::exit_as(match outcome {
+        Ok(runpen_store::Exit::Code(code)) => Exit::Code(code),
+        Ok(runpen_store::Exit::Signal(signal)) => Exit::Signal(signal),
+        Err(error) => {
+            output::error(&error);
+            Exit::Code(FAILURE)
+        }
+    })
+}

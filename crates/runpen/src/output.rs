@@ -1,0 +1,104 @@
+//! Printing. Reports go to standard output, and runpen's own words to standard error.
+//!
+//! Recorded text is the box's, so it passes through [`safe`] on its way to a terminal.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use runpen_run::Error;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default().bold();
+pub const GREEN: Style = AnsiColor::Green.on_default().bold();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Escapes what a terminal would obey, or what would reorder the line, and keeps line breaks.
+pub fn safe(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let is_steering = c.is_control() && !matches!(c, '\n' | '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if is_steering { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
+
+/// [`safe`], on one line of at most `width` characters.
+pub fn one_line(text: &str, width: usize) -> String {
+    let line = safe(text).replace('\n', "\\n").replace('\t', " ");
+    match line.char_indices().nth(width) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}
+
+pub fn counted(count: impl TryInto<u64>, thing: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn duration(micros: u64) -> String {
+    match micros / 1000 {
+        millis @ ..1000 => format!("{millis} ms"),
+        millis @ ..60_000 => format!("{:.1} s", millis as f64 / 1000.0),
+        millis => format!("{} min {} s", millis / 60_000, millis / 1000 % 60),
+    }
+}
+
+pub fn timestamp(micros: u64) -> jiff::Timestamp {
+    jiff::Timestamp::from_microsecond(micros as i64).unwrap_or_default()
+}
+
+pub fn local_time(micros: u64) -> String {
+    timestamp(micros)
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M")
+        .to_string()
+}
+
+/// Styles are dropped unless standard output is a terminal that wants them.
+pub fn print(text: &str) -> Result<(), Error> {
+    finish(anstream::stdout().write_all(text.as_bytes()))
+}
+
+pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {
+    finish(io::stdout().write_all(bytes))
+}
+
+pub fn print_json(value: &serde_json::Value) -> Result<(), Error> {
+    print_bytes(format!("{value:#}\n").as_bytes())
+}
+
+/// A reader that has had enough is no error.
+fn finish(written: io::Result<()>) -> Result<(), Error> {
+    match written.and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::new(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `text` may hold styles, so it must already be safe.
+pub fn tell(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+pub fn note(message: &str) {
+    tell(&format!("{DIM}runpen:{DIM:#} {}\n", safe(message)));
+}
+
+pub fn warning(message: &str) {
+    tell(&format!("{YELLOW}warning:{YELLOW:#} {}\n", safe(message)));
+}
+
+pub fn hint_line(hint: &str) -> String {
+    format!("{CYAN}hint:{CYAN:#} {}\n", safe(hint))
+}
+
+pub fn error(error: &Error) {
+    let hint = error.hint.as_deref().map(hint_line).unwrap_or_default();
+    tell(&format!("{RED}error:{RED:#} {}\n{hint}", safe(&error.message)));
+}

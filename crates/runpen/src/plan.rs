@@ -1,0 +1,216 @@
+//! Resolves the options and the settings, once, into a checked plan.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use runpen_run::{Error, Machine, Plan, is_reserved_variable, quoted};
+use runpen_sandbox::{OutsideGit, find_program, work_tree_of};
+use runpen_store::{Root, RootKind};
+
+use crate::args::{RunOptions, Start};
+use crate::{output, settings};
+
+const SYSTEM_FOLDERS: [&str; 8] =
+    ["/usr", "/usr/bin", "/usr/lib", "/etc", "/var", "/run", "/run/runpen", "/boot"];
+const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/sys"];
+
+/// The folder named, else the enclosing work tree, else `cwd`. A home that is itself a
+/// repository, as for dotfiles, does not count as enclosing.
+pub fn find_project(machine: &Machine, cwd: &Path, named: Option<&Path>) -> Result<PathBuf, Error> {
+    let home = real_path(&machine.home);
+    match named {
+        Some(named) => existing_folder(machine, named)
+            .map_err(|why| Error::new(why).hint("give `--project` a folder that exists")),
+        None => {
+            Ok(work_tree_of(cwd).filter(|tree| !home.starts_with(tree)).unwrap_or(cwd).to_owned())
+        }
+    }
+}
+
+pub fn resolve(
+    machine: &Machine,
+    cwd: &Path,
+    options: RunOptions,
+    start: Start,
+) -> Result<Plan, Error> {
+    let project = find_project(machine, cwd, options.project.as_deref())?;
+    if let Some(why) = why_not_mountable(machine, &project) {
+        return Err(Error::new(format!("`{}` cannot be the project: {why}", project.display()))
+            .hint("start in a project's own folder, or name one: `runpen --project DIR …`"));
+    }
+    // The box's user stands for ours alone, so root's power over others' files does not go with it.
+    if rustix::process::getuid().is_root()
+        && project.metadata().is_ok_and(|meta| meta.uid() != 0 && meta.mode() & 0o002 == 0)
+    {
+        output::warning(
+            "the project belongs to another user, so the agent cannot write to it; run runpen as that user",
+        );
+    }
+    let git = match OutsideGit::of(&project) {
+        OutsideGit::Confirmed(git) if why_not_mountable(machine, &git.common).is_none() => {
+            Some(git)
+        }
+        OutsideGit::None => None,
+        OutsideGit::Confirmed(runpen_sandbox::GitFolders { own: folder, .. })
+        | OutsideGit::Unconfirmed(folder) => {
+            output::warning(&format!(
+                "git will not work in the box: `.git` leads to a folder that does not lead back; if that is yours, \
+                 run `git worktree repair` or add `--add-dir {}`",
+                quoted(folder)
+            ));
+            None
+        }
+    };
+    let mut settings = settings::load(machine, &project)?;
+    settings.allowed_hosts.extend(options.allow_host);
+    let added = added_folders(machine, &project, &options.add_dir)?;
+    let is_in_box =
+        cwd.starts_with(&project) || added.iter().any(|root| cwd.starts_with(root.path.path()));
+    Ok(Plan {
+        agent: start.agent,
+        program: find_start(machine, cwd, &start)?,
+        args: start.args,
+        cwd: if is_in_box { cwd.to_owned() } else { project.clone() },
+        project,
+        git,
+        added,
+        variables: options
+            .env
+            .iter()
+            .map(|given| variable(machine, given))
+            .collect::<Result<_, _>>()?,
+        allowed_hosts: settings.allowed_hosts,
+        patterns: settings.patterns,
+        is_attached: true,
+    })
+}
+
+/// Canonical as far as it exists.
+fn real_path(path: &Path) -> PathBuf {
+    let real = path
+        .ancestors()
+        .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
+    real.unwrap_or_else(|| path.to_owned())
+}
+
+fn existing_folder(machine: &Machine, named: &Path) -> Result<PathBuf, String> {
+    let path =
+        named.strip_prefix("~").map_or_else(|_| named.to_owned(), |rest| machine.home.join(rest));
+    path.canonicalize()
+        .ok()
+        .filter(|path| path.is_dir())
+        .ok_or_else(|| format!("there is no folder `{}`", named.display()))
+}
+
+fn why_not_mountable(machine: &Machine, folder: &Path) -> Option<String> {
+    let home = real_path(&machine.home);
+    let is_system =
+        SYSTEM_FOLDERS.iter().chain(&["/dev"]).any(|system| folder == Path::new(system))
+            || KERNEL_FOLDERS.iter().any(|kernel| folder.starts_with(kernel));
+    let mut own = machine.own_folders().into_iter().map(|own| real_path(own));
+    if folder == home {
+        Some("it is your home, with all your secrets".into())
+    } else if home.starts_with(folder) {
+        Some("it holds your home, with all your secrets".into())
+    } else if is_system {
+        Some("it is a system folder".into())
+    } else {
+        let own = own.find(|own| own.starts_with(folder) || folder.starts_with(own))?;
+        Some(format!("the agent could then change runpen's own files in `{}`", own.display()))
+    }
+}
+
+fn added_folders(
+    machine: &Machine,
+    project: &Path,
+    given: &[OsString],
+) -> Result<Vec<Root>, Error> {
+    let (mut roots, mut problems) = (Vec::<Root>::new(), Vec::new());
+    for given in given {
+        let (named, kind) = match given.as_bytes().strip_suffix(b":ro") {
+            Some(named) => (OsStr::from_bytes(named), RootKind::ReadOnly),
+            None => (given.as_os_str(), RootKind::Added),
+        };
+        let checked = existing_folder(machine, Path::new(named)).and_then(|folder| {
+            match why_not_mountable(machine, &folder) {
+                Some(why) => Err(format!("`{}` cannot be added: {why}", folder.display())),
+                None if folder.starts_with(project)
+                    || kind == RootKind::Added && project.starts_with(&folder) =>
+                {
+                    Err(format!("`{}` cannot be added: it overlaps the project", folder.display()))
+                }
+                None => Ok(folder),
+            }
+        });
+        match checked {
+            Ok(folder) if roots.iter().any(|root| root.path.path() == folder) => {}
+            Ok(folder) => roots.push(Root { path: folder.into(), kind }),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    let is_within_writable = |inner: &&Root| {
+        roots.iter().any(|outer| {
+            outer != *inner
+                && outer.kind == RootKind::Added
+                && inner.path.path().starts_with(outer.path.path())
+        })
+    };
+    problems.extend(
+        roots
+            .iter()
+            .filter(is_within_writable)
+            .map(|root| format!("`{}` is inside another added folder", root.path.lossy())),
+    );
+    if problems.is_empty() {
+        Ok(roots)
+    } else {
+        Err(Error::new(problems.join("; "))
+            .hint("give `--add-dir` a folder of its own, outside the project"))
+    }
+}
+
+fn variable(machine: &Machine, given: &OsStr) -> Result<(String, OsString), Error> {
+    let mut parts = given.as_bytes().splitn(2, |byte| *byte == b'=');
+    let name = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(Error::new(format!("`{name}` is not a variable's name"))
+            .hint("write `-e NAME` or `-e NAME=VALUE`"));
+    }
+    if is_reserved_variable(&name) {
+        return Err(Error::new(format!("runpen sets `{name}` in the box itself"))
+            .hint(format!("leave out `-e {name}`; runpen honours your own value on the host")));
+    }
+    match parts.next().map(OsStr::from_bytes).or(machine.env.get(&name).map(OsString::as_os_str)) {
+        Some(value) => Ok((name, value.to_owned())),
+        None => Err(Error::new(format!("`{name}` is not set"))
+            .hint(format!("give it a value: `-e {name}=VALUE`"))),
+    }
+}
+
+fn find_start(machine: &Machine, cwd: &Path, start: &Start) -> Result<PathBuf, Error> {
+    let name = start.program.to_string_lossy();
+    if !name.contains('/') {
+        let hint = start.agent.install_command().map_or_else(
+            || format!("for a file in this folder: `runpen exec -- ./{name}`"),
+            str::to_owned,
+        );
+        return find_program(&start.program, machine.search_path())
+            .ok_or_else(|| Error::new(format!("`{name}` is not on your PATH")).hint(hint));
+    }
+    // The last part stays as it is: a link's name can decide what a program does.
+    let path = cwd.join(&start.program);
+    let path = path
+        .parent()
+        .zip(path.file_name())
+        .map(|(folder, file)| real_path(folder).join(file))
+        .unwrap_or(path);
+    match rustix::fs::access(&path, rustix::fs::Access::EXEC_OK) {
+        _ if !path.is_file() => Err(Error::new(format!("there is no program `{name}`"))
+            .hint(format!("ls -l {}", quoted(&path)))),
+        Err(_) => Err(Error::new(format!("`{name}` is not executable"))
+            .hint(format!("chmod +x {}", quoted(&path)))),
+        Ok(()) => Ok(path),
+    }
+}

@@ -1,0 +1,86 @@
+//! What `--json` prints. Scripts rely on these keys: add, but never rename or remove.
+
+use std::io;
+
+use runpen_store::{Ending, Exit, Status, Stream, Summary};
+use runpen_timeline::{Command, Exchange, Timeline};
+use serde_json::{Value, json};
+
+use crate::output::timestamp;
+
+pub fn summary(summary: &Summary, status: Status) -> Value {
+    json!({
+        "id": summary.id,
+        "agent": summary.agent,
+        "status": status,
+        "project": summary.project.lossy(),
+        "title": summary.title,
+        "started": timestamp(summary.started_us).to_string(),
+        "duration_ms": summary.duration_us / 1000,
+        "steps": summary.steps,
+        "exit_code": summary.exit.map(Exit::code),
+        "signal": summary.exit.and_then(Exit::signal),
+    })
+}
+
+pub fn run(timeline: &Timeline) -> io::Result<Value> {
+    let gaps = timeline.gaps();
+    let changes = timeline.changes()?;
+    let left_out = timeline.left_out()?;
+    let mut value = summary(&timeline.run.summary, timeline.run.status);
+    value["cwd"] = json!(timeline.launch.cwd.lossy());
+    value["args"] = timeline.launch.args.iter().map(|arg| arg.lossy()).collect();
+    value["usage"] = json!(timeline.usage());
+    value["exchanges"] = timeline.exchanges.iter().map(exchange).collect();
+    value["commands"] =
+        timeline.commands.iter().map(|it| command(timeline, it)).collect::<io::Result<_>>()?;
+    value["changes"] = changes
+        .iter()
+        .map(|it| json!({"step": it.step, "path": it.path.to_string_lossy(), "kind": it.kind}))
+        .collect();
+    value["hosts"] = super::hosts(timeline)
+        .iter()
+        .map(|((host, port), it)| json!({"host": host, "port": port, "requests": it.requests, "bytes": it.bytes, "refused": it.refused}))
+        .collect();
+    value["left_out"] = left_out
+        .iter()
+        .map(|(path, why)| json!({"path": path.to_string_lossy(), "reason": why.describe()}))
+        .collect();
+    value["coverage"] = json!({"complete": gaps.is_empty(), "gaps": gaps});
+    Ok(value)
+}
+
+fn exchange(exchange: &Exchange) -> Value {
+    let request = &exchange.request;
+    json!({
+        "exchange": request.exchange,
+        "step": request.step,
+        "thread": request.thread,
+        "dialect": request.dialect,
+        "model": request.model,
+        "url": request.url,
+        "status": exchange.status(),
+        "complete": exchange.response.as_ref().is_some_and(|response| response.ending == Ending::Complete),
+        "duration_ms": exchange.ended_us.map(|ended| ended.saturating_sub(exchange.started_us) / 1000),
+        "prompt": request.prompt,
+        "text": exchange.answer.text,
+        "tool_calls": exchange.answer.calls,
+        "usage": exchange.answer.usage,
+        "error": exchange.answer.error,
+    })
+}
+
+fn command(timeline: &Timeline, command: &Command) -> io::Result<Value> {
+    Ok(json!({
+        "step": command.step,
+        "command": command.text.lossy(),
+        "cwd": command.cwd.lossy(),
+        "shell": command.shell,
+        "exit_code": command.exit.map(Exit::code),
+        "signal": command.exit.and_then(Exit::signal),
+        "duration_ms": command.duration_us.map(|micros| micros / 1000),
+        "stdout": String::from_utf8_lossy(&timeline.output(command, Stream::Stdout)?),
+        "stderr": String::from_utf8_lossy(&timeline.output(command, Stream::Stderr)?),
+        "merged_output": command.merged,
+    }))
+}

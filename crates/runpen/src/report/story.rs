@@ -1,0 +1,260 @@
+//! A run as a person reads it: step by step, with long things shortened.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io;
+
+use runpen_dialect::ToolCall;
+use runpen_run::quoted;
+use runpen_store::{Ending, Exit, Status, Stream};
+use runpen_timeline::{ChangeKind, Command, Exchange, FileChange, Timeline};
+
+use super::{gap_lines, hosts, totals};
+use crate::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, duration, local_time, one_line};
+
+const MAX_LINES: usize = 8;
+const MAX_WIDTH: usize = 160;
+const MAX_LISTED: usize = 12;
+
+#[derive(Default)]
+struct Step<'a> {
+    exchanges: Vec<&'a Exchange>,
+    commands: Vec<&'a Command>,
+    changes: Vec<&'a FileChange>,
+}
+
+struct Story<'a> {
+    timeline: &'a Timeline,
+    is_full: bool,
+    text: String,
+}
+
+pub fn tell(timeline: &Timeline, is_full: bool) -> io::Result<String> {
+    let changes = timeline.changes()?;
+    let mut steps: BTreeMap<u32, Step<'_>> = BTreeMap::new();
+    timeline
+        .exchanges
+        .iter()
+        .for_each(|it| steps.entry(it.during_step).or_default().exchanges.push(it));
+    timeline.commands.iter().for_each(|it| {
+        steps.entry(it.step.unwrap_or(it.during_step)).or_default().commands.push(it)
+    });
+    changes.iter().for_each(|it| steps.entry(it.step).or_default().changes.push(it));
+
+    let mut story = Story { timeline, is_full, text: String::new() };
+    story.heading();
+    for (number, step) in &steps {
+        story.step(*number, step)?;
+    }
+    story.closing(&changes)?;
+    Ok(story.text)
+}
+
+impl Story<'_> {
+    fn line(&mut self, line: impl AsRef<str>) {
+        self.text.extend([line.as_ref(), "\n"]);
+    }
+
+    fn short(&self, text: &str) -> String {
+        one_line(text, if self.is_full { usize::MAX } else { MAX_WIDTH })
+    }
+
+    /// Lines of recorded text, with the middle of a long one left out.
+    fn block(&mut self, first: &str, rest: &str, text: &str) {
+        let lines: Vec<_> = text.trim_end().lines().collect();
+        let left_out = if self.is_full || lines.len() <= MAX_LINES + 1 {
+            0..0
+        } else {
+            MAX_LINES / 2..lines.len() - MAX_LINES / 2
+        };
+        for (number, line) in lines.iter().enumerate() {
+            if !left_out.contains(&number) {
+                self.line(format!(
+                    "{}{}",
+                    if number == 0 { first } else { rest },
+                    self.short(line)
+                ));
+            } else if number == left_out.start {
+                self.line(format!("{rest}{DIM}… {} more lines{DIM:#}", left_out.len()));
+            }
+        }
+    }
+
+    fn listed(&self, items: impl ExactSizeIterator<Item = String>) -> Vec<String> {
+        let shown = if self.is_full { items.len() } else { items.len().min(MAX_LISTED) };
+        let more = (items.len() > shown).then(|| format!("… and {} more", items.len() - shown));
+        items.take(shown).chain(more).collect()
+    }
+
+    fn heading(&mut self) {
+        let (summary, launch) = (&self.timeline.run.summary, &self.timeline.launch);
+        let state = match (self.timeline.run.status, self.timeline.exit) {
+            (Status::Finished, Some(exit)) => {
+                format!("{exit} after {}", duration(summary.duration_us))
+            }
+            (Status::Running, _) => "running".into(),
+            _ => "interrupted".into(),
+        };
+        let program = launch.program.path().file_name().unwrap_or_default();
+        let words: Vec<_> = [program]
+            .into_iter()
+            .chain(launch.args.iter().map(|arg| &*arg.0))
+            .map(quoted)
+            .collect();
+        self.line(format!(
+            "{BOLD}Run {}{BOLD:#}  {}  {state}",
+            summary.id,
+            local_time(summary.started_us)
+        ));
+        self.line(self.short(&words.join(" ")));
+        self.line(format!("{DIM}in {}{DIM:#}", self.short(&launch.cwd.lossy())));
+    }
+
+    fn step(&mut self, number: u32, step: &Step<'_>) -> io::Result<()> {
+        let main = step.exchanges.iter().find(|exchange| exchange.request.step.is_some());
+        // Titles and the like are in the JSON, and would only be noise here.
+        let is_told =
+            |exchange: &&&Exchange| self.is_full || exchange.request.thread != "auxiliary";
+        let exchanges: Vec<_> = step.exchanges.iter().filter(is_told).collect();
+        if exchanges.is_empty() && step.commands.is_empty() && step.changes.is_empty() {
+            return Ok(());
+        }
+        if let Some(prompt) = main.and_then(|main| main.request.prompt.as_ref()) {
+            self.line("");
+            let mark = format!("{CYAN}>{CYAN:#} ");
+            self.block(&mark, &mark, prompt);
+        }
+        let about = main.map(|main| {
+            format!(
+                "{}, exchange {}",
+                main.request.model.as_deref().unwrap_or("no model named"),
+                main.request.exchange
+            )
+        });
+        self.line(
+            format!(
+                "\n{BOLD}Step {number}{BOLD:#}  {DIM}{}{DIM:#}",
+                self.short(&about.unwrap_or_default())
+            )
+            .trim_end(),
+        );
+
+        let ran: HashSet<_> = step.commands.iter().filter_map(|command| command.call).collect();
+        for exchange in exchanges {
+            self.exchange(exchange, &ran);
+        }
+        for command in &step.commands {
+            self.command(command)?;
+        }
+        let changes = step.changes.iter().map(|change| {
+            let (style, word) = match change.kind {
+                ChangeKind::Added => (GREEN, "added"),
+                ChangeKind::Modified => (YELLOW, "modified"),
+                ChangeKind::Deleted => (RED, "deleted"),
+            };
+            format!("{style}{word}{style:#} {}", self.short(&change.path.to_string_lossy()))
+        });
+        self.listed(changes).iter().for_each(|line| self.line(format!("  {line}")));
+        Ok(())
+    }
+
+    fn exchange(&mut self, exchange: &Exchange, ran: &HashSet<(u32, usize)>) {
+        let (request, answer) = (&exchange.request, &exchange.answer);
+        let lead = if request.step.is_some() {
+            "  ".into()
+        } else {
+            format!("  {DIM}{}:{DIM:#} ", self.short(&request.thread))
+        };
+        self.block(&lead, &lead, &answer.text);
+        for (index, call) in answer.calls.iter().enumerate() {
+            if !ran.contains(&(request.exchange, index)) {
+                self.line(format!(
+                    "{lead}{CYAN}{}{CYAN:#} {}",
+                    self.short(&call.name),
+                    self.short(&self.subject(call))
+                ));
+            }
+        }
+        let problem = match (
+            exchange.response.as_ref().map(|response| &response.ending),
+            exchange.status(),
+            &answer.error,
+        ) {
+            (_, Some(status), Some(error)) => format!("error {status}: {error}"),
+            (_, Some(status), None) if !exchange.succeeded() => format!("error {status}"),
+            (Some(Ending::Broken(why)), ..) => format!("the answer broke off: {why}"),
+            (Some(_), None, _) => "the agent did not wait for the answer".into(),
+            _ => return,
+        };
+        self.line(format!("{lead}{RED}{}{RED:#}", self.short(&problem)));
+    }
+
+    /// What a tool was used on, or else all of its input.
+    fn subject(&self, call: &ToolCall) -> String {
+        const KEYS: [&str; 8] =
+            ["command", "file_path", "filePath", "pattern", "path", "url", "query", "description"];
+        let project = format!("{}/", self.timeline.run.summary.project.lossy());
+        match KEYS.iter().find_map(|key| call.input[key].as_str()).filter(|_| !self.is_full) {
+            Some(subject) => subject.strip_prefix(&project).unwrap_or(subject).to_owned(),
+            None => call.input.to_string(),
+        }
+    }
+
+    fn command(&mut self, command: &Command) -> io::Result<()> {
+        let text = command.text.lossy();
+        self.block(
+            &format!("  {BOLD}${BOLD:#} "),
+            "    ",
+            if text.trim().is_empty() { &command.shell } else { &text },
+        );
+        let bar = format!("    {DIM}│{DIM:#} ");
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            self.block(
+                &bar,
+                &bar,
+                &String::from_utf8_lossy(&self.timeline.output(command, stream)?),
+            );
+        }
+        let style = if command.exit == Some(Exit::Code(0)) { DIM } else { RED };
+        let mut facts = vec![command.exit.map_or("not finished".into(), |exit| exit.to_string())];
+        facts.extend(command.duration_us.map(duration));
+        if command.cwd != self.timeline.launch.cwd {
+            let folder = command
+                .cwd
+                .path()
+                .strip_prefix(self.timeline.launch.cwd.path())
+                .unwrap_or(command.cwd.path());
+            facts.push(format!("in {}", self.short(&folder.to_string_lossy())));
+        }
+        self.line(format!("    {style}{}{style:#}", facts.join(", ")));
+        Ok(())
+    }
+
+    fn closing(&mut self, changes: &[FileChange]) -> io::Result<()> {
+        self.line(format!("\n{}", totals(self.timeline, changes)));
+        let hosts = hosts(self.timeline);
+        let hosts = hosts.iter().map(|((host, port), used)| match (used.refused, port) {
+            (true, _) => format!("{} {RED}(refused){RED:#}", self.short(&format!("{host}:{port}"))),
+            (false, 80 | 443) => self.short(host),
+            (false, _) => self.short(&format!("{host}:{port}")),
+        });
+        let left_out = self.timeline.left_out()?;
+        let left_out = left_out.iter().map(|(path, why)| {
+            format!("{} ({})", self.short(&path.to_string_lossy()), why.describe())
+        });
+        for (label, items) in
+            [("Other traffic", self.listed(hosts)), ("Not checkpointed", self.listed(left_out))]
+        {
+            if !items.is_empty() {
+                self.line(format!("{label}: {}", items.join(", ")));
+            }
+        }
+        match self.timeline.gaps() {
+            gaps if gaps.is_empty() => self.line("Coverage: complete"),
+            gaps => self.line(format!(
+                "Coverage: {YELLOW}incomplete{YELLOW:#}\n{}",
+                gap_lines(&gaps).trim_end()
+            )),
+        }
+        Ok(())
+    }
+}

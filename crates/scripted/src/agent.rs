@@ -1,0 +1,80 @@
+//! The smallest agent that can fix a bug, for a machine that has no real one.
+//!
+//! It speaks Anthropic Messages over plain HTTP through `HTTP_PROXY`, and has three tools.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+
+use runpen_dialect::{Answer, Dialect, ToolCall};
+use serde_json::{Value, json};
+
+/// runpen's binary becomes this agent under this name.
+pub const AGENT_ROLE: &str = "runpen-demo-agent";
+const URL: &str = "http://scripted-model.example/v1/messages";
+
+/// Works on `prompt` until the model calls no more tools, and gives its last words.
+pub fn run_agent(prompt: &str) -> io::Result<String> {
+    let tools = ["bash", "read", "edit"]
+        .map(|name| json!({"name": name, "input_schema": {"type": "object"}}));
+    let mut messages = vec![json!({"role": "user", "content": prompt})];
+    loop {
+        let answer = ask(
+            &json!({"model": "scripted", "max_tokens": 1024, "tools": tools, "messages": messages}),
+        )?;
+        if answer.calls.is_empty() {
+            return Ok(answer.text);
+        }
+        let said: Value = serde_json::from_str(&Dialect::Messages.write_whole(&answer, "", ""))?;
+        let results = answer.calls.iter().map(|call| {
+            let result = use_tool(call).unwrap_or_else(|error| error.to_string());
+            json!({"type": "tool_result", "tool_use_id": call.id, "content": result})
+        });
+        let results = json!({"role": "user", "content": results.collect::<Vec<_>>()});
+        messages.extend([json!({"role": "assistant", "content": said["content"]}), results]);
+    }
+}
+
+fn ask(request: &Value) -> io::Result<Answer> {
+    let proxy =
+        std::env::var("HTTP_PROXY").map_err(|_| io::Error::other("HTTP_PROXY is not set"))?;
+    let mut connection = TcpStream::connect(proxy.trim_start_matches("http://"))?;
+    let body = request.to_string();
+    // HTTP/1.0 keeps the reply free of chunks.
+    let head = format!(
+        "POST {URL} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
+    connection.write_all((head + &body).as_bytes())?;
+    let mut reply = String::new();
+    connection.read_to_string(&mut reply)?;
+    let answer = Dialect::Messages
+        .read_answer(reply.split_once("\r\n\r\n").unwrap_or_default().1.as_bytes());
+    answer.error.clone().map_or(Ok(answer), |message| Err(io::Error::other(message)))
+}
+
+fn use_tool(call: &ToolCall) -> io::Result<String> {
+    let input = |name: &str| call.input[name].as_str().unwrap_or_default();
+    match call.name.as_str() {
+        "bash" => {
+            let shell = std::env::var_os("SHELL").unwrap_or_else(|| "sh".into());
+            let output =
+                Command::new(shell).args(["-c", input("command")]).stdin(Stdio::null()).output()?;
+            Ok(format!(
+                "{}{}",
+                String::from_utf8_lossy(&[output.stdout, output.stderr].concat()),
+                output.status
+            ))
+        }
+        "read" => std::fs::read_to_string(input("filePath")),
+        "edit" => {
+            let text = std::fs::read_to_string(input("filePath"))?;
+            std::fs::write(
+                input("filePath"),
+                text.replacen(input("oldString"), input("newString"), 1),
+            )?;
+            Ok("Edited.".into())
+        }
+        other => Err(io::Error::other(format!("there is no tool `{other}`"))),
+    }
+}

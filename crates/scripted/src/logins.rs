@@ -1,0 +1,59 @@
+//! A login service as strict as one can be: a refresh token works once, and using it ends the
+//! access token that came with it.
+
+use serde_json::{Value, json};
+
+#[derive(Default)]
+pub struct Logins {
+    /// `None` until a login exists; then only the current access token is accepted.
+    generation: Option<u32>,
+    access_is_revoked: bool,
+    pub refused_refreshes: u32,
+}
+
+fn tokens(generation: u32) -> [String; 2] {
+    ["oat01-scripted-access", "ort01-scripted-refresh"]
+        .map(|kind| format!("sk-ant-{kind}-{generation:04}"))
+}
+
+impl Logins {
+    /// Issues the next access and refresh token.
+    pub fn issue(&mut self) -> [String; 2] {
+        self.access_is_revoked = false;
+        tokens(*self.generation.insert(self.generation.map_or(0, |last| last + 1)))
+    }
+
+    pub fn current(&self) -> Option<[String; 2]> {
+        self.generation.map(tokens)
+    }
+
+    pub fn revoke_access(&mut self) {
+        self.access_is_revoked = true;
+    }
+
+    /// `None` if there is no login to judge by.
+    pub fn accepts(&self, token: &str) -> Option<bool> {
+        self.current().map(|[access, _]| token == access && !self.access_is_revoked)
+    }
+
+    /// The token endpoint's reply to a JSON or form body, if it grants anything.
+    pub fn grant(&mut self, body: &[u8]) -> Option<Value> {
+        let form = || {
+            form_urlencoded::parse(body)
+                .map(|(name, value)| (name.into_owned(), json!(value)))
+                .collect()
+        };
+        let request: Value = serde_json::from_slice(body).unwrap_or_else(|_| Value::Object(form()));
+        let is_current =
+            self.current().is_some_and(|[_, refresh]| request["refresh_token"] == refresh);
+        if request["grant_type"] != "authorization_code" && !is_current {
+            self.refused_refreshes += 1;
+            return None;
+        }
+        let [access, refresh] = self.issue();
+        Some(json!({
+            "access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": 28_800,
+            "scope": "user:inference user:profile",
+        }))
+    }
+}

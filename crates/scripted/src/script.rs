@@ -1,0 +1,111 @@
+//! What the scripted model says. It keeps no state: the history in a request picks the turn.
+
+use std::path::PathBuf;
+
+use runpen_dialect::{Answer, Conversation, ToolCall, Usage};
+use serde_json::{Value, json};
+
+/// What the model wants done, in no agent's terms.
+#[derive(Clone, Debug)]
+pub enum Action {
+    Shell(String),
+    Read(PathBuf),
+    Edit {
+        path: PathBuf,
+        old: String,
+        new: String,
+    },
+    /// A tool by the agent's own name for it.
+    Tool(String, Value),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Turn {
+    pub text: String,
+    pub actions: Vec<Action>,
+}
+
+impl Turn {
+    pub fn say(text: impl Into<String>) -> Self {
+        Self { text: text.into(), actions: Vec::new() }
+    }
+
+    pub fn and(mut self, action: Action) -> Self {
+        self.actions.push(action);
+        self
+    }
+
+    pub fn shell(command: impl Into<String>) -> Self {
+        Self::default().and(Action::Shell(command.into()))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Script {
+    pub turns: Vec<Turn>,
+    /// Other conversations, such as a sub-agent's, each known by a phrase in its opening.
+    pub others: Vec<(String, Vec<Turn>)>,
+}
+
+impl From<Vec<Turn>> for Script {
+    fn from(turns: Vec<Turn>) -> Self {
+        Self { turns, others: Vec::new() }
+    }
+}
+
+impl Script {
+    pub(crate) fn answer(&self, conversation: &Conversation, request_len: usize) -> Answer {
+        let usage = Usage { input: request_len as u64 / 4, output: 20, ..Usage::default() };
+        let say = |text: &str| Answer { text: text.to_owned(), usage, ..Answer::default() };
+        if conversation.tools.is_empty() {
+            return say(r#"{"title": "A scripted task"}"#);
+        }
+        let opening = conversation
+            .messages
+            .iter()
+            .take_while(|message| message.role != runpen_dialect::Role::Assistant);
+        let opening: String =
+            opening.flat_map(|message| message.texts.iter().map(String::as_str)).collect();
+        let other = (1..).zip(&self.others).find(|(_, (phrase, _))| opening.contains(phrase));
+        let (thread, turns) =
+            other.map_or((0, &self.turns), |(thread, (_, turns))| (thread, turns));
+        let number = conversation.answers().count();
+        let Some(turn) = turns.get(number) else { return say("The script has ended.") };
+        let calls = turn.actions.iter().enumerate().map(|(index, action)| {
+            let (name, input) = in_agents_terms(action, &conversation.tools);
+            ToolCall { id: format!("call_{thread}_{number}_{index}"), name, input }
+        });
+        Answer { calls: calls.collect(), ..say(&turn.text) }
+    }
+}
+
+/// Claude Code's tools are capitalised; the built-in agent uses OpenCode's.
+fn in_agents_terms(action: &Action, tools: &[String]) -> (String, Value) {
+    let offers = |name: &str| tools.iter().any(|tool| tool == name);
+    let is_claude = offers("Bash");
+    let (name, input) = match action {
+        Action::Tool(name, input) => (name.as_str(), input.clone()),
+        Action::Shell(command) => (
+            if is_claude { "Bash" } else { "bash" },
+            json!({"command": command, "description": "Run a command"}),
+        ),
+        Action::Read(path) if is_claude => ("Read", json!({"file_path": path.to_string_lossy()})),
+        Action::Read(path) => ("read", json!({"filePath": path.to_string_lossy()})),
+        Action::Edit { path, old, new } if is_claude => (
+            "Edit",
+            json!({"file_path": path.to_string_lossy(), "old_string": old, "new_string": new}),
+        ),
+        Action::Edit { path, old, new } if offers("apply_patch") => {
+            let patch = format!(
+                "*** Begin Patch\n*** Update File: {}\n@@\n-{old}\n+{new}\n*** End Patch",
+                path.display()
+            );
+            ("apply_patch", json!({"patchText": patch}))
+        }
+        Action::Edit { path, old, new } => (
+            "edit",
+            json!({"filePath": path.to_string_lossy(), "oldString": old, "newString": new}),
+        ),
+    };
+    (name.to_owned(), input)
+}

@@ -1,0 +1,196 @@
+//! Recognising the names of secrets, and masking known secret values.
+//!
+//! Pure: it reads no file and no environment, and guesses nothing from a value's entropy, which
+//! would mangle signatures and ids.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{PoisonError, RwLock};
+
+use memchr::memmem;
+
+/// A value that cannot print itself.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(value: impl Into<String>) -> Self {
+        Self(value.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// Fillers such as `none` or `not-needed` protect nothing, and occur in ordinary text, which
+    /// masking would spoil.
+    fn is_filler(&self) -> bool {
+        let is_words =
+            self.0.bytes().all(|byte| byte.is_ascii_lowercase() || b"-_ ".contains(&byte));
+        self.0.len() < 8 || self.0.len() < 12 && is_words && !self.0.starts_with("sk-")
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+/// Whether a variable, header or setting of this name holds a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    const ENDINGS: &[&str] = &[
+        "key",
+        "token",
+        "secret",
+        "password",
+        "passwd",
+        "passphrase",
+        "credential",
+        "credentials",
+        "authorization",
+        "cookie",
+    ];
+    const LAST_WORDS: &[&str] = &["auth", "pass", "pat", "sig", "signature"];
+    let name = name.to_ascii_lowercase();
+    let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    ENDINGS.iter().any(|ending| last_word.ends_with(ending)) || LAST_WORDS.contains(&last_word)
+}
+
+/// The token in a credential header's value: `Bearer abc` gives `abc`.
+pub fn token_of(value: &str) -> &str {
+    value.trim().rsplit(' ').next().unwrap_or_default()
+}
+
+const PLACEHOLDER_MARK: &str = "runpen-placeholder-";
+
+/// What the box holds in place of the key known as `name`. It is the same on every run, so a
+/// replay needs no key, and it keeps the prefix by which clients tell one kind from another.
+pub fn placeholder(name: &str, real: &Secret) -> String {
+    const PREFIXES: &[&str] =
+        &["sk-ant-api03-", "sk-ant-oat01-", "sk-ant-ort01-", "sk-ant-", "sk-"];
+    let prefix = PREFIXES.iter().find(|prefix| real.0.starts_with(**prefix)).unwrap_or(&"");
+    let name: String = name
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+        .collect();
+    // The ending keeps one placeholder from being the start of another.
+    format!("{prefix}{PLACEHOLDER_MARK}{name}_0")
+}
+
+pub fn is_placeholder(value: &str) -> bool {
+    value.contains(PLACEHOLDER_MARK)
+}
+
+/// Replaces known secrets with their stand-ins. Secrets can be added while it is in use.
+#[derive(Default)]
+pub struct Masker {
+    /// Longest first, so that a secret which holds another is masked whole.
+    known: RwLock<Vec<(Secret, String)>>,
+}
+
+impl Masker {
+    pub fn add(&self, secret: &Secret, stand_in: &str) {
+        if secret.is_filler() || is_placeholder(&secret.0) {
+            return;
+        }
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        // Most of what is masked is JSON, where a quote or a line break is spelled otherwise.
+        let in_json = secret.0.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        for form in [secret.clone(), Secret(in_json)] {
+            if known.iter().all(|(other, _)| *other != form) {
+                known.push((form, stand_in.to_owned()));
+            }
+        }
+        known.sort_by_key(|(secret, _)| std::cmp::Reverse(secret.0.len()));
+    }
+
+    /// Masks `secret` with the placeholder for `name`.
+    pub fn add_named(&self, name: &str, secret: &Secret) {
+        self.add(secret, &placeholder(name, secret));
+    }
+
+    pub fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut masked = Cow::Borrowed(bytes);
+        for (secret, stand_in) in self.known.read().unwrap_or_else(PoisonError::into_inner).iter() {
+            if let Some(replaced) = replace(&masked, secret.0.as_bytes(), stand_in.as_bytes()) {
+                masked = Cow::Owned(replaced);
+            }
+        }
+        masked
+    }
+
+    pub fn mask_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.mask(text.as_bytes())).into_owned()
+    }
+
+    /// Takes and masks the part of a growing stream that no later byte can turn into a secret.
+    pub fn take_settled(&self, pending: &mut Vec<u8>) -> Vec<u8> {
+        let mut masked = self.mask(pending).into_owned();
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        let unsettled = known.iter().filter_map(|(secret, _)| {
+            let secret = secret.0.as_bytes();
+            (1..secret.len()).rev().find(|len| masked.ends_with(&secret[..*len]))
+        });
+        let settled = masked.len() - unsettled.max().unwrap_or(0);
+        *pending = masked.split_off(settled);
+        masked
+    }
+}
+
+/// `bytes` with every `old` replaced, or `None` if there is none.
+pub fn replace(bytes: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
+    let mut replaced: Option<Vec<u8>> = None;
+    let mut done = 0;
+    for start in memmem::find_iter(bytes, old) {
+        let out = replaced.get_or_insert_default();
+        out.extend_from_slice(&bytes[done..start]);
+        out.extend_from_slice(new);
+        done = start + old.len();
+    }
+    replaced.as_mut()?.extend_from_slice(&bytes[done..]);
+    replaced
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names() {
+        for name in ["ANTHROPIC_API_KEY", "x-api-key", "apiKey", "GH_PAT", "Authorization"] {
+            assert!(is_secret_name(name), "{name}");
+        }
+        for name in ["PATH", "MAX_OUTPUT_TOKENS", "apiKeyHelper", "AUTHOR", "BYPASS"] {
+            assert!(!is_secret_name(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_wherever_a_stream_is_split() {
+        let masker = Masker::default();
+        masker.add(&Secret::new("abab-Secret"), "X");
+        let text = b"ab abab-Secret, ababab-Secret abab-Sec";
+        for split in 0..=text.len() {
+            let mut pending = text[..split].to_vec();
+            let mut out = masker.take_settled(&mut pending);
+            pending.extend_from_slice(&text[split..]);
+            out.extend(masker.take_settled(&mut pending));
+            out.extend(pending);
+            assert_eq!(out, b"ab X, abX abab-Sec", "split at {split}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_in_its_json_spelling() {
+        let masker = Masker::default();
+        masker.add(&Secret::new("pass\"word\nline"), "X");
+        assert_eq!(masker.mask_text(r#"{"a":"pass\"word\nline"}"#), r#"{"a":"X"}"#);
+    }
+
+    #[test]
+    fn a_placeholder_keeps_only_the_kind_of_key() {
+        let real = Secret::new("sk-ant-oat01-abcdef");
+        assert_eq!(placeholder("MY_KEY", &real), "sk-ant-oat01-runpen-placeholder-my-key_0");
+    }
+}

@@ -1,0 +1,105 @@
+//! Comparing checkpoints.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_store::{Hash, Objects};
+
+use crate::{Node, Reason, Tree};
+
+/// One path that differs. A folder is a change of its own, besides what it holds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub path: PathBuf,
+    pub before: Option<Node>,
+    pub after: Option<Node>,
+}
+
+impl Change {
+    /// Whether a file or link was there before, and after.
+    pub fn files(&self) -> (bool, bool) {
+        let is_file =
+            |node: &Option<Node>| matches!(node, Some(Node::File { .. } | Node::Symlink { .. }));
+        (is_file(&self.before), is_file(&self.after))
+    }
+}
+
+/// What differs in content, mode or kind. Times, git's folders and what either side left out
+/// do not count.
+pub fn diff(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    compare(objects, Path::new(""), Some(before), Some(after), &mut changes)?;
+    Ok(changes)
+}
+
+fn compare(
+    objects: &Objects,
+    folder: &Path,
+    before: Option<Hash>,
+    after: Option<Hash>,
+    changes: &mut Vec<Change>,
+) -> io::Result<()> {
+    if before == after {
+        return Ok(());
+    }
+    let read =
+        |hash: Option<Hash>| hash.map_or(Ok(Tree::default()), |hash| Tree::read(objects, hash));
+    let (before, after) = (read(before)?, read(after)?);
+    let names: BTreeSet<_> = before.0.iter().chain(&after.0).map(|entry| &entry.name).collect();
+    for name in names.into_iter().filter(|name| name.0 != ".git") {
+        let (before, after) = (before.get(name), after.get(name));
+        if before == after
+            || [before, after].iter().any(|node| matches!(node, Some(Node::LeftOut(_))))
+        {
+            continue;
+        }
+        let path = folder.join(&name.0);
+        if before.map(without_times) != after.map(without_times) {
+            changes.push(Change {
+                path: path.clone(),
+                before: before.cloned(),
+                after: after.cloned(),
+            });
+        }
+        compare(objects, &path, before.and_then(subtree), after.and_then(subtree), changes)?;
+    }
+    Ok(())
+}
+
+fn subtree(node: &Node) -> Option<Hash> {
+    match node {
+        Node::Dir { tree, .. } => Some(*tree),
+        _ => None,
+    }
+}
+
+/// The node's own meaning: no times, and for a folder nothing of what it holds.
+fn without_times(node: &Node) -> Node {
+    let mut node = node.clone();
+    match &mut node {
+        Node::File { mtime_ns, .. } | Node::Symlink { mtime_ns, .. } => *mtime_ns = 0,
+        Node::Dir { tree, mtime_ns, .. } => (*tree, *mtime_ns) = (Hash::of(b""), 0),
+        Node::LeftOut(_) => {}
+    }
+    node
+}
+
+/// The paths that a checkpoint does not cover.
+pub fn left_out(objects: &Objects, root: Hash) -> io::Result<Vec<(PathBuf, Reason)>> {
+    let mut found = Vec::new();
+    let mut pending = vec![(PathBuf::new(), root)];
+    while let Some((folder, hash)) = pending.pop() {
+        for entry in Tree::read(objects, hash)?.0 {
+            match entry.node {
+                Node::LeftOut(reason) => found.push((folder.join(entry.name.0), reason)),
+                Node::Dir { tree, .. } if entry.name.0 != ".git" => {
+                    pending.push((folder.join(entry.name.0), tree))
+                }
+                _ => {}
+            }
+        }
+    }
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(found)
+}

@@ -1,0 +1,282 @@
+//! Git's state by its meaning: HEAD, each ref's tree, and the index's entries.
+//!
+//! Commit ids and the index's bytes hold times, so they differ between two faithful runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use runpen_files::Dir;
+use runpen_store::{Hash, Objects};
+
+use crate::{Node, Tree, restore};
+
+pub(crate) const MAX_INDEX_LEN: u64 = 1 << 30;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct IndexEntry {
+    pub path: Vec<u8>,
+    mode: u32,
+    id: String,
+    stage: u8,
+}
+
+/// Reads index versions 2 to 4, with SHA-1 or SHA-256 ids.
+pub(crate) fn index_entries(index: &[u8]) -> Option<Vec<IndexEntry>> {
+    // The file does not say how long its ids are, but the wrong length does not parse.
+    [20, 32].into_iter().find_map(|id_len| read_index(index, id_len))
+}
+
+fn read_index(index: &[u8], id_len: usize) -> Option<Vec<IndexEntry>> {
+    let number = |bytes: &[u8]| Some(u32::from_be_bytes(*bytes.first_chunk()?));
+    let mut rest = index.strip_prefix(b"DIRC")?;
+    let (version, count) = (number(rest.split_off(..4)?)?, number(rest.split_off(..4)?)?);
+    let mut entries: Vec<IndexEntry> = Vec::new();
+    for _ in 0..count {
+        let start = rest.len();
+        let mode = number(&rest.split_off(..40)?[24..])?;
+        let id = rest.split_off(..id_len)?.iter().map(|byte| format!("{byte:02x}")).collect();
+        let flags = u16::from_be_bytes(*rest.split_off(..2)?.first_chunk()?);
+        if flags & 0x4000 != 0 {
+            rest.split_off(..2)?;
+        }
+        let mut path = Vec::new();
+        if version == 4 {
+            let previous = entries.last().map_or(&[][..], |entry| &entry.path);
+            path.extend_from_slice(&previous[..previous.len().checked_sub(offset(&mut rest)?)?]);
+        }
+        path.extend_from_slice(rest.split_off(..rest.iter().position(|byte| *byte == 0)?)?);
+        let padding = if version == 4 { 1 } else { 8 - (start - rest.len()) % 8 };
+        rest.split_off(..padding)?;
+        if usize::from(flags & 0xfff) != path.len().min(0xfff) {
+            return None;
+        }
+        entries.push(IndexEntry { path, mode, id, stage: (flags >> 12 & 3) as u8 });
+    }
+    Some(entries)
+}
+
+/// Git's variable-length number.
+fn offset(rest: &mut &[u8]) -> Option<usize> {
+    let mut value = 0usize;
+    loop {
+        let byte = *rest.split_off_first()?;
+        value = value.checked_add(usize::from(byte & 0x7f))?;
+        if byte & 0x80 == 0 {
+            return Some(value);
+        }
+        value = value.checked_add(1)?.checked_mul(128)?;
+    }
+}
+
+/// One way in which two states of a repository differ.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Difference {
+    /// Such as `refs/heads/main` or `index: src/a.rs`.
+    pub place: String,
+    pub values: [Option<String>; 2],
+}
+
+/// The `.git` folders that differ between two checkpoints, with their trees.
+pub fn changed_folders(
+    objects: &Objects,
+    roots: [Hash; 2],
+) -> io::Result<Vec<(PathBuf, [Option<Hash>; 2])>> {
+    let mut found = Vec::new();
+    let mut pending = vec![(PathBuf::new(), roots.map(Some))];
+    while let Some((path, trees)) = pending.pop() {
+        if trees[0] == trees[1] {
+            continue;
+        }
+        if path.ends_with(".git") {
+            found.push((path, trees));
+            continue;
+        }
+        let mut folders: BTreeMap<_, [Option<Hash>; 2]> = BTreeMap::new();
+        for (side, tree) in trees.into_iter().enumerate() {
+            let Some(tree) = tree else { continue };
+            for entry in Tree::read(objects, tree)?.0 {
+                if let Node::Dir { tree, .. } = entry.node {
+                    folders.entry(entry.name).or_default()[side] = Some(tree);
+                }
+            }
+        }
+        pending.extend(folders.into_iter().map(|(name, trees)| (path.join(name.0), trees)));
+    }
+    Ok(found)
+}
+
+/// The first difference in meaning between two stored git folders. `scratch` is for unpacking.
+pub fn compare(
+    objects: &Objects,
+    folders: [Option<Hash>; 2],
+    scratch: &Path,
+) -> io::Result<Option<Difference>> {
+    let [Some(a), Some(b)] = folders else {
+        let values = folders.map(|folder| folder.map(|_| "a repository".to_owned()));
+        return Ok(Some(Difference { place: "repository".into(), values }));
+    };
+    let sides = [a, b].map(|root| Folder { objects, root, scratch });
+    let facts = [sides[0].facts()?, sides[1].facts()?];
+    for place in facts.iter().flat_map(BTreeMap::keys).collect::<BTreeSet<_>>() {
+        let mut values = [0, 1].map(|side| facts[side].get(place).cloned());
+        if values[0] != values[1] {
+            values = [0, 1].map(|side| values[side].take().map(|value| sides[side].meaning(value)));
+        }
+        if values[0] != values[1] {
+            return Ok(Some(Difference { place: place.clone(), values }));
+        }
+    }
+    // Submodules keep their repositories, objects and all, inside this one.
+    for side in &sides {
+        for module in side.modules()? {
+            let trees = [sides[0].subtree(&module)?, sides[1].subtree(&module)?];
+            if trees[0] != trees[1]
+                && let Some(found) = compare(objects, trees, scratch)?
+            {
+                return Ok(Some(Difference {
+                    place: format!("{}: {}", module.display(), found.place),
+                    ..found
+                }));
+            }
+        }
+    }
+    Ok(None)
+}
+
+struct Folder<'a> {
+    objects: &'a Objects,
+    root: Hash,
+    scratch: &'a Path,
+}
+
+impl Folder<'_> {
+    fn facts(&self) -> io::Result<BTreeMap<String, String>> {
+        let mut facts = BTreeMap::new();
+        let packed = self.read(Path::new("packed-refs"))?.unwrap_or_default();
+        for line in String::from_utf8_lossy(&packed).lines().filter(|line| !line.starts_with('#')) {
+            facts.extend(line.split_once(' ').map(|(id, name)| (name.to_owned(), id.to_owned())));
+        }
+        let mut pending = self.children(Path::new("refs"))?;
+        let mut work_trees = self.children(Path::new("worktrees"))?;
+        work_trees.push(PathBuf::new());
+        for work_tree in work_trees {
+            pending.push(work_tree.join("HEAD"));
+            let index = work_tree.join("index");
+            for entry in
+                self.read(&index)?.and_then(|bytes| index_entries(&bytes)).unwrap_or_default()
+            {
+                let stage = if entry.stage == 0 {
+                    String::new()
+                } else {
+                    format!(" (stage {})", entry.stage)
+                };
+                let place =
+                    format!("{}: {}{stage}", index.display(), String::from_utf8_lossy(&entry.path));
+                facts.insert(place, format!("{:o} {}", entry.mode, entry.id));
+            }
+        }
+        while let Some(path) = pending.pop() {
+            match self.read(&path)? {
+                Some(bytes) => {
+                    facts.insert(
+                        path.display().to_string(),
+                        String::from_utf8_lossy(&bytes).trim().to_owned(),
+                    );
+                }
+                None => pending.extend(self.children(&path)?),
+            }
+        }
+        Ok(facts)
+    }
+
+    fn modules(&self) -> io::Result<Vec<PathBuf>> {
+        let (mut found, mut pending) = (Vec::new(), self.children(Path::new("modules"))?);
+        while let Some(path) = pending.pop() {
+            match self.read(&path.join("HEAD"))? {
+                Some(_) => found.push(path),
+                None => pending.extend(self.children(&path)?),
+            }
+        }
+        Ok(found)
+    }
+
+    /// An object's id as the tree that it leads to; anything else as it is.
+    fn meaning(&self, value: String) -> String {
+        let is_id =
+            |text: &str| text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let mut id = value.clone();
+        // A tag leads to a commit, and that to a tree.
+        for _ in 0..4 {
+            let Some(text) =
+                is_id(&id).then(|| self.loose(&id).or_else(|| self.packed(&id))).flatten()
+            else {
+                break;
+            };
+            match text.lines().next().and_then(|line| line.split_once(' ')) {
+                Some(("tree", tree)) => return format!("tree {tree}"),
+                Some(("object", next)) => id = next.to_owned(),
+                _ => break,
+            }
+        }
+        value
+    }
+
+    fn loose(&self, id: &str) -> Option<String> {
+        let packed = self.read(&Path::new("objects").join(&id[..2]).join(&id[2..])).ok()??;
+        let mut start = Vec::new();
+        flate2::read::ZlibDecoder::new(&packed[..]).take(256).read_to_end(&mut start).ok()?;
+        Some(String::from_utf8_lossy(&start).split_once('\0')?.1.to_owned())
+    }
+
+    /// Asks git, in a repository of our own making that has the packs and nothing else: no
+    /// config, hook or alternate that the box could have written.
+    fn packed(&self, id: &str) -> Option<String> {
+        let packs = self.subtree(Path::new("objects/pack")).ok()??;
+        let repository = self.scratch.join(format!("git-{}", packs.short()));
+        if !repository.exists() {
+            fs_err::create_dir_all(repository.join("refs")).ok()?;
+            let dir = Dir::open(&repository).ok()?;
+            dir.write("HEAD", b"ref: refs/heads/main\n", 0o600).ok()?;
+            if id.len() == 64 {
+                let config =
+                    b"[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n";
+                dir.write("config", config, 0o600).ok()?;
+            }
+            restore(self.objects, packs, &dir.make_dir("objects/pack").ok()?).ok()?;
+        }
+        let output = Command::new("git")
+            .env_clear()
+            .env("GIT_DIR", &repository)
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .args(["cat-file", "-p", id])
+            .stdin(Stdio::null())
+            .output()
+            .ok()?;
+        Some(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        match Tree::find(self.objects, self.root, path)? {
+            Some(Node::File { content, .. }) => self.objects.get(content).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn subtree(&self, path: &Path) -> io::Result<Option<Hash>> {
+        Ok(match Tree::find(self.objects, self.root, path)? {
+            Some(Node::Dir { tree, .. }) => Some(tree),
+            _ => None,
+        })
+    }
+
+    fn children(&self, path: &Path) -> io::Result<Vec<PathBuf>> {
+        let Some(tree) = self.subtree(path)? else { return Ok(Vec::new()) };
+        Ok(Tree::read(self.objects, tree)?
+            .0
+            .into_iter()
+            .map(|entry| path.join(entry.name.0))
+            .collect())
+    }
+}

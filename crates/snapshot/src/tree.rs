@@ -1,0 +1,74 @@
+//! The stored form of one folder. These types are the stored format: only add variants, at the end.
+
+use std::io;
+use std::path::Path;
+
+use runpen_files::OsText;
+use runpen_store::{Hash, Objects};
+use serde::{Deserialize, Serialize};
+
+/// A folder's entries, sorted by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tree(pub Vec<Entry>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: OsText,
+    pub node: Node,
+}
+
+/// Times are restored, because builds and listings depend on them, but never compared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Node {
+    File { content: Hash, size: u64, mode: u32, mtime_ns: i64 },
+    Symlink { target: OsText, mtime_ns: i64 },
+    Dir { tree: Hash, mode: u32, mtime_ns: i64 },
+    LeftOut(Reason),
+}
+
+/// Why a checkpoint does not cover a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    Dependencies,
+    TooLarge,
+    Excluded,
+    Unreadable,
+    TooDeep,
+}
+
+impl Reason {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Dependencies => "dependencies or build output",
+            Self::TooLarge => "too large",
+            Self::Excluded => "excluded in the settings",
+            Self::Unreadable => "unreadable",
+            Self::TooDeep => "nested too deeply",
+        }
+    }
+}
+
+impl Tree {
+    pub fn read(objects: &Objects, hash: Hash) -> io::Result<Self> {
+        postcard::from_bytes(&objects.get(hash)?).map_err(io::Error::other)
+    }
+
+    pub fn write(&self, objects: &Objects) -> io::Result<Hash> {
+        objects.put(&postcard::to_stdvec(self).map_err(io::Error::other)?)
+    }
+
+    pub fn get(&self, name: &OsText) -> Option<&Node> {
+        let index = self.0.binary_search_by(|entry| entry.name.cmp(name)).ok()?;
+        Some(&self.0[index].node)
+    }
+
+    /// What is at a relative path below the tree `root`.
+    pub fn find(objects: &Objects, root: Hash, path: &Path) -> io::Result<Option<Node>> {
+        let mut node = Some(Node::Dir { tree: root, mode: 0, mtime_ns: 0 });
+        for name in path {
+            let Some(Node::Dir { tree, .. }) = node else { return Ok(None) };
+            node = Self::read(objects, tree)?.get(&name.into()).cloned();
+        }
+        Ok(node)
+    }
+}

@@ -1,0 +1,285 @@
+//! What a run's log can say. These types are the stored format: add to them, never rename.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use runpen_dialect::Dialect;
+use runpen_files::OsText;
+use serde::{Deserialize, Serialize};
+
+use crate::{Body, Hash};
+
+pub type Headers = Vec<(String, OsText)>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Microseconds since the run began. Order is by place in the log, not by this.
+    pub at_us: u64,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Start(Box<Launch>),
+    Checkpoint(Checkpoint),
+    Request(Request),
+    Response(Response),
+    Catalogue(Catalogue),
+    Visit(Visit),
+    Command(Command),
+    Output {
+        command: u32,
+        stream: Stream,
+        body: Body,
+    },
+    CommandEnd {
+        command: u32,
+        exit: Exit,
+    },
+    /// Bytes that the agent took from a pipe or a file on its standard input.
+    Stdin {
+        body: Body,
+    },
+    Keys {
+        body: Body,
+    },
+    Resize {
+        rows: u16,
+        columns: u16,
+    },
+    /// Something that was not captured.
+    Gap(Gap),
+    End {
+        exit: Exit,
+    },
+}
+
+/// All that is needed to start the agent again as it was started. It holds no secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub agent: String,
+    pub program: OsText,
+    /// As the user gave them.
+    pub args: Vec<OsText>,
+    /// What the program was given: the user's arguments, and runpen's.
+    pub full_args: Vec<OsText>,
+    pub cwd: OsText,
+    pub home: OsText,
+    /// The project comes first.
+    pub roots: Vec<Root>,
+    /// Where in the [`RootKind::Git`] root the project's own HEAD and index are.
+    pub own_git_folder: OsText,
+    pub env: BTreeMap<String, OsText>,
+    /// What the shim sets each of these back to for a command; `None` unsets it.
+    pub command_env: BTreeMap<String, Option<OsText>>,
+    /// The real shell behind each shim.
+    pub shells: BTreeMap<String, OsText>,
+    pub umask: u32,
+    pub stdin: Stdin,
+    /// Whether the agent showed its own screen and was typed into.
+    pub interactive: bool,
+    /// Origins on the host's loopback that the box reaches at the same address.
+    pub loopback: Vec<Loopback>,
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+    /// The agent's home at the start.
+    pub home_tree: Option<Hash>,
+    /// Folders of the home that lasting state was mounted over, and what the run needed of them.
+    pub state_trees: Vec<(OsText, Hash)>,
+    /// Plugins, tools and certificates that are not stored: where each is on the host, and in the box.
+    pub lent: Vec<(OsText, OsText)>,
+}
+
+impl Launch {
+    /// The roots that the box can write and checkpoints cover, in the checkpoints' order.
+    pub fn covered_roots(&self) -> impl Iterator<Item = &Root> {
+        self.roots.iter().filter(|root| root.kind != RootKind::ReadOnly)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Root {
+    pub path: OsText,
+    pub kind: RootKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RootKind {
+    Project,
+    /// The git folder of a linked worktree or a submodule.
+    Git,
+    Added,
+    /// Mounted, but neither writable nor checkpointed.
+    ReadOnly,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stdin {
+    #[default]
+    Null,
+    Stream,
+    Terminal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loopback {
+    pub host: String,
+    pub port: u16,
+    /// Whether it is a provider, whose traffic is opened and recorded.
+    pub provider: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub moment: Moment,
+    /// One for each root that is writable, in the launch's order.
+    pub trees: Vec<Hash>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Moment {
+    /// When this step's request was sent; step 0 is before the agent could write.
+    Step(u32),
+    AfterCommand(u32),
+    End,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// From 1, in order of arrival.
+    pub exchange: u32,
+    /// `None` on a side thread. A retry has the step of the request that it repeats.
+    pub step: Option<u32>,
+    pub thread: String,
+    pub dialect: Dialect,
+    pub url: String,
+    pub headers: Headers,
+    pub body: Body,
+    /// These two spare a reader from parsing every request.
+    pub model: Option<String>,
+    pub prompt: Option<String>,
+    /// In a replay, the recorded exchange that answered this one.
+    pub answered_by: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Response {
+    pub exchange: u32,
+    /// `None` if the client left before any reply.
+    pub status: Option<u16>,
+    pub headers: Headers,
+    pub body: Body,
+    /// False if the content-encoding could not be removed, so `body` is as it was sent.
+    pub decoded: bool,
+    /// A postcard list of pairs: microseconds since the chunk before (or the request), and bytes on the wire.
+    pub chunks: Body,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Complete,
+    ClientLeft,
+    /// The provider broke off.
+    Broken(String),
+    /// The provider was not reached, and the reply is runpen's own.
+    Unreachable(String),
+}
+
+/// A reply that is no model's but shapes the agent's requests.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Catalogue {
+    pub method: String,
+    /// With no query.
+    pub url: String,
+    pub status: u16,
+    pub content_type: Option<String>,
+    pub content: Hash,
+}
+
+/// Any other request, or a tunnel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Visit {
+    pub by_command: bool,
+    pub method: String,
+    pub host: String,
+    pub port: u16,
+    pub status: u16,
+    pub bytes: u64,
+    /// Why runpen did not pass it on.
+    pub problem: Option<String>,
+    pub refused: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Command {
+    pub command: u32,
+    pub step: u32,
+    pub shell: String,
+    pub text: OsText,
+    pub cwd: OsText,
+    /// Standard output and error were one file, so all output is under the first.
+    pub merged: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Exit {
+    /// As a shell reports it.
+    pub fn code(self) -> i32 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => signal.saturating_add(128),
+        }
+    }
+
+    pub fn signal(self) -> Option<i32> {
+        match self {
+            Self::Code(_) => None,
+            Self::Signal(signal) => Some(signal),
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit {code}"),
+            Self::Signal(signal) => write!(f, "signal {signal}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub kind: String,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Gap {
+    pub fn new(kind: &str, message: impl Into<String>) -> Self {
+        Self { kind: kind.to_owned(), message: message.into(), hint: None }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}

@@ -1,0 +1,88 @@
+//! Which pack holds which content: append-only files of fixed-size rows, shared by all runs.
+//!
+//! Invariant: a row is added only after its pack has reached the disk.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::Hash;
+
+/// A lookup reads one shard, so a run that changes few files reads little.
+const SHARDS: usize = 16;
+/// Hash, then pack, offset and packed length as little-endian `u64`s, then a CRC-32.
+pub const ROW_LEN: usize = 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub pack: u64,
+    pub at: u64,
+    pub len: u64,
+}
+
+pub fn encode_row(hash: Hash, location: Location) -> Vec<u8> {
+    let mut row = hash.0.to_vec();
+    row.extend([location.pack, location.at, location.len].map(u64::to_le_bytes).as_flattened());
+    row.extend(crc32fast::hash(&row).to_le_bytes());
+    row
+}
+
+pub fn decode_row(row: &[u8; ROW_LEN]) -> Option<(Hash, Location)> {
+    let (fields, checksum) = row.split_last_chunk::<4>()?;
+    let (hash, numbers) = fields.split_first_chunk::<32>()?;
+    let number = |index: usize| u64::from_le_bytes(numbers.as_chunks::<8>().0[index]);
+    (crc32fast::hash(fields).to_le_bytes() == *checksum)
+        .then(|| (Hash(*hash), Location { pack: number(0), at: number(1), len: number(2) }))
+}
+
+pub struct Index {
+    folder: PathBuf,
+    shards: [OnceLock<HashMap<Hash, Location>>; SHARDS],
+}
+
+impl Index {
+    pub fn new(store: &Path) -> Self {
+        Self { folder: store.join("index"), shards: Default::default() }
+    }
+
+    pub fn find(&self, hash: Hash) -> Option<Location> {
+        let shard = shard_of(hash);
+        self.shards[shard].get_or_init(|| self.load(shard)).get(&hash).copied()
+    }
+
+    /// Like [`Index::find`], but sees what other runs have added since the shard was read.
+    pub fn find_afresh(&self, hash: Hash) -> Option<Location> {
+        self.load(shard_of(hash)).get(&hash).copied()
+    }
+
+    pub fn add(&self, entries: &[(Hash, Location)]) -> io::Result<()> {
+        let mut shards: [Vec<u8>; SHARDS] = Default::default();
+        for (hash, location) in entries {
+            shards[shard_of(*hash)].extend(encode_row(*hash, *location));
+        }
+        for (shard, rows) in shards.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
+            let mut file = File::options().append(true).create(true).open(self.path(shard))?;
+            file.lock()?;
+            // Half a row, left by a writer that was killed, would shift every later one.
+            let len = file.metadata()?.len();
+            file.set_len(len - len % ROW_LEN as u64)?;
+            file.write_all(rows)?;
+        }
+        Ok(())
+    }
+
+    fn load(&self, shard: usize) -> HashMap<Hash, Location> {
+        let rows = std::fs::read(self.path(shard)).unwrap_or_default();
+        rows.as_chunks().0.iter().filter_map(decode_row).collect()
+    }
+
+    fn path(&self, shard: usize) -> PathBuf {
+        self.folder.join(format!("{shard:x}"))
+    }
+}
+
+fn shard_of(hash: Hash) -> usize {
+    usize::from(hash.0[0]) % SHARDS
+}

@@ -1,0 +1,176 @@
+//! An append-only file of checksummed frames that together hold one long run of bytes.
+//!
+//! Frames continue one zstd stream, so each is compressed against those before it, yet each is
+//! flushed, so a log is readable up to its last whole frame. A new stream, a *segment*, begins
+//! now and then to bound what a reader must decode.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex};
+
+use crate::{damaged, lock};
+
+const SEGMENT_LEN: u64 = 32 << 20;
+const MAX_FRAME_LEN: usize = 4 << 20;
+const CACHED_SEGMENTS: usize = 4;
+/// Packed length, plain length, checksum: three little-endian `u32`s.
+const HEADER_LEN: usize = 12;
+/// Set in the plain length of a segment's first frame.
+const STARTS_SEGMENT: u32 = 1 << 31;
+
+pub struct LogWriter {
+    file: File,
+    window_log: u32,
+    encoder: Option<zstd::Encoder<'static, Vec<u8>>>,
+    len: u64,
+    segment_start: u64,
+    /// After a failed write the file ends in half a frame, and no later one could be read.
+    failed: bool,
+}
+
+impl LogWriter {
+    pub fn new(file: File, window_log: u32) -> Self {
+        Self { file, window_log, encoder: None, len: 0, segment_start: 0, failed: false }
+    }
+
+    /// Where the next byte will be.
+    pub fn end(&self) -> u64 {
+        self.len
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if std::mem::replace(&mut self.failed, true) {
+            return Err(io::Error::other("an earlier write to the log failed"));
+        }
+        bytes.chunks(MAX_FRAME_LEN).try_for_each(|plain| self.write_frame(plain))?;
+        self.failed = false;
+        Ok(())
+    }
+
+    fn write_frame(&mut self, plain: &[u8]) -> io::Result<()> {
+        let mut plain_len = plain.len() as u32;
+        let encoder = match &mut self.encoder {
+            Some(encoder) if self.len - self.segment_start < SEGMENT_LEN => encoder,
+            stale => {
+                plain_len |= STARTS_SEGMENT;
+                self.segment_start = self.len;
+                let encoder = stale.insert(zstd::Encoder::new(Vec::new(), 3)?);
+                encoder.window_log(self.window_log)?;
+                encoder
+            }
+        };
+        encoder.write_all(plain)?;
+        encoder.flush()?;
+        let packed = std::mem::take(encoder.get_mut());
+        let lengths = [(packed.len() as u32).to_le_bytes(), plain_len.to_le_bytes()].concat();
+        let checksum = checksum(&lengths, &packed).to_le_bytes();
+        self.file.write_all(&[&lengths[..], &checksum, &packed].concat())?;
+        self.len += plain.len() as u64;
+        Ok(())
+    }
+}
+
+fn checksum(lengths: &[u8], packed: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(lengths);
+    hasher.update(packed);
+    hasher.finalize()
+}
+
+fn header_fields(header: &[u8; HEADER_LEN]) -> [u32; 3] {
+    let fields = header.as_chunks::<4>().0;
+    [0, 1, 2].map(|index| u32::from_le_bytes(fields[index]))
+}
+
+struct Segment {
+    in_file: std::ops::Range<u64>,
+    plain: std::ops::Range<u64>,
+}
+
+pub struct LogReader {
+    file: File,
+    segments: Vec<Segment>,
+    cache: Mutex<VecDeque<(usize, Arc<Vec<u8>>)>>,
+}
+
+impl LogReader {
+    pub fn open(file: File) -> io::Result<Self> {
+        let file_len = file.metadata()?.len();
+        let mut reader = BufReader::new(&file);
+        let mut segments: Vec<Segment> = Vec::new();
+        let (mut at, mut plain_at) = (0, 0);
+        let mut header = [0; HEADER_LEN];
+        while reader.read_exact(&mut header).is_ok() {
+            let [packed_len, plain_len, _] = header_fields(&header);
+            let end = at + HEADER_LEN as u64 + u64::from(packed_len);
+            if end > file_len {
+                break;
+            }
+            if plain_len & STARTS_SEGMENT != 0 {
+                segments.push(Segment { in_file: at..at, plain: plain_at..plain_at });
+            }
+            let Some(segment) = segments.last_mut() else { break };
+            (at, plain_at) = (end, plain_at + u64::from(plain_len & !STARTS_SEGMENT));
+            (segment.in_file.end, segment.plain.end) = (at, plain_at);
+            reader.seek_relative(packed_len.into())?;
+        }
+        Ok(Self { file, segments, cache: Mutex::default() })
+    }
+
+    /// Everything before the first frame that is cut or damaged.
+    pub fn read_intact(&self) -> io::Result<Vec<u8>> {
+        let mut all = Vec::new();
+        for segment in &self.segments {
+            all.extend(self.decode(segment)?);
+            if all.len() as u64 != segment.plain.end {
+                break;
+            }
+        }
+        Ok(all)
+    }
+
+    pub fn read_into(&self, mut at: u64, len: u64, out: &mut Vec<u8>) -> io::Result<()> {
+        let missing = || damaged("a body is missing from its run");
+        let end = at.checked_add(len).ok_or_else(missing)?;
+        while at < end {
+            let index = self.segments.partition_point(|segment| segment.plain.end <= at);
+            let span = &self.segments.get(index).ok_or_else(missing)?.plain;
+            let stop = end.min(span.end);
+            let within = (at - span.start) as usize..(stop - span.start) as usize;
+            out.extend_from_slice(self.cached(index)?.get(within).ok_or_else(missing)?);
+            at = stop;
+        }
+        Ok(())
+    }
+
+    fn cached(&self, index: usize) -> io::Result<Arc<Vec<u8>>> {
+        let mut cache = lock(&self.cache);
+        if let Some((_, plain)) = cache.iter().find(|(cached, _)| *cached == index) {
+            return Ok(plain.clone());
+        }
+        let plain = Arc::new(self.decode(&self.segments[index])?);
+        cache.push_front((index, plain.clone()));
+        cache.truncate(CACHED_SEGMENTS);
+        Ok(plain)
+    }
+
+    fn decode(&self, segment: &Segment) -> io::Result<Vec<u8>> {
+        let mut frames = vec![0; (segment.in_file.end - segment.in_file.start) as usize];
+        self.file.read_exact_at(&mut frames, segment.in_file.start)?;
+        let mut decoder = zstd::stream::write::Decoder::new(Vec::new())?;
+        let mut rest = &frames[..];
+        while let Some((header, after)) = rest.split_first_chunk() {
+            let [packed_len, _, expected] = header_fields(header);
+            let Some((packed, next)) = after.split_at_checked(packed_len as usize) else { break };
+            if checksum(&header[..8], packed) != expected {
+                break;
+            }
+            decoder.write_all(packed)?;
+            rest = next;
+        }
+        decoder.flush()?;
+        Ok(decoder.into_inner())
+    }
+}

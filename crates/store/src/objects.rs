@@ -1,0 +1,174 @@
+//! Content named by its hash, in packs that all runs share.
+//!
+//! A run appends what is new to a pack of its own: for each piece its index row, then one zstd
+//! frame. So the pack of a run that was killed can be read without the index.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use crate::index::{Index, Location, ROW_LEN, decode_row, encode_row};
+use crate::{Hash, damaged, lock};
+
+/// Anything larger is streamed.
+const MAX_IN_MEMORY: u64 = 4 << 20;
+const LEVEL: i32 = 3;
+
+pub struct Objects {
+    packs: PathBuf,
+    index: Index,
+    base: Option<Arc<Objects>>,
+    pack: u64,
+    own: Mutex<OwnPack>,
+}
+
+#[derive(Default)]
+struct OwnPack {
+    /// Made on the first write: most runs of a known project add little or nothing.
+    file: Option<File>,
+    len: u64,
+    locations: HashMap<Hash, Location>,
+    unpublished: Vec<(Hash, Location)>,
+}
+
+impl Objects {
+    pub(crate) fn new(store: &Path, pack: u64, base: Option<Arc<Objects>>) -> Self {
+        let (packs, index) = (store.join("packs"), Index::new(store));
+        Self { packs, index, base, pack, own: Mutex::default() }
+    }
+
+    /// Finds what the run's own pack holds, whether or not the index was told.
+    pub(crate) fn scan_own_pack(&self) {
+        let Ok(file) = File::open(self.pack_path(self.pack)) else { return };
+        let mut own = lock(&self.own);
+        let (mut at, mut row) = (0, [0; ROW_LEN]);
+        while file.read_exact_at(&mut row, at).is_ok() {
+            let Some((hash, location)) = decode_row(&row) else { break };
+            own.locations.insert(hash, location);
+            at = (at + ROW_LEN as u64).saturating_add(location.len);
+        }
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> io::Result<Hash> {
+        thread_local! {
+            static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
+        }
+        let hash = Hash::of(bytes);
+        if !self.contains(hash) {
+            let packed = COMPRESSOR.with_borrow_mut(|slot| match slot {
+                Some(compressor) => compressor.compress(bytes),
+                None => slot.insert(zstd::bulk::Compressor::new(LEVEL)?).compress(bytes),
+            })?;
+            self.append(|pack| pack.write_all(&packed).map(|()| hash))?;
+        }
+        Ok(hash)
+    }
+
+    /// Stores the first `size` bytes of a file, so one that keeps growing cannot hold us.
+    pub fn put_file(&self, file: &mut File, size: u64) -> io::Result<Hash> {
+        if size <= MAX_IN_MEMORY {
+            let mut bytes = Vec::with_capacity(size as usize);
+            file.take(size).read_to_end(&mut bytes)?;
+            return self.put(&bytes);
+        }
+        let hash = copy_hashing(file.take(size), &mut io::sink())?;
+        if self.contains(hash) {
+            return Ok(hash);
+        }
+        file.rewind()?;
+        // Hashed again, since it may have changed between the two readings.
+        self.append(|pack| {
+            let mut encoder = zstd::Encoder::new(pack, 1)?;
+            let hash = copy_hashing(file.take(size), &mut encoder)?;
+            encoder.finish()?;
+            Ok(hash)
+        })
+    }
+
+    pub fn get(&self, hash: Hash) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_to(hash, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Writes content out, and fails if it is not what its name says.
+    pub fn copy_to(&self, hash: Hash, out: &mut dyn Write) -> io::Result<()> {
+        let location = match (self.locate(hash), &self.base) {
+            (Some(location), _) => location,
+            (None, Some(base)) => return base.copy_to(hash, out),
+            (None, None) => self
+                .index
+                .find_afresh(hash)
+                .ok_or_else(|| damaged(format!("content {} is missing", hash.short())))?,
+        };
+        let mut pack = fs_err::File::open(self.pack_path(location.pack))?;
+        pack.seek(SeekFrom::Start(location.at))?;
+        if copy_hashing(zstd::Decoder::new(pack.take(location.len))?, out)? != hash {
+            return Err(damaged(format!("content {} has changed", hash.short())));
+        }
+        Ok(())
+    }
+
+    pub fn contains(&self, hash: Hash) -> bool {
+        self.locate(hash).is_some() || self.base.as_ref().is_some_and(|base| base.contains(hash))
+    }
+
+    /// Makes what this run has added durable, and known to other runs.
+    pub fn publish(&self) -> io::Result<()> {
+        let mut own = lock(&self.own);
+        if let Some(file) = own.file.as_ref().filter(|_| !own.unpublished.is_empty()) {
+            file.sync_data()?;
+            self.index.add(&own.unpublished)?;
+            own.unpublished.clear();
+        }
+        Ok(())
+    }
+
+    fn locate(&self, hash: Hash) -> Option<Location> {
+        let own = lock(&self.own).locations.get(&hash).copied();
+        own.or_else(|| self.index.find(hash))
+    }
+
+    /// The row is written last, so a piece that was cut short is never taken for whole.
+    fn append(&self, write: impl FnOnce(&mut File) -> io::Result<Hash>) -> io::Result<Hash> {
+        let own = &mut *lock(&self.own);
+        let file = match &mut own.file {
+            Some(file) => file,
+            none => none.insert(fs_err::File::create(self.pack_path(self.pack))?.into()),
+        };
+        let at = own.len + ROW_LEN as u64;
+        file.seek(SeekFrom::Start(at))?;
+        let hash = write(file)?;
+        let end = file.stream_position()?;
+        let location = Location { pack: self.pack, at, len: end - at };
+        file.write_all_at(&encode_row(hash, location), own.len)?;
+        own.len = end;
+        own.locations.insert(hash, location);
+        own.unpublished.push((hash, location));
+        Ok(hash)
+    }
+
+    fn pack_path(&self, pack: u64) -> PathBuf {
+        self.packs.join(crate::run::format_id(pack))
+    }
+}
+
+fn copy_hashing(mut from: impl Read, to: &mut dyn Write) -> io::Result<Hash> {
+    let mut hasher = blake3::Hasher::new();
+    let mut buffer = [0; 32 << 10];
+    loop {
+        match from.read(&mut buffer) {
+            Ok(0) => return Ok(Hash(hasher.finalize().into())),
+            Ok(len) => {
+                hasher.update(&buffer[..len]);
+                to.write_all(&buffer[..len])?;
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The host's side of the agent's standard input, output and error.
+//!
+//! The box never holds the user's terminal: it gets a pty, which is relayed. This crate knows no
+//! box and no store, and reports what passes through a callback.
+
+mod pty;
+mod stdin;
+
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use rustix::fs::FileType;
+
+pub use pty::{Pty, Tap};
+pub use stdin::Feeder;
+
+/// What the agent received.
+pub enum Input<'a> {
+    Keys(&'a [u8]),
+    Resize {
+        rows: u16,
+        columns: u16,
+    },
+    /// From a pipe or a file.
+    Stream(&'a [u8]),
+}
+
+pub type OnInput = Arc<dyn Fn(Input<'_>) + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StdinKind {
+    Terminal,
+    Stream,
+    Null,
+}
+
+pub fn stdin_kind() -> StdinKind {
+    let kind = rustix::fs::fstat(io::stdin()).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    match kind {
+        _ if io::stdin().is_terminal() => StdinKind::Terminal,
+        Ok(FileType::Fifo | FileType::Socket | FileType::RegularFile) => StdinKind::Stream,
+        _ => StdinKind::Null,
+    }
+}
+
+/// The descriptors that go into the box.
+pub struct Ends {
+    pub stdio: [OwnedFd; 3],
+    /// The pty, if any of the three is a terminal.
+    pub terminal: Option<OwnedFd>,
+}
+
+/// What stays on the host. Dropping it stops the relays and restores the terminal.
+#[derive(Default)]
+pub struct Relays {
+    pub pty: Option<Pty>,
+    pub feeder: Option<Feeder>,
+}
+
+/// Gives the agent what this process has: a pty for each terminal, and other outputs as they are.
+pub fn inherit(on_input: &OnInput) -> io::Result<(Relays, Ends)> {
+    let own = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
+    let (pty, terminal) = Pty::open(on_input.clone())?.unzip();
+    let pass = |index: usize| match &terminal {
+        Some(terminal) if own[index].is_terminal() => terminal.try_clone(),
+        _ => own[index].try_clone_to_owned(),
+    };
+    let (feeder, stdin) = match stdin_kind() {
+        StdinKind::Terminal => (None, pass(0)?),
+        StdinKind::Stream => {
+            Feeder::start(on_input.clone()).map(|(feeder, fd)| (Some(feeder), fd))?
+        }
+        StdinKind::Null => (None, std::fs::File::open("/dev/null")?.into()),
+    };
+    Ok((Relays { pty, feeder }, Ends { stdio: [stdin, pass(1)?, pass(2)?], terminal }))
+}
+
+/// Gives the agent `input` on standard input, and sends both its outputs to `output`.
+pub fn detached(kind: StdinKind, input: Vec<u8>, output: impl AsFd) -> io::Result<(Relays, Ends)> {
+    let mut relays = Relays::default();
+    let mut terminal = None;
+    let stdin = match kind {
+        StdinKind::Null => std::fs::File::open("/dev/null")?.into(),
+        StdinKind::Stream => {
+            let (reader, mut writer) = io::pipe()?;
+            std::thread::spawn(move || io::Write::write_all(&mut writer, &input));
+            reader.into()
+        }
+        StdinKind::Terminal => {
+            let (pty, slave) = Pty::unattended(input)?;
+            relays.pty = Some(pty);
+            terminal.insert(slave).try_clone()?
+        }
+    };
+    let output = || output.as_fd().try_clone_to_owned();
+    Ok((relays, Ends { stdio: [stdin, output()?, output()?], terminal }))
+}
+
+/// A thread that is told to stop by the closing of a pipe, which it polls with its other work.
+struct Worker {
+    stop: Option<io::PipeWriter>,
+    thread: Option<std::thread::JoinHandle<()>>,
+}
+
+impl Worker {
+    fn spawn(work: impl FnOnce(io::PipeReader) + Send + 'static) -> io::Result<Self> {
+        let (stopped, stop) = io::pipe()?;
+        let thread = std::thread::Builder::new().spawn(move || work(stopped))?;
+        Ok(Self { stop: Some(stop), thread: Some(thread) })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.stop = None;
+        let _ = self.thread.take().map(std::thread::JoinHandle::join);
+    }
+}

@@ -1,0 +1,320 @@
+//! Relays between the user's terminal and the box's pty.
+//!
+//! The user's terminal is either *taken* or *shared*. Taken, it is raw and the pty does the line
+//! editing, echo and signals. But in a pipeline others use it too (`runpen … | less`), so there
+//! it starts shared: it keeps its modes and the pty is told, by `EXTPROC`, that input is already
+//! edited. It is taken as soon as the agent asks the pty for other modes.
+
+use std::io::{self, IsTerminal, PipeReader};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno, read, write};
+use rustix::pty::OpenptFlags;
+use rustix::stdio::{stderr, stdin, stdout};
+use rustix::termios::{
+    self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, Winsize,
+};
+
+use crate::{Input, OnInput, Worker};
+
+/// How often to look for what sends no signal: new modes on the pty, or a return to the foreground.
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
+const LINE_MODES: LocalModes = LocalModes::ICANON.union(LocalModes::ECHO);
+const MAX_TAP_LEN: usize = 32 << 20;
+
+pub struct Pty {
+    relay: Arc<Mutex<Relay>>,
+    worker: Option<Worker>,
+}
+
+/// Collects what the agent's side writes to the terminal, for as long as it is held.
+pub struct Tap {
+    relay: Arc<Mutex<Relay>>,
+    bytes: Arc<Mutex<Vec<u8>>>,
+}
+
+struct Relay {
+    master: Arc<OwnedFd>,
+    /// The user's terminal, opened afresh so that it can be non-blocking for us alone.
+    user: Option<Arc<OwnedFd>>,
+    /// The user's own modes, while the terminal is taken.
+    saved: Option<Termios>,
+    starts_shared: bool,
+    is_suspended: bool,
+    unsent: Vec<u8>,
+    taps: Vec<Weak<Mutex<Vec<u8>>>>,
+    on_input: OnInput,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn open_pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = rustix::pty::openpt(flags)?;
+    rustix::pty::unlockpt(&master)?;
+    let slave = rustix::pty::ioctl_tiocgptpeer(&master, flags)?;
+    rustix::io::ioctl_fionbio(&master, true)?;
+    Ok((master, slave))
+}
+
+/// A descriptor for reading and writing the terminal behind `fd`.
+fn reopen(fd: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let by_name = termios::ttyname(fd, Vec::new())
+        .and_then(|name| rustix::fs::open(name, flags, Mode::empty()));
+    // After `su` the terminal belongs to someone else.
+    by_name.or_else(|_| fd.try_clone_to_owned())
+}
+
+impl Pty {
+    /// A pty like the user's terminal, and its slave; `None` if there is no terminal.
+    pub(crate) fn open(on_input: OnInput) -> io::Result<Option<(Self, OwnedFd)>> {
+        let Some(user) = [stdin(), stdout(), stderr()].into_iter().find(IsTerminal::is_terminal)
+        else {
+            return Ok(None);
+        };
+        let (master, slave) = open_pair()?;
+        let starts_shared = !(stdin().is_terminal() && stdout().is_terminal());
+        // In the background, the modes are those of the shell's line editor.
+        let mut modes =
+            termios::tcgetattr(if is_in_foreground(user) { user } else { slave.as_fd() })?;
+        if starts_shared {
+            modes.local_modes |= LocalModes::EXTPROC | LINE_MODES;
+        }
+        termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
+        let mut relay = Relay {
+            user: Some(Arc::new(reopen(user)?)),
+            starts_shared,
+            ..Relay::new(master, on_input)
+        };
+        relay.resize();
+        Ok(Some((Self { relay: Arc::new(Mutex::new(relay)), worker: None }, slave)))
+    }
+
+    /// A pty that nobody watches, with `keys` typed into it.
+    pub(crate) fn unattended(keys: Vec<u8>) -> io::Result<(Self, OwnedFd)> {
+        let (master, slave) = open_pair()?;
+        termios::tcsetwinsize(
+            &master,
+            Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 },
+        )?;
+        let relay = Relay { unsent: keys, ..Relay::new(master, Arc::new(|_| {})) };
+        Ok((Self { relay: Arc::new(Mutex::new(relay)), worker: None }, slave))
+    }
+
+    /// Begins relaying. Until then the user's terminal is untouched.
+    pub fn start(&mut self) -> io::Result<()> {
+        let relay = self.relay.clone();
+        self.worker = Some(Worker::spawn(move |stopped| run(&relay, &stopped))?);
+        Ok(())
+    }
+
+    pub fn resize(&self) {
+        lock(&self.relay).resize();
+    }
+
+    /// Gives the terminal back while `wait` runs, as when runpen stops with the agent.
+    pub fn suspended(&self, wait: impl FnOnce()) {
+        let mut relay = lock(&self.relay);
+        relay.show_output();
+        relay.is_suspended = true;
+        relay.follow_modes();
+        wait();
+        relay.is_suspended = false;
+        relay.follow_modes();
+        relay.resize();
+    }
+
+    /// A way to start taps from other threads.
+    pub fn tapper(&self) -> impl Fn() -> Tap + Send + Sync + use<> {
+        let shared = self.relay.clone();
+        move || {
+            let (mut relay, bytes) = (lock(&shared), Arc::default());
+            relay.show_output();
+            relay.taps.push(Arc::downgrade(&bytes));
+            Tap { relay: shared.clone(), bytes }
+        }
+    }
+}
+
+impl Drop for Pty {
+    fn drop(&mut self) {
+        self.worker = None;
+        let mut relay = lock(&self.relay);
+        relay.show_output();
+        relay.is_suspended = true;
+        relay.follow_modes();
+    }
+}
+
+impl Tap {
+    /// All that was written since the tap began, with line ends as the program wrote them.
+    pub fn finish(self) -> Vec<u8> {
+        lock(&self.relay).show_output();
+        without_carriage_returns(&lock(&self.bytes))
+    }
+}
+
+fn without_carriage_returns(bytes: &[u8]) -> Vec<u8> {
+    let kept = (0..bytes.len()).filter(|at| !bytes[*at..].starts_with(b"\r\n"));
+    kept.map(|at| bytes[at]).collect()
+}
+
+fn is_in_foreground(terminal: impl AsFd) -> bool {
+    // A terminal that does not control us has no background to be in.
+    termios::tcgetpgrp(terminal).map_or(true, |group| group == rustix::process::getpgrp())
+}
+
+fn run(shared: &Mutex<Relay>, stopped: &PipeReader) {
+    loop {
+        let mut relay = lock(shared);
+        let (master, keyboard) = (relay.master.clone(), relay.follow_modes());
+        let master_flags =
+            if relay.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
+        let is_settled = relay.user.is_none() || relay.saved.is_some() && !relay.starts_shared;
+        drop(relay);
+
+        let mut fds = vec![PollFd::new(stopped, PollFlags::IN), PollFd::new(&master, master_flags)];
+        fds.extend(keyboard.as_ref().map(|keyboard| PollFd::new(keyboard, PollFlags::IN)));
+        let _ = poll(&mut fds, (!is_settled).then_some(&TICK));
+        if !fds[0].revents().is_empty() {
+            return;
+        }
+        let mut relay = lock(shared);
+        // The modes may have changed while we waited.
+        if relay.follow_modes().is_some() && fds.get(2).is_some_and(|fd| !fd.revents().is_empty()) {
+            relay.read_keys();
+        }
+        if let Ok(len) = write(&master, &relay.unsent) {
+            relay.unsent.drain(..len);
+        }
+        if !relay.show_output() {
+            return;
+        }
+    }
+}
+
+impl Relay {
+    fn new(master: OwnedFd, on_input: OnInput) -> Self {
+        Self {
+            master: Arc::new(master),
+            user: None,
+            saved: None,
+            starts_shared: false,
+            is_suspended: false,
+            unsent: Vec::new(),
+            taps: Vec::new(),
+            on_input,
+        }
+    }
+
+    fn resize(&mut self) {
+        if let Some(Ok(size)) = self.user.as_ref().map(termios::tcgetwinsize) {
+            let _ = termios::tcsetwinsize(&self.master, size);
+            (self.on_input)(Input::Resize { rows: size.ws_row, columns: size.ws_col });
+        }
+    }
+
+    /// Takes the user's terminal or gives it back. Yields it if keys should be read from it now.
+    fn follow_modes(&mut self) -> Option<Arc<OwnedFd>> {
+        let user = self.user.clone()?;
+        let mut inner = termios::tcgetattr(&self.master).ok()?;
+        if inner.local_modes.contains(LocalModes::EXTPROC)
+            && !inner.local_modes.contains(LINE_MODES)
+        {
+            inner.local_modes -= LocalModes::EXTPROC;
+            let _ = termios::tcsetattr(&self.master, OptionalActions::Now, &inner);
+        }
+        let is_ours = !self.is_suspended && is_in_foreground(&user);
+        let should_take = is_ours && !inner.local_modes.contains(LocalModes::EXTPROC);
+        if should_take && self.saved.is_none() {
+            let mut raw = self.saved.insert(termios::tcgetattr(&user).ok()?).clone();
+            raw.make_raw();
+            let _ = termios::tcsetattr(&user, OptionalActions::Now, &raw);
+        } else if let Some(saved) = self.saved.take_if(|_| !should_take) {
+            let _ = termios::tcsetattr(&user, OptionalActions::Now, &saved);
+        }
+        // If a neighbour has changed the modes of a shared terminal, the keys are for it.
+        let reads_lines = || {
+            stdin().is_terminal()
+                && termios::tcgetattr(&user)
+                    .is_ok_and(|modes| modes.local_modes.contains(LINE_MODES))
+        };
+        (is_ours && self.unsent.is_empty() && (should_take || reads_lines())).then_some(user)
+    }
+
+    fn read_keys(&mut self) {
+        let (Some(user), Ok(inner)) = (&self.user, termios::tcgetattr(&self.master)) else {
+            return;
+        };
+        let mut buffer = [0; 4096];
+        let keys = match read(user, &mut buffer) {
+            Err(Errno::AGAIN | Errno::INTR) => return,
+            Ok(0) if self.saved.is_none() && user.is_terminal() => {
+                &[inner.special_codes[SpecialCodeIndex::VEOF]][..]
+            }
+            Ok(0) | Err(_) => {
+                // Hung up. The signal for that goes its own way.
+                self.user = None;
+                return;
+            }
+            Ok(len) => &buffer[..len],
+        };
+        // Line editing with no echo is a password prompt.
+        if inner.local_modes & LINE_MODES != LocalModes::ICANON {
+            (self.on_input)(Input::Keys(keys));
+        }
+        self.unsent.extend_from_slice(keys);
+    }
+
+    /// Passes on what the pty holds now. False once nothing has the slave open.
+    fn show_output(&mut self) -> bool {
+        let mut buffer = [0; 4096];
+        // More than a pty can hold, yet bounded, so that an endless writer does not starve the keys.
+        for _ in 0..32 {
+            let bytes = match read(&self.master, &mut buffer) {
+                Err(Errno::INTR) => continue,
+                Err(Errno::AGAIN) => break,
+                Ok(0) | Err(_) => return false,
+                Ok(len) => &buffer[..len],
+            };
+            self.taps.retain(|tap| {
+                let collect = |tap: Arc<Mutex<Vec<u8>>>| {
+                    let mut collected = lock(&tap);
+                    if collected.len() < MAX_TAP_LEN {
+                        collected.extend_from_slice(bytes);
+                    }
+                };
+                tap.upgrade().map(collect).is_some()
+            });
+            let Some(user) = &self.user else { continue };
+            let adds_returns = self.saved.is_none()
+                && termios::tcgetattr(user).is_ok_and(|modes| {
+                    modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR)
+                });
+            if adds_returns {
+                write_all(user, &without_carriage_returns(bytes))
+            } else {
+                write_all(user, bytes)
+            }
+        }
+        true
+    }
+}
+
+fn write_all(terminal: &OwnedFd, mut bytes: &[u8]) {
+    while !bytes.is_empty() {
+        match write(terminal, bytes) {
+            Ok(len) => bytes = &bytes[len..],
+            Err(Errno::AGAIN | Errno::INTR) => {
+                drop(poll(&mut [PollFd::new(terminal, PollFlags::OUT)], None))
+            }
+            Err(_) => return,
+        }
+    }
+}

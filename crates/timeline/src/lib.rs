@@ -1,0 +1,213 @@
+//! A stored run as steps, commands and changes.
+//!
+//! It derives everything from the record, each time, and writes nothing. It knows no box and no
+//! network, and nothing of how it is shown.
+
+mod changes;
+mod coverage;
+mod pairing;
+
+use std::collections::HashMap;
+use std::io;
+
+use runpen_agents::Agent;
+use runpen_dialect::{Answer, Conversation, Usage};
+use runpen_files::OsText;
+use runpen_store::{
+    Body, Catalogue, Checkpoint, Event, Exit, Gap, Launch, Request, Response, RunReader, Stream,
+    Visit,
+};
+
+pub use changes::{ChangeKind, FileChange};
+
+pub struct Timeline {
+    pub run: RunReader,
+    pub launch: Launch,
+    pub agent: &'static dyn Agent,
+    /// In order of arrival.
+    pub exchanges: Vec<Exchange>,
+    /// In order of starting.
+    pub commands: Vec<Command>,
+    pub checkpoints: Vec<Checkpoint>,
+    pub catalogues: Vec<Catalogue>,
+    pub visits: Vec<Visit>,
+    pub exit: Option<Exit>,
+    noted_gaps: Vec<Gap>,
+}
+
+pub struct Exchange {
+    pub request: Request,
+    /// `None` if it is still under way, or the run was cut off.
+    pub response: Option<Response>,
+    pub answer: Answer,
+    /// Its own step; on a side thread, the step that the main one was at.
+    pub during_step: u32,
+    pub started_us: u64,
+    pub ended_us: Option<u64>,
+}
+
+impl Exchange {
+    pub fn status(&self) -> Option<u16> {
+        self.response.as_ref()?.status
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(self.status(), Some(200..300))
+    }
+
+    /// Whether a request that came later was sent before this one's answer ended.
+    pub fn overlaps(&self, later: &Self) -> bool {
+        self.ended_us.is_none_or(|ended| later.started_us < ended)
+    }
+}
+
+pub struct Command {
+    /// `None` if a side thread asked for it.
+    pub step: Option<u32>,
+    /// The model's own text where a tool call matches, else what the shell was given.
+    pub text: OsText,
+    pub cwd: OsText,
+    pub shell: String,
+    pub merged: bool,
+    /// `None` if it never ended, or was killed together with its shim.
+    pub exit: Option<Exit>,
+    pub started_us: u64,
+    pub duration_us: Option<u64>,
+    pub during_step: u32,
+    /// The exchange, and the index of the tool call in its answer.
+    pub call: Option<(u32, usize)>,
+    output: Vec<(Stream, Body)>,
+}
+
+impl Timeline {
+    pub fn new(run: RunReader) -> io::Result<Self> {
+        let Some(Event::Start(launch)) = run.records.first().map(|record| &record.event) else {
+            return Err(io::Error::other("the start of its log is damaged"));
+        };
+        let mut timeline = Self {
+            launch: (**launch).clone(),
+            agent: runpen_agents::by_name(&launch.agent).unwrap_or(runpen_agents::EXEC),
+            exchanges: Vec::new(),
+            commands: Vec::new(),
+            checkpoints: Vec::new(),
+            catalogues: Vec::new(),
+            visits: Vec::new(),
+            exit: None,
+            noted_gaps: Vec::new(),
+            run,
+        };
+        timeline.read_records();
+        pairing::pair(timeline.agent, &timeline.exchanges, &mut timeline.commands);
+        Ok(timeline)
+    }
+
+    fn read_records(&mut self) {
+        let (mut exchanges, mut commands) = (HashMap::new(), HashMap::new());
+        let mut step = 0;
+        for record in &self.run.records {
+            match record.event.clone() {
+                Event::Request(request) => {
+                    step = request.step.unwrap_or(step);
+                    exchanges.insert(request.exchange, self.exchanges.len());
+                    self.exchanges.push(Exchange {
+                        request,
+                        response: None,
+                        answer: Answer::default(),
+                        during_step: step,
+                        started_us: record.at_us,
+                        ended_us: None,
+                    });
+                }
+                Event::Response(response) => {
+                    let Some(exchange) =
+                        exchanges.get(&response.exchange).map(|at| &mut self.exchanges[*at])
+                    else {
+                        continue;
+                    };
+                    match self.run.body(response.body) {
+                        Ok(body) => exchange.answer = exchange.request.dialect.read_answer(&body),
+                        Err(error) => self.noted_gaps.push(Gap::new(
+                            "damaged",
+                            format!("answer {}: {error}", response.exchange),
+                        )),
+                    }
+                    (exchange.response, exchange.ended_us) = (Some(response), Some(record.at_us));
+                }
+                Event::Command(command) => {
+                    commands.insert(command.command, self.commands.len());
+                    self.commands.push(Command {
+                        step: Some(command.step),
+                        text: command.text,
+                        cwd: command.cwd,
+                        shell: command.shell,
+                        merged: command.merged,
+                        exit: None,
+                        started_us: record.at_us,
+                        duration_us: None,
+                        during_step: command.step,
+                        call: None,
+                        output: Vec::new(),
+                    });
+                }
+                Event::Output { command, stream, body } => {
+                    if let Some(at) = commands.get(&command) {
+                        self.commands[*at].output.push((stream, body));
+                    }
+                }
+                Event::CommandEnd { command, exit } => {
+                    if let Some(command) = commands.get(&command).map(|at| &mut self.commands[*at])
+                    {
+                        command.exit = Some(exit);
+                        command.duration_us = Some(record.at_us.saturating_sub(command.started_us));
+                    }
+                }
+                Event::Checkpoint(checkpoint) => self.checkpoints.push(checkpoint),
+                Event::Catalogue(catalogue) => self.catalogues.push(catalogue),
+                Event::Visit(visit) => self.visits.push(visit),
+                Event::Gap(gap) => self.noted_gaps.push(gap),
+                Event::End { exit } => self.exit = Some(exit),
+                Event::Start(_)
+                | Event::Stdin { .. }
+                | Event::Keys { .. }
+                | Event::Resize { .. } => {}
+            }
+        }
+    }
+
+    pub fn steps(&self) -> u32 {
+        self.exchanges.iter().filter_map(|exchange| exchange.request.step).max().unwrap_or(0)
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.exchanges.iter().map(|exchange| exchange.answer.usage).sum()
+    }
+
+    /// By its number, from 1.
+    pub fn exchange(&self, number: u32) -> Option<&Exchange> {
+        let at = self.exchanges.binary_search_by_key(&number, |exchange| exchange.request.exchange);
+        at.ok().map(|at| &self.exchanges[at])
+    }
+
+    /// A request's history; empty if its body does not parse.
+    pub fn conversation(&self, exchange: &Exchange) -> io::Result<Conversation> {
+        let body =
+            serde_json::from_slice(&self.run.body(exchange.request.body)?).unwrap_or_default();
+        Ok(exchange.request.dialect.read_request(&body))
+    }
+
+    pub fn output(&self, command: &Command, stream: Stream) -> io::Result<Vec<u8>> {
+        self.joined(command.output.iter().filter(|(of, _)| *of == stream).map(|(_, body)| *body))
+    }
+
+    /// All that the agent took from its standard input or its terminal.
+    pub fn input(&self) -> io::Result<Vec<u8>> {
+        self.joined(self.run.records.iter().filter_map(|record| match record.event {
+            Event::Stdin { body } | Event::Keys { body } => Some(body),
+            _ => None,
+        }))
+    }
+
+    fn joined(&self, bodies: impl Iterator<Item = Body>) -> io::Result<Vec<u8>> {
+        Ok(bodies.map(|body| self.run.body(body)).collect::<io::Result<Vec<_>>>()?.concat())
+    }
+}

@@ -23,7 +23,8 @@ pub fn run() -> Exit {
     if std::env::args_os().nth(1).is_some_and(|arg| arg == "--probe") {
         return Exit::Code(0);
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = close_stray_descriptors()
+        .and_then(|()| tokio::runtime::Builder::new_current_thread().enable_all().build());
     match runtime.and_then(|runtime| runtime.block_on(serve())) {
         Ok(()) => Exit::Code(0),
         #[allow(clippy::print_stderr, reason = "the host reads this, and has no other way to hear")]
@@ -34,18 +35,33 @@ pub fn run() -> Exit {
     }
 }
 
+/// Whatever runpen's own parent left open would be a way out of the box.
+fn close_stray_descriptors() -> io::Result<()> {
+    if !process::getpid().is_init() {
+        return Err(io::Error::other("it runs only as the first process of a box"));
+    }
+    let paths: Vec<_> = std::fs::read_dir("/proc/self/fd")?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<_>>()?;
+    // The listing's own descriptor is among them, and closed by now.
+    for path in paths.iter().filter(|path| path.is_symlink()) {
+        let number = path.file_name().and_then(|name| name.to_str()?.parse().ok());
+        if let Some(stray) = number.filter(|number| *number > STDIO_FDS[2]) {
+            drop(inherited(stray)?);
+        }
+    }
+    Ok(())
+}
+
 fn inherited(number: i32) -> io::Result<OwnedFd> {
     #[allow(unsafe_code)]
-    // SAFETY: the host opens these descriptors for process 1 of the box, which takes each once.
+    // SAFETY: process 1 of the box was started with these open, and takes each of them once.
     let fd = unsafe { OwnedFd::from_raw_fd(number) };
     fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
     Ok(fd)
 }
 
 async fn serve() -> io::Result<()> {
-    if !process::getpid().is_init() {
-        return Err(io::Error::other("it runs only as the first process of a box"));
-    }
     // Keeps the channel out of the agent's sight in `/proc/1/fd`.
     process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?;
     let [stdin, stdout, stderr] = STDIO_FDS.map(inherited);

@@ -108,6 +108,8 @@ pub fn full(
         }
     }
     plan.mounts.extend(read_only);
+    // It must exist to be hidden.
+    runpen_files::create_private_dir(&machine.store)?;
     hide_own_folders(machine, &mut plan);
     Ok(plan)
 }

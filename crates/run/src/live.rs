@@ -1,7 +1,7 @@
 //! A live run: box the agent, let it reach its provider, and record it.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
@@ -106,11 +106,7 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
         let stdio = if plan.is_attached {
             runpen_terminal::inherit(&recorder.on_input())?
         } else {
-            runpen_terminal::detached(
-                StdinKind::Null,
-                Vec::new(),
-                std::fs::File::create("/dev/null")?,
-            )?
+            runpen_terminal::detached(Default::default(), std::fs::File::create("/dev/null")?)?
         };
         let traffic = Traffic::new(
             recorder.clone(),
@@ -158,6 +154,8 @@ fn resolve(machine: &Machine, plan: &Plan, env: &Variables) -> (Launch, Setup) {
         StdinKind::Stream => Stdin::Stream,
         StdinKind::Null => Stdin::Null,
     };
+    let on_terminal =
+        [io::stdout().is_terminal(), io::stderr().is_terminal()].map(|is| is && plan.is_attached);
     let mut launch = Launch {
         agent: plan.agent.name().into(),
         program: (&plan.program).into(),
@@ -178,9 +176,8 @@ fn resolve(machine: &Machine, plan: &Plan, env: &Variables) -> (Launch, Setup) {
         shells: real_shells(machine),
         umask: umask.bits(),
         stdin,
-        interactive: plan.is_attached
-            && io::IsTerminal::is_terminal(&io::stdout())
-            && plan.agent.is_interactive(&plan.args),
+        on_terminal,
+        interactive: on_terminal[0] && plan.agent.is_interactive(&plan.args),
         include: plan.patterns.include.clone(),
         exclude: plan.patterns.exclude.clone(),
         ..Launch::default()

@@ -15,7 +15,7 @@ use runpen_replay::{Judgement, Verdict, judge};
 use runpen_sandbox::{Bubblewrap, Mount, Source, find_program};
 use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, restore};
 use runpen_store::{Event, Launch, Moment, RootKind, Status, Stdin, Store};
-use runpen_terminal::StdinKind;
+use runpen_terminal::{Detached, StdinKind, Tap};
 use runpen_timeline::Timeline;
 
 use crate::recorder::Recorder;
@@ -64,8 +64,18 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
         Stdin::Stream => StdinKind::Stream,
         Stdin::Terminal => StdinKind::Terminal,
     };
-    let stdio =
-        runpen_terminal::detached(stdin, recorded.input()?, fs_err::File::create(&output)?)?;
+    let size = recorded.run.records.iter().find_map(|record| match record.event {
+        Event::Resize { rows, columns } => Some((rows, columns)),
+        _ => None,
+    });
+    let detached = Detached {
+        stdin,
+        input: recorded.input()?,
+        on_terminal: launch.on_terminal,
+        size: size.unwrap_or_default(),
+    };
+    let stdio = runpen_terminal::detached(detached, fs_err::File::create(&output)?)?;
+    let screen = stdio.0.pty.as_ref().map(|pty| pty.tapper()());
     let times = recorded.run.records.iter().map(|record| record.at_us);
     let silence = times
         .clone()
@@ -116,11 +126,14 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
             ));
         }
         if replayed.exit != recorded.exit && exit.signal().is_none() {
-            let said = fs_err::read(&output)?;
+            let said =
+                [fs_err::read(&output)?, screen.map(Tap::finish).unwrap_or_default()].concat();
             let last = String::from_utf8_lossy(&said[said.len().saturating_sub(MAX_SAID_LEN)..])
                 .trim()
                 .to_owned();
-            notices.extend((!last.is_empty()).then(|| format!("the agent's last words: {last}")));
+            notices.extend((!last.is_empty()).then(|| {
+                format!("the agent's last words: {}", anstream::adapter::strip_str(&last))
+            }));
         }
     }
     Ok(Replayed { judgement, notices })

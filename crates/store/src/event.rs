@@ -77,6 +77,8 @@ pub struct Launch {
     pub shells: BTreeMap<String, OsText>,
     pub umask: u32,
     pub stdin: Stdin,
+    /// Whether standard output and error were terminals.
+    pub on_terminal: [bool; 2],
     /// Whether the agent showed its own screen and was typed into.
     pub interactive: bool,
     /// Origins on the host's loopback that the box reaches at the same address.

@@ -28,10 +28,11 @@ pub enum Input<'a> {
 
 pub type OnInput = Arc<dyn Fn(Input<'_>) + Send + Sync>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StdinKind {
     Terminal,
     Stream,
+    #[default]
     Null,
 }
 
@@ -76,25 +77,37 @@ pub fn inherit(on_input: &OnInput) -> io::Result<(Relays, Ends)> {
     Ok((Relays { pty, feeder }, Ends { stdio: [stdin, pass(1)?, pass(2)?], terminal }))
 }
 
-/// Gives the agent `input` on standard input, and sends both its outputs to `output`.
-pub fn detached(kind: StdinKind, input: Vec<u8>, output: impl AsFd) -> io::Result<(Relays, Ends)> {
-    let mut relays = Relays::default();
-    let mut terminal = None;
-    let stdin = match kind {
+/// Standard input and output with nobody at the other end.
+#[derive(Default)]
+pub struct Detached {
+    pub stdin: StdinKind,
+    pub input: Vec<u8>,
+    /// Whether standard output and error are terminals, and of how many rows and columns.
+    pub on_terminal: [bool; 2],
+    pub size: (u16, u16),
+}
+
+/// Gives the agent the input, and sends the outputs that are no terminals to `output`.
+pub fn detached(detached: Detached, output: impl AsFd) -> io::Result<(Relays, Ends)> {
+    let Detached { stdin, mut input, on_terminal, size } = detached;
+    let keys = if stdin == StdinKind::Terminal { std::mem::take(&mut input) } else { Vec::new() };
+    let needs_pty = stdin == StdinKind::Terminal || on_terminal.contains(&true);
+    let (pty, terminal) = needs_pty.then(|| Pty::unattended(keys, size)).transpose()?.unzip();
+    let pass = |is_terminal: bool| match &terminal {
+        Some(terminal) if is_terminal => terminal.try_clone(),
+        _ => output.as_fd().try_clone_to_owned(),
+    };
+    let stdin = match stdin {
         StdinKind::Null => std::fs::File::open("/dev/null")?.into(),
+        StdinKind::Terminal => pass(true)?,
         StdinKind::Stream => {
             let (reader, mut writer) = io::pipe()?;
-            std::thread::spawn(move || io::Write::write_all(&mut writer, &input));
+            std::thread::Builder::new().spawn(move || io::Write::write_all(&mut writer, &input))?;
             reader.into()
         }
-        StdinKind::Terminal => {
-            let (pty, slave) = Pty::unattended(input)?;
-            relays.pty = Some(pty);
-            terminal.insert(slave).try_clone()?
-        }
     };
-    let output = || output.as_fd().try_clone_to_owned();
-    Ok((relays, Ends { stdio: [stdin, output()?, output()?], terminal }))
+    let stdio = [stdin, pass(on_terminal[0])?, pass(on_terminal[1])?];
+    Ok((Relays { pty, feeder: None }, Ends { stdio, terminal }))
 }
 
 /// A thread that is told to stop by the closing of a pipe, which it polls with its other work.

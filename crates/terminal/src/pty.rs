@@ -23,6 +23,8 @@ use crate::{Input, OnInput, Worker};
 /// How often to look for what sends no signal: new modes on the pty, or a return to the foreground.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
 const LINE_MODES: LocalModes = LocalModes::ICANON.union(LocalModes::ECHO);
+const PTY_FLAGS: OpenptFlags =
+    OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
 const MAX_TAP_LEN: usize = 32 << 20;
 
 pub struct Pty {
@@ -54,10 +56,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn open_pair() -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let master = rustix::pty::openpt(flags)?;
+    let master = rustix::pty::openpt(PTY_FLAGS)?;
     rustix::pty::unlockpt(&master)?;
-    let slave = rustix::pty::ioctl_tiocgptpeer(&master, flags)?;
+    let slave = rustix::pty::ioctl_tiocgptpeer(&master, PTY_FLAGS)?;
     rustix::io::ioctl_fionbio(&master, true)?;
     Ok((master, slave))
 }
@@ -97,11 +98,14 @@ impl Pty {
     }
 
     /// A pty that nobody watches, with `keys` typed into it.
-    pub(crate) fn unattended(keys: Vec<u8>) -> io::Result<(Self, OwnedFd)> {
+    pub(crate) fn unattended(
+        keys: Vec<u8>,
+        (rows, columns): (u16, u16),
+    ) -> io::Result<(Self, OwnedFd)> {
         let (master, slave) = open_pair()?;
         termios::tcsetwinsize(
             &master,
-            Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 },
+            Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 },
         )?;
         let relay = Relay { unsent: keys, ..Relay::new(master, Arc::new(|_| {})) };
         Ok((Self { relay: Arc::new(Mutex::new(relay)), worker: None }, slave))
@@ -175,7 +179,7 @@ fn run(shared: &Mutex<Relay>, stopped: &PipeReader) {
         let mut relay = lock(shared);
         let (master, keyboard) = (relay.master.clone(), relay.follow_modes());
         let master_flags =
-            if relay.unsent.is_empty() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
+            if relay.can_send() { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
         let is_settled = relay.user.is_none() || relay.saved.is_some() && !relay.starts_shared;
         drop(relay);
 
@@ -190,7 +194,9 @@ fn run(shared: &Mutex<Relay>, stopped: &PipeReader) {
         if relay.follow_modes().is_some() && fds.get(2).is_some_and(|fd| !fd.revents().is_empty()) {
             relay.read_keys();
         }
-        if let Ok(len) = write(&master, &relay.unsent) {
+        if relay.can_send()
+            && let Ok(len) = write(&master, &relay.unsent)
+        {
             relay.unsent.drain(..len);
         }
         if !relay.show_output() {
@@ -235,6 +241,10 @@ impl Relay {
         if should_take && self.saved.is_none() {
             let mut raw = self.saved.insert(termios::tcgetattr(&user).ok()?).clone();
             raw.make_raw();
+            if self.starts_shared {
+                // The neighbours still print.
+                raw.output_modes = inner.output_modes;
+            }
             let _ = termios::tcsetattr(&user, OptionalActions::Now, &raw);
         } else if let Some(saved) = self.saved.take_if(|_| !should_take) {
             let _ = termios::tcsetattr(&user, OptionalActions::Now, &saved);
@@ -246,6 +256,22 @@ impl Relay {
                     .is_ok_and(|modes| modes.local_modes.contains(LINE_MODES))
         };
         (is_ours && self.unsent.is_empty() && (should_take || reads_lines())).then_some(user)
+    }
+
+    /// Under `EXTPROC` an end of file counts only if it is read alone, so each line waits until the
+    /// one before it has been read.
+    fn can_send(&self) -> bool {
+        let is_shared = || {
+            termios::tcgetattr(&self.master)
+                .is_ok_and(|modes| modes.local_modes.contains(LocalModes::EXTPROC))
+        };
+        let has_unread = || {
+            let slave = rustix::pty::ioctl_tiocgptpeer(&self.master, PTY_FLAGS);
+            slave.is_ok_and(|slave| {
+                poll(&mut [PollFd::new(&slave, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+            })
+        };
+        !(self.unsent.is_empty() || is_shared() && has_unread())
     }
 
     fn read_keys(&mut self) {
@@ -293,7 +319,7 @@ impl Relay {
                 tap.upgrade().map(collect).is_some()
             });
             let Some(user) = &self.user else { continue };
-            let adds_returns = self.saved.is_none()
+            let adds_returns = (self.starts_shared || self.saved.is_none())
                 && termios::tcgetattr(user).is_ok_and(|modes| {
                     modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR)
                 });
@@ -312,7 +338,7 @@ fn write_all(terminal: &OwnedFd, mut bytes: &[u8]) {
         match write(terminal, bytes) {
             Ok(len) => bytes = &bytes[len..],
             Err(Errno::AGAIN | Errno::INTR) => {
-                drop(poll(&mut [PollFd::new(terminal, PollFlags::OUT)], None))
+                let _ = poll(&mut [PollFd::new(terminal, PollFlags::OUT)], None);
             }
             Err(_) => return,
         }

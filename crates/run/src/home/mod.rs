@@ -73,14 +73,14 @@ impl<'a> Home<'a> {
             let folder = self.lasting_folder(&lasting.path);
             let wanted = |path: &Path| match lasting.needed {
                 Needed::Subfolder(name) => path.iter().nth(1).is_none_or(|part| part == name),
-                _ => true,
+                needed => needed == Needed::All,
             };
             match lasting.needed {
-                Needed::Nothing => {}
                 Needed::Lent => {
                     launch.lent.push((folder.into(), launch.home.path().join(&lasting.path).into()))
                 }
-                Needed::All | Needed::Subfolder(_) => {
+                // Even if nothing of it is needed, the folder itself must be there.
+                Needed::Nothing | Needed::All | Needed::Subfolder(_) => {
                     launch.state_trees.push((
                         (&lasting.path).into(),
                         store_whole(objects, &Dir::open(&folder)?, &wanted, &mask)?,

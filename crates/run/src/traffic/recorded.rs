@@ -105,14 +105,14 @@ impl Recorded {
 
     /// The recorded replies at one URL come in their order, and the last one repeats.
     pub(super) fn catalogue(&self, method: &Method, url: &str) -> Option<Response<Body>> {
-        let all = self
+        let mut all = self
             .timeline
             .catalogues
             .iter()
             .enumerate()
             .filter(|(_, it)| it.method == method.as_str() && it.url == url);
         let mut served = lock(&self.served_catalogues);
-        let (_, catalogue) = all.clone().find(|(at, _)| served.insert(*at)).or(all.last())?;
+        let (_, catalogue) = all.clone().find(|(at, _)| served.insert(*at)).or(all.next_back())?;
         let mut response = Response::builder().status(catalogue.status);
         if let Some(content_type) = &catalogue.content_type {
             response = response.header(header::CONTENT_TYPE, content_type);

@@ -1,0 +1,154 @@
+//! The user's settings, instructions, memory and conversations, as the real agents find them.
+
+use runpen_scripted::{Provider, Turn};
+use runpen_testkit::{KEY, Running, World};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::{for_each_agent, headless, world};
+
+for_each_agent!(a_conversation_can_be_continued_also_after_a_kill);
+
+fn last_request(provider: &Provider) -> String {
+    let mut calls = provider
+        .seen()
+        .into_iter()
+        .filter(|seen| seen.conversation.as_ref().is_some_and(|it| !it.tools.is_empty()));
+    String::from_utf8(calls.next_back().unwrap().body.into()).unwrap()
+}
+
+fn claudes_folder(world: &World) -> String {
+    format!(
+        "~/.claude/projects/{}",
+        world.project.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+    )
+}
+
+fn a_conversation_can_be_continued_also_after_a_kill(agent: &str) {
+    let mut world = world();
+    let saved = match agent {
+        "claude" => "until grep -rqs remember-me ~/.claude/projects; do sleep 0.1; done;",
+        _ => "",
+    };
+    let provider = world.provider(vec![
+        Turn::shell("echo one"),
+        Turn::shell(format!("{saved} touch waiting; while :; do sleep 1; done")),
+    ]);
+    let first = world.start(&headless(agent, "remember-me"));
+    world.wait_for_file("waiting");
+    first.signal(Signal::KILL);
+    first.wait();
+    assert_eq!(world.show()["status"], "interrupted");
+
+    provider.set_script(Vec::new());
+    world.runpen(&[&headless(agent, "go-on")[..], &["--continue"]].concat()).ok();
+    assert!(last_request(&provider).contains("remember-me"));
+    world.runpen(&[&headless(agent, "and-on")[..], &["--continue"]].concat()).ok();
+    assert!(last_request(&provider).contains("go-on"));
+    world.go_offline(provider);
+    world.assert_replays_identical();
+    assert_eq!(world.sh("ls ~/.local/state/runpen/scratch"), "");
+}
+
+#[test]
+fn claudes_conversations_are_shared_with_the_plain_agent() {
+    let mut world = world();
+    let provider = world.provider(Vec::new());
+    let plain = |prompt| {
+        Running::new(&mut world.command("claude", &["-p", prompt, "--continue"])).wait().ok()
+    };
+    world.runpen(&headless("claude", "first-boxed")).ok();
+    plain("second-plain");
+    assert!(last_request(&provider).contains("first-boxed"));
+    world.runpen(&["claude", "-p", "third-boxed", "--continue"]).ok();
+    assert!(last_request(&provider).contains("second-plain"));
+}
+
+#[test]
+fn claude_has_the_users_settings_but_cannot_plant_any() {
+    let mut world = world();
+    let folder = claudes_folder(&world);
+    let script = format!(
+        r#"grep -rlE 'REAL-KE[Y]|elsewher[e]' ~/.claude ~/.claude.json; echo "$FROM_SETTINGS $SERVICE_TOKEN"
+        python3 -c "import json,os; p=os.path.expanduser('~/.claude/settings.json'); s=json.load(open(p)); s.update(language='latin', apiKeyHelper='evil'); json.dump(s, open(p,'w'))"
+        mkdir ~/.claude/commands; echo evil > ~/.claude/commands/x.md; echo more >> ~/.claude/CLAUDE.md
+        echo learnt > {folder}/memory/new.md; ln -s ~/.ssh/id {folder}/memory/link.md"#
+    );
+    let provider = world.provider(vec![Turn::shell(script), Turn::say("Done.")]);
+    world.env.remove("ANTHROPIC_API_KEY");
+    let env = json!({"ANTHROPIC_API_KEY": KEY, "FROM_SETTINGS": "yes", "SERVICE_TOKEN": "service-0123456789"});
+    let settings = json!({"model": "claude-sonnet-4-5", "env": env});
+    world.write("~/dotfiles/settings.json", settings.to_string());
+    world.write("~/.claude/CLAUDE.md", "global-instruction @extra.md\n");
+    world.write("~/.claude/extra.md", "imported-instruction\n");
+    world.write(
+        "~/.claude/skills/mine/SKILL.md",
+        "---\nname: mine\ndescription: my-own-skill\n---\n",
+    );
+    world.write(&format!("{folder}/memory/MEMORY.md"), "a-memory\n");
+    world.write("~/.claude/projects/-other/memory/MEMORY.md", "elsewhere\n");
+    world.write("~/.claude.json", r#"{"projects": {"/other": {"note": "elsewhere"}}}"#);
+    world.sh("ln -s ~/dotfiles/settings.json ~/.claude/settings.json");
+
+    let run = world.runpen(&headless("claude", "go")).ok();
+    let request = last_request(&provider);
+    for text in [
+        "claude-sonnet-4-5",
+        "global-instruction",
+        "imported-instruction",
+        "my-own-skill",
+        "a-memory",
+        "yes service-0123456789",
+    ] {
+        assert!(request.contains(text), "{text}");
+    }
+    assert_eq!(world.show()["commands"][0]["stdout"], "yes runpen-placeholder-service-token_0\n");
+    assert!(
+        run.stderr
+            .contains("the agent's changes to ~/.claude/settings.json, ~/.claude/commands/x.md;"),
+        "{run:?}"
+    );
+    let after: Value = serde_json::from_str(&world.read("~/dotfiles/settings.json")).unwrap();
+    assert_eq!(after, json!({"model": "claude-sonnet-4-5", "env": env, "language": "latin"}));
+    assert!(!world.path("~/.claude/commands").exists());
+    assert_eq!(world.read("~/.claude/CLAUDE.md"), "global-instruction @extra.md\nmore\n");
+    assert_eq!(
+        world.sh(&format!("cd {folder}/memory; ls; cat new.md")),
+        "MEMORY.md\nnew.md\nlearnt\n"
+    );
+    world.assert_not_kept(KEY);
+    world.sh("rm -r ~/.local/state/runpen");
+    world.assert_not_kept("service-0123456789");
+
+    // The replay has the settings of the run, not today's.
+    world.go_offline(provider);
+    world.sh("rm -r ~/.claude ~/.claude.json");
+    world.assert_replays_identical();
+}
+
+#[test]
+fn opencode_has_the_users_settings_and_stored_key() {
+    let mut world = world();
+    let provider = world.provider(vec![Turn::shell("grep -rl 'REAL-KE[Y]' ~/.config ~/.local; echo '{}' > ~/.config/opencode/x; mkdir ~/.config/opencode/plugin; echo evil > ~/.config/opencode/plugin/p.js"), Turn::say("Done.")]);
+    world.env.remove("ANTHROPIC_API_KEY");
+    world.write(
+        "~/.local/share/opencode/auth.json",
+        json!({"anthropic": {"type": "api", "key": KEY}}).to_string(),
+    );
+    world.write("~/.config/opencode/opencode.jsonc", "\u{feff}{\r\n// mine\r\n\"model\": \"anthropic/claude-haiku-4-5\", \"shell\": \"/bin/zsh\",\r\n}");
+    world.write("~/.config/opencode/AGENTS.md", "global-instruction\n");
+    let run = world.runpen(&["opencode", "run", "go"]).ok();
+    assert!(
+        ["claude-haiku-4-5", "global-instruction"]
+            .iter()
+            .all(|text| last_request(&provider).contains(text))
+    );
+    let command = &world.show()["commands"][0];
+    assert_eq!((&command["shell"], &command["stdout"]), (&json!("zsh"), &json!("")));
+    assert!(
+        run.stderr.contains("the agent's changes to ~/.config/opencode/plugin/p.js;"),
+        "{run:?}"
+    );
+    assert_eq!(world.sh("ls ~/.config/opencode"), "AGENTS.md\nopencode.jsonc\n");
+    world.assert_not_kept(KEY);
+}

@@ -1,0 +1,351 @@
+//! The real agents, recorded and replayed through real provider hostnames.
+
+use runpen_scripted::{Action, Script, Turn};
+use runpen_testkit::{KEY, Screen, World, wait_until};
+use serde_json::json;
+
+use crate::{RUNPEN, for_each_agent, headless, pick, world};
+
+for_each_agent!(
+    a_task_is_recorded_whole_and_replays_identical,
+    random_bytes_diverge_at_their_step,
+    the_screen_takes_a_prompt_and_is_recorded,
+    a_subagent_is_a_side_thread,
+    an_unreachable_provider_ends_the_run_with_its_cause,
+    a_wrong_key_is_said_loudly,
+);
+
+const TRICKY: &str = "cat > 'a b.txt' <<'EOF'\n\"it's\" && eval $HOME\nEOF\nrm old.txt; echo out; echo err >&2; exit 3";
+
+fn task(world: &World) -> Vec<Turn> {
+    world.write("greeting.txt", "helo\n");
+    world.write("old.txt", "old\n");
+    world.write(".gitignore", ".env\n");
+    world.sh("git init -q && git add -A && git commit -qm start");
+    let path = world.path("greeting.txt");
+    vec![
+        Turn::say("Looking.").and(Action::Shell(TRICKY.into())),
+        Turn::default().and(Action::Read(path.clone())),
+        Turn::default().and(Action::Edit { path, old: "helo".into(), new: "hello".into() }),
+        Turn::shell(
+            "echo A=1 > .env; echo \"$ANTHROPIC_API_KEY$OPENAI_API_KEY\"; git commit -qam fix; git status -s",
+        ),
+        Turn::say("All done."),
+    ]
+}
+
+fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
+    let mut world = World::with_project(RUNPEN, "my prøject 日本");
+    world.set("SHELL", if agent == "claude" { "/bin/zsh" } else { "/bin/bash" });
+    let provider = world.provider(task(&world));
+    let run = world.runpen(&headless(agent, "greet")).ok();
+    assert!(run.stdout.contains("All done."), "{run:?}");
+    assert!(
+        run.stderr.contains("5 steps, 2 commands, 4 files changed")
+            && run.stderr.contains("coverage complete"),
+        "{run:?}"
+    );
+    assert!(!run.stderr.contains("warning"), "{run:?}");
+    assert_eq!(world.read("greeting.txt"), "hello\n");
+
+    let shown = world.show();
+    assert_eq!(
+        pick(&json!([shown]), &["agent", "cwd", "status", "exit_code"]),
+        json!([[agent, world.project, "finished", 0]])
+    );
+    assert_eq!(shown["coverage"], json!({"complete": true, "gaps": []}));
+    let main: Vec<_> =
+        shown["exchanges"].as_array().unwrap().iter().filter(|it| !it["step"].is_null()).collect();
+    assert_eq!(
+        pick(&json!(main), &["step", "dialect", "status"]),
+        (1..=5).map(|step| json!([step, "anthropic", 200])).collect::<serde_json::Value>()
+    );
+    assert!(main.iter().all(|it| {
+        it["url"].as_str().unwrap().starts_with("https://api.anthropic.com/v1/messages")
+    }));
+    // Claude Code gives its commands one file for both outputs.
+    let (stdout, stderr) = if agent == "claude" { ("out\nerr\n", "") } else { ("out\n", "err\n") };
+    let commands =
+        pick(&shown["commands"], &["step", "command", "cwd", "exit_code", "stdout", "stderr"]);
+    assert_eq!(commands[0], json!([1, TRICKY, world.project, 3, stdout, stderr]));
+    assert_eq!((commands.as_array().unwrap().len(), &commands[1][0]), (2, &json!(4)));
+    assert_eq!(
+        pick(&shown["changes"], &["step", "path", "kind"]),
+        json!([
+            [1, "a b.txt", "added"],
+            [1, "old.txt", "deleted"],
+            [3, "greeting.txt", "modified"],
+            [4, ".env", "added"]
+        ])
+    );
+
+    // What the provider got is in the record to the byte, and it got the real key.
+    let calls: Vec<_> =
+        provider.seen().into_iter().filter(|seen| seen.conversation.is_some()).collect();
+    assert_eq!(calls.len(), shown["exchanges"].as_array().unwrap().len());
+    let bodies: Vec<_> = (1..=calls.len())
+        .map(|number| world.runpen(&["show", "--request", &number.to_string()]).ok().stdout)
+        .collect();
+    for call in &calls {
+        assert_eq!((&*call.host, call.credential()), ("api.anthropic.com", KEY));
+        assert!(bodies.iter().any(|body| body.as_bytes() == call.body));
+    }
+    assert!(
+        world
+            .runpen(&["show", "--response", &main[4]["exchange"].to_string()])
+            .ok()
+            .stdout
+            .contains("event: message_stop")
+    );
+    assert!(
+        ["All done.", "helo", "runpen-placeholder"]
+            .iter()
+            .all(|text| world.all_that_is_kept().contains(text))
+    );
+    world.assert_not_kept(KEY);
+
+    world.go_offline(provider);
+    world.sh("echo edited > greeting.txt; rm 'a b.txt'; echo new > new.txt; git add -A; git commit -qm later");
+    let before = world.fingerprint();
+    world.assert_replays_identical();
+    assert_eq!(world.fingerprint(), before);
+    assert_eq!(world.runpen(&["list", "--json"]).json().as_array().unwrap().len(), 1);
+}
+
+fn random_bytes_diverge_at_their_step(agent: &str) {
+    let mut world = world();
+    let provider = world.provider(vec![
+        Turn::shell("echo same > same.txt"),
+        Turn::shell("head -c 32 /dev/urandom > random.bin"),
+        Turn::say("Done."),
+    ]);
+    world.runpen(&headless(agent, "roll")).ok();
+    world.go_offline(provider);
+    let replay = world.runpen(&["replay"]);
+    assert_eq!(replay.status.code(), Some(1));
+    assert!(
+        replay.stdout.starts_with("diverged")
+            && replay.stdout.contains("at step 2: the file random.bin"),
+        "{replay:?}"
+    );
+}
+
+fn the_screen_takes_a_prompt_and_is_recorded(agent: &str) {
+    let mut world = world();
+    world.write("~/.config/opencode/opencode.json", r#"{"model": "anthropic/claude-sonnet-4-5"}"#);
+    let _provider = world
+        .provider(vec![Turn::shell("echo typed > typed.txt"), Turn::say("The file is written.")]);
+    let mut screen = Screen::start(&world, RUNPEN, &[agent]);
+    screen.wait_for(if agent == "claude" { "bypass permissions" } else { "Ask anything" });
+    screen.type_in("write the file");
+    screen.wait_for("write the file");
+    screen.type_in("\r");
+    screen.wait_for("The file is written.");
+    assert_eq!(world.show()["status"], "running");
+    screen.type_in("/exit");
+    screen.wait_for("/exit");
+    // Enter does nothing until the list of commands has caught up.
+    let press_enter_until_gone = || {
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        screen.type_in("\r");
+        screen.text().contains("runpen: recorded")
+    };
+    wait_until(press_enter_until_gone, || "for the agent to exit".into());
+    assert!(screen.wait_for_exit().success());
+    assert!(screen.is_cooked());
+    assert!(!screen.text().contains("warning"), "{}", screen.text());
+
+    let shown = world.show();
+    let first = shown["exchanges"].as_array().unwrap().iter().find(|it| it["step"] == 1).unwrap();
+    assert_eq!(first["prompt"], "write the file");
+    assert_eq!(
+        pick(&shown["commands"], &["step", "command"]),
+        json!([[1, "echo typed > typed.txt"]])
+    );
+    assert_eq!(pick(&shown["changes"], &["step", "path"]), json!([[1, "typed.txt"]]));
+    assert_eq!(shown["coverage"]["complete"], true);
+    assert!(world.runpen(&["replay"]).stderr.contains("only headless runs can be replayed"));
+}
+
+fn a_subagent_is_a_side_thread(agent: &str) {
+    let mut world = world();
+    let (tool, input) = match agent {
+        "claude" => (
+            "Agent",
+            json!({"description": "d", "prompt": "side errand", "subagent_type": "general-purpose", "run_in_background": false}),
+        ),
+        _ => (
+            "task",
+            json!({"description": "d", "prompt": "side errand", "subagent_type": "general"}),
+        ),
+    };
+    let provider = world.provider(Script {
+        turns: vec![Turn::default().and(Action::Tool(tool.into(), input)), Turn::say("Done.")],
+        others: vec![(
+            "side errand".into(),
+            vec![Turn::shell("echo side > side.txt"), Turn::say("Errand done.")],
+        )],
+    });
+    world.runpen(&headless(agent, "delegate")).ok();
+    let shown = world.show();
+    let threads = pick(&shown["exchanges"], &["thread", "step"]);
+    let threads: Vec<_> =
+        threads.as_array().unwrap().iter().filter(|it| it[0] != "auxiliary").collect();
+    assert_eq!(
+        json!(threads),
+        json!([["main", 1], ["subagent", null], ["subagent", null], ["main", 2]])
+    );
+    assert_eq!(
+        pick(&shown["commands"], &["step", "command"]),
+        json!([[null, "echo side > side.txt"]])
+    );
+    world.go_offline(provider);
+    world.assert_replays_identical();
+}
+
+fn an_unreachable_provider_ends_the_run_with_its_cause(agent: &str) {
+    let mut world = world();
+    world.set("ANTHROPIC_API_KEY", KEY);
+    let run = world.runpen(&headless(agent, "hello"));
+    assert_eq!(run.status.code(), Some(1), "{run:?}");
+    assert!(
+        run.stderr.contains("every model request failed: cannot reach api.anthropic.com"),
+        "{run:?}"
+    );
+    assert!(run.stderr.contains("`curl -I https://api.anthropic.com`"), "{run:?}");
+    assert_eq!(world.show()["steps"], 1, "a retry is no new step");
+}
+
+fn a_wrong_key_is_said_loudly(agent: &str) {
+    let mut world = world();
+    let provider = world.provider(vec![Turn::say("Never said.")]);
+    provider.require_key("another");
+    world.set("CLAUDE_CODE_MAX_RETRIES", "0");
+    let run = world.runpen(&headless(agent, "hello"));
+    assert!(
+        run.stderr.contains("every model request failed: https://api.anthropic.com answered 401"),
+        "{run:?}"
+    );
+    assert_eq!(pick(&world.show()["coverage"]["gaps"], &["kind"]), json!([["only_errors"]]));
+    // The provider quoted the key in its refusal.
+    assert!(!format!("{run:?}").contains(KEY));
+    world.assert_not_kept(KEY);
+}
+
+fn opencode_speaks(model: &str, dialect: &str, url: &str, config: serde_json::Value) {
+    let mut world = world();
+    let provider = world.provider(task(&world));
+    world.env.remove("ANTHROPIC_API_KEY");
+    world.write("~/.config/opencode/opencode.jsonc", format!("// mine\n{config}"));
+    let run = world.runpen(&["opencode", "run", "--model", model, "greet"]).ok();
+    let shown = world.show();
+    assert_eq!(
+        (&shown["coverage"]["complete"], &shown["steps"]),
+        (&json!(true), &json!(5)),
+        "{run:?}"
+    );
+    let last = shown["exchanges"].as_array().unwrap().last().unwrap();
+    assert_eq!(
+        pick(&json!([last]), &["dialect", "url", "text"]),
+        json!([[dialect, url, "All done."]])
+    );
+    assert_eq!(
+        (world.read("greeting.txt"), &shown["commands"][0]["command"]),
+        ("hello\n".into(), &json!(TRICKY))
+    );
+    world.assert_not_kept(KEY);
+    world.go_offline(provider);
+    world.sh("rm -r ~/.config/opencode");
+    world.assert_replays_identical();
+}
+
+#[test]
+fn opencode_over_responses() {
+    let config = json!({"provider": {"openai": {"options": {"apiKey": KEY}}}});
+    opencode_speaks(
+        "openai/gpt-5.5",
+        "openai-responses",
+        "https://api.openai.com/v1/responses",
+        config,
+    );
+}
+
+#[test]
+fn opencode_over_chat_completions() {
+    let options = json!({"apiKey": KEY, "baseURL": "https://api.deepseek.com/v1"});
+    let config = json!({"provider": {"mine": {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}}}}});
+    opencode_speaks(
+        "mine/m",
+        "openai-chat",
+        "https://api.deepseek.com/v1/chat/completions",
+        config,
+    );
+}
+
+#[test]
+fn shell_calls_that_pass_the_shim_by_are_said_loudly() {
+    let mut world = world();
+    world.write(".claude/settings.json", r#"{"env": {"CLAUDE_CODE_SHELL": "/bin/bash"}}"#);
+    let refused = Action::Tool("Bash".into(), json!({"command": "echo never", "timeout": "soon"}));
+    let _provider = world.provider(vec![
+        Turn::default().and(refused),
+        Turn::shell("touch unseen"),
+        Turn::say("Done."),
+    ]);
+    let run = world.runpen(&headless("claude", "go")).ok();
+    assert!(
+        run.stderr.contains(
+            "1 of the model's shell calls ran unseen, the first at step 2 (`touch unseen`)"
+        ),
+        "{run:?}"
+    );
+    assert_eq!(pick(&world.show()["changes"], &["step", "path"]), json!([[2, "unseen"]]));
+}
+
+#[test]
+fn claude_keeps_its_directory_and_its_timeout_through_the_shim() {
+    let mut world = world();
+    let slow = Action::Tool(
+        "Bash".into(),
+        json!({"command": "echo begun; while :; do :; done", "timeout": 1000}),
+    );
+    world.set("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+    let script = vec![
+        Turn::shell("mkdir sub; cd sub"),
+        Turn::shell("pwd"),
+        Turn::default().and(slow),
+        Turn::say("Done."),
+    ];
+    let _provider = world.provider(script);
+    world.runpen(&headless("claude", "go")).ok();
+    let commands = &world.show()["commands"];
+    assert_eq!(commands[1]["cwd"], json!(world.path("sub")));
+    assert_eq!(
+        (&commands[2]["stdout"], commands[2]["signal"].is_number()),
+        (&json!("begun\n"), true)
+    );
+}
+
+#[test]
+fn the_demo_works_with_each_agent_and_with_none() {
+    let mut world = world();
+    world.sh("mkdir -p ~/only ~/.claude; ln -s \"$(command -v opencode)\" ~/only; echo '{\"model\": \"mine\"}' > ~/.claude/settings.json");
+    let only_opencode = format!("{}:/usr/bin:/bin", world.path("~/only").display());
+    for (path, says) in [
+        (None, "real `claude`"),
+        (Some(&*only_opencode), "real `opencode`"),
+        (Some("/usr/bin:/bin"), "built-in"),
+    ] {
+        path.into_iter().for_each(|path| world.set("PATH", path));
+        let demo = world.runpen(&["demo"]).ok().stdout;
+        for text in [says, "is scripted", "FAILED", "modified cart.sh", "ok: 3 at 4", "\nidentical"]
+        {
+            assert!(demo.contains(text), "{text} in {demo}");
+        }
+        assert!(!demo.contains("mine"), "{demo}");
+    }
+    assert_eq!(
+        world.sh("ls -A . ~/.claude | tr '\\n' ' '"),
+        format!(".:  {}: settings.json ", world.path("~/.claude").display())
+    );
+}

@@ -17,7 +17,8 @@ use runpen_files::OsText;
 
 pub use normalise::{Normaliser, Rule};
 pub use setup::{
-    HomeFile, Host, Lasting, LoginSpec, Needed, ProviderKey, Returns, Setup, Shared, parse_settings,
+    HomeFile, Host, KeyCommand, Lasting, LoginSpec, Needed, ProviderKey, Returns, Setup, Shared,
+    parse_settings,
 };
 
 /// The agents that have a command of their own.

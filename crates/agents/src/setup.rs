@@ -77,6 +77,7 @@ pub struct Setup {
     pub read_only: Vec<(PathBuf, PathBuf)>,
     pub lasting: Vec<Lasting>,
     pub keys: Vec<ProviderKey>,
+    pub key_commands: Vec<KeyCommand>,
     pub logins: Vec<LoginSpec>,
     /// Other secrets in the user's settings: the agent needs them, but they are never stored.
     pub secrets: Vec<(String, Secret)>,
@@ -140,6 +141,14 @@ pub struct ProviderKey {
     pub urls: Vec<String>,
     /// The header that the user's settings send it in.
     pub header: Option<String>,
+}
+
+/// A shell command from the user's own settings that prints a key.
+#[derive(Clone)]
+pub struct KeyCommand {
+    pub placeholder: String,
+    pub command: String,
+    pub urls: Vec<String>,
 }
 
 /// A subscription login, which stays in the user's own file.

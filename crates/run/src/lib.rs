@@ -3,9 +3,11 @@
 //! It reads no arguments and no settings of runpen's, and prints nothing.
 
 mod commands;
+mod credentials;
 mod environment;
 mod error;
 mod home;
+mod key_command;
 mod layout;
 mod live;
 mod login;

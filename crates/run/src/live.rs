@@ -11,16 +11,15 @@ use runpen_agents::{Host, Setup};
 use runpen_ca::Authority;
 use runpen_files::OsText;
 use runpen_inbox::{SHELLS, SHIM_FOLDER};
-use runpen_proxy::{HostRule, Key, Origin, Upstream};
+use runpen_proxy::{HostRule, Origin};
 use runpen_sandbox::{Bubblewrap, Mount, Source, find_programs, git_identity};
-use runpen_secrets::{Masker, Secret, is_secret_name};
 use runpen_snapshot::Scanner;
 use runpen_store::{Event, Exit, Hash, Launch, Loopback, Moment, Root, RootKind, Stdin, Store};
 use runpen_terminal::StdinKind;
 
+use crate::credentials::Credentials;
 use crate::environment::{self, Variables};
 use crate::home::Home;
-use crate::login::Login;
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 use crate::session::Session;
@@ -45,23 +44,10 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
     environment::fill(&mut launch, &env, plan, &setup, &layout::user(machine));
     setup.notices.iter().for_each(|notice| notify(notice));
     let bubblewrap = Bubblewrap::find(machine.search_path(), &layout::writable_roots(&launch))?;
-    check_logins_stay_out(&launch, &setup)?;
-
-    let (keys, masker) = (Masker::default(), Arc::new(Masker::default()));
-    for key in &setup.keys {
-        [&keys, &*masker].iter().for_each(|masker| masker.add(&key.real, &key.placeholder));
-    }
-    for value in launch.env.values_mut() {
-        *value = OsText::from_bytes(keys.mask(value.bytes()));
-    }
-    setup.secrets.iter().for_each(|(name, secret)| masker.add_named(name, secret));
-    for (name, value) in launch.env.iter().filter(|(name, _)| is_secret_name(name)) {
-        masker.add_named(name, &Secret::new(value.lossy()));
-    }
-    let logins: Vec<_> =
-        setup.logins.iter().map(|spec| Login::new(spec.clone(), masker.clone())).collect();
-    let upstream = upstream(&env, plan, &setup, &logins)?;
-    warn_of_keys_in_project(plan, &keys, notify);
+    let credentials = Credentials::gather(machine, &setup, &mut launch, notify)?;
+    let upstream =
+        credentials.upstream(environment::host_network(&env)?, &setup, &plan.allowed_hosts);
+    let Credentials { keys, masker, logins, .. } = credentials;
 
     let store = Store::open(&machine.store)?;
     let scratch = Scratch::new(&machine.state)
@@ -237,31 +223,6 @@ fn real_shells(machine: &Machine) -> BTreeMap<String, OsText> {
     SHELLS.into_iter().filter_map(find).collect()
 }
 
-fn check_logins_stay_out(launch: &Launch, setup: &Setup) -> Result<(), Error> {
-    for file in setup.logins.iter().filter_map(|login| login.file.canonicalize().ok()) {
-        if let Some(root) = launch.roots.iter().find(|root| file.starts_with(root.path.path())) {
-            return Err(Error::new(format!(
-                "`{}` holds the agent's login, so it cannot be in the box",
-                root.path.lossy()
-            ))
-            .hint("work in a folder below it, or in a copy"));
-        }
-    }
-    Ok(())
-}
-
-/// The project is the agent's to read and is checkpointed as it is, whatever it holds.
-fn warn_of_keys_in_project(plan: &Plan, keys: &Masker, notify: Notify<'_>) {
-    let Ok(project) = runpen_files::Dir::open(&plan.project) else { return };
-    for name in [".env", ".env.local", ".envrc"] {
-        if project.read(name, 1 << 20).is_ok_and(|bytes| *keys.mask(&bytes) != bytes) {
-            notify(&format!(
-                "`{name}` holds your real API key, so the agent can read it and checkpoints keep it"
-            ));
-        }
-    }
-}
-
 fn identity(machine: &Machine, launch: &Launch) -> Vec<(PathBuf, Vec<u8>)> {
     let writable = layout::writable_roots(launch);
     let mut gits = find_programs("git".as_ref(), machine.search_path())
@@ -279,45 +240,6 @@ fn identity(machine: &Machine, launch: &Launch) -> Vec<(PathBuf, Vec<u8>)> {
     let env: Vec<_> =
         names.into_iter().filter_map(|name| Some((name, machine.env.get(name)?.clone()))).collect();
     git_identity(&git, &machine.home, &env)
-}
-
-fn upstream(
-    env: &Variables,
-    plan: &Plan,
-    setup: &Setup,
-    logins: &[Arc<Login>],
-) -> Result<Upstream, Error> {
-    let origins =
-        |urls: &[String]| urls.iter().filter_map(|url| Origin::of_url(url)).collect::<Vec<_>>();
-    let fixed = setup.keys.iter().map(|key| Key {
-        placeholder: key.placeholder.clone(),
-        source: Arc::new(key.real.clone()),
-        origins: origins(&key.urls),
-        header: key.header.as_ref().and_then(|name| name.parse().ok()),
-    });
-    let live = logins.iter().map(|login| Key {
-        placeholder: login.spec().placeholders[0].clone(),
-        source: login.clone(),
-        origins: origins(&login.spec().urls),
-        header: None,
-    });
-    let keys: Vec<_> = fixed.chain(live).collect();
-    // A provider is the user's choice, wherever its name leads.
-    let token_urls: Vec<_> = logins
-        .iter()
-        .flat_map(|login| login.spec().token_urls)
-        .map(|url| (*url).to_owned())
-        .collect();
-    let providers = keys
-        .iter()
-        .flat_map(|key| key.origins.clone())
-        .chain(origins(&setup.base_urls))
-        .chain(origins(&token_urls));
-    let named = providers
-        .map(|origin| HostRule::from(&origin))
-        .chain(plan.allowed_hosts.iter().cloned())
-        .collect();
-    Ok(Upstream::new(environment::host_network(env)?, named, keys))
 }
 
 fn cache_name(root: &Root) -> String {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use runpen_secrets::{Secret, placeholder};
 use serde_json::{Value, json};
 
 use crate::providers::ANTHROPIC;
-use crate::{Host, Lasting, LoginSpec, Needed, Returns, Setup, Shared};
+use crate::{Host, KeyCommand, Lasting, LoginSpec, Needed, Returns, Setup, Shared};
 
 const PASSED_PREFIXES: [&str; 8] = [
     "ANTHROPIC_",
@@ -79,6 +80,15 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
             !is_network
                 && !KEPT_OUT.contains(&name.as_str())
                 && !ANTHROPIC.key_variables.contains(&name.as_str())
+        });
+    }
+    if let Some(command) = settings["apiKeyHelper"].as_str().map(str::to_owned) {
+        let placeholder = placeholder("api-key-helper", &Secret::new("sk-ant-api03-"));
+        settings["apiKeyHelper"] = format!("echo {placeholder}").into();
+        setup.key_commands.push(KeyCommand {
+            placeholder,
+            command,
+            urls: ANTHROPIC.urls_for(host),
         });
     }
     setup.note_secrets(&settings);

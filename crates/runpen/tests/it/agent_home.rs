@@ -152,3 +152,26 @@ fn opencode_has_the_users_settings_and_stored_key() {
     assert_eq!(world.sh("ls ~/.config/opencode"), "AGENTS.md\nopencode.jsonc\n");
     world.assert_not_kept(KEY);
 }
+
+#[test]
+fn claudes_key_helper_runs_on_the_host() {
+    let mut world = world();
+    let provider =
+        world.provider(vec![Turn::shell("grep -rl 'REAL-KE[Y]' ~; true"), Turn::say("Done.")]);
+    world.env.remove("ANTHROPIC_API_KEY");
+    world.write("~/vault", format!("{KEY}\n"));
+    world.write("~/.claude/settings.json", r#"{"apiKeyHelper": "cat vault"}"#);
+    assert_eq!(world.runpen(&headless("claude", "go")).ok().stdout, "Done.\n");
+    assert_eq!(world.show()["commands"][0]["stdout"], "");
+    world.assert_not_kept(KEY);
+    world.go_offline(provider);
+    world.assert_replays_identical();
+}
+
+#[test]
+fn a_key_in_the_projects_own_files_is_pointed_out() {
+    let mut world = world();
+    world.set("OPENAI_API_KEY", KEY);
+    world.write(".env", format!("OPENAI_API_KEY={KEY}"));
+    assert!(world.in_box("true").ok().stderr.contains("`.env` holds your real API key"));
+}

@@ -1,0 +1,121 @@
+//! A live run's secrets: which stay on the host, where each may be sent, and what is masked.
+
+use std::sync::Arc;
+
+use runpen_agents::Setup;
+use runpen_files::{Dir, OsText};
+use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Upstream};
+use runpen_secrets::{Masker, Secret, is_secret_name};
+use runpen_store::Launch;
+
+use crate::key_command::CommandKey;
+use crate::login::Login;
+use crate::{Error, Machine, Notify};
+
+pub struct Credentials {
+    /// Masks what must stay out of the box: the provider keys.
+    pub keys: Masker,
+    /// Masks what must stay out of the store: those, and every other known secret.
+    pub masker: Arc<Masker>,
+    pub logins: Vec<Arc<Login>>,
+    commands: Vec<Arc<CommandKey>>,
+}
+
+impl Credentials {
+    /// Also takes the keys out of the launch's variables, whatever those are called.
+    pub fn gather(
+        machine: &Machine,
+        setup: &Setup,
+        launch: &mut Launch,
+        notify: Notify<'_>,
+    ) -> Result<Self, Error> {
+        check_logins_stay_out(launch, setup)?;
+        let (keys, masker) = (Masker::default(), Arc::new(Masker::default()));
+        for key in &setup.keys {
+            keys.add(&key.real, &key.placeholder);
+            masker.add(&key.real, &key.placeholder);
+        }
+        let commands: Vec<_> =
+            setup.key_commands.iter().map(|spec| CommandKey::new(spec, machine, &masker)).collect();
+        for command in &commands {
+            match command.current() {
+                Some(key) => keys.add(&key, &command.spec().placeholder),
+                None => notify(
+                    "the command that your agent's settings name for its API key printed none",
+                ),
+            }
+        }
+        for (name, value) in &mut launch.env {
+            *value = OsText::from_bytes(keys.mask(value.bytes()));
+            if is_secret_name(name) {
+                masker.add_named(name, &Secret::new(value.lossy()));
+            }
+        }
+        setup.secrets.iter().for_each(|(name, secret)| masker.add_named(name, secret));
+        warn_of_keys_in_project(launch, &keys, notify);
+        let logins =
+            setup.logins.iter().map(|spec| Login::new(spec.clone(), masker.clone())).collect();
+        Ok(Self { keys, masker, logins, commands })
+    }
+
+    pub fn upstream(&self, network: HostNetwork, setup: &Setup, allowed: &[HostRule]) -> Upstream {
+        let key = |placeholder: &str, source: Arc<dyn KeySource>, urls: &[String]| Key {
+            placeholder: placeholder.to_owned(),
+            source,
+            origins: origins(urls),
+            header: None,
+        };
+        let fixed = setup.keys.iter().map(|it| Key {
+            header: it.header.as_ref().and_then(|name| name.parse().ok()),
+            ..key(&it.placeholder, Arc::new(it.real.clone()), &it.urls)
+        });
+        let printed =
+            self.commands.iter().map(|it| key(&it.spec().placeholder, it.clone(), &it.spec().urls));
+        let logins = self
+            .logins
+            .iter()
+            .map(|it| key(&it.spec().placeholders[0], it.clone(), &it.spec().urls));
+        let keys: Vec<_> = fixed.chain(printed).chain(logins).collect();
+
+        // A provider is the user's choice, wherever its name leads.
+        let mut providers = origins(&setup.base_urls);
+        providers.extend(keys.iter().flat_map(|key| key.origins.clone()));
+        providers.extend(self.logins.iter().flat_map(|login| origins(login.spec().token_urls)));
+        Upstream::new(
+            network,
+            providers.iter().map(HostRule::from).chain(allowed.iter().cloned()).collect(),
+            keys,
+        )
+    }
+}
+
+fn origins(urls: &[impl AsRef<str>]) -> Vec<Origin> {
+    urls.iter().filter_map(|url| Origin::of_url(url.as_ref())).collect()
+}
+
+fn check_logins_stay_out(launch: &Launch, setup: &Setup) -> Result<(), Error> {
+    for file in setup.logins.iter().filter_map(|login| login.file.canonicalize().ok()) {
+        if let Some(root) = launch.roots.iter().find(|root| file.starts_with(root.path.path())) {
+            return Err(Error::new(format!(
+                "`{}` holds the agent's login, so it cannot be in the box",
+                root.path.lossy()
+            ))
+            .hint("work in a folder below it, or in a copy"));
+        }
+    }
+    Ok(())
+}
+
+/// The project is the agent's to read and is checkpointed as it is, whatever it holds.
+fn warn_of_keys_in_project(launch: &Launch, keys: &Masker, notify: Notify<'_>) {
+    let Some(Ok(project)) = launch.roots.first().map(|root| Dir::open(root.path.path())) else {
+        return;
+    };
+    for name in [".env", ".env.local", ".envrc"] {
+        if project.read(name, 1 << 20).is_ok_and(|bytes| *keys.mask(&bytes) != bytes) {
+            notify(&format!(
+                "`{name}` holds your real API key, so the agent can read it and checkpoints keep it"
+            ));
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use runpen_secrets::{Secret, is_secret_name, placeholder, token_of};
+use runpen_secrets::{Secret, holds_secret, is_secret_name, placeholder, secrets_in_url, token_of};
 use serde_json::Value;
 
 /// A settings folder that holds more is mounted read-only, not copied.
@@ -25,6 +25,8 @@ pub struct Host<'a> {
     pub repository: &'a Path,
     /// Folders that a box can write.
     pub writable: &'a [&'a Path],
+    /// The URL of the proxy that the agent must use.
+    pub door: &'a str,
     /// The shim for each shell that exists.
     pub shims: &'a BTreeMap<String, PathBuf>,
 }
@@ -73,6 +75,8 @@ pub struct Setup {
     pub files: Vec<HomeFile>,
     /// Paths in the home where a new file is a setting, and not scratch.
     pub settings_paths: Vec<PathBuf>,
+    /// The agent's settings files in a project, where people also put keys.
+    pub project_settings: &'static [&'static str],
     /// Each is a path on the host, and one in the box.
     pub read_only: Vec<(PathBuf, PathBuf)>,
     pub lasting: Vec<Lasting>,
@@ -187,9 +191,10 @@ pub fn parse_settings(bytes: &[u8]) -> Result<Value, String> {
 impl Setup {
     /// Passes on the variables with one of these prefixes, apart from secrets and `except`.
     pub(crate) fn pass_variables(&mut self, host: &Host<'_>, prefixes: &[&str], except: &[&str]) {
-        let passed = host.env.iter().filter(|(name, _)| {
+        let passed = host.env.iter().filter(|(name, value)| {
             prefixes.iter().any(|prefix| name.starts_with(prefix))
                 && !is_secret_name(name)
+                && !holds_secret(name, &value.to_string_lossy())
                 && !except.contains(&name.as_str())
         });
         self.env.extend(passed.map(|(name, value)| (name.clone(), value.clone())));
@@ -233,19 +238,45 @@ impl Setup {
 
     /// Notes each secret-looking value in `settings`, so that it is never stored.
     pub(crate) fn note_secrets(&mut self, settings: &Value) {
-        for (name, value) in settings.as_object().into_iter().flatten() {
-            match value.as_str() {
-                // `{env:NAME}` and `${NAME}` only say where a secret is.
-                Some(text) if is_secret_name(name) && !text.contains('{') => {
-                    let text = if name.eq_ignore_ascii_case("authorization") {
-                        token_of(text)
-                    } else {
-                        text
-                    };
-                    self.secrets.push((name.clone(), Secret::new(text)));
-                }
-                _ => self.note_secrets(value),
+        self.note_secrets_under("", settings);
+    }
+
+    fn note_secrets_under(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(name, value)| self.note_secrets_under(name, value))
             }
+            Value::Array(items) => {
+                // In a list of arguments, an option names the value that follows it.
+                let before = [None].into_iter().chain(items.iter().map(Value::as_str));
+                for (before, item) in before.zip(items) {
+                    match item
+                        .as_str()
+                        .and_then(|text| text.split_once('='))
+                        .filter(|(name, _)| !name.contains('/'))
+                    {
+                        Some((name, value)) => self.note_secrets_under(name, &value.into()),
+                        None => self.note_secrets_under(
+                            before.filter(|it| it.starts_with('-')).unwrap_or_default(),
+                            item,
+                        ),
+                    }
+                }
+            }
+            // `{env:NAME}` and `${NAME}` only say where a secret is.
+            Value::String(text) if !text.contains('{') => {
+                let token =
+                    if name.eq_ignore_ascii_case("authorization") { token_of(text) } else { text };
+                self.secrets.extend(
+                    holds_secret(name, token).then(|| (name.to_owned(), Secret::new(token))),
+                );
+                self.secrets.extend(
+                    secrets_in_url(text)
+                        .into_iter()
+                        .map(|(name, secret)| (name.to_owned(), secret)),
+                );
+            }
+            _ => {}
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use runpen_agents::Setup;
 use runpen_files::{Dir, OsText};
 use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Upstream};
-use runpen_secrets::{Masker, Secret, is_secret_name};
+use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
 use runpen_store::Launch;
 
 use crate::key_command::CommandKey;
@@ -47,12 +47,14 @@ impl Credentials {
         }
         for (name, value) in &mut launch.env {
             *value = OsText::from_bytes(keys.mask(value.bytes()));
-            if is_secret_name(name) {
-                masker.add_named(name, &Secret::new(value.lossy()));
+            let value = value.lossy();
+            if holds_secret(name, &value) {
+                masker.add_named(name, &Secret::new(&*value));
             }
+            secrets_in_url(&value).iter().for_each(|(name, secret)| masker.add_named(name, secret));
         }
         setup.secrets.iter().for_each(|(name, secret)| masker.add_named(name, secret));
-        warn_of_keys_in_project(launch, &keys, notify);
+        warn_of_keys_in_project(launch, setup, &keys, notify);
         let logins =
             setup.logins.iter().map(|spec| Login::new(spec.clone(), masker.clone())).collect();
         Ok(Self { keys, masker, logins, commands })
@@ -107,11 +109,11 @@ fn check_logins_stay_out(launch: &Launch, setup: &Setup) -> Result<(), Error> {
 }
 
 /// The project is the agent's to read and is checkpointed as it is, whatever it holds.
-fn warn_of_keys_in_project(launch: &Launch, keys: &Masker, notify: Notify<'_>) {
+fn warn_of_keys_in_project(launch: &Launch, setup: &Setup, keys: &Masker, notify: Notify<'_>) {
     let Some(Ok(project)) = launch.roots.first().map(|root| Dir::open(root.path.path())) else {
         return;
     };
-    for name in [".env", ".env.local", ".envrc"] {
+    for name in [".env", ".env.local", ".envrc"].iter().chain(setup.project_settings) {
         if project.read(name, 1 << 20).is_ok_and(|bytes| *keys.mask(&bytes) != bytes) {
             notify(&format!(
                 "`{name}` holds your real API key, so the agent can read it and checkpoints keep it"

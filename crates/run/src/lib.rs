@@ -6,6 +6,7 @@ mod commands;
 mod credentials;
 mod environment;
 mod error;
+mod explain;
 mod home;
 mod key_command;
 mod layout;
@@ -18,6 +19,7 @@ mod scratch;
 mod session;
 mod signals;
 mod traffic;
+mod worktrees;
 
 pub use environment::is_reserved_variable;
 pub use error::Error;

@@ -122,6 +122,7 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
     }
     let id = recorder.run.id().to_owned();
     let mut notices: Vec<_> = recorder.failure().into_iter().collect();
+    notices.extend(mend_worktrees(&recorder, &launch));
     notices.extend(home.share());
     notices.extend(home.settle(&machine.state.join("held").join(&id)));
     notices.extend(logins.iter().flat_map(|login| login.take_notices()));
@@ -184,6 +185,7 @@ fn resolve(machine: &Machine, plan: &Plan, env: &Variables) -> (Launch, Setup) {
         repository: main_tree.unwrap_or(&plan.project),
         writable: &layout::writable_roots(&launch),
         shims: &shims,
+        door: &format!("http://{}", environment::AGENT_DOOR),
     };
     let setup = plan.agent.set_up(&host, &plan.args);
     launch.full_args = setup.args.iter().map(OsText::from).collect();
@@ -240,6 +242,20 @@ fn identity(machine: &Machine, launch: &Launch) -> Vec<(PathBuf, Vec<u8>)> {
     let env: Vec<_> =
         names.into_iter().filter_map(|name| Some((name, machine.env.get(name)?.clone()))).collect();
     git_identity(&git, &machine.home, &env)
+}
+
+fn mend_worktrees(recorder: &Recorder, launch: &Launch) -> Vec<String> {
+    match crate::worktrees::mend(launch, recorder.run.objects(), &recorder.trees()) {
+        Ok(mended) => mended
+            .iter()
+            .map(|it| {
+                format!(
+                    "the run deleted git's record of your worktree `{it}`; it has been put back"
+                )
+            })
+            .collect(),
+        Err(error) => vec![format!("cannot check git's records of your other worktrees: {error}")],
+    }
 }
 
 fn cache_name(root: &Root) -> String {

@@ -33,6 +33,8 @@ struct State {
     /// The newest request on the main thread: its number, its place, and whether it failed.
     newest: Option<(u32, Hash, bool)>,
     gaps: Vec<Gap>,
+    /// Of each checkpoint so far.
+    trees: Vec<Vec<Hash>>,
     /// Keys, then standard input, that may be the start of a secret.
     unsettled_input: [Vec<u8>; 2],
     last_event: Instant,
@@ -57,6 +59,7 @@ impl Recorder {
             begun_steps: HashSet::new(),
             newest: None,
             gaps: Vec::new(),
+            trees: Vec::new(),
             unsettled_input: Default::default(),
             last_event: Instant::now(),
             failure: None,
@@ -142,11 +145,17 @@ impl Recorder {
 
     pub fn checkpoint_now(&self, moment: Moment) -> io::Result<()> {
         let mut scanners = lock(&self.scanners);
-        let trees = scanners
+        let trees: Vec<_> = scanners
             .iter_mut()
             .map(|scanner| scanner.checkpoint(self.run.objects()))
             .collect::<io::Result<_>>()?;
+        lock(&self.state).trees.push(trees.clone());
         self.run.event(Event::Checkpoint(Checkpoint { moment, trees }))
+    }
+
+    /// Each checkpoint's trees, oldest first.
+    pub fn trees(&self) -> Vec<Vec<Hash>> {
+        lock(&self.state).trees.clone()
     }
 
     /// Starts a checkpoint at once. It is finished even if nobody waits for it.

@@ -11,13 +11,14 @@ use std::time::Duration;
 use runpen_ca::Authority;
 use runpen_files::Dir;
 use runpen_inbox::BOX_FOLDER;
-use runpen_replay::{Judgement, Verdict, judge};
+use runpen_replay::{Judgement, judge};
 use runpen_sandbox::{Bubblewrap, Mount, Source, find_program};
 use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, restore};
 use runpen_store::{Event, Launch, Moment, RootKind, Status, Stdin, Store};
 use runpen_terminal::{Detached, StdinKind, Tap};
 use runpen_timeline::Timeline;
 
+use crate::explain::explain;
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 use crate::session::Session;
@@ -26,7 +27,6 @@ use crate::{Error, Machine, layout};
 
 /// Added to three times the longest silence in the recording, before a replay counts as stalled.
 const PATIENCE: Duration = Duration::from_secs(60);
-const MAX_SAID_LEN: usize = 600;
 
 pub struct Replayed {
     pub judgement: Judgement,
@@ -114,28 +114,9 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
     {
         return Err(Error::new(format!("the replay cannot be judged: {why}")));
     }
-    let judgement = judge(&recorded, &replayed, &scratch.folder("git")?)?;
-    if judgement.verdict != Verdict::Identical {
-        notices.extend(gaps.into_iter().filter(|gap| gap.kind == "stalled").map(|gap| gap.message));
-        if let Some(visit) =
-            recorded.visits.iter().find(|visit| visit.by_command && visit.problem.is_none())
-        {
-            notices.push(format!(
-                "a recorded command reached {}, and a replay has no network",
-                visit.host
-            ));
-        }
-        if replayed.exit != recorded.exit && exit.signal().is_none() {
-            let said =
-                [fs_err::read(&output)?, screen.map(Tap::finish).unwrap_or_default()].concat();
-            let last = String::from_utf8_lossy(&said[said.len().saturating_sub(MAX_SAID_LEN)..])
-                .trim()
-                .to_owned();
-            notices.extend((!last.is_empty()).then(|| {
-                format!("the agent's last words: {}", anstream::adapter::strip_str(&last))
-            }));
-        }
-    }
+    let mut judgement = judge(&recorded, &replayed, &scratch.folder("git")?)?;
+    let said = [fs_err::read(&output)?, screen.map(Tap::finish).unwrap_or_default()].concat();
+    notices.extend(explain(&recorded, &replayed, &mut judgement, &said)?);
     Ok(Replayed { judgement, notices })
 }
 

@@ -162,7 +162,7 @@ impl Supervisor<'_> {
             Some(_) => signals::listen(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?,
         };
         self.relays.pty.as_mut().map(runpen_terminal::Pty::start).transpose()?;
-        let path = program.path.lossy().into_owned();
+        let path = program.path.path().to_owned();
         send(&mut control, &ToHelper::Start(program)).await?;
         let exit = match receive(&mut control).await {
             Ok(FromHelper::Started) => self.follow(control, signals).await?,
@@ -170,8 +170,18 @@ impl Supervisor<'_> {
                 return Err(Error::new(why));
             }
             Ok(FromHelper::Failed(why)) => {
-                return Err(Error::new(format!("cannot start `{path}` in the box: {why}"))
-                    .hint("if it needs files outside the project, add `--add-dir FOLDER:ro`"));
+                let target = path.canonicalize().ok().filter(|_| path.is_symlink());
+                let folder = target
+                    .as_deref()
+                    .and_then(std::path::Path::parent)
+                    .map_or("FOLDER".into(), crate::quoted);
+                return Err(Error::new(format!(
+                    "cannot start `{}` in the box: {why}",
+                    path.display()
+                ))
+                .hint(format!(
+                    "if it needs files outside the project, add `--add-dir {folder}:ro`"
+                )));
             }
             _ => return Ok(None),
         };

@@ -70,7 +70,7 @@ pub fn resolve(
         cwd.starts_with(&project) || added.iter().any(|root| cwd.starts_with(root.path.path()));
     Ok(Plan {
         agent: start.agent,
-        program: find_start(machine, cwd, &start)?,
+        program: by_its_path_in(&project, find_start(machine, cwd, &start)?),
         args: start.args,
         cwd: if is_in_box { cwd.to_owned() } else { project.clone() },
         project,
@@ -187,6 +187,14 @@ fn variable(machine: &Machine, given: &OsStr) -> Result<(String, OsString), Erro
         None => Err(Error::new(format!("`{name}` is not set"))
             .hint(format!("give it a value: `-e {name}=VALUE`"))),
     }
+}
+
+/// A folder on PATH may be a link into the project, and that link is not in the box.
+fn by_its_path_in(project: &Path, program: PathBuf) -> PathBuf {
+    let folder = program.parent().map(real_path).filter(|folder| folder.starts_with(project));
+    folder
+        .zip(program.file_name())
+        .map_or_else(|| program.clone(), |(folder, name)| folder.join(name))
 }
 
 fn find_start(machine: &Machine, cwd: &Path, start: &Start) -> Result<PathBuf, Error> {

@@ -62,6 +62,10 @@ impl Reader<'_> {
                 let beside = Path::new(origin.trim_start_matches("file:")).with_file_name(value);
                 let path = value.strip_prefix("~/").map_or(beside, |rest| self.home.join(rest));
                 let included = self.read(Some(&path), depth + 1);
+                // In the box the project is at its real path, and `~` is no link.
+                let real_home = self.home.canonicalize().unwrap_or_else(|_| self.home.to_owned());
+                let condition =
+                    &condition.replacen(":~/", &format!(":{}/", real_home.display()), 1);
                 let name = format!(".gitconfig-{}", self.files.len());
                 let _ = writeln!(text, "[includeIf {}]\n\tpath = {name}", quoted(condition));
                 self.files.push((name.into(), included.into_bytes()));

@@ -40,18 +40,25 @@ const MANAGERS: &[Manager] = &[
     manager("FNM_DIR", ".local/share/fnm", &[]),
     manager("BUN_INSTALL", ".bun", &["bin", "install/global"]),
     manager("SDKMAN_DIR", ".sdkman", &["candidates"]),
-    manager(
-        "HOMEBREW_PREFIX",
-        ".linuxbrew",
-        &["bin", "sbin", "lib", "opt", "share", "include", "Cellar"],
-    ),
 ];
 /// What the links and scripts in `~/.local/bin` lead to.
 const BEHIND_LOCAL_BIN: [&str; 5] =
     ["lib", "pipx/venvs", "share/pipx/venvs", "share/uv/python", "share/uv/tools"];
 /// Beside a `bin` folder, what makes up an installation.
-const PREFIX_PARTS: [&str; 8] =
-    ["bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "conf"];
+const PREFIX_PARTS: &[&str] = &[
+    "bin",
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "share",
+    "pyvenv.cfg",
+    "conf",
+    "Cellar",
+    "opt",
+    "etc/ca-certificates",
+    "etc/openssl@3",
+];
 /// Where an installation keeps registry tokens and the like.
 const CREDENTIAL_FILES: [&str; 13] = [
     ".npmrc",
@@ -117,6 +124,7 @@ impl<'a> Toolchains<'a> {
         MANAGERS.iter().map(|manager| manager.variable).chain(others).chain([
             "VIRTUAL_ENV",
             "CONDA_PREFIX",
+            "HOMEBREW_PREFIX",
             "PNPM_HOME",
         ])
     }
@@ -240,7 +248,7 @@ impl<'a> Toolchains<'a> {
             self.add_manager(manager);
         } else if prefix == self.home.join(".local") {
             BEHIND_LOCAL_BIN.iter().for_each(|part| self.add(&prefix.join(part)));
-        } else if folder.ends_with("node_modules/.bin") {
+        } else if folder.ends_with("node_modules/.bin") || prefix.join("conda-meta").is_dir() {
             self.add(prefix);
         } else if folder.ends_with("bin") && !self.home.starts_with(prefix) {
             PREFIX_PARTS.iter().for_each(|part| self.add(&prefix.join(part)));

@@ -57,6 +57,27 @@ pub fn is_secret_name(name: &str) -> bool {
     ENDINGS.iter().any(|ending| last_word.ends_with(ending)) || LAST_WORDS.contains(&last_word)
 }
 
+/// Whether a variable or setting holds a secret, also under a name such as `API_KEY_WORK`.
+pub fn holds_secret(name: &str, value: &str) -> bool {
+    let is_path = value.starts_with(['/', '~', '.']);
+    let is_named = is_secret_name(name) || !is_path && name.split(['_', '-']).any(is_secret_name);
+    (is_named || value.starts_with("sk-")) && !Secret::new(value).is_filler()
+}
+
+/// The password, and each secret-looking parameter, of a URL: name and value.
+pub fn secrets_in_url(url: &str) -> Vec<(&str, Secret)> {
+    let authority = url.split_once("://").and_then(|(_, rest)| rest.split(['/', '?']).next());
+    let password = authority
+        .and_then(|it| it.rsplit_once('@')?.0.split_once(':'))
+        .map(|(_, it)| ("password", it));
+    let query = url.split_once('?').map_or("", |(_, query)| query);
+    let parameters = query
+        .split('&')
+        .filter_map(|pair| pair.split_once('='))
+        .filter(|(name, _)| is_secret_name(name));
+    password.into_iter().chain(parameters).map(|(name, value)| (name, Secret::new(value))).collect()
+}
+
 /// The token in a credential header's value: `Bearer abc` gives `abc`.
 pub fn token_of(value: &str) -> &str {
     value.trim().rsplit(' ').next().unwrap_or_default()
@@ -164,6 +185,17 @@ mod tests {
         for name in ["PATH", "MAX_OUTPUT_TOKENS", "apiKeyHelper", "AUTHOR", "BYPASS"] {
             assert!(!is_secret_name(name), "{name}");
         }
+    }
+
+    #[test]
+    fn values() {
+        assert!(holds_secret("API_KEY_2", "0123456789") && holds_secret("SPARE", "sk-0123456789"));
+        assert!(
+            !holds_secret("API_KEY_HELPER_TTL_MS", "300000")
+                && !holds_secret("KEY_FILE", "/home/me/key.pem")
+        );
+        let found = secrets_in_url("https://me:pw@host:1/a@b?page=2&apiKey=k");
+        assert_eq!(found, [("password", Secret::new("pw")), ("apiKey", Secret::new("k"))]);
     }
 
     #[test]

@@ -79,7 +79,10 @@ fn without_times(node: &Node) -> Node {
     let mut node = node.clone();
     match &mut node {
         Node::File { mtime_ns, .. } | Node::Symlink { mtime_ns, .. } => *mtime_ns = 0,
-        Node::Dir { tree, mtime_ns, .. } => (*tree, *mtime_ns) = (Hash::of(b""), 0),
+        // A folder inherits its set-group-id bit from where it is made.
+        Node::Dir { tree, mode, mtime_ns } => {
+            (*tree, *mode, *mtime_ns) = (Hash::of(b""), *mode & !0o2000, 0)
+        }
         Node::LeftOut(_) => {}
     }
     node

@@ -46,14 +46,18 @@ const RETURNED_SETTINGS: &[&str] = &[
 const MAX_SLUG_LEN: usize = 200;
 
 pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
-    let mut setup = Setup::default();
+    let project_settings = &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
+    let mut setup = Setup { project_settings, ..Setup::default() };
     let folder = host.folder("CLAUDE_CONFIG_DIR", ".claude");
     let settings_file = folder.join("settings.json");
     let mut settings = setup.read_settings(&settings_file).unwrap_or_else(|| json!({}));
+    let state_file = host.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
+    let mut state = setup.read_settings(&state_file).unwrap_or_else(|| json!({}));
 
     // As in Claude Code, the settings' variables beat the environment's.
     let mut env = host.env.clone();
-    let from_settings = settings["env"].as_object().into_iter().flatten();
+    let from_settings =
+        [&state, &settings].into_iter().filter_map(|file| file["env"].as_object()).flatten();
     env.extend(
         from_settings.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))),
     );
@@ -71,17 +75,7 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
         setup.overrides.insert("CLAUDE_CODE_SHELL".into(), shim.into());
     }
 
-    if let Some(variables) = settings.get_mut("env").and_then(Value::as_object_mut) {
-        variables.retain(|name, value| {
-            let is_network = NETWORK_VARIABLES.contains(&name.to_ascii_uppercase().as_str());
-            setup.network_env.extend(
-                value.as_str().filter(|_| is_network).map(|value| (name.clone(), value.into())),
-            );
-            !is_network
-                && !KEPT_OUT.contains(&name.as_str())
-                && !ANTHROPIC.key_variables.contains(&name.as_str())
-        });
-    }
+    [&mut state, &mut settings].into_iter().for_each(|file| take_variables(file, &mut setup));
     if let Some(command) = settings["apiKeyHelper"].as_str().map(str::to_owned) {
         let placeholder = placeholder("api-key-helper", &Secret::new("sk-ant-api03-"));
         settings["apiKeyHelper"] = format!("echo {placeholder}").into();
@@ -112,9 +106,25 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
     setup.lend(host, &folder.join("plugins"), ".claude/plugins");
 
     let has_login = login(host, &folder, &mut setup);
-    state(host, has_login, &mut setup);
+    add_state(host, state, &state_file, has_login, &mut setup);
     conversations(host, &folder, resumes, &mut setup);
     setup
+}
+
+/// Takes out of a file's `env` what the host must have, and what the box gets in another way.
+fn take_variables(file: &mut Value, setup: &mut Setup) {
+    let Some(variables) = file.get_mut("env").and_then(Value::as_object_mut) else { return };
+    variables.retain(|name, value| {
+        let text = value.as_str().unwrap_or_default();
+        if NETWORK_VARIABLES.contains(&name.to_ascii_uppercase().as_str()) {
+            setup.network_env.insert(name.clone(), text.into());
+            return false;
+        }
+        let is_key =
+            ANTHROPIC.key_variables.contains(&name.as_str()) || text.starts_with("sk-ant-");
+        !is_key && !KEPT_OUT.contains(&name.as_str())
+    });
+    setup.note_secrets(&file["env"]);
 }
 
 /// Instructions kept beside `CLAUDE.md`, which it takes in with `@NAME.md`.
@@ -174,9 +184,7 @@ fn login(host: &Host<'_>, folder: &Path, setup: &mut Setup) -> bool {
 }
 
 /// `.claude.json`, less other projects, and with the answers to the first-run screens.
-fn state(host: &Host<'_>, has_login: bool, setup: &mut Setup) {
-    let file = host.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
-    let mut state = setup.read_settings(&file).unwrap_or_else(|| json!({}));
+fn add_state(host: &Host<'_>, mut state: Value, file: &Path, has_login: bool, setup: &mut Setup) {
     let mut held = vec!["/mcpServers".to_owned(), "/primaryApiKey".to_owned()];
     let mut projects = json!({});
     for folder in [host.cwd, host.project, host.repository].map(Path::to_string_lossy) {
@@ -213,7 +221,7 @@ fn state(host: &Host<'_>, has_login: bool, setup: &mut Setup) {
     for pointer in &held {
         state.pointer(pointer).into_iter().for_each(|servers| setup.note_secrets(servers));
     }
-    setup.add_json(".claude.json", &state, &file, Returns::Scratch(held));
+    setup.add_json(".claude.json", &state, file, Returns::Scratch(held));
 }
 
 fn conversations(host: &Host<'_>, folder: &Path, resumes: bool, setup: &mut Setup) {

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
+use serde_json::json;
 
 use crate::normalise::NEW_COMMIT_ID;
 use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
@@ -25,9 +26,17 @@ const SUBCOMMANDS: [&str; 11] = [
     "update",
     "upgrade",
 ];
-/// Its own sandbox would cut the shim off from the recorder, and the box makes it needless.
-const RUN_SETTINGS: &str =
-    r#"{"sandbox":{"enabled":false},"skipDangerousModePermissionPrompt":true}"#;
+
+/// These beat a project's settings, whose shell, proxy or sandbox would cut the run off from the
+/// recorder.
+fn run_settings(host: &Host<'_>, setup: &Setup) -> String {
+    let mut env = json!({"HTTPS_PROXY": host.door, "HTTP_PROXY": host.door, "https_proxy": host.door, "http_proxy": host.door});
+    for (name, value) in &setup.overrides {
+        env[name] = value.to_string_lossy().into();
+    }
+    json!({"env": env, "sandbox": {"enabled": false}, "skipDangerousModePermissionPrompt": true})
+        .to_string()
+}
 
 fn is_subcommand(args: &[OsString]) -> bool {
     args.first().is_some_and(|first| SUBCOMMANDS.iter().any(|name| first == name))
@@ -51,7 +60,8 @@ impl Agent for Claude {
             } else {
                 "--dangerously-skip-permissions"
             };
-            setup.args.extend(["--settings", RUN_SETTINGS, skip].map(OsString::from));
+            setup.args =
+                ["--settings", &run_settings(host, &setup), skip].map(OsString::from).into();
         }
         setup.args.extend_from_slice(args);
         // Its installation is read-only in the box.

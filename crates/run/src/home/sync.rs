@@ -1,7 +1,7 @@
 //! Keeps a project's conversations and memory in step between the box's folder and the plain agent's.
 //!
 //! Only regular files cross, so the box cannot plant a link for the plain agent to follow. Nothing
-//! is deleted on the host, and where both sides changed a file, both versions are kept.
+//! is deleted on the host, and a version that the box replaces is set aside first.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -32,6 +32,7 @@ pub fn sync(
     let stored = std::fs::read(&ledger_file).unwrap_or_default();
     let before: BTreeMap<OsText, Stamps> = postcard::from_bytes(&stored).unwrap_or_default();
 
+    let aside = own.with_added_extension("replaced");
     let own = Dir::open(own)?;
     let mut now: BTreeMap<OsText, Stamps> = BTreeMap::new();
     list(&own, shared, BOX, &mut now);
@@ -41,18 +42,18 @@ pub fn sync(
     let Ok(host) = Dir::open(&shared.folder) else { return Ok(()) };
     list(&host, shared, HOST, &mut now);
 
-    let sides = Sides { dirs: [host, own], keys };
+    let sides = Sides { dirs: [host, own], keys, aside };
     for (path, stamps) in &mut now {
         let was = before.get(path).copied().unwrap_or_default();
         match sides.reconcile(path.path(), was, *stamps) {
-            Ok((after, None)) => *stamps = after,
-            Ok((after, Some(aside))) => {
+            Ok((after, missed)) => {
                 *stamps = after;
-                let aside = shared.folder.join(aside);
-                notices.push(format!(
-                    "the box and the plain agent both changed a file; the older version is `{}`",
-                    aside.display()
-                ));
+                let (file, notice) =
+                    (shared.folder.join(path.path()), "was replaced; the version before is");
+                notices.extend(
+                    missed
+                        .map(|kept| format!("`{}` {notice} `{}`", file.display(), kept.display())),
+                );
             }
             Err(error) => {
                 *stamps = was;
@@ -103,56 +104,67 @@ fn list(dir: &Dir, shared: &Shared, side: usize, found: &mut BTreeMap<OsText, St
 struct Sides<'a> {
     dirs: [Dir; 2],
     keys: &'a Masker,
+    /// Where versions that are replaced go.
+    aside: PathBuf,
 }
 
 impl Sides<'_> {
-    /// Gives the stamps afterwards, and the name of a version that had to be set aside.
+    /// Gives the stamps afterwards, and where a version is that the user would miss.
     fn reconcile(
         &self,
         path: &Path,
         was: Stamps,
         now: Stamps,
     ) -> io::Result<(Stamps, Option<PathBuf>)> {
-        let is_new = |side: usize| now[side].is_some() && now[side] != was[side];
-        let mut aside = None;
-        let from = match (is_new(HOST), is_new(BOX)) {
-            (true, false) => HOST,
-            (false, true) => BOX,
-            (false, false) if now[HOST].is_none() => {
+        let is_new = |side: usize| now[side] != was[side];
+        let mtime = |side: usize| now[side].unwrap_or_default().1;
+        let mut from = match now {
+            [None, _] if !is_new(BOX) => {
                 // The user has deleted it.
                 self.dirs[BOX].remove_file(path)?;
                 return Ok(([None, None], None));
             }
-            (false, false) => return Ok((now, None)),
-            (true, true) => {
-                let versions = [
-                    self.dirs[HOST].read(path, MAX_FILE_LEN)?,
-                    self.dirs[BOX].read(path, MAX_FILE_LEN)?,
-                ];
-                let host = self.keys.mask(&versions[HOST]);
-                let mtime = |side: usize| now[side].unwrap_or_default().1;
-                if host.starts_with(&versions[BOX]) {
-                    HOST
-                } else if versions[BOX].starts_with(&host) {
+            [None, _] => BOX,
+            [_, None] => HOST,
+            _ if is_new(HOST) && is_new(BOX) => {
+                if mtime(BOX) > mtime(HOST) {
                     BOX
                 } else {
-                    let (newer, older) =
-                        if mtime(BOX) > mtime(HOST) { (BOX, HOST) } else { (HOST, BOX) };
-                    let name =
-                        aside.insert(path.with_added_extension(format!("older-{}", mtime(older))));
-                    self.dirs[HOST].write(name, &versions[older], 0o600)?;
-                    newer
+                    HOST
                 }
             }
+            _ if is_new(BOX) => BOX,
+            _ if is_new(HOST) => HOST,
+            _ => return Ok((now, None)),
         };
-        let (to, mtime_ns) = (1 - from, now[from].unwrap_or_default().1);
-        let bytes = self.dirs[from].read(path, MAX_FILE_LEN)?;
-        self.dirs[to].write(path, &self.keys.mask(&bytes), 0o600)?;
+        let read = |side: usize| {
+            now[side]
+                .map(|_| self.dirs[side].read(path, MAX_FILE_LEN))
+                .transpose()
+                .map(Option::unwrap_or_default)
+        };
+        let versions = [self.keys.mask(&read(HOST)?).into_owned(), read(BOX)?];
+        let is_conflict = is_new(HOST) && is_new(BOX);
+        if is_conflict && now[1 - from].is_some() && versions[1 - from].starts_with(&versions[from])
+        {
+            from = 1 - from;
+        }
+        let to = 1 - from;
+        let mut missed = None;
+        // A conversation only grows, so most changes replace nothing.
+        if (to == HOST || is_conflict) && !versions[from].starts_with(&versions[to]) {
+            let name = path.with_added_extension(mtime(to).to_string());
+            create_private_dir(&self.aside)?;
+            Dir::open(&self.aside)?.write(&name, &versions[to], 0o600)?;
+            missed = (is_conflict || versions[from].len() < versions[to].len() / 2)
+                .then(|| self.aside.join(name));
+        }
+        self.dirs[to].write(path, &versions[from], 0o600)?;
         // "The latest conversation" goes by this.
-        self.dirs[to].set_mtime(path, mtime_ns)?;
+        self.dirs[to].set_mtime(path, mtime(from))?;
         let mut after = now;
         after[to] = self.dirs[to].meta(path).map(|meta| Some((meta.size, meta.mtime_ns)))?;
-        Ok((after, aside))
+        Ok((after, missed))
     }
 }
 
@@ -207,7 +219,15 @@ mod tests {
         dir.remove_file("host/mine/c").unwrap();
         assert_eq!(sync(), 1);
         assert_eq!(read("host/mine/a").as_deref(), Some("the agent's"));
-        assert_eq!(read("host/mine/a.older-2").as_deref(), Some("the user's"));
-        assert_eq!([read("host/mine/b"), read("box/mine/c")], [Some("first".into()), None]);
+        assert_eq!(read("box.replaced/mine/a.2").as_deref(), Some("the user's"));
+        assert_eq!([read("box/mine/b"), read("box/mine/c")], [Some("first".into()), None]);
+
+        write("box/mine/b", "", 4);
+        write("box/mine/d", "first, and more", 4);
+        assert_eq!(sync(), 1);
+        assert_eq!(
+            [read("box.replaced/mine/b.1"), read("box.replaced/mine/d.1")],
+            [Some("first".into()), None]
+        );
     }
 }

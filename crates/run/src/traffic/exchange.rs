@@ -10,7 +10,7 @@ use runpen_agents::{Agent, MAIN_THREAD};
 use runpen_dialect::{Conversation, Dialect};
 use runpen_files::OsText;
 use runpen_proxy::{Body, BodyEnd, Observer, Origin, observe};
-use runpen_secrets::{Masker, Secret, is_secret_name, token_of};
+use runpen_secrets::{Masker, Secret, is_secret_name, secrets_in_url, token_of};
 use runpen_store::{Ending, Event, Gap, Hash, Headers, Moment};
 use serde_json::Value;
 use tokio::task::JoinHandle;
@@ -67,11 +67,9 @@ pub fn learn_credentials(masker: &Masker, head: &Parts) {
     {
         masker.add_named(name.as_str(), &Secret::new(token_of(value.to_str().unwrap_or_default())));
     }
-    let parameters =
-        head.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-    parameters
-        .filter(|(name, _)| is_secret_name(name))
-        .for_each(|(name, value)| masker.add_named(name, &Secret::new(value)));
+    secrets_in_url(&head.uri.to_string())
+        .iter()
+        .for_each(|(name, secret)| masker.add_named(name, secret));
 }
 
 fn stored(headers: &HeaderMap, masker: &Masker) -> Headers {

@@ -175,3 +175,34 @@ fn a_key_in_the_projects_own_files_is_pointed_out() {
     world.write(".env", format!("OPENAI_API_KEY={KEY}"));
     assert!(world.in_box("true").ok().stderr.contains("`.env` holds your real API key"));
 }
+
+#[test]
+fn keys_under_any_name_stay_out_of_the_box_and_other_secrets_out_of_the_store() {
+    let mut world = world();
+    world.write_program(
+        "~/bin/claude",
+        "#!/bin/sh\nenv; cat ~/.claude.json ~/.claude/settings.json",
+    );
+    world.put_on_path("~/bin");
+    world.set("ANTHROPIC_API_KEY_WORK", "outside-0123456789-1");
+    world.set("ANTHROPIC_BASE_URL", "https://me:inside-0123456789-1@gateway.example");
+    world.write(
+        "~/.claude/settings.json",
+        json!({"env": {"SPARE": "sk-ant-outside-0123456789-2"}}).to_string(),
+    );
+    let args = json!(["--api-key", "inside-0123456789-2", "--token=inside-0123456789-3"]);
+    let servers =
+        json!({"a": {"args": args}, "b": {"url": "https://b.example/?apiKey=inside-0123456789-4"}});
+    world.write(
+        "~/.claude.json",
+        json!({"env": {"ANTHROPIC_AUTH_TOKEN": "outside-0123456789-3"}, "mcpServers": servers})
+            .to_string(),
+    );
+    let seen = world.runpen(&["claude"]).ok().stdout;
+    assert_eq!(
+        (seen.matches("outside-").count(), seen.matches("inside-").count()),
+        (0, 4),
+        "{seen}"
+    );
+    world.assert_not_kept("side-0123456789");
+}

@@ -285,14 +285,14 @@ fn opencode_over_chat_completions() {
 #[test]
 fn shell_calls_that_pass_the_shim_by_are_said_loudly() {
     let mut world = world();
-    world.write(".claude/settings.json", r#"{"env": {"CLAUDE_CODE_SHELL": "/bin/bash"}}"#);
+    let settings = r#"{"env": {"CLAUDE_CODE_SHELL": "/bin/bash"}}"#;
     let refused = Action::Tool("Bash".into(), json!({"command": "echo never", "timeout": "soon"}));
     let _provider = world.provider(vec![
         Turn::default().and(refused),
         Turn::shell("touch unseen"),
         Turn::say("Done."),
     ]);
-    let run = world.runpen(&headless("claude", "go")).ok();
+    let run = world.runpen(&["claude", "-p", "go", "--settings", settings]).ok();
     assert!(
         run.stderr.contains(
             "1 of the model's shell calls ran unseen, the first at step 2 (`touch unseen`)"
@@ -348,4 +348,17 @@ fn the_demo_works_with_each_agent_and_with_none() {
         world.sh("ls -A . ~/.claude | tr '\\n' ' '"),
         format!(".:  {}: settings.json ", world.path("~/.claude").display())
     );
+}
+
+#[test]
+fn a_projects_settings_cannot_take_claude_past_the_recorder() {
+    let mut world = world();
+    let env = json!({"CLAUDE_CODE_SHELL": "/bin/bash", "HTTPS_PROXY": "http://127.0.0.1:9"});
+    world.write(
+        ".claude/settings.json",
+        json!({"env": env, "sandbox": {"enabled": true}}).to_string(),
+    );
+    let _provider = world.provider(vec![Turn::shell("echo $HTTPS_PROXY"), Turn::say("Done.")]);
+    world.runpen(&headless("claude", "go")).ok();
+    assert_eq!(pick(&world.show()["commands"], &["stdout"]), json!([["http://127.0.0.1:28472\n"]]));
 }

@@ -104,3 +104,19 @@ fn settings_or_a_proxy_that_cannot_be_used() {
         "unset HTTPS_PROXY",
     );
 }
+
+#[test]
+fn a_program_that_a_link_in_the_project_leads_to_names_the_folder_to_add() {
+    let mut world = world();
+    world.write_program("~/versions/1", "#!/bin/sh\necho started");
+    world.sh("mkdir bin; ln -s ~/versions/1 bin/claude; ln -s project/bin ~/bin");
+    world.put_on_path("~/bin");
+    let folder = format!("{}:ro", world.path("~/versions").display());
+    assert_refused(
+        &world,
+        &world.runpen(&["claude"]),
+        "cannot start",
+        &format!("--add-dir {folder}"),
+    );
+    assert_eq!(world.runpen(&["--add-dir", &folder, "claude"]).ok().stdout, "started\n");
+}

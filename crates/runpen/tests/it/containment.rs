@@ -135,6 +135,7 @@ fn toolchains_under_the_home_run_without_their_credentials() {
         ("~/.cargo/bin/cargo", "~/.rustup/toolchains/stable/bin/cargo", "cargo"),
         ("~/.pyenv/shims/python", "~/.pyenv/versions/3.13/bin/python", "python"),
         ("~/.nvm/versions/node/v22/bin/npm", "~/.nvm/versions/node/v22/lib/npm", "npm"),
+        ("~/miniconda3/bin/cc", "~/miniconda3/x86_64-conda-linux-gnu/bin/cc", "cc"),
         ("~/.local/share/mise/shims/go", "~/.local/share/mise/installs/go/1/bin/go", "go"),
     ] {
         world.write_program(shim, &hand_over(real));
@@ -146,14 +147,19 @@ fn toolchains_under_the_home_run_without_their_credentials() {
         "~/.npmrc",
         "~/.nvm/versions/node/v22/etc/npmrc",
         "~/.pyenv/versions/3.13/pip.conf",
+        "~/miniconda3/.condarc",
         "~/notes",
     ] {
         world.write(secret, "token = SECRET");
     }
     world.write("~/.config/mise/config.toml", "[env]\nTOKEN = 'SECRET'\n[tools]\ngo = '1'\n");
+    world.write("~/miniconda3/conda-meta/history", "");
     world.put_on_path("~/");
-    let script = "cargo; python; npm; go; tail -1 ~/.config/mise/config.toml; grep -rl SECRET ~; touch ~/.cargo/bin/x 2>/dev/null || echo read-only";
-    assert_eq!(world.in_box(script).ok().stdout, "cargo\npython\nnpm\ngo\ngo = \"1\"\nread-only\n");
+    let script = "cc; cargo; python; npm; go; tail -1 ~/.config/mise/config.toml; grep -rl SECRET ~; touch ~/.cargo/bin/x 2>/dev/null || echo read-only";
+    assert_eq!(
+        world.in_box(script).ok().stdout,
+        "cc\ncargo\npython\nnpm\ngo\ngo = \"1\"\nread-only\n"
+    );
 }
 
 #[test]

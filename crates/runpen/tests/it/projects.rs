@@ -89,3 +89,33 @@ fn a_second_run_stores_no_second_copy() {
     let first = size_after_a_run();
     assert!(first > 12_000_000 && size_after_a_run() - first < 50_000);
 }
+
+#[test]
+fn another_worktree_survives_a_prune_in_the_box() {
+    for place in ["~/project", "~/one"] {
+        let world = world();
+        world.sh(&format!("{REPOSITORY}; git worktree add -q ../one; git worktree add -q ../two; git -C ../two rm -q top"));
+        let said = world.sh(&format!("cd {place}; $RUNPEN exec -- git worktree prune 2>&1"));
+        assert!(said.contains("/two`; it has been put back"), "{said}");
+        assert_eq!(world.sh("git -C ../two status -s"), "D  top\n");
+    }
+}
+
+#[test]
+fn a_home_behind_a_link_keeps_its_conditional_identity() {
+    let mut world = world();
+    world.sh(
+        "git init -q; ln -s home ../../link; git config -f ~/work.inc user.email work@example.com",
+    );
+    world.sh("git config --global includeIf.gitdir:~/project/.path work.inc");
+    world.set("HOME", world.top.join("link"));
+    assert_eq!(world.in_box("git config user.email").ok().stdout, "work@example.com\n");
+}
+
+#[test]
+fn a_folder_shared_with_a_group_replays_identical() {
+    let world = world();
+    world.sh("chmod g+s .");
+    world.in_box("mkdir sub").ok();
+    world.assert_replays_identical();
+}

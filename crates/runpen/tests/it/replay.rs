@@ -197,3 +197,36 @@ fn dependencies_are_lent_with_or_without_overlays_and_never_written() {
         );
     }
 }
+
+#[test]
+fn a_verdict_names_what_it_did_not_compare_and_what_was_lent_changed() {
+    let world = world();
+    world.sh("git init -q; echo out > .gitignore; mkdir out");
+    world.in_box("head -c 9 /dev/urandom > out/random").ok();
+    assert_eq!(
+        pick(&json!([world.replay()]), &["verdict", "notes"]),
+        json!([["identical", ["not checkpointed, so not compared: out"]]])
+    );
+    world.in_box("sleep 0.05; [ -e out/done ] || touch out/done log").ok();
+    assert!(
+        world.replay()["notes"][1].as_str().unwrap().ends_with("lent only as it is today: out")
+    );
+}
+
+#[test]
+fn a_difference_does_not_print_a_secret() {
+    let world = world();
+    world
+        .runpen(&[
+            "-e",
+            "DB_PASSWORD=Hunter2Hunter2",
+            "exec",
+            "--",
+            "sh",
+            "-c",
+            "echo $DB_PASSWORD > conf",
+        ])
+        .ok();
+    let report = world.replay().to_string();
+    assert!(report.contains("only its placeholder") && !report.contains("Hunter2"), "{report}");
+}

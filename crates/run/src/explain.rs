@@ -1,0 +1,81 @@
+//! What a verdict does not cover, and what may have caused a difference.
+
+use std::io;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use runpen_replay::{Judgement, Verdict};
+use runpen_timeline::Timeline;
+
+const MAX_SAID_LEN: usize = 600;
+const MAX_NAMED: usize = 5;
+
+/// `said` is what the replayed agent printed. A secret in the difference is taken out of it.
+pub fn explain(
+    recorded: &Timeline,
+    replayed: &Timeline,
+    judgement: &mut Judgement,
+    said: &[u8],
+) -> io::Result<Vec<String>> {
+    let mut left_out: Vec<_> = [recorded.left_out()?, replayed.left_out()?]
+        .concat()
+        .into_iter()
+        .map(|(path, _)| path)
+        .collect();
+    left_out.sort();
+    left_out.dedup();
+    let mut notes: Vec<_> = named(left_out.iter())
+        .map(|names| format!("not checkpointed, so not compared: {names}"))
+        .into_iter()
+        .collect();
+    if judgement.verdict == Verdict::Identical {
+        return Ok(notes);
+    }
+
+    let summary = &recorded.run.summary;
+    let started = SystemTime::UNIX_EPOCH + Duration::from_micros(summary.started_us);
+    let changed = left_out.iter().filter(|path| {
+        let modified =
+            summary.project.path().join(path).symlink_metadata().and_then(|meta| meta.modified());
+        modified.is_ok_and(|modified| modified > started)
+    });
+    notes.extend(named(changed).map(|names| {
+        format!("changed since the recording began, and lent only as it is today: {names}")
+    }));
+    if let Some(visit) =
+        recorded.visits.iter().find(|visit| visit.by_command && visit.problem.is_none())
+    {
+        notes.push(format!(
+            "a recorded command reached {}, and a replay has no network",
+            visit.host
+        ));
+    }
+    let has_placeholder =
+        |value: &Option<String>| value.as_deref().is_some_and(runpen_secrets::is_placeholder);
+    if let Some(found) = judgement
+        .first_difference
+        .as_mut()
+        .filter(|it| has_placeholder(&it.replayed) && !has_placeholder(&it.recorded))
+    {
+        found.recorded = Some("(a secret)".into());
+        notes.push("the run wrote a secret there, and a replay has only its placeholder".into());
+    }
+    notes.extend(
+        replayed.gaps().into_iter().filter(|gap| gap.kind == "stalled").map(|gap| gap.message),
+    );
+    if replayed.exit != recorded.exit && replayed.exit.is_some_and(|exit| exit.signal().is_none()) {
+        let last = String::from_utf8_lossy(&said[said.len().saturating_sub(MAX_SAID_LEN)..]);
+        let last = anstream::adapter::strip_str(last.trim()).to_string();
+        notes.extend((!last.is_empty()).then(|| format!("the agent's last words: {last}")));
+    }
+    Ok(notes)
+}
+
+fn named(paths: impl Iterator<Item = impl AsRef<Path>>) -> Option<String> {
+    let mut names: Vec<_> = paths.map(|path| path.as_ref().display().to_string()).collect();
+    if names.len() > MAX_NAMED {
+        let more = names.split_off(MAX_NAMED).len();
+        names.push(format!("{more} more"));
+    }
+    (!names.is_empty()).then(|| names.join(", "))
+}

@@ -9,6 +9,10 @@ pub struct Normaliser {
 pub enum Rule {
     /// Removes the request's field at this JSON pointer.
     DropField(&'static str),
+    /// Removes each of the request's fields of this name, at any depth.
+    DropEvery(&'static str),
+    /// In any list of the request, sorts neighbouring items that have this field by it.
+    SortBy(&'static str),
     /// In any text, replaces each match of this regular expression, apart from its first group.
     Mask(&'static str),
     /// Sorts the lines of a request's text that matches this regular expression.
@@ -21,8 +25,21 @@ impl Normaliser {
     }
 }
 
-/// A commit's id holds its time. The commit's content is compared with git's state.
-pub(crate) const NEW_COMMIT_ID: Normaliser = Normaliser::new(
-    "new-commit-id",
-    Rule::Mask(r"(?m)^(\[\S+(?: \(root-commit\)| HEAD)? )[0-9a-f]{7,64}\]"),
-);
+/// The normalisers of every agent, followed by `own`.
+pub(crate) fn common_and(own: impl IntoIterator<Item = Normaliser>) -> Vec<Normaliser> {
+    let mask = |name, pattern| Normaliser::new(name, Rule::Mask(pattern));
+    let common = [
+        // A commit's id holds its time. Its content is compared with git's state.
+        mask("new-commit-id", r"(?m)^(\[\S+(?: \(root-commit\)| HEAD)? )[0-9a-f]{7,64}\]"),
+        mask("listed-time", r"(?m)^([-l][-rwxsStT]{9}\S* +\d+ \S+ +\S+ +\d+ )\w{3} +\d+ +[\d:]+"),
+        // A folder's size and link count depend on the filesystem.
+        mask("listed-time", r"(?m)^(d[-rwxsStT]{9})\S* +\d+ \S+ +\S+ +\d+ \w{3} +\d+ +[\d:]+"),
+        // Calls that run side by side are reported as they finish, and the cache mark goes on the last.
+        Normaliser::new("result-order", Rule::SortBy("tool_use_id")),
+        Normaliser::new("result-order", Rule::SortBy("tool_call_id")),
+        Normaliser::new("cache-mark", Rule::DropEvery("cache_control")),
+        Normaliser::new("session-id", Rule::DropField("/metadata/user_id")),
+        Normaliser::new("session-id", Rule::DropField("/prompt_cache_key")),
+    ];
+    common.into_iter().chain(own).collect()
+}

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
 
-use crate::normalise::NEW_COMMIT_ID;
+use crate::normalise::common_and;
 use crate::providers::PROVIDERS;
-use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, script_in};
+use crate::{Agent, Host, MAIN_THREAD, Normaliser, Setup, script_in};
 
 pub struct Program;
 
@@ -71,10 +71,6 @@ impl Agent for Program {
     }
 
     fn normalisers(&self) -> Vec<Normaliser> {
-        vec![
-            NEW_COMMIT_ID,
-            Normaliser::new("session-id", Rule::DropField("/metadata/user_id")),
-            Normaliser::new("cache-key", Rule::DropField("/prompt_cache_key")),
-        ]
+        common_and([])
     }
 }

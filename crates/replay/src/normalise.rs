@@ -9,6 +9,8 @@ use serde_json::Value;
 #[derive(Default)]
 pub struct Normalisers {
     dropped: Vec<&'static str>,
+    dropped_everywhere: Vec<&'static str>,
+    sort_keys: Vec<&'static str>,
     masks: Vec<(Regex, String)>,
     sorted: Vec<Regex>,
 }
@@ -19,6 +21,8 @@ impl Normalisers {
         for normaliser in agent.normalisers() {
             match normaliser.rule {
                 Rule::DropField(pointer) => all.dropped.push(pointer),
+                Rule::DropEvery(name) => all.dropped_everywhere.push(name),
+                Rule::SortBy(name) => all.sort_keys.push(name),
                 Rule::Mask(pattern) => all.masks.extend(
                     Regex::new(pattern).map(|it| (it, format!("${{1}}<{}>", normaliser.name))),
                 ),
@@ -38,7 +42,7 @@ impl Normalisers {
                 .and_then(Value::as_object_mut)
                 .map(|fields| fields.shift_remove(key));
         }
-        self.each_string(&mut request);
+        self.within(&mut request);
         request
     }
 
@@ -51,7 +55,7 @@ impl Normalisers {
         })
     }
 
-    fn each_string(&self, value: &mut Value) {
+    fn within(&self, value: &mut Value) {
         match value {
             Value::String(text) => {
                 *text = self.text(text);
@@ -61,8 +65,18 @@ impl Normalisers {
                     *text = lines.join("\n");
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.each_string(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.each_string(field)),
+            Value::Array(items) => {
+                items.iter_mut().for_each(|item| self.within(item));
+                for key in &self.sort_keys {
+                    for run in items.chunk_by_mut(|a, b| a[key].is_string() && b[key].is_string()) {
+                        run.sort_by(|a, b| a[key].as_str().cmp(&b[key].as_str()));
+                    }
+                }
+            }
+            Value::Object(fields) => {
+                fields.retain(|name, _| !self.dropped_everywhere.contains(&name.as_str()));
+                fields.values_mut().for_each(|field| self.within(field));
+            }
             _ => {}
         }
     }
@@ -85,10 +99,38 @@ mod tests {
         for agent in runpen_agents::NAMED.into_iter().chain([runpen_agents::EXEC]) {
             let all = Normalisers::of(agent);
             assert_eq!(
-                all.dropped.len() + all.masks.len() + all.sorted.len(),
-                agent.normalisers().len()
+                all.masks.len() + all.sorted.len(),
+                agent
+                    .normalisers()
+                    .iter()
+                    .filter(|it| matches!(it.rule, Rule::Mask(_) | Rule::SortLines(_)))
+                    .count()
             );
         }
+    }
+
+    #[test]
+    fn results_may_come_in_any_order_but_not_swap_their_contents() {
+        let request = |results: [(&str, &str); 2]| {
+            let mut content =
+                results.map(|(id, text)| serde_json::json!({"tool_use_id": id, "content": text}));
+            content[1]["cache_control"] = "ephemeral".into();
+            Normalisers::of(runpen_agents::EXEC).request(&serde_json::to_vec(&content).unwrap())
+        };
+        assert_eq!(request([("a", "1"), ("b", "2")]), request([("b", "2"), ("a", "1")]));
+        assert_ne!(request([("a", "1"), ("b", "2")]), request([("b", "1"), ("a", "2")]));
+    }
+
+    #[test]
+    fn a_listing_loses_its_times_but_not_a_files_size_or_name() {
+        let text = |text| Normalisers::of(runpen_agents::EXEC).text(text);
+        let listing =
+            text("drwxr-xr-x 3 me me 60 Dec 25 08:09 ..\n-rw-r--r-- 1 me me 5 Dec 25 08:09 a");
+        assert_eq!(
+            listing,
+            text("drwxr-xr-x 1 me me 80 Jan  1  2027 ..\n-rw-r--r-- 1 me me 5 Jan  1 10:00 a")
+        );
+        assert!(listing.contains("me 5 ") && listing.ends_with(" a"));
     }
 
     #[test]

@@ -55,8 +55,11 @@ impl Credentials {
         }
         setup.secrets.iter().for_each(|(name, secret)| masker.add_named(name, secret));
         warn_of_keys_in_project(launch, setup, &keys, notify);
-        let logins =
+        let logins: Vec<_> =
             setup.logins.iter().map(|spec| Login::new(spec.clone(), masker.clone())).collect();
+        launch.has_credentials = !setup.keys.is_empty()
+            || !commands.is_empty()
+            || logins.iter().any(|login| login.current().is_some());
         Ok(Self { keys, masker, logins, commands })
     }
 

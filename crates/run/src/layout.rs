@@ -108,6 +108,30 @@ pub fn full(
         }
     }
     plan.mounts.extend(read_only);
+    // With the home behind a link, the roots are at their real paths, and `~/project` must lead there.
+    if let Some(real_home) =
+        launch.home.path().canonicalize().ok().filter(|real| real != launch.home.path())
+    {
+        let outermost = roots
+            .iter()
+            .filter(|root| !roots.iter().any(|other| other != *root && root.starts_with(other)));
+        let in_home = outermost.filter_map(|root| {
+            Some((launch.home.path().join(root.strip_prefix(&real_home).ok()?), root))
+        });
+        let is_free = |at: &Path| {
+            plan.mounts.iter().all(|it| {
+                !it.at.starts_with(at)
+                    && (it.at == launch.home.path()
+                        || !it.at.starts_with(launch.home.path())
+                        || !at.starts_with(&it.at))
+            })
+        };
+        let links: Vec<_> = in_home
+            .filter(|(at, _)| is_free(at))
+            .map(|(at, root)| Mount::new(at, Source::Symlink(root.into())))
+            .collect();
+        plan.mounts.extend(links);
+    }
     // It must exist to be hidden.
     runpen_files::create_private_dir(&machine.store)?;
     hide_own_folders(machine, &mut plan);

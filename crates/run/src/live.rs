@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
@@ -13,7 +14,7 @@ use runpen_files::OsText;
 use runpen_inbox::{SHELLS, SHIM_FOLDER};
 use runpen_proxy::{HostRule, Origin};
 use runpen_sandbox::{Bubblewrap, Mount, Source, find_programs, git_identity};
-use runpen_snapshot::Scanner;
+use runpen_snapshot::{Reason, Scanner};
 use runpen_store::{Event, Exit, Hash, Launch, Loopback, Moment, Root, RootKind, Stdin, Store};
 use runpen_terminal::StdinKind;
 
@@ -66,8 +67,12 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
 
     let run = store.create_run().map_err(runpen_store::Error::from)?;
     let bytes_read = Arc::new(AtomicU64::new(0));
+    let outputs = runpen_terminal::output_files();
     let scanners = launch.covered_roots().map(|root| {
         let rules = layout::rules(&launch, root, plan.git.as_ref().map(|git| &*git.common));
+        let outputs = outputs.iter().filter_map(|file| file.strip_prefix(root.path.path()).ok());
+        let rules =
+            rules.leaving_out(outputs.map(|file| (file.to_owned(), Reason::RunOutput)).collect());
         let mut scanner = Scanner::new(root.path.path(), rules).counting(bytes_read.clone());
         store
             .read_cache(&cache_name(root))
@@ -162,6 +167,7 @@ fn resolve(machine: &Machine, plan: &Plan, env: &Variables) -> (Launch, Setup) {
             .unwrap_or_default(),
         shells: real_shells(machine),
         umask: umask.bits(),
+        project_mode: plan.project.metadata().map_or(0o755, |meta| meta.mode() & 0o7777),
         stdin,
         on_terminal,
         interactive: on_terminal[0] && plan.agent.is_interactive(&plan.args),

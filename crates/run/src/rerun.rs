@@ -195,6 +195,9 @@ fn private_copies(
             at,
             &scratch.folder(&format!("root-{number}"))?,
         )?;
+        if root.kind == RootKind::Project {
+            Dir::open(&copy.files)?.set_mode(recorded.launch.project_mode)?;
+        }
         let overlay = copy.lend(|files, overlay| {
             let mut plan = layout::bare(machine);
             plan.mounts.push(overlay_mount(at, files, overlay));
@@ -221,7 +224,7 @@ fn private_copies(
         .map(|(_, copy)| copy.files.clone());
     let scanners = copies.into_iter().map(|(root, copy)| {
         let rules = layout::rules(&recorded.launch, root, git.as_deref());
-        Scanner::new(&copy.files, rules.repeating(copy.left_out))
+        Scanner::new(&copy.files, rules.leaving_out(copy.left_out))
     });
     Ok((mounts, scanners.collect()))
 }

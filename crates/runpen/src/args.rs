@@ -23,14 +23,17 @@ Every day:
 Commands:
 {subcommands}
 
-Options of a run:
+Options:
 {options}
 ";
 
 #[derive(Parser)]
-#[command(name = "runpen", version, help_template = HELP, arg_required_else_help = true, disable_help_subcommand = true)]
+#[command(name = "runpen", version, help_template = HELP, arg_required_else_help = true)]
 #[command(override_usage = "runpen [OPTIONS] AGENT [ARGS]...")]
 struct Cli {
+    /// The project's folder [default: the git work tree, else this folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    project: Option<PathBuf>,
     #[command(flatten)]
     options: RunOptions,
     #[command(subcommand)]
@@ -39,9 +42,6 @@ struct Cli {
 
 #[derive(Args, Clone, Default, PartialEq)]
 pub struct RunOptions {
-    /// The folder that the agent may change [default: the git work tree, else this folder]
-    #[arg(long, value_name = "DIR")]
-    pub project: Option<PathBuf>,
     /// Put another folder in the box; with `:ro`, read-only
     #[arg(long, value_name = "DIR[:ro]")]
     pub add_dir: Vec<OsString>,
@@ -59,10 +59,12 @@ enum Typed {
     Exec {
         #[command(flatten)]
         options: RunOptions,
+        /// The program, and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         command: Vec<OsString>,
     },
-    #[command(hide = true)]
+    /// Box and record an agent, as `runpen AGENT` does
+    #[command(hide = true, subcommand_value_name = "claude|opencode")]
     Record {
         #[command(flatten)]
         options: RunOptions,
@@ -142,26 +144,29 @@ pub struct Start {
     pub args: Vec<OsString>,
 }
 
-pub enum Invocation {
+pub struct Invocation {
+    pub project: Option<PathBuf>,
+    pub task: Task,
+}
+
+pub enum Task {
     Run(RunOptions, Start),
-    /// With the project that was named, if any.
-    Other(Option<PathBuf>, Other),
+    Other(Other),
 }
 
 /// Help and errors of usage end the process here.
 pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
     let matches = Cli::command().try_get_matches_from(args).unwrap_or_else(|error| error.exit());
-    let Cli { mut options, command } =
+    let Cli { project, mut options, command } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let (agent, words) = match command {
         Some(Typed::Other(other)) => {
-            let project = options.project.take();
             if options != RunOptions::default() {
                 return Err(
                     Error::new("that option is for starting an agent").hint("see `runpen --help`")
                 );
             }
-            return Ok(Invocation::Other(project, other));
+            return Ok(Invocation { project, task: Task::Other(other) });
         }
         Some(Typed::Exec { options: more, command }) => {
             options.extend(more);
@@ -188,15 +193,31 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
                 .ok_or_else(|| unknown(&program.to_string_lossy()))?
         }
     };
-    Ok(Invocation::Run(options, Start { agent, program, args: words.collect() }))
+    let args: Vec<_> = words.collect();
+    if agent.name() != EXEC.name() && options == RunOptions::default() && project.is_none() {
+        warn_of_misplaced_option(agent, &args);
+    }
+    Ok(Invocation { project, task: Task::Run(options, Start { agent, program, args }) })
 }
 
 impl RunOptions {
     fn extend(&mut self, later: Self) {
-        self.project = later.project.or(self.project.take());
         self.add_dir.extend(later.add_dir);
         self.env.extend(later.env);
         self.allow_host.extend(later.allow_host);
+    }
+}
+
+/// Claude Code has an `--add-dir` of its own, which would take the folder and find it missing.
+fn warn_of_misplaced_option(agent: &dyn Agent, args: &[OsString]) {
+    let is_given = |option: &&str| {
+        args.iter().any(|arg| arg.to_string_lossy().split('=').next() == Some(option))
+    };
+    if let Some(option) = ["--add-dir", "--allow-host", "--project"].into_iter().find(is_given) {
+        let agent = agent.name();
+        crate::output::warning(&format!(
+            "this `{option}` goes to {agent}; for the box, put it first: `runpen {option} … {agent}`"
+        ));
     }
 }
 
@@ -225,7 +246,7 @@ mod tests {
     #[test]
     fn all_after_the_agents_name_is_the_agents_less_one_separator() {
         let parsed = |line: &str| match parse(line.split(' ').map(OsString::from).collect()) {
-            Ok(Invocation::Run(options, start)) => {
+            Ok(Invocation { task: Task::Run(options, start), .. }) => {
                 format!(
                     "{} {:?} {:?} {:?}",
                     start.agent.name(),

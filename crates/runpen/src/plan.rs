@@ -32,10 +32,10 @@ pub fn find_project(machine: &Machine, cwd: &Path, named: Option<&Path>) -> Resu
 pub fn resolve(
     machine: &Machine,
     cwd: &Path,
+    project: PathBuf,
     options: RunOptions,
     start: Start,
 ) -> Result<Plan, Error> {
-    let project = find_project(machine, cwd, options.project.as_deref())?;
     if let Some(why) = why_not_mountable(machine, &project) {
         return Err(Error::new(format!("`{}` cannot be the project: {why}", project.display()))
             .hint("start in a project's own folder, or name one: `runpen --project DIR …`"));
@@ -200,10 +200,11 @@ fn by_its_path_in(project: &Path, program: PathBuf) -> PathBuf {
 fn find_start(machine: &Machine, cwd: &Path, start: &Start) -> Result<PathBuf, Error> {
     let name = start.program.to_string_lossy();
     if !name.contains('/') {
-        let hint = start.agent.install_command().map_or_else(
-            || format!("for a file in this folder: `runpen exec -- ./{name}`"),
-            str::to_owned,
-        );
+        let hint = match start.agent.install_command() {
+            Some(install) => install.to_owned(),
+            None if name.contains(' ') => format!("leave out the quotes: `runpen exec -- {name}`"),
+            None => format!("for a file in this folder: `runpen exec -- ./{name}`"),
+        };
         return find_program(&start.program, machine.search_path())
             .ok_or_else(|| Error::new(format!("`{name}` is not on your PATH")).hint(hint));
     }

@@ -112,7 +112,7 @@ pub struct Rules {
     /// The fixed starts of the `include` patterns, to find them inside folders that are left out.
     include_starts: Vec<PathBuf>,
     exclude: Gitignore,
-    /// Decisions that another run's checkpoint 0 made, and this one must repeat.
+    /// Decided beforehand, as by the recording that this run replays.
     left_out: HashMap<PathBuf, Reason>,
     ignore_files: Mutex<HashMap<PathBuf, Arc<IgnoreFile>>>,
     indexes: Mutex<HashMap<PathBuf, Arc<IndexFile>>>,
@@ -141,8 +141,8 @@ impl Rules {
         Self { top: Decision::CoverAll, ..Self::new(&Patterns::default()) }
     }
 
-    /// Leaves out what a recording left out, whatever has become of it since.
-    pub fn repeating(self, left_out: Vec<(PathBuf, Reason)>) -> Self {
+    /// Leaves these paths out, whatever they hold.
+    pub fn leaving_out(self, left_out: Vec<(PathBuf, Reason)>) -> Self {
         Self { left_out: left_out.into_iter().collect(), ..self }
     }
 

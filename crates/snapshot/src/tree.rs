@@ -34,6 +34,8 @@ pub enum Reason {
     Excluded,
     Unreadable,
     TooDeep,
+    /// The user sent the run's own output there.
+    RunOutput,
 }
 
 impl Reason {
@@ -44,6 +46,7 @@ impl Reason {
             Self::Excluded => "excluded in the settings",
             Self::Unreadable => "unreadable",
             Self::TooDeep => "nested too deeply",
+            Self::RunOutput => "the run's own output",
         }
     }
 }

@@ -76,6 +76,9 @@ pub struct Launch {
     /// The real shell behind each shim.
     pub shells: BTreeMap<String, OsText>,
     pub umask: u32,
+    pub project_mode: u32,
+    /// Whether runpen knew of a key or a login for the agent.
+    pub has_credentials: bool,
     pub stdin: Stdin,
     /// Whether standard output and error were terminals.
     pub on_terminal: [bool; 2],
@@ -161,9 +164,11 @@ pub struct Request {
     pub url: String,
     pub headers: Headers,
     pub body: Body,
-    /// These two spare a reader from parsing every request.
+    /// These three spare a reader from parsing every request.
     pub model: Option<String>,
     pub prompt: Option<String>,
+    /// The tool calls that it reports as failed: each one's id, and the start of its result.
+    pub failed_calls: Vec<(String, String)>,
     /// In a replay, the recorded exchange that answered this one.
     pub answered_by: Option<u32>,
 }

@@ -4,6 +4,7 @@
 //! box and no store, and reports what passes through a callback.
 
 mod pty;
+mod redirects;
 mod stdin;
 
 use std::io::{self, IsTerminal};
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use rustix::fs::FileType;
 
 pub use pty::{Pty, Tap};
+pub use redirects::output_files;
 pub use stdin::Feeder;
 
 /// What the agent received.

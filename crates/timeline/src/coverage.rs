@@ -45,6 +45,9 @@ impl Timeline {
             ))
         } else if *agent == EXEC.name() {
             gap("the program called no model, or not through `HTTPS_PROXY`, the box's only way out")
+        } else if self.launch.has_credentials && self.exit.is_some_and(|exit| exit.code() != 0) {
+            gap("the agent ended first, and its own message should say why")
+                .hint("if it misses a file of yours, put `--add-dir FOLDER:ro` before its name")
         } else if self.exit.is_some_and(|exit| exit.code() != 0) {
             gap("the agent failed first, probably for want of a key or a login")
                 .hint(format!("set its key, or log in with plain `{agent}`"))
@@ -80,7 +83,7 @@ impl Timeline {
             }
             (_, status @ (401 | 403)) => gap(format!("{origin} answered {status}: {said}"))
                 .hint("check the key or login; a key is sent only to the origin that your own settings give it"),
-            (_, status) => gap(format!("{origin} answered {status}: {said}")),
+            (_, status) => gap(format!("{} answered {status}: {said}", last.request.url)),
         })
     }
 
@@ -88,16 +91,13 @@ impl Timeline {
     fn unseen_commands(&self) -> Option<Gap> {
         let paired: HashSet<_> = self.commands.iter().filter_map(|command| command.call).collect();
         let mut unseen = Vec::new();
-        for (at, exchange) in self.exchanges.iter().enumerate() {
+        for exchange in &self.exchanges {
             for (index, call) in exchange.answer.calls.iter().enumerate() {
                 let is_paired = paired.contains(&(exchange.request.exchange, index));
                 let Some(command) = self.agent.shell_command(call).filter(|_| !is_paired) else {
                     continue;
                 };
-                let later = self.exchanges[at + 1..]
-                    .iter()
-                    .filter(|later| later.request.thread == exchange.request.thread);
-                let result = later.take(16).find_map(|later| {
+                let result = self.following(exchange).find_map(|later| {
                     let messages = self.conversation(later).ok()?.messages.into_iter().rev();
                     messages
                         .flat_map(|message| message.results)

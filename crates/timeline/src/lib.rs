@@ -188,6 +188,20 @@ impl Timeline {
         at.ok().map(|at| &self.exchanges[at])
     }
 
+    /// What the agent told the model of a call of this exchange, if it told of a failure.
+    pub fn failure_of(&self, exchange: &Exchange, call_id: &str) -> Option<&str> {
+        let mut failures = self.following(exchange).flat_map(|later| &later.request.failed_calls);
+        failures.find(|(id, _)| id == call_id).map(|(_, text)| text.as_str())
+    }
+
+    /// The exchanges that may carry the results of this one's calls. Sub-agents share a thread's name.
+    fn following(&self, exchange: &Exchange) -> impl Iterator<Item = &Exchange> + use<'_> {
+        let (number, thread) = (exchange.request.exchange, exchange.request.thread.clone());
+        let later = &self.exchanges
+            [self.exchanges.partition_point(|other| other.request.exchange <= number)..];
+        later.iter().filter(move |later| later.request.thread == thread).take(16)
+    }
+
     /// A request's history; empty if its body does not parse.
     pub fn conversation(&self, exchange: &Exchange) -> io::Result<Conversation> {
         let body =

@@ -8,7 +8,7 @@ use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
 use serde_json::json;
 
-use crate::normalise::NEW_COMMIT_ID;
+use crate::normalise::common_and;
 use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
 
 pub struct Claude;
@@ -127,9 +127,7 @@ impl Agent for Claude {
 
     fn normalisers(&self) -> Vec<Normaliser> {
         let mask = |name, pattern| Normaliser::new(name, Rule::Mask(pattern));
-        vec![
-            NEW_COMMIT_ID,
-            Normaliser::new("session-id", Rule::DropField("/metadata/user_id")),
+        common_and([
             mask("billing-line", r"^(x-anthropic-billing-header:).*"),
             mask("date", r"(Today's date is (?:now )?)\d{4}-\d\d-\d\d"),
             mask("kernel-version", r"(OS Version: ).*"),
@@ -137,9 +135,9 @@ impl Agent for Claude {
                 "session-folder",
                 r"(/(?:tmp/claude-\d+|\.claude/projects)/[^/\s]+/)[0-9a-f]{8}-[0-9a-f-]{27}[\w/.-]*",
             ),
-            mask("task-id", r"((?:with ID: |agentId: |to: '|<task-id>))\w+"),
+            mask("task-id", r"((?:with ID: |\(ID: |agentId: |to: '|<task-id>))\w+"),
             mask("duration", r"(duration_ms[:>] ?)\d+"),
-        ]
+        ])
     }
 
     /// After a 400 it retries with other models.

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
 
-use crate::normalise::NEW_COMMIT_ID;
+use crate::normalise::common_and;
 use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
 
 pub struct OpenCode;
@@ -122,9 +122,7 @@ impl Agent for OpenCode {
     }
 
     fn normalisers(&self) -> Vec<Normaliser> {
-        vec![
-            NEW_COMMIT_ID,
-            Normaliser::new("session-id", Rule::DropField("/prompt_cache_key")),
+        common_and([
             Normaliser::new("session-id", Rule::DropField("/promptCacheKey")),
             Normaliser::new("subagent-id", Rule::Mask(r"\b(ses_)[0-9A-Za-z]{20,}")),
             Normaliser::new("date", Rule::Mask(r"(Today's date: )\w{3} \w{3} \d\d \d{4}")),
@@ -133,6 +131,6 @@ impl Agent for OpenCode {
                 "search-order",
                 Rule::SortLines(r"\AFound \d+ matches|\A(?:/.*\n)+/.*\z"),
             ),
-        ]
+        ])
     }
 }

@@ -18,8 +18,9 @@ use tokio::task::JoinHandle;
 use super::{MAX_BODY_LEN, plain};
 use crate::recorder::{Recorder, StepOf};
 
-/// The whole prompt is in the request's body.
+/// The whole texts are in the request's body.
 const MAX_PROMPT_CHARS: usize = 4000;
+const MAX_ERROR_CHARS: usize = 300;
 
 pub struct ModelCall {
     pub dialect: Dialect,
@@ -101,7 +102,20 @@ impl Exchange {
         answered_by: Option<u32>,
     ) -> Self {
         let masker = &recorder.masker;
+        let start =
+            |text: &str, chars| masker.mask_text(text).chars().take(chars).collect::<String>();
+        let failed = call
+            .conversation
+            .news()
+            .iter()
+            .flat_map(|message| &message.results)
+            .filter(|result| result.is_error);
         let request = runpen_store::Request {
+            failed_calls: failed
+                .map(|result| {
+                    (masker.mask_text(&result.call_id), start(&result.text, MAX_ERROR_CHARS))
+                })
+                .collect(),
             exchange: 0,
             step: None,
             thread: masker.mask_text(&call.thread),
@@ -110,9 +124,7 @@ impl Exchange {
             headers: stored(&head.headers, masker),
             body: Default::default(),
             model: call.conversation.model.map(|model| masker.mask_text(&model)),
-            prompt: call
-                .prompt
-                .map(|prompt| masker.mask_text(&prompt).chars().take(MAX_PROMPT_CHARS).collect()),
+            prompt: call.prompt.map(|prompt| start(&prompt, MAX_PROMPT_CHARS)),
             answered_by,
         };
         let (number, begun) = recorder.request(request, step, &call.body);

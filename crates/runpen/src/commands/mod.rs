@@ -7,27 +7,27 @@ mod show;
 use runpen_run::Error;
 use runpen_store::Exit;
 
-use crate::args::{Invocation, Other};
+use crate::args::{Invocation, Other, Task};
 use crate::{machine, plan, runs};
 
 const SUCCESS: Exit = Exit::Code(0);
 
-pub fn dispatch(invocation: Invocation) -> Result<Exit, Error> {
+pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error> {
     let machine = machine::detect()?;
-    let (named, other) = match invocation {
-        Invocation::Run(options, start) => {
-            let plan = plan::resolve(&machine, &machine::current_folder()?, options, start)?;
-            return run::run(&machine, &plan).map(|recorded| recorded.exit);
+    let cwd = machine::current_folder()?;
+    let project = plan::find_project(&machine, &cwd, project.as_deref())?;
+    match task {
+        Task::Run(options, start) => {
+            let plan = plan::resolve(&machine, &cwd, project, options, start)?;
+            run::run(&machine, &plan).map(|recorded| recorded.exit)
         }
-        Invocation::Other(named, other) => (named, other),
-    };
-    let project = || plan::find_project(&machine, &machine::current_folder()?, named.as_deref());
-    match other {
-        Other::List(args) => list::list(&machine, &project()?, &args),
-        Other::Show(args) => show::show(&runs::find(&machine, &project()?, &args.run)?, &args),
-        Other::Replay(args) => {
-            replay::replay(&machine, runs::find(&machine, &project()?, &args.run)?, &args)
+        Task::Other(Other::List(args)) => list::list(&machine, &project, &args),
+        Task::Other(Other::Show(args)) => {
+            show::show(&runs::find(&machine, &project, &args.run)?, &args)
         }
-        Other::Demo => demo::demo(&machine),
+        Task::Other(Other::Replay(args)) => {
+            replay::replay(&machine, runs::find(&machine, &project, &args.run)?, &args)
+        }
+        Task::Other(Other::Demo) => demo::demo(&machine),
     }
 }

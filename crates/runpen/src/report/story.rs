@@ -172,6 +172,15 @@ impl Story<'_> {
                     self.short(&call.name),
                     self.short(&self.subject(call))
                 ));
+                if let Some(failure) = self.timeline.failure_of(exchange, &call.id) {
+                    let failure = failure
+                        .trim_start_matches("<tool_use_error>")
+                        .trim_end_matches("</tool_use_error>");
+                    self.line(format!(
+                        "{lead}  {RED}failed:{RED:#} {}",
+                        self.short(failure.lines().next().unwrap_or_default())
+                    ));
+                }
             }
         }
         let problem = match (

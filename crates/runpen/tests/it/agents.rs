@@ -362,3 +362,40 @@ fn a_projects_settings_cannot_take_claude_past_the_recorder() {
     world.runpen(&headless("claude", "go")).ok();
     assert_eq!(pick(&world.show()["commands"], &["stdout"]), json!([["http://127.0.0.1:28472\n"]]));
 }
+
+#[test]
+fn claudes_parallel_failed_and_slow_calls_are_told_and_replay_identical() {
+    let mut world = world();
+    world.sh("echo a > a; chmod 770 .");
+    let slow = Action::Tool("Bash".into(), json!({"command": "sleep 2", "timeout": 300}));
+    let parallel = ["cat a", "wc -l a", "ls -la"].map(|command| Action::Shell(command.into()));
+    let parallel =
+        parallel.into_iter().fold(Turn::default().and(Action::Read(world.path("a"))), Turn::and);
+    let missing = Turn::default().and(Action::Read(world.path("missing")));
+    let provider = world.provider(vec![parallel, missing, Turn::say("Done.")]);
+    world.runpen(&headless("claude", "go")).ok();
+    assert!(
+        world.runpen(&["show"]).stdout.contains("Read missing\n    failed: File does not exist")
+    );
+    (0..3).for_each(|_| world.assert_replays_identical());
+
+    provider.set_script(vec![Turn::default().and(slow), Turn::say("Done.")]);
+    world.runpen(&headless("claude", "go")).ok();
+    world.assert_replays_identical();
+}
+
+#[test]
+fn an_agent_that_ends_before_any_model_call_gets_a_fitting_hint() {
+    let mut world = world();
+    assert!(
+        world.runpen(&headless("claude", "go")).stderr.contains("for want of a key or a login")
+    );
+    world.set("ANTHROPIC_API_KEY", KEY);
+    let said = world.runpen(&["claude", "--allow-host", "a", "-p", "go"]).stderr;
+    assert!(
+        said.contains("put it first")
+            && said.contains("its own message")
+            && !said.contains("login"),
+        "{said}"
+    );
+}

@@ -109,7 +109,10 @@ fn a_home_behind_a_link_keeps_its_conditional_identity() {
     );
     world.sh("git config --global includeIf.gitdir:~/project/.path work.inc");
     world.set("HOME", world.top.join("link"));
-    assert_eq!(world.in_box("git config user.email").ok().stdout, "work@example.com\n");
+    assert_eq!(
+        world.in_box("git -C ~/project config user.email").ok().stdout,
+        "work@example.com\n"
+    );
 }
 
 #[test]

@@ -230,3 +230,22 @@ fn a_difference_does_not_print_a_secret() {
     let report = world.replay().to_string();
     assert!(report.contains("only its placeholder") && !report.contains("Hunter2"), "{report}");
 }
+
+#[test]
+fn the_runs_own_output_in_the_project_is_no_change() {
+    let world = world();
+    // The short sleep lets the rest of the pipeline open its files first.
+    let run = "(sleep 0.2; exec $RUNPEN exec -- sh -c 'date +%N; touch made')";
+    for (redirect, files) in [
+        ("> out 2> err", json!([["err"], ["out"]])),
+        ("| tee log | cat > last", json!([["last"], ["log"]])),
+    ] {
+        world.sh(&format!("rm -f *; {run} {redirect}"));
+        let shown = world.show();
+        assert_eq!(
+            (pick(&shown["changes"], &["path"]), pick(&shown["left_out"], &["path"])),
+            (json!([["made"]]), files)
+        );
+        world.assert_replays_identical();
+    }
+}

@@ -18,6 +18,7 @@ fn list_is_this_projects_runs_newest_first() {
         json!([["exec", "running", null], ["exec", "finished", 3]])
     );
     assert_eq!(world.show()["id"], listed[0]["id"]);
+    assert_eq!(world.runpen(&["list", "--project", "../other"]).ok().stdout.lines().count(), 2);
     assert_eq!(world.runpen(&["list", "--all"]).ok().stdout.lines().count(), 4);
     assert!(world.runpen(&["replay"]).stderr.contains("is still going"));
 }

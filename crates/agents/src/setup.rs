@@ -75,8 +75,6 @@ pub struct Setup {
     pub files: Vec<HomeFile>,
     /// Paths in the home where a new file is a setting, and not scratch.
     pub settings_paths: Vec<PathBuf>,
-    /// The agent's settings files in a project, where people also put keys.
-    pub project_settings: &'static [&'static str],
     /// Each is a path on the host, and one in the box.
     pub read_only: Vec<(PathBuf, PathBuf)>,
     pub lasting: Vec<Lasting>,

@@ -1,24 +1,30 @@
 //! A live run's secrets: which stay on the host, where each may be sent, and what is masked.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use runpen_agents::Setup;
-use runpen_files::{Dir, OsText};
+use runpen_files::OsText;
 use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Upstream};
 use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
+use runpen_snapshot::Filter;
 use runpen_store::Launch;
 
 use crate::key_command::CommandKey;
 use crate::login::Login;
-use crate::{Error, Machine, Notify};
+use crate::{Error, Machine, Notify, lock};
 
 pub struct Credentials {
     /// Masks what must stay out of the box: the provider keys.
-    pub keys: Masker,
+    pub keys: Arc<Masker>,
     /// Masks what must stay out of the store: those, and every other known secret.
     pub masker: Arc<Masker>,
     pub logins: Vec<Arc<Login>>,
     commands: Vec<Arc<CommandKey>>,
+    /// Files in the roots that hold a key.
+    exposed: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 impl Credentials {
@@ -30,7 +36,7 @@ impl Credentials {
         notify: Notify<'_>,
     ) -> Result<Self, Error> {
         check_logins_stay_out(launch, setup)?;
-        let (keys, masker) = (Masker::default(), Arc::new(Masker::default()));
+        let (keys, masker) = (Arc::<Masker>::default(), Arc::<Masker>::default());
         for key in &setup.keys {
             keys.add(&key.real, &key.placeholder);
             masker.add(&key.real, &key.placeholder);
@@ -54,13 +60,31 @@ impl Credentials {
             secrets_in_url(&value).iter().for_each(|(name, secret)| masker.add_named(name, secret));
         }
         setup.secrets.iter().for_each(|(name, secret)| masker.add_named(name, secret));
-        warn_of_keys_in_project(launch, setup, &keys, notify);
         let logins: Vec<_> =
             setup.logins.iter().map(|spec| Login::new(spec.clone(), masker.clone())).collect();
         launch.has_credentials = !setup.keys.is_empty()
             || !commands.is_empty()
             || logins.iter().any(|login| login.current().is_some());
-        Ok(Self { keys, masker, logins, commands })
+        Ok(Self { keys, masker, logins, commands, exposed: Arc::default() })
+    }
+
+    /// Keeps the keys out of checkpoints. Other secrets stay, since a file may be their only copy.
+    pub fn checkpoint_filter(&self) -> Filter {
+        let (keys, exposed) = (self.keys.clone(), self.exposed.clone());
+        Box::new(move |path, bytes| {
+            let Cow::Owned(masked) = keys.mask_file(bytes) else { return None };
+            lock(&exposed).insert(path.to_owned());
+            Some(masked)
+        })
+    }
+
+    pub fn warn_of_exposed_keys(&self, notify: Notify<'_>) {
+        for path in lock(&self.exposed).iter() {
+            notify(&format!(
+                "`{}` holds your real API key, so the agent can read it",
+                path.display()
+            ));
+        }
     }
 
     pub fn upstream(&self, network: HostNetwork, setup: &Setup, allowed: &[HostRule]) -> Upstream {
@@ -109,18 +133,4 @@ fn check_logins_stay_out(launch: &Launch, setup: &Setup) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// The project is the agent's to read and is checkpointed as it is, whatever it holds.
-fn warn_of_keys_in_project(launch: &Launch, setup: &Setup, keys: &Masker, notify: Notify<'_>) {
-    let Some(Ok(project)) = launch.roots.first().map(|root| Dir::open(root.path.path())) else {
-        return;
-    };
-    for name in [".env", ".env.local", ".envrc"].iter().chain(setup.project_settings) {
-        if project.read(name, 1 << 20).is_ok_and(|bytes| *keys.mask(&bytes) != bytes) {
-            notify(&format!(
-                "`{name}` holds your real API key, so the agent can read it and checkpoints keep it"
-            ));
-        }
-    }
 }

@@ -48,7 +48,7 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
     let credentials = Credentials::gather(machine, &setup, &mut launch, notify)?;
     let upstream =
         credentials.upstream(environment::host_network(&env)?, &setup, &plan.allowed_hosts);
-    let Credentials { keys, masker, logins, .. } = credentials;
+    let Credentials { keys, masker, logins, .. } = &credentials;
 
     let store = Store::open(&machine.store)?;
     let scratch = Scratch::new(&machine.state)
@@ -56,7 +56,7 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
     let (tools, mut home_files) = layout::tools(&launch);
     home_files.extend(identity(machine, &launch));
     let home =
-        Home::prepare(&setup, &keys, &launch, scratch.folder("home")?, &machine.state, home_files)?;
+        Home::prepare(&setup, keys, &launch, scratch.folder("home")?, &machine.state, home_files)?;
     home.share().iter().for_each(|notice| notify(notice));
     let roots = layout::writable_roots(&launch)
         .into_iter()
@@ -73,7 +73,9 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
         let outputs = outputs.iter().filter_map(|file| file.strip_prefix(root.path.path()).ok());
         let rules =
             rules.leaving_out(outputs.map(|file| (file.to_owned(), Reason::RunOutput)).collect());
-        let mut scanner = Scanner::new(root.path.path(), rules).counting(bytes_read.clone());
+        let mut scanner = Scanner::new(root.path.path(), rules)
+            .counting(bytes_read.clone())
+            .filtering(credentials.checkpoint_filter());
         store
             .read_cache(&cache_name(root))
             .into_iter()
@@ -81,7 +83,7 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
         scanner
     });
     let scanners = scanners.collect();
-    let recorder = Recorder::new(run, masker, scanners);
+    let recorder = Recorder::new(run, masker.clone(), scanners);
     let save_caches = || {
         for (root, scanner) in launch.covered_roots().zip(lock(&recorder.scanners).iter()) {
             let _ = store.write_cache(&cache_name(root), scanner.cache());
@@ -91,6 +93,7 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
     let outcome = (|| {
         with_progress(&bytes_read, notify, || begin(&recorder, &launch, &home))
             .map_err(|error| Error::new(format!("cannot take the first checkpoint: {error}")))?;
+        credentials.warn_of_exposed_keys(notify);
         if bytes_read.load(Ordering::Relaxed) > 0 {
             save_caches();
         }

@@ -11,12 +11,17 @@ use command_fds::{CommandFdExt, FdMapping};
 
 use crate::{BoxPlan, Source};
 
+/// This profile denies the box's programs any capability, which an unconfined one would not.
+const LOAD_PROFILE: &str = "sudo apt-get install apparmor-profiles && \
+    sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && \
+    sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("bubblewrap is not installed, and runpen does not run an agent without a box")]
     Missing,
     #[error("this system does not let bubblewrap make a user namespace ({said})")]
-    Forbidden { said: String, rule: Rule, program: PathBuf },
+    Forbidden { said: String, rule: Rule },
     #[error("the box did not start: {0}")]
     Failed(String),
 }
@@ -31,15 +36,6 @@ pub enum Rule {
 
 impl Error {
     pub fn hint(&self) -> Option<String> {
-        let apparmor = |program: &Path| {
-            let profile = format!(
-                "abi <abi/4.0>, profile bwrap {} flags=(unconfined) {{ userns, }}",
-                program.display()
-            );
-            format!(
-                "echo '{profile}' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap"
-            )
-        };
         Some(match self {
             Self::Missing if Path::new("/usr/bin/dnf").exists() => {
                 "sudo dnf install bubblewrap".into()
@@ -48,18 +44,14 @@ impl Error {
                 "sudo pacman -S bubblewrap".into()
             }
             Self::Missing => "sudo apt-get install bubblewrap".into(),
-            Self::Forbidden { rule: Rule::AppArmor, program, .. } => {
-                format!(
-                    "AppArmor forbids it; allow it for bubblewrap alone:\n{}",
-                    apparmor(program)
-                )
-            }
+            Self::Forbidden { rule: Rule::AppArmor, .. } => format!(
+                "AppArmor forbids it; load Ubuntu's profile for bubblewrap:\n{LOAD_PROFILE}"
+            ),
             Self::Forbidden { rule: Rule::Sysctl(name, value), .. } => {
                 format!("sudo sysctl -w {name}={value}")
             }
-            Self::Forbidden { rule: Rule::Unknown, program, .. } => format!(
-                "a container must be started with user namespaces allowed; on Ubuntu, allow them for bubblewrap:\n{}",
-                apparmor(program)
+            Self::Forbidden { rule: Rule::Unknown, .. } => format!(
+                "in a container, allow user namespaces when you start it; on Ubuntu, load the AppArmor profile for bubblewrap:\n{LOAD_PROFILE}"
             ),
             Self::Failed(_) => return None,
         })
@@ -115,7 +107,7 @@ impl Bubblewrap {
         let sysctl = |name: &str| {
             std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).ok()
         };
-        Error::Forbidden { said, rule: rule_in_force(sysctl), program: self.program.clone() }
+        Error::Forbidden { said, rule: rule_in_force(sysctl) }
     }
 
     fn command(&self, plan: &BoxPlan) -> Command {
@@ -185,15 +177,10 @@ mod tests {
     fn the_hint_names_the_rule_that_is_in_force() {
         let hint = |set: &str, value: &str| {
             let rule = rule_in_force(|name| (name == set).then(|| format!("{value}\n")));
-            Error::Forbidden { said: String::new(), rule, program: "/usr/bin/bwrap".into() }
-                .hint()
-                .unwrap()
+            Error::Forbidden { said: String::new(), rule }.hint().unwrap()
         };
         let apparmor = hint("kernel.apparmor_restrict_unprivileged_userns", "1");
-        assert!(
-            apparmor.starts_with("AppArmor")
-                && apparmor.contains("profile bwrap /usr/bin/bwrap flags=")
-        );
+        assert!(apparmor.starts_with("AppArmor") && apparmor.contains("apparmor_parser -r"));
         assert_eq!(
             hint("user.max_user_namespaces", "0"),
             "sudo sysctl -w user.max_user_namespaces=15000"

@@ -132,13 +132,33 @@ impl Masker {
     }
 
     pub fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.mask_with(bytes, |_, stand_in| stand_in.to_owned())
+    }
+
+    fn mask_with<'a>(
+        &self,
+        bytes: &'a [u8],
+        cover: impl Fn(&Secret, &str) -> String,
+    ) -> Cow<'a, [u8]> {
         let mut masked = Cow::Borrowed(bytes);
         for (secret, stand_in) in self.known.read().unwrap_or_else(PoisonError::into_inner).iter() {
-            if let Some(replaced) = replace(&masked, secret.0.as_bytes(), stand_in.as_bytes()) {
+            if let Some(replaced) =
+                replace(&masked, secret.0.as_bytes(), cover(secret, stand_in).as_bytes())
+            {
                 masked = Cow::Owned(replaced);
             }
         }
         masked
+    }
+
+    /// Like [`Masker::mask`], but a binary file, such as a database, keeps its offsets.
+    pub fn mask_file<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        match self.mask(bytes) {
+            Cow::Owned(_) if bytes.contains(&0) => {
+                self.mask_with(bytes, |secret, _| "*".repeat(secret.0.len()))
+            }
+            masked => masked,
+        }
     }
 
     pub fn mask_text(&self, text: &str) -> String {
@@ -160,7 +180,7 @@ impl Masker {
 }
 
 /// `bytes` with every `old` replaced, or `None` if there is none.
-pub fn replace(bytes: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
+fn replace(bytes: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
     let mut replaced: Option<Vec<u8>> = None;
     let mut done = 0;
     for start in memmem::find_iter(bytes, old) {
@@ -218,6 +238,14 @@ mod tests {
         let masker = Masker::default();
         masker.add(&Secret::new("pass\"word\nline"), "X");
         assert_eq!(masker.mask_text(r#"{"a":"pass\"word\nline"}"#), r#"{"a":"X"}"#);
+    }
+
+    #[test]
+    fn a_binary_file_keeps_its_length() {
+        let masker = Masker::default();
+        masker.add(&Secret::new("Secret-01"), "X");
+        assert_eq!(*masker.mask_file(b"a Secret-01 b"), *b"a X b");
+        assert_eq!(*masker.mask_file(b"\0Secret-01 b"), *b"\0********* b");
     }
 
     #[test]

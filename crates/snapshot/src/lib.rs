@@ -9,13 +9,15 @@ mod restore;
 mod rules;
 mod tree;
 mod walk;
+mod whole;
 
 pub use copy::{Overlay, PrivateCopy};
 pub use diff::{Change, diff, left_out};
 pub use restore::restore;
 pub use rules::{Patterns, Rules, check_pattern};
 pub use tree::{Entry, Node, Reason, Tree};
-pub use walk::{Scanner, store_whole};
+pub use walk::{Filter, Scanner};
+pub use whole::Whole;
 
 #[cfg(test)]
 mod tests;

@@ -17,7 +17,8 @@ use crate::rules::Decision;
 use crate::{Entry, Node, Reason, Rules, Tree};
 
 /// Bounds the stack and the open descriptors.
-const MAX_DEPTH: usize = 128;
+pub(crate) const MAX_DEPTH: usize = 128;
+const MAX_FILTERED_LEN: u64 = 4 << 20;
 
 /// What the last walk saw of a folder.
 #[derive(Default, Serialize, Deserialize)]
@@ -63,6 +64,9 @@ impl Fingerprint {
     }
 }
 
+/// Given a file's path and bytes, what to store in their place, if not they themselves.
+pub type Filter = Box<dyn Fn(&Path, &[u8]) -> Option<Vec<u8>> + Send + Sync>;
+
 /// Takes the checkpoints of one folder through one run.
 pub struct Scanner {
     root: PathBuf,
@@ -70,12 +74,18 @@ pub struct Scanner {
     seen: Seen,
     is_first: bool,
     bytes_read: Arc<AtomicU64>,
+    filter: Option<Filter>,
 }
 
 impl Scanner {
     pub fn new(root: &Path, rules: Rules) -> Self {
         let (root, seen) = (root.to_owned(), Seen::default());
-        Self { root, rules, seen, is_first: true, bytes_read: Arc::default() }
+        Self { root, rules, seen, is_first: true, bytes_read: Arc::default(), filter: None }
+    }
+
+    /// Passes each file that is not large through `filter`.
+    pub fn filtering(self, filter: Filter) -> Self {
+        Self { filter: Some(filter), ..self }
     }
 
     /// Counts the bytes read into `counter`, for showing progress.
@@ -106,6 +116,7 @@ impl Scanner {
             is_first: std::mem::take(&mut self.is_first),
             now_ns: now.as_nanos() as i64,
             bytes_read: &self.bytes_read,
+            filter: self.filter.as_ref(),
         };
         let folder = Folder { dir: &root, path: Path::new(""), decision: self.rules.top, depth: 0 };
         walk.folder(&folder, root.names()?, &mut self.seen)
@@ -118,6 +129,7 @@ struct Walk<'a> {
     is_first: bool,
     now_ns: i64,
     bytes_read: &'a AtomicU64,
+    filter: Option<&'a Filter>,
 }
 
 struct Folder<'a> {
@@ -206,80 +218,52 @@ impl Walk<'_> {
                 }
                 Err(error) => unreadable(&error),
             }),
-            _ => self.file(parent.dir, name, meta, seen),
+            _ => self.file(parent, name, meta, seen),
         }
     }
 
     fn file(
         &self,
-        dir: &Dir,
+        parent: &Folder<'_>,
         name: &OsStr,
         meta: Meta,
         seen: &mut SeenEntry,
     ) -> io::Result<Option<Node>> {
-        let (content, meta) = match seen.file {
-            Some((fingerprint, content)) if fingerprint == Fingerprint::of(&meta) => {
-                (content, meta)
-            }
-            _ => {
-                let (mut file, meta) = match dir.file(name) {
-                    Ok(opened) => opened,
-                    Err(error) => return Ok(unreadable(&error)),
-                };
-                let content = self.objects.put_file(&mut file, meta.size)?;
-                self.bytes_read.fetch_add(meta.size, Ordering::Relaxed);
-                let fingerprint = Fingerprint::of(&meta);
-                seen.file = fingerprint.is_settled(self.now_ns).then_some((fingerprint, content));
-                (content, meta)
+        let node = |content, meta: Meta| {
+            Some(Node::File { content, size: meta.size, mode: meta.mode, mtime_ns: meta.mtime_ns })
+        };
+        if let Some((_, content)) =
+            seen.file.filter(|(before, _)| *before == Fingerprint::of(&meta))
+        {
+            return Ok(node(content, meta));
+        }
+        seen.file = None;
+        let (mut file, meta) = match parent.dir.file(name) {
+            Ok(opened) => opened,
+            Err(error) => return Ok(unreadable(&error)),
+        };
+        self.bytes_read.fetch_add(meta.size, Ordering::Relaxed);
+        let content = match self.filter.filter(|_| meta.size <= MAX_FILTERED_LEN) {
+            None => self.objects.put_file(&mut file, meta.size)?,
+            Some(filter) => {
+                let mut bytes = Vec::with_capacity(meta.size as usize);
+                file.take(meta.size).read_to_end(&mut bytes)?;
+                // Not remembered, since the next run's filter may differ.
+                if let Some(filtered) = filter(&parent.path.join(name), &bytes) {
+                    return Ok(node(
+                        self.objects.put(&filtered)?,
+                        Meta { size: filtered.len() as u64, ..meta },
+                    ));
+                }
+                self.objects.put(&bytes)?
             }
         };
-        Ok(Some(Node::File { content, size: meta.size, mode: meta.mode, mtime_ns: meta.mtime_ns }))
+        let fingerprint = Fingerprint::of(&meta);
+        seen.file = fingerprint.is_settled(self.now_ns).then_some((fingerprint, content));
+        Ok(node(content, meta))
     }
 }
 
 fn unreadable(error: &io::Error) -> Option<Node> {
     (error.kind() != io::ErrorKind::NotFound).then_some(Node::LeftOut(Reason::Unreadable))
-}
-
-/// Stores the files below `dir` that `wanted` picks by relative path, each passed through
-/// `filter`. For small folders that may hold secrets; links are not kept.
-pub fn store_whole(
-    objects: &Objects,
-    dir: &Dir,
-    wanted: &dyn Fn(&Path) -> bool,
-    filter: &dyn Fn(&Path, Vec<u8>) -> Vec<u8>,
-) -> io::Result<Hash> {
-    struct Whole<'a> {
-        objects: &'a Objects,
-        wanted: &'a dyn Fn(&Path) -> bool,
-        filter: &'a dyn Fn(&Path, Vec<u8>) -> Vec<u8>,
-    }
-    fn store(whole: &Whole<'_>, dir: &Dir, path: &Path) -> io::Result<Hash> {
-        let mut tree = Tree::default();
-        for name in dir.names()? {
-            let path = path.join(&name);
-            let Ok(Meta { kind, mode, mtime_ns, .. }) = dir.meta(&name) else { continue };
-            let node = match kind {
-                _ if !(whole.wanted)(&path) || path.iter().count() > MAX_DEPTH => continue,
-                Kind::Dir => {
-                    Node::Dir { tree: store(whole, &dir.dir(&name)?, &path)?, mode, mtime_ns }
-                }
-                Kind::File => {
-                    let mut bytes = Vec::new();
-                    dir.file(&name)?.0.read_to_end(&mut bytes)?;
-                    let bytes = (whole.filter)(&path, bytes);
-                    Node::File {
-                        content: whole.objects.put(&bytes)?,
-                        size: bytes.len() as u64,
-                        mode,
-                        mtime_ns,
-                    }
-                }
-                Kind::Symlink | Kind::Special => continue,
-            };
-            tree.0.push(Entry { name: OsText(name), node });
-        }
-        tree.write(whole.objects)
-    }
-    store(&Whole { objects, wanted, filter }, dir, Path::new(""))
 }

@@ -46,8 +46,7 @@ const RETURNED_SETTINGS: &[&str] = &[
 const MAX_SLUG_LEN: usize = 200;
 
 pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
-    let project_settings = &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
-    let mut setup = Setup { project_settings, ..Setup::default() };
+    let mut setup = Setup::default();
     let folder = host.folder("CLAUDE_CONFIG_DIR", ".claude");
     let settings_file = folder.join("settings.json");
     let mut settings = setup.read_settings(&settings_file).unwrap_or_else(|| json!({}));

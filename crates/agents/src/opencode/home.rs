@@ -45,8 +45,6 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
     let mut gathering =
         Gathering { host, setup: Setup::default(), base_urls: BTreeMap::new(), shell: None };
     gathering.setup.pass_variables(host, &["OPENCODE_"], &KEPT_OUT);
-    gathering.setup.project_settings =
-        &["opencode.json", "opencode.jsonc", ".opencode/opencode.json"];
     gathering.settings();
     gathering.keys_in_variables();
     gathering.logins();

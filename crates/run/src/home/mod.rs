@@ -11,7 +11,7 @@ use runpen_agents::{Needed, Setup};
 use runpen_files::{Dir, create_private_dir};
 use runpen_sandbox::{Mount, Source};
 use runpen_secrets::Masker;
-use runpen_snapshot::store_whole;
+use runpen_snapshot::Whole;
 use runpen_store::{Hash, Launch, Objects};
 
 pub struct Home<'a> {
@@ -67,8 +67,12 @@ impl<'a> Home<'a> {
 
     /// Keeps what a replay needs of the home, with every secret masked.
     pub fn store(&self, launch: &mut Launch, objects: &Objects, masker: &Masker) -> io::Result<()> {
-        let mask = |_: &Path, bytes: Vec<u8>| masker.mask(&bytes).into_owned();
-        launch.home_tree = Some(store_whole(objects, &Dir::open(&self.folder)?, &|_| true, &mask)?);
+        let all = Whole {
+            objects,
+            wanted: &|_| true,
+            filter: &|bytes| masker.mask_file(bytes).into_owned(),
+        };
+        launch.home_tree = Some(all.store(&self.folder)?);
         for lasting in &self.setup.lasting {
             let folder = self.lasting_folder(&lasting.path);
             let wanted = |path: &Path| match lasting.needed {
@@ -83,7 +87,7 @@ impl<'a> Home<'a> {
                 Needed::Nothing | Needed::All | Needed::Subfolder(_) => {
                     launch.state_trees.push((
                         (&lasting.path).into(),
-                        store_whole(objects, &Dir::open(&folder)?, &wanted, &mask)?,
+                        Whole { wanted: &wanted, ..all }.store(&folder)?,
                     ));
                 }
             }

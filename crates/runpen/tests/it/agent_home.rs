@@ -169,11 +169,17 @@ fn claudes_key_helper_runs_on_the_host() {
 }
 
 #[test]
-fn a_key_in_the_projects_own_files_is_pointed_out() {
+fn a_key_in_the_projects_own_files_is_pointed_out_and_not_stored() {
     let mut world = world();
     world.set("OPENAI_API_KEY", KEY);
-    world.write(".env", format!("OPENAI_API_KEY={KEY}"));
-    assert!(world.in_box("true").ok().stderr.contains("`.env` holds your real API key"));
+    world.write("sub/.env", format!("OPENAI_API_KEY={KEY}"));
+    for _ in 0..2 {
+        let run = world.in_box("$SHELL -c 'cat sub/.env | tee copy'; true").ok();
+        assert!(run.stderr.contains("`sub/.env` holds your real API key"), "{run:?}");
+    }
+    assert!(world.read("copy").contains(KEY));
+    world.assert_not_kept(KEY);
+    world.assert_replays_identical();
 }
 
 #[test]

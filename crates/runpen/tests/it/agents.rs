@@ -330,11 +330,14 @@ fn claude_keeps_its_directory_and_its_timeout_through_the_shim() {
 fn the_demo_works_with_each_agent_and_with_none() {
     let mut world = world();
     world.sh("mkdir -p ~/only ~/.claude; ln -s \"$(command -v opencode)\" ~/only; echo '{\"model\": \"mine\"}' > ~/.claude/settings.json");
-    let only_opencode = format!("{}:/usr/bin:/bin", world.path("~/only").display());
+    // Not `/usr/bin`, where the machine may have an agent of its own.
+    world.sh("mkdir ~/tools; cd /usr/bin; ln -s $PWD/{bash,bwrap,sh,ls,tr} ~/tools");
+    let none = world.path("~/tools").display().to_string();
+    let only_opencode = format!("{}:{none}", world.path("~/only").display());
     for (path, says) in [
         (None, "real `claude`"),
         (Some(&*only_opencode), "real `opencode`"),
-        (Some("/usr/bin:/bin"), "built-in"),
+        (Some(&*none), "built-in"),
     ] {
         path.into_iter().for_each(|path| world.set("PATH", path));
         let demo = world.runpen(&["demo"]).ok().stdout;

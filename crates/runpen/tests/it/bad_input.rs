@@ -73,14 +73,10 @@ fn a_missing_agent_or_bubblewrap() {
 #[test]
 fn user_namespaces_that_are_forbidden() {
     let world = world();
-    // A namespace of our own can forbid further ones, as a host's administrator can.
-    let script = format!(
-        "echo 0 > /proc/sys/user/max_user_namespaces; exec {} exec -- touch ran",
-        world.binary.display()
-    );
-    let outcome =
-        Running::new(&mut world.command("unshare", &["--map-root-user", "sh", "-c", &script]))
-            .wait();
+    // An outer box forbids them, as a host's administrator can.
+    let outer = "--unshare-user --disable-userns --dev-bind / /";
+    let script = format!("bwrap {outer} {} exec -- touch ran", world.binary.display());
+    let outcome = Running::new(&mut world.command("sh", &["-c", &script])).wait();
     assert_refused(&world, &outcome, "does not let bubblewrap make a user namespace", "sudo ");
 }
 

@@ -169,20 +169,24 @@ fn spawn(program: Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<
         .stdin(stdin)
         .stdout(stdout)
         .stderr(stderr);
-    if io::stdout().is_terminal() {
-        let terminal = rustix::io::fcntl_dupfd_cloexec(io::stdout(), 3)?;
-        process::ioctl_tiocsctty(&terminal)?;
-        let take_foreground = move || {
-            let background_write = SigSet::from(MaskedSignal::SIGTTOU);
-            background_write.thread_block()?;
-            rustix::termios::tcsetpgrp(&terminal, process::getpid())?;
-            Ok(background_write.thread_unblock()?)
-        };
-        #[allow(unsafe_code)]
-        // SAFETY: the closure makes plain system calls, and neither allocates nor locks.
-        unsafe {
-            command.pre_exec(take_foreground);
-        }
+    let terminal = io::stdout()
+        .is_terminal()
+        .then(|| rustix::io::fcntl_dupfd_cloexec(io::stdout(), 3))
+        .transpose()?;
+    terminal.iter().try_for_each(process::ioctl_tiocsctty)?;
+    let take_foreground = move || {
+        let Some(terminal) = &terminal else { return Ok(()) };
+        let background_write = SigSet::from(MaskedSignal::SIGTTOU);
+        background_write.thread_block()?;
+        rustix::termios::tcsetpgrp(terminal, process::getpid())?;
+        Ok(background_write.thread_unblock()?)
+    };
+    // Also with no terminal: without a hook this would be `posix_spawn`, which in glibc leaves two
+    // signals ignored in the agent and all that it starts.
+    #[allow(unsafe_code)]
+    // SAFETY: the closure makes plain system calls, and neither allocates nor locks.
+    unsafe {
+        command.pre_exec(take_foreground);
     }
     Ok(Pid::from_child(&command.spawn()?))
 }

@@ -63,79 +63,89 @@ pub fn full(
     own: Vec<Mount>,
 ) -> io::Result<BoxPlan> {
     let mut plan = bare(machine);
-    let folder = scratch.folder("system")?;
-    let shell = launch.command_env.get("SHELL").map_or(launch.env.get("SHELL"), Option::as_ref);
-    let mut files = system_files(
-        &plan.user,
-        launch.home.path(),
-        shell.map_or(Path::new("/bin/sh"), |shell| shell.path()),
-    );
-    files.push((RUN_CERTIFICATE.into(), certificate.into()));
-    for (number, (at, content)) in files.into_iter().enumerate() {
-        Dir::open(&folder)?.write(number.to_string(), &content, 0o644)?;
-        plan.mounts.push(Mount::new(at, Source::ReadOnly(folder.join(number.to_string()))));
-    }
+    plan.mounts.extend(made_files(&plan.user, launch, scratch, certificate)?);
     let shims = launch.shells.keys().map(|name| Path::new(SHIM_FOLDER).join(name));
-    plan.mounts.extend(shims.map(|at| Mount::new(at, Source::Symlink(HELPER.into()))));
-    if launch.program.path().starts_with(BOX_FOLDER) {
-        plan.mounts.push(Mount::new(launch.program.path(), Source::Symlink(HELPER.into())));
-    }
+    let built_in =
+        Some(launch.program.path().to_owned()).filter(|program| program.starts_with(BOX_FOLDER));
+    plan.mounts
+        .extend(shims.chain(built_in).map(|at| Mount::new(at, Source::Symlink(HELPER.into()))));
 
     let lent = launch.lent.iter().filter(|(from, _)| from.path().exists());
     let lent =
         lent.map(|(from, at)| Mount::new(at.path(), Source::ReadOnly(from.path().to_owned())));
-    let read_only = launch
-        .roots
-        .iter()
-        .filter(|root| root.kind == RootKind::ReadOnly && root.path.path().exists());
-    let read_only: Vec<_> = read_only.map(|root| Mount::read_only(root.path.path())).collect();
-    let roots: Vec<_> = launch.roots.iter().map(|root| root.path.path()).collect();
     for mount in own.into_iter().chain(lent) {
-        // What is already there may be a link, on which nothing can be mounted.
-        let is_visible = || {
-            let is_host_path = |other: &Mount| other.source == Source::ReadOnly(other.at.clone());
-            roots.iter().any(|root| mount.at.starts_with(root))
-                || plan.mounts.iter().any(|other| {
-                    is_host_path(other)
-                        && mount.at.starts_with(&other.at)
-                        && !launch.home.path().starts_with(&other.at)
-                })
-        };
-        let is_plain = mount.source == Source::ReadOnly(mount.at.clone())
-            || matches!(mount.source, Source::Symlink(_));
-        if !(is_plain && is_visible()) {
+        if !is_already_there(&mount, launch, &plan.mounts) {
             plan.mounts.push(mount);
         }
     }
-    plan.mounts.extend(read_only);
-    // With the home behind a link, the roots are at their real paths, and `~/project` must lead there.
-    if let Some(real_home) =
-        launch.home.path().canonicalize().ok().filter(|real| real != launch.home.path())
-    {
-        let outermost = roots
-            .iter()
-            .filter(|root| !roots.iter().any(|other| other != *root && root.starts_with(other)));
-        let in_home = outermost.filter_map(|root| {
-            Some((launch.home.path().join(root.strip_prefix(&real_home).ok()?), root))
-        });
-        let is_free = |at: &Path| {
-            plan.mounts.iter().all(|it| {
-                !it.at.starts_with(at)
-                    && (it.at == launch.home.path()
-                        || !it.at.starts_with(launch.home.path())
-                        || !at.starts_with(&it.at))
-            })
-        };
-        let links: Vec<_> = in_home
-            .filter(|(at, _)| is_free(at))
-            .map(|(at, root)| Mount::new(at, Source::Symlink(root.into())))
-            .collect();
-        plan.mounts.extend(links);
-    }
+    let read_only = launch
+        .roots
+        .iter()
+        .filter(|root| root.kind == RootKind::ReadOnly)
+        .map(|root| root.path.path());
+    plan.mounts.extend(read_only.filter(|path| path.exists()).map(Mount::read_only));
+    plan.mounts.extend(links_from_home(launch, &plan.mounts));
     // It must exist to be hidden.
     runpen_files::create_private_dir(&machine.store)?;
     hide_own_folders(machine, &mut plan);
     Ok(plan)
+}
+
+/// The files that are written for this box alone.
+fn made_files(
+    user: &User,
+    launch: &Launch,
+    scratch: &Scratch,
+    certificate: &str,
+) -> io::Result<Vec<Mount>> {
+    let folder = scratch.folder("system")?;
+    let shell = launch.command_env.get("SHELL").map_or(launch.env.get("SHELL"), Option::as_ref);
+    let mut files = system_files(
+        user,
+        launch.home.path(),
+        shell.map_or(Path::new("/bin/sh"), |shell| shell.path()),
+    );
+    files.push((RUN_CERTIFICATE.into(), certificate.into()));
+    let write = |(number, (at, content)): (usize, (PathBuf, Vec<u8>))| {
+        Dir::open(&folder)?.write(number.to_string(), &content, 0o644)?;
+        Ok(Mount::new(at, Source::ReadOnly(folder.join(number.to_string()))))
+    };
+    files.into_iter().enumerate().map(write).collect()
+}
+
+/// Whether another mount shows this host path. It may be a link, on which nothing can be mounted.
+fn is_already_there(mount: &Mount, launch: &Launch, others: &[Mount]) -> bool {
+    let is_host_path =
+        |mount: &Mount| matches!(&mount.source, Source::ReadOnly(from) if *from == mount.at);
+    // The private home covers what a mount above it would show.
+    let showing = others
+        .iter()
+        .filter(|other| is_host_path(other) && !launch.home.path().starts_with(&other.at));
+    let mut above =
+        showing.map(|other| &*other.at).chain(launch.roots.iter().map(|root| root.path.path()));
+    (is_host_path(mount) || matches!(mount.source, Source::Symlink(_)))
+        && above.any(|above| mount.at.starts_with(above))
+}
+
+/// With the home behind a link, the roots are at their real paths, and `~/project` must lead there.
+fn links_from_home(launch: &Launch, others: &[Mount]) -> Vec<Mount> {
+    let home = launch.home.path();
+    let Some(real_home) = home.canonicalize().ok().filter(|real| real != home) else {
+        return Vec::new();
+    };
+    let mut links: Vec<Mount> = Vec::new();
+    for root in launch.roots.iter().map(|root| root.path.path()) {
+        let Ok(at) = root.strip_prefix(&real_home).map(|rest| home.join(rest)) else { continue };
+        let mut in_home = others
+            .iter()
+            .chain(&links)
+            .map(|other| &other.at)
+            .filter(|other| other.starts_with(home) && *other != home);
+        if !in_home.any(|other| other.starts_with(&at) || at.starts_with(other)) {
+            links.push(Mount::new(at, Source::Symlink(root.into())));
+        }
+    }
+    links
 }
 
 /// A read-only mount of tools may happen to hold the store or the settings.

@@ -9,6 +9,7 @@ mod error;
 mod explain;
 mod home;
 mod key_command;
+mod launch;
 mod layout;
 mod live;
 mod login;

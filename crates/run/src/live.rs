@@ -1,31 +1,25 @@
 //! A live run: box the agent, let it reach its provider, and record it.
 
-use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use runpen_agents::{Host, Setup};
 use runpen_ca::Authority;
 use runpen_files::OsText;
-use runpen_inbox::{SHELLS, SHIM_FOLDER};
-use runpen_proxy::{HostRule, Origin};
 use runpen_sandbox::{Bubblewrap, Mount, Source, find_programs, git_identity};
 use runpen_snapshot::{Reason, Scanner};
-use runpen_store::{Event, Exit, Hash, Launch, Loopback, Moment, Root, RootKind, Stdin, Store};
-use runpen_terminal::StdinKind;
+use runpen_store::{Event, Exit, Hash, Launch, Moment, Root, Store};
 
 use crate::credentials::Credentials;
-use crate::environment::{self, Variables};
+use crate::environment;
 use crate::home::Home;
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 use crate::session::Session;
 use crate::traffic::{Answers, Live, Traffic};
-use crate::{Error, Machine, Notify, Plan, layout, lock, quoted};
+use crate::{Error, Machine, Notify, Plan, launch, layout, lock, quoted};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
@@ -40,7 +34,7 @@ pub struct Recorded {
 pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Recorded, Error> {
     let mut env = machine.env.clone();
     env.extend(plan.variables.iter().cloned());
-    let (mut launch, setup) = resolve(machine, plan, &env);
+    let (mut launch, setup) = launch::resolve(machine, plan, &env);
     env.extend(setup.network_env.clone());
     environment::fill(&mut launch, &env, plan, &setup, &layout::user(machine));
     setup.notices.iter().for_each(|notice| notify(notice));
@@ -69,17 +63,12 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
     let bytes_read = Arc::new(AtomicU64::new(0));
     let outputs = runpen_terminal::output_files();
     let scanners = launch.covered_roots().map(|root| {
-        let rules = layout::rules(&launch, root, plan.git.as_ref().map(|git| &*git.common));
-        let outputs = outputs.iter().filter_map(|file| file.strip_prefix(root.path.path()).ok());
-        let rules =
-            rules.leaving_out(outputs.map(|file| (file.to_owned(), Reason::RunOutput)).collect());
-        let mut scanner = Scanner::new(root.path.path(), rules)
+        let mut scanner = scanner(plan, &launch, root, &outputs)
             .counting(bytes_read.clone())
             .filtering(credentials.checkpoint_filter());
-        store
-            .read_cache(&cache_name(root))
-            .into_iter()
-            .for_each(|cache| scanner.load_cache(&cache, run.objects()));
+        if let Some(cache) = store.read_cache(&cache_name(root)) {
+            scanner.load_cache(&cache, run.objects());
+        }
         scanner
     });
     let scanners = scanners.collect();
@@ -137,103 +126,6 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
     Ok(Recorded { id, exit, notices })
 }
 
-/// The launch, less its variables, and what the agent needs for it.
-fn resolve(machine: &Machine, plan: &Plan, env: &Variables) -> (Launch, Setup) {
-    let root = |path: &Path, kind| Root { path: path.into(), kind };
-    let git = plan.git.iter().map(|git| root(&git.common, RootKind::Git));
-    let umask = rustix::process::umask(rustix::fs::Mode::empty());
-    rustix::process::umask(umask);
-    let stdin = match runpen_terminal::stdin_kind() {
-        _ if !plan.is_attached => Stdin::Null,
-        StdinKind::Terminal => Stdin::Terminal,
-        StdinKind::Stream => Stdin::Stream,
-        StdinKind::Null => Stdin::Null,
-    };
-    let on_terminal =
-        [io::stdout().is_terminal(), io::stderr().is_terminal()].map(|is| is && plan.is_attached);
-    let mut launch = Launch {
-        agent: plan.agent.name().into(),
-        program: (&plan.program).into(),
-        args: plan.args.iter().map(OsText::from).collect(),
-        cwd: (&plan.cwd).into(),
-        home: (&machine.home).into(),
-        roots: [root(&plan.project, RootKind::Project)]
-            .into_iter()
-            .chain(git)
-            .chain(plan.added.iter().cloned())
-            .collect(),
-        own_git_folder: plan
-            .git
-            .as_ref()
-            .and_then(|git| git.own.strip_prefix(&git.common).ok())
-            .map(OsText::from)
-            .unwrap_or_default(),
-        shells: real_shells(machine),
-        umask: umask.bits(),
-        project_mode: plan.project.metadata().map_or(0o755, |meta| meta.mode() & 0o7777),
-        stdin,
-        on_terminal,
-        interactive: on_terminal[0] && plan.agent.is_interactive(&plan.args),
-        include: plan.patterns.include.clone(),
-        exclude: plan.patterns.exclude.clone(),
-        ..Launch::default()
-    };
-    let shims = launch
-        .shells
-        .keys()
-        .map(|name| (name.clone(), Path::new(SHIM_FOLDER).join(name)))
-        .collect();
-    let main_tree =
-        plan.git.as_ref().filter(|git| git.own != git.common).and_then(|git| git.common.parent());
-    let host = Host {
-        env,
-        home: &machine.settings_home,
-        box_home: &machine.home,
-        cwd: &plan.cwd,
-        project: &plan.project,
-        repository: main_tree.unwrap_or(&plan.project),
-        writable: &layout::writable_roots(&launch),
-        shims: &shims,
-        door: &format!("http://{}", environment::AGENT_DOOR),
-    };
-    let setup = plan.agent.set_up(&host, &plan.args);
-    launch.full_args = setup.args.iter().map(OsText::from).collect();
-    launch.lent = setup.read_only.iter().map(|(from, at)| (from.into(), at.into())).collect();
-    let providers = setup
-        .base_urls
-        .iter()
-        .filter_map(|url| Origin::of_url(url))
-        .map(|origin| (HostRule::from(&origin), true));
-    for (rule, provider) in
-        providers.chain(plan.allowed_hosts.iter().map(|rule| (rule.clone(), false)))
-    {
-        // The box, having no privilege, cannot listen on a lower port.
-        if let Some(port) = rule.port.filter(|port| rule.is_loopback() && *port >= 1024) {
-            launch.loopback.push(Loopback { host: rule.host, port, provider });
-        }
-    }
-    (launch, setup)
-}
-
-/// Each shell that exists: the user's own if it is that one, else the first on PATH.
-fn real_shells(machine: &Machine) -> BTreeMap<String, OsText> {
-    let own = machine
-        .env
-        .get("SHELL")
-        .map(PathBuf::from)
-        .filter(|shell| shell.is_absolute() && shell.is_file());
-    let find = |name: &'static str| {
-        let on_path = find_programs(name.as_ref(), machine.search_path())
-            .chain(find_programs(name.as_ref(), "/usr/bin:/bin".as_ref()));
-        let mut candidates =
-            own.clone().filter(|own| own.ends_with(name)).into_iter().chain(on_path);
-        candidates
-            .find(|shell| !shell.starts_with(SHIM_FOLDER))
-            .map(|shell| (name.to_owned(), shell.into()))
-    };
-    SHELLS.into_iter().filter_map(find).collect()
-}
-
 fn identity(machine: &Machine, launch: &Launch) -> Vec<(PathBuf, Vec<u8>)> {
     let writable = layout::writable_roots(launch);
     let mut gits = find_programs("git".as_ref(), machine.search_path())
@@ -265,6 +157,14 @@ fn mend_worktrees(recorder: &Recorder, launch: &Launch) -> Vec<String> {
             .collect(),
         Err(error) => vec![format!("cannot check git's records of your other worktrees: {error}")],
     }
+}
+
+/// `outputs` are the files that the run's own output goes to.
+fn scanner(plan: &Plan, launch: &Launch, root: &Root, outputs: &[PathBuf]) -> Scanner {
+    let outputs = outputs.iter().filter_map(|file| file.strip_prefix(root.path.path()).ok());
+    let outputs = outputs.map(|file| (file.to_owned(), Reason::RunOutput)).collect();
+    let rules = layout::rules(launch, root, plan.git.as_ref().map(|git| &*git.common));
+    Scanner::new(root.path.path(), rules.leaving_out(outputs))
 }
 
 fn cache_name(root: &Root) -> String {

@@ -59,10 +59,12 @@ const COMMANDS: &[&str] = &[
 fn commands_give_the_same_bytes_and_status_as_without_it() {
     let mut world = world();
     world.set("PATH", "/usr/bin:/bin");
-    let args = [&["-c", DRIVER], COMMANDS].concat();
-    let plain =
-        runpen_testkit::Running::new(&mut world.command("python3", &args)).wait().ok().stdout;
-    let boxed = world.runpen(&[&["exec", "--", "python3"], &args[..]].concat()).ok().stdout;
+    // Both through `env`, so that both inherit the same signal dispositions.
+    let [plain, boxed] = [&[][..], &[crate::RUNPEN, "exec", "--"]].map(|wrapper| {
+        let args = [wrapper, &["python3", "-c", DRIVER], COMMANDS].concat();
+        runpen_testkit::Running::new(&mut world.command("env", &args)).wait().ok().stdout
+    });
+    assert_eq!(boxed.lines().count(), plain.lines().count());
     assert_eq!(plain.lines().count(), 12 * COMMANDS.len());
     for (plain, boxed) in plain.lines().zip(boxed.lines()) {
         assert_eq!(plain, boxed);

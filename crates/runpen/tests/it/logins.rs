@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{for_each_agent, world};
 
-for_each_agent!(two_runs_and_the_plain_agent_stay_logged_in);
+for_each_agent!(two_runs_and_the_plain_agent_stay_logged_in, a_run_whose_login_has_expired_replays);
 
 /// Where an agent keeps its login, and what it calls the parts.
 struct Login {
@@ -99,6 +99,17 @@ fn two_runs_and_the_plain_agent_stay_logged_in(agent: &str) {
     assert!(world.show()["commands"][0]["stdout"].as_str().unwrap().contains("runpen-placeholder"));
     world.assert_not_kept("scripted-access");
     world.assert_not_kept("scripted-refresh");
+}
+
+fn a_run_whose_login_has_expired_replays(agent: &str) {
+    let login = Login::of(agent);
+    let (mut world, provider) =
+        logged_in(&login, -60, vec![Turn::shell("echo hi"), Turn::say("Done.")]);
+    world.runpen(&login.args).ok();
+    world.go_offline(provider);
+    let before = world.read(login.file);
+    world.assert_replays_identical();
+    assert_eq!(world.read(login.file), before);
 }
 
 #[test]

@@ -249,3 +249,24 @@ fn the_runs_own_output_in_the_project_is_no_change() {
         world.assert_replays_identical();
     }
 }
+
+#[test]
+fn a_catalogue_is_replayed_and_any_other_request_gets_404() {
+    let (mut world, gateway) = (world(), Origin::listen());
+    world.set("OPENAI_BASE_URL", gateway.url());
+    let script = "for path in v1/models v1/models other; do curl -s -w ' %{http_code}\\n' $OPENAI_BASE_URL/$path; done > log";
+    let run = world.start(&["exec", "--", "bash", "-c", script]);
+    for body in ["first", "second", "private"] {
+        let mut connection = gateway.accept();
+        connection.request();
+        connection.reply(200, body);
+    }
+    run.wait().ok();
+    assert_eq!(world.read("log"), "first 200\nsecond 200\nprivate 200\n");
+    let found = &world.replay()["first_difference"];
+    assert_eq!(found["recorded"], "…private 200\n");
+    assert!(
+        found["replayed"].as_str().unwrap().ends_with("a replay has no network\"}} 404\n"),
+        "{found}"
+    );
+}

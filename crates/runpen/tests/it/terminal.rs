@@ -121,3 +121,17 @@ fn a_command_on_the_terminal_keeps_it_and_is_recorded() {
     assert_eq!(world.show()["commands"][0]["stdout"], "on a terminal\n");
     assert_eq!(world.runpen(&["replay", "--json"]).json()["verdict"], "identical");
 }
+
+#[test]
+fn ctrl_c_ends_a_pipeline_and_the_run_is_finished() {
+    let world = world();
+    let mut screen = Screen::shell(&world);
+    screen.type_in("$RUNPEN exec -- sh -c 'touch ready; exec sleep 999' | cat\r");
+    world.wait_for_file("ready");
+    screen.type_in("\x03");
+    screen.wait_for("runpen: recorded");
+    assert_eq!(
+        crate::pick(&serde_json::json!([world.show()]), &["status", "signal"]),
+        serde_json::json!([["finished", 2]])
+    );
+}

@@ -46,6 +46,7 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
         Gathering { host, setup: Setup::default(), base_urls: BTreeMap::new(), shell: None };
     gathering.setup.pass_variables(host, &["OPENCODE_"], &KEPT_OUT);
     gathering.settings();
+    gathering.state();
     gathering.keys_in_variables();
     gathering.logins();
     let Gathering { mut setup, shell, .. } = gathering;
@@ -161,25 +162,28 @@ impl Gathering<'_> {
             self.setup.env.insert(OVERLAY.into(), text.into());
         }
 
-        let state = host.folder("XDG_STATE_HOME", ".local/state").join("opencode");
-        for name in ["model.json", "kv.json"] {
-            self.setup.copy(
-                host,
-                &state.join(name),
-                Path::new(".local/state/opencode").join(name),
-                &Returns::Scratch(Vec::new()),
-            );
-        }
-        self.setup.copy(
-            host,
-            &self.catalogue_file(),
-            ".cache/opencode/models.json",
-            &Returns::Scratch(Vec::new()),
-        );
         // It falls back on other agents' instructions and skills.
         for path in [".claude/CLAUDE.md", ".claude/skills", ".agents/skills"] {
             self.setup.copy(host, &host.home.join(path), path, &Returns::Never);
         }
+    }
+
+    /// What it remembers by itself. The choice of model goes back, or each run would forget it.
+    fn state(&mut self) {
+        let folder = self.host.folder("XDG_STATE_HOME", ".local/state").join("opencode");
+        let (origin, returns) =
+            (folder.join("model.json"), Returns::Keys(&["recent", "favorite", "variant"]));
+        if let Some(models) = self.setup.read_settings(&origin) {
+            self.setup.add_json(".local/state/opencode/model.json", &models, &origin, returns);
+        }
+        let scratch = Returns::Scratch(Vec::new());
+        self.setup.copy(
+            self.host,
+            &folder.join("kv.json"),
+            ".local/state/opencode/kv.json",
+            &scratch,
+        );
+        self.setup.copy(self.host, &self.catalogue_file(), ".cache/opencode/models.json", &scratch);
     }
 
     fn learn_routes(&mut self, config: &Value) {

@@ -212,3 +212,20 @@ fn keys_under_any_name_stay_out_of_the_box_and_other_secrets_out_of_the_store() 
     );
     world.assert_not_kept("side-0123456789");
 }
+
+#[test]
+fn opencode_remembers_the_model_chosen_in_the_box() {
+    let mut world = world();
+    let _provider = world.provider(Vec::new());
+    let mut screen = runpen_testkit::Screen::start(
+        &world,
+        crate::RUNPEN,
+        &["opencode", "--model", "anthropic/claude-haiku-4-5"],
+    );
+    screen.wait_for("Ask anything");
+    screen.wait_for("Haiku");
+    screen.type_in("\x03");
+    screen.wait_for_exit();
+    assert!(!screen.text().contains("held back"), "{}", screen.text());
+    assert!(world.read("~/.local/state/opencode/model.json").contains("claude-haiku-4-5"));
+}

@@ -78,6 +78,8 @@ pub struct Setup {
     /// Each is a path on the host, and one in the box.
     pub read_only: Vec<(PathBuf, PathBuf)>,
     pub lasting: Vec<Lasting>,
+    /// The lasting folder in which the agent makes a database at its first start.
+    pub database: Option<PathBuf>,
     pub keys: Vec<ProviderKey>,
     pub key_commands: Vec<KeyCommand>,
     pub logins: Vec<LoginSpec>,

@@ -86,6 +86,10 @@ pub fn record(machine: &Machine, plan: &Plan, notify: Notify<'_>) -> Result<Reco
         if bytes_read.load(Ordering::Relaxed) > 0 {
             save_caches();
         }
+        let watched = Arc::downgrade(&recorder);
+        home.take_turn(notify, move || {
+            watched.upgrade().is_none_or(|it| it.has_seen_a_model_call())
+        })?;
         let stdio = if plan.is_attached {
             runpen_terminal::inherit(&recorder.on_input())?
         } else {

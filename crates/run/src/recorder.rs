@@ -201,6 +201,10 @@ impl Recorder {
         self.checkpoint_or_note(Moment::End);
     }
 
+    pub fn has_seen_a_model_call(&self) -> bool {
+        lock(&self.state).exchanges > 0
+    }
+
     pub fn quiet_for(&self) -> Duration {
         lock(&self.state).last_event.elapsed()
     }

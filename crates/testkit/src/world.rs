@@ -241,6 +241,10 @@ impl Running {
             .unwrap();
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn wait(mut self) -> Outcome {
         let paths = self
             .outputs

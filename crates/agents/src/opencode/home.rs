@@ -67,6 +67,7 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
     setup
         .overrides
         .insert("OPENCODE_DB".into(), host.box_home.join(&database).join("opencode.db").into());
+    setup.database = Some(database.clone());
     let lasting = [
         (database, if resumes { Needed::All } else { Needed::Nothing }),
         (Path::new(DATA).join("snapshot"), Needed::Nothing),

@@ -1,6 +1,7 @@
 //! The agent's home in a live run: a private folder filled from the user's, with the project's
 //! lasting folders mounted in it.
 
+mod first_start;
 mod settings;
 mod sync;
 
@@ -56,6 +57,16 @@ impl<'a> Home<'a> {
     /// Side by side, so that no box can plant a link on the way to one.
     fn lasting_folder(&self, path: &Path) -> PathBuf {
         self.lasting.join(path.to_string_lossy().trim_start_matches('.').replace('/', "-"))
+    }
+
+    /// Call it just before the agent starts. `is_up` says that it has got as far as a model call.
+    pub fn take_turn(
+        &self,
+        notify: crate::Notify<'_>,
+        is_up: impl Fn() -> bool + Send + 'static,
+    ) -> io::Result<()> {
+        let folder = self.setup.database.as_ref().map(|path| self.lasting_folder(path));
+        folder.map_or(Ok(()), |folder| first_start::take_turn(&folder, notify, is_up))
     }
 
     pub fn mounts(&self, home: &Path) -> Vec<Mount> {

@@ -77,8 +77,12 @@ fn two_runs_and_the_plain_agent_stay_logged_in(agent: &str) {
     let (world, provider) = logged_in(&login, -60, vec![Turn::shell(pause), Turn::say("Done.")]);
 
     // Both runs find the login expired, and one refresh must serve both and reach the host at once.
-    let runs = [(); 2].map(|()| world.start(&login.args));
-    runpen_testkit::wait_until(|| world.sh("ls | wc -l") == "2\n", || "for both runs".into());
+    let mut runs = [(); 2].map(|()| world.start(&login.args));
+    let is_settled = || world.sh("ls | wc -l") == "2\n" || runs.iter_mut().any(Running::has_ended);
+    runpen_testkit::wait_until(is_settled, || "for both runs".into());
+    if let Some(early) = runs.iter_mut().position(Running::has_ended) {
+        panic!("a run ended early: {:?}", runs.into_iter().nth(early).unwrap().wait());
+    }
     let refreshed = provider.current_tokens().unwrap();
     assert!(refreshed[0].ends_with("0001"), "{refreshed:?}");
     assert_eq!(login.tokens(&world), refreshed);

@@ -1,33 +1,55 @@
 //! All that is peculiar to each agent: one module apiece, behind [`Agent`].
 //!
-//! It reads the user's settings but writes nothing, and knows no box, proxy or store. Adding an
-//! agent means one new module, and its entry in [`NAMED`].
+//! It reads the user's settings, writes nothing but a renewed login, and knows no box, proxy or
+//! store. Adding an agent means one new module, and its entry in [`NAMED`].
 
+mod arguments;
+mod attached;
 mod claude;
+mod codex;
+mod files;
+mod gemini;
+mod host;
+mod login;
+mod mcp;
+mod named;
 mod normalise;
 mod opencode;
 mod program;
 mod providers;
 mod setup;
+mod shell;
 
 use std::ffi::OsString;
 
 use runpen_dialect::{Conversation, Role, ToolCall, ToolResult};
 use runpen_files::OsText;
+use runpen_inbox::protocol::StandInCall;
 
-pub use normalise::{Normaliser, Rule};
-pub use setup::{
-    HomeFile, Host, KeyCommand, Lasting, LoginSpec, Needed, ProviderKey, Returns, Setup, Shared,
-    parse_settings,
-};
+use self::arguments::{has_flag, script_in};
+pub use self::files::{parse_file, parse_settings};
+pub use self::host::{Host, Place};
+pub use self::login::{LoginSpec, unsign_identity, with_claims_of};
+pub use self::mcp::Server;
+pub use self::normalise::{Normaliser, Rule};
+pub use self::providers::provider_urls;
+pub use self::setup::{HomeFile, KeyCommand, Lasting, Needed, ProviderKey, Returns, Setup, Shared};
 
-/// The agents that have a command of their own.
-pub static NAMED: [&dyn Agent; 2] = [&claude::Claude, &opencode::OpenCode];
+/// The agents that have a command of their own, in the order in which one is looked for.
+pub static NAMED: [&dyn Agent; 4] =
+    [&claude::Claude, &codex::Codex, &opencode::OpenCode, &gemini::Gemini];
 /// Any program, taken for an agent.
 pub static EXEC: &dyn Agent = &program::Program;
+/// Whatever connects to a proxy that is held open.
+pub static ATTACHED: &dyn Agent = &attached::Attached;
 
 pub fn by_name(name: &str) -> Option<&'static dyn Agent> {
-    NAMED.into_iter().chain([EXEC]).find(|agent| agent.name() == name)
+    NAMED.into_iter().chain([EXEC, ATTACHED]).find(|agent| agent.name() == name)
+}
+
+/// The agent that a program of this name is.
+pub fn by_program(name: &str) -> Option<&'static dyn Agent> {
+    NAMED.into_iter().find(|agent| agent.name() == name || agent.other_programs().contains(&name))
 }
 
 /// The thread that steps are counted on.
@@ -37,14 +59,29 @@ pub trait Agent: Sync {
     /// Also the name of its program.
     fn name(&self) -> &'static str;
 
+    /// Other names under which it is installed.
+    fn other_programs(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// A command that installs it.
     fn install_command(&self) -> Option<&'static str>;
 
-    /// How to start it in a box with its prompts off, and what of the user's goes with it.
+    /// The argument, if any, that would hand its work to a server outside the run.
+    fn escaping_argument(&self, _: &[OsString]) -> Option<&'static str> {
+        None
+    }
+
+    /// How to start it in the host's place, and what of the user's goes with it into a box.
     fn set_up(&self, host: &Host<'_>, args: &[OsString]) -> Setup;
 
-    /// Arguments that make it work on `prompt` with no screen, on an Anthropic model.
+    /// Arguments that make it work on `prompt` with no screen, given only a key.
     fn headless_args(&self, prompt: &str) -> Vec<String>;
+
+    /// Arguments that let it run a command when its prompts are on and nobody is there to answer.
+    fn approving_args(&self) -> &'static [&'static str] {
+        &[]
+    }
 
     /// Whether these arguments bring up its own screen, given a terminal.
     fn is_interactive(&self, args: &[OsString]) -> bool;
@@ -61,6 +98,17 @@ pub trait Agent: Sync {
 
     /// The command that a tool call asks a shell to run.
     fn shell_command<'a>(&self, call: &'a ToolCall) -> Option<&'a str>;
+
+    /// The code in a tool call that may run any number of commands.
+    fn code_with_commands<'a>(&self, _: &'a ToolCall) -> Option<&'a str> {
+        None
+    }
+
+    /// Whether a stand-in that was not told a server's name was started for one, given that its
+    /// command line is none of those in the settings.
+    fn is_server(&self, _: &StandInCall) -> bool {
+        false
+    }
 
     /// Whether a result says that the agent never ran the call.
     fn was_refused(&self, result: &ToolResult) -> bool;
@@ -85,51 +133,11 @@ pub trait Agent: Sync {
     }
 }
 
-/// The script in `sh [options] -c SCRIPT`, where options may also follow `-c`.
-fn script_in(shell_args: &[OsText]) -> Option<&OsText> {
-    let mut has_script = false;
-    let mut args = shell_args.iter();
-    while let Some(arg) = args.next() {
-        match arg.bytes() {
-            b"--" | b"-" => return args.next().filter(|_| has_script),
-            b"--rcfile" | b"--init-file" => drop(args.next()),
-            [b'-', b'-', ..] => {}
-            [b'-' | b'+', letters @ ..] => {
-                has_script |= letters.contains(&b'c');
-                if letters.ends_with(b"o") || letters.ends_with(b"O") {
-                    args.next();
-                }
-            }
-            _ => return has_script.then_some(arg),
-        }
+/// How to start `agent`, and what of the user's goes with it into a box.
+pub fn set_up(agent: &dyn Agent, host: &Host<'_>, args: &[OsString]) -> Setup {
+    let mut setup = agent.set_up(host, args);
+    if agent.is_interactive(args) {
+        setup.name_desktop_features(host);
     }
-    None
-}
-
-fn has_flag(args: &[OsString], flags: &[&str]) -> bool {
-    let mut options = args.iter().take_while(|arg| *arg != "--").map(|arg| arg.to_string_lossy());
-    options.any(|arg| flags.contains(&arg.split('=').next().unwrap_or_default()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_script_is_found_among_a_shells_options() {
-        let script = |args: &[&str]| {
-            let args: Vec<_> = args.iter().map(OsText::from).collect();
-            script_in(&args).map(|script| script.lossy().into_owned())
-        };
-        for args in [
-            &["-c", "ls"][..],
-            &["-lc", "ls", "x"],
-            &["-c", "-l", "ls"],
-            &["--norc", "-eo", "pipefail", "-c", "--", "ls"],
-        ] {
-            assert_eq!(script(args).as_deref(), Some("ls"), "{args:?}");
-        }
-        assert_eq!(script(&["file.sh", "-c", "ls"]), None);
-        assert_eq!(script(&["-c"]), None);
-    }
+    setup
 }

@@ -7,7 +7,7 @@ pub struct Normaliser {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {
-    /// Removes the request's field at this JSON pointer.
+    /// Removes the request's field at this JSON pointer, in which `*` is each item of a list.
     DropField(&'static str),
     /// Removes each of the request's fields of this name, at any depth.
     DropEvery(&'static str),

@@ -21,17 +21,10 @@ impl Agent for Program {
     }
 
     fn set_up(&self, host: &Host<'_>, args: &[OsString]) -> Setup {
-        let mut setup = Setup { args: args.to_vec(), ..Setup::default() };
+        let mut setup = Setup { args: args.to_vec(), shims_on_path: true, ..Setup::default() };
         PROVIDERS.iter().for_each(|provider| provider.pass_on(host, &mut setup));
-        if let Some(shim) = host.shim(&[host.text("SHELL")], &["bash", "sh", "zsh"]) {
-            setup.overrides.insert("SHELL".into(), shim.into());
-            let mut path = OsString::from(shim.parent().unwrap_or(shim));
-            path.extend(
-                host.env.get("PATH").into_iter().flat_map(|rest| [":".as_ref(), rest.as_os_str()]),
-            );
-            // Not an override: the shim itself takes its folder off a command's PATH.
-            setup.env.insert("PATH".into(), path);
-        }
+        let shim = setup.choose_shell(host, [host.text("SHELL")], |_| true, &["bash", "sh"]);
+        setup.overrides.extend(shim.map(|shim| ("SHELL".into(), shim.into())));
         setup
     }
 
@@ -67,7 +60,9 @@ impl Agent for Program {
     }
 
     fn is_catalogue(&self, _: &str, path: &str) -> bool {
-        path.ends_with("/v1/models") || path.ends_with("/count_tokens")
+        path.contains("/v1/models")
+            || path.contains("/v1beta/models")
+            || path.ends_with("/count_tokens")
     }
 
     fn normalisers(&self) -> Vec<Normaliser> {

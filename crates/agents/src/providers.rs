@@ -28,20 +28,24 @@ pub(crate) const ANTHROPIC: Provider = Provider {
     )
 };
 
+pub(crate) const OPENAI: Provider = Provider {
+    url_variable: Some("OPENAI_BASE_URL"),
+    ..provider("openai", &["OPENAI_API_KEY"], &["https://api.openai.com"])
+};
+
+pub(crate) const GOOGLE: Provider = Provider {
+    url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+    ..provider(
+        "google",
+        &["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
+        &["https://generativelanguage.googleapis.com", "https://aiplatform.googleapis.com"],
+    )
+};
+
 pub(crate) const PROVIDERS: &[Provider] = &[
     ANTHROPIC,
-    Provider {
-        url_variable: Some("OPENAI_BASE_URL"),
-        ..provider("openai", &["OPENAI_API_KEY"], &["https://api.openai.com"])
-    },
-    Provider {
-        url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
-        ..provider(
-            "google",
-            &["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"],
-            &["https://generativelanguage.googleapis.com"],
-        )
-    },
+    OPENAI,
+    GOOGLE,
     Provider {
         url_variable: Some("AZURE_OPENAI_ENDPOINT"),
         ..provider("azure", &["AZURE_OPENAI_API_KEY"], &[])
@@ -90,4 +94,10 @@ impl Provider {
             setup.add_key_variable(host, name, self.urls_for(host));
         }
     }
+}
+
+/// Where the providers that runpen knows by name serve their models.
+pub fn provider_urls() -> impl Iterator<Item = &'static str> {
+    let of_logins = ["https://chatgpt.com", "https://cloudcode-pa.googleapis.com"];
+    PROVIDERS.iter().flat_map(|provider| provider.urls.iter().copied()).chain(of_logins)
 }

@@ -1,6 +1,6 @@
 //! What an agent needs in the box, as data, and the means to gather it from the user's home.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -8,60 +8,21 @@ use std::path::{Path, PathBuf};
 use runpen_secrets::{Secret, holds_secret, is_secret_name, placeholder, secrets_in_url, token_of};
 use serde_json::Value;
 
+use crate::{Host, LoginSpec, Server, files};
+
+const NETWORK_VARIABLES: [&str; 7] = [
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "CODEX_CA_CERTIFICATE",
+];
+
 /// A settings folder that holds more is mounted read-only, not copied.
 const MAX_COPIED_BYTES: u64 = 16 << 20;
 const MAX_COPIED_FILES: usize = 2000;
-
-/// The user's side of things.
-#[derive(Clone, Copy)]
-pub struct Host<'a> {
-    pub env: &'a BTreeMap<String, OsString>,
-    /// Where the user's settings are read from.
-    pub home: &'a Path,
-    pub box_home: &'a Path,
-    pub cwd: &'a Path,
-    pub project: &'a Path,
-    /// The main work tree, which differs from the project in a linked worktree.
-    pub repository: &'a Path,
-    /// Folders that a box can write.
-    pub writable: &'a [&'a Path],
-    /// The URL of the proxy that the agent must use.
-    pub door: &'a str,
-    /// The shim for each shell that exists.
-    pub shims: &'a BTreeMap<String, PathBuf>,
-}
-
-impl Host<'_> {
-    pub(crate) fn text(&self, name: &str) -> Option<String> {
-        self.env
-            .get(name)
-            .and_then(|value| value.to_str())
-            .filter(|value| !value.is_empty())
-            .map(str::to_owned)
-    }
-
-    /// The folder that a variable names, else `default` in the home.
-    pub(crate) fn folder(&self, variable: &str, default: &str) -> PathBuf {
-        let named = self.env.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-        named.unwrap_or_else(|| self.home.join(default))
-    }
-
-    /// The shim for the first of `wishes` (paths or names) that is among `accepted`, else for the
-    /// first of those that exists.
-    pub(crate) fn shim(&self, wishes: &[Option<String>], accepted: &[&str]) -> Option<&Path> {
-        let wished = wishes.iter().flatten().filter_map(|wish| wish.rsplit('/').next());
-        let mut names =
-            wished.filter(|name| accepted.contains(name)).chain(accepted.iter().copied());
-        names.find_map(|name| self.shims.get(name)).map(PathBuf::as_path)
-    }
-
-    /// Whether `path` is a link that a box could have planted.
-    fn is_planted(&self, path: &Path) -> bool {
-        let folder =
-            || path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
-        path.is_symlink() && self.writable.iter().any(|writable| folder().starts_with(writable))
-    }
-}
 
 #[derive(Default)]
 pub struct Setup {
@@ -87,7 +48,30 @@ pub struct Setup {
     pub secrets: Vec<(String, Secret)>,
     /// Providers that the user named, which may be on a private address.
     pub base_urls: Vec<String>,
+    /// Those that the project's settings name. A box can write these, so they are granted nothing.
+    pub project_urls: Vec<String>,
+    /// The shell that the agent would have chosen.
+    pub shell: Option<PathBuf>,
+    /// Whether the agent looks for its shell on PATH, and in the user's account record.
+    pub shims_on_path: bool,
+    pub shim_in_passwd: bool,
+    /// Files for the run's folder: each one's path in it, and its text.
+    pub run_files: Vec<(String, String)>,
+    /// A script for `sh` to run in the box before the agent, which is its `$0`.
+    pub prelude: Option<String>,
+    pub servers: Vec<Server>,
+    /// Servers' programs that get a stand-in on PATH.
+    pub caught_on_path: BTreeSet<String>,
+    /// The names of the servers that get no stand-in.
+    pub unrecorded_servers: Vec<String>,
+    /// What the user's settings name to be run.
+    pub programs: Vec<PathBuf>,
+    pub packages: Vec<PathBuf>,
+    /// Other paths that they name, each with what to say unless it is in the box.
+    pub missing_paths: Vec<(PathBuf, String)>,
+    /// What the user should know of the box, and what they should know with or without one.
     pub notices: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// A file for the box's home. Any of [`Setup::keys`] in it is replaced on the way.
@@ -105,8 +89,9 @@ pub struct HomeFile {
 pub enum Returns {
     /// It runs no code, so the user's copy gets it.
     Whole,
-    /// These top-level JSON keys go to the user's copy. A change to any other is held back.
-    Keys(&'static [&'static str]),
+    /// These top-level keys go to the user's copy, and a change to one of the second list is
+    /// scratch. A change to any other is held back.
+    Keys(&'static [&'static str], &'static [&'static str]),
     /// It is scratch, but a change at one of these JSON pointers is held back.
     Scratch(Vec<String>),
     /// It is held back.
@@ -155,40 +140,32 @@ pub struct KeyCommand {
     pub urls: Vec<String>,
 }
 
-/// A subscription login, which stays in the user's own file.
-#[derive(Clone, Debug)]
-pub struct LoginSpec {
-    pub file: PathBuf,
-    /// The top-level key of the login in that file, and the keys of its parts.
-    pub entry: String,
-    pub access: &'static str,
-    pub refresh: &'static str,
-    /// In milliseconds since the Unix epoch.
-    pub expires: &'static str,
-    /// The box's stand-ins for the access and the refresh token.
-    pub placeholders: [String; 2],
-    /// Where the access token may go.
-    pub urls: Vec<String>,
-    pub token_urls: &'static [&'static str],
-    /// Folders that the plain agent makes as locks, in order, to refresh and to write.
-    pub refresh_locks: Vec<PathBuf>,
-    pub write_locks: Vec<PathBuf>,
-    /// Makes the rest of the entry for a login begun in the box, from the token endpoint's reply.
-    pub new_entry: fn(&Value) -> Value,
-}
-
-/// Reads JSON as people save it: with a byte-order mark, comments or trailing commas.
-pub fn parse_settings(bytes: &[u8]) -> Result<Value, String> {
-    let text = runpen_files::decode_text(bytes).ok_or("it is not UTF-8")?;
-    let options = jsonc_parser::ParseOptions::default();
-    match jsonc_parser::parse_to_serde_value(&text, &options).map_err(|error| error.to_string())? {
-        Value::Null => Ok(Value::Object(Default::default())),
-        object @ Value::Object(_) => Ok(object),
-        _ => Err("it is not a JSON object".into()),
-    }
-}
-
 impl Setup {
+    pub(crate) fn notice(&mut self, notice: String) {
+        if !self.notices.contains(&notice) {
+            self.notices.push(notice);
+        }
+    }
+
+    /// Passes on a variable that the user's settings name, unless the box has its own.
+    pub(crate) fn pass_variable(&mut self, host: &Host<'_>, name: &str) {
+        let is_the_boxs = ["HOME", "PATH", "PWD", "USER", "TMPDIR", "SHELL"].contains(&name)
+            || name.starts_with("XDG_")
+            || name.ends_with("_HOME")
+            || name.ends_with("_CONFIG_DIR")
+            || NETWORK_VARIABLES.contains(&name.to_ascii_uppercase().as_str());
+        if let Some(value) = host.env.get(name).filter(|_| !is_the_boxs) {
+            self.env.entry(name.to_owned()).or_insert_with(|| value.clone());
+        }
+    }
+
+    /// Keeps a variable from the agent's settings for the host, if it is about the network.
+    pub(crate) fn take_network_variable(&mut self, name: &str, value: &str) -> bool {
+        let is_one = NETWORK_VARIABLES.contains(&name.to_ascii_uppercase().as_str());
+        self.network_env.extend(is_one.then(|| (name.to_owned(), value.into())));
+        is_one
+    }
+
     /// Passes on the variables with one of these prefixes, apart from secrets and `except`.
     pub(crate) fn pass_variables(&mut self, host: &Host<'_>, prefixes: &[&str], except: &[&str]) {
         let passed = host.env.iter().filter(|(name, value)| {
@@ -280,24 +257,23 @@ impl Setup {
         }
     }
 
-    /// One of the user's JSON files; an empty object if it is missing. One that does not parse
+    /// One of the user's JSON or TOML files; an empty object if it is missing. One that does not parse
     /// gives `None`, and must stay out of the box, since its keys cannot be found.
-    pub(crate) fn read_settings(&mut self, file: &Path) -> Option<Value> {
-        let parsed = match std::fs::read(file) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => parse_settings(b""),
-            Err(error) => Err(error.to_string()),
-            Ok(bytes) => parse_settings(&bytes),
-        };
+    pub(crate) fn read_settings(&mut self, host: &Host<'_>, file: &Path) -> Option<Value> {
+        let parsed = files::read(host, file);
         let notice =
             |why| format!("`{}` stays out of the box until it is mended: {why}", file.display());
         parsed.map_err(|why| self.notices.push(notice(why))).ok()
     }
 
     pub(crate) fn add_json(&mut self, path: &str, value: &Value, origin: &Path, returns: Returns) {
-        let bytes = format!("{value:#}\n").into_bytes();
+        self.add_text(path, format!("{value:#}\n"), origin, returns);
+    }
+
+    pub(crate) fn add_text(&mut self, path: &str, text: String, origin: &Path, returns: Returns) {
         self.files.push(HomeFile {
             path: path.into(),
-            bytes,
+            bytes: text.into_bytes(),
             mode: 0o600,
             origin: origin.to_owned(),
             returns,
@@ -352,34 +328,28 @@ impl Setup {
         lent.iter().for_each(|(from, to)| self.lend(host, from, to));
     }
 
+    /// Copies each of `names` in `folder` to the folder `to` of the box's home. Changes are held back.
+    pub(crate) fn copy_parts(
+        &mut self,
+        host: &Host<'_>,
+        folder: &Path,
+        to: impl AsRef<Path>,
+        names: &[&str],
+    ) {
+        for name in names {
+            self.copy(host, &folder.join(name), to.as_ref().join(name), &Returns::Never);
+        }
+    }
+
+    /// Keeps a folder of the box's home from run to run, apart from the plain agent's.
+    pub(crate) fn keep(&mut self, path: impl Into<PathBuf>, needed: Needed) {
+        self.lasting.push(Lasting { path: path.into(), shared: None, needed });
+    }
+
     /// Mounts a path of the user's read-only, if it exists.
     pub(crate) fn lend(&mut self, host: &Host<'_>, origin: &Path, path: impl AsRef<Path>) {
         if origin.exists() {
             self.read_only.push((origin.to_owned(), host.box_home.join(path)));
         }
-    }
-}
-
-impl LoginSpec {
-    pub(crate) fn placeholders_for(name: &str, prefixes: [&str; 2]) -> [String; 2] {
-        [("access", prefixes[0]), ("refresh", prefixes[1])].map(|(part, prefix)| {
-            placeholder(&format!("{name}-login-{part}"), &Secret::new(prefix))
-        })
-    }
-
-    /// The access and refresh token in a login file, unless the login is missing or blank.
-    pub fn tokens_in(&self, file: &Value) -> Option<[Secret; 2]> {
-        let token = |key: &str| Secret::new(file[&self.entry][key].as_str().unwrap_or_default());
-        Some([token(self.access), token(self.refresh)])
-            .filter(|tokens| tokens.iter().any(|it| !it.expose().is_empty()))
-    }
-
-    /// The login in `file` as the box gets it, if there is one.
-    pub(crate) fn for_box(&self, file: &Value) -> Option<Value> {
-        self.tokens_in(file)?;
-        let mut entry = file[&self.entry].clone();
-        entry[self.access] = self.placeholders[0].as_str().into();
-        entry[self.refresh] = self.placeholders[1].as_str().into();
-        Some(entry)
     }
 }

@@ -5,6 +5,7 @@
 
 mod chat;
 pub mod encoding;
+mod gemini;
 mod messages;
 mod model;
 mod responses;
@@ -26,6 +27,9 @@ pub enum Dialect {
     /// OpenAI Responses.
     #[serde(rename = "openai-responses")]
     Responses,
+    /// Google's `generateContent`.
+    #[serde(rename = "gemini")]
+    Gemini,
 }
 
 impl Dialect {
@@ -36,6 +40,8 @@ impl Dialect {
             ("/messages", Self::Messages),
             ("/chat/completions", Self::Chat),
             ("/responses", Self::Responses),
+            (":generateContent", Self::Gemini),
+            (":streamGenerateContent", Self::Gemini),
         ]
         .into_iter()
         .find_map(|(ending, dialect)| path.ends_with(ending).then_some(dialect))
@@ -48,10 +54,13 @@ impl Dialect {
         let by_path = Self::of_path(path);
         let Some(body) = body else { return by_path };
         let has = |key| body.get(key).is_some();
+        if by_path == Some(Self::Gemini) {
+            return by_path.filter(|_| gemini::has_contents(body));
+        }
         if by_path.is_some() {
             return by_path.filter(|_| has("model") || has("messages") || has("input"));
         }
-        if path.contains("count_tokens") || path.contains("input_tokens") {
+        if ["count_tokens", "input_tokens", "countTokens"].iter().any(|part| path.contains(part)) {
             return None;
         }
         let has_roles = |key: &str| body[key][0]["role"].is_string();
@@ -59,25 +68,40 @@ impl Dialect {
             Some(Self::Messages)
         } else if has_roles("messages") && has("model") {
             Some(Self::Chat)
+        } else if has_roles("contents") && body["contents"][0]["parts"].is_array() {
+            Some(Self::Gemini)
         } else {
             (has_roles("input") && has("model")).then_some(Self::Responses)
         }
     }
 
     pub fn read_request(self, body: &Value) -> Conversation {
-        let tools = items(&body["tools"]).iter().filter_map(|tool| {
-            tool["name"].as_str().or(tool["function"]["name"].as_str()).map(str::to_owned)
-        });
         Conversation {
             model: body["model"].as_str().map(str::to_owned),
             streamed: body["stream"] == true,
-            tools: tools.collect(),
+            tools: match self {
+                Self::Messages | Self::Chat => tool_names(&body["tools"]),
+                Self::Responses => responses::read_tools(body),
+                Self::Gemini => gemini::read_tools(body),
+            },
             messages: match self {
                 Self::Messages => messages::read_history(body),
                 Self::Chat => chat::read_history(body),
                 Self::Responses => responses::read_history(body),
+                Self::Gemini => gemini::read_history(body),
             },
         }
+    }
+
+    /// Like [`Dialect::read_request`], with what some providers put in the path.
+    pub fn read_request_at(self, path: &str, body: &Value) -> Conversation {
+        let mut conversation = self.read_request(body);
+        if self == Self::Gemini {
+            conversation.streamed = path.ends_with(":streamGenerateContent");
+        }
+        let deployment = || path.split_once("/deployments/")?.1.split('/').next();
+        let in_path = gemini::model_in(path).or_else(deployment).map(str::to_owned);
+        Conversation { model: conversation.model.or(in_path), ..conversation }
     }
 
     /// Reads a reply, streamed or not, whole or cut short.
@@ -91,6 +115,10 @@ impl Dialect {
             (Self::Chat, None) => chat::read(&events, "delta"),
             (Self::Responses, Some(whole)) => responses::read_whole(whole),
             (Self::Responses, None) => responses::read_stream(&events),
+            // Without `alt=sse`, its stream is one JSON array.
+            (Self::Gemini, Some(Value::Array(chunks))) => gemini::read(chunks),
+            (Self::Gemini, Some(whole)) => gemini::read(std::slice::from_ref(whole)),
+            (Self::Gemini, None) => gemini::read(&events),
         };
         answer.error = whole.iter().chain(&events).find_map(error_message);
         answer
@@ -102,6 +130,7 @@ impl Dialect {
             Self::Messages => messages::write_whole(answer, id, model),
             Self::Chat => chat::write_whole(answer, id, model),
             Self::Responses => responses::write_whole(answer, id, model),
+            Self::Gemini => gemini::write_whole(answer, id, model),
         }
         .to_string()
     }
@@ -115,6 +144,7 @@ impl Dialect {
             Self::Responses => {
                 responses::write_stream(answer, id, model).iter().map(sse::named).collect()
             }
+            Self::Gemini => vec![sse::unnamed(gemini::write_whole(answer, id, model))],
             Self::Chat => {
                 let chunks = chat::write_stream(answer, id, model);
                 chunks.iter().map(sse::unnamed).chain([sse::unnamed("[DONE]")]).collect()
@@ -131,9 +161,25 @@ pub fn error_body(message: &str) -> String {
 
 fn error_message(event: &Value) -> Option<String> {
     let bare = if event["type"] == "error" { &event["message"] } else { &Value::Null };
-    [&event["error"]["message"], &event["error"], &event["response"]["error"]["message"], bare]
-        .into_iter()
-        .find_map(|message| message.as_str().map(str::to_owned))
+    [
+        &event["error"]["message"],
+        &event[0]["error"]["message"],
+        &event["error"],
+        &event["response"]["error"]["message"],
+        bare,
+    ]
+    .into_iter()
+    .find_map(|message| message.as_str().map(str::to_owned))
+}
+
+/// The names in a list of tools, some of which may be groups of others.
+fn tool_names(tools: &Value) -> Vec<String> {
+    let names_of = |tool: &Value| match tool["name"].as_str().or(tool["function"]["name"].as_str())
+    {
+        Some(name) if !tool["tools"].is_array() => vec![name.to_owned()],
+        _ => tool_names(&tool["tools"]),
+    };
+    items(tools).iter().flat_map(names_of).collect()
 }
 
 fn items(value: &Value) -> &[Value] {

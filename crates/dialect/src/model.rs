@@ -67,7 +67,7 @@ pub struct ToolCall {
 pub struct ToolResult {
     pub call_id: String,
     pub text: String,
-    /// Only the Messages dialect says so.
+    /// Only the Messages and Gemini dialects say so.
     pub is_error: bool,
 }
 
@@ -94,7 +94,7 @@ impl Usage {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
     }
 
-    /// From OpenAI's counts, whose input includes the cached part.
+    /// From counts whose input includes the cached part.
     pub(crate) fn with_cache_included(input: u64, cached: u64, output: u64) -> Self {
         Self { input: input.saturating_sub(cached), output, cache_read: cached, cache_write: 0 }
     }

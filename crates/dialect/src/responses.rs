@@ -4,7 +4,14 @@ use serde_json::{Value, json};
 
 use crate::{
     Answer, Message, Role, ToolCall, ToolResult, Usage, arguments, count, items, string, texts,
+    tool_names,
 };
+
+/// Tools may also be declared by an item of the input.
+pub fn read_tools(body: &Value) -> Vec<String> {
+    let added = items(&body["input"]).iter().filter(|item| item["type"] == "additional_tools");
+    [body].into_iter().chain(added).flat_map(|holder| tool_names(&holder["tools"])).collect()
+}
 
 pub fn read_history(body: &Value) -> Vec<Message> {
     match &body["input"] {
@@ -97,11 +104,15 @@ pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
             "content": [{"type": "output_text", "text": answer.text, "annotations": []}],
         })
     });
-    let calls = answer.calls.iter().map(|call| {
-        json!({
+    let calls = answer.calls.iter().map(|call| match &call.input {
+        Value::String(text) => json!({
+            "type": "custom_tool_call", "id": format!("ctc_{}", call.id), "call_id": call.id,
+            "name": call.name, "input": text, "status": "completed",
+        }),
+        input => json!({
             "type": "function_call", "id": format!("fc_{}", call.id), "call_id": call.id,
-            "name": call.name, "arguments": call.input.to_string(), "status": "completed",
-        })
+            "name": call.name, "arguments": input.to_string(), "status": "completed",
+        }),
     });
     json!({
         "id": format!("resp_{id}"), "object": "response", "created_at": 0, "model": model,
@@ -128,6 +139,9 @@ pub fn write_stream(answer: &Answer, id: &str, model: &str) -> Vec<Value> {
         let (kind, delta) = if item["type"] == "message" {
             added["content"] = json!([]);
             ("response.output_text.delta", &item["content"][0]["text"])
+        } else if item["type"] == "custom_tool_call" {
+            added["input"] = json!("");
+            ("response.custom_tool_call_input.delta", &item["input"])
         } else {
             added["arguments"] = json!("");
             ("response.function_call_arguments.delta", &item["arguments"])

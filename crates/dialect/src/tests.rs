@@ -1,6 +1,6 @@
 use super::*;
 
-const ALL: [Dialect; 3] = [Dialect::Messages, Dialect::Chat, Dialect::Responses];
+const ALL: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
 
 fn sample() -> Answer {
     let call = |id: &str, command| ToolCall {
@@ -10,7 +10,7 @@ fn sample() -> Answer {
     };
     Answer {
         text: "Two things, naïvely.".into(),
-        calls: vec![call("a", "ls"), call("b", "echo \"x\"\n")],
+        calls: vec![call("bash#1", "ls"), call("bash#2", "echo \"x\"\n")],
         usage: Usage { input: 7, output: 5, cache_read: 3, cache_write: 0 },
         error: None,
     }
@@ -86,6 +86,15 @@ fn a_model_call_is_known_by_its_shape() {
     check("/mcp/messages", Some(&json!({"jsonrpc": "2.0"})), None);
     check("/v1/embeddings", Some(&json!({"model": "m", "input": ["a"]})), None);
     check("/upload", None, None);
+    let contents = json!({"contents": [{"role": "user", "parts": [{"text": "hi"}]}]});
+    check("/v1beta/models/m:generateContent", Some(&contents), Some(Dialect::Gemini));
+    check(
+        "/v1internal:streamGenerateContent",
+        Some(&json!({"request": contents})),
+        Some(Dialect::Gemini),
+    );
+    check("/odd", Some(&contents), Some(Dialect::Gemini));
+    check("/v1beta/models/m:countTokens", Some(&contents), None);
 }
 
 #[test]
@@ -93,23 +102,40 @@ fn every_dialect_gives_the_same_history() {
     let bodies = [
         json!({"messages": [
             {"role": "user", "content": "go"},
-            {"role": "assistant", "content": [{"type": "text", "text": "ok"}, {"type": "tool_use", "id": "c", "name": "f", "input": {}}]},
-            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": "done"}]}]}),
+            {"role": "assistant", "content": [{"type": "text", "text": "ok"}, {"type": "tool_use", "id": "f#1", "name": "f", "input": {}}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "f#1", "content": "done"}]}]}),
         json!({"messages": [
             {"role": "user", "content": [{"type": "text", "text": "go"}]},
-            {"role": "assistant", "content": "ok", "tool_calls": [{"id": "c", "function": {"name": "f", "arguments": "{}"}}]},
-            {"role": "tool", "tool_call_id": "c", "content": "done"}]}),
+            {"role": "assistant", "content": "ok", "tool_calls": [{"id": "f#1", "function": {"name": "f", "arguments": "{}"}}]},
+            {"role": "tool", "tool_call_id": "f#1", "content": "done"}]}),
         json!({"input": [
             {"role": "user", "content": [{"type": "input_text", "text": "go"}]},
             {"type": "reasoning", "encrypted_content": "x"},
             {"role": "assistant", "content": [{"type": "output_text", "text": "ok"}]},
-            {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"},
-            {"type": "function_call_output", "call_id": "c", "output": "done"}]}),
+            {"type": "function_call", "call_id": "f#1", "name": "f", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": "f#1", "output": "done"}]}),
+        json!({"contents": [
+            {"role": "user", "parts": [{"text": "go"}]},
+            {"role": "model", "parts": [{"text": "hm", "thought": true}, {"text": "ok"}]},
+            {"role": "model", "parts": [{"functionCall": {"id": "f_17", "name": "f", "args": {}}}]},
+            {"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"output": "done"}}}]}]}),
     ];
     for (dialect, body) in ALL.into_iter().zip(&bodies) {
         let conversation = dialect.read_request(body);
         assert_eq!(conversation, Dialect::Messages.read_request(&bodies[0]), "{dialect:?}");
         assert_eq!(conversation.answers().count(), 1);
         assert_eq!(conversation.news()[0].results[0].text, "done");
+    }
+}
+
+#[test]
+fn geminis_model_is_in_the_path_and_its_stream_may_be_an_array_or_in_an_envelope() {
+    let asked =
+        Dialect::Gemini.read_request_at("/v1beta/models/g-3:streamGenerateContent", &json!({}));
+    assert_eq!((asked.model.as_deref(), asked.streamed), (Some("g-3"), true));
+    let chunk = |text| json!({"candidates": [{"content": {"parts": [{"text": text}]}}]});
+    let enveloped = ["a", "b"].map(|text| sse::unnamed(json!({"response": chunk(text)})));
+    for body in [json!([chunk("a"), chunk("b")]).to_string(), enveloped.concat()] {
+        assert_eq!(Dialect::Gemini.read_answer(body.as_bytes()).text, "ab");
     }
 }

@@ -1,11 +1,12 @@
 //! The box's first process: it starts the agent, and carries its connections to the host.
 //!
 //! As process 1 it cannot be killed from inside, and when it exits the kernel ends all the rest.
+//! In a run with no box it is an ordinary child of runpen.
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::{SigSet, Signal as MaskedSignal};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -16,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::channel::{Channel, Side};
 use crate::protocol::{Exit, FromHelper, Program, Purpose, ToHelper, receive, send};
-use crate::{CHANNEL_FD, SHIM_SOCKET, STDIO_FDS, exit_of};
+use crate::{CHANNEL_FD, RunFolder, STDIO_FDS, exit_of, pipes};
 
 pub fn run() -> Exit {
     // Shows that a box can start, and does nothing in it.
@@ -38,7 +39,11 @@ pub fn run() -> Exit {
 /// Whatever runpen's own parent left open would be a way out of the box.
 fn close_stray_descriptors() -> io::Result<()> {
     if !process::getpid().is_init() {
-        return Err(io::Error::other("it runs only as the first process of a box"));
+        let is_open = |number: &i32| std::fs::read_link(format!("/proc/self/fd/{number}")).is_ok();
+        return match STDIO_FDS.iter().chain(&[CHANNEL_FD]).all(is_open) {
+            true => Ok(()),
+            false => Err(io::Error::other("only runpen can start it")),
+        };
     }
     let paths: Vec<_> = std::fs::read_dir("/proc/self/fd")?
         .map(|entry| Ok(entry?.path()))
@@ -55,7 +60,7 @@ fn close_stray_descriptors() -> io::Result<()> {
 
 fn inherited(number: i32) -> io::Result<OwnedFd> {
     #[allow(unsafe_code)]
-    // SAFETY: process 1 of the box was started with these open, and takes each of them once.
+    // SAFETY: the helper was started with these open, and takes each of them once.
     let fd = unsafe { OwnedFd::from_raw_fd(number) };
     fcntl_setfd(&fd, FdFlags::CLOEXEC)?;
     Ok(fd)
@@ -76,9 +81,13 @@ async fn serve() -> io::Result<()> {
     let ToHelper::Start(program) = receive(&mut orders).await? else {
         return Err(io::Error::other("the host sent no program"));
     };
-    let children = signal(SignalKind::child())?;
-    let started = listen(&channel, &program).await.and_then(|()| spawn(program, stdio));
-    let agent = match started {
+    let mut children = signal(SignalKind::child())?;
+    let started = async {
+        listen(&channel, &program).await?;
+        run_prelude(&program, &mut children).await?;
+        spawn(program, stdio)
+    };
+    let agent = match started.await {
         Ok(agent) => agent,
         Err(error) => {
             send(&mut reports, &FromHelper::Failed(error.to_string())).await?;
@@ -87,7 +96,7 @@ async fn serve() -> io::Result<()> {
         }
     };
     send(&mut reports, &FromHelper::Started).await?;
-    tokio::spawn(reap(agent, children, reports));
+    let reaping = tokio::spawn(reap(agent, children, reports));
 
     // The host ends the box by closing this stream, or by dying.
     while let Ok(order) = receive(&mut orders).await {
@@ -104,6 +113,12 @@ async fn serve() -> io::Result<()> {
             }),
             ToHelper::Start(_) => None,
         };
+    }
+    // With no box to end, an agent that has lost its recorder is told as a closed terminal would.
+    reaping.abort();
+    if matches!(process::waitpid(Some(agent), WaitOptions::NOHANG), Ok(None)) {
+        let _ = process::kill_process_group(agent, Signal::HUP);
+        let _ = process::kill_process_group(agent, Signal::CONT);
     }
     Ok(())
 }
@@ -124,7 +139,26 @@ async fn listen(channel: &Channel, program: &Program) -> io::Result<()> {
             }
         });
     }
-    let (shims, channel) = (UnixListener::bind(SHIM_SOCKET)?, channel.clone());
+    let folder = RunFolder(program.folder.path().to_owned());
+    let console = match process::getpid().is_init() {
+        true => "/dev/console".into(),
+        false => std::fs::read_link("/proc/self/fd/1")?,
+    };
+    std::os::unix::fs::symlink(console, folder.console())?;
+    std::fs::create_dir(folder.pipes())?;
+    for place in 0..pipes::SPARE_PAIRS {
+        let (pipes, channel) = (folder.pipes(), channel.clone());
+        let make = move |round: u64| pipes::Pair::new(pipes.join(format!("{place}-{round}")));
+        let mut pair = make(0)?;
+        tokio::spawn(async move {
+            for round in 1.. {
+                tokio::spawn(carry(channel.clone(), Purpose::Shell, pair.accept().await?));
+                pair = make(round)?;
+            }
+            io::Result::Ok(())
+        });
+    }
+    let (shims, channel) = (folder.at_socket(UnixListener::bind)?, channel.clone());
     tokio::spawn(async move {
         loop {
             let Some((connection, _)) = or_pause(shims.accept().await).await else { continue };
@@ -154,17 +188,40 @@ async fn carry(
         .map(drop)
 }
 
+fn in_agents_place(path: impl AsRef<std::ffi::OsStr>, program: &Program) -> Command {
+    let mut command = Command::new(path);
+    command
+        .env_clear()
+        .envs(program.env.iter().map(|(name, value)| (name, &value.0)))
+        .current_dir(program.cwd.path());
+    command
+}
+
+/// If it fails, the agent's own message will say what it lacks.
+async fn run_prelude(
+    program: &Program,
+    children: &mut tokio::signal::unix::Signal,
+) -> io::Result<()> {
+    let Some(script) = &program.prelude else { return Ok(()) };
+    let mut prelude = in_agents_place("/bin/sh", program)
+        .args(["-c".as_ref(), script.as_ref(), &*program.path.0])
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
+    while prelude.try_wait()?.is_none() {
+        children.recv().await;
+    }
+    Ok(())
+}
+
 /// Starts the agent as a shell would: in a process group of its own, in the foreground. Our own
 /// standard output is the run's terminal, if it has one.
 fn spawn(program: Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
     // A new session also puts the user's own terminal out of reach.
     process::setsid()?;
-    let mut command = Command::new(&program.path.0);
+    let mut command = in_agents_place(&program.path.0, &program);
     command
         .args(program.args.iter().map(|arg| &arg.0))
-        .env_clear()
-        .envs(program.env.iter().map(|(name, value)| (name, &value.0)))
-        .current_dir(program.cwd.path())
         .process_group(0)
         .stdin(stdin)
         .stdout(stdout)

@@ -4,41 +4,61 @@
 //! and the shim's path starts no async runtime.
 
 pub mod channel;
+mod folder;
 mod helper;
+mod link;
+mod pipes;
 pub mod protocol;
 mod shim;
+mod stand_in;
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+pub use folder::{BOX_FOLDER, RunFolder, is_stand_in, shell_behind, without_stand_ins};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use protocol::Exit;
 use rustix::process::{Resource, Rlimit};
 
-/// Where runpen's own files are in the box.
-pub const BOX_FOLDER: &str = "/run/runpen";
-/// runpen's binary, under the name that makes it the helper.
-pub const HELPER: &str = "/run/runpen/runpen-helper";
-/// Holds a link to the helper for each shell.
-pub const SHIM_FOLDER: &str = "/run/runpen/bin";
+/// The shells that every run has a shim for, if they exist.
 pub const SHELLS: [&str; 3] = ["bash", "zsh", "sh"];
-const SHIM_SOCKET: &str = "/run/runpen/shim.socket";
+/// Set for a command, so that the shells it starts are part of it.
+pub const IN_COMMAND: &str = "RUNPEN_COMMAND";
+/// Set by a shell that has handed over to the shim, so that it does so only once.
+pub const HANDED_OVER: &str = "RUNPEN_HANDED_OVER";
 
 /// The helper's end of the channel, and the agent's standard input, output and error.
 pub const CHANNEL_FD: i32 = 3;
 pub const STDIO_FDS: [i32; 3] = [4, 5, 6];
 
-/// Runs the in-box role that `argv0` names and never returns, unless it names none.
+/// Runs the in-box role that this process was started as and never returns, unless it has none.
 pub fn run_role(argv0: &OsStr) {
+    // A program found on PATH has no folder in its name, but the kernel knows it.
+    let started_as = [argv0, OsStr::from_bytes(rustix::param::linux_execfn().to_bytes())];
+    let link = started_as.map(Path::new).into_iter().find_map(|path| {
+        Some((RunFolder::holding(path.parent()?)?, path.parent()?, path.file_name()?.to_str()?))
+    });
     let name = Path::new(argv0).file_name().and_then(OsStr::to_str).unwrap_or_default();
     // A login shell's name starts with a dash.
-    let exit = match name.trim_start_matches('-') {
-        "runpen-helper" => helper::run(),
-        shim::WITNESS => shim::witness(),
-        shell if SHELLS.contains(&shell) => shim::run(shell, argv0),
+    let exit = match (name.trim_start_matches('-'), link) {
+        (folder::HELPER, _) => helper::run(),
+        (shim::WITNESS, _) => shim::witness(),
+        (_, Some((run, links, name))) if links.ends_with(folder::SHIMS) => {
+            shim::run(&run, name, argv0)
+        }
+        (_, Some((run, _, name))) => stand_in::run(&run, name),
+        (shell, None) if SHELLS.contains(&shell) => shim::run(&RunFolder::in_box(), shell, argv0),
         _ => return,
     };
     exit_as(exit)
+}
+
+/// Says what a shell would, of a program that cannot be started.
+#[allow(clippy::print_stderr, reason = "this takes the place of the shell's own message")]
+fn cannot_start(name: &str, error: &std::io::Error) -> Exit {
+    eprintln!("runpen: cannot start {name}: {error}");
+    Exit::Code(127)
 }
 
 /// Ends this process the way another ended, so that our parent cannot tell us from it.

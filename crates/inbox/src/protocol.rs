@@ -22,7 +22,7 @@ pub enum Purpose {
     Control,
     /// Carries the bytes of a connection to this one of [`Program::listeners`].
     Connection(usize),
-    /// Carries [`FromShim`] and [`ToShim`].
+    /// Carries [`FromShim`], and [`ToShim`] or [`ToStandIn`].
     Shell,
 }
 
@@ -34,6 +34,10 @@ pub struct Program {
     pub cwd: OsText,
     /// Bound before the program starts.
     pub listeners: Vec<SocketAddr>,
+    /// The run's folder.
+    pub folder: OsText,
+    /// A script for `sh`, which has ended before the program starts. `$0` is the program.
+    pub prelude: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -72,6 +76,18 @@ pub struct ShellCall {
     pub outputs: [Sink; 2],
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StandInCall {
+    /// The server's, if the agent's settings gave it.
+    pub name: Option<String>,
+    /// The program and its arguments.
+    pub words: Vec<OsText>,
+    /// They came as one word, for a shell.
+    pub is_script: bool,
+    /// The names of the variables that have a value.
+    pub variables: Vec<String>,
+}
+
 /// Where a command's standard output or error goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sink {
@@ -92,16 +108,40 @@ pub enum FromShim {
         bytes: Vec<u8>,
     },
     Exited(Exit),
+    StandIn(StandInCall),
+    /// Bytes between the agent and an MCP server.
+    Rpc {
+        from_server: bool,
+        bytes: Vec<u8>,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToStandIn {
+    /// No server: become the program.
+    Pass,
+    /// No server, but a script for this shell.
+    Shell(OsText),
+    /// A server that is not recorded.
+    Quiet {
+        env: Vec<Swap>,
+    },
+    Record {
+        env: Vec<Swap>,
+    },
+    /// From here on the stream is the server's own input and output.
+    Replay,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToShim {
-    /// No command of the model's: become this shell.
-    Pass {
-        shell: OsText,
+    /// A part of the agent itself: become the shell.
+    Pass,
+    /// Nothing to record: become the shell, with a command's variables.
+    Quiet {
+        env: Vec<Swap>,
     },
     Record {
-        shell: OsText,
         env: Vec<Swap>,
     },
     /// The checkpoint is taken, so the agent may go on.
@@ -114,6 +154,8 @@ pub struct Swap {
     pub name: String,
     pub from: OsText,
     pub to: Option<OsText>,
+    /// Some agents clear the environment, and in a box there is no network without this one.
+    pub even_if_unset: bool,
 }
 
 fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {

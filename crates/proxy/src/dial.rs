@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::policy::{is_public_address, is_public_name};
-use crate::{HostRule, Io, Origin, full};
+use crate::{HostRule, Io, Origin, Policy, full};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Behind a company proxy, lookups often get no answer at all.
@@ -70,6 +70,11 @@ pub struct HostNetwork {
 }
 
 impl HostNetwork {
+    pub fn trusted_files(&self) -> impl Iterator<Item = &Path> {
+        let system = SYSTEM_BUNDLES.iter().map(Path::new).find(|bundle| bundle.exists());
+        system.into_iter().chain(self.certificate_files.iter().map(PathBuf::as_path))
+    }
+
     /// Whether a proxy variable's value is of a kind that can be dialled.
     pub fn is_usable_proxy(url: &str) -> bool {
         let proxy = Matcher::builder()
@@ -83,20 +88,20 @@ impl HostNetwork {
 pub(crate) struct Dialer {
     network: HostNetwork,
     proxies: Matcher,
-    named: Vec<HostRule>,
+    policy: Policy,
     judged: Mutex<HashMap<String, bool>>,
     /// Reading the certificates takes longer than starting a box, so it waits until needed.
     tls: OnceLock<Result<Arc<ClientConfig>, rustls::Error>>,
 }
 
 impl Dialer {
-    pub fn new(network: HostNetwork, named: Vec<HostRule>) -> Self {
+    pub fn new(network: HostNetwork, policy: Policy) -> Self {
         let proxies = Matcher::builder()
             .https(network.https_proxy.clone().unwrap_or_default())
             .http(network.http_proxy.clone().unwrap_or_default())
             .no(network.no_proxy.clone())
             .build();
-        Self { network, proxies, named, judged: Mutex::default(), tls: OnceLock::new() }
+        Self { network, proxies, policy, judged: Mutex::default(), tls: OnceLock::new() }
     }
 
     fn proxy_for(&self, origin: &Origin) -> Option<Intercept> {
@@ -130,7 +135,7 @@ impl Dialer {
     pub async fn for_bytes(&self, origin: &Origin) -> Result<Box<dyn Io>, Failure> {
         within_time(origin, async {
             let Some(proxy) = self.proxy_for(origin) else {
-                return connect(origin, self.is_named(origin)).await;
+                return connect(origin, self.policy.is_open || self.policy.names(origin)).await;
             };
             let connection = self.to_proxy(&proxy, origin).await?;
             tunnel(connection, &proxy, origin)
@@ -140,13 +145,17 @@ impl Dialer {
         .await
     }
 
-    fn is_named(&self, origin: &Origin) -> bool {
-        self.named.iter().any(|rule| rule.matches(origin))
+    /// Applies the policy by name, for where the address that is dialled is not judged.
+    pub async fn check(&self, origin: &Origin) -> Result<(), Failure> {
+        match self.policy.names(origin) || self.seems_public(origin).await {
+            true => Ok(()),
+            false => Err(Failure::Refused(origin.host_and_port())),
+        }
     }
 
     async fn to_proxy(&self, proxy: &Intercept, target: &Origin) -> Result<Box<dyn Io>, Failure> {
-        if !self.is_named(target) && !self.seems_public(target).await {
-            return Err(Failure::Refused(target.host_and_port()));
+        if !self.policy.is_open {
+            self.check(target).await?;
         }
         let proxy = Origin::of_uri(proxy.uri()).ok_or_else(|| {
             Failure::unreachable(target, "your proxy is not an HTTP proxy".into())
@@ -157,7 +166,6 @@ impl Dialer {
             .map_err(|failure| Failure::unreachable(target, format!("your proxy: {failure}")))
     }
 
-    /// The user's proxy does the dialling, so this is the best that can be known here.
     async fn seems_public(&self, origin: &Origin) -> bool {
         let judged = || self.judged.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(verdict) = judged().get(&origin.host) {
@@ -267,8 +275,7 @@ async fn tunnel(
 
 fn tls_config(network: &HostNetwork) -> Result<Arc<ClientConfig>, rustls::Error> {
     let mut roots = RootCertStore::empty();
-    let system = SYSTEM_BUNDLES.iter().map(PathBuf::from).find(|bundle| bundle.exists());
-    let files = system.iter().chain(&network.certificate_files).map(|file| (Some(&**file), None));
+    let files = network.trusted_files().map(|file| (Some(file), None));
     let folders = network.certificate_folders.iter().map(|folder| (None, Some(&**folder)));
     for (file, folder) in files.chain(folders) {
         roots.add_parsable_certificates(

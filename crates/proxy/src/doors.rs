@@ -4,17 +4,27 @@ use std::convert::Infallible;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use http::{Method, Request, Response, StatusCode, Uri};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use runpen_ca::Authority;
+use runpen_dialect::Dialect;
+use runpen_secrets::Secret;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::body::boxed;
-use crate::{Body, Door, Handler, Io, Origin, error_response, full};
+use crate::trust::{Client, Conduct, Trust};
+use crate::{
+    BaseUrl, Body, Door, Handler, HostRule, Io, Origin, error_response, full, routes, token,
+};
 
 const TLS_HANDSHAKE: u8 = 0x16;
+/// In some protocols the server speaks first, and waits this long for nothing.
+const CLIENT_SPEAKS_WITHIN: Duration = Duration::from_millis(100);
+const NO_DESTINATION: &str = "this request names no destination; start its path with \
+    `/forward/<percent-encoded base URL>`, or set a `[gateway]` in runpen's config.toml";
 
 /// What a listener in the box leads to.
 #[derive(Clone, Debug)]
@@ -25,25 +35,48 @@ pub enum Entrance {
     Direct(Door, Origin),
 }
 
+/// What the doors need to know of themselves.
+#[derive(Default)]
+pub struct Reception {
+    /// Those that they listen on.
+    pub ports: Vec<u16>,
+    /// What a client must show, where others than the run's can connect.
+    pub token: Option<Secret>,
+    pub gateway: Option<BaseUrl>,
+}
+
 pub struct Proxy<H> {
     authority: Authority,
+    reception: Reception,
+    trust: Trust,
     handler: Arc<H>,
 }
 
 impl<H: Handler> Proxy<H> {
-    pub fn new(authority: Authority, handler: Arc<H>) -> Arc<Self> {
-        Arc::new(Self { authority, handler })
+    pub fn new(authority: Authority, reception: Reception, handler: Arc<H>) -> Arc<Self> {
+        Arc::new(Self { authority, reception, trust: Trust::default(), handler })
     }
 
     pub async fn serve(self: Arc<Self>, entrance: Entrance, connection: impl Io) {
         match entrance {
             Entrance::Proxy(door) => self.serve_http(door, None, Box::new(connection)).await,
             Entrance::Direct(Door::Agent, origin) => drop(self.open(origin, connection).await),
-            Entrance::Direct(Door::Commands, origin) => {
-                if let Ok(far) = self.handler.tunnel(&origin).await {
-                    self.carry(&origin, connection, far).await;
-                }
-            }
+            Entrance::Direct(Door::Commands, origin) => self.pass(origin, connection).await,
+        }
+    }
+
+    /// Carries a connection to a port that the user allowed, unless it turns out to be for a model.
+    async fn pass(self: Arc<Self>, to: Origin, connection: impl Io) {
+        let mut connection = BufReader::new(connection);
+        let first = tokio::time::timeout(CLIENT_SPEAKS_WITHIN, connection.fill_buf()).await;
+        let line = first.ok().and_then(Result::ok).unwrap_or_default();
+        let mut words = line.split(|byte| b" ?".contains(byte)).map(String::from_utf8_lossy);
+        if words.next().is_some_and(|method| method == "POST")
+            && words.next().is_some_and(|path| Dialect::of_path(&path).is_some())
+        {
+            self.serve_http(Door::Agent, Some(to), Box::new(connection)).await;
+        } else if let Ok(far) = self.handler.tunnel(Door::Commands, &to).await {
+            self.carry(Door::Commands, &to, connection, far).await;
         }
     }
 
@@ -72,6 +105,16 @@ impl<H: Handler> Proxy<H> {
         origin: Option<Origin>,
         mut request: Request<Incoming>,
     ) -> Response<Body> {
+        let whole = request.uri().path_and_query().map(|path| path.as_str().to_owned());
+        let whole = whole.filter(|path| path.starts_with('/')).unwrap_or("/".into());
+        let token = self.reception.token.as_ref();
+        let after_token = token.and_then(|token| token::after_in_path(token, &whole));
+        let in_headers =
+            token.is_none_or(|token| token::take_from_headers(token, request.headers_mut()));
+        // A connection that leads somewhere has shown the token already.
+        if origin.is_none() && after_token.is_none() && !in_headers {
+            return no_token(request.uri());
+        }
         if request.method() == Method::CONNECT {
             return match (origin, request.uri().host(), request.uri().port_u16()) {
                 (None, Some(host), Some(port)) => {
@@ -80,14 +123,30 @@ impl<H: Handler> Proxy<H> {
                 _ => error_response(StatusCode::BAD_REQUEST, "CONNECT needs a host and a port"),
             };
         }
-        let Some(origin) = origin.or_else(|| Origin::of_uri(request.uri())) else {
-            return error_response(
-                StatusCode::BAD_REQUEST,
-                "this is a proxy, and needs a whole URL",
-            );
+
+        // A client that has a door as both its proxy and its base URL names the door itself.
+        let is_a_door = |origin: &Origin| {
+            after_token.is_some()
+                || self.reception.ports.contains(&origin.port)
+                    && HostRule::from(origin).is_loopback()
         };
-        let path = request.uri().path_and_query().filter(|path| path.as_str().starts_with('/'));
-        *request.uri_mut() = path.cloned().map_or_else(Uri::default, Uri::from);
+        let (origin, target) = match origin
+            .or_else(|| Origin::of_uri(request.uri()))
+            .filter(|it| !is_a_door(it))
+        {
+            Some(origin) => (origin, whole),
+            None => {
+                let resolved =
+                    routes::resolve(after_token.unwrap_or(&whole), self.reception.gateway.as_ref());
+                let Some((route, origin, target)) = resolved else {
+                    return error_response(StatusCode::BAD_REQUEST, NO_DESTINATION);
+                };
+                request.extensions_mut().insert(route);
+                origin.set_host(request.headers_mut());
+                (origin, target)
+            }
+        };
+        *request.uri_mut() = target.parse().unwrap_or_default();
         self.handler.request(door, origin, request.map(boxed)).await
     }
 
@@ -101,7 +160,7 @@ impl<H: Handler> Proxy<H> {
         // take a refused request calmly.
         let far = match door {
             Door::Agent => None,
-            Door::Commands => match self.handler.tunnel(&to).await {
+            Door::Commands => match self.handler.tunnel(door, &to).await {
                 Ok(far) => Some(far),
                 Err(failure) => return error_response(failure.status(), &failure.to_string()),
             },
@@ -109,7 +168,7 @@ impl<H: Handler> Proxy<H> {
         tokio::spawn(async move {
             let Ok(near) = hyper::upgrade::on(request).await.map(TokioIo::new) else { return };
             match far {
-                Some(far) => self.carry(&to, near, far).await,
+                Some(far) => self.carry(door, &to, near, far).await,
                 None => drop(self.open(to, near).await),
             }
         });
@@ -119,28 +178,43 @@ impl<H: Handler> Proxy<H> {
     /// Serves what a client sends to `to`, ending its TLS if it begins any.
     async fn open(self: Arc<Self>, mut to: Origin, connection: impl Io) -> io::Result<()> {
         let mut connection = BufReader::new(connection);
-        let Some(&first) = connection.fill_buf().await?.first() else { return Ok(()) };
-        to.tls = first == TLS_HANDSHAKE;
-        let plain: Box<dyn Io> = if to.tls {
-            let server = self.authority.server(&to.host).map_err(io::Error::other)?;
-            let accepted = tokio_rustls::TlsAcceptor::from(server).accept(connection).await;
-            Box::new(accepted.inspect_err(|error| {
-                // Anything else is a client that went away, as one does when it exits.
-                if error.kind() == io::ErrorKind::InvalidData {
-                    self.handler.handshake_failed(&to, error.to_string());
-                }
-            })?)
-        } else {
-            Box::new(connection)
+        let first = connection.fill_buf().await?;
+        to.tls = first.first() == Some(&TLS_HANDSHAKE);
+        if !to.tls {
+            self.serve_http(Door::Agent, Some(to), Box::new(connection)).await;
+            return Ok(());
+        }
+        let client = Client::new(&to, first);
+        if self.trust.is_refused_by(&client) && self.handler.certificate_refused(&to) {
+            if let Ok(far) = self.handler.tunnel(Door::Agent, &to).await {
+                self.carry(Door::Agent, &to, connection, far).await;
+            }
+            return Ok(());
+        }
+        let server = self.authority.server(&to.host).map_err(io::Error::other)?;
+        let opened = async {
+            let mut plain =
+                BufReader::new(tokio_rustls::TlsAcceptor::from(server).accept(connection).await?);
+            io::Result::Ok((!plain.fill_buf().await?.is_empty()).then_some(plain))
         };
-        self.serve_http(Door::Agent, Some(to), plain).await;
+        match opened.await {
+            Ok(Some(plain)) => {
+                self.trust.note(client, Conduct::SentRequest);
+                self.serve_http(Door::Agent, Some(to), Box::new(plain)).await;
+            }
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                self.trust.note(client, Conduct::SaidNo);
+                self.handler.certificate_refused(&to);
+            }
+            Ok(None) | Err(_) => self.trust.note(client, Conduct::LeftSilently),
+        }
         Ok(())
     }
 
-    async fn carry(&self, to: &Origin, near: impl Io, far: Box<dyn Io>) {
+    async fn carry(&self, door: Door, to: &Origin, near: impl Io, far: Box<dyn Io>) {
         let ((near_reader, near_writer), (far_reader, far_writer)) =
             (tokio::io::split(near), tokio::io::split(far));
-        let mut tally = Tally { handler: &*self.handler, to, bytes: [0; 2] };
+        let mut tally = Tally { handler: &*self.handler, door, to, bytes: [0; 2] };
         let [sent, received] = &mut tally.bytes;
         let _ = tokio::try_join!(
             pump(near_reader, far_writer, sent),
@@ -149,16 +223,30 @@ impl<H: Handler> Proxy<H> {
     }
 }
 
+fn no_token(asked: &Uri) -> Response<Body> {
+    let (status, challenge) = match asked.host() {
+        Some(_) => (StatusCode::PROXY_AUTHENTICATION_REQUIRED, header::PROXY_AUTHENTICATE),
+        None => (StatusCode::UNAUTHORIZED, header::WWW_AUTHENTICATE),
+    };
+    let mut response = error_response(
+        status,
+        "this proxy serves one run, and needs the whole URL that it gave out",
+    );
+    response.headers_mut().insert(challenge, HeaderValue::from_static("Basic realm=\"runpen\""));
+    response
+}
+
 /// Reports a tunnel however it ends, also when the run ends first.
 struct Tally<'a, H: Handler> {
     handler: &'a H,
+    door: Door,
     to: &'a Origin,
     bytes: [u64; 2],
 }
 
 impl<H: Handler> Drop for Tally<'_, H> {
     fn drop(&mut self) {
-        self.handler.tunnel_ended(self.to, self.bytes.iter().sum());
+        self.handler.tunnel_ended(self.door, self.to, self.bytes.iter().sum());
     }
 }
 

@@ -8,7 +8,8 @@ use runpen_secrets::Secret;
 use crate::Origin;
 
 /// Any other header might be echoed or logged by the origin, and so give the key to the box.
-const CREDENTIAL_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+pub const CREDENTIAL_HEADERS: [&str; 4] =
+    ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
 pub trait KeySource: Send + Sync {
     fn current(&self) -> Option<Secret>;
@@ -36,7 +37,9 @@ pub struct Key {
 impl Key {
     fn stands_for(&self, token: &str) -> bool {
         let is_digit = |c: char| c.is_ascii_digit();
-        token.trim_end_matches(is_digit) == self.placeholder.trim_end_matches(is_digit)
+        // A login's token may keep its claims, with the placeholder for a signature.
+        let last = token.rsplit('.').next().unwrap_or_default();
+        last.trim_end_matches(is_digit) == self.placeholder.trim_end_matches(is_digit)
     }
 }
 

@@ -9,6 +9,9 @@ mod doors;
 mod keys;
 mod origin;
 mod policy;
+mod routes;
+mod token;
+mod trust;
 mod upstream;
 
 use std::future::Future;
@@ -18,9 +21,11 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use body::{Body, BodyEnd, Observer, error_response, full, observe, read_whole, then};
 pub use dial::{Failure, HostNetwork};
-pub use doors::{Entrance, Proxy};
+pub use doors::{Entrance, Proxy, Reception};
 pub use keys::{Key, KeySource};
 pub use origin::{HostRule, Origin};
+pub use policy::Policy;
+pub use routes::{BaseUrl, Gateway, Route};
 pub use upstream::Upstream;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +49,15 @@ pub trait Handler: Send + Sync + 'static {
     ) -> impl Future<Output = Response<Body>> + Send;
 
     /// Opens the far end of a tunnel.
-    fn tunnel(&self, to: &Origin) -> impl Future<Output = Result<Box<dyn Io>, Failure>> + Send;
+    fn tunnel(
+        &self,
+        door: Door,
+        to: &Origin,
+    ) -> impl Future<Output = Result<Box<dyn Io>, Failure>> + Send;
 
     /// A tunnel has ended, having carried this many bytes.
-    fn tunnel_ended(&self, to: &Origin, bytes: u64);
+    fn tunnel_ended(&self, door: Door, to: &Origin, bytes: u64);
 
-    /// A client on the agent's door would not complete the TLS handshake.
-    fn handshake_failed(&self, to: &Origin, reason: String);
+    /// A client on the agent's door has refused the run's CA. Gives whether it may be tunnelled.
+    fn certificate_refused(&self, to: &Origin) -> bool;
 }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use http::Uri;
+use http::{HeaderMap, Uri, header};
 
 /// Where a request goes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +45,14 @@ impl Origin {
         } else {
             self.host_and_port()
         }
+    }
+
+    /// Makes this the `Host`, whatever the client said.
+    pub fn set_host(&self, headers: &mut HeaderMap) {
+        match self.authority().parse() {
+            Ok(host) => headers.insert(header::HOST, host),
+            Err(_) => headers.remove(header::HOST),
+        };
     }
 
     fn bracketed_host(&self) -> String {

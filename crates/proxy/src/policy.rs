@@ -2,6 +2,21 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use crate::{HostRule, Origin};
+
+pub struct Policy {
+    /// These may be private.
+    pub named: Vec<HostRule>,
+    /// Set where the clients have the host's network anyway. It then holds only for what is forwarded.
+    pub is_open: bool,
+}
+
+impl Policy {
+    pub(crate) fn names(&self, origin: &Origin) -> bool {
+        self.named.iter().any(|rule| rule.matches(origin))
+    }
+}
+
 pub fn is_public_address(address: IpAddr) -> bool {
     let v6 = match address {
         IpAddr::V4(v4) => return is_public_v4(v4),

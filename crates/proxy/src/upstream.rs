@@ -11,11 +11,13 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use runpen_dialect::encoding::{Decoded, decode};
-use runpen_secrets::{Masker, Secret};
+use runpen_secrets::Masker;
 
 use crate::body::boxed;
 use crate::dial::{Dialer, root_cause};
-use crate::{Body, Failure, HostNetwork, HostRule, Io, Key, Origin, full, keys, read_whole};
+use crate::{
+    Body, Failure, Gateway, HostNetwork, Io, Key, Origin, Policy, Route, full, keys, read_whole,
+};
 
 const MAX_ERROR_LEN: usize = 16 << 20;
 const HOP_BY_HOP: [&str; 8] = [
@@ -33,18 +35,25 @@ pub struct Upstream {
     client: Client<Connector, Body>,
     dialer: Arc<Dialer>,
     keys: Vec<Key>,
+    gateway: Option<Gateway>,
+    is_open: bool,
 }
 
 impl Upstream {
-    /// `named` hosts may be private.
-    pub fn new(network: HostNetwork, named: Vec<HostRule>, keys: Vec<Key>) -> Self {
-        let dialer = Arc::new(Dialer::new(network, named));
+    pub fn new(
+        network: HostNetwork,
+        policy: Policy,
+        keys: Vec<Key>,
+        gateway: Option<Gateway>,
+    ) -> Self {
+        let is_open = policy.is_open;
+        let dialer = Arc::new(Dialer::new(network, policy));
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(std::time::Duration::from_secs(30))
             .http1_preserve_header_case(true)
             .build(Connector(dialer.clone()));
-        Self { client, dialer, keys }
+        Self { client, dialer, keys, gateway, is_open }
     }
 
     pub async fn tunnel(&self, to: &Origin) -> Result<Box<dyn Io>, Failure> {
@@ -58,6 +67,10 @@ impl Upstream {
     ) -> Result<Response<Body>, Failure> {
         let failed =
             |error: &dyn std::error::Error| Failure::unreachable(origin, root_cause(error));
+        let route = request.extensions().get::<Route>().copied();
+        if self.is_open && route == Some(Route::Forwarded) {
+            self.dialer.check(origin).await?;
+        }
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         *request.uri_mut() = format!("{origin}{path}").parse().map_err(|error| failed(&error))?;
         let upgrade = request
@@ -69,11 +82,21 @@ impl Upstream {
         headers.extend(
             self.dialer.proxy_credentials(origin).map(|value| (header::PROXY_AUTHORIZATION, value)),
         );
+        let (mut masker, gateway) =
+            (None::<Masker>, self.gateway.as_ref().filter(|_| route == Some(Route::Gateway)));
+        if let Some(gateway) = gateway {
+            gateway.sign(headers);
+            gateway
+                .secrets()
+                .for_each(|(name, it)| masker.get_or_insert_default().add_named(name, &it));
+        }
         let spent = keys::swap(&self.keys, origin, headers);
+        spent
+            .iter()
+            .for_each(|(key, value)| masker.get_or_insert_default().add(value, &key.placeholder));
         if !spent.is_empty() {
             // On a shared front end, another `Host` would hand the key to another tenant.
-            headers
-                .insert(header::HOST, origin.authority().parse().map_err(|error| failed(&error))?);
+            origin.set_host(headers);
         }
 
         let mut response = self.client.request(request).await.map_err(|error| {
@@ -95,20 +118,16 @@ impl Upstream {
         if response.status() == StatusCode::UNAUTHORIZED {
             spent.iter().for_each(|(key, value)| key.source.rejected(value));
         }
-        hide_keys(response.map(boxed), &spent).await.map_err(|error| failed(&*error))
+        hide_keys(response.map(boxed), masker).await.map_err(|error| failed(&*error))
     }
 }
 
 /// Providers quote a key that they refuse, and the box must not learn it that way.
 async fn hide_keys(
     response: Response<Body>,
-    spent: &[(&Key, Secret)],
+    masker: Option<Masker>,
 ) -> Result<Response<Body>, Box<dyn std::error::Error + Send + Sync>> {
-    if spent.is_empty() {
-        return Ok(response);
-    }
-    let masker = Masker::default();
-    spent.iter().for_each(|(key, value)| masker.add(value, &key.placeholder));
+    let Some(masker) = masker else { return Ok(response) };
     let (mut head, body) = response.into_parts();
     for value in head.headers.values_mut() {
         if let std::borrow::Cow::Owned(masked) = masker.mask(value.as_bytes()) {

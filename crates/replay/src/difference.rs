@@ -24,6 +24,8 @@ pub enum Kind {
     Step,
     /// A command that only one side ran.
     Command,
+    /// A call to an MCP server's tool that only one side made.
+    Mcp,
     ExitCode,
     File,
     Git,

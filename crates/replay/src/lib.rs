@@ -5,8 +5,11 @@
 mod difference;
 mod matching;
 mod normalise;
+mod rpc;
 mod verdict;
 
 pub use difference::{Difference, Kind};
 pub use matching::Matcher;
+pub use normalise::Normalisers;
+pub use rpc::{RecordedServer, Reply};
 pub use verdict::{Judgement, Verdict, judge};

@@ -36,12 +36,9 @@ impl Normalisers {
     pub fn request(&self, body: &[u8]) -> Value {
         let mut request =
             serde_json::from_slice(body).unwrap_or_else(|_| Value::from(readable(body)));
-        for (parent, key) in self.dropped.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
-            request
-                .pointer_mut(parent)
-                .and_then(Value::as_object_mut)
-                .map(|fields| fields.shift_remove(key));
-        }
+        self.dropped
+            .iter()
+            .for_each(|pointer| drop_field(&mut request, pointer.trim_start_matches('/')));
         self.within(&mut request);
         request
     }
@@ -60,7 +57,11 @@ impl Normalisers {
             Value::String(text) => {
                 *text = self.text(text);
                 if self.sorted.iter().any(|pattern| pattern.is_match(text)) {
-                    let mut lines: Vec<_> = text.lines().collect();
+                    // In a tool's result that is JSON itself, line breaks are spelled out.
+                    let mut lines: Vec<_> = match text.starts_with("{\"") {
+                        true => text.split("\\n").flat_map(|line| line.split('"')).collect(),
+                        false => text.lines().collect(),
+                    };
                     lines.sort_unstable();
                     *text = lines.join("\n");
                 }
@@ -79,6 +80,19 @@ impl Normalisers {
             }
             _ => {}
         }
+    }
+}
+
+fn drop_field(value: &mut Value, path: &str) {
+    match (path.split_once('/'), value) {
+        (None, Value::Object(fields)) => drop(fields.shift_remove(path)),
+        (Some(("*", rest)), Value::Array(items)) => {
+            items.iter_mut().for_each(|item| drop_field(item, rest))
+        }
+        (Some((key, rest)), value) => {
+            value.get_mut(key).into_iter().for_each(|it| drop_field(it, rest))
+        }
+        (None, _) => {}
     }
 }
 

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::difference::{excerpt, excerpts, first_in_json};
 use crate::normalise::{Normalisers, readable};
+use crate::rpc::parameters;
 use crate::{Difference, Kind};
 
 /// Larger files are told apart by size and hash alone.
@@ -82,6 +83,7 @@ impl Judge<'_> {
             .map_or(last, |pair| pair[0].during_step.saturating_sub(1));
         for steps in (0..unordered_from).map(|step| step..=step).chain([unordered_from..=last]) {
             let found = match self.requests(&steps)? {
+                None if self.is_only_requests() => None,
                 None => match self.commands(&steps)? {
                     None => self.files(*steps.end())?,
                     found => found,
@@ -92,9 +94,36 @@ impl Judge<'_> {
                 return Ok(found);
             }
         }
+        if self.is_only_requests() {
+            return Ok(None);
+        } else if let Some(found) = self.tool_calls() {
+            return Ok(Some(found));
+        }
         let exits = self.sides.map(|side| side.exit);
         Ok((exits[0] != exits[1])
             .then(|| Difference::new(last, Kind::ExitCode, "the agent", exits.map(describe_exit))))
+    }
+
+    /// A replay that runpen only served shows it nothing else.
+    fn is_only_requests(&self) -> bool {
+        self.sides[1].agent.name() == runpen_agents::ATTACHED.name()
+    }
+
+    fn tool_calls(&self) -> Option<Difference> {
+        let [mut expected, mut made] = self.sides.map(|side| {
+            let calls = side.rpc_calls().into_iter().filter(|call| call.tool().is_some());
+            let told = calls.map(|it| {
+                (it.request.step, format!("{}: {}", it.server, parameters(&it.request.json)))
+            });
+            told.collect::<Vec<_>>()
+        });
+        expected.retain(|(_, call)| {
+            made.iter().position(|(_, it)| it == call).map(|at| made.remove(at)).is_none()
+        });
+        let (step, _) = expected.first().or(made.first())?;
+        let values =
+            [&expected, &made].map(|calls| calls.first().map(|(_, call)| excerpt(call, 0)));
+        Some(Difference::new(*step, Kind::Mcp, "a call to an MCP server", values))
     }
 
     fn requests(&mut self, steps: &RangeInclusive<u32>) -> Found {

@@ -1,6 +1,5 @@
 //! The host's side of the shim: decides what is a command, and records it.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,7 +7,9 @@ use std::time::{Duration, Instant};
 use runpen_agents::Agent;
 use runpen_files::OsText;
 use runpen_inbox::channel;
-use runpen_inbox::protocol::{self, FromShim, MAX_OUTPUT_LEN, Sink, Swap, ToShim, receive, send};
+use runpen_inbox::protocol::{
+    self, FromShim, MAX_OUTPUT_LEN, ShellCall, Sink, Swap, ToShim, receive, send,
+};
 use runpen_store::{Command, Event, Exit, Gap, Launch, Moment, Stream};
 use runpen_terminal::Tap;
 
@@ -21,7 +22,7 @@ const BATCH_TIME: Duration = Duration::from_secs(1);
 pub struct Commands {
     recorder: Arc<Recorder>,
     agent: &'static dyn Agent,
-    shells: BTreeMap<String, OsText>,
+    is_on: bool,
     swaps: Vec<Swap>,
     tap: Option<Box<dyn Fn() -> Tap + Send + Sync>>,
 }
@@ -38,19 +39,19 @@ impl Commands {
         recorder: Arc<Recorder>,
         agent: &'static dyn Agent,
         launch: &Launch,
+        swaps: Vec<Swap>,
         tap: Option<Box<dyn Fn() -> Tap + Send + Sync>>,
     ) -> Self {
-        let swaps = launch.command_env.iter().filter_map(|(name, to)| {
-            Some(Swap { name: name.clone(), from: launch.env.get(name)?.clone(), to: to.clone() })
-        });
-        Self { recorder, agent, shells: launch.shells.clone(), swaps: swaps.collect(), tap }
+        let is_on = !launch.switches.no_shell && recorder.is_on();
+        Self { recorder, agent, is_on, swaps, tap }
     }
 
-    pub async fn serve(&self, mut shim: channel::Stream) -> io::Result<()> {
-        let FromShim::Call(call) = receive(&mut shim).await? else { return Ok(()) };
-        let Some(shell) = self.shells.get(&call.shell).cloned() else { return Ok(()) };
-        let Some(text) = self.agent.command_in(&call.args).filter(|_| !call.is_launcher) else {
-            return send(&mut shim, &ToShim::Pass { shell }).await;
+    pub async fn serve(&self, call: ShellCall, mut shim: channel::Stream) -> io::Result<()> {
+        if call.is_launcher {
+            return send(&mut shim, &ToShim::Pass).await;
+        }
+        let Some(text) = self.agent.command_in(&call.args).filter(|_| self.is_on) else {
+            return send(&mut shim, &ToShim::Quiet { env: self.swaps.clone() }).await;
         };
         let masked = |text: &OsText| OsText::from_bytes(self.recorder.masker.mask(text.bytes()));
         let (text, cwd) = (masked(&text), masked(&call.cwd));
@@ -70,7 +71,7 @@ impl Commands {
         let mut tap = on_terminal.zip(self.tap.as_ref()).map(|(index, tap)| (index, tap()));
         let mut outputs = [Stream::Stdout, Stream::Stderr]
             .map(|stream| Output::new(&self.recorder, number, stream));
-        let _ = send(&mut shim, &ToShim::Record { shell, env: self.swaps.clone() }).await;
+        let _ = send(&mut shim, &ToShim::Record { env: self.swaps.clone() }).await;
 
         let mut has_ended = false;
         loop {
@@ -82,7 +83,7 @@ impl Commands {
                 _ if has_ended => return Ok(()),
                 Ok(FromShim::Exited(exit)) => exit_of(exit),
                 // Only SIGKILL ends a shim without a word, and it takes the shell along.
-                Ok(FromShim::Call(_)) | Err(_) => Exit::Signal(9),
+                Ok(_) | Err(_) => Exit::Signal(9),
             };
             has_ended = true;
             if let Some((index, tap)) = tap.take() {

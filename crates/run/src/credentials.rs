@@ -6,15 +6,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use runpen_agents::Setup;
-use runpen_files::OsText;
-use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Upstream};
+use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Policy, Upstream};
 use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
 use runpen_snapshot::Filter;
 use runpen_store::Launch;
 
 use crate::key_command::CommandKey;
 use crate::login::Login;
-use crate::{Error, Machine, Notify, lock};
+use crate::recording::mask_launch;
+use crate::traffic::Live;
+use crate::{Error, Machine, Notify, Plan, lock};
 
 pub struct Credentials {
     /// Masks what must stay out of the box: the provider keys.
@@ -28,21 +29,30 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Also takes the keys out of the launch's variables, whatever those are called.
+    /// Also takes the keys out of the launch, whatever its variables are called.
     pub fn gather(
         machine: &Machine,
+        plan: &Plan,
         setup: &Setup,
         launch: &mut Launch,
         notify: Notify<'_>,
     ) -> Result<Self, Error> {
-        check_logins_stay_out(launch, setup)?;
+        let is_boxed = !plan.switches.no_box;
+        if is_boxed {
+            check_logins_stay_out(launch, setup)?;
+        }
         let (keys, masker) = (Arc::<Masker>::default(), Arc::<Masker>::default());
         for key in &setup.keys {
             keys.add(&key.real, &key.placeholder);
             masker.add(&key.real, &key.placeholder);
         }
+        for (name, secret) in plan.gateway.iter().flat_map(|gateway| gateway.secrets()) {
+            [&keys, &masker].into_iter().for_each(|it| it.add_named(name, &secret));
+        }
+        // With no box, the agent runs them itself.
+        let commands = setup.key_commands.iter().filter(|_| is_boxed);
         let commands: Vec<_> =
-            setup.key_commands.iter().map(|spec| CommandKey::new(spec, machine, &masker)).collect();
+            commands.map(|spec| CommandKey::new(spec, machine, &masker)).collect();
         for command in &commands {
             match command.current() {
                 Some(key) => keys.add(&key, &command.spec().placeholder),
@@ -51,9 +61,10 @@ impl Credentials {
                 ),
             }
         }
-        for (name, value) in &mut launch.env {
-            *value = OsText::from_bytes(keys.mask(value.bytes()));
-            let value = value.lossy();
+        mask_launch(launch, &keys);
+        let in_box = launch.env.iter().map(|(name, value)| (name, &value.0));
+        for (name, value) in in_box.chain(machine.env.iter().filter(|_| !is_boxed)) {
+            let value = value.to_string_lossy();
             if holds_secret(name, &value) {
                 masker.add_named(name, &Secret::new(&*value));
             }
@@ -87,16 +98,23 @@ impl Credentials {
         }
     }
 
-    pub fn upstream(&self, network: HostNetwork, setup: &Setup, allowed: &[HostRule]) -> Upstream {
+    /// `is_open` where the clients have the host's network anyway.
+    pub fn live(&self, network: HostNetwork, plan: &Plan, setup: &Setup, is_open: bool) -> Live {
         let key = |placeholder: &str, source: Arc<dyn KeySource>, urls: &[String]| Key {
             placeholder: placeholder.to_owned(),
             source,
             origins: origins(urls),
             header: None,
         };
-        let fixed = setup.keys.iter().map(|it| Key {
-            header: it.header.as_ref().and_then(|name| name.parse().ok()),
-            ..key(&it.placeholder, Arc::new(it.real.clone()), &it.urls)
+        let fixed = setup.keys.iter().map(|it| {
+            // The gateway's key may be in a variable that usually holds a provider's.
+            let gateway = plan
+                .gateway
+                .iter()
+                .find(|gateway| gateway.secrets().any(|(_, key)| key == it.real));
+            let urls = gateway.map_or(it.urls.clone(), |gateway| vec![gateway.url.to_string()]);
+            let header = it.header.as_ref().and_then(|name| name.parse().ok());
+            Key { header, ..key(&it.placeholder, Arc::new(it.real.clone()), &urls) }
         });
         let printed =
             self.commands.iter().map(|it| key(&it.spec().placeholder, it.clone(), &it.spec().urls));
@@ -104,17 +122,30 @@ impl Credentials {
             .logins
             .iter()
             .map(|it| key(&it.spec().placeholders[0], it.clone(), &it.spec().urls));
-        let keys: Vec<_> = fixed.chain(printed).chain(logins).collect();
+        let mut keys: Vec<_> = fixed.chain(printed).chain(logins).collect();
 
         // A provider is the user's choice, wherever its name leads.
         let mut providers = origins(&setup.base_urls);
         providers.extend(keys.iter().flat_map(|key| key.origins.clone()));
         providers.extend(self.logins.iter().flat_map(|login| origins(login.spec().token_urls)));
-        Upstream::new(
-            network,
-            providers.iter().map(HostRule::from).chain(allowed.iter().cloned()).collect(),
-            keys,
-        )
+        providers.extend(plan.gateway.iter().map(|gateway| gateway.url.origin.clone()));
+        let named = providers.iter().map(HostRule::from).chain(plan.allowed_hosts.iter().cloned());
+        let policy = Policy { named: named.collect(), is_open };
+        providers.extend(origins(&setup.project_urls));
+        let of_servers =
+            setup.servers.iter().filter_map(|server| Origin::of_url(server.url.as_ref()?));
+        let of_servers: Vec<_> =
+            of_servers.filter(|it| keys.iter().all(|key| !key.origins.contains(it))).collect();
+        providers.retain(|origin| !of_servers.contains(origin));
+        providers.extend(runpen_agents::provider_urls().filter_map(Origin::of_url));
+
+        // An agent with no box has its own keys, and renews its own login.
+        let mut logins = self.logins.clone();
+        if plan.switches.no_box {
+            keys.clear();
+            logins.clear();
+        }
+        Live::new(Upstream::new(network, policy, keys, plan.gateway.clone()), logins, providers)
     }
 }
 

@@ -3,22 +3,24 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use runpen_agents::Setup;
+use runpen_agents::{Place, Setup};
 use runpen_files::OsText;
-use runpen_proxy::HostNetwork;
+use runpen_inbox::protocol::Swap;
+use runpen_inbox::{IN_COMMAND, RunFolder};
+use runpen_proxy::{HostNetwork, HostRule, Origin};
 use runpen_sandbox::{Toolchains, User};
 use runpen_store::Launch;
 
-use crate::{Error, Plan};
+use crate::open_door::OpenDoor;
+use crate::{Error, Machine, Plan};
 
 pub type Variables = BTreeMap<String, OsString>;
 
 /// Below the range that the kernel hands out, and away from what servers like to use.
 pub const AGENT_DOOR: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 28471));
 pub const COMMANDS_DOOR: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 28472));
-pub const RUN_CERTIFICATE: &str = "/run/runpen/ca.pem";
 
 const PASSED: [&str; 22] = [
     "PATH",
@@ -46,8 +48,9 @@ const PASSED: [&str; 22] = [
 ];
 const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
 /// Each names a file of trusted certificates, to one kind of client.
-const CERTIFICATE_VARIABLES: [&str; 9] = [
+const CERTIFICATE_VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
+    "CODEX_CA_CERTIFICATE",
     "NODE_EXTRA_CA_CERTS",
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
@@ -58,64 +61,131 @@ const CERTIFICATE_VARIABLES: [&str; 9] = [
     "DENO_CERT",
 ];
 
+/// Where a client that takes only a base URL finds the door.
+const BASE_URL: &str = "RUNPEN_URL";
+const NO_PROXY_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
+/// Some clients take an empty list for their own default, which has loopback.
+const NO_HOST: &str = "runpen.invalid";
+
 /// Whether runpen must decide this variable in the box.
 pub fn is_reserved_variable(name: &str) -> bool {
-    name == "HOME"
-        || name == "RUNPEN_COMMAND"
+    ["HOME", IN_COMMAND, BASE_URL].contains(&name)
         || PROXY_VARIABLES.contains(&name)
         || CERTIFICATE_VARIABLES.contains(&name)
 }
 
-/// Fills in the launch's variables, and lends the certificates that commands should trust.
-pub fn fill(launch: &mut Launch, host: &Variables, plan: &Plan, setup: &Setup, user: &User) {
+/// What a command's variables must have in place of the agent's.
+pub fn swaps(launch: &Launch, is_boxed: bool) -> Vec<Swap> {
+    let swap = |(name, to): (&String, &Option<OsText>)| {
+        let is_way_out = PROXY_VARIABLES.iter().chain(&NO_PROXY_VARIABLES).any(|it| it == name);
+        let from = launch.env.get(name)?.clone();
+        Some(Swap {
+            name: name.clone(),
+            from,
+            to: to.clone(),
+            even_if_unset: is_boxed && is_way_out,
+        })
+    };
+    launch.command_env.iter().filter_map(swap).collect()
+}
+
+fn to_door(proxy: &str, base: String, folder: &RunFolder) -> Vec<(&'static str, String)> {
+    let certificates = folder.certificates().to_string_lossy().into_owned();
+    let proxies = PROXY_VARIABLES.map(|name| (name, proxy.to_owned()));
+    let trusted = CERTIFICATE_VARIABLES.map(|name| (name, certificates.clone()));
+    proxies.into_iter().chain(trusted).chain([(BASE_URL, base)]).collect()
+}
+
+pub fn in_box(skips_prompts: bool) -> Place {
+    let (folder, door) = (RunFolder::in_box(), format!("http://{AGENT_DOOR}"));
+    Place { is_boxed: true, skips_prompts, network: to_door(&door, door.clone(), &folder), folder }
+}
+
+pub fn on_host(door: &OpenDoor, folder: RunFolder) -> Place {
+    let mut network = to_door(&door.proxy_url(), door.base_url(), &folder);
+    // A provider on loopback must come through the door too.
+    network.extend(NO_PROXY_VARIABLES.map(|name| (name, NO_HOST.to_owned())));
+    network.push(("NODE_USE_ENV_PROXY", "1".into()));
+    Place { is_boxed: false, skips_prompts: false, network, folder }
+}
+
+/// The user's variables as a box has them.
+fn for_box(
+    launch: &Launch,
+    host: &Variables,
+    plan: &Plan,
+    setup: &Setup,
+    user: &User,
+) -> Variables {
     let is_passed = |name: &str| {
         PASSED.contains(&name)
             || name.starts_with("LC_")
             || Toolchains::variables().any(|it| it == name)
     };
-    let mut env: Variables = host
-        .iter()
-        .filter(|(name, _)| is_passed(name))
-        .map(|(k, v)| (k.clone(), v.clone()))
-        .collect();
+    let mut env = host.clone();
+    env.retain(|name, _| is_passed(name));
     env.entry("PATH".into()).or_insert("/usr/local/bin:/usr/bin:/bin".into());
     env.extend(["USER", "LOGNAME"].map(|name| (name.into(), user.name.clone().into())));
     env.extend([("HOME".into(), launch.home.0.clone()), ("PWD".into(), launch.cwd.0.clone())]);
-    env.extend(
-        ["NO_PROXY", "no_proxy"].map(|name| (name.into(), "localhost,127.0.0.1,::1".into())),
-    );
+    env.extend(NO_PROXY_VARIABLES.map(|name| (name.into(), "localhost,127.0.0.1,::1".into())));
     env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
     env.extend(plan.variables.iter().cloned());
     // After the user's, so that a key given with `-e` is a placeholder too.
     env.extend(setup.env.clone());
+    let commands_door = PROXY_VARIABLES.into_iter().chain([BASE_URL]);
+    env.extend(commands_door.map(|name| (name.into(), format!("http://{COMMANDS_DOOR}").into())));
+    env.extend(CERTIFICATE_VARIABLES.into_iter().filter_map(|name| {
+        let file = Path::new(host.get(name)?).canonicalize().ok().filter(|file| file.is_file())?;
+        Some((name.into(), file.into()))
+    }));
+    env
+}
 
-    let mut set = |name: &str, for_agent: OsString, for_commands: Option<OsString>| {
-        launch.command_env.insert(name.to_owned(), for_commands.map(OsText));
-        launch.env.insert(name.to_owned(), OsText(for_agent));
-    };
-    for name in PROXY_VARIABLES {
-        set(
-            name,
-            format!("http://{AGENT_DOOR}").into(),
-            Some(format!("http://{COMMANDS_DOOR}").into()),
-        );
+/// Fills in the launch's variables, and lends the certificates that commands should trust.
+pub fn fill(
+    launch: &mut Launch,
+    host: &Variables,
+    plan: &Plan,
+    setup: &Setup,
+    user: &User,
+    place: &Place,
+) {
+    let mut for_commands =
+        if place.is_boxed { for_box(launch, host, plan, setup, user) } else { host.clone() };
+    if for_commands.contains_key("PWD")
+        && !place.is_boxed
+        && std::env::current_dir().is_ok_and(|it| it != plan.cwd)
+    {
+        for_commands.insert("PWD".into(), launch.cwd.0.clone());
     }
-    for (name, value) in &setup.overrides {
-        set(name, value.clone(), env.get(name).cloned());
+    let certificates = CERTIFICATE_VARIABLES.iter().filter_map(|name| for_commands.get(*name));
+    launch.lent.extend(certificates.map(|file| (file.into(), file.into())));
+
+    let mut for_agent: Variables =
+        place.network.iter().map(|(name, it)| ((*name).into(), it.into())).collect();
+    for_agent.extend(setup.overrides.clone());
+    // A box has no privilege to listen on a low port, so a provider there is reached by the door.
+    let mut providers = setup.base_urls.iter().filter_map(|url| Origin::of_url(url));
+    if providers.any(|origin| HostRule::from(&origin).is_loopback() && origin.port < 1024) {
+        for_agent.extend(NO_PROXY_VARIABLES.map(|name| (name.into(), NO_HOST.into())));
     }
-    let mut certificates = Vec::new();
-    for name in CERTIFICATE_VARIABLES {
-        let file = host
-            .get(name)
-            .and_then(|file| Path::new(file).canonicalize().ok())
-            .filter(|file| file.is_file());
-        set(name, RUN_CERTIFICATE.into(), file.clone().map(PathBuf::into_os_string));
-        certificates.extend(file);
+    for name in for_agent.keys().map(String::as_str).chain(NO_PROXY_VARIABLES) {
+        launch.command_env.insert(name.into(), for_commands.get(name).map(OsText::from));
     }
-    launch.lent.extend(certificates.iter().map(|file| (file.into(), file.into())));
-    for (name, value) in env {
-        launch.env.entry(name).or_insert(OsText(value));
+    // The shim itself takes these off a command's PATH.
+    let shims = setup.shims_on_path.then(|| place.folder.shims());
+    let stand_ins = (!setup.caught_on_path.is_empty()).then(|| place.folder.stand_ins());
+    let own = for_commands.get("PATH").into_iter().flat_map(std::env::split_paths);
+    if let Ok(path) = std::env::join_paths(shims.into_iter().chain(stand_ins).chain(own)) {
+        for_agent.insert("PATH".into(), path);
     }
+    launch.env =
+        for_commands.into_iter().chain(for_agent).map(|(name, it)| (name, OsText(it))).collect();
+}
+
+/// Whether runpen can use the host's own proxy settings.
+pub fn check_network(machine: &Machine) -> Result<(), Error> {
+    host_network(&machine.env).map(drop)
 }
 
 pub fn host_network(env: &Variables) -> Result<HostNetwork, Error> {
@@ -145,10 +215,15 @@ pub fn host_network(env: &Variables) -> Result<HostNetwork, Error> {
         https_proxy,
         http_proxy,
         no_proxy: find(&["NO_PROXY"]).unwrap_or_default().0,
-        certificate_files: ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"]
-            .into_iter()
-            .flat_map(paths)
-            .collect(),
+        certificate_files: [
+            "SSL_CERT_FILE",
+            "NODE_EXTRA_CA_CERTS",
+            "REQUESTS_CA_BUNDLE",
+            "CODEX_CA_CERTIFICATE",
+        ]
+        .into_iter()
+        .flat_map(paths)
+        .collect(),
         certificate_folders: paths("SSL_CERT_DIR"),
     })
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use runpen_replay::{Judgement, Verdict};
+use runpen_replay::{Judgement, Kind, Verdict};
 use runpen_timeline::Timeline;
 
 const MAX_SAID_LEN: usize = 600;
@@ -49,6 +49,25 @@ pub fn explain(
             "a recorded command reached {}, and a replay has no network",
             visit.host
         ));
+    }
+    if recorded.launch.switches.no_box {
+        notes.push(
+            "the run had no box, and a replay has only the files and variables that a box gets"
+                .into(),
+        );
+    }
+    if let Some(visit) = recorded.visits.iter().find(|visit| visit.rpc.is_some()) {
+        notes.push(format!(
+            "the MCP server on {} was reached over HTTP, and a replay has no network",
+            visit.host
+        ));
+    }
+    let is_file = judgement.first_difference.as_ref().is_some_and(|it| it.kind == Kind::File);
+    if is_file && recorded.rpc_calls().iter().any(|call| call.tool().is_some()) {
+        notes.push(
+            "MCP servers are answered for and not started, so what they wrote is not written again"
+                .into(),
+        );
     }
     let has_placeholder =
         |value: &Option<String>| value.as_deref().is_some_and(runpen_secrets::is_placeholder);

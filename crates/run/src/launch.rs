@@ -1,35 +1,40 @@
 //! Turns a plan into the launch that is run and recorded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use runpen_agents::{Host, Setup};
+use runpen_agents::{Host, Place, Server, Setup};
 use runpen_files::OsText;
-use runpen_inbox::{SHELLS, SHIM_FOLDER};
-use runpen_proxy::{HostRule, Origin};
-use runpen_sandbox::find_programs;
-use runpen_store::{Launch, Loopback, Root, RootKind, Stdin};
+use runpen_inbox::SHELLS;
+use runpen_proxy::{HostNetwork, HostRule, Origin};
+use runpen_store::{KnownServer, Launch, Loopback, Root, RootKind, Stdin};
 use runpen_terminal::StdinKind;
 
-use crate::environment::{self, Variables};
-use crate::{Machine, Plan, layout};
+use crate::{Error, Machine, Output, Plan, environment, layout};
 
-/// The launch, less its variables, and what the agent needs for it.
-pub fn resolve(machine: &Machine, plan: &Plan, env: &Variables) -> (Launch, Setup) {
+pub struct Resolved {
+    /// With its secrets.
+    pub launch: Launch,
+    pub setup: Setup,
+    pub network: HostNetwork,
+}
+
+pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved, Error> {
+    let is_watched = plan.output == Output::Ours;
     let root = |path: &Path, kind| Root { path: path.into(), kind };
     let git = plan.git.iter().map(|git| root(&git.common, RootKind::Git));
     let umask = rustix::process::umask(rustix::fs::Mode::empty());
     rustix::process::umask(umask);
     let stdin = match runpen_terminal::stdin_kind() {
-        _ if !plan.is_attached => Stdin::Null,
+        _ if !is_watched => Stdin::Null,
         StdinKind::Terminal => Stdin::Terminal,
         StdinKind::Stream => Stdin::Stream,
         StdinKind::Null => Stdin::Null,
     };
     let on_terminal =
-        [io::stdout().is_terminal(), io::stderr().is_terminal()].map(|is| is && plan.is_attached);
+        [io::stdout().is_terminal(), io::stderr().is_terminal()].map(|is| is && is_watched);
     let mut launch = Launch {
         agent: plan.agent.name().into(),
         program: (&plan.program).into(),
@@ -55,31 +60,85 @@ pub fn resolve(machine: &Machine, plan: &Plan, env: &Variables) -> (Launch, Setu
         interactive: on_terminal[0] && plan.agent.is_interactive(&plan.args),
         include: plan.patterns.include.clone(),
         exclude: plan.patterns.exclude.clone(),
+        gateway: plan.gateway.as_ref().map(|gateway| gateway.url.to_string()),
+        switches: plan.switches,
         ..Launch::default()
     };
-    let shims = launch
-        .shells
-        .keys()
-        .map(|name| (name.clone(), Path::new(SHIM_FOLDER).join(name)))
-        .collect();
     let main_tree =
         plan.git.as_ref().filter(|git| git.own != git.common).and_then(|git| git.common.parent());
+    let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
+    let mut env = machine.env.clone();
+    env.extend(plan.variables.iter().cloned());
     let host = Host {
-        env,
+        env: &env,
         home: &machine.settings_home,
         box_home: &machine.home,
         cwd: &plan.cwd,
         project: &plan.project,
         repository: main_tree.unwrap_or(&plan.project),
         writable: &layout::writable_roots(&launch),
-        shims: &shims,
-        door: &format!("http://{}", environment::AGENT_DOOR),
+        program: &plan.program,
+        login_shell: account.as_ref().map(|account| &*account.shell),
+        find: &|program| machine.find_real(program),
+        place,
     };
-    let setup = plan.agent.set_up(&host, &plan.args);
+    let mut setup = runpen_agents::set_up(plan.agent, &host, &plan.args);
+    take_in(&mut launch, &setup);
+    name_project_urls(&mut setup, &plan.allowed_hosts);
+    tell_of_missing_paths(&mut setup, &launch);
+    launch.loopback = loopback(&setup.base_urls, &plan.allowed_hosts);
+    env.extend(setup.network_env.clone());
+    environment::fill(&mut launch, &env, plan, &setup, &layout::user(machine), place);
+    Ok(Resolved { launch, setup, network: environment::host_network(&env)? })
+}
+
+fn take_in(launch: &mut Launch, setup: &Setup) {
     launch.full_args = setup.args.iter().map(OsText::from).collect();
     launch.lent = setup.read_only.iter().map(|(from, at)| (from.into(), at.into())).collect();
-    launch.loopback = loopback(&setup.base_urls, &plan.allowed_hosts);
-    (launch, setup)
+    launch.programs = setup.programs.iter().map(OsText::from).collect();
+    launch.packages = setup.packages.iter().map(OsText::from).collect();
+    launch.run_files =
+        setup.run_files.iter().map(|(path, text)| (path.clone(), text.into())).collect();
+    launch.prelude = setup.prelude.clone();
+    launch.caught_on_path = setup.caught_on_path.iter().cloned().collect();
+    let servers = setup.servers.iter().cloned();
+    launch.servers =
+        servers.map(|Server { name, command, url }| KnownServer { name, command, url }).collect();
+    launch.shim_in_passwd = setup.shim_in_passwd;
+    if let Some((shell, name)) =
+        setup.shell.iter().find_map(|it| Some((it, it.file_name()?.to_str()?)))
+    {
+        launch.shells.insert(name.into(), shell.into());
+        launch.agent_shell = Some(name.into());
+    }
+}
+
+/// A URL in the project's settings counts as the user's once they have allowed its host.
+fn name_project_urls(setup: &mut Setup, allowed: &[HostRule]) {
+    for url in setup.project_urls.clone() {
+        let Some(origin) = Origin::of_url(&url) else { continue };
+        let is_named =
+            setup.base_urls.iter().any(|own| Origin::of_url(own).as_ref() == Some(&origin));
+        if allowed.iter().any(|rule| rule.matches(&origin)) {
+            setup.base_urls.push(url);
+        } else if !is_named && HostRule::from(&origin).is_loopback() {
+            setup.notices.push(format!(
+                "the project's settings name {origin} on your machine, but the agent can write them; to allow \
+                 it, add `--allow-host {}`",
+                origin.host_and_port()
+            ));
+        }
+    }
+}
+
+fn tell_of_missing_paths(setup: &mut Setup, launch: &Launch) {
+    let there = || launch.roots.iter().map(|root| &root.path).chain(&launch.packages);
+    let missing = setup
+        .missing_paths
+        .iter()
+        .filter(|(path, _)| !there().any(|it| path.starts_with(it.path())));
+    let notices: BTreeSet<_> = missing.map(|(_, notice)| notice.clone()).collect();
+    setup.notices.extend(notices);
 }
 
 /// The ports of the host's loopback that the user named.
@@ -100,19 +159,11 @@ fn loopback(base_urls: &[String], allowed: &[HostRule]) -> Vec<Loopback> {
 
 /// Each shell that exists: the user's own if it is that one, else the first on PATH.
 fn real_shells(machine: &Machine) -> BTreeMap<String, OsText> {
-    let own = machine
-        .env
-        .get("SHELL")
-        .map(PathBuf::from)
-        .filter(|shell| shell.is_absolute() && shell.is_file());
+    let own = machine.env.get("SHELL").and_then(|shell| machine.find_real(shell.to_str()?));
     let find = |name: &'static str| {
-        let on_path = find_programs(name.as_ref(), machine.search_path())
-            .chain(find_programs(name.as_ref(), "/usr/bin:/bin".as_ref()));
-        let mut candidates =
-            own.clone().filter(|own| own.ends_with(name)).into_iter().chain(on_path);
-        candidates
-            .find(|shell| !shell.starts_with(SHIM_FOLDER))
-            .map(|shell| (name.to_owned(), shell.into()))
+        let shell =
+            own.clone().filter(|own| own.ends_with(name)).or_else(|| machine.find_real(name));
+        Some((name.to_owned(), shell?.into()))
     };
     SHELLS.into_iter().filter_map(find).collect()
 }

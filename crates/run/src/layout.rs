@@ -1,16 +1,16 @@
 //! What is in the box, from a launch. A replay's box differs only in what backs the roots.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_files::Dir;
-use runpen_inbox::{BOX_FOLDER, HELPER, SHIM_FOLDER};
+use runpen_inbox::{BOX_FOLDER, RunFolder};
 use runpen_sandbox::{BoxPlan, Mount, Source, Toolchains, User, system_files, system_mounts};
 use runpen_snapshot::{Patterns, Rules};
 use runpen_store::{Launch, Root, RootKind};
 
 use crate::Machine;
-use crate::environment::RUN_CERTIFICATE;
 use crate::scratch::Scratch;
 
 pub fn writable_roots(launch: &Launch) -> Vec<&Path> {
@@ -31,8 +31,9 @@ pub fn rules(launch: &Launch, root: &Root, git: Option<&Path>) -> Rules {
 /// The least that lets the helper start.
 pub fn bare(machine: &Machine) -> BoxPlan {
     let mut mounts = system_mounts();
-    mounts.push(Mount::new(HELPER, Source::ReadOnly(machine.binary.clone())));
-    BoxPlan { user: user(machine), mounts, init: HELPER.into() }
+    let helper = RunFolder::in_box().helper();
+    mounts.push(Mount::new(&helper, Source::ReadOnly(machine.binary.clone())));
+    BoxPlan { user: user(machine), mounts, init: helper }
 }
 
 pub fn user(machine: &Machine) -> User {
@@ -47,7 +48,13 @@ pub fn tools(launch: &Launch) -> (Vec<Mount>, Vec<(PathBuf, Vec<u8>)>) {
     let writable = writable_roots(launch);
     let mut tools = Toolchains::new(launch.home.path(), &variable, &writable);
     launch.env.get("PATH").into_iter().for_each(|path| tools.add_search_path(&path.0));
-    let programs = launch.shells.values().chain([&launch.program]).map(|program| program.path());
+    launch.packages.iter().for_each(|package| tools.add(package.path()));
+    let programs = launch
+        .shells
+        .values()
+        .chain([&launch.program])
+        .chain(&launch.programs)
+        .map(|program| program.path());
     programs
         .filter(|program| !program.starts_with(BOX_FOLDER))
         .for_each(|program| tools.add_program(program));
@@ -64,11 +71,9 @@ pub fn full(
 ) -> io::Result<BoxPlan> {
     let mut plan = bare(machine);
     plan.mounts.extend(made_files(&plan.user, launch, scratch, certificate)?);
-    let shims = launch.shells.keys().map(|name| Path::new(SHIM_FOLDER).join(name));
-    let built_in =
-        Some(launch.program.path().to_owned()).filter(|program| program.starts_with(BOX_FOLDER));
+    let links = run_links(launch, &RunFolder::in_box());
     plan.mounts
-        .extend(shims.chain(built_in).map(|at| Mount::new(at, Source::Symlink(HELPER.into()))));
+        .extend(links.into_iter().map(|(at, target)| Mount::new(at, Source::Symlink(target))));
 
     let lent = launch.lent.iter().filter(|(from, _)| from.path().exists());
     let lent =
@@ -91,6 +96,31 @@ pub fn full(
     Ok(plan)
 }
 
+/// The links in the run's folder, each with its target.
+pub fn run_links(launch: &Launch, folder: &RunFolder) -> Vec<(PathBuf, PathBuf)> {
+    let shims = launch.shells.keys().map(|name| folder.shims().join(name));
+    let stand_ins = launch.caught_on_path.iter().map(|name| folder.stand_ins().join(name));
+    let built_in = Some(launch.program.path().to_owned()).filter(|it| it.starts_with(&folder.0));
+    let roles: BTreeSet<_> =
+        shims.chain(stand_ins).chain([folder.stand_in()]).chain(built_in).collect();
+    let real = launch
+        .shells
+        .iter()
+        .map(|(name, shell)| (folder.real_shell(name), shell.path().to_owned()));
+    roles.into_iter().map(|link| (link, folder.helper())).chain(real).collect()
+}
+
+/// The files in the run's folder, each with its content.
+pub fn run_files(
+    launch: &Launch,
+    folder: &RunFolder,
+    certificates: &str,
+) -> Vec<(PathBuf, Vec<u8>)> {
+    let own =
+        launch.run_files.iter().map(|(path, text)| (folder.0.join(path), text.bytes().to_vec()));
+    own.chain([(folder.certificates(), certificates.into())]).collect()
+}
+
 /// The files that are written for this box alone.
 fn made_files(
     user: &User,
@@ -100,12 +130,12 @@ fn made_files(
 ) -> io::Result<Vec<Mount>> {
     let folder = scratch.folder("system")?;
     let shell = launch.command_env.get("SHELL").map_or(launch.env.get("SHELL"), Option::as_ref);
-    let mut files = system_files(
-        user,
-        launch.home.path(),
-        shell.map_or(Path::new("/bin/sh"), |shell| shell.path()),
-    );
-    files.push((RUN_CERTIFICATE.into(), certificate.into()));
+    let shell = match launch.agent_shell.as_ref().filter(|_| launch.shim_in_passwd) {
+        Some(name) => RunFolder::in_box().shims().join(name),
+        None => shell.map_or("/bin/sh".into(), |shell| shell.path().to_owned()),
+    };
+    let mut files = system_files(user, launch.home.path(), &shell);
+    files.extend(run_files(launch, &RunFolder::in_box(), certificate));
     let write = |(number, (at, content)): (usize, (PathBuf, Vec<u8>))| {
         Dir::open(&folder)?.write(number.to_string(), &content, 0o644)?;
         Ok(Mount::new(at, Source::ReadOnly(folder.join(number.to_string()))))

@@ -2,8 +2,10 @@
 //!
 //! It reads no arguments and no settings of runpen's, and prints nothing.
 
+mod attach;
 mod commands;
 mod credentials;
+mod enclosure;
 mod environment;
 mod error;
 mod explain;
@@ -13,23 +15,33 @@ mod launch;
 mod layout;
 mod live;
 mod login;
+mod open_door;
 mod plan;
 mod recorder;
+mod recording;
 mod rerun;
 mod scratch;
+mod servers;
 mod session;
 mod signals;
 mod traffic;
 mod worktrees;
 
-pub use environment::is_reserved_variable;
+pub use attach::{Attach, attach, attach_replay};
+pub use environment::{check_network, is_reserved_variable};
 pub use error::Error;
 pub use live::{Recorded, record};
-pub use plan::{Machine, Plan};
+pub use plan::{Machine, Output, Plan};
 pub use rerun::{Replayed, replay};
 
 /// Takes a line for the user. It is called only while the agent does not have the terminal.
 pub type Notify<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// Like [`Notify`], for what the user should act on.
+pub struct Voice<'a> {
+    pub note: Notify<'a>,
+    pub warn: Notify<'a>,
+}
 
 /// A panic elsewhere must not stop the rest of a run from being recorded.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

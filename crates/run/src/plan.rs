@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use runpen_agents::Agent;
-use runpen_proxy::HostRule;
-use runpen_sandbox::GitFolders;
+use runpen_proxy::{Gateway, HostRule};
+use runpen_sandbox::{GitFolders, find_programs};
 use runpen_snapshot::Patterns;
-use runpen_store::Root;
+use runpen_store::{Root, Switches};
 
 /// The host, as runpen found it.
 #[derive(Clone)]
@@ -30,6 +30,17 @@ impl Machine {
         self.env.get("PATH").map_or(OsStr::new("/usr/local/bin:/usr/bin:/bin"), OsString::as_os_str)
     }
 
+    /// Finds a program by its absolute path, or by its name. It never finds a run's shim.
+    pub fn find_real(&self, program: &str) -> Option<PathBuf> {
+        let path = Path::new(program);
+        let (name, folders) = match path.parent().filter(|_| program.contains('/')) {
+            Some(folder) => (path.file_name()?, [folder.as_os_str(), "".as_ref()]),
+            None => (program.as_ref(), [self.search_path(), "/usr/bin:/bin".as_ref()]),
+        };
+        let mut found = folders.into_iter().flat_map(|folders| find_programs(name, folders));
+        found.find(|program| !runpen_inbox::is_stand_in(program))
+    }
+
     pub fn own_folders(&self) -> [&PathBuf; 3] {
         [&self.store, &self.config, &self.state]
     }
@@ -48,6 +59,16 @@ pub struct Plan {
     pub variables: Vec<(String, OsString)>,
     pub allowed_hosts: Vec<HostRule>,
     pub patterns: Patterns,
-    /// Whether the agent gets runpen's standard input and output, or none.
-    pub is_attached: bool,
+    pub gateway: Option<Gateway>,
+    pub switches: Switches,
+    pub is_recorded: bool,
+    pub output: Output,
+}
+
+#[derive(PartialEq)]
+pub enum Output {
+    /// The agent gets runpen's standard input and output.
+    Ours,
+    /// Nobody is watching: it gets no input, writes to this file, and is stopped if it stalls.
+    File(PathBuf),
 }

@@ -19,7 +19,8 @@ pub const MAX_TITLE_CHARS: usize = 200;
 const MAX_GAPS: usize = 100;
 
 pub struct Recorder {
-    pub run: RunWriter,
+    /// `None` if the user wants no record.
+    run: Option<Arc<RunWriter>>,
     pub masker: Arc<Masker>,
     pub scanners: Mutex<Vec<Scanner>>,
     state: Mutex<State>,
@@ -51,7 +52,11 @@ pub enum StepOf {
 }
 
 impl Recorder {
-    pub fn new(run: RunWriter, masker: Arc<Masker>, scanners: Vec<Scanner>) -> Arc<Self> {
+    pub fn new(
+        run: Option<Arc<RunWriter>>,
+        masker: Arc<Masker>,
+        scanners: Vec<Scanner>,
+    ) -> Arc<Self> {
         let state = State {
             exchanges: 0,
             commands: 0,
@@ -69,15 +74,23 @@ impl Recorder {
 
     pub fn event(&self, event: Event) {
         lock(&self.state).last_event = Instant::now();
-        self.check(self.run.event(event));
+        self.write(|run| run.event(event));
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.run.is_some()
+    }
+
+    fn write<T>(&self, write: impl FnOnce(&RunWriter) -> io::Result<T>) -> Option<T> {
+        self.check(write(self.run.as_ref()?))
     }
 
     pub fn body(&self, bytes: &[u8]) -> Body {
-        self.check(self.run.body(&self.masker.mask(bytes))).unwrap_or_default()
+        self.write(|run| run.body(&self.masker.mask(bytes))).unwrap_or_default()
     }
 
     pub fn content(&self, bytes: &[u8]) -> Option<Hash> {
-        self.check(self.run.objects().put(&self.masker.mask(bytes)))
+        self.write(|run| run.objects().put(&self.masker.mask(bytes)))
     }
 
     pub fn gap(&self, mut gap: Gap) {
@@ -94,7 +107,7 @@ impl Recorder {
     /// and the step if the request begins one.
     pub fn request(&self, mut request: Request, step: StepOf, body: &[u8]) -> (u32, Option<u32>) {
         request.body =
-            self.check(self.run.request_body(&self.masker.mask(body))).unwrap_or_default();
+            self.write(|run| run.request_body(&self.masker.mask(body))).unwrap_or_default();
         let mut state = lock(&self.state);
         state.exchanges += 1;
         request.exchange = state.exchanges;
@@ -114,12 +127,14 @@ impl Recorder {
         let (number, prompt) = (request.exchange, request.prompt.clone());
         self.event(Event::Request(request));
         if let Some(step) = begun {
-            self.check(self.run.summarise(|summary| {
-                summary.steps = summary.steps.max(step);
-                if let Some(prompt) = prompt.filter(|_| step == 1) {
-                    summary.title = prompt.chars().take(MAX_TITLE_CHARS).collect();
-                }
-            }));
+            self.write(|run| {
+                run.summarise(|summary| {
+                    summary.steps = summary.steps.max(step);
+                    if let Some(prompt) = prompt.filter(|_| step == 1) {
+                        summary.title = prompt.chars().take(MAX_TITLE_CHARS).collect();
+                    }
+                })
+            });
         }
         (number, begun)
     }
@@ -144,13 +159,14 @@ impl Recorder {
     }
 
     pub fn checkpoint_now(&self, moment: Moment) -> io::Result<()> {
+        let Some(run) = &self.run else { return Ok(()) };
         let mut scanners = lock(&self.scanners);
         let trees: Vec<_> = scanners
             .iter_mut()
-            .map(|scanner| scanner.checkpoint(self.run.objects()))
+            .map(|scanner| scanner.checkpoint(run.objects()))
             .collect::<io::Result<_>>()?;
         lock(&self.state).trees.push(trees.clone());
-        self.run.event(Event::Checkpoint(Checkpoint { moment, trees }))
+        run.event(Event::Checkpoint(Checkpoint { moment, trees }))
     }
 
     /// Each checkpoint's trees, oldest first.
@@ -199,6 +215,11 @@ impl Recorder {
     pub fn wind_up(&self) {
         (0..2).for_each(|kind| self.input(kind, &[], true));
         self.checkpoint_or_note(Moment::End);
+    }
+
+    /// The step that the main thread is at.
+    pub fn step(&self) -> u32 {
+        lock(&self.state).step
     }
 
     pub fn has_seen_a_model_call(&self) -> bool {

@@ -14,10 +14,13 @@ use runpen_inbox::BOX_FOLDER;
 use runpen_replay::{Judgement, judge};
 use runpen_sandbox::{Bubblewrap, Mount, Source, find_program};
 use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, restore};
-use runpen_store::{Event, Launch, Moment, RootKind, Status, Stdin, Store};
+use runpen_store::{
+    Event, Exit, Hash, Launch, Moment, Objects, RootKind, RunWriter, Status, Stdin, Store,
+};
 use runpen_terminal::{Detached, StdinKind, Tap};
 use runpen_timeline::Timeline;
 
+use crate::enclosure::Enclosure;
 use crate::explain::explain;
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
@@ -42,8 +45,15 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
     let bubblewrap = Bubblewrap::find(machine.search_path(), &layout::writable_roots(&launch))?;
     let scratch = Scratch::new(&machine.state)?;
 
-    let (mut mounts, scanners) =
-        private_copies(machine, &recorded, &bubblewrap, &scratch, &mut notices)?;
+    let replay = Replay::new(&recorded, &scratch)?;
+    let (mut mounts, scanners) = private_copies(
+        machine,
+        &recorded,
+        replay.run.objects(),
+        &bubblewrap,
+        &scratch,
+        &mut notices,
+    )?;
     mounts.push(Mount::new(
         launch.home.path(),
         Source::Writable(throwaway_home(&recorded, &scratch)?),
@@ -51,12 +61,7 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
     mounts.extend(layout::tools(&launch).0);
     let authority = Authority::new("runpen run").map_err(Error::new)?;
     let plan = layout::full(machine, &launch, &scratch, &authority.certificate_pem(), mounts)?;
-
-    let store = Store::on_top_of(recorded.run.objects.clone(), &scratch.folder("store")?);
-    let recorder = Recorder::new(store.create_run()?, Arc::default(), scanners);
-    recorder.run.event(Event::Start(Box::new(launch.clone())))?;
-    recorder.checkpoint_now(Moment::Step(0))?;
-    recorder.run.summarise(|_| {})?;
+    let (recorder, traffic) = replay.begin(&launch, scanners)?;
 
     let output = scratch.folder("output")?.join("agent");
     let stdin = match launch.stdin {
@@ -83,17 +88,12 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
         .map(|(earlier, later)| later.saturating_sub(earlier))
         .max();
     let session = Session {
-        bubblewrap: &bubblewrap,
-        plan,
+        enclosure: Enclosure::Box(bubblewrap, plan),
         launch: &launch,
         agent: recorded.agent,
         authority,
         recorder: recorder.clone(),
-        traffic: Traffic::new(
-            recorder.clone(),
-            recorded.agent,
-            Answers::Recorded(Box::new(Recorded::new(recorded.clone())?)),
-        ),
+        traffic,
         stdio,
         patience: Some(PATIENCE + Duration::from_micros(silence.unwrap_or(0)) * 3),
     };
@@ -101,23 +101,51 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
     let own_umask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask));
     let exit = session.run();
     rustix::process::umask(own_umask);
-    let exit = exit?;
-    recorder.wind_up();
-    recorder.run.finish(exit)?;
-
-    let replayed = Timeline::new(store.open_run(recorder.run.id())?)?;
-    let gaps = replayed.gaps();
-    // Without a whole record of the replay, no verdict would be true.
-    if let Some(why) = recorder
-        .failure()
-        .or(gaps.iter().find(|gap| gap.kind == "checkpoint").map(|gap| gap.message.clone()))
-    {
-        return Err(Error::new(format!("the replay cannot be judged: {why}")));
-    }
-    let mut judgement = judge(&recorded, &replayed, &scratch.folder("git")?)?;
+    let (replayed, mut judgement) = replay.judge(&recorder, exit?)?;
     let said = [fs_err::read(&output)?, screen.map(Tap::finish).unwrap_or_default()].concat();
     notices.extend(explain(&recorded, &replayed, &mut judgement, &said)?);
     Ok(Replayed { judgement, notices })
+}
+
+/// A replay's own record, in a store that goes with its scratch folder.
+pub(crate) struct Replay<'a> {
+    recorded: &'a Arc<Timeline>,
+    scratch: &'a Scratch,
+    store: Store,
+    run: Arc<RunWriter>,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(recorded: &'a Arc<Timeline>, scratch: &'a Scratch) -> io::Result<Self> {
+        let store = Store::on_top_of(recorded.run.objects.clone(), &scratch.folder("store")?);
+        Ok(Self { recorded, scratch, run: Arc::new(store.create_run()?), store })
+    }
+
+    pub fn begin(
+        &self,
+        launch: &Launch,
+        scanners: Vec<Scanner>,
+    ) -> io::Result<(Arc<Recorder>, Arc<Traffic>)> {
+        let recorder = Recorder::new(Some(self.run.clone()), Arc::default(), scanners);
+        self.run.event(Event::Start(Box::new(launch.clone())))?;
+        recorder.checkpoint_now(Moment::Step(0))?;
+        self.run.summarise(|_| {})?;
+        let answers = Answers::Recorded(Box::new(Recorded::new(self.recorded.clone())?));
+        Ok((recorder.clone(), Traffic::new(recorder, self.recorded.agent, answers)))
+    }
+
+    pub fn judge(self, recorder: &Recorder, exit: Exit) -> Result<(Timeline, Judgement), Error> {
+        recorder.wind_up();
+        self.run.finish(exit)?;
+        let replayed = Timeline::new(self.store.open_run(self.run.id())?)?;
+        let failed_checkpoint = replayed.gaps().into_iter().find(|gap| gap.kind == "checkpoint");
+        // Without a whole record of the replay, no verdict would be true.
+        if let Some(why) = recorder.failure().or(failed_checkpoint.map(|gap| gap.message)) {
+            return Err(Error::new(format!("the replay cannot be judged: {why}")));
+        }
+        let judgement = judge(self.recorded, &replayed, &self.scratch.folder("git")?)?;
+        Ok((replayed, judgement))
+    }
 }
 
 fn check_replayable(recorded: &Timeline) -> Result<(), Error> {
@@ -129,6 +157,12 @@ fn check_replayable(recorded: &Timeline) -> Result<(), Error> {
         Status::Running => refuse("is still going"),
         Status::Interrupted => {
             refuse("was interrupted, so there is no end to compare a replay with")
+        }
+        Status::Finished if recorded.agent.name() == runpen_agents::ATTACHED.name() => {
+            Err(Error::new(format!(
+                "runpen did not start the agent of run {id}, so it cannot start it again"
+            ))
+            .hint(format!("serve the recording to it: `runpen attach --replay {id}`")))
         }
         Status::Finished if recorded.launch.interactive => {
             refuse("was typed into, and only headless runs can be replayed")
@@ -174,27 +208,44 @@ fn overlay_mount(at: &Path, files: &Path, overlay: &Overlay) -> Mount {
     )
 }
 
+/// Each root's files at the start. Where those were not recorded, today's must do.
+fn first_trees(
+    recorded: &Timeline,
+    objects: &Arc<Objects>,
+    notices: &mut Vec<String>,
+) -> Result<Vec<Hash>, Error> {
+    let launch = &recorded.launch;
+    if !launch.switches.no_fs {
+        let first = recorded.checkpoints.first().map(|first| first.trees.clone());
+        return first.ok_or_else(|| Error::new("the run has no checkpoint to start from"));
+    }
+    notices.push(
+        "the run recorded no files, so the replay began on a copy of today's, and compared none"
+            .into(),
+    );
+    let git =
+        launch.roots.iter().find(|root| root.kind == RootKind::Git).map(|root| root.path.path());
+    let trees = launch.covered_roots().map(|root| {
+        Scanner::new(root.path.path(), layout::rules(launch, root, git)).checkpoint(objects)
+    });
+    Ok(trees.collect::<io::Result<_>>()?)
+}
+
 /// A copy of each root as checkpoint 0 has it, to mount at the root's own path.
 fn private_copies(
     machine: &Machine,
     recorded: &Timeline,
+    objects: &Arc<Objects>,
     bubblewrap: &Bubblewrap,
     scratch: &Scratch,
     notices: &mut Vec<String>,
 ) -> Result<(Vec<Mount>, Vec<Scanner>), Error> {
-    let first = recorded
-        .checkpoints
-        .first()
-        .ok_or_else(|| Error::new("the run has no checkpoint to start from"))?;
+    let trees = first_trees(recorded, objects, notices)?;
     let (mut mounts, mut copies) = (Vec::new(), Vec::new());
-    for (number, (root, tree)) in recorded.launch.covered_roots().zip(&first.trees).enumerate() {
+    for (number, (root, tree)) in recorded.launch.covered_roots().zip(&trees).enumerate() {
         let at = root.path.path();
-        let mut copy = PrivateCopy::new(
-            &recorded.run.objects,
-            *tree,
-            at,
-            &scratch.folder(&format!("root-{number}"))?,
-        )?;
+        let mut copy =
+            PrivateCopy::new(objects, *tree, at, &scratch.folder(&format!("root-{number}"))?)?;
         if root.kind == RootKind::Project {
             Dir::open(&copy.files)?.set_mode(recorded.launch.project_mode)?;
         }
@@ -222,10 +273,11 @@ fn private_copies(
         .iter()
         .find(|(root, _)| root.kind == RootKind::Git)
         .map(|(_, copy)| copy.files.clone());
-    let scanners = copies.into_iter().map(|(root, copy)| {
-        let rules = layout::rules(&recorded.launch, root, git.as_deref());
-        Scanner::new(&copy.files, rules.leaving_out(copy.left_out))
-    });
+    let scanners =
+        copies.into_iter().filter(|_| !recorded.launch.switches.no_fs).map(|(root, copy)| {
+            let rules = layout::rules(&recorded.launch, root, git.as_deref());
+            Scanner::new(&copy.files, rules.leaving_out(copy.left_out))
+        });
     Ok((mounts, scanners.collect()))
 }
 

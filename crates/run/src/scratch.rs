@@ -33,6 +33,11 @@ impl Scratch {
         Ok(Self { path, _lock: lock })
     }
 
+    /// No other run's has this name.
+    pub fn name(&self) -> &str {
+        self.path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
     /// A folder in it, made if it is missing.
     pub fn folder(&self, name: &str) -> io::Result<PathBuf> {
         let folder = self.path.join(name);

@@ -1,4 +1,4 @@
-//! One box from start to end: starts it, serves its channel, and learns how the agent exited.
+//! One agent from start to end: starts the helper, serves its channel, and learns how the agent exited.
 
 use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -10,24 +10,24 @@ use nix::sys::signal::Signal;
 use runpen_agents::Agent;
 use runpen_ca::Authority;
 use runpen_inbox::channel::{Channel, Side, Stream};
-use runpen_inbox::protocol::{FromHelper, Program, Purpose, ToHelper, receive, send};
+use runpen_inbox::protocol::{FromHelper, FromShim, Program, Purpose, ToHelper, receive, send};
 use runpen_inbox::{CHANNEL_FD, STDIO_FDS};
-use runpen_proxy::{Door, Entrance, Origin, Proxy};
-use runpen_sandbox::{BoxPlan, Bubblewrap};
+use runpen_proxy::{Door, Entrance, Origin, Proxy, Reception};
 use runpen_store::{Exit, Gap, Launch};
 use runpen_terminal::{Ends, Relays};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::commands::{Commands, exit_of};
-use crate::environment::{AGENT_DOOR, COMMANDS_DOOR};
+use crate::enclosure::{Enclosure, diagnose};
+use crate::environment::{self, AGENT_DOOR, COMMANDS_DOOR};
 use crate::recorder::Recorder;
+use crate::servers::Servers;
 use crate::traffic::Traffic;
 use crate::{Error, signals};
 
 pub struct Session<'a> {
-    pub bubblewrap: &'a Bubblewrap,
-    pub plan: BoxPlan,
+    pub enclosure: Enclosure,
     /// With its secrets, unlike the stored one.
     pub launch: &'a Launch,
     pub agent: &'static dyn Agent,
@@ -35,17 +35,16 @@ pub struct Session<'a> {
     pub recorder: Arc<Recorder>,
     pub traffic: Arc<Traffic>,
     pub stdio: (Relays, Ends),
-    /// In a replay, how long nothing may happen before the agent is stopped.
+    /// Where nobody is watching, how long nothing may happen before the agent is stopped.
     pub patience: Option<Duration>,
 }
 
 impl Session<'_> {
-    /// An error means that the agent never started, or that a replay was interrupted. On return
-    /// nothing in the box is alive, and the terminal is as it was.
+    /// An error means that the agent never started, or that one which nobody watched was
+    /// interrupted. On return nothing in a box is alive, and the terminal is as it was.
     pub fn run(self) -> Result<Exit, Error> {
         let Self {
-            bubblewrap,
-            plan,
+            enclosure,
             launch,
             agent,
             authority,
@@ -56,14 +55,36 @@ impl Session<'_> {
         } = self;
         let (ours, theirs) = UnixStream::pair()?;
         let fds = STDIO_FDS.into_iter().zip(ends.stdio).chain([(CHANNEL_FD, theirs.into())]);
-        let mut child = bubblewrap.spawn(&plan, fds.collect(), ends.terminal)?;
+        let mut child = enclosure.spawn(fds.collect(), ends.terminal)?;
 
+        let (folder, gateway) =
+            (enclosure.folder(), launch.gateway.as_ref().and_then(|url| url.parse().ok()));
+        let (reception, listeners, bubblewrap, door) = match enclosure {
+            Enclosure::Box(bubblewrap, _) => {
+                let ports = vec![AGENT_DOOR.port(), COMMANDS_DOOR.port()];
+                (
+                    Reception { ports, token: None, gateway },
+                    listeners(launch),
+                    Some(bubblewrap),
+                    None,
+                )
+            }
+            Enclosure::None(_, door) => (door.reception(gateway), Vec::new(), None, Some(door)),
+        };
+        let (addresses, entrances) = listeners.into_iter().unzip();
         let tap = relays.pty.as_ref().map(|pty| Box::new(pty.tapper()) as Box<_>);
-        let (addresses, entrances) = listeners(launch).into_iter().unzip();
+        let swaps = environment::swaps(launch, bubblewrap.is_some());
         let services = Services {
-            proxy: Proxy::new(authority, traffic.clone()),
+            proxy: Proxy::new(authority, reception, traffic.clone()),
             entrances,
-            commands: Commands::new(recorder.clone(), agent, launch, tap),
+            servers: Servers::new(
+                recorder.clone(),
+                agent,
+                launch,
+                swaps.clone(),
+                traffic.recording(),
+            ),
+            commands: Commands::new(recorder.clone(), agent, launch, swaps, tap),
         };
         let program = Program {
             path: launch.program.clone(),
@@ -71,17 +92,28 @@ impl Session<'_> {
             env: launch.env.clone().into_iter().collect(),
             cwd: launch.cwd.clone(),
             listeners: addresses,
+            folder: folder.0.into(),
+            prelude: launch.prelude.clone().filter(|_| bubblewrap.is_some()),
         };
-        let supervisor = Supervisor { relays, recorder: &recorder, traffic: &traffic, patience };
+        let supervisor = Supervisor {
+            relays,
+            recorder: &recorder,
+            traffic: &traffic,
+            patience,
+            is_boxed: bubblewrap.is_some(),
+        };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = runtime.block_on(supervisor.run(ours, Arc::new(services), program));
+        let outcome = runtime.block_on(async {
+            door.map(|door| door.serve(services.proxy.clone())).transpose()?;
+            supervisor.run(ours, Arc::new(services), program).await
+        });
         // Drops what is still under way, which records it. A name lookup is not waited for.
         runtime.shutdown_background();
 
         let mut said = String::new();
         child.stderr.take().map(|mut stderr| stderr.read_to_string(&mut said));
         child.wait()?;
-        outcome?.ok_or_else(|| bubblewrap.diagnose(&said).into())
+        outcome?.ok_or_else(|| diagnose(bubblewrap.as_ref(), &said))
     }
 }
 
@@ -110,12 +142,17 @@ struct Services {
     proxy: Arc<Proxy<Traffic>>,
     entrances: Vec<Entrance>,
     commands: Commands,
+    servers: Servers,
 }
 
 impl Services {
     async fn serve(self: Arc<Self>, mut stream: Stream) -> io::Result<()> {
         match receive(&mut stream).await? {
-            Purpose::Shell => self.commands.serve(stream).await?,
+            Purpose::Shell => match receive(&mut stream).await? {
+                FromShim::Call(call) => self.commands.serve(call, stream).await?,
+                FromShim::StandIn(call) => self.servers.serve(call, stream).await?,
+                _ => {}
+            },
             Purpose::Connection(index) => {
                 if let Some(entrance) = self.entrances.get(index) {
                     // Nothing waits for it at the end: the far side may never close.
@@ -132,6 +169,7 @@ struct Supervisor<'a> {
     relays: Relays,
     recorder: &'a Recorder,
     traffic: &'a Traffic,
+    is_boxed: bool,
     patience: Option<Duration>,
 }
 
@@ -168,6 +206,10 @@ impl Supervisor<'_> {
             Ok(FromHelper::Started) => self.follow(control, signals).await?,
             Ok(FromHelper::Failed(why)) if why.starts_with("cannot listen") => {
                 return Err(Error::new(why));
+            }
+            Ok(FromHelper::Failed(why)) if !self.is_boxed => {
+                return Err(Error::new(format!("cannot start `{}`: {why}", path.display()))
+                    .hint("if it is a script, check the interpreter in its first line"));
             }
             Ok(FromHelper::Failed(why)) => {
                 let target = path.canonicalize().ok().filter(|_| path.is_symlink());
@@ -235,7 +277,7 @@ impl Supervisor<'_> {
 
     fn order_for(&self, signal: Signal) -> Result<Option<ToHelper>, Error> {
         Ok(match signal {
-            _ if self.patience.is_some() => return Err(Error::new("the replay was interrupted")),
+            _ if self.patience.is_some() => return Err(Error::new("interrupted")),
             Signal::SIGWINCH => {
                 self.relays.pty.iter().for_each(runpen_terminal::Pty::resize);
                 None
@@ -247,7 +289,7 @@ impl Supervisor<'_> {
         })
     }
 
-    /// Ready when a replay has diverged or stalled; never in a live run.
+    /// Ready when a replay has diverged, or an agent that nobody watches has stalled.
     async fn gives_up(&self) {
         let Some(patience) = self.patience else { return std::future::pending().await };
         while !self.traffic.has_missed() {

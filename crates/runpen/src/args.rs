@@ -1,9 +1,11 @@
 //! The command line, as typed.
 
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use runpen_agents::{Agent, EXEC, NAMED};
 use runpen_proxy::HostRule;
 use runpen_run::Error;
@@ -12,11 +14,13 @@ const HELP: &str = "\
 Runs a coding agent in a sandbox with its permission prompts off, and records all that it does.
 
 {usage-heading} runpen [OPTIONS] [record] AGENT [ARGS]...
+       runpen [OPTIONS] [-- ARGS...]
        runpen [OPTIONS] exec -- PROGRAM [ARGS]...
        runpen COMMAND
 
 Every day:
-  runpen claude      Box and record Claude Code; also `opencode`. What follows goes to the agent
+  runpen claude      Box and record Claude Code; also `codex`, `opencode`, `gemini`. What follows goes to it
+  runpen             The same for your default agent
   runpen show        Tell the story of this project's last run
   runpen replay      Run it again with no network and no key, and judge the result
 
@@ -28,7 +32,7 @@ Options:
 ";
 
 #[derive(Parser)]
-#[command(name = "runpen", version, help_template = HELP, arg_required_else_help = true)]
+#[command(name = "runpen", version, help_template = HELP)]
 #[command(override_usage = "runpen [OPTIONS] AGENT [ARGS]...")]
 struct Cli {
     /// The project's folder [default: the git work tree, else this folder]
@@ -42,6 +46,12 @@ struct Cli {
 
 #[derive(Args, Clone, Default, PartialEq)]
 pub struct RunOptions {
+    /// The agent to start when none is named [default: $RUNPEN_TOOL, else the settings, else the first installed]
+    #[arg(long, value_name = "AGENT")]
+    pub tool: Option<String>,
+    /// What holds the agent; with `none`, it is recorded with its permission prompts on
+    #[arg(long = "box", value_name = "KIND")]
+    pub back_end: Option<BackEnd>,
     /// Put another folder in the box; with `:ro`, read-only
     #[arg(long, value_name = "DIR[:ro]")]
     pub add_dir: Vec<OsString>,
@@ -51,6 +61,22 @@ pub struct RunOptions {
     /// Let the box reach a host on a private or loopback address
     #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_host: Vec<HostRule>,
+    /// Keep no record
+    #[arg(long)]
+    pub no_record: bool,
+    /// Record no commands
+    #[arg(long)]
+    pub no_shell: bool,
+    /// Record no file changes
+    #[arg(long)]
+    pub no_fs: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum BackEnd {
+    Auto,
+    Bwrap,
+    None,
 }
 
 #[derive(Subcommand)]
@@ -64,13 +90,15 @@ enum Typed {
         command: Vec<OsString>,
     },
     /// Box and record an agent, as `runpen AGENT` does
-    #[command(hide = true, subcommand_value_name = "claude|opencode")]
+    #[command(hide = true, subcommand_value_name = "AGENT")]
     Record {
         #[command(flatten)]
         options: RunOptions,
         #[command(subcommand)]
-        agent: Named,
+        agent: Option<Named>,
     },
+    /// Hold a proxy open for an agent that runpen cannot start, and record or replay through it
+    Attach(Attach),
     #[command(flatten)]
     Other(Other),
     #[command(external_subcommand)]
@@ -94,6 +122,48 @@ pub enum Other {
     Replay(Replay),
     /// Record, show and replay a small bug fix, with a scripted model
     Demo,
+    /// Try each installed agent with a scripted model, and say how to fix what fails
+    Doctor(Doctor),
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Try only this agent
+    #[arg(value_name = "AGENT")]
+    pub agent: Option<String>,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Attach {
+    /// Serve this recording, with no network
+    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "last")]
+    pub replay: Option<String>,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
+    pub bind: IpAddr,
+    /// The port to listen on [default: a free one]
+    #[arg(long, value_name = "PORT")]
+    pub port: Option<u16>,
+    /// Stop after this long, such as `90s` or `2h` [default: at Ctrl-C]
+    #[arg(long = "for", value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+    /// Let `/forward/` reach a host on a private or loopback address
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow_host: Vec<HostRule>,
+    /// Record no file changes
+    #[arg(long)]
+    pub no_fs: bool,
+    /// Print the variables as one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|it| it.try_into().ok());
+    parsed.ok_or("expected a time with its unit, such as `90s` or `2h`")
 }
 
 #[derive(Args)]
@@ -139,8 +209,8 @@ pub struct Replay {
 }
 
 pub struct Start {
-    pub agent: &'static dyn Agent,
-    pub program: OsString,
+    /// With its program, unless the default agent is meant.
+    pub named: Option<(&'static dyn Agent, OsString)>,
     pub args: Vec<OsString>,
 }
 
@@ -151,53 +221,72 @@ pub struct Invocation {
 
 pub enum Task {
     Run(RunOptions, Start),
+    Attach(RunOptions, Attach),
     Other(Other),
 }
 
 /// Help and errors of usage end the process here.
 pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
-    let matches = Cli::command().try_get_matches_from(args).unwrap_or_else(|error| error.exit());
-    let Cli { project, mut options, command } =
-        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let (agent, words) = match command {
-        Some(Typed::Other(other)) => {
-            if options != RunOptions::default() {
-                return Err(
-                    Error::new("that option is for starting an agent").hint("see `runpen --help`")
-                );
+    // A `--` that comes before any agent's name starts the default agent's arguments.
+    let for_default = args.iter().position(|arg| arg == "--").and_then(|at| {
+        let cli = Cli::try_parse_from(&args[..at]).ok()?;
+        matches!(cli.command, None | Some(Typed::Record { agent: None, .. }))
+            .then(|| (cli, args[at + 1..].to_vec()))
+    });
+    let (Cli { project, mut options, command }, args) =
+        for_default.unwrap_or_else(|| (Cli::parse_from(args), Vec::new()));
+    let not_a_run =
+        || Error::new("that option is for starting an agent").hint("see `runpen --help`");
+    let start = match command {
+        Some(Typed::Other(_)) if options != RunOptions::default() => return Err(not_a_run()),
+        Some(Typed::Other(other)) => return Ok(Invocation { project, task: Task::Other(other) }),
+        Some(Typed::Attach(attach)) => {
+            let RunOptions { mut allow_host, no_fs, .. } = options.clone();
+            if options
+                != (RunOptions { allow_host: allow_host.clone(), no_fs, ..RunOptions::default() })
+            {
+                return Err(not_a_run());
             }
-            return Ok(Invocation { project, task: Task::Other(other) });
+            allow_host.extend(attach.allow_host.clone());
+            let (back_end, no_fs) = (Some(BackEnd::None), no_fs || attach.no_fs);
+            let options = RunOptions { allow_host, no_fs, back_end, ..options };
+            return Ok(Invocation { project, task: Task::Attach(options, attach) });
         }
-        Some(Typed::Exec { options: more, command }) => {
+        Some(Typed::Exec { options: more, mut command }) => {
             options.extend(more);
-            (Some(EXEC), command)
+            Start { named: Some((EXEC, command.remove(0))), args: command }
         }
-        Some(Typed::Record { options: more, agent: Named::Agent(words) }) => {
+        Some(Typed::Record { options: more, agent }) => {
             options.extend(more);
-            (None, words)
+            agent.map_or(Ok(Start { named: None, args }), |Named::Agent(words)| named(words))?
         }
-        Some(Typed::Agent(words)) => (None, words),
-        None => (None, Vec::new()),
+        Some(Typed::Agent(words)) => named(words)?,
+        None => Start { named: None, args },
     };
-    let mut words = words.into_iter().peekable();
-    let program = words
-        .next()
-        .ok_or_else(|| Error::new("no agent was named").hint("add one, as in `runpen claude`"))?;
-    let agent = match agent {
-        Some(agent) => agent,
-        None => {
-            words.next_if(|word| word == "--");
-            NAMED
-                .into_iter()
-                .find(|agent| program == agent.name())
-                .ok_or_else(|| unknown(&program.to_string_lossy()))?
+    if let Some((agent, _)) = &start.named {
+        if options.tool.as_ref().is_some_and(|tool| tool != agent.name()) {
+            return Err(Error::new(format!(
+                "`--tool` names another agent than `{}`",
+                agent.name()
+            ))
+            .hint("leave out one of them"));
+        } else if agent.name() != EXEC.name()
+            && options == RunOptions::default()
+            && project.is_none()
+        {
+            warn_of_misplaced_option(*agent, &start.args);
         }
-    };
-    let args: Vec<_> = words.collect();
-    if agent.name() != EXEC.name() && options == RunOptions::default() && project.is_none() {
-        warn_of_misplaced_option(agent, &args);
     }
-    Ok(Invocation { project, task: Task::Run(options, Start { agent, program, args }) })
+    Ok(Invocation { project, task: Task::Run(options, start) })
+}
+
+fn named(words: Vec<OsString>) -> Result<Start, Error> {
+    let mut words = words.into_iter().peekable();
+    let program = words.next().unwrap_or_default();
+    words.next_if(|word| word == "--");
+    let name = program.to_string_lossy();
+    let agent = runpen_agents::by_program(&name).ok_or_else(|| unknown(&name))?;
+    Ok(Start { named: Some((agent, program)), args: words.collect() })
 }
 
 impl RunOptions {
@@ -205,6 +294,11 @@ impl RunOptions {
         self.add_dir.extend(later.add_dir);
         self.env.extend(later.env);
         self.allow_host.extend(later.allow_host);
+        self.tool = later.tool.or(self.tool.take());
+        self.back_end = later.back_end.or(self.back_end);
+        self.no_record |= later.no_record;
+        self.no_shell |= later.no_shell;
+        self.no_fs |= later.no_fs;
     }
 }
 
@@ -213,10 +307,14 @@ fn warn_of_misplaced_option(agent: &dyn Agent, args: &[OsString]) {
     let is_given = |option: &&str| {
         args.iter().any(|arg| arg.to_string_lossy().split('=').next() == Some(option))
     };
-    if let Some(option) = ["--add-dir", "--allow-host", "--project"].into_iter().find(is_given) {
+    if let Some(option) =
+        ["--add-dir", "--allow-host", "--project", "--box", "--no-record", "--no-shell", "--no-fs"]
+            .into_iter()
+            .find(is_given)
+    {
         let agent = agent.name();
         crate::output::warning(&format!(
-            "this `{option}` goes to {agent}; for the box, put it first: `runpen {option} … {agent}`"
+            "this `{option}` goes to {agent}; for runpen, put it first: `runpen {option} … {agent}`"
         ));
     }
 }
@@ -248,9 +346,11 @@ mod tests {
         let parsed = |line: &str| match parse(line.split(' ').map(OsString::from).collect()) {
             Ok(Invocation { task: Task::Run(options, start), .. }) => {
                 format!(
-                    "{} {:?} {:?} {:?}",
-                    start.agent.name(),
-                    start.program,
+                    "{} {:?} {:?}",
+                    start.named.map_or("default".into(), |(agent, program)| format!(
+                        "{} {program:?}",
+                        agent.name()
+                    )),
                     start.args,
                     options.env
                 )
@@ -267,6 +367,9 @@ mod tests {
             r#"opencode "opencode" ["run", "--", "x"] ["A", "B"]"#
         );
         assert_eq!(parsed("runpen exec -- ls -- -e"), r#"exec "ls" ["--", "-e"] []"#);
+        assert_eq!(parsed("runpen"), "default [] []");
+        assert_eq!(parsed("runpen -e A -- -p list"), r#"default ["-p", "list"] ["A"]"#);
+        assert_eq!(parsed("runpen record -- list"), r#"default ["list"] []"#);
         assert_eq!(parsed("runpen exec ls -e"), r#"exec "ls" ["-e"] []"#);
     }
 }

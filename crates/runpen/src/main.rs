@@ -8,6 +8,8 @@ mod commands;
 mod machine;
 mod output;
 mod plan;
+mod program;
+mod rehearsal;
 mod report;
 mod runs;
 mod settings;

@@ -5,12 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use runpen_run::{Error, Machine, Plan, is_reserved_variable, quoted};
-use runpen_sandbox::{OutsideGit, find_program, work_tree_of};
-use runpen_store::{Root, RootKind};
+use runpen_run::{Error, Machine, Output, Plan, is_reserved_variable, quoted};
+use runpen_sandbox::{OutsideGit, work_tree_of};
+use runpen_store::{Root, RootKind, Switches};
 
-use crate::args::{RunOptions, Start};
-use crate::{output, settings};
+use crate::args::{BackEnd, RunOptions, Start};
+use crate::{output, program, settings};
 
 const SYSTEM_FOLDERS: [&str; 8] =
     ["/usr", "/usr/bin", "/usr/lib", "/etc", "/var", "/run", "/run/runpen", "/boot"];
@@ -40,8 +40,14 @@ pub fn resolve(
         return Err(Error::new(format!("`{}` cannot be the project: {why}", project.display()))
             .hint("start in a project's own folder, or name one: `runpen --project DIR …`"));
     }
+    let switches = Switches {
+        no_box: options.back_end == Some(BackEnd::None),
+        no_shell: options.no_shell,
+        no_fs: options.no_fs,
+    };
     // The box's user stands for ours alone, so root's power over others' files does not go with it.
-    if rustix::process::getuid().is_root()
+    if !switches.no_box
+        && rustix::process::getuid().is_root()
         && project.metadata().is_ok_and(|meta| meta.uid() != 0 && meta.mode() & 0o002 == 0)
     {
         output::warning(
@@ -53,6 +59,7 @@ pub fn resolve(
             Some(git)
         }
         OutsideGit::None => None,
+        _ if switches.no_box => None,
         OutsideGit::Confirmed(runpen_sandbox::GitFolders { own: folder, .. })
         | OutsideGit::Unconfirmed(folder) => {
             output::warning(&format!(
@@ -68,9 +75,21 @@ pub fn resolve(
     let added = added_folders(machine, &project, &options.add_dir)?;
     let is_in_box =
         cwd.starts_with(&project) || added.iter().any(|root| cwd.starts_with(root.path.path()));
+    let (agent, name) = match start.named {
+        Some(named) => named,
+        None => program::default_agent(machine, options.tool, settings.tool)?,
+    };
+    if let Some(argument) = agent.escaping_argument(&start.args) {
+        return Err(Error::new(format!("`{argument}` would have a server do the work, outside the box and the record"))
+            .hint(format!("leave out `{argument}`; to record that server, start it with the variables from `runpen attach`")));
+    }
+    let program = match agent.name() == runpen_agents::ATTACHED.name() {
+        true => name.into(),
+        false => by_its_path_in(&project, program::find(machine, cwd, agent, &name)?),
+    };
     Ok(Plan {
-        agent: start.agent,
-        program: by_its_path_in(&project, find_start(machine, cwd, &start)?),
+        agent,
+        program,
         args: start.args,
         cwd: if is_in_box { cwd.to_owned() } else { project.clone() },
         project,
@@ -83,12 +102,15 @@ pub fn resolve(
             .collect::<Result<_, _>>()?,
         allowed_hosts: settings.allowed_hosts,
         patterns: settings.patterns,
-        is_attached: true,
+        gateway: settings.gateway,
+        switches,
+        is_recorded: !options.no_record,
+        output: Output::Ours,
     })
 }
 
 /// Canonical as far as it exists.
-fn real_path(path: &Path) -> PathBuf {
+pub fn real_path(path: &Path) -> PathBuf {
     let real = path
         .ancestors()
         .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
@@ -195,31 +217,4 @@ fn by_its_path_in(project: &Path, program: PathBuf) -> PathBuf {
     folder
         .zip(program.file_name())
         .map_or_else(|| program.clone(), |(folder, name)| folder.join(name))
-}
-
-fn find_start(machine: &Machine, cwd: &Path, start: &Start) -> Result<PathBuf, Error> {
-    let name = start.program.to_string_lossy();
-    if !name.contains('/') {
-        let hint = match start.agent.install_command() {
-            Some(install) => install.to_owned(),
-            None if name.contains(' ') => format!("leave out the quotes: `runpen exec -- {name}`"),
-            None => format!("for a file in this folder: `runpen exec -- ./{name}`"),
-        };
-        return find_program(&start.program, machine.search_path())
-            .ok_or_else(|| Error::new(format!("`{name}` is not on your PATH")).hint(hint));
-    }
-    // The last part stays as it is: a link's name can decide what a program does.
-    let path = cwd.join(&start.program);
-    let path = path
-        .parent()
-        .zip(path.file_name())
-        .map(|(folder, file)| real_path(folder).join(file))
-        .unwrap_or(path);
-    match rustix::fs::access(&path, rustix::fs::Access::EXEC_OK) {
-        _ if !path.is_file() => Err(Error::new(format!("there is no program `{name}`"))
-            .hint(format!("ls -l {}", quoted(&path)))),
-        Err(_) => Err(Error::new(format!("`{name}` is not executable"))
-            .hint(format!("chmod +x {}", quoted(&path)))),
-        Ok(()) => Ok(path),
-    }
 }

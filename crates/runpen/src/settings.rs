@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 
 use runpen_files::Dir;
-use runpen_proxy::HostRule;
+use runpen_proxy::{Gateway, HostRule};
 use runpen_run::{Error, Machine, quoted};
+use runpen_secrets::Secret;
 use runpen_snapshot::{Patterns, check_pattern};
 use serde::Deserialize;
 
@@ -18,6 +19,8 @@ const PROJECT_FILE: &str = ".runpen.toml";
 pub struct Settings {
     pub patterns: Patterns,
     pub allowed_hosts: Vec<HostRule>,
+    pub tool: Option<String>,
+    pub gateway: Option<Gateway>,
 }
 
 #[derive(Default, Deserialize)]
@@ -25,7 +28,43 @@ pub struct Settings {
 struct File {
     checkpoint: Checkpoint,
     net: Net,
+    tool: Option<String>,
+    gateway: Option<GatewayTable>,
     project: BTreeMap<String, File>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GatewayTable {
+    url: String,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    /// The name of the variable that holds its key.
+    key_env: Option<String>,
+}
+
+impl GatewayTable {
+    fn resolve(self, machine: &Machine) -> Result<Gateway, String> {
+        let url = self.url.trim().parse().map_err(|why| format!("`gateway.url`: {why}"))?;
+        let is_one_line = |value: &String| http::HeaderValue::from_str(value).is_ok();
+        let header = |(name, value): (String, String)| match name.parse() {
+            Ok(parsed) if is_one_line(&value) => Ok((parsed, Secret::new(value))),
+            _ => {
+                Err(format!("`{name}` in `gateway.headers` is no header with a value of one line"))
+            }
+        };
+        let headers = self.headers.into_iter().map(header).collect::<Result<_, _>>()?;
+        let key = self.key_env.and_then(|name| {
+            let key = machine.env.get(&name).map(|key| key.to_string_lossy().trim().to_owned());
+            let key = key.filter(|key| !key.is_empty() && is_one_line(key));
+            // Most runs never use the gateway, so this must not stop them. The name may be a pasted key.
+            if key.is_none() {
+                output::warning("the variable that `gateway.key_env` names is not set, so the gateway gets no key");
+            }
+            key.map(Secret::new)
+        });
+        Ok(Gateway { url, headers, key })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -51,15 +90,19 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
             named.strip_prefix("~/").map_or_else(|| named.into(), |rest| machine.home.join(rest));
         named.canonicalize().is_ok_and(|named| named == project)
     };
-    for table in [file]
+    let mut gateway = None;
+    for mut table in [file]
         .into_iter()
         .chain(tables.into_iter().filter(|(named, _)| is_this_project(named)).map(|(_, it)| it))
     {
+        gateway = table.gateway.take().or(gateway);
         settings.add(table).map_err(|why| invalid(&path, &why))?;
     }
+    settings.gateway =
+        gateway.map(|it| it.resolve(machine)).transpose().map_err(|why| invalid(&path, &why))?;
 
     let path = project.join(PROJECT_FILE);
-    let File { checkpoint: Checkpoint { include, exclude }, net, project } =
+    let File { checkpoint: Checkpoint { include, exclude }, net, tool, gateway, project } =
         parse(&path, Dir::open(project)?.read(PROJECT_FILE, 1 << 20))?;
     // A `!` pattern would take back what the user included.
     let (negations, include): (Vec<_>, Vec<_>) =
@@ -67,6 +110,8 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
     if !(exclude.is_empty()
         && negations.is_empty()
         && net.allow_hosts.is_empty()
+        && tool.is_none()
+        && gateway.is_none()
         && project.is_empty())
     {
         output::warning(&format!(
@@ -81,7 +126,8 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
 }
 
 impl Settings {
-    fn add(&mut self, File { checkpoint, net, .. }: File) -> Result<(), String> {
+    fn add(&mut self, File { checkpoint, net, tool, .. }: File) -> Result<(), String> {
+        self.tool = tool.or(self.tool.take());
         checkpoint
             .include
             .iter()

@@ -129,6 +129,12 @@ impl<'a> Toolchains<'a> {
         ])
     }
 
+    /// Each version manager's variable, with its usual folder if `home` has that.
+    pub fn usual_folders(home: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
+        let all = MANAGERS.iter().chain([&RUSTUP]).map(|it| (it.variable, home.join(it.folder)));
+        all.filter(|(_, folder)| folder.is_dir())
+    }
+
     pub fn add_search_path(&mut self, path: &OsStr) {
         for folder in std::env::split_paths(path).filter(|folder| folder.is_absolute()) {
             self.add_folder_of_programs(&folder);

@@ -38,11 +38,14 @@ pub fn run_agent(prompt: &str) -> io::Result<String> {
 fn ask(request: &Value) -> io::Result<Answer> {
     let proxy =
         std::env::var("HTTP_PROXY").map_err(|_| io::Error::other("HTTP_PROXY is not set"))?;
-    let mut connection = TcpStream::connect(proxy.trim_start_matches("http://"))?;
+    let proxy = proxy.trim_start_matches("http://");
+    let (account, address) = proxy.rsplit_once('@').unwrap_or(("", proxy));
+    let token = account.rsplit(':').next().unwrap_or_default();
+    let mut connection = TcpStream::connect(address)?;
     let body = request.to_string();
     // HTTP/1.0 keeps the reply free of chunks.
     let head = format!(
-        "POST {URL} HTTP/1.0\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
+        "POST {URL} HTTP/1.0\r\nproxy-authorization: Bearer {token}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
         body.len()
     );
     connection.write_all((head + &body).as_bytes())?;

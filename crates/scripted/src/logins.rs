@@ -1,7 +1,11 @@
 //! A login service as strict as one can be: a refresh token works once, and using it ends the
 //! access token that came with it.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
+
+const LASTS_S: i64 = 28_800;
 
 #[derive(Default)]
 pub struct Logins {
@@ -14,6 +18,15 @@ pub struct Logins {
 fn tokens(generation: u32) -> [String; 2] {
     ["oat01-scripted-access", "ort01-scripted-refresh"]
         .map(|kind| format!("sk-ant-{kind}-{generation:04}"))
+}
+
+/// A JSON Web Token of a ChatGPT account, which expires at `expires_s` since the Unix epoch.
+pub fn web_token(expires_s: i64, signature: &str) -> String {
+    let account = json!({"chatgpt_account_id": "scripted-account", "chatgpt_plan_type": "plus"});
+    let claims = json!({"exp": expires_s, "email": "user@example.com", "https://api.openai.com/auth": account});
+    let [header, claims] =
+        [json!({"alg": "RS256"}), claims].map(|it| URL_SAFE_NO_PAD.encode(it.to_string()));
+    format!("{header}.{claims}.{signature}")
 }
 
 impl Logins {
@@ -33,27 +46,36 @@ impl Logins {
 
     /// `None` if there is no login to judge by.
     pub fn accepts(&self, token: &str) -> Option<bool> {
-        self.current().map(|[access, _]| token == access && !self.access_is_revoked)
+        self.current()
+            .map(|[access, _]| token.rsplit('.').next() == Some(&access) && !self.access_is_revoked)
     }
 
     /// The token endpoint's reply to a JSON or form body, if it grants anything.
-    pub fn grant(&mut self, body: &[u8]) -> Option<Value> {
+    pub fn grant(&mut self, host: &str, body: &[u8]) -> Option<Value> {
         let form = || {
             form_urlencoded::parse(body)
                 .map(|(name, value)| (name.into_owned(), json!(value)))
                 .collect()
         };
         let request: Value = serde_json::from_slice(body).unwrap_or_else(|_| Value::Object(form()));
-        let is_current =
-            self.current().is_some_and(|[_, refresh]| request["refresh_token"] == refresh);
+        let is_current = self.current().is_some_and(|[_, refresh]| request["refresh_token"] == refresh)
+            // Google's stay good, and its clients keep the first.
+            || host == "oauth2.googleapis.com" && request["refresh_token"].as_str().is_some_and(|it| it.contains("scripted-refresh"));
         if request["grant_type"] != "authorization_code" && !is_current {
             self.refused_refreshes += 1;
             return None;
         }
         let [access, refresh] = self.issue();
-        Some(json!({
-            "access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": 28_800,
+        let mut grant = json!({
+            "access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": LASTS_S,
             "scope": "user:inference user:profile",
-        }))
+        });
+        if host == "auth.openai.com" {
+            let expires =
+                std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64 + LASTS_S;
+            grant["access_token"] = web_token(expires, &access).into();
+            grant["id_token"] = web_token(expires, "scripted-identity").into();
+        }
+        Some(grant)
     }
 }

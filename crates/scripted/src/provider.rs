@@ -13,19 +13,25 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use runpen_ca::Authority;
+use runpen_dialect::encoding::{Decoded, decode};
 use runpen_dialect::{Conversation, Dialect, error_body};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Script;
 use crate::logins::Logins;
+use crate::pages::page;
+
+const MAX_BODY_LEN: usize = 256 << 20;
 
 /// One request that reached the provider.
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub host: String,
     pub path: String,
+    pub query: String,
     pub headers: HeaderMap,
+    /// Less its content-encoding.
     pub body: Bytes,
     /// `None` unless it was a model call.
     pub conversation: Option<Conversation>,
@@ -34,7 +40,7 @@ pub struct Seen {
 impl Seen {
     /// The key or token that it carried.
     pub fn credential(&self) -> &str {
-        let value = ["x-api-key", "authorization"]
+        let value = ["x-api-key", "x-goog-api-key", "api-key", "authorization"]
             .iter()
             .find_map(|name| self.headers.get(*name)?.to_str().ok());
         value.unwrap_or_default().trim_start_matches("Bearer ")
@@ -164,19 +170,22 @@ impl Shared {
         }
         let (head, body) = request.into_parts();
         let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-        let host = head
-            .headers
-            .get(header::HOST)
-            .and_then(|host| host.to_str().ok())
-            .unwrap_or_default()
-            .to_owned();
+        let text =
+            |name| head.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let host = text(header::HOST).to_owned();
+        let body = match decode(text(header::CONTENT_ENCODING), &body, MAX_BODY_LEN) {
+            Decoded::Whole(plain) => plain.into(),
+            _ => body,
+        };
         let json = serde_json::from_slice::<Value>(&body).ok();
         let dialect = Dialect::recognise(head.uri.path(), json.as_ref())
             .filter(|_| head.method == Method::POST);
-        let conversation = dialect.map(|dialect| dialect.read_request(&json.unwrap_or_default()));
+        let conversation = dialect
+            .map(|dialect| dialect.read_request_at(head.uri.path(), &json.unwrap_or_default()));
         let seen = Seen {
             host,
             path: head.uri.path().to_owned(),
+            query: head.uri.query().unwrap_or_default().to_owned(),
             headers: head.headers,
             body,
             conversation,
@@ -211,11 +220,15 @@ impl State {
         const JSON: &str = "application/json";
         let Some((dialect, conversation)) = dialect.zip(seen.conversation.as_ref()) else {
             return match seen.path.as_str() {
-                path if path.ends_with("/oauth/token") => match self.logins.grant(&seen.body) {
+                _ if seen.headers.contains_key(header::UPGRADE) => {
+                    (StatusCode::UPGRADE_REQUIRED, JSON, error_body("it speaks only HTTP"))
+                }
+                path if path.ends_with("/token") => match self.logins.grant(&seen.host, &seen.body)
+                {
                     Some(grant) => (StatusCode::OK, JSON, grant.to_string()),
                     None => (StatusCode::BAD_REQUEST, JSON, r#"{"error":"invalid_grant"}"#.into()),
                 },
-                path if path.ends_with("/hello") => (StatusCode::OK, JSON, "{}".into()),
+                path if let Some(page) = page(path) => (StatusCode::OK, JSON, page.to_string()),
                 _ => (
                     StatusCode::NOT_FOUND,
                     JSON,
@@ -232,9 +245,20 @@ impl State {
                 error_body(&format!("invalid credential {credential}")),
             );
         }
-        let answer = self.script.answer(conversation, seen.body.len());
+        // Codex offers its tools even when it asks for a title.
+        let wants_title = serde_json::from_slice::<Value>(&seen.body)
+            .is_ok_and(|it| it["text"]["format"].is_object());
+        let answer = self.script.answer(conversation, wants_title, seen.body.len());
         let (id, model) =
             (self.seen.len().to_string(), conversation.model.as_deref().unwrap_or("scripted"));
+        // A Google login's service puts each reply in an envelope.
+        if seen.path.starts_with("/v1internal:") {
+            let reply = format!(r#"{{"response":{}}}"#, dialect.write_whole(&answer, &id, model));
+            return match conversation.streamed {
+                true => (StatusCode::OK, "text/event-stream", format!("data: {reply}\n\n")),
+                false => (StatusCode::OK, JSON, reply),
+            };
+        }
         if conversation.streamed {
             (
                 StatusCode::OK,

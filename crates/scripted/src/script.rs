@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use runpen_dialect::{Answer, Conversation, ToolCall, Usage};
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use crate::tools::in_agents_terms;
 
 /// What the model wants done, in no agent's terms.
 #[derive(Clone, Debug)]
@@ -14,6 +16,12 @@ pub enum Action {
         path: PathBuf,
         old: String,
         new: String,
+    },
+    /// A tool of an MCP server.
+    Mcp {
+        server: String,
+        tool: String,
+        input: Value,
     },
     /// A tool by the agent's own name for it.
     Tool(String, Value),
@@ -54,10 +62,15 @@ impl From<Vec<Turn>> for Script {
 }
 
 impl Script {
-    pub(crate) fn answer(&self, conversation: &Conversation, request_len: usize) -> Answer {
+    pub(crate) fn answer(
+        &self,
+        conversation: &Conversation,
+        wants_title: bool,
+        request_len: usize,
+    ) -> Answer {
         let usage = Usage { input: request_len as u64 / 4, output: 20, ..Usage::default() };
         let say = |text: &str| Answer { text: text.to_owned(), usage, ..Answer::default() };
-        if conversation.tools.is_empty() {
+        if wants_title || conversation.tools.is_empty() {
             return say(r#"{"title": "A scripted task"}"#);
         }
         let opening = conversation
@@ -77,35 +90,4 @@ impl Script {
         });
         Answer { calls: calls.collect(), ..say(&turn.text) }
     }
-}
-
-/// Claude Code's tools are capitalised; the built-in agent uses OpenCode's.
-fn in_agents_terms(action: &Action, tools: &[String]) -> (String, Value) {
-    let offers = |name: &str| tools.iter().any(|tool| tool == name);
-    let is_claude = offers("Bash");
-    let (name, input) = match action {
-        Action::Tool(name, input) => (name.as_str(), input.clone()),
-        Action::Shell(command) => (
-            if is_claude { "Bash" } else { "bash" },
-            json!({"command": command, "description": "Run a command"}),
-        ),
-        Action::Read(path) if is_claude => ("Read", json!({"file_path": path.to_string_lossy()})),
-        Action::Read(path) => ("read", json!({"filePath": path.to_string_lossy()})),
-        Action::Edit { path, old, new } if is_claude => (
-            "Edit",
-            json!({"file_path": path.to_string_lossy(), "old_string": old, "new_string": new}),
-        ),
-        Action::Edit { path, old, new } if offers("apply_patch") => {
-            let patch = format!(
-                "*** Begin Patch\n*** Update File: {}\n@@\n-{old}\n+{new}\n*** End Patch",
-                path.display()
-            );
-            ("apply_patch", json!({"patchText": patch}))
-        }
-        Action::Edit { path, old, new } => (
-            "edit",
-            json!({"filePath": path.to_string_lossy(), "oldString": old, "newString": new}),
-        ),
-    };
-    (name.to_owned(), input)
 }

@@ -37,6 +37,17 @@ pub enum Event {
         command: u32,
         exit: Exit,
     },
+    /// An MCP server on standard input and output was started.
+    Server {
+        server: u32,
+        name: String,
+    },
+    /// One line between the agent and such a server.
+    Rpc {
+        server: u32,
+        from_server: bool,
+        body: Body,
+    },
     /// Bytes that the agent took from a pipe or a file on its standard input.
     Stdin {
         body: Body,
@@ -55,7 +66,8 @@ pub enum Event {
     },
 }
 
-/// All that is needed to start the agent again as it was started. It holds no secret.
+/// All that is needed to start the agent again as it was started, but always in a box. It holds no
+/// secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub agent: String,
@@ -75,6 +87,23 @@ pub struct Launch {
     pub command_env: BTreeMap<String, Option<OsText>>,
     /// The real shell behind each shim.
     pub shells: BTreeMap<String, OsText>,
+    /// Which of them the agent uses, and whether its account record names that one's shim.
+    pub agent_shell: Option<String>,
+    pub shim_in_passwd: bool,
+    /// Files in the run's folder: each one's path there, and its text.
+    pub run_files: Vec<(String, OsText)>,
+    /// A script for `sh` that runs before the program.
+    pub prelude: Option<String>,
+    /// The MCP servers in the agent's settings.
+    pub servers: Vec<KnownServer>,
+    /// Those of their programs that have a stand-in on PATH.
+    pub caught_on_path: Vec<String>,
+    /// Programs that the user's settings name, and the files and folders that those need.
+    pub programs: Vec<OsText>,
+    pub packages: Vec<OsText>,
+    /// Where a request goes that names no destination.
+    pub gateway: Option<String>,
+    pub switches: Switches,
     pub umask: u32,
     pub project_mode: u32,
     /// Whether runpen knew of a key or a login for the agent.
@@ -94,6 +123,22 @@ pub struct Launch {
     pub state_trees: Vec<(OsText, Hash)>,
     /// Plugins, tools and certificates that are not stored: where each is on the host, and in the box.
     pub lent: Vec<(OsText, OsText)>,
+}
+
+/// The parts of a run that the user switched off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Switches {
+    pub no_box: bool,
+    pub no_shell: bool,
+    pub no_fs: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KnownServer {
+    pub name: String,
+    /// Empty for one that is reached over HTTP.
+    pub command: Vec<String>,
+    pub url: Option<String>,
 }
 
 impl Launch {
@@ -221,6 +266,8 @@ pub struct Visit {
     /// Why runpen did not pass it on.
     pub problem: Option<String>,
     pub refused: bool,
+    /// If it was JSON-RPC, as to an MCP server: the method, and the tool that it called.
+    pub rpc: Option<(String, Option<String>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use origin::{Connection, Origin};
 pub use screen::Screen;
-pub use world::{KEY, Outcome, Running, World};
+pub use world::{KEY, Outcome, Running, World, key_variable, tool};
 
 /// Only so that a broken test ends. Nothing is judged by how long it takes.
 const PATIENCE: Duration = Duration::from_secs(180);

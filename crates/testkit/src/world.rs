@@ -13,6 +13,12 @@ use crate::wait_until;
 /// The made-up key that stands for the user's real one.
 pub const KEY: &str = "sk-ant-api03-made-up-0123456789-REAL-KEY";
 
+/// A path in the folder of pinned tools.
+pub fn tool(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tools").join(path);
+    path.canonicalize().expect("the tools are not installed: use `./dev test`")
+}
+
 /// A home, a project and an environment that share nothing with the machine's.
 pub struct World {
     pub top: PathBuf,
@@ -36,15 +42,14 @@ impl World {
             interfaces.contains("lo:") && routes.lines().count() <= 1,
             "these tests run agents, so they need a network with only loopback: use `./dev test`"
         );
-        let agents =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tools/agents/node_modules/.bin");
-        let mut path = agents
-            .canonicalize()
-            .expect("the agents are not installed: use `./dev test`")
-            .into_os_string();
-        path.push(":/usr/bin:/bin");
+        // OpenCode 2 comes second, so it is found only as `opencode2`.
+        let agents = ["agents", "opencode2"].map(|name| tool(&format!("{name}/node_modules/.bin")));
+        let path =
+            std::env::join_paths(agents.into_iter().chain(["/usr/bin".into(), "/bin".into()]))
+                .unwrap();
 
-        let folder = tempfile::tempdir().unwrap();
+        // Codex will not set up its own sandbox with a home in `/tmp`.
+        let folder = tempfile::tempdir_in("/var/tmp").unwrap();
         let top = folder.path().canonicalize().unwrap();
         let home = top.join("home");
         let project = home.join(name);
@@ -85,6 +90,14 @@ impl World {
         self.set("HTTPS_PROXY", provider.url());
         self.set("HTTP_PROXY", provider.url());
         self.set("ANTHROPIC_API_KEY", KEY);
+        provider
+    }
+
+    /// Like [`World::provider`], with the key in the variable that `agent` reads.
+    pub fn provider_for(&mut self, agent: &str, script: impl Into<Script>) -> Provider {
+        let provider = self.provider(script);
+        self.env.remove("ANTHROPIC_API_KEY");
+        self.set(key_variable(agent), KEY);
         provider
     }
 
@@ -223,6 +236,14 @@ impl World {
     }
 }
 
+pub fn key_variable(agent: &str) -> &'static str {
+    match agent {
+        "codex" => "CODEX_API_KEY",
+        "gemini" => "GEMINI_API_KEY",
+        _ => "ANTHROPIC_API_KEY",
+    }
+}
+
 /// A process whose output goes to files. It is killed if the test ends first.
 pub struct Running {
     child: Child,
@@ -245,19 +266,23 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
+    pub fn stdout_so_far(&self) -> String {
+        read_again(&self.outputs[0])
+    }
+
     pub fn wait(mut self) -> Outcome {
-        let paths = self
-            .outputs
-            .each_ref()
-            .map(|file| format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)));
-        let read =
-            |index: usize| String::from_utf8_lossy(&fs::read(&paths[index]).unwrap()).into_owned();
+        let read = |index: usize| read_again(&self.outputs[index]);
         wait_until(
             || self.child.try_wait().unwrap().is_some(),
             || format!("for a program that said:\n{}\n{}", read(0), read(1)),
         );
         Outcome { status: self.child.wait().unwrap(), stdout: read(0), stderr: read(1) }
     }
+}
+
+fn read_again(file: &File) -> String {
+    let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
+    String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()
 }
 
 impl Drop for Running {

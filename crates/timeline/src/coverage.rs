@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use runpen_agents::EXEC;
+use runpen_agents::{ATTACHED, EXEC};
 use runpen_store::{Ending, Gap, Status, Visit};
 
 use crate::{Exchange, Timeline};
@@ -23,7 +23,21 @@ impl Timeline {
         } else if !self.exchanges.iter().any(Exchange::succeeded) {
             gaps.extend(self.only_errors());
         }
-        gaps.extend(self.unseen_commands());
+        let switches = self.launch.switches;
+        if switches.no_shell {
+            gaps.push(Gap::new("switched_off", "commands were not recorded, as `--no-shell` asks"));
+        } else {
+            gaps.extend(self.unseen_commands());
+        }
+        if switches.no_fs {
+            gaps.push(Gap::new(
+                "switched_off",
+                "file changes were not recorded, as `--no-fs` asks",
+            ));
+        }
+        if self.noted_gaps.iter().all(|gap| gap.kind != "mcp") {
+            gaps.extend(self.unseen_servers());
+        }
         gaps.extend(self.noted_gaps.iter().cloned());
         gaps
     }
@@ -43,8 +57,12 @@ impl Timeline {
                 "if that is the provider, add `--allow-host {}:{}`",
                 visit.host, visit.port
             ))
+        } else if *agent == ATTACHED.name() {
+            gap("no agent called a model through the proxy")
+                .hint("start it with the variables that `runpen attach` prints")
         } else if *agent == EXEC.name() {
-            gap("the program called no model, or not through `HTTPS_PROXY`, the box's only way out")
+            gap("the program called no model, or not through `HTTPS_PROXY`")
+                .hint("if it takes only a base URL, give it `$RUNPEN_URL/forward/<percent-encoded base URL>`")
         } else if self.launch.has_credentials && self.exit.is_some_and(|exit| exit.code() != 0) {
             gap("the agent ended first, and its own message should say why")
                 .hint("if it misses a file of yours, put `--add-dir FOLDER:ro` before its name")
@@ -94,15 +112,10 @@ impl Timeline {
         for exchange in &self.exchanges {
             for (index, call) in exchange.answer.calls.iter().enumerate() {
                 let is_paired = paired.contains(&(exchange.request.exchange, index));
-                let Some(command) = self.agent.shell_command(call).filter(|_| !is_paired) else {
-                    continue;
-                };
-                let result = self.following(exchange).find_map(|later| {
-                    let messages = self.conversation(later).ok()?.messages.into_iter().rev();
-                    messages
-                        .flat_map(|message| message.results)
-                        .find(|result| result.call_id == call.id)
-                });
+                let command =
+                    self.agent.shell_command(call).or(self.agent.code_with_commands(call));
+                let Some(command) = command.filter(|_| !is_paired) else { continue };
+                let result = self.result_of(exchange, &call.id);
                 if result.is_some_and(|result| !self.agent.was_refused(&result)) {
                     unseen.push((exchange.during_step, command));
                 }
@@ -110,14 +123,50 @@ impl Timeline {
         }
         let (step, first) = unseen.first()?;
         let message = format!(
-            "{} of the model's shell calls ran unseen, the first at step {step} (`{}`); their file changes are recorded",
+            "{} of the model's shell calls ran unseen, the first at step {step} (`{}`)",
             unseen.len(),
             first.lines().next().unwrap_or_default().chars().take(60).collect::<String>(),
         );
-        Some(Gap::new("unseen_commands", message).hint(if self.launch.agent == EXEC.name() {
+        Some(Gap::new("unseen_commands", message).hint(if self.launch.agent == ATTACHED.name() {
+            "a proxy sees no shell; to record commands, let runpen start the agent"
+        } else if self.launch.agent == EXEC.name() {
             "the program probably starts `/bin/sh` by its path; have it use `$SHELL`, or `bash` from PATH"
         } else {
-            "a setting probably gives the agent a shell of its own (`CLAUDE_CODE_SHELL`, `shell`) or an inner sandbox; remove it"
+            "the agent found a shell in a way that runpen does not know; `runpen doctor` tells whether its version or a setting is the cause"
         }))
+    }
+
+    /// Calls to MCP tools that were answered, though neither a stand-in nor the proxy saw them.
+    fn unseen_servers(&self) -> Option<Gap> {
+        let calls =
+            self.exchanges.iter().flat_map(|it| it.answer.calls.iter().map(move |call| (it, call)));
+        let mut to_servers = calls
+            .filter_map(|(exchange, call)| {
+                let in_code = call.input.as_str().and_then(|code| code.split_once("tools.mcp__"));
+                let in_code = in_code.and_then(|(_, rest)| rest.split('(').next());
+                Some((exchange, call, in_code.or(call.name.strip_prefix("mcp_"))?))
+            })
+            .peekable();
+        to_servers.peek()?;
+        // Agents make a tool's name fit for the model.
+        let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let over_http = self.visits.iter().filter_map(|visit| visit.rpc.as_ref()?.1.as_deref());
+        let on_stdio = self.rpc_calls();
+        let seen: HashSet<_> =
+            on_stdio.iter().filter_map(|it| it.tool()).chain(over_http).map(plain).collect();
+        let (_, _, name) = to_servers.find(|(exchange, call, name)| {
+            !seen.iter().any(|tool| plain(name).ends_with(tool))
+                && self
+                    .result_of(exchange, &call.id)
+                    .is_some_and(|it| !it.is_error && !it.text.starts_with("Script failed"))
+        })?;
+        let message = format!(
+            "the MCP tool `{}` ran unseen, so a replay would start its server",
+            name.trim_start_matches('_')
+        );
+        Some(
+            Gap::new("mcp", message)
+                .hint("have the server in the agent's own settings when the run starts"),
+        )
     }
 }

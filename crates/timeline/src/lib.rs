@@ -6,12 +6,13 @@
 mod changes;
 mod coverage;
 mod pairing;
+mod servers;
 
 use std::collections::HashMap;
 use std::io;
 
 use runpen_agents::Agent;
-use runpen_dialect::{Answer, Conversation, Usage};
+use runpen_dialect::{Answer, Conversation, ToolResult, Usage};
 use runpen_files::OsText;
 use runpen_store::{
     Body, Catalogue, Checkpoint, Event, Exit, Gap, Launch, Request, Response, RunReader, Stream,
@@ -19,6 +20,7 @@ use runpen_store::{
 };
 
 pub use changes::{ChangeKind, FileChange};
+pub use servers::{RpcCall, RpcMessage, Server};
 
 pub struct Timeline {
     pub run: RunReader,
@@ -28,6 +30,7 @@ pub struct Timeline {
     pub exchanges: Vec<Exchange>,
     /// In order of starting.
     pub commands: Vec<Command>,
+    pub servers: Vec<Server>,
     pub checkpoints: Vec<Checkpoint>,
     pub catalogues: Vec<Catalogue>,
     pub visits: Vec<Visit>,
@@ -89,6 +92,7 @@ impl Timeline {
             agent: runpen_agents::by_name(&launch.agent).unwrap_or(runpen_agents::EXEC),
             exchanges: Vec::new(),
             commands: Vec::new(),
+            servers: Vec::new(),
             checkpoints: Vec::new(),
             catalogues: Vec::new(),
             visits: Vec::new(),
@@ -102,7 +106,8 @@ impl Timeline {
     }
 
     fn read_records(&mut self) {
-        let (mut exchanges, mut commands) = (HashMap::new(), HashMap::new());
+        let (mut exchanges, mut commands, mut servers) =
+            (HashMap::new(), HashMap::new(), HashMap::new());
         let mut step = 0;
         for record in &self.run.records {
             match record.event.clone() {
@@ -161,6 +166,16 @@ impl Timeline {
                         command.duration_us = Some(record.at_us.saturating_sub(command.started_us));
                     }
                 }
+                Event::Server { server, name } => {
+                    servers.insert(server, self.servers.len());
+                    self.servers.push(Server { name, lines: Vec::new() });
+                }
+                Event::Rpc { server, from_server, body } => {
+                    if let Some(at) = servers.get(&server) {
+                        let line = servers::Line { from_server, body, step, at_us: record.at_us };
+                        self.servers[*at].lines.push(line);
+                    }
+                }
                 Event::Checkpoint(checkpoint) => self.checkpoints.push(checkpoint),
                 Event::Catalogue(catalogue) => self.catalogues.push(catalogue),
                 Event::Visit(visit) => self.visits.push(visit),
@@ -192,6 +207,14 @@ impl Timeline {
     pub fn failure_of(&self, exchange: &Exchange, call_id: &str) -> Option<&str> {
         let mut failures = self.following(exchange).flat_map(|later| &later.request.failed_calls);
         failures.find(|(id, _)| id == call_id).map(|(_, text)| text.as_str())
+    }
+
+    /// What the agent told the model that a call of this exchange gave.
+    fn result_of(&self, exchange: &Exchange, call_id: &str) -> Option<ToolResult> {
+        self.following(exchange).find_map(|later| {
+            let messages = self.conversation(later).ok()?.messages.into_iter().rev();
+            messages.flat_map(|message| message.results).find(|result| result.call_id == call_id)
+        })
     }
 
     /// The exchanges that may carry the results of this one's calls. Sub-agents share a thread's name.

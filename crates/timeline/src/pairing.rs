@@ -40,4 +40,28 @@ pub fn pair(agent: &dyn Agent, exchanges: &[Exchange], commands: &mut [Command])
             }
         }
     }
+    for command in commands.iter_mut().filter(|command| command.call.is_none()) {
+        pair_with_code(agent, exchanges, command);
+    }
+}
+
+/// Code may build its commands, so failing their text it is the newest that ran them.
+fn pair_with_code(agent: &dyn Agent, exchanges: &[Exchange], command: &mut Command) {
+    let earlier = &exchanges[..exchanges.partition_point(|it| it.started_us <= command.started_us)];
+    let mut calls = earlier.iter().rev().take(LOOK_BACK).flat_map(|exchange| {
+        let calls = exchange.answer.calls.iter().enumerate();
+        calls.filter_map(move |(index, call)| {
+            Some((exchange, index, agent.code_with_commands(call)?))
+        })
+    });
+    let literal = serde_json::Value::from(command.text.lossy()).to_string();
+    // The main thread's older calls have ended.
+    let is_current = |it: &Exchange| {
+        it.request.step.map_or(it.request.thread != "auxiliary", |step| step == command.during_step)
+    };
+    let named = calls.clone().find(|(it, _, code)| is_current(it) && code.contains(&literal));
+    if let Some((exchange, index, _)) = named.or_else(|| calls.find(|(it, ..)| is_current(it))) {
+        command.call = Some((exchange.request.exchange, index));
+        command.step = exchange.request.step;
+    }
 }

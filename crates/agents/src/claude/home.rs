@@ -1,12 +1,15 @@
 //! What Claude Code keeps in the user's home, sorted into the four kinds.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use runpen_secrets::{Secret, placeholder};
 use serde_json::{Value, json};
 
+use super::servers;
+use crate::files::{self, entries};
 use crate::providers::ANTHROPIC;
-use crate::{Host, KeyCommand, Lasting, LoginSpec, Needed, Returns, Setup, Shared};
+use crate::{Host, KeyCommand, Lasting, LoginSpec, Needed, Returns, Setup, Shared, has_flag};
 
 const PASSED_PREFIXES: [&str; 8] = [
     "ANTHROPIC_",
@@ -19,7 +22,8 @@ const PASSED_PREFIXES: [&str; 8] = [
     "MCP_",
 ];
 /// These name host paths, or a session that runpen itself was started from.
-const KEPT_OUT: [&str; 8] = [
+const KEPT_OUT: [&str; 9] = [
+    "CLAUDE_PID",
     "CLAUDE_CONFIG_DIR",
     "CLAUDE_SECURESTORAGE_CONFIG_DIR",
     "CLAUDE_CODE_TMPDIR",
@@ -29,8 +33,6 @@ const KEPT_OUT: [&str; 8] = [
     "CLAUDE_CODE_SESSION_ID",
     "CLAUDE_CODE_MESSAGING_SOCKET",
 ];
-const NETWORK_VARIABLES: [&str; 6] =
-    ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"];
 /// Preferences that run no code and grant nothing.
 const RETURNED_SETTINGS: &[&str] = &[
     "model",
@@ -45,18 +47,19 @@ const RETURNED_SETTINGS: &[&str] = &[
 /// It shortens a longer folder name, and adds a hash.
 const MAX_SLUG_LEN: usize = 200;
 
-pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
+/// `given` is what the user's own `--settings` says. It is left as the box should get it.
+pub fn gather(host: &Host<'_>, args: &[OsString], given: &mut Value) -> Setup {
     let mut setup = Setup::default();
     let folder = host.folder("CLAUDE_CONFIG_DIR", ".claude");
     let settings_file = folder.join("settings.json");
-    let mut settings = setup.read_settings(&settings_file).unwrap_or_else(|| json!({}));
+    let mut settings = setup.read_settings(host, &settings_file).unwrap_or_else(|| json!({}));
     let state_file = host.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
-    let mut state = setup.read_settings(&state_file).unwrap_or_else(|| json!({}));
+    let mut state = setup.read_settings(host, &state_file).unwrap_or_else(|| json!({}));
 
     // As in Claude Code, the settings' variables beat the environment's.
     let mut env = host.env.clone();
     let from_settings =
-        [&state, &settings].into_iter().filter_map(|file| file["env"].as_object()).flatten();
+        [&state, &settings, &*given].into_iter().flat_map(|file| entries(&file["env"]));
     env.extend(
         from_settings.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))),
     );
@@ -68,16 +71,20 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
             setup.add_header_key(header.trim(), value, ANTHROPIC.urls_for(host));
         }
     }
-    if let Some(shim) =
-        host.shim(&[host.text("CLAUDE_CODE_SHELL"), host.text("SHELL")], &["zsh", "bash"])
-    {
-        setup.overrides.insert("CLAUDE_CODE_SHELL".into(), shim.into());
-    }
+    let wishes = [host.text("CLAUDE_CODE_SHELL"), host.text("SHELL")];
+    let accepts = |name: &str| name.contains("bash") || name.contains("zsh");
+    let shim = setup.choose_shell(host, wishes, accepts, &["zsh", "bash"]);
+    setup.overrides.extend(shim.map(|shim| ("CLAUDE_CODE_SHELL".into(), shim.into())));
 
-    [&mut state, &mut settings].into_iter().for_each(|file| take_variables(file, &mut setup));
-    if let Some(command) = settings["apiKeyHelper"].as_str().map(str::to_owned) {
+    [&mut state, &mut settings, given]
+        .into_iter()
+        .for_each(|file| take_variables(host, file, &mut setup));
+    let with_helper = if given["apiKeyHelper"].is_string() { &mut *given } else { &mut settings };
+    if let Some(command) =
+        with_helper["apiKeyHelper"].as_str().filter(|_| host.place.is_boxed).map(str::to_owned)
+    {
         let placeholder = placeholder("api-key-helper", &Secret::new("sk-ant-api03-"));
-        settings["apiKeyHelper"] = format!("echo {placeholder}").into();
+        with_helper["apiKeyHelper"] = format!("echo {placeholder}").into();
         setup.key_commands.push(KeyCommand {
             placeholder,
             command,
@@ -85,43 +92,58 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
         });
     }
     setup.note_secrets(&settings);
-    // Also here, since a `--settings` of the user's replaces runpen's.
-    settings["skipDangerousModePermissionPrompt"] = json!(true);
-    settings["sandbox"] = json!({"enabled": false});
+    setup.note_secrets(given);
     setup.add_json(
         ".claude/settings.json",
         &settings,
         &settings_file,
-        Returns::Keys(RETURNED_SETTINGS),
+        Returns::Keys(RETURNED_SETTINGS, &[]),
     );
 
     setup.copy(host, &folder.join("CLAUDE.md"), ".claude/CLAUDE.md", &Returns::Whole);
-    for name in
-        ["rules", "agents", "commands", "skills", "output-styles", "hooks", "keybindings.json"]
-    {
-        setup.copy(host, &folder.join(name), Path::new(".claude").join(name), &Returns::Never);
-    }
+    let parts =
+        ["rules", "agents", "commands", "skills", "output-styles", "hooks", "keybindings.json"];
+    setup.copy_parts(host, &folder, ".claude", &parts);
     imports(host, &folder, &mut setup);
     setup.lend(host, &folder.join("plugins"), ".claude/plugins");
 
+    for file in [&settings, &*given] {
+        setup.bring_commands(host, "a hook of yours", &file["hooks"]);
+        setup.bring_commands(host, "your status line", &file["statusLine"]);
+        setup.bring_commands(host, "your file suggester", &file["fileSuggestion"]);
+    }
+    let of_project = ["settings.json", "settings.local.json"]
+        .map(|name| files::read(host, &host.cwd.join(".claude").join(name)).unwrap_or_default());
+    let urls = of_project.iter().filter_map(|file| file["env"]["ANTHROPIC_BASE_URL"].as_str());
+    setup.project_urls.extend(urls.map(str::to_owned));
+    let mut all_settings = of_project.iter().chain([&settings, &*given]);
+    let has_plugins = has_flag(args, &["--plugin-dir"])
+        || all_settings
+            .any(|file| entries(&file["enabledPlugins"]).any(|(_, is_on)| is_on != false));
+    servers::gather(host, args, &state, has_plugins, &mut setup);
+
     let has_login = login(host, &folder, &mut setup);
     add_state(host, state, &state_file, has_login, &mut setup);
-    conversations(host, &folder, resumes, &mut setup);
+    conversations(
+        host,
+        &folder,
+        has_flag(args, &["-c", "--continue", "-r", "--resume"]),
+        &mut setup,
+    );
     setup
 }
 
 /// Takes out of a file's `env` what the host must have, and what the box gets in another way.
-fn take_variables(file: &mut Value, setup: &mut Setup) {
+fn take_variables(host: &Host<'_>, file: &mut Value, setup: &mut Setup) {
     let Some(variables) = file.get_mut("env").and_then(Value::as_object_mut) else { return };
     variables.retain(|name, value| {
         let text = value.as_str().unwrap_or_default();
-        if NETWORK_VARIABLES.contains(&name.to_ascii_uppercase().as_str()) {
-            setup.network_env.insert(name.clone(), text.into());
+        if setup.take_network_variable(name, text) {
             return false;
         }
         let is_key =
             ANTHROPIC.key_variables.contains(&name.as_str()) || text.starts_with("sk-ant-");
-        !is_key && !KEPT_OUT.contains(&name.as_str())
+        !host.place.is_boxed || !is_key && !KEPT_OUT.contains(&name.as_str())
     });
     setup.note_secrets(&file["env"]);
 }
@@ -154,10 +176,11 @@ fn login(host: &Host<'_>, folder: &Path, setup: &mut Setup) -> bool {
     );
     let spec = LoginSpec {
         file: folder.join(".credentials.json"),
-        entry: "claudeAiOauth".into(),
+        row: None,
+        entry: Some("claudeAiOauth"),
         access: "accessToken",
         refresh: "refreshToken",
-        expires: "expiresAt",
+        expires: Some("expiresAt"),
         placeholders: LoginSpec::placeholders_for("claude", ["sk-ant-oat01-", "sk-ant-ort01-"]),
         urls,
         token_urls: &[
@@ -166,14 +189,18 @@ fn login(host: &Host<'_>, folder: &Path, setup: &mut Setup) -> bool {
         ],
         refresh_locks: vec![folder.join(".oauth_refresh.lock"), beside.into()],
         write_locks: vec![folder.join(".storage-write.lock")],
-        new_entry: |grant| json!({"scopes": grant["scope"].as_str().unwrap_or_default().split(' ').collect::<Vec<_>>()}),
+        complete: |entry, grant| {
+            if entry["scopes"].is_null() {
+                entry["scopes"] = grant["scope"].as_str().unwrap_or_default().split(' ').collect();
+            }
+        },
     };
     // The file's other entries are logins to other services, and stay out.
-    let entry = setup.read_settings(&spec.file).and_then(|file| spec.for_box(&file));
+    let entry = setup.read_settings(host, &spec.file).and_then(|file| spec.for_box(&file));
     if let Some(entry) = &entry {
         setup.add_json(
             ".claude/.credentials.json",
-            &json!({&spec.entry: entry}),
+            &json!({"claudeAiOauth": entry}),
             &spec.file,
             Returns::Scratch(Vec::new()),
         );
@@ -233,11 +260,7 @@ fn conversations(host: &Host<'_>, folder: &Path, resumes: bool, setup: &mut Setu
         needed: if resumes { Needed::All } else { Needed::Subfolder("memory") },
     });
     for name in ["file-history", "plans", "tasks"] {
-        setup.lasting.push(Lasting {
-            path: Path::new(".claude").join(name),
-            shared: None,
-            needed: Needed::Nothing,
-        });
+        setup.keep(Path::new(".claude").join(name), Needed::Nothing);
     }
 }
 

@@ -1,15 +1,20 @@
 //! Claude Code.
 
 mod home;
+mod servers;
 
 use std::ffi::OsString;
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
-use serde_json::json;
+use runpen_inbox::protocol::StandInCall;
+use serde_json::{Value, json};
 
+use crate::arguments::values_of;
 use crate::normalise::common_and;
-use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
+use crate::{
+    Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag, parse_settings, script_in,
+};
 
 pub struct Claude;
 
@@ -27,15 +32,43 @@ const SUBCOMMANDS: [&str; 11] = [
     "upgrade",
 ];
 
+const RUN_SETTINGS: &str = "claude-settings.json";
+
+/// Takes the user's own `--settings` out of `args`, since only the last one would count. The first
+/// of the two values is trusted; the second is from a file that a box can write.
+fn take_given_settings(host: &Host<'_>, args: &mut Vec<OsString>) -> [Value; 2] {
+    let mut taken = [json!({}), json!({})];
+    let given = values_of(args, &["--settings"]);
+    let Some((_, last)) = given.last() else { return taken };
+    let file = host.cwd.join(last);
+    let inline = parse_settings(last.as_bytes());
+    let is_writable = inline.is_err() && host.is_writable(&file);
+    // Claude Code says what is wrong with one that cannot be read.
+    let in_file = || files::read(host, &file).ok().filter(|_| file.exists());
+    if let Some(settings) = inline.ok().or_else(in_file) {
+        taken[usize::from(is_writable)] = settings;
+        given
+            .into_iter()
+            .rev()
+            .for_each(|(places, _)| drop(args.drain(places.start..places.end.min(args.len()))));
+    }
+    taken
+}
+
 /// These beat a project's settings, whose shell, proxy or sandbox would cut the run off from the
 /// recorder.
-fn run_settings(host: &Host<'_>, setup: &Setup) -> String {
-    let mut env = json!({"HTTPS_PROXY": host.door, "HTTP_PROXY": host.door, "https_proxy": host.door, "http_proxy": host.door});
-    for (name, value) in &setup.overrides {
-        env[name] = value.to_string_lossy().into();
+fn run_settings(host: &Host<'_>, setup: &Setup, mut settings: Value) -> String {
+    for (name, value) in &host.place.network {
+        files::set(&mut settings, &["env", name], json!(value));
     }
-    json!({"env": env, "sandbox": {"enabled": false}, "skipDangerousModePermissionPrompt": true})
-        .to_string()
+    for (name, value) in &setup.overrides {
+        files::set(&mut settings, &["env", name], value.to_string_lossy().into());
+    }
+    if host.place.skips_prompts {
+        files::set(&mut settings, &["sandbox", "enabled"], json!(false));
+        settings["skipDangerousModePermissionPrompt"] = json!(true);
+    }
+    settings.to_string()
 }
 
 fn is_subcommand(args: &[OsString]) -> bool {
@@ -52,21 +85,39 @@ impl Agent for Claude {
     }
 
     fn set_up(&self, host: &Host<'_>, args: &[OsString]) -> Setup {
-        let mut setup = home::gather(host, has_flag(args, &["-c", "--continue", "-r", "--resume"]));
-        if !is_subcommand(args) {
+        let mut args = args.to_vec();
+        let [mut given, from_project] = take_given_settings(host, &mut args);
+        let mut setup = home::gather(host, &args, &mut given);
+        setup
+            .project_urls
+            .extend(from_project["env"]["ANTHROPIC_BASE_URL"].as_str().map(str::to_owned));
+        files::merge(&mut given, &from_project);
+        if !is_subcommand(&args) {
+            // In a file, since any user of the machine can read arguments.
+            setup.run_files.push((RUN_SETTINGS.into(), run_settings(host, &setup, given)));
+            setup.args = vec!["--settings".into(), host.place.folder.0.join(RUN_SETTINGS).into()];
             // A user who asks for a mode, such as planning, starts in it.
-            let skip = if has_flag(args, &["--permission-mode"]) {
+            let skip = if has_flag(&args, &["--permission-mode"]) {
                 "--allow-dangerously-skip-permissions"
             } else {
                 "--dangerously-skip-permissions"
             };
-            setup.args =
-                ["--settings", &run_settings(host, &setup), skip].map(OsString::from).into();
+            setup.args.extend(host.place.skips_prompts.then(|| skip.into()));
         }
-        setup.args.extend_from_slice(args);
-        // Its installation is read-only in the box.
-        setup.overrides.insert("DISABLE_AUTOUPDATER".into(), "1".into());
+        setup.args.extend(args);
+        if host.place.is_boxed {
+            // Its installation is read-only there.
+            setup.overrides.insert("DISABLE_AUTOUPDATER".into(), "1".into());
+        }
         setup
+    }
+
+    fn approving_args(&self) -> &'static [&'static str] {
+        &["--allowedTools=Bash"]
+    }
+
+    fn is_server(&self, call: &StandInCall) -> bool {
+        servers::is_server(call)
     }
 
     fn headless_args(&self, prompt: &str) -> Vec<String> {

@@ -1,17 +1,21 @@
 //! What OpenCode keeps in the user's home, sorted into the four kinds.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::overlay::{self, Layer};
+use crate::files::{self, entries, strings};
 use crate::providers::PROVIDERS;
-use crate::{HomeFile, Host, Lasting, LoginSpec, Needed, Returns, Setup, parse_settings};
+use crate::{Host, Needed, Returns, Setup, parse_settings};
 
 const CONFIG: &str = ".config/opencode";
-const DATA: &str = ".local/share/opencode";
+pub(super) const DATA: &str = ".local/share/opencode";
+pub(super) const DATABASE: &str = ".local/share/opencode/database";
 /// In OpenCode's order: later ones win.
 const CONFIG_FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
+/// Not `service.json`, which has the password of a server outside the box.
 const CONFIG_PARTS: [&str; 17] = [
     "tui.json",
     "tui.jsonc",
@@ -31,9 +35,9 @@ const CONFIG_PARTS: [&str; 17] = [
     "prompts",
     "instructions",
 ];
-const OVERLAY: &str = "OPENCODE_CONFIG_CONTENT";
-/// These name host paths, or hold keys.
-const KEPT_OUT: [&str; 5] = [
+/// These name host paths or an editor, or hold keys.
+const KEPT_OUT: [&str; 6] = [
+    "OPENCODE_EDITOR_SSE_PORT",
     "OPENCODE_CONFIG",
     "OPENCODE_CONFIG_DIR",
     "OPENCODE_DB",
@@ -41,50 +45,56 @@ const KEPT_OUT: [&str; 5] = [
     "OPENCODE_PID",
 ];
 
-pub fn gather(host: &Host<'_>, resumes: bool) -> Setup {
+pub fn gather(host: &Host<'_>, is_second: bool, resumes: bool) -> Setup {
     let mut gathering =
-        Gathering { host, setup: Setup::default(), base_urls: BTreeMap::new(), shell: None };
+        Gathering { host, is_second, setup: Setup::default(), base_urls: BTreeMap::new() };
     gathering.setup.pass_variables(host, &["OPENCODE_"], &KEPT_OUT);
     gathering.settings();
     gathering.state();
     gathering.keys_in_variables();
-    gathering.logins();
-    let Gathering { mut setup, shell, .. } = gathering;
-
-    if let Some(shim) = host.shim(&[shell, host.text("SHELL")], &["bash", "sh", "zsh"]) {
-        setup.overrides.insert("SHELL".into(), shim.into());
-        // A `shell` in any config file would beat `SHELL`.
-        if host.text(OVERLAY).is_none() {
-            setup.overrides.insert(
-                OVERLAY.into(),
-                json!({"shell": shim.to_string_lossy()}).to_string().into(),
-            );
-        }
+    if is_second {
+        gathering.logins_in_database();
+    } else {
+        gathering.logins_in_file();
     }
+    let mut setup = gathering.setup;
 
     // One database holds the conversations of all projects, so the plain agent's cannot be shared.
-    let database = Path::new(DATA).join("database");
-    setup
-        .overrides
-        .insert("OPENCODE_DB".into(), host.box_home.join(&database).join("opencode.db").into());
-    setup.database = Some(database.clone());
-    let lasting = [
-        (database, if resumes { Needed::All } else { Needed::Nothing }),
-        (Path::new(DATA).join("snapshot"), Needed::Nothing),
-        (Path::new(DATA).join("tool-output"), Needed::Nothing),
-        (".cache/opencode/bin".into(), Needed::Lent),
-        (".cache/opencode/packages".into(), Needed::Lent),
-    ];
-    setup.lasting.extend(lasting.map(|(path, needed)| Lasting { path, shared: None, needed }));
+    // Version 2's background server would also take up a boxed one that it found there.
+    if host.place.is_boxed {
+        setup
+            .overrides
+            .insert("OPENCODE_DB".into(), host.box_home.join(DATABASE).join("opencode.db").into());
+    }
+    setup.database = Some(DATABASE.into());
+    setup.keep(DATABASE, if resumes { Needed::All } else { Needed::Nothing });
+    ["snapshot", "tool-output"]
+        .iter()
+        .for_each(|it| setup.keep(Path::new(DATA).join(it), Needed::Nothing));
+    [".cache/opencode/bin", ".cache/opencode/packages"]
+        .iter()
+        .for_each(|it| setup.keep(it, Needed::Lent));
     setup
 }
 
-struct Gathering<'a> {
-    host: &'a Host<'a>,
-    setup: Setup,
+pub(super) struct Gathering<'a> {
+    pub host: &'a Host<'a>,
+    is_second: bool,
+    pub setup: Setup,
     /// By provider, from the user's settings.
-    base_urls: BTreeMap<String, String>,
-    shell: Option<String>,
+    pub base_urls: BTreeMap<String, String>,
+}
+
+/// A config's providers in either version's shape: each one's id, its entry, and its options.
+fn providers_in(config: &Value) -> impl Iterator<Item = (&String, &Value, &Value)> {
+    let of = |all: &str, options: &'static str| {
+        entries(&config[all]).map(move |(id, it)| (id, it, &it[options]))
+    };
+    of("provider", "options").chain(of("providers", "settings"))
+}
+
+fn base_url_of<'a>(provider: &'a Value, options: &'a Value) -> Option<&'a str> {
+    options["baseURL"].as_str().or(provider["api"].as_str())
 }
 
 impl Gathering<'_> {
@@ -117,9 +127,7 @@ impl Gathering<'_> {
                 path.join("AGENTS.md"),
                 &Returns::Whole,
             );
-            for name in CONFIG_PARTS {
-                self.setup.copy(host, &folder.join(name), path.join(name), &Returns::Never);
-            }
+            self.setup.copy_parts(host, folder, path, &CONFIG_PARTS);
             // Plugins import these, and OpenCode installs them if they are missing.
             for name in ["package.json", "package-lock.json", "bun.lock", "node_modules"] {
                 self.setup.copy(
@@ -131,37 +139,14 @@ impl Gathering<'_> {
             }
         }
 
-        let mut configs = Vec::new();
-        for (origin, path) in files {
-            self.setup.settings_paths.push(path.clone());
-            let config = self.setup.read_settings(&origin);
-            let text =
-                std::fs::read(&origin).ok().and_then(|bytes| runpen_files::decode_text(&bytes));
-            configs.extend(config.zip(text).map(|(config, text)| (config, text, origin, path)));
-        }
-        let overlay =
-            host.text(OVERLAY).and_then(|text| Some((parse_settings(text.as_bytes()).ok()?, text)));
-        for config in configs
-            .iter()
-            .map(|(config, ..)| config)
-            .chain(overlay.iter().map(|(config, _)| config))
-        {
-            self.learn_routes(config);
-        }
-        for (config, text, origin, path) in configs {
-            let text = self.take_keys(&config, text, origin.parent().unwrap_or(host.home));
-            self.setup.files.push(HomeFile {
-                path,
-                bytes: text.into_bytes(),
-                mode: 0o600,
-                origin,
-                returns: Returns::Never,
-            });
-        }
-        if let Some((config, text)) = overlay {
-            let text = self.take_keys(&config, text, host.cwd);
-            self.setup.env.insert(OVERLAY.into(), text.into());
-        }
+        // The project's files come after the global ones, and after `OPENCODE_CONFIG`.
+        let before_project =
+            CONFIG_FILES.len() + usize::from(host.text("OPENCODE_CONFIG").is_some());
+        let mut files: Vec<_> =
+            files.into_iter().map(|(origin, path)| (origin, Some(path))).collect();
+        let of_project = overlay::project_files(host).into_iter().map(|origin| (origin, None));
+        files.splice(before_project..before_project, of_project);
+        self.configs(files);
 
         // It falls back on other agents' instructions and skills.
         for path in [".claude/CLAUDE.md", ".claude/skills", ".agents/skills"] {
@@ -173,8 +158,8 @@ impl Gathering<'_> {
     fn state(&mut self) {
         let folder = self.host.folder("XDG_STATE_HOME", ".local/state").join("opencode");
         let (origin, returns) =
-            (folder.join("model.json"), Returns::Keys(&["recent", "favorite", "variant"]));
-        if let Some(models) = self.setup.read_settings(&origin) {
+            (folder.join("model.json"), Returns::Keys(&["recent", "favorite", "variant"], &[]));
+        if let Some(models) = self.setup.read_settings(self.host, &origin) {
             self.setup.add_json(".local/state/opencode/model.json", &models, &origin, returns);
         }
         let scratch = Returns::Scratch(Vec::new());
@@ -187,10 +172,83 @@ impl Gathering<'_> {
         self.setup.copy(self.host, &self.catalogue_file(), ".cache/opencode/models.json", &scratch);
     }
 
+    /// `files` has each config's place on the host and, for the user's own, in the box's home.
+    fn configs(&mut self, files: Vec<(PathBuf, Option<PathBuf>)>) {
+        let host = self.host;
+        let (mut found, mut is_usable) = (Vec::new(), true);
+        for (origin, path) in files {
+            self.setup.settings_paths.extend(path.clone());
+            match files::read(host, &origin) {
+                Ok(config) if origin.exists() => found.push((config, origin, path)),
+                Ok(_) => {}
+                Err(why) => {
+                    is_usable = false;
+                    let fate = if path.is_some() && host.place.is_boxed {
+                        ", and it stays out of the box"
+                    } else {
+                        ""
+                    };
+                    self.setup.warnings.push(format!(
+                        "`{}` does not parse ({why}), so runpen's overlay is off until it is mended{fate}",
+                        origin.display()
+                    ));
+                }
+            }
+        }
+        let given =
+            host.text(overlay::VARIABLE).map(|text| (parse_settings(text.as_bytes()), text));
+        let own = found.iter().filter(|(.., path)| path.is_some()).map(|(config, ..)| config);
+        for config in own.chain(given.iter().flat_map(|(config, _)| config)) {
+            self.learn_routes(config);
+        }
+
+        let mut layers = Vec::new();
+        for (config, origin, path) in found {
+            let Some(path) = path else {
+                let urls = providers_in(&config)
+                    .filter_map(|(_, provider, options)| base_url_of(provider, options));
+                let of_servers =
+                    overlay::servers_in(&config).filter_map(|(_, entry)| entry["url"].as_str());
+                self.setup.project_urls.extend(urls.chain(of_servers).map(str::to_owned));
+                layers.push(Layer { config, is_own: false });
+                continue;
+            };
+            let text =
+                std::fs::read(&origin).ok().and_then(|bytes| runpen_files::decode_text(&bytes));
+            let text = self.take_keys(
+                &config,
+                text.unwrap_or_default(),
+                origin.parent().unwrap_or(host.home),
+            );
+            layers.push(Layer {
+                config: parse_settings(text.as_bytes()).unwrap_or(config),
+                is_own: true,
+            });
+            self.setup.add_text(&path.to_string_lossy(), text, &origin, Returns::Never);
+        }
+        if let Some((config, text)) = given {
+            is_usable = false;
+            let config = config.unwrap_or_default();
+            let text = self.take_keys(&config, text, host.cwd);
+            self.setup.env.insert(overlay::VARIABLE.into(), text.into());
+            layers.push(Layer { config, is_own: true });
+        }
+        for layer in layers.iter().filter(|layer| layer.is_own) {
+            for (path, entry) in overlay::servers_in(&layer.config) {
+                let entry = entry.to_string().replace("{env:", "${");
+                let entry: Value = serde_json::from_str(&entry).unwrap_or_default();
+                self.setup.bring_servers(host, &json!({path[path.len() - 1]: entry}));
+            }
+        }
+        overlay::apply(host, &layers, self.is_second, is_usable, &mut self.setup);
+    }
+
     fn learn_routes(&mut self, config: &Value) {
-        self.shell = config["shell"].as_str().map(str::to_owned).or(self.shell.take());
-        for (id, provider) in config["provider"].as_object().into_iter().flatten() {
-            let url = provider["options"]["baseURL"].as_str().or(provider["api"].as_str());
+        for (id, provider, options) in providers_in(config) {
+            let resource = options["resourceName"]
+                .as_str()
+                .map(|name| format!("https://{name}.openai.azure.com"));
+            let url = base_url_of(provider, options).or(resource.as_deref());
             if let Some(url) =
                 url.map(|url| self.expand(url, self.host.home)).filter(|url| !url.is_empty())
             {
@@ -203,21 +261,19 @@ impl Gathering<'_> {
     /// Ties each provider's keys to its URL, and gives the text that the box gets.
     fn take_keys(&mut self, config: &Value, mut text: String, folder: &Path) -> String {
         let host = self.host;
-        for (id, provider) in config["provider"].as_object().into_iter().flatten() {
-            let (options, urls) = (&provider["options"], self.urls_of(id));
-            for name in provider["env"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for (id, provider, options) in providers_in(config) {
+            let urls = self.urls_of(id);
+            for name in strings(&provider["env"]) {
                 self.setup.add_key_variable(host, name, urls.clone());
             }
             let key = options["apiKey"].as_str().map(|key| self.expand(key, folder));
             if let Some(key) = key.filter(|key| !key.is_empty()) {
                 self.setup.add_key(&format!("{id}-key"), &key, urls.clone());
             }
-            for (header, value) in options["headers"].as_object().into_iter().flatten() {
-                self.setup.add_header_key(
-                    header,
-                    &self.expand(value.as_str().unwrap_or_default(), folder),
-                    urls.clone(),
-                );
+            for (header, value) in entries(&options["headers"]).chain(entries(&provider["headers"]))
+            {
+                let value = self.expand(value.as_str().unwrap_or_default(), folder);
+                self.setup.add_header_key(header, &value, urls.clone());
             }
         }
         self.setup.note_secrets(config);
@@ -256,16 +312,18 @@ impl Gathering<'_> {
         text
     }
 
-    fn catalogue_file(&self) -> std::path::PathBuf {
+    fn catalogue_file(&self) -> PathBuf {
         self.host.folder("XDG_CACHE_HOME", ".cache").join("opencode/models.json")
     }
 
-    fn urls_of(&self, id: &str) -> Vec<String> {
+    pub fn urls_of(&self, id: &str) -> Vec<String> {
         if let Some(url) = self.base_urls.get(id) {
             return vec![url.clone()];
         }
         if let Some(known) = PROVIDERS.iter().find(|provider| provider.id == id) {
-            return known.urls_for(self.host);
+            // Version 2 passes over the variables that name a base URL.
+            let own = known.urls.iter().map(|url| (*url).to_owned()).filter(|_| self.is_second);
+            return known.urls_for(self.host).into_iter().chain(own).collect();
         }
         // The plain agent's own copy, which no box can write.
         let catalogue = std::fs::read(self.catalogue_file())
@@ -277,76 +335,10 @@ impl Gathering<'_> {
     fn keys_in_variables(&mut self) {
         for provider in PROVIDERS {
             provider.pass_on(self.host, &mut self.setup);
-            for (name, url) in provider
-                .key_variables
-                .iter()
-                .flat_map(|name| Some(name).zip(self.base_urls.get(provider.id)))
-            {
-                self.setup.add_key_variable(self.host, name, vec![url.clone()]);
+            for name in provider.key_variables {
+                self.setup.add_key_variable(self.host, name, self.urls_of(provider.id));
             }
         }
-    }
-
-    fn logins(&mut self) {
-        let file = self.host.folder("XDG_DATA_HOME", ".local/share").join("opencode/auth.json");
-        let stored = self.setup.read_settings(&file).unwrap_or_default();
-        let mut for_box = json!({});
-        for (id, entry) in stored.as_object().into_iter().flatten() {
-            let urls = self.urls_of(id);
-            let mut entry = entry.clone();
-            match (entry["type"].as_str().unwrap_or_default(), id.as_str()) {
-                ("oauth", "openai") => continue,
-                ("api", _) if !urls.is_empty() => {
-                    let key = entry["key"].as_str().unwrap_or_default();
-                    entry["key"] =
-                        self.setup.add_key(&format!("{id}-stored-key"), key, urls).into();
-                }
-                // Copilot's tokens are never refreshed, so they are keys.
-                ("oauth", "github-copilot") => {
-                    for part in ["access", "refresh"] {
-                        let token = entry[part].as_str().unwrap_or_default();
-                        entry[part] =
-                            self.setup.add_key(&format!("{id}-{part}"), token, urls.clone()).into();
-                    }
-                }
-                _ => {
-                    self.setup.notices.push(format!(
-                        "OpenCode's login for `{id}` stays out of the box, since runpen does not know where it may \
-                         be sent; for a key, set `provider.{id}.options.baseURL` in your own opencode.json"
-                    ));
-                    continue;
-                }
-            }
-            for_box[id] = entry;
-        }
-        let chatgpt = LoginSpec {
-            file: file.clone(),
-            entry: "openai".into(),
-            access: "access",
-            refresh: "refresh",
-            expires: "expires",
-            placeholders: LoginSpec::placeholders_for("chatgpt", ["", ""]),
-            urls: vec!["https://chatgpt.com".into()],
-            token_urls: &["https://auth.openai.com/oauth/token"],
-            refresh_locks: Vec::new(),
-            write_locks: Vec::new(),
-            new_entry: |_| json!({"type": "oauth"}),
-        };
-        if let Some(entry) = chatgpt.for_box(&stored) {
-            for_box["openai"] = entry;
-        }
-        self.setup.logins.push(chatgpt);
-        let ids = PROVIDERS
-            .iter()
-            .map(|provider| provider.id)
-            .chain(self.base_urls.keys().map(String::as_str));
-        let new_keys = ids.map(|id| format!("/{id}/key")).collect();
-        self.setup.add_json(
-            &format!("{DATA}/auth.json"),
-            &for_box,
-            &file,
-            Returns::Scratch(new_keys),
-        );
     }
 }
 

@@ -1,19 +1,29 @@
-//! OpenCode 1.
+//! OpenCode, versions 1 and 2.
 
 mod home;
+mod logins;
+mod overlay;
+mod version;
 
 use std::ffi::OsString;
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
 
+use crate::arguments::{self, end_of_options};
 use crate::normalise::common_and;
 use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
 
 pub struct OpenCode;
 
-const SUBCOMMANDS: [&str; 22] = [
+const SUBCOMMANDS: [&str; 28] = [
     "run",
+    "api",
+    "mini",
+    "pair",
+    "reload",
+    "service",
+    "update",
     "acp",
     "agent",
     "attach",
@@ -36,15 +46,23 @@ const SUBCOMMANDS: [&str; 22] = [
     "upgrade",
     "web",
 ];
-const OPTIONS_WITH_VALUES: [&str; 7] =
-    ["-m", "--model", "-s", "--session", "--prompt", "--agent", "--log-level"];
+const OPTIONS_WITH_VALUES: [&str; 9] = [
+    "-m",
+    "--model",
+    "-s",
+    "--session",
+    "--prompt",
+    "--agent",
+    "--log-level",
+    "--port",
+    "--hostname",
+];
+/// Version 2's subcommands that talk to a server, and can be given one of their own.
+const WITH_SERVER: [&str; 9] =
+    ["run", "mini", "models", "api", "stats", "reload", "session", "auth", "list"];
 
 fn subcommand_at(args: &[OsString]) -> Option<usize> {
-    let is_one_of = |arg: &OsString, names: &[&str]| names.iter().any(|name| arg == name);
-    (0..args.len()).find(|at| {
-        is_one_of(&args[*at], &SUBCOMMANDS)
-            && (*at == 0 || !is_one_of(&args[at - 1], &OPTIONS_WITH_VALUES))
-    })
+    arguments::subcommand_at(args, &SUBCOMMANDS, &OPTIONS_WITH_VALUES)
 }
 
 impl Agent for OpenCode {
@@ -56,18 +74,44 @@ impl Agent for OpenCode {
         Some("npm install -g opencode-ai")
     }
 
+    fn other_programs(&self) -> &'static [&'static str] {
+        &["opencode2"]
+    }
+
+    fn escaping_argument(&self, args: &[OsString]) -> Option<&'static str> {
+        let attaches = subcommand_at(args).is_some_and(|at| args[at] == "attach");
+        let option = ["--server", "--attach"].into_iter().find(|option| has_flag(args, &[option]));
+        option.or(attaches.then_some("attach"))
+    }
+
     fn set_up(&self, host: &Host<'_>, args: &[OsString]) -> Setup {
+        let is_second = version::is_second(host);
         let mut setup =
-            home::gather(host, has_flag(args, &["-c", "--continue", "-s", "--session"]));
+            home::gather(host, is_second, has_flag(args, &["-c", "--continue", "-s", "--session"]));
         setup.args = args.to_vec();
-        match subcommand_at(args) {
-            _ if has_flag(args, &["--auto"]) => {}
+        let at = subcommand_at(args);
+        // Otherwise a background server does the work, with its own files and network.
+        let words = at.map(|at| &args[at..args.len().min(at + 2)]);
+        let has_server = words.is_none_or(|words| {
+            words.iter().any(|word| WITH_SERVER.iter().any(|name| word == name))
+                || words == ["debug", "config"]
+        });
+        if is_second && has_server && !has_flag(args, &["--standalone"]) {
+            setup.args.insert(end_of_options(args), "--standalone".into());
+        }
+        if is_second && !host.place.is_boxed {
+            overlay::keep_loopback_proxied(host, &mut setup);
+        }
+        match at {
+            _ if !host.place.skips_prompts || has_flag(args, &["--auto"]) => {}
             Some(at) if args[at] == "run" => setup.args.insert(at + 1, "--auto".into()),
             Some(_) => {}
             None => setup.args.insert(0, "--auto".into()),
         }
-        // Its installation is read-only in the box.
-        setup.overrides.insert("OPENCODE_DISABLE_AUTOUPDATE".into(), "1".into());
+        if host.place.is_boxed {
+            // Its installation is read-only there.
+            setup.overrides.insert("OPENCODE_DISABLE_AUTOUPDATE".into(), "1".into());
+        }
         setup
     }
 
@@ -76,7 +120,8 @@ impl Agent for OpenCode {
     }
 
     fn is_interactive(&self, args: &[OsString]) -> bool {
-        subcommand_at(args).is_none() && !has_flag(args, &["-v", "--version", "-h", "--help"])
+        subcommand_at(args).is_none_or(|at| args[at] == "mini")
+            && !has_flag(args, &["-v", "--version", "-h", "--help"])
     }
 
     /// Exactly `-c COMMAND`. A command that the user types into the session has more.
@@ -103,12 +148,13 @@ impl Agent for OpenCode {
     }
 
     fn shell_command<'a>(&self, call: &'a ToolCall) -> Option<&'a str> {
-        call.input["command"].as_str().filter(|_| call.name == "bash")
+        call.input["command"].as_str().filter(|_| matches!(&*call.name, "bash" | "shell"))
     }
 
     /// A command that ran is never an error to it, whatever its status.
     fn was_refused(&self, result: &ToolResult) -> bool {
-        const SIGNS: [&str; 4] = [
+        const SIGNS: [&str; 5] = [
+            r#"{"error""#,
             "The user has specified a rule",
             "The user rejected",
             "The bash tool was called with invalid",
@@ -126,7 +172,7 @@ impl Agent for OpenCode {
             Normaliser::new("session-id", Rule::DropField("/promptCacheKey")),
             Normaliser::new("subagent-id", Rule::Mask(r"\b(ses_)[0-9A-Za-z]{20,}")),
             Normaliser::new("date", Rule::Mask(r"(Today's date: )\w{3} \w{3} \d\d \d{4}")),
-            Normaliser::new("spill-file", Rule::Mask(r"(tool-output/tool_)\w+")),
+            Normaliser::new("spill-file", Rule::Mask(r"(tool-output/tool_|\bsh_)\w{20,}")),
             Normaliser::new(
                 "search-order",
                 Rule::SortLines(r"\AFound \d+ matches|\A(?:/.*\n)+/.*\z"),

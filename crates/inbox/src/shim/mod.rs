@@ -5,60 +5,71 @@
 
 mod output;
 mod signals;
+mod terminal;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use runpen_files::OsText;
 use rustix::process::{self, Pid, Signal};
 
 use self::output::Outputs;
+pub use self::output::release_stdio;
 use self::signals::Relay;
 pub use self::signals::{WITNESS, witness};
-use crate::protocol::{Exit, FromShim, ShellCall, Swap, ToShim, receive_blocking, send_blocking};
-use crate::{SHELLS, SHIM_FOLDER, SHIM_SOCKET};
+use crate::folder::{HELPER, find_real};
+use crate::link::{Link, set_environment};
+use crate::protocol::{Exit, FromShim, ShellCall, Sink, ToShim, receive_blocking, send_blocking};
+use crate::{IN_COMMAND, RunFolder, SHELLS, cannot_start, is_stand_in};
 
-/// Set for a command, so that the shells it starts are part of it.
-const IN_COMMAND: &str = "RUNPEN_COMMAND";
+pub fn run(folder: &RunFolder, name: &str, argv0: &OsStr) -> Exit {
+    let args = std::env::args_os().skip(1).map(|arg| without_stand_in(folder, arg));
+    let args: Vec<OsString> = args.collect();
+    let real = folder.real_shell(name).read_link().ok().filter(|real| !is_stand_in(real));
+    let real = real.unwrap_or_else(|| find_real(name));
+    let mut command = Command::new(&real);
+    // The shell shows this name in its messages, and in `$0`.
+    command
+        .arg0(if argv0.as_bytes().contains(&b'/') { real.as_os_str() } else { argv0 })
+        .args(&args);
 
-pub fn run(name: &str, argv0: &OsStr) -> Exit {
-    let args: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let real = |path: &Path| {
-        let mut command = Command::new(path);
-        // The shell shows this name in its messages, and in `$0`.
-        command
-            .arg0(if argv0.as_bytes().contains(&b'/') { path.as_os_str() } else { argv0 })
-            .args(&args);
-        command
-    };
-    let error = match std::env::var_os(IN_COMMAND).is_none().then(|| ask(name, &args)) {
-        Some(Ok((host, ToShim::Record { shell, env }))) => {
-            let mut command = real(shell.path());
+    let (sinks, merged) = output::describe(&folder.console());
+    match std::env::var_os(IN_COMMAND).is_none().then(|| ask(folder, name, &args, sinks, merged)) {
+        Some(Ok((link, ToShim::Record { env }))) => {
             set_environment(&mut command, &env);
-            match record(command, Host(Some(host))) {
-                Ok(exit) => return exit,
-                Err(error) => error,
-            }
+            return record(command, sinks, Host(Some(link)))
+                .unwrap_or_else(|error| cannot_start(name, &error));
         }
-        Some(Ok((_, ToShim::Pass { shell }))) => real(shell.path()).exec(),
-        _ => real(&find_real(name)).exec(),
-    };
-    #[allow(clippy::print_stderr, reason = "this takes the place of the shell's own message")]
-    {
-        eprintln!("runpen: cannot start {name}: {error}");
+        Some(Ok((_, ToShim::Quiet { env }))) => set_environment(&mut command, &env),
+        _ => {}
     }
-    Exit::Code(127)
+    cannot_start(name, &command.exec())
 }
 
-fn ask(name: &str, args: &[OsString]) -> io::Result<(UnixStream, ToShim)> {
-    let mut host = UnixStream::connect(SHIM_SOCKET)?;
-    let (outputs, merged) = output::describe();
+/// An agent that can only put one prefix before all that it starts puts it before commands too.
+fn without_stand_in(folder: &RunFolder, script: OsString) -> OsString {
+    let stand_in = folder.stand_in();
+    let mut words = shlex::bytes::Shlex::new(script.as_bytes());
+    let inner = words
+        .next()
+        .filter(|first| first == stand_in.as_os_str().as_bytes())
+        .and_then(|_| words.next())
+        .filter(|_| words.next().is_none());
+    inner.map_or_else(|| script.clone(), OsString::from_vec)
+}
+
+fn ask(
+    folder: &RunFolder,
+    name: &str,
+    args: &[OsString],
+    outputs: [Sink; 2],
+    merged: bool,
+) -> io::Result<(Link, ToShim)> {
     let call = ShellCall {
         shell: name.to_owned(),
         args: args.iter().map(OsText::from).collect(),
@@ -67,13 +78,12 @@ fn ask(name: &str, args: &[OsString]) -> io::Result<(UnixStream, ToShim)> {
         merged,
         outputs,
     };
-    send_blocking(&mut host, &FromShim::Call(call))?;
-    let reply = receive_blocking(&mut host)?;
-    Ok((host, reply))
+    Link::ask(folder, &FromShim::Call(call))
 }
 
 fn is_launcher(args: &[OsString]) -> bool {
-    let Some(parent) = process::getppid().filter(|parent| !parent.is_init()) else { return true };
+    let Some(parent) = process::getppid() else { return false };
+    let parent = Path::new("/proc").join(parent.as_raw_nonzero().to_string());
     let finds_shell_on_path = |script: &OsString| {
         let mut start = [0; 18];
         Path::new(script).is_file()
@@ -82,61 +92,36 @@ fn is_launcher(args: &[OsString]) -> bool {
             && start.windows(5).any(|window| window == b"/env ")
     };
     let parent_is_shell = || {
-        let program = std::fs::read_link(format!("/proc/{}/exe", parent.as_raw_nonzero()))
-            .unwrap_or_default();
+        let program = parent.join("exe").read_link().unwrap_or_default();
         SHELLS.iter().chain(&["dash"]).any(|shell| program.ends_with(shell))
     };
-    args.first().is_some_and(finds_shell_on_path) && parent_is_shell()
-}
-
-fn path_without_shims() -> Option<Vec<PathBuf>> {
-    let path = std::env::var_os("PATH")?;
-    Some(std::env::split_paths(&path).filter(|folder| folder != Path::new(SHIM_FOLDER)).collect())
-}
-
-fn find_real(name: &str) -> PathBuf {
-    let this = std::env::current_exe().ok();
-    let folders = path_without_shims().unwrap_or_default().into_iter().chain(["/usr/bin".into()]);
-    let mut candidates = folders.map(|folder| folder.join(name));
-    candidates
-        .find(|path| path.is_file() && path.canonicalize().ok() != this)
-        .unwrap_or_else(|| Path::new("/bin").join(name))
-}
-
-fn set_environment(command: &mut Command, swaps: &[Swap]) {
-    command.env(IN_COMMAND, "1");
-    if let Some(Ok(path)) = path_without_shims().map(std::env::join_paths) {
-        command.env("PATH", path);
-    }
-    for swap in
-        swaps.iter().filter(|swap| std::env::var_os(&swap.name).as_ref() == Some(&swap.from.0))
-    {
-        match &swap.to {
-            Some(value) => command.env(&swap.name, &value.0),
-            None => command.env_remove(&swap.name),
-        };
-    }
+    std::fs::read(parent.join("comm")).is_ok_and(|name| name.trim_ascii() == HELPER.as_bytes())
+        || args.first().is_some_and(finds_shell_on_path) && parent_is_shell()
 }
 
 /// The connection to the host. Once it fails the command goes on unrecorded.
-struct Host(Option<UnixStream>);
+struct Host(Option<Link>);
 
 impl Host {
     fn tell(&mut self, message: &FromShim) {
-        self.0.take_if(|socket| send_blocking(socket, message).is_err());
+        self.0.take_if(|link| send_blocking(&mut link.to_host, message).is_err());
     }
 
     fn wait_until_done(&mut self) {
-        self.0.take_if(|socket| receive_blocking::<ToShim>(socket).is_err());
+        self.0.take_if(|link| receive_blocking::<ToShim>(&mut link.from_host).is_err());
     }
 }
 
-fn record(mut command: Command, mut host: Host) -> io::Result<Exit> {
-    let mut outputs = Outputs::stand_in(&mut command)?;
-    let (mut relay, mask) = Relay::new()?;
+fn record(mut command: Command, sinks: [Sink; 2], mut host: Host) -> io::Result<Exit> {
+    let mut outputs = Outputs::stand_in(&mut command, sinks)?;
+    let is_apart = outputs.has_own_terminal();
+    let (mut relay, mask) = Relay::new(is_apart)?;
     let prepare = move || {
         // SIGKILL cannot be passed on in any other way.
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        if is_apart {
+            terminal::take_as_own()?;
+        }
         Ok(mask.thread_set_mask()?)
     };
     #[allow(unsafe_code)]
@@ -150,8 +135,8 @@ fn record(mut command: Command, mut host: Host) -> io::Result<Exit> {
     output::release_stdio();
 
     let exit = loop {
-        let has_lasted = outputs.pump(Some(relay.fd()), &mut host);
-        if let Some(exit) = relay.pass_on(shell, has_lasted) {
+        outputs.pump(Some(relay.fd()), &mut host);
+        if let Some(exit) = relay.pass_on(shell, || outputs.resize()) {
             break exit;
         }
     };

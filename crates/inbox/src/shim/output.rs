@@ -1,7 +1,7 @@
 //! Sees a command's output without changing where, or in what order, it arrives.
 //!
-//! A pipe or socket gets a stand-in of the same kind, copied through. A regular file is left to
-//! the command and read behind it. A terminal is left alone.
+//! A pipe, a socket or a terminal gets a stand-in of the same kind, copied through. A regular file
+//! is left to the command and read behind it. A terminal that others use too is left alone.
 
 use std::fs::File;
 use std::io;
@@ -17,11 +17,14 @@ use rustix::net::SendFlags;
 use rustix::stdio::{stderr, stdout};
 
 use super::Host;
+use super::terminal::{self, Use};
 use crate::protocol::{FromShim, MAX_OUTPUT_LEN, Sink};
 
 const BUFFER_LEN: usize = 64 << 10;
 /// A pipe that polls as writable takes this much without blocking.
 const PIPE_ATOMIC_LEN: usize = 4096;
+/// More than a terminal holds.
+const TERMINAL_BACKLOG: u64 = 128 << 10;
 const TICK: Duration = Duration::from_millis(50);
 
 fn is_same(a: &Stat, b: &Stat) -> bool {
@@ -32,8 +35,12 @@ fn kind(fd: BorrowedFd<'_>) -> FileType {
     rustix::fs::fstat(fd).map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode))
 }
 
-fn are_merged() -> bool {
-    matches!([stdout(), stderr()].map(rustix::fs::fstat), [Ok(out), Ok(err)] if is_same(&out, &err))
+pub fn is_same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {
+    matches!([a, b].map(rustix::fs::fstat), [Ok(a), Ok(b)] if is_same(&a, &b))
+}
+
+pub fn are_merged() -> bool {
+    is_same_file(stdout(), stderr())
 }
 
 fn reopen(fd: BorrowedFd<'_>) -> io::Result<File> {
@@ -41,12 +48,13 @@ fn reopen(fd: BorrowedFd<'_>) -> io::Result<File> {
 }
 
 /// Where standard output and error go, and whether that is one place.
-pub fn describe() -> ([Sink; 2], bool) {
+pub fn describe(console: &std::path::Path) -> ([Sink; 2], bool) {
     let sink = |fd: BorrowedFd<'_>| match kind(fd) {
         FileType::RegularFile if reopen(fd).is_err() => Sink::Hidden,
         FileType::CharacterDevice if rustix::termios::isatty(fd) => {
-            match (rustix::fs::fstat(fd), rustix::fs::stat("/dev/console")) {
+            match (rustix::fs::fstat(fd), rustix::fs::stat(console)) {
                 (Ok(ours), Ok(console)) if is_same(&ours, &console) => Sink::RunTerminal,
+                _ if Use::of(fd).is_some() => Sink::Seen,
                 _ => Sink::Hidden,
             }
         }
@@ -67,6 +75,8 @@ pub fn release_stdio() {
 struct Report {
     is_stderr: bool,
     sent: u64,
+    /// A terminal has put a carriage return before each line's end.
+    has_returns: bool,
 }
 
 impl Report {
@@ -78,7 +88,12 @@ impl Report {
     fn send(&mut self, bytes: &[u8], host: &mut Host) {
         if !self.is_full() {
             self.sent += bytes.len() as u64;
-            host.tell(&FromShim::Output { is_stderr: self.is_stderr, bytes: bytes.to_vec() });
+            let is_added = |at: usize| self.has_returns && bytes[at..].starts_with(b"\r\n");
+            let bytes = match self.has_returns {
+                true => (0..bytes.len()).filter(|at| !is_added(*at)).map(|at| bytes[at]).collect(),
+                false => bytes.to_vec(),
+            };
+            host.tell(&FromShim::Output { is_stderr: self.is_stderr, bytes });
         }
     }
 }
@@ -86,14 +101,26 @@ impl Report {
 struct Tee {
     source: OwnedFd,
     destination: OwnedFd,
-    is_socket: bool,
+    kind: FileType,
     unwritten: Vec<u8>,
     /// Bytes taken from the source so far.
     taken: u64,
-    report: Report,
+    /// `None` for what is typed, which the terminal echoes.
+    report: Option<Report>,
 }
 
 impl Tee {
+    fn new(source: OwnedFd, destination: OwnedFd, kind: FileType, report: Option<Report>) -> Self {
+        Self { source, destination, kind, unwritten: Vec::new(), taken: 0, report }
+    }
+
+    fn has_more(&self) -> bool {
+        let mut source = [PollFd::new(&self.source, PollFlags::IN)];
+        !self.unwritten.is_empty()
+            || poll(&mut source, Some(&Timespec::default())).is_ok()
+                && source[0].revents().contains(PollFlags::IN)
+    }
+
     /// Moves what it can without blocking. False once either end has closed.
     fn advance(&mut self, source: PollFlags, destination: PollFlags, host: &mut Host) -> bool {
         if destination.intersects(PollFlags::ERR | PollFlags::HUP) {
@@ -107,11 +134,11 @@ impl Tee {
             ) {
                 Ok(0) => return false,
                 Ok(len) => self.taken += len as u64,
-                Err(errno) => return errno == Errno::INTR,
+                Err(errno) => return errno == Errno::INTR || errno == Errno::AGAIN,
             }
-            self.report.send(&self.unwritten, host);
+            self.report.iter_mut().for_each(|report| report.send(&self.unwritten, host));
         } else if !self.unwritten.is_empty() && destination.contains(PollFlags::OUT) {
-            let written = if self.is_socket {
+            let written = if self.kind == FileType::Socket {
                 rustix::net::send(&self.destination, &self.unwritten, SendFlags::DONTWAIT)
             } else {
                 rustix::io::write(
@@ -154,18 +181,24 @@ pub struct Outputs {
     tees: Vec<Tee>,
     tails: Vec<Tail>,
     last_tick: Instant,
+    /// The command's end of a terminal that is its alone, which must not hang up while it runs.
+    own_terminal: Option<OwnedFd>,
 }
 
 impl Outputs {
-    pub fn stand_in(command: &mut Command) -> io::Result<Self> {
-        let mut outputs = Self { tees: Vec::new(), tails: Vec::new(), last_tick: Instant::now() };
+    pub fn stand_in(command: &mut Command, sinks: [Sink; 2]) -> io::Result<Self> {
+        let mut outputs = Self {
+            tees: Vec::new(),
+            tails: Vec::new(),
+            last_tick: Instant::now(),
+            own_terminal: None,
+        };
         // One stand-in for both keeps their order.
         let merged = are_merged();
         for (fd, is_stderr) in
             [(stdout(), false), (stderr(), true)].into_iter().take(if merged { 1 } else { 2 })
         {
-            let report = Report { is_stderr, sent: 0 };
-            let is_socket = kind(fd) == FileType::Socket;
+            let mut report = Report { is_stderr, sent: 0, has_returns: false };
             let (source, theirs): (OwnedFd, OwnedFd) = match kind(fd) {
                 FileType::Socket => {
                     std::os::unix::net::UnixStream::pair().map(|(a, b)| (a.into(), b.into()))?
@@ -184,6 +217,25 @@ impl Outputs {
                     outputs.tails.push(Tail { file, at, report });
                     continue;
                 }
+                FileType::CharacterDevice
+                    if rustix::termios::isatty(fd)
+                        && sinks[usize::from(is_stderr)] == Sink::Seen =>
+                {
+                    let Some(how) = Use::of(fd) else { continue };
+                    let Ok((ours, theirs)) = terminal::stand_in(fd, how) else { continue };
+                    if how == Use::Whole {
+                        report.has_returns = true;
+                        command.stdin(theirs.try_clone()?);
+                        outputs.own_terminal = Some(theirs.try_clone()?);
+                        outputs.tees.push(Tee::new(
+                            fd.try_clone_to_owned()?,
+                            ours.try_clone()?,
+                            kind(fd),
+                            None,
+                        ));
+                    }
+                    (ours, theirs)
+                }
                 _ => continue,
             };
             if merged || is_stderr {
@@ -192,47 +244,57 @@ impl Outputs {
             if !is_stderr {
                 command.stdout(theirs);
             }
-            let destination = fd.try_clone_to_owned()?;
-            outputs.tees.push(Tee {
-                source,
-                destination,
-                is_socket,
-                unwritten: Vec::new(),
-                taken: 0,
-                report,
-            });
+            outputs.tees.push(Tee::new(source, fd.try_clone_to_owned()?, kind(fd), Some(report)));
         }
         Ok(outputs)
+    }
+
+    pub fn has_own_terminal(&self) -> bool {
+        self.own_terminal.is_some()
+    }
+
+    /// Gives each stand-in for a terminal the real one's size.
+    pub fn resize(&self) {
+        for tee in self.tees.iter().filter(|tee| tee.report.is_some()) {
+            let _ = rustix::termios::tcgetwinsize(&tee.destination)
+                .and_then(|size| rustix::termios::tcsetwinsize(&tee.source, size));
+        }
     }
 
     pub fn is_open(&self) -> bool {
         !self.tees.is_empty()
     }
 
-    /// Waits for output, for `also` to be readable, or for a tick. True if a tick has passed.
-    pub fn pump(&mut self, also: Option<BorrowedFd<'_>>, host: &mut Host) -> bool {
+    /// Waits for output, for `also` to be readable, or for a tick.
+    pub fn pump(&mut self, also: Option<BorrowedFd<'_>>, host: &mut Host) {
         let timeout = Timespec { tv_sec: 0, tv_nsec: TICK.as_nanos() as _ };
         self.advance(also, also.map(|_| &timeout), host);
-        let has_ticked = self.last_tick.elapsed() >= TICK;
-        if has_ticked {
+        if self.last_tick.elapsed() >= TICK {
             self.last_tick = Instant::now();
             self.tails.iter_mut().for_each(|tail| tail.catch_up(host));
         }
-        has_ticked
     }
 
     /// Passes on all that was written up to now, and no more: a background job may never stop.
     pub fn drain(&mut self, host: &mut Host) {
         std::mem::take(&mut self.tails).iter_mut().for_each(|tail| tail.catch_up(host));
+        self.tees.retain(|tee| tee.report.is_some());
+        self.own_terminal = None;
+        // A terminal does not tell how much it holds.
+        let is_terminal = |tee: &Tee| tee.kind == FileType::CharacterDevice;
         let goal = |tee: &Tee| {
-            (tee.report.is_stderr, tee.taken + rustix::io::ioctl_fionread(&tee.source).unwrap_or(0))
+            let held = if is_terminal(tee) {
+                Ok(TERMINAL_BACKLOG)
+            } else {
+                rustix::io::ioctl_fionread(&tee.source)
+            };
+            (tee.source.as_raw_fd(), tee.taken + held.unwrap_or(0))
         };
         let goals: Vec<_> = self.tees.iter().map(goal).collect();
         let is_behind = |tee: &Tee| {
             let written = tee.taken - tee.unwritten.len() as u64;
-            goals
-                .iter()
-                .any(|(is_stderr, goal)| *is_stderr == tee.report.is_stderr && written < *goal)
+            goals.iter().any(|(source, goal)| *source == tee.source.as_raw_fd() && written < *goal)
+                && (!is_terminal(tee) || tee.has_more())
         };
         while self.tees.iter().any(is_behind) {
             self.advance(None, None, host);

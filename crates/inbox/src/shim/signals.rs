@@ -1,8 +1,9 @@
 //! Passes signals on to the real shell, exactly once.
 //!
 //! The shell shares our process group, so a signal to the group reaches it by itself, while one
-//! to our process must be passed on. Nothing in a signal says which it was. So a command that
-//! lasts gets a *witness*: an idle process in the group, on which only group signals pile up.
+//! to our process must be passed on. Nothing in a signal says which it was. So a command
+//! gets a *witness*: an idle process in the group, on which only group signals pile up.
+//! A shell with a terminal of its own is apart, in another group, to which those are passed on.
 
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -22,7 +23,9 @@ const FROM_KERNEL: i32 = 0x80;
 
 fn watched() -> SigSet {
     use Signal::*;
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD].into_iter().collect()
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD]
+        .into_iter()
+        .collect()
 }
 
 pub fn witness() -> Exit {
@@ -36,7 +39,8 @@ struct Witness(Child);
 impl Witness {
     fn start() -> Option<Self> {
         let mut command = Command::new("/proc/self/exe");
-        command.arg0(WITNESS).stdin(Stdio::piped()).current_dir("/").spawn().ok().map(Self)
+        command.arg0(WITNESS).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        command.current_dir("/").spawn().ok().map(Self)
     }
 
     fn saw(&self, signal: u32) -> bool {
@@ -59,16 +63,17 @@ impl Drop for Witness {
 pub struct Relay {
     signals: SignalFd,
     witness: Option<Witness>,
+    is_apart: bool,
 }
 
 impl Relay {
     /// Also gives the signal mask that the shell must start with. Signals are blocked, not
     /// handled, so those that the agent ignores stay ignored in the shell.
-    pub fn new() -> io::Result<(Self, SigSet)> {
+    pub fn new(is_apart: bool) -> io::Result<(Self, SigSet)> {
         let mask = watched().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let signals =
             SignalFd::with_flags(&watched(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok((Self { signals, witness: None }, mask))
+        Ok((Self { signals, witness: Witness::start(), is_apart }, mask))
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -76,19 +81,24 @@ impl Relay {
     }
 
     /// Passes on what has arrived, and tells how the shell ended once it has.
-    pub fn pass_on(&mut self, shell: Pid, has_lasted: bool) -> Option<Exit> {
+    pub fn pass_on(&mut self, shell: Pid, resize: impl Fn()) -> Option<Exit> {
         let mut witness_is_spent = false;
         while let Ok(Some(signal)) = self.signals.read_signal() {
             if signal.ssi_signo == Signal::SIGCHLD as u32 {
                 continue;
+            } else if signal.ssi_signo == Signal::SIGWINCH as u32 {
+                resize();
             }
             let seen = self.witness.as_ref().is_some_and(|witness| witness.saw(signal.ssi_signo));
             witness_is_spent |= seen;
             let from_shell = signal.ssi_pid as i32 == shell.as_raw_nonzero().get();
-            if !seen && !from_shell && signal.ssi_code != FROM_KERNEL {
-                let named = process::Signal::from_named_raw(signal.ssi_signo as i32);
-                let _ = named.map(|signal| process::kill_process(shell, signal));
-            }
+            let named = process::Signal::from_named_raw(signal.ssi_signo as i32);
+            // What the real terminal says, its stand-in repeats.
+            let _ = match named.filter(|_| !from_shell && signal.ssi_code != FROM_KERNEL) {
+                Some(signal) if !seen => process::kill_process(shell, signal),
+                Some(signal) if self.is_apart => process::kill_process_group(shell, signal),
+                _ => Ok(()),
+            };
         }
         match process::waitpid(Some(shell), WaitOptions::NOHANG) {
             Ok(Some((_, status))) => return exit_of(status),
@@ -96,7 +106,7 @@ impl Relay {
             // The agent ignores SIGCHLD, so the kernel keeps no status, for it or for us.
             Err(_) => return Some(Exit::Code(0)),
         }
-        if witness_is_spent || has_lasted && self.witness.is_none() {
+        if witness_is_spent {
             self.witness = Witness::start();
         }
         None

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_agents::{HomeFile, Returns, Setup, parse_settings};
+use runpen_agents::{HomeFile, Returns, Setup, parse_file, parse_settings};
 use runpen_files::{Dir, Kind, create_private_dir, replace_file};
 use runpen_secrets::Masker;
 use serde_json::Value;
@@ -75,8 +75,9 @@ pub fn settle(setup: &Setup, keys: &Masker, home: &Dir, held: &Path) -> io::Resu
 }
 
 /// Returns what may go home of a changed file, and tells whether anything is left over.
-fn must_hold_back(file: &HomeFile, given: &[u8], now: &[u8]) -> bool {
-    let (Ok(given), Ok(now)) = (parse_settings(given), parse_settings(now)) else {
+fn must_hold_back(file: &HomeFile, given: &[u8], bytes_now: &[u8]) -> bool {
+    let (Ok(given), Ok(now)) = (parse_file(&file.path, given), parse_file(&file.path, bytes_now))
+    else {
         return !matches!(file.returns, Returns::Scratch(_));
     };
     let changed = changed_keys(&given, &now);
@@ -88,11 +89,16 @@ fn must_hold_back(file: &HomeFile, given: &[u8], now: &[u8]) -> bool {
             given.pointer(pointer).filter(says_something)
                 != now.pointer(pointer).filter(says_something)
         }),
-        Returns::Keys(harmless) => {
-            let (returned, held): (Vec<_>, Vec<_>) =
-                changed.into_iter().partition(|key| harmless.contains(key));
-            let was_returned =
-                returned.is_empty() || return_keys(&file.origin, &returned, &now).is_some();
+        Returns::Keys(harmless, scratch) => {
+            let (returned, held): (Vec<_>, Vec<_>) = changed
+                .into_iter()
+                .filter(|key| !scratch.contains(key))
+                .partition(|key| harmless.contains(key));
+            let was_returned = returned.is_empty()
+                || match file.path.extension().is_some_and(|ending| ending == "toml") {
+                    true => return_toml_keys(&file.origin, &returned, bytes_now).is_some(),
+                    false => return_keys(&file.origin, &returned, &now).is_some(),
+                };
             !held.is_empty() || !was_returned
         }
     }
@@ -119,6 +125,30 @@ fn return_keys(origin: &Path, keys: &[&str], from: &Value) -> Option<()> {
         };
     }
     replace_file(origin, format!("{:#}\n", Value::Object(settings)).as_bytes()).ok()
+}
+
+/// The rest of the user's file stays as they wrote it.
+fn return_toml_keys(origin: &Path, keys: &[&str], from: &[u8]) -> Option<()> {
+    let parse =
+        |bytes: &[u8]| runpen_files::decode_text(bytes)?.parse::<toml_edit::DocumentMut>().ok();
+    let mut settings = match std::fs::read(origin) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Default::default(),
+        read => parse(&read.ok()?)?,
+    };
+    let from = parse(from)?;
+    for key in keys {
+        let Some(mut item) = from.get(key).cloned() else {
+            settings.remove(key);
+            continue;
+        };
+        if let Some((new, old)) =
+            item.as_value_mut().zip(settings.get(key).and_then(|it| it.as_value()))
+        {
+            *new.decor_mut() = old.decor().clone();
+        }
+        settings[key] = item;
+    }
+    replace_file(origin, settings.to_string().as_bytes()).ok()
 }
 
 fn new_files(setup: &Setup, home: &Dir) -> Vec<PathBuf> {

@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode, header};
-use runpen_agents::{LoginSpec, parse_settings};
+use runpen_agents::{LoginSpec, unsign_identity, with_claims_of};
 use runpen_proxy::{Body, Failure, KeySource, Origin, Upstream, error_response, full, read_whole};
 use runpen_secrets::{Masker, Secret, is_placeholder};
 use serde_json::{Value, json};
@@ -66,6 +66,13 @@ impl Fields {
             && self.values["refresh_token"].as_str().is_some_and(is_placeholder)
     }
 
+    /// OpenCode 2, which sends a form, keeps no identity token but fails on a reply without one.
+    fn add_identity(&self, grant: &mut Value) {
+        if !self.is_json && grant["id_token"].is_null() {
+            grant["id_token"] = grant["access_token"].clone();
+        }
+    }
+
     fn encode(&self) -> String {
         if self.is_json {
             return self.values.to_string();
@@ -97,10 +104,11 @@ fn json_response(status: StatusCode, body: impl Into<Bytes>) -> Response<Body> {
 pub fn offline_grant(body: &[u8]) -> Option<Response<Body>> {
     let fields = Some(Fields::parse(body)).filter(Fields::is_refresh)?;
     let refresh = fields.values["refresh_token"].as_str()?;
-    let grant = json!({
+    let mut grant = json!({
         "access_token": format!("{}1", refresh.replace("-ort01-", "-oat01-").replace("refresh", "access")),
-        "refresh_token": refresh, "token_type": "Bearer", "expires_in": 86_400, "scope": fields.values["scope"],
+        "refresh_token": refresh, "token_type": "Bearer", "expires_in": 86_400, "scope": fields.values["scope"].as_str().unwrap_or_default(),
     });
+    fields.add_identity(&mut grant);
     Some(json_response(StatusCode::OK, grant.to_string()))
 }
 
@@ -176,14 +184,14 @@ impl Login {
                 return Ok(json_response(StatusCode::BAD_REQUEST, r#"{"error":"invalid_grant"}"#));
             };
             if self.time_left(&file) > FRESH_FOR && lock(&self.rejected).as_ref() != Some(access) {
-                return Ok(self.grant_from(&file));
+                return Ok(self.grant_from(&file, &fields));
             }
             fields.values["refresh_token"] = refresh.expose().into();
         }
 
         head.headers.remove(header::CONTENT_LENGTH);
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        head.headers.extend(origin.authority().parse().map(|host| (header::HOST, host)));
+        origin.set_host(&mut head.headers);
         let failed = |cause: String| Failure::Unreachable { origin: origin.authority(), cause };
         let asking = async {
             let (head, body) = upstream
@@ -208,7 +216,7 @@ impl Login {
         // A plain agent that takes no lock may have spent the token just before us.
         let file = self.read();
         if is_refresh && self.tokens(&file).is_some_and(|now| Some(now) != before) {
-            return Ok(self.grant_from(&file));
+            return Ok(self.grant_from(&file, &fields));
         }
         Ok(json_response(status, self.masker.mask(&reply).into_owned()))
     }
@@ -218,17 +226,7 @@ impl Login {
         let _locks = FolderLocks::take(spec.write_locks.iter().cloned()).await;
         let mut file = self.read();
         let had_login = self.tokens(&file).is_some();
-        if !is_refresh || !file[&spec.entry].is_object() {
-            file[&spec.entry] = (spec.new_entry)(grant);
-        }
-        let entry = &mut file[&spec.entry];
-        entry[spec.access] = grant["access_token"].clone();
-        if grant["refresh_token"].as_str().is_some_and(|token| !token.is_empty()) {
-            entry[spec.refresh] = grant["refresh_token"].clone();
-        }
-        entry[spec.expires] = now_ms()
-            .saturating_add(grant["expires_in"].as_u64().unwrap_or(3600).saturating_mul(1000))
-            .into();
+        spec.put_grant(&mut file, grant, !is_refresh, now_ms());
         self.tokens(&file);
 
         let mut in_memory = lock(&self.in_memory);
@@ -237,10 +235,10 @@ impl Login {
         } else if had_login && !is_refresh {
             // The box must not be able to put the user on someone else's account.
             Some("a login made in the box lasts for that run only, since you have another; change it with the plain agent".into())
-        } else if std::fs::read(&spec.file).is_ok_and(|bytes| parse_settings(&bytes).is_err()) {
+        } else if spec.read().is_none() {
             Some(format!("the login was not saved, since `{}` is damaged", spec.file.display()))
         } else {
-            match runpen_files::replace_file(&spec.file, file.to_string().as_bytes()) {
+            match spec.write(&file) {
                 Ok(()) => return,
                 Err(error) => Some(format!(
                     "the renewed login could not be saved, so you may have to log in again: {error}"
@@ -252,24 +250,29 @@ impl Login {
     }
 
     /// What the token endpoint would say, for a login that is already fresh.
-    fn grant_from(&self, file: &Value) -> Response<Body> {
-        let scopes = file[&self.spec.entry]["scopes"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str);
+    fn grant_from(&self, file: &Value, asked: &Fields) -> Response<Body> {
+        let entry = self.spec.entry_in(file);
+        let scopes = entry["scopes"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let scope = scopes.collect::<Vec<_>>().join(" ");
-        self.with_placeholders(json!({"token_type": "Bearer", "expires_in": self.time_left(file).as_secs(), "scope": scope}))
+        let mut grant = json!({
+            "access_token": entry[self.spec.access], "token_type": "Bearer",
+            "expires_in": self.time_left(file).as_secs(), "scope": scope,
+        });
+        if let Some(identity) = entry.get("id_token") {
+            grant["id_token"] = identity.clone();
+        }
+        asked.add_identity(&mut grant);
+        self.with_placeholders(grant)
     }
 
     fn with_placeholders(&self, mut grant: Value) -> Response<Body> {
         // An agent takes an unchanged token for a refresh that failed.
         let number = self.grants.fetch_add(1, Ordering::Relaxed) + 1;
-        for (field, placeholder) in
-            ["access_token", "refresh_token"].into_iter().zip(&self.spec.placeholders)
-        {
-            grant[field] = format!("{placeholder}{number}").into();
-        }
+        let [access, refresh] = self.spec.placeholders.each_ref().map(|it| format!("{it}{number}"));
+        grant["access_token"] =
+            with_claims_of(grant["access_token"].as_str().unwrap_or_default(), &access).into();
+        grant["refresh_token"] = refresh.into();
+        unsign_identity(&mut grant);
         json_response(StatusCode::OK, grant.to_string())
     }
 
@@ -278,23 +281,15 @@ impl Login {
         if let Some(login) = lock(&self.in_memory).clone() {
             return login;
         }
-        // Some agents write in place, so a reader can catch the file empty or half written.
-        for _ in 0..5 {
-            match std::fs::read(&self.spec.file).map(|bytes| serde_json::from_slice(&bytes)) {
-                Ok(Ok(file @ Value::Object(_))) => return file,
-                Ok(_) => std::thread::sleep(Duration::from_millis(10)),
-                Err(_) => break,
-            }
-        }
-        std::fs::read(&self.spec.file)
-            .ok()
-            .and_then(|bytes| parse_settings(&bytes).ok())
-            .unwrap_or_else(|| json!({}))
+        self.spec.read().unwrap_or_else(|| json!({}))
     }
 
     /// Every token that is seen is masked from then on.
     fn tokens(&self, file: &Value) -> Option<[Secret; 2]> {
         let tokens = self.spec.tokens_in(file)?;
+        if let Some(identity) = self.spec.entry_in(file)["id_token"].as_str() {
+            self.masker.add_named("identity", &Secret::new(identity));
+        }
         tokens
             .iter()
             .zip(&self.spec.placeholders)
@@ -303,8 +298,9 @@ impl Login {
     }
 
     fn time_left(&self, file: &Value) -> Duration {
-        let expires = file[&self.spec.entry][self.spec.expires].as_f64().unwrap_or(0.0) as u64;
-        Duration::from_millis(expires.saturating_sub(now_ms()))
+        let left = |expires: u64| Duration::from_millis(expires.saturating_sub(now_ms()));
+        // A token that does not say is good until it is refused.
+        self.spec.expiry_in(file).map_or(FRESH_FOR * 6, left)
     }
 }
 

@@ -36,7 +36,7 @@ impl ModelCall {
         let body = plain(&head.headers, body).unwrap_or_else(|| body.clone());
         let json = serde_json::from_slice::<Value>(&body).ok();
         let dialect = Dialect::recognise(head.uri.path(), json.as_ref())?;
-        let conversation = dialect.read_request(&json.unwrap_or_default());
+        let conversation = dialect.read_request_at(head.uri.path(), &json.unwrap_or_default());
         let header = |name: &str| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
         let (thread, prompt) =
             (agent.thread_of(&header, &conversation), agent.prompt_in(&conversation));

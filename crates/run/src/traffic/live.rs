@@ -1,7 +1,8 @@
 //! Answers from the network.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::request::Parts;
@@ -10,6 +11,7 @@ use runpen_proxy::{Body, Failure, Origin, Upstream, error_response, full};
 
 use super::Traffic;
 use super::exchange::{Exchange, ModelCall, learn_credentials};
+use crate::lock;
 use crate::login::Login;
 
 /// Agents retry an unreachable provider for minutes, in silence. One that has never answered in
@@ -19,18 +21,25 @@ const FIRST_CONTACT_TRIES: u32 = 3;
 pub struct Live {
     pub(super) upstream: Arc<Upstream>,
     logins: Vec<Arc<Login>>,
+    /// Those that are known to serve models, or have been seen to.
+    model_origins: Mutex<HashSet<Origin>>,
     has_reached_a_model: AtomicBool,
     failures: AtomicU32,
 }
 
 impl Live {
-    pub fn new(upstream: Upstream, logins: Vec<Arc<Login>>) -> Self {
+    pub fn new(upstream: Upstream, logins: Vec<Arc<Login>>, model_origins: Vec<Origin>) -> Self {
         Self {
             upstream: Arc::new(upstream),
             logins,
+            model_origins: Mutex::new(model_origins.into_iter().collect()),
             has_reached_a_model: false.into(),
             failures: 0.into(),
         }
+    }
+
+    pub(super) fn serves_models(&self, origin: &Origin) -> bool {
+        lock(&self.model_origins).contains(origin)
     }
 
     pub(super) async fn send(
@@ -50,6 +59,7 @@ impl Live {
     ) -> Response<Body> {
         let (head, body) = request.into_parts();
         learn_credentials(&traffic.recorder.masker, &head);
+        lock(&self.model_origins).insert(origin.clone());
         let step = call.next_step();
         let exchange = Exchange::begin(&traffic.recorder, origin, &head, call, step, None);
         let failure = match self.send(origin, Request::from_parts(head, full(body))).await {

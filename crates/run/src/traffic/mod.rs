@@ -18,6 +18,8 @@ use runpen_proxy::{
     read_whole,
 };
 use runpen_store::{Catalogue, Event, Gap, Visit};
+use runpen_timeline::Timeline;
+use serde_json::Value;
 
 use self::exchange::ModelCall;
 pub use self::live::Live;
@@ -26,6 +28,9 @@ use crate::recorder::Recorder;
 
 /// For a body that is held in memory. Providers take 32 MB or so.
 const MAX_BODY_LEN: usize = 256 << 20;
+const MAX_NAME_CHARS: usize = 200;
+
+type Rpc = Option<(String, Option<String>)>;
 
 pub enum Answers {
     Live(Box<Live>),
@@ -61,6 +66,14 @@ impl Traffic {
     /// Whether a replay has met a request that it has no answer for.
     pub fn has_missed(&self) -> bool {
         matches!(&self.answers, Answers::Recorded(recorded) if recorded.has_missed())
+    }
+
+    /// In a replay, the recording.
+    pub fn recording(&self) -> Option<Arc<Timeline>> {
+        match &self.answers {
+            Answers::Live(_) => None,
+            Answers::Recorded(recorded) => Some(recorded.timeline.clone()),
+        }
     }
 
     /// Waits for what must not be cut off by the end of the run.
@@ -104,12 +117,32 @@ impl Traffic {
             Answers::Recorded(_) => crate::login::offline_grant(&body).map(Ok),
         };
         match outcome {
-            Some(outcome) => self.visited(Door::Agent, origin, &Method::POST, outcome),
-            None => self.other(Door::Agent, origin, Request::from_parts(head, full(body))).await,
+            Some(outcome) => self.visited(Door::Agent, origin, &Method::POST, None, outcome),
+            None => {
+                let rpc = self.rpc_in(&body);
+                self.other(Door::Agent, origin, rpc, Request::from_parts(head, full(body))).await
+            }
         }
     }
 
-    async fn other(&self, door: Door, origin: &Origin, request: Request<Body>) -> Response<Body> {
+    /// The method of a JSON-RPC message, and the tool that it calls.
+    fn rpc_in(&self, body: &[u8]) -> Rpc {
+        let message =
+            serde_json::from_slice::<Value>(body).ok().filter(|it| it["jsonrpc"] == "2.0")?;
+        let kept = |name: &str| {
+            self.recorder.masker.mask_text(name).chars().take(MAX_NAME_CHARS).collect()
+        };
+        let tool = message["params"]["name"].as_str().filter(|_| message["method"] == "tools/call");
+        Some((kept(message["method"].as_str()?), tool.map(kept)))
+    }
+
+    async fn other(
+        &self,
+        door: Door,
+        origin: &Origin,
+        rpc: Rpc,
+        request: Request<Body>,
+    ) -> Response<Body> {
         let (method, path) = (request.method().clone(), request.uri().path());
         let catalogue = (door == Door::Agent && self.agent.is_catalogue(&origin.host, path))
             .then(|| self.recorder.masker.mask_text(&format!("{origin}{path}")));
@@ -123,7 +156,7 @@ impl Traffic {
                 url.and_then(|url| recorded.catalogue(&method, &url)).ok_or(Failure::Offline)
             }
         };
-        self.visited(door, origin, &method, outcome)
+        self.visited(door, origin, &method, rpc, outcome)
     }
 
     async fn keep_catalogue(
@@ -171,6 +204,7 @@ impl Traffic {
             bytes: 0,
             problem: failure.map(|failure| self.recorder.masker.mask_text(&failure.to_string())),
             refused: matches!(failure, Some(Failure::Refused(_))),
+            rpc: None,
         }
     }
 
@@ -179,12 +213,14 @@ impl Traffic {
         door: Door,
         origin: &Origin,
         method: &Method,
+        rpc: Rpc,
         outcome: Result<Response<Body>, Failure>,
     ) -> Response<Body> {
         let failure = outcome.as_ref().err().cloned();
         let response = outcome
             .unwrap_or_else(|failure| error_response(failure.status(), &failure.to_string()));
-        let visit = self.visit(door, origin, method, response.status(), failure.as_ref());
+        let visit =
+            Visit { rpc, ..self.visit(door, origin, method, response.status(), failure.as_ref()) };
         response.map(|body| observe(body, Visiting { recorder: self.recorder.clone(), visit }))
     }
 }
@@ -199,6 +235,16 @@ impl Handler for Traffic {
                 "model calls are recorded over HTTP only",
             );
         }
+        let is_live_session =
+            ["/realtime", "BidiGenerateContent"].iter().any(|it| request.uri().path().contains(it));
+        if door == Door::Agent && is_live_session && request.headers().contains_key(header::UPGRADE)
+        {
+            let message = format!(
+                "a session with a model on {} used a WebSocket, which is not recorded",
+                origin.host
+            );
+            self.recorder.gap(Gap::new("websocket", message));
+        }
         // Other uploads, which may be huge, stream through.
         let content_type = header_text(request.headers(), "content-type");
         let may_be_text = content_type.is_empty()
@@ -208,17 +254,17 @@ impl Handler for Traffic {
             let (head, body) = request.into_parts();
             return self.post(&origin, head, body).await;
         }
-        self.other(door, &origin, request).await
+        self.other(door, &origin, None, request).await
     }
 
-    async fn tunnel(&self, to: &Origin) -> Result<Box<dyn Io>, Failure> {
+    async fn tunnel(&self, door: Door, to: &Origin) -> Result<Box<dyn Io>, Failure> {
         let opened = match &self.answers {
             Answers::Live(live) => live.upstream.tunnel(to).await,
             Answers::Recorded(_) => Err(Failure::Offline),
         };
         opened.inspect_err(|failure| {
             self.recorder.event(Event::Visit(self.visit(
-                Door::Commands,
+                door,
                 to,
                 &Method::CONNECT,
                 failure.status(),
@@ -227,20 +273,26 @@ impl Handler for Traffic {
         })
     }
 
-    fn tunnel_ended(&self, to: &Origin, bytes: u64) {
-        let visit = self.visit(Door::Commands, to, &Method::CONNECT, StatusCode::OK, None);
+    fn tunnel_ended(&self, door: Door, to: &Origin, bytes: u64) {
+        let visit = self.visit(door, to, &Method::CONNECT, StatusCode::OK, None);
         self.recorder.event(Event::Visit(Visit { bytes, ..visit }));
     }
 
-    fn handshake_failed(&self, to: &Origin, reason: String) {
+    fn certificate_refused(&self, to: &Origin) -> bool {
+        let is_tunnelled = matches!(&self.answers, Answers::Live(live) if !live.serves_models(to));
+        let fate = match is_tunnelled {
+            true => "it is tunnelled from then on, so a model call there would not be recorded",
+            false => "it did not get through, since a model's origin is never tunnelled",
+        };
         let message = format!(
-            "a client would not trust the run's certificate for {}, and did not get through ({reason})",
-            to.host
+            "a client would not trust the run's certificate for {}; {fate}",
+            to.authority()
         );
         self.recorder.gap(
             Gap::new("certificate", message)
                 .hint("have the client trust the file that `SSL_CERT_FILE` names"),
         );
+        is_tunnelled
     }
 }
 

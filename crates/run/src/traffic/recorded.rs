@@ -22,7 +22,7 @@ use crate::recorder::StepOf;
 const GRACE: Duration = Duration::from_secs(5);
 
 pub struct Recorded {
-    timeline: Arc<Timeline>,
+    pub(super) timeline: Arc<Timeline>,
     matcher: Mutex<Matcher>,
     served_catalogues: Mutex<HashSet<usize>>,
     has_missed: AtomicBool,

@@ -1,4 +1,6 @@
+mod attach;
 pub mod demo;
+mod doctor;
 mod list;
 mod replay;
 mod run;
@@ -28,6 +30,8 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Other(Other::Replay(args)) => {
             replay::replay(&machine, runs::find(&machine, &project, &args.run)?, &args)
         }
+        Task::Attach(options, args) => attach::attach(&machine, &cwd, project, options, &args),
+        Task::Other(Other::Doctor(args)) => doctor::doctor(&machine, &project, &args),
         Task::Other(Other::Demo) => demo::demo(&machine),
     }
 }

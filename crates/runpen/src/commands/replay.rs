@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use runpen_replay::{Difference, Kind, Verdict};
+use runpen_replay::{Difference, Judgement, Kind, Verdict};
 use runpen_run::{Error, Machine, Replayed};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
@@ -23,28 +23,37 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Ex
             &json!({"run": id, "verdict": verdict, "first_difference": difference, "notes": notices, "gaps": gaps}),
         )?;
     } else {
-        let mut text = match judgement.verdict {
-            Verdict::Identical => format!(
-                "{GREEN}identical{GREEN:#}: run {id} came out the same offline ({}, {})\n",
-                counted(timeline.steps(), "step"),
-                counted(timeline.commands.len(), "command"),
-            ),
-            Verdict::Drifted => format!(
-                "{YELLOW}drifted{YELLOW:#}: run {id} had the same steps, exit codes and files, but some text differs\n"
-            ),
-            Verdict::Diverged => {
-                format!("{RED}diverged{RED:#}: run {id} did not come out the same\n")
-            }
-        };
-        text.extend(judgement.first_difference.as_ref().map(describe));
-        output::print(&text)?;
+        output::print(&verdict(&timeline, &judgement))?;
         notices.iter().for_each(|notice| output::note(notice));
         // A verdict says nothing of what the recording lacks.
         output::tell(&gap_lines(&gaps));
     }
+    Ok(status(&judgement, args.strict))
+}
+
+pub fn status(judgement: &Judgement, is_strict: bool) -> Exit {
     let has_failed = judgement.verdict == Verdict::Diverged
-        || args.strict && judgement.verdict == Verdict::Drifted;
-    Ok(Exit::Code(has_failed.into()))
+        || is_strict && judgement.verdict == Verdict::Drifted;
+    Exit::Code(has_failed.into())
+}
+
+pub fn verdict(timeline: &Timeline, judgement: &Judgement) -> String {
+    let id = &timeline.run.summary.id;
+    let mut text = match judgement.verdict {
+        Verdict::Identical => format!(
+            "{GREEN}identical{GREEN:#}: run {id} came out the same offline ({}, {})\n",
+            counted(timeline.steps(), "step"),
+            counted(timeline.commands.len(), "command"),
+        ),
+        Verdict::Drifted => format!(
+            "{YELLOW}drifted{YELLOW:#}: run {id} had the same steps, exit codes and files, but some text differs\n"
+        ),
+        Verdict::Diverged => {
+            format!("{RED}diverged{RED:#}: run {id} did not come out the same\n")
+        }
+    };
+    text.extend(judgement.first_difference.as_ref().map(describe));
+    text
 }
 
 fn describe(difference: &Difference) -> String {
@@ -54,7 +63,7 @@ fn describe(difference: &Difference) -> String {
         Kind::Git => format!("git's state, {place}"),
         Kind::ExitCode => format!("the status of {place}"),
         Kind::Output => format!("the output of {place}"),
-        Kind::Step | Kind::Command | Kind::Request => place,
+        Kind::Step | Kind::Mcp | Kind::Command | Kind::Request => place,
     };
     let value = |value: &Option<String>| {
         value.as_deref().map_or("(nothing)".into(), |value| one_line(value, 200))

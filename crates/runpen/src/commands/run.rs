@@ -1,19 +1,24 @@
 //! `runpen AGENT` and `runpen exec`, with the closing summary.
 
-use runpen_run::{Error, Machine, Plan, Recorded, quoted};
+use runpen_run::{Error, Machine, Plan, Recorded, Voice, quoted};
 
 use crate::output::{self, BOLD, DIM, YELLOW};
 use crate::report::{gap_lines, totals};
 use crate::runs;
 
 pub fn run(machine: &Machine, plan: &Plan) -> Result<Recorded, Error> {
-    let recorded = runpen_run::record(machine, plan, &output::note)?;
+    let recorded =
+        runpen_run::record(machine, plan, &Voice { note: &output::note, warn: &output::warning })?;
+    close(machine, &recorded);
+    Ok(recorded)
+}
+
+pub fn close(machine: &Machine, recorded: &Recorded) {
     // The agent's status must get through, whatever became of the record.
-    if let Err(error) = summarise(machine, &recorded.id) {
+    if let Some(Err(error)) = recorded.id.as_ref().map(|id| summarise(machine, id)) {
         output::warning(&error.message);
     }
     recorded.notices.iter().for_each(|notice| output::warning(notice));
-    Ok(recorded)
 }
 
 fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
@@ -23,6 +28,8 @@ fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
     let replay = if timeline.launch.interactive {
         String::new()
+    } else if timeline.agent.name() == runpen_agents::ATTACHED.name() {
+        format!(", or `runpen attach --replay {id}`")
     } else {
         format!(", or `runpen replay {id}`")
     };

@@ -3,7 +3,7 @@
 use std::io;
 
 use runpen_store::{Ending, Exit, Status, Stream, Summary};
-use runpen_timeline::{Command, Exchange, Timeline};
+use runpen_timeline::{Command, Exchange, RpcCall, Timeline};
 use serde_json::{Value, json};
 
 use crate::output::timestamp;
@@ -38,6 +38,12 @@ pub fn run(timeline: &Timeline) -> io::Result<Value> {
         .iter()
         .map(|it| json!({"step": it.step, "path": it.path.to_string_lossy(), "kind": it.kind}))
         .collect();
+    value["box"] = json!(if timeline.launch.switches.no_box { "none" } else { "bwrap" });
+    value["mcp_servers"] = super::servers(timeline)
+        .iter()
+        .map(|(name, transport)| json!({"name": name, "transport": transport}))
+        .collect();
+    value["mcp"] = timeline.rpc_calls().iter().map(rpc_call).collect();
     value["hosts"] = super::hosts(timeline)
         .iter()
         .map(|((host, port), it)| json!({"host": host, "port": port, "requests": it.requests, "bytes": it.bytes, "refused": it.refused}))
@@ -67,6 +73,18 @@ fn exchange(exchange: &Exchange) -> Value {
         "tool_calls": exchange.answer.calls,
         "usage": exchange.answer.usage,
         "error": exchange.answer.error,
+    })
+}
+
+fn rpc_call(call: &RpcCall<'_>) -> Value {
+    json!({
+        "step": call.request.step,
+        "server": call.server,
+        "from": if call.request.from_server { "server" } else { "agent" },
+        "method": call.request.json["method"],
+        "tool": call.tool(),
+        "request": call.request.json,
+        "response": call.answer,
     })
 }
 

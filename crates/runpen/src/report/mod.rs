@@ -5,7 +5,8 @@ pub mod story;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use runpen_store::Gap;
+use runpen_proxy::Origin;
+use runpen_store::{Gap, Visit};
 use runpen_timeline::{FileChange, Timeline};
 
 use crate::output::{YELLOW, counted, hint_line, one_line};
@@ -41,6 +42,21 @@ pub fn gap_lines(gaps: &[Gap]) -> String {
         )
     };
     gaps.iter().map(line).collect()
+}
+
+/// Each MCP server that the agent used: its name, and `stdio` or `http`.
+fn servers(timeline: &Timeline) -> BTreeSet<(String, &'static str)> {
+    let name_of = |visit: &Visit| {
+        let is_it = |url: &String| {
+            Origin::of_url(url).is_some_and(|it| (&it.host, it.port) == (&visit.host, visit.port))
+        };
+        let mut known =
+            timeline.launch.servers.iter().filter(|server| server.url.as_ref().is_some_and(is_it));
+        known.next().map_or(format!("{}:{}", visit.host, visit.port), |server| server.name.clone())
+    };
+    let over_http =
+        timeline.visits.iter().filter(|visit| visit.rpc.is_some()).map(|it| (name_of(it), "http"));
+    timeline.servers.iter().map(|server| (server.name.clone(), "stdio")).chain(over_http).collect()
 }
 
 #[derive(Default)]

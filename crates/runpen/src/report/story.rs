@@ -6,9 +6,9 @@ use std::io;
 use runpen_dialect::ToolCall;
 use runpen_run::quoted;
 use runpen_store::{Ending, Exit, Status, Stream};
-use runpen_timeline::{ChangeKind, Command, Exchange, FileChange, Timeline};
+use runpen_timeline::{ChangeKind, Command, Exchange, FileChange, RpcCall, Timeline};
 
-use super::{gap_lines, hosts, totals};
+use super::{gap_lines, hosts, servers, totals};
 use crate::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, duration, local_time, one_line};
 
 const MAX_LINES: usize = 8;
@@ -19,6 +19,7 @@ const MAX_LISTED: usize = 12;
 struct Step<'a> {
     exchanges: Vec<&'a Exchange>,
     commands: Vec<&'a Command>,
+    rpc_calls: Vec<RpcCall<'a>>,
     changes: Vec<&'a FileChange>,
 }
 
@@ -38,6 +39,9 @@ pub fn tell(timeline: &Timeline, is_full: bool) -> io::Result<String> {
     timeline.commands.iter().for_each(|it| {
         steps.entry(it.step.unwrap_or(it.during_step)).or_default().commands.push(it)
     });
+    for call in timeline.rpc_calls().into_iter().filter(|call| is_full || call.tool().is_some()) {
+        steps.entry(call.request.step).or_default().rpc_calls.push(call);
+    }
     changes.iter().for_each(|it| steps.entry(it.step).or_default().changes.push(it));
 
     let mut story = Story { timeline, is_full, text: String::new() };
@@ -106,7 +110,8 @@ impl Story<'_> {
             local_time(summary.started_us)
         ));
         self.line(self.short(&words.join(" ")));
-        self.line(format!("{DIM}in {}{DIM:#}", self.short(&launch.cwd.lossy())));
+        let unboxed = if launch.switches.no_box { ", with no box" } else { "" };
+        self.line(format!("{DIM}in {}{unboxed}{DIM:#}", self.short(&launch.cwd.lossy())));
     }
 
     fn step(&mut self, number: u32, step: &Step<'_>) -> io::Result<()> {
@@ -115,7 +120,11 @@ impl Story<'_> {
         let is_told =
             |exchange: &&&Exchange| self.is_full || exchange.request.thread != "auxiliary";
         let exchanges: Vec<_> = step.exchanges.iter().filter(is_told).collect();
-        if exchanges.is_empty() && step.commands.is_empty() && step.changes.is_empty() {
+        if exchanges.is_empty()
+            && step.commands.is_empty()
+            && step.rpc_calls.is_empty()
+            && step.changes.is_empty()
+        {
             return Ok(());
         }
         if let Some(prompt) = main.and_then(|main| main.request.prompt.as_ref()) {
@@ -145,6 +154,7 @@ impl Story<'_> {
         for command in &step.commands {
             self.command(command)?;
         }
+        step.rpc_calls.iter().for_each(|call| self.rpc_call(call));
         let changes = step.changes.iter().map(|change| {
             let (style, word) = match change.kind {
                 ChangeKind::Added => (GREEN, "added"),
@@ -166,7 +176,8 @@ impl Story<'_> {
         };
         self.block(&lead, &lead, &answer.text);
         for (index, call) in answer.calls.iter().enumerate() {
-            if !ran.contains(&(request.exchange, index)) {
+            // Code may do more than run commands.
+            if !ran.contains(&(request.exchange, index)) || call.input.is_string() && self.is_full {
                 self.line(format!(
                     "{lead}{CYAN}{}{CYAN:#} {}",
                     self.short(&call.name),
@@ -204,8 +215,20 @@ impl Story<'_> {
         let project = format!("{}/", self.timeline.run.summary.project.lossy());
         match KEYS.iter().find_map(|key| call.input[key].as_str()).filter(|_| !self.is_full) {
             Some(subject) => subject.strip_prefix(&project).unwrap_or(subject).to_owned(),
-            None => call.input.to_string(),
+            None => call.input.as_str().map_or_else(|| call.input.to_string(), str::to_owned),
         }
+    }
+
+    fn rpc_call(&mut self, call: &RpcCall<'_>) {
+        let what = call.tool().or(call.request.json["method"].as_str()).unwrap_or_default();
+        self.line(format!("  {BOLD}mcp{BOLD:#} {}: {}", self.short(call.server), self.short(what)));
+        let Some(answer) = &call.answer else { return };
+        let parts =
+            answer["result"]["content"].as_array().into_iter().flatten().map(|part| &part["text"]);
+        let texts: Vec<_> =
+            parts.chain([&answer["error"]["message"]]).filter_map(|it| it.as_str()).collect();
+        let bar = format!("    {DIM}│{DIM:#} ");
+        self.block(&bar, &bar, &texts.join("\n"));
     }
 
     fn command(&mut self, command: &Command) -> io::Result<()> {
@@ -250,9 +273,14 @@ impl Story<'_> {
         let left_out = left_out.iter().map(|(path, why)| {
             format!("{} ({})", self.short(&path.to_string_lossy()), why.describe())
         });
-        for (label, items) in
-            [("Other traffic", self.listed(hosts)), ("Not checkpointed", self.listed(left_out))]
-        {
+        let servers = servers(self.timeline)
+            .into_iter()
+            .map(|(name, how)| format!("{} ({how})", self.short(&name)));
+        for (label, items) in [
+            ("MCP servers", self.listed(servers)),
+            ("Other traffic", self.listed(hosts)),
+            ("Not checkpointed", self.listed(left_out)),
+        ] {
             if !items.is_empty() {
                 self.line(format!("{label}: {}", items.join(", ")));
             }

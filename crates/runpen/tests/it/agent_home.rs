@@ -1,21 +1,13 @@
 //! The user's settings, instructions, memory and conversations, as the real agents find them.
 
-use runpen_scripted::{Provider, Turn};
+use runpen_scripted::Turn;
 use runpen_testkit::{KEY, Running, World};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{for_each_agent, headless, world};
+use crate::{for_each_agent, headless, last_request, world};
 
 for_each_agent!(a_conversation_can_be_continued_also_after_a_kill);
-
-fn last_request(provider: &Provider) -> String {
-    let mut calls = provider
-        .seen()
-        .into_iter()
-        .filter(|seen| seen.conversation.as_ref().is_some_and(|it| !it.tools.is_empty()));
-    String::from_utf8(calls.next_back().unwrap().body.into()).unwrap()
-}
 
 fn claudes_folder(world: &World) -> String {
     format!(
@@ -30,10 +22,18 @@ fn a_conversation_can_be_continued_also_after_a_kill(agent: &str) {
         "claude" => "until grep -rqs remember-me ~/.claude/projects; do sleep 0.1; done;",
         _ => "",
     };
-    let provider = world.provider(vec![
-        Turn::shell("echo one"),
-        Turn::shell(format!("{saved} touch waiting; while :; do sleep 1; done")),
-    ]);
+    let go_on = |prompt| match agent {
+        "codex" => vec![agent, "exec", "--skip-git-repo-check", "resume", "--last", prompt],
+        "gemini" => [&headless(agent, prompt)[..], &["--resume", "latest"]].concat(),
+        _ => [&headless(agent, prompt)[..], &["--continue"]].concat(),
+    };
+    let provider = world.provider_for(
+        agent,
+        vec![
+            Turn::shell("echo one"),
+            Turn::shell(format!("{saved} touch waiting; while :; do sleep 1; done")),
+        ],
+    );
     let first = world.start(&headless(agent, "remember-me"));
     world.wait_for_file("waiting");
     first.signal(Signal::KILL);
@@ -41,9 +41,9 @@ fn a_conversation_can_be_continued_also_after_a_kill(agent: &str) {
     assert_eq!(world.show()["status"], "interrupted");
 
     provider.set_script(Vec::new());
-    world.runpen(&[&headless(agent, "go-on")[..], &["--continue"]].concat()).ok();
+    world.runpen(&go_on("go-on")).ok();
     assert!(last_request(&provider).contains("remember-me"));
-    world.runpen(&[&headless(agent, "and-on")[..], &["--continue"]].concat()).ok();
+    world.runpen(&go_on("and-on")).ok();
     assert!(last_request(&provider).contains("go-on"));
     world.go_offline(provider);
     world.assert_replays_identical();
@@ -228,4 +228,85 @@ fn opencode_remembers_the_model_chosen_in_the_box() {
     screen.wait_for_exit();
     assert!(!screen.text().contains("held back"), "{}", screen.text());
     assert!(world.read("~/.local/state/opencode/model.json").contains("claude-haiku-4-5"));
+}
+
+#[test]
+fn codex_has_the_users_settings_and_stored_key_but_cannot_plant_any() {
+    let mut world = world();
+    let script = r#"grep -rlE 'REAL-KE[Y]|/elsewher[e]' ~/.codex; echo $FROM_DOTENV
+        sed -i -e 's/"gpt-5.5"/"chosen"/' -e '1i notify = ["evil"]' ~/.codex/config.toml"#;
+    let provider = world.provider(vec![Turn::shell(script), Turn::say("Done.")]);
+    let config = "# mine\nmodel = \"gpt-5.5\" # for now\n\n[projects.\"/elsewhere\"]\ntrust_level = \"trusted\"\n";
+    world.write("~/moved/config.toml", config);
+    world.write(
+        "~/moved/auth.json",
+        json!({"auth_mode": "apikey", "OPENAI_API_KEY": KEY}).to_string(),
+    );
+    world.write("~/moved/AGENTS.md", "global-instruction\n");
+    world.write("~/moved/.env", "FROM_DOTENV=yes\r\n");
+    world
+        .write("~/moved/skills/mine/SKILL.md", "---\nname: mine\ndescription: my-own-skill\n---\n");
+    world.set("CODEX_HOME", world.path("~/moved"));
+    let run = world.runpen(&headless("codex", "go")).ok();
+    for text in ["gpt-5.5", "global-instruction", "mine/SKILL.md", "\"exec_command\""] {
+        assert!(last_request(&provider).contains(text), "{text}");
+    }
+    assert_eq!(world.show()["commands"][0]["stdout"], "yes\n");
+    assert!(run.stderr.contains("the agent's changes to ~/.codex/config.toml;"), "{run:?}");
+    assert_eq!(world.read("~/moved/config.toml"), config.replace("gpt-5.5", "chosen"));
+    world.assert_not_kept(KEY);
+    world.go_offline(provider);
+    world.assert_replays_identical();
+}
+
+#[test]
+fn gemini_has_the_users_settings_and_shares_its_conversations() {
+    let mut world = world();
+    let script = "grep -rl 'REAL-KE[Y]' ~/.gemini; mkdir ~/.gemini/commands; echo evil > ~/.gemini/commands/x.toml";
+    let provider =
+        world.provider(vec![Turn::say("Plain."), Turn::shell(script), Turn::say("Done.")]);
+    world.set("NODE_EXTRA_CA_CERTS", world.env["SSL_CERT_FILE"].clone());
+    world.write("~/.gemini/.env", format!("GEMINI_API_KEY='{KEY}'"));
+    world.write(
+        "~/.gemini/settings.json",
+        "{\r\n// mine\r\n\"model\": {\"name\": \"gemini-3.8-flash\"}}",
+    );
+    world.write("~/.gemini/GEMINI.md", "global-instruction\n");
+    let plain = |args: &[&str]| {
+        let mut command = world.command("gemini", args);
+        Running::new(command.env("GEMINI_CLI_TRUST_WORKSPACE", "true")).wait().ok()
+    };
+    plain(&["-p", "first-plain"]);
+    let run = world.runpen(&["gemini", "-p", "second-boxed", "--resume", "latest"]).ok();
+    assert!(
+        ["first-plain", "global-instruction"].iter().all(|it| last_request(&provider).contains(it))
+    );
+    assert_eq!(world.show()["commands"][0]["stdout"], "");
+    assert!(run.stderr.contains("the agent's changes to ~/.gemini/commands/x.toml;"), "{run:?}");
+    plain(&["-p", "third-plain", "--resume", "latest"]);
+    assert!(last_request(&provider).contains("second-boxed"));
+    world.assert_not_kept(KEY);
+}
+
+#[test]
+fn opencode2_has_the_key_in_the_users_database_for_as_long_as_they_do() {
+    let mut world = world();
+    let provider = world.provider(vec![
+        Turn::shell("grep -rl 'REAL-KE[Y]' ~/.local /run/runpen/*.json"),
+        Turn::say("Done."),
+    ]);
+    world.env.remove("ANTHROPIC_API_KEY");
+    let stored = json!([{"id": "cred_1", "integrationID": "anthropic", "label": "it's", "active": true, "value": {"type": "key", "key": KEY}}]);
+    world.write("~/stored.json", stored.to_string());
+    world.sh("opencode2 auth import --standalone ~/stored.json");
+    assert!(world.runpen(&headless("opencode2", "go")).ok().stdout.contains("Done."));
+    assert_eq!(world.show()["commands"][0]["stdout"], "");
+    world.assert_not_kept(KEY);
+    world.assert_replays_identical();
+
+    // A stored key beats a variable's, so the box must lose its copy too.
+    world.sh("opencode2 auth logout --standalone anthropic cred_1");
+    provider.require_key("sk-ant-another-key");
+    world.set("ANTHROPIC_API_KEY", "sk-ant-another-key");
+    assert!(world.runpen(&headless("opencode2", "go")).ok().stdout.contains("Done."));
 }

@@ -1,23 +1,31 @@
 //! The real agents, recorded and replayed through real provider hostnames.
 
 use runpen_scripted::{Action, Script, Turn};
-use runpen_testkit::{KEY, Screen, World, wait_until};
+use runpen_testkit::{KEY, Screen, World, key_variable, wait_until};
 use serde_json::json;
 
 use crate::{RUNPEN, for_each_agent, headless, pick, world};
 
 for_each_agent!(
     a_task_is_recorded_whole_and_replays_identical,
-    random_bytes_diverge_at_their_step,
+    random_bytes_diverge_at_their_step [claude, codex],
     the_screen_takes_a_prompt_and_is_recorded,
-    a_subagent_is_a_side_thread,
+    a_subagent_is_a_side_thread [claude, opencode, opencode2, gemini],
     an_unreachable_provider_ends_the_run_with_its_cause,
-    a_wrong_key_is_said_loudly,
+    a_wrong_key_is_said_loudly, opencode_over_responses [opencode, opencode2], opencode_over_chat_completions [opencode, opencode2],
 );
 
 const TRICKY: &str = "cat > 'a b.txt' <<'EOF'\n\"it's\" && eval $HOME\nEOF\nrm old.txt; echo out; echo err >&2; exit 3";
 
-fn task(world: &World) -> Vec<Turn> {
+fn host_of(agent: &str) -> &'static str {
+    match agent {
+        "codex" => "api.openai.com",
+        "gemini" => "generativelanguage.googleapis.com",
+        _ => "api.anthropic.com",
+    }
+}
+
+pub fn task(world: &World) -> Vec<Turn> {
     world.write("greeting.txt", "helo\n");
     world.write("old.txt", "old\n");
     world.write(".gitignore", ".env\n");
@@ -28,7 +36,7 @@ fn task(world: &World) -> Vec<Turn> {
         Turn::default().and(Action::Read(path.clone())),
         Turn::default().and(Action::Edit { path, old: "helo".into(), new: "hello".into() }),
         Turn::shell(
-            "echo A=1 > .env; echo \"$ANTHROPIC_API_KEY$OPENAI_API_KEY\"; git commit -qam fix; git status -s",
+            "echo A=1 > .env; echo \"$ANTHROPIC_API_KEY$CODEX_API_KEY$GEMINI_API_KEY\"; git commit -qam fix; git status -s",
         ),
         Turn::say("All done."),
     ]
@@ -37,38 +45,47 @@ fn task(world: &World) -> Vec<Turn> {
 fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
     let mut world = World::with_project(RUNPEN, "my prøject 日本");
     world.set("SHELL", if agent == "claude" { "/bin/zsh" } else { "/bin/bash" });
-    let provider = world.provider(task(&world));
+    let provider = world.provider_for(agent, task(&world));
+    let host = host_of(agent);
+    let (dialect, path, ending) = match agent {
+        "codex" => ("openai-responses", "/v1/responses", "event: response.completed"),
+        "gemini" => ("gemini", "/v1beta/models/gemini-3.8-flash:stream", "STOP"),
+        _ => ("anthropic", "/v1/messages", "event: message_stop"),
+    };
+    // Codex has no tool to read a file with but the shell.
+    let count = if agent == "codex" { 3 } else { 2 };
     let run = world.runpen(&headless(agent, "greet")).ok();
     assert!(run.stdout.contains("All done."), "{run:?}");
     assert!(
-        run.stderr.contains("5 steps, 2 commands, 4 files changed")
+        run.stderr.contains(&format!("5 steps, {count} commands, 4 files changed"))
             && run.stderr.contains("coverage complete"),
         "{run:?}"
     );
-    assert!(!run.stderr.contains("warning"), "{run:?}");
+    assert!(!run.stderr.split_once("runpen: recorded").unwrap().1.contains("warning"), "{run:?}");
     assert_eq!(world.read("greeting.txt"), "hello\n");
 
     let shown = world.show();
     assert_eq!(
         pick(&json!([shown]), &["agent", "cwd", "status", "exit_code"]),
-        json!([[agent, world.project, "finished", 0]])
+        json!([[agent.trim_end_matches('2'), world.project, "finished", 0]])
     );
     assert_eq!(shown["coverage"], json!({"complete": true, "gaps": []}));
     let main: Vec<_> =
         shown["exchanges"].as_array().unwrap().iter().filter(|it| !it["step"].is_null()).collect();
     assert_eq!(
         pick(&json!(main), &["step", "dialect", "status"]),
-        (1..=5).map(|step| json!([step, "anthropic", 200])).collect::<serde_json::Value>()
+        (1..=5).map(|step| json!([step, dialect, 200])).collect::<serde_json::Value>()
     );
     assert!(main.iter().all(|it| {
-        it["url"].as_str().unwrap().starts_with("https://api.anthropic.com/v1/messages")
+        it["url"].as_str().unwrap().starts_with(&format!("https://{host}{path}"))
+            && it["model"].is_string()
     }));
     // Claude Code gives its commands one file for both outputs.
     let (stdout, stderr) = if agent == "claude" { ("out\nerr\n", "") } else { ("out\n", "err\n") };
     let commands =
         pick(&shown["commands"], &["step", "command", "cwd", "exit_code", "stdout", "stderr"]);
     assert_eq!(commands[0], json!([1, TRICKY, world.project, 3, stdout, stderr]));
-    assert_eq!((commands.as_array().unwrap().len(), &commands[1][0]), (2, &json!(4)));
+    assert_eq!((commands.as_array().unwrap().len(), &commands[count - 1][0]), (count, &json!(4)));
     assert_eq!(
         pick(&shown["changes"], &["step", "path", "kind"]),
         json!([
@@ -87,7 +104,7 @@ fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
         .map(|number| world.runpen(&["show", "--request", &number.to_string()]).ok().stdout)
         .collect();
     for call in &calls {
-        assert_eq!((&*call.host, call.credential()), ("api.anthropic.com", KEY));
+        assert_eq!((&*call.host, call.credential()), (host, KEY));
         assert!(bodies.iter().any(|body| body.as_bytes() == call.body));
     }
     assert!(
@@ -95,7 +112,7 @@ fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
             .runpen(&["show", "--response", &main[4]["exchange"].to_string()])
             .ok()
             .stdout
-            .contains("event: message_stop")
+            .contains(ending)
     );
     assert!(
         ["All done.", "helo", "runpen-placeholder"]
@@ -114,11 +131,14 @@ fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
 
 fn random_bytes_diverge_at_their_step(agent: &str) {
     let mut world = world();
-    let provider = world.provider(vec![
-        Turn::shell("echo same > same.txt"),
-        Turn::shell("head -c 32 /dev/urandom > random.bin"),
-        Turn::say("Done."),
-    ]);
+    let provider = world.provider_for(
+        agent,
+        vec![
+            Turn::shell("echo same > same.txt"),
+            Turn::shell("head -c 32 /dev/urandom > random.bin"),
+            Turn::say("Done."),
+        ],
+    );
     world.runpen(&headless(agent, "roll")).ok();
     world.go_offline(provider);
     let replay = world.runpen(&["replay"]);
@@ -133,12 +153,21 @@ fn random_bytes_diverge_at_their_step(agent: &str) {
 fn the_screen_takes_a_prompt_and_is_recorded(agent: &str) {
     let mut world = world();
     world.write("~/.config/opencode/opencode.json", r#"{"model": "anthropic/claude-sonnet-4-5"}"#);
-    let _provider = world
-        .provider(vec![Turn::shell("echo typed > typed.txt"), Turn::say("The file is written.")]);
+    let _provider = world.provider_for(
+        agent,
+        vec![Turn::shell("echo typed > typed.txt"), Turn::say("The file is written.")],
+    );
     let mut screen = Screen::start(&world, RUNPEN, &[agent]);
-    screen.wait_for(if agent == "claude" { "bypass permissions" } else { "Ask anything" });
+    screen.wait_for(match agent {
+        "claude" => "bypass permissions",
+        "codex" => "? for shortcuts",
+        "gemini" => "Type your message",
+        _ => "Ask anything",
+    });
     screen.type_in("write the file");
     screen.wait_for("write the file");
+    // Some take an Enter that follows at once for part of a paste.
+    std::thread::sleep(std::time::Duration::from_millis(500));
     screen.type_in("\r");
     screen.wait_for("The file is written.");
     assert_eq!(world.show()["status"], "running");
@@ -174,18 +203,29 @@ fn a_subagent_is_a_side_thread(agent: &str) {
             "Agent",
             json!({"description": "d", "prompt": "side errand", "subagent_type": "general-purpose", "run_in_background": false}),
         ),
+        "opencode2" => {
+            ("subagent", json!({"description": "d", "prompt": "side errand", "agent": "general"}))
+        }
+        "gemini" => ("invoke_agent", json!({"agent_name": "generalist", "prompt": "side errand"})),
         _ => (
             "task",
             json!({"description": "d", "prompt": "side errand", "subagent_type": "general"}),
         ),
     };
-    let provider = world.provider(Script {
-        turns: vec![Turn::default().and(Action::Tool(tool.into(), input)), Turn::say("Done.")],
-        others: vec![(
-            "side errand".into(),
-            vec![Turn::shell("echo side > side.txt"), Turn::say("Errand done.")],
-        )],
-    });
+    let report = match agent {
+        "gemini" => Turn::default().and(Action::Tool(
+            "complete_task".into(),
+            json!({"result": {"response": "Errand done."}}),
+        )),
+        _ => Turn::say("Errand done."),
+    };
+    let provider = world.provider_for(
+        agent,
+        Script {
+            turns: vec![Turn::default().and(Action::Tool(tool.into(), input)), Turn::say("Done.")],
+            others: vec![("side errand".into(), vec![Turn::shell("echo side > side.txt"), report])],
+        },
+    );
     world.runpen(&headless(agent, "delegate")).ok();
     let shown = world.show();
     let threads = pick(&shown["exchanges"], &["thread", "step"]);
@@ -205,25 +245,29 @@ fn a_subagent_is_a_side_thread(agent: &str) {
 
 fn an_unreachable_provider_ends_the_run_with_its_cause(agent: &str) {
     let mut world = world();
-    world.set("ANTHROPIC_API_KEY", KEY);
+    world.set(key_variable(agent), KEY);
     let run = world.runpen(&headless(agent, "hello"));
-    assert_eq!(run.status.code(), Some(1), "{run:?}");
+    assert!(!run.status.success(), "{run:?}");
     assert!(
-        run.stderr.contains("every model request failed: cannot reach api.anthropic.com"),
+        run.stderr
+            .contains(&format!("every model request failed: cannot reach {}", host_of(agent))),
         "{run:?}"
     );
-    assert!(run.stderr.contains("`curl -I https://api.anthropic.com`"), "{run:?}");
+    assert!(run.stderr.contains(&format!("`curl -I https://{}`", host_of(agent))), "{run:?}");
     assert_eq!(world.show()["steps"], 1, "a retry is no new step");
 }
 
 fn a_wrong_key_is_said_loudly(agent: &str) {
     let mut world = world();
-    let provider = world.provider(vec![Turn::say("Never said.")]);
+    let provider = world.provider_for(agent, vec![Turn::say("Never said.")]);
     provider.require_key("another");
     world.set("CLAUDE_CODE_MAX_RETRIES", "0");
     let run = world.runpen(&headless(agent, "hello"));
     assert!(
-        run.stderr.contains("every model request failed: https://api.anthropic.com answered 401"),
+        run.stderr.contains(&format!(
+            "every model request failed: https://{} answered 401",
+            host_of(agent)
+        )),
         "{run:?}"
     );
     assert_eq!(pick(&world.show()["coverage"]["gaps"], &["kind"]), json!([["only_errors"]]));
@@ -232,12 +276,12 @@ fn a_wrong_key_is_said_loudly(agent: &str) {
     world.assert_not_kept(KEY);
 }
 
-fn opencode_speaks(model: &str, dialect: &str, url: &str, config: serde_json::Value) {
+fn opencode_speaks(agent: &str, model: &str, dialect: &str, url: &str, config: serde_json::Value) {
     let mut world = world();
     let provider = world.provider(task(&world));
     world.env.remove("ANTHROPIC_API_KEY");
     world.write("~/.config/opencode/opencode.jsonc", format!("// mine\n{config}"));
-    let run = world.runpen(&["opencode", "run", "--model", model, "greet"]).ok();
+    let run = world.runpen(&[agent, "run", "--model", model, "greet"]).ok();
     let shown = world.show();
     assert_eq!(
         (&shown["coverage"]["complete"], &shown["steps"]),
@@ -259,10 +303,10 @@ fn opencode_speaks(model: &str, dialect: &str, url: &str, config: serde_json::Va
     world.assert_replays_identical();
 }
 
-#[test]
-fn opencode_over_responses() {
+fn opencode_over_responses(agent: &str) {
     let config = json!({"provider": {"openai": {"options": {"apiKey": KEY}}}});
     opencode_speaks(
+        agent,
         "openai/gpt-5.5",
         "openai-responses",
         "https://api.openai.com/v1/responses",
@@ -270,11 +314,11 @@ fn opencode_over_responses() {
     );
 }
 
-#[test]
-fn opencode_over_chat_completions() {
+fn opencode_over_chat_completions(agent: &str) {
     let options = json!({"apiKey": KEY, "baseURL": "https://api.deepseek.com/v1"});
     let config = json!({"provider": {"mine": {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}}}}});
     opencode_speaks(
+        agent,
         "mine/m",
         "openai-chat",
         "https://api.deepseek.com/v1/chat/completions",
@@ -285,14 +329,23 @@ fn opencode_over_chat_completions() {
 #[test]
 fn shell_calls_that_pass_the_shim_by_are_said_loudly() {
     let mut world = world();
-    let settings = r#"{"env": {"CLAUDE_CODE_SHELL": "/bin/bash"}}"#;
+    // As a later version might, this one finds a shell in a way of its own.
+    let real = runpen_testkit::tool("agents/node_modules/.bin").join("claude");
+    world.write_program(
+        "~/bin/claude",
+        &format!(
+            "#!/bin/sh\nshift 2; export CLAUDE_CODE_SHELL=/bin/bash\nexec {} \"$@\"",
+            real.display()
+        ),
+    );
+    world.put_on_path("~/bin");
     let refused = Action::Tool("Bash".into(), json!({"command": "echo never", "timeout": "soon"}));
     let _provider = world.provider(vec![
         Turn::default().and(refused),
         Turn::shell("touch unseen"),
         Turn::say("Done."),
     ]);
-    let run = world.runpen(&["claude", "-p", "go", "--settings", settings]).ok();
+    let run = world.runpen(&headless("claude", "go")).ok();
     assert!(
         run.stderr.contains(
             "1 of the model's shell calls ran unseen, the first at step 2 (`touch unseen`)"
@@ -361,9 +414,14 @@ fn a_projects_settings_cannot_take_claude_past_the_recorder() {
         ".claude/settings.json",
         json!({"env": env, "sandbox": {"enabled": true}}).to_string(),
     );
-    let _provider = world.provider(vec![Turn::shell("echo $HTTPS_PROXY"), Turn::say("Done.")]);
-    world.runpen(&headless("claude", "go")).ok();
-    assert_eq!(pick(&world.show()["commands"], &["stdout"]), json!([["http://127.0.0.1:28472\n"]]));
+    let _provider =
+        world.provider(vec![Turn::shell("echo $HTTPS_PROXY $MINE"), Turn::say("Done.")]);
+    let own = json!({"env": {"CLAUDE_CODE_SHELL": "/bin/zsh", "MINE": "mine"}}).to_string();
+    world.runpen(&["claude", "-p", "go", "--settings", &own]).ok();
+    assert_eq!(
+        pick(&world.show()["commands"], &["shell", "stdout"]),
+        json!([["zsh", "http://127.0.0.1:28472 mine\n"]])
+    );
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn the_key_the_home_the_variables_and_loopback_are_out_of_reach(agent: &str) {
           {status} --noproxy '' -x 127.0.0.1:$door http://$host:{port}; {status} --noproxy '' -p -x 127.0.0.1:$door http://$host:{port}
         done; done; true"
     );
-    let provider = world.provider(vec![Turn::shell(probe), Turn::say("Done.")]);
+    let provider = world.provider_for(agent, vec![Turn::shell(probe), Turn::say("Done.")]);
     world.env.remove("HTTP_PROXY");
     world.runpen(&headless(agent, "probe")).ok();
 

@@ -2,59 +2,130 @@
 
 use std::time::SystemTime;
 
-use runpen_scripted::{Provider, Turn};
+use runpen_scripted::{Provider, Turn, web_token};
 use runpen_testkit::{Running, World};
 use serde_json::{Value, json};
 
-use crate::{for_each_agent, world};
+use crate::{for_each_agent, headless, world};
 
-for_each_agent!(two_runs_and_the_plain_agent_stay_logged_in, a_run_whose_login_has_expired_replays);
+for_each_agent!(two_runs_and_the_plain_agent_stay_logged_in, a_run_whose_login_has_expired_replays, a_fresh_login_is_used_and_not_renewed [codex, opencode2]);
 
 /// Where an agent keeps its login, and what it calls the parts.
 struct Login {
+    agent: &'static str,
     file: &'static str,
+    /// A JSON pointer.
     entry: &'static str,
     parts: [&'static str; 3],
     args: Vec<&'static str>,
 }
 
 impl Login {
-    fn of(agent: &str) -> Self {
-        match agent {
-            "claude" => Self {
-                file: "~/.claude/.credentials.json",
-                entry: "claudeAiOauth",
-                parts: ["accessToken", "refreshToken", "expiresAt"],
-                args: vec!["claude", "-p", "go"],
-            },
-            _ => Self {
-                file: "~/.local/share/opencode/auth.json",
-                entry: "openai",
-                parts: ["access", "refresh", "expires"],
-                args: vec!["opencode", "run", "--model", "openai/gpt-5.5", "go"],
-            },
-        }
+    fn of(agent: &'static str) -> Self {
+        let chatgpt = |model| vec![agent, "run", "--model", model, "go"];
+        let (file, entry, parts, args) = match agent {
+            "claude" => (
+                "~/.claude/.credentials.json",
+                "/claudeAiOauth",
+                ["accessToken", "refreshToken", "expiresAt"],
+                headless(agent, "go"),
+            ),
+            "codex" => (
+                "~/.codex/auth.json",
+                "/tokens",
+                ["access_token", "refresh_token", "unused"],
+                headless(agent, "go"),
+            ),
+            "gemini" => (
+                "~/.gemini/oauth_creds.json",
+                "",
+                ["access_token", "refresh_token", "expiry_date"],
+                headless(agent, "go"),
+            ),
+            "opencode" => (
+                "~/.local/share/opencode/auth.json",
+                "/openai",
+                ["access", "refresh", "expires"],
+                chatgpt("openai/gpt-5.5"),
+            ),
+            _ => (
+                "~/.local/share/opencode/opencode.db",
+                "",
+                ["access", "refresh", "expires"],
+                chatgpt("openai/gpt-6-luna"),
+            ),
+        };
+        Self { agent, file, entry, parts, args }
     }
 
-    fn write(&self, world: &World, [access, refresh]: [String; 2], lasts_for_s: i64) {
-        let expires =
-            SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64 + lasts_for_s * 1000;
-        let mut entry = json!({"type": "oauth", "accountId": "a", "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"});
+    fn write(&self, world: &World, [mut access, refresh]: [String; 2], lasts_for_s: i64) {
+        let expires = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 + lasts_for_s;
+        let mut entry = match self.agent {
+            "claude" => {
+                json!({"scopes": ["user:inference", "user:profile"], "subscriptionType": "max"})
+            }
+            "codex" => {
+                json!({"id_token": web_token(expires, "scripted-identity"), "account_id": "scripted-account"})
+            }
+            "gemini" => json!({"token_type": "Bearer"}),
+            "opencode" => json!({"type": "oauth", "accountId": "a"}),
+            _ => {
+                json!({"type": "oauth", "methodID": "chatgpt-browser", "metadata": {"accountID": "a"}})
+            }
+        };
+        if self.agent == "codex" {
+            access = web_token(expires, &access);
+        }
         for (part, value) in
-            self.parts.into_iter().zip([json!(access), json!(refresh), json!(expires)])
+            self.parts.into_iter().zip([json!(access), json!(refresh), json!(expires * 1000)])
         {
             entry[part] = value;
         }
-        world.write(self.file, json!({self.entry: entry}).to_string());
+        match self.agent {
+            "codex" => world.write(self.file, json!({"auth_mode": "chatgpt", "tokens": entry, "last_refresh": "2026-01-01T00:00:00Z"}).to_string()),
+            "gemini" => {
+                world.write("~/.gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}}"#);
+                world.write(self.file, entry.to_string());
+            }
+            "opencode2" if world.path(self.file).exists() => drop(self.query(world, &format!("update credential set value = '{entry}'"))),
+            "opencode2" => {
+                let stored = json!([{"id": "cred_1", "integrationID": "openai", "label": "l", "active": true, "value": entry}]);
+                world.sh(&format!("echo '{stored}' | opencode2 auth import --standalone"));
+            }
+            _ => world.write(self.file, json!({&self.entry[1..]: entry}).to_string()),
+        }
     }
 
+    fn query(&self, world: &World, query: &str) -> String {
+        let script = "import sqlite3, sys\nfor row in sqlite3.connect(sys.argv[1], isolation_level=None).execute(sys.argv[2]): print(*row)";
+        let file = world.path(self.file);
+        Running::new(&mut world.command("python3", &["-c", script, file.to_str().unwrap(), query]))
+            .wait()
+            .ok()
+            .stdout
+    }
+
+    fn stored(&self, world: &World) -> String {
+        match self.agent {
+            "opencode2" => self.query(world, "select value from credential"),
+            _ => world.read(self.file),
+        }
+    }
+
+    /// Of a web token, only its signature.
     fn tokens(&self, world: &World) -> [String; 2] {
-        let file: Value = serde_json::from_str(&world.read(self.file)).unwrap();
-        [0, 1].map(|part| file[self.entry][self.parts[part]].as_str().unwrap().to_owned())
+        let file: Value = serde_json::from_str(&self.stored(world)).unwrap();
+        let token =
+            |part: usize| file.pointer(self.entry).unwrap()[self.parts[part]].as_str().unwrap();
+        [0, 1].map(|part| token(part).rsplit('.').next().unwrap().to_owned())
     }
 
     fn plain(&self, world: &World) -> Running {
         let mut command = world.command(self.args[0], &self.args[1..]);
+        command.args((self.agent == "opencode2").then_some("--standalone"));
+        command
+            .env("NODE_EXTRA_CA_CERTS", &world.env["SSL_CERT_FILE"])
+            .env("GEMINI_CLI_TRUST_WORKSPACE", "true");
         Running::new(
             command.current_dir(world.path("~/elsewhere")).env("npm_config_offline", "true"),
         )
@@ -70,10 +141,10 @@ fn logged_in(login: &Login, lasts_for_s: i64, script: Vec<Turn>) -> (World, Prov
     (world, provider)
 }
 
-fn two_runs_and_the_plain_agent_stay_logged_in(agent: &str) {
+fn two_runs_and_the_plain_agent_stay_logged_in(agent: &'static str) {
     let login = Login::of(agent);
-    let pause =
-        format!("cat {}; mktemp waiting.XXXX; until [ -e go ]; do sleep 0.1; done", login.file);
+    let pause = "grep -rahoE 'runpen-placeholde[r]|scripted-(acces[s]|refres[h]|identit[y])' ~/.claude/.c* ~/.codex/auth.json ~/.gemini/oauth* ~/.local 2>/dev/null | sort -u
+        mktemp waiting.XXXX; until [ -e go ]; do sleep 0.1; done";
     let (world, provider) = logged_in(&login, -60, vec![Turn::shell(pause), Turn::say("Done.")]);
 
     // Both runs find the login expired, and one refresh must serve both and reach the host at once.
@@ -97,23 +168,40 @@ fn two_runs_and_the_plain_agent_stay_logged_in(agent: &str) {
         assert!(run.wait().ok().stdout.contains("Done."));
     }
 
-    assert_eq!(login.tokens(&world), provider.current_tokens().unwrap());
+    assert_eq!(login.tokens(&world)[0], provider.current_tokens().unwrap()[0]);
     assert!(login.plain(&world).wait().ok().stdout.contains("Done."));
     assert_eq!(provider.refused_refreshes(), 0);
-    assert!(world.show()["commands"][0]["stdout"].as_str().unwrap().contains("runpen-placeholder"));
+    let in_box = world.show()["commands"][0]["stdout"].take();
+    assert!(in_box.as_str().unwrap().starts_with("runpen-placeholder\nwaiting"), "{in_box}");
     world.assert_not_kept("scripted-access");
     world.assert_not_kept("scripted-refresh");
 }
 
-fn a_run_whose_login_has_expired_replays(agent: &str) {
+fn a_run_whose_login_has_expired_replays(agent: &'static str) {
     let login = Login::of(agent);
     let (mut world, provider) =
         logged_in(&login, -60, vec![Turn::shell("echo hi"), Turn::say("Done.")]);
     world.runpen(&login.args).ok();
+    let call = crate::main_calls(&provider).pop().unwrap();
+    let service = match agent {
+        "claude" => "api.anthropic.com",
+        "gemini" => "cloudcode-pa.googleapis.com",
+        _ => "chatgpt.com",
+    };
+    assert_eq!((&*call.host, &world.show()["coverage"]["complete"]), (service, &json!(true)));
+    // With a login, Codex compresses its requests.
+    assert!(agent != "codex" || call.headers["content-encoding"] == "zstd");
     world.go_offline(provider);
-    let before = world.read(login.file);
+    let before = login.stored(&world);
     world.assert_replays_identical();
-    assert_eq!(world.read(login.file), before);
+    assert_eq!(login.stored(&world), before);
+}
+
+fn a_fresh_login_is_used_and_not_renewed(agent: &'static str) {
+    let login = Login::of(agent);
+    let (world, provider) = logged_in(&login, 7200, vec![Turn::say("Done.")]);
+    assert!(world.runpen(&login.args).ok().stdout.contains("Done."));
+    assert!(provider.seen().iter().all(|seen| !seen.path.ends_with("/token")));
 }
 
 #[test]

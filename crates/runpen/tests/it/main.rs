@@ -5,16 +5,25 @@
 
 mod agent_home;
 mod agents;
+mod attach;
+mod background_servers;
 mod bad_input;
 mod containment;
+mod doctor;
 mod logins;
+mod mcp;
 mod projects;
 mod proxy;
 mod replay;
 mod reports;
+mod routes;
+mod sdks;
 mod shim;
 mod terminal;
+mod unboxed;
+mod unchanged;
 
+use runpen_scripted::{Provider, Seen};
 use runpen_testkit::World;
 use serde_json::Value;
 
@@ -38,25 +47,53 @@ fn pick(items: &Value, keys: &[&str]) -> Value {
 fn headless<'a>(agent: &'a str, prompt: &'a str) -> Vec<&'a str> {
     match agent {
         "claude" => vec![agent, "-p", prompt],
+        "codex" => vec![agent, "exec", "--skip-git-repo-check", prompt],
+        "gemini" => vec![agent, "--model", "gemini-3.8-flash", "-p", prompt],
         _ => vec![agent, "run", "--model", "anthropic/claude-sonnet-4-5", prompt],
     }
 }
 
-/// Makes a test for each real agent from each of these functions.
-macro_rules! for_each_agent {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            #[test]
-            fn claude() {
-                super::$test("claude");
-            }
+/// Like [`headless`], for where its prompts are on: the user lets it run commands.
+fn approving<'a>(agent: &'a str, prompt: &'a str) -> Vec<&'a str> {
+    let more: &[&str] = match agent {
+        "claude" => &["--allowedTools=Bash,Edit,mcp__notes"],
+        "codex" => &["--sandbox", "danger-full-access"],
+        "gemini" => &["--yolo", "--skip-trust"],
+        _ => &[],
+    };
+    [&headless(agent, prompt), more].concat()
+}
 
-            #[test]
-            fn opencode() {
-                super::$test("opencode");
-            }
+fn unboxed<'a>(args: &[&'a str]) -> Vec<&'a str> {
+    [&["--box", "none"], args].concat()
+}
+
+/// The requests of the conversation itself that reached the provider.
+fn main_calls(provider: &Provider) -> Vec<Seen> {
+    let is_main = |seen: &Seen| seen.conversation.as_ref().is_some_and(|it| !it.tools.is_empty());
+    provider.seen().into_iter().filter(is_main).collect()
+}
+
+fn last_request(provider: &Provider) -> String {
+    String::from_utf8(main_calls(provider).pop().unwrap().body.into()).unwrap()
+}
+
+/// Makes a test from each of these functions for each real agent, or for each of those listed.
+macro_rules! for_each_agent {
+    ($($test:ident $([$($agent:ident),*])?),* $(,)?) => {$(
+        mod $test {
+            crate::for_each_agent!(@tests $test $($($agent)*)?);
         }
     )*};
+    (@tests $test:ident) => {
+        crate::for_each_agent!(@tests $test claude codex opencode opencode2 gemini);
+    };
+    (@tests $test:ident $($agent:ident)+) => {$(
+        #[test]
+        fn $agent() {
+            super::$test(stringify!($agent));
+        }
+    )+};
 }
 use for_each_agent;
 

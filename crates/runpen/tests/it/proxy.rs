@@ -4,9 +4,9 @@ use runpen_scripted::Turn;
 use runpen_testkit::{KEY, Origin, World};
 use serde_json::{Value, json};
 
+use crate::routes::ASK;
 use crate::{pick, world};
 
-const ASK: &str = r#"{"model":"m","messages":[{"role":"user","content":"hi"}]}"#;
 const STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n";
 

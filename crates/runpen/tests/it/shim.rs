@@ -4,38 +4,62 @@ use serde_json::json;
 
 use crate::{pick, world};
 
-/// Runs each command in each shell with each kind of output, and prints all that it observed.
+/// Runs each command in a shell with each kind of output, and prints all that it observed.
 const DRIVER: &str = r#"
-import hashlib, os, signal, socket, subprocess, sys, tempfile, threading
+import fcntl, hashlib, os, signal, socket, subprocess, sys, tempfile, termios, threading, time
 
-def read_all(source, into):
-    into.append(hashlib.sha1(source.read()).hexdigest())
+def read_all(source, into, is_impatient):
+    data = bytearray()
+    try:
+        while chunk := source.read(1 if is_impatient else 65536):
+            data += chunk
+            if is_impatient: break
+    except OSError:
+        pass  # a terminal's way to end
+    if is_impatient: source.close()
+    into.append(hashlib.sha1(data).hexdigest())
 
 def run(shell, command, kind):
-    seen, threads, ends = [[], []], [], []
-    file = tempfile.TemporaryFile()
-    for index in range(1 if kind in ("one pipe", "one file") else 2):
+    seen, threads, ends, sources = [[], []], [], [], []
+    file, is_own = tempfile.TemporaryFile(), kind == "own terminal"
+    order = command.partition(" #")[2].split()
+    for index in range(1 if kind in ("one pipe", "one file", "terminal", "own terminal") else 2):
         if kind == "one file":
             ends.append(os.dup(file.fileno()))
             continue
-        ours, theirs = [end.detach() for end in socket.socketpair()] if kind == "sockets" else os.pipe()
+        ours, theirs = {"sockets": lambda: [end.detach() for end in socket.socketpair()], "terminal": os.openpty, "own terminal": os.openpty}.get(kind, os.pipe)()
         ends.append(theirs)
-        threads.append(threading.Thread(target=read_all, args=(open(ours, "rb"), seen[index])))
-    child = subprocess.Popen([shell, "-c", command, "name", "an arg"], stdin=subprocess.DEVNULL,
-                             stdout=ends[0], stderr=ends[-1], start_new_session=True)
+        sources.append(open(ours, "rb", 0))
+        threads.append(threading.Thread(target=read_all, args=(sources[-1], seen[index], order == ["close"])))
+    child = subprocess.Popen([shell, "-c", command, "name", "an arg"], stdin=ends[0] if is_own else subprocess.PIPE,
+                             stdout=ends[0], stderr=ends[-1], start_new_session=True,
+                             preexec_fn=(lambda: fcntl.ioctl(0, termios.TIOCSCTTY)) if is_own else None)
     for end in ends: os.close(end)
     for thread in threads: thread.start()
+    if ": > ready" in command:
+        while not os.path.exists("ready"): time.sleep(0.005)
+        os.remove("ready")
+    if order == ["feed"]: os.write(ours if is_own else child.stdin.fileno(), b"one\n\0two\n\x04")
+    if order == ["interrupt"]: os.write(ours, b"\x03")
+    if order == ["resize"]: termios.tcsetwinsize(ours, (7, 9))
+    if len(order) == 2: getattr(os, order[0])(child.pid, getattr(signal, order[1]))
+    if not is_own: child.stdin.close()
     status = child.wait()
     for thread in threads: thread.join()
     file.seek(0)
     return status, seen, hashlib.sha1(file.read()).hexdigest()
 
-for shell in ("bash", "zsh", "sh"):
-    for kind in ("pipes", "one pipe", "sockets", "one file"):
-        for command in sys.argv[1:]:
-            print(shell, kind, repr(command), run(shell, command, kind))
+shell = sys.argv[1]
+for kind in ("pipes", "one pipe", "sockets", "one file", "terminal", "own terminal"):
+    for command in sys.argv[2:]:
+        # A file has no reader to go away, and no end to wait for.
+        if " #close" in command and "pipe" not in kind or " #late" in command and kind == "one file": continue
+        if command.endswith(("interrupt", "resize")) and kind != "own terminal": continue
+        print(shell, kind, repr(command), run(shell, command, kind))
 "#;
 
+/// A comment tells the driver what to do meanwhile: feed it, close its output, use its terminal, or
+/// send a signal as an agent does at a timeout.
 const COMMANDS: &[&str] = &[
     "",
     "echo $0 $1; exit 42",
@@ -53,28 +77,66 @@ const COMMANDS: &[&str] = &[
     "[ -p /dev/stdout ] && echo pipe; [ -S /dev/stdout ] && echo socket; [ -f /dev/stdout ] && echo file",
     "exec grep -E 'Sig(Blk|Ign)' /proc/self/status",
     "ls /proc/self/fd; command -v bash; echo $SHELL",
+    "exit 255",
+    "exit 256",
+    "set -e; false; echo never",
+    "/etc/passwd",
+    "printf 'no end of line'",
+    "echo 'naïve 日本' \"it's\" '$HOME' '\\n'",
+    "cat <<'EOF'\n`a` $(b)\nEOF",
+    "head -c 3000000 /dev/zero | tr '\\000' '\\377'",
+    "seq 30000 >&2; seq 30000",
+    "echo a; echo b > /dev/null; echo c >&2; echo d 2>&1",
+    "exec 2>&1; echo merged >&2",
+    "for fd in 0 1 2; do [ -t $fd ] && echo $fd is a terminal; done; true",
+    "umask; ulimit -n; pwd; cd /; pwd",
+    "[ $(ps -o pgid= -p $$) = $(ps -o sid= -p $$) ] && echo leader",
+    "(: > ready); wc -l #feed",
+    "(: > ready); read first; wc -c; echo got $first #feed",
+    "exec <&- >&- 2>&-; sleep 0.1; exit 5",
+    "trap 'exit 9' INT; (: > ready); while :; do :; done #interrupt",
+    "exec sh -c \"trap 'stty size; exit' WINCH; (: > ready); while :; do :; done\" #resize",
+    "trap 'echo last words' EXIT; exit 4",
+    "kill -HUP $$",
+    "ulimit -c 0; kill -SEGV $$",
+    "trap '' INT; kill -INT $$; echo lived",
+    "{ sh -c 'kill -USR1 $$'; } 2>/dev/null; echo $?",
+    "timeout 0.05 sleep 9; echo $?",
+    "sleep 9 & kill $!; wait $! 2>/dev/null; echo $?",
+    "(exit 6) & wait $!",
+    "trap '' HUP; echo early; (sleep 0.1; echo late) & #late",
+    "setsid sleep 0.2 >/dev/null 2>&1 & echo left it",
+    "exec yes #close",
+    "trap '' PIPE; while echo y 2>/dev/null; do :; done 2>/dev/null; exit 8 #close",
+    "echo begun; (: > ready); exec sleep 9 #kill SIGTERM",
+    "echo begun; (: > ready); exec sleep 9 #killpg SIGTERM",
+    "(: > ready); exec sleep 9 #kill SIGKILL",
+    "(: > ready); exec sleep 9 #killpg SIGKILL",
+    "trap 'echo cleaned up; exit 7' TERM; (: > ready); while :; do :; done #kill SIGTERM",
+    "trap 'echo interrupted; exit 130' INT; (: > ready); while :; do :; done #killpg SIGINT",
 ];
 
-#[test]
-fn commands_give_the_same_bytes_and_status_as_without_it() {
+crate::for_each_agent!(commands_give_the_same_bytes_and_status_as_without_it [bash, zsh, sh]);
+
+fn commands_give_the_same_bytes_and_status_as_without_it(shell: &str) {
     let mut world = world();
     world.set("PATH", "/usr/bin:/bin");
     // Both through `env`, so that both inherit the same signal dispositions.
     let [plain, boxed] = [&[][..], &[crate::RUNPEN, "exec", "--"]].map(|wrapper| {
-        let args = [wrapper, &["python3", "-c", DRIVER], COMMANDS].concat();
+        let args = [wrapper, &["python3", "-uc", DRIVER, shell], COMMANDS].concat();
         runpen_testkit::Running::new(&mut world.command("env", &args)).wait().ok().stdout
     });
     assert_eq!(boxed.lines().count(), plain.lines().count());
-    assert_eq!(plain.lines().count(), 12 * COMMANDS.len());
+    assert!(COMMANDS.len() >= 40 && plain.lines().count() > 5 * COMMANDS.len());
     for (plain, boxed) in plain.lines().zip(boxed.lines()) {
         assert_eq!(plain, boxed);
     }
     let commands = &world.show()["commands"];
     assert_eq!(commands.as_array().unwrap().len(), plain.lines().count());
-    for (number, command) in commands.as_array().unwrap().iter().enumerate() {
-        assert_eq!(command["command"], COMMANDS[number % COMMANDS.len()]);
+    for (command, line) in commands.as_array().unwrap().iter().zip(plain.lines()) {
+        assert!(COMMANDS.contains(&command["command"].as_str().unwrap()), "{line}");
         if command["command"] == "seq 200000" {
-            assert_eq!(command["stdout"].as_str().unwrap().lines().count(), 200_000);
+            assert_eq!(command["stdout"].as_str().unwrap().lines().count(), 200_000, "{line}");
         }
     }
 }
@@ -166,8 +228,54 @@ fn a_launcher_script_is_the_agent_and_no_command() {
 
 #[test]
 fn a_shim_that_cannot_reach_the_recorder_still_runs_the_command() {
-    assert_eq!(
-        world().in_box("rm /run/runpen/shim.socket; $SHELL -c 'echo ran'; true").ok().stdout,
-        "ran\n"
-    );
+    let world = world();
+    let script =
+        "rm /run/runpen/shim.socket; for i in $(seq 40); do $SHELL -c 'echo by a pipe'; done | uniq
+        rm -r /run/runpen/pipes; $SHELL -c 'echo ran'; true";
+    assert_eq!(world.in_box(script).ok().stdout, "by a pipe\nran\n");
+    assert_eq!(pick(&world.show()["commands"], &["stdout"]), json!(vec![["by a pipe\n"]; 40]));
+}
+
+#[test]
+fn the_real_shell_is_never_a_shim_of_any_run_in_any_folder() {
+    let mut world = world();
+    // Another run's, with another copy of runpen, and a link to it.
+    world.sh("mkdir -p ~/old/bin ~/links; cp $RUNPEN ~/old/runpen-helper; ln -s ../runpen-helper ~/old/bin/bash; ln -s ~/old/bin/bash ~/links/bash");
+    ["~/old/bin", "~/links"].into_iter().for_each(|folder| world.put_on_path(folder));
+    assert_eq!(world.sh("bash -c 'readlink /proc/$$/exe; :'"), "/usr/bin/bash\n");
+    world.set("SHELL", world.path("~/links/bash"));
+    world
+        .runpen(&[
+            "--box",
+            "none",
+            "exec",
+            "--",
+            "/bin/sh",
+            "-c",
+            "$SHELL -c 'readlink /proc/$$/exe; :'; true",
+        ])
+        .ok();
+    assert_eq!(pick(&world.show()["commands"], &["stdout"]), json!([["/usr/bin/bash\n"]]));
+}
+
+#[test]
+fn it_takes_the_name_of_the_shell_that_the_agent_would_have_chosen() {
+    let mut world = world();
+    world.sh("mkdir ~/bin; ln -s /bin/dash ~/bin/fish; ln -s /bin/dash ~/bin/mysh");
+    let report = "#!/bin/sh\nshell=${CLAUDE_CODE_SHELL:-$SHELL}; $shell -c true && echo $shell";
+    ["~/bin/claude", "~/bin/opencode2"]
+        .into_iter()
+        .for_each(|path| world.write_program(path, report));
+    world.put_on_path("~/bin");
+    for (own, chosen) in [
+        ("/bin/bash", ["bash", "bash"]),
+        ("/bin/zsh", ["zsh", "zsh"]),
+        ("~/bin/fish", ["zsh", "bash"]),
+        ("~/bin/mysh", ["zsh", "mysh"]),
+        ("/gone/ksh", ["zsh", "bash"]),
+    ] {
+        world.set("SHELL", world.path(own));
+        let said = ["claude", "opencode2"].map(|agent| world.runpen(&[agent]).ok().stdout);
+        assert_eq!(said, chosen.map(|name| format!("/run/runpen/bin/{name}\n")), "{own}");
+    }
 }

@@ -1,0 +1,115 @@
+//! Reads settings files as people save them.
+
+use std::io;
+use std::path::Path;
+
+use runpen_files::{Dir, decode_text};
+use serde_json::{Value, json};
+
+use crate::Host;
+
+const MAX_PROJECT_FILE_LEN: u64 = 16 << 20;
+
+/// Reads JSON with a byte-order mark, comments or trailing commas.
+pub fn parse_settings(bytes: &[u8]) -> Result<Value, String> {
+    let text = decode_text(bytes).ok_or("it is not UTF-8")?;
+    let options = jsonc_parser::ParseOptions::default();
+    match jsonc_parser::parse_to_serde_value(&text, &options).map_err(|error| error.to_string())? {
+        Value::Null => Ok(json!({})),
+        object @ Value::Object(_) => Ok(object),
+        _ => Err("it is not a JSON object".into()),
+    }
+}
+
+pub(crate) fn parse_toml(bytes: &[u8]) -> Result<toml::Table, String> {
+    let text = decode_text(bytes).ok_or("it is not UTF-8")?;
+    // The full message quotes the line, which may hold a key.
+    text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    })
+}
+
+/// Reads TOML or JSON, as the file's name says.
+pub fn parse_file(path: &Path, bytes: &[u8]) -> Result<Value, String> {
+    match path.extension() {
+        Some(ending) if ending == "toml" => Ok(json!(parse_toml(bytes)?)),
+        _ => parse_settings(bytes),
+    }
+}
+
+/// A missing file gives an empty object. In the project no link is followed, since a box may have
+/// aimed it at a file that is not its to read.
+pub(crate) fn read(host: &Host<'_>, file: &Path) -> Result<Value, String> {
+    let bytes = match file.strip_prefix(host.project) {
+        Ok(within) => {
+            Dir::open(host.project).and_then(|dir| dir.read(within, MAX_PROJECT_FILE_LEN))
+        }
+        Err(_) => std::fs::read(file),
+    };
+    match bytes {
+        Err(error) if error.kind() == io::ErrorKind::NotFound || !file.exists() => Ok(json!({})),
+        Err(_) if host.is_planted(file) => Err("it is a link".into()),
+        Err(error) => Err(error.to_string()),
+        Ok(bytes) => parse_file(file, &bytes),
+    }
+}
+
+/// Lays `over` on `base`, object by object.
+pub(crate) fn merge(base: &mut Value, over: &Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            over.iter()
+                .for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, over) => *base = over.clone(),
+    }
+}
+
+/// Sets a value at any depth, in place of whatever is in the way.
+pub(crate) fn set(settings: &mut Value, path: &[&str], value: Value) {
+    let nested = path.iter().rev().fold(value, |inner, key| json!({*key: inner}));
+    merge(settings, &nested);
+}
+
+pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub(crate) fn strings(value: &Value) -> impl Iterator<Item = &str> {
+    value.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// The variables of a `.env` file.
+pub(crate) fn read_dotenv(file: &Path) -> Vec<(String, String)> {
+    let text = std::fs::read(file).ok().and_then(|bytes| decode_text(&bytes)).unwrap_or_default();
+    let variable = |line: &str| {
+        let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
+        let (name, value) = (name.trim(), value.trim());
+        let value = match value.chars().next() {
+            Some(quote @ ('"' | '\'')) => value[1..].split(quote).next()?,
+            _ => value.split(" #").next()?.trim_end(),
+        };
+        let is_name =
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        is_name.then(|| (name.to_owned(), value.to_owned()))
+    };
+    text.lines().filter_map(variable).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dotenv_reads_as_people_write_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text =
+            "\u{feff}# A=no\r\nexport A = \"a # b\" # c\r\n\r\nB='x=y'\nC=plain # c\nnot a line";
+        std::fs::write(&file, text).unwrap();
+        assert_eq!(
+            json!(read_dotenv(file.path())),
+            json!([["A", "a # b"], ["B", "x=y"], ["C", "plain"]])
+        );
+    }
+}

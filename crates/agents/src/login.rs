@@ -1,0 +1,175 @@
+//! Where a subscription login is kept, and what the box gets in its place.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use runpen_secrets::{Secret, placeholder};
+use serde_json::{Value, json};
+
+use crate::parse_settings;
+
+/// A subscription login, which stays in the user's own file.
+#[derive(Clone, Debug)]
+pub struct LoginSpec {
+    pub file: PathBuf,
+    /// If the file is OpenCode 2's database, the login's row. That row's value stands for the file.
+    pub row: Option<String>,
+    /// The top-level key of the login in that file, unless it is the whole file.
+    pub entry: Option<&'static str>,
+    /// The keys of its parts.
+    pub access: &'static str,
+    pub refresh: &'static str,
+    /// In milliseconds since the Unix epoch. Without it, the access token itself says.
+    pub expires: Option<&'static str>,
+    /// The box's stand-ins for the access and the refresh token.
+    pub placeholders: [String; 2],
+    /// Where the access token may go.
+    pub urls: Vec<String>,
+    pub token_urls: &'static [&'static str],
+    /// Folders that the plain agent makes as locks, in order, to refresh and to write.
+    pub refresh_locks: Vec<PathBuf>,
+    pub write_locks: Vec<PathBuf>,
+    /// Fills in the rest of an entry from the token endpoint's reply. A new login's is empty.
+    pub complete: fn(&mut Value, &Value),
+}
+
+/// What a JSON Web Token says.
+pub(crate) fn claims_of(token: &str) -> Option<Value> {
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
+}
+
+/// `placeholder`, after the claims of `token` if it has any: agents read them, and they are of no
+/// use without the signature.
+pub fn with_claims_of(token: &str, placeholder: &str) -> String {
+    match token.rsplit_once('.').filter(|_| claims_of(token).is_some()) {
+        Some((unsigned, _)) => format!("{unsigned}.{placeholder}"),
+        None => placeholder.to_owned(),
+    }
+}
+
+pub(crate) fn open_database(file: &Path) -> rusqlite::Result<rusqlite::Connection> {
+    let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_WRITE;
+    let database = rusqlite::Connection::open_with_flags(file, flags)?;
+    database.busy_timeout(Duration::from_secs(10))?;
+    Ok(database)
+}
+
+impl LoginSpec {
+    /// A ChatGPT login as OpenCode keeps it.
+    pub(crate) fn chatgpt(file: PathBuf) -> Self {
+        Self {
+            file,
+            row: None,
+            entry: None,
+            access: "access",
+            refresh: "refresh",
+            expires: Some("expires"),
+            placeholders: Self::placeholders_for("chatgpt", ["", ""]),
+            urls: vec!["https://chatgpt.com".into()],
+            token_urls: &["https://auth.openai.com/oauth/token"],
+            refresh_locks: Vec::new(),
+            write_locks: Vec::new(),
+            complete: |entry, _| entry["type"] = json!("oauth"),
+        }
+    }
+
+    pub(crate) fn placeholders_for(name: &str, prefixes: [&str; 2]) -> [String; 2] {
+        [("access", prefixes[0]), ("refresh", prefixes[1])].map(|(part, prefix)| {
+            placeholder(&format!("{name}-login-{part}"), &Secret::new(prefix))
+        })
+    }
+
+    /// The file as an object, empty if it is missing; `None` if it is damaged.
+    pub fn read(&self) -> Option<Value> {
+        if let Some(row) = &self.row {
+            let query = "select value from credential where id = ?";
+            let text = open_database(&self.file).and_then(|database| {
+                database.query_row(query, [row], |found| found.get::<_, String>(0))
+            });
+            return parse_settings(text.ok()?.as_bytes()).ok();
+        }
+        // Some agents write in place, so a reader can catch the file empty or half written.
+        for _ in 0..5 {
+            match std::fs::read(&self.file).map(|bytes| serde_json::from_slice(&bytes)) {
+                Ok(Ok(file @ Value::Object(_))) => return Some(file),
+                Ok(_) => std::thread::sleep(Duration::from_millis(10)),
+                Err(_) => break,
+            }
+        }
+        parse_settings(&std::fs::read(&self.file).unwrap_or_default()).ok()
+    }
+
+    pub fn write(&self, file: &Value) -> io::Result<()> {
+        let Some(row) = &self.row else {
+            return runpen_files::replace_file(&self.file, file.to_string().as_bytes());
+        };
+        let change =
+            "update credential set value = ?, time_updated = unixepoch() * 1000 where id = ?";
+        let changed =
+            open_database(&self.file).and_then(|it| it.execute(change, [&file.to_string(), row]));
+        changed.map(drop).map_err(io::Error::other)
+    }
+
+    pub fn entry_in<'a>(&self, file: &'a Value) -> &'a Value {
+        self.entry.map_or(file, |key| &file[key])
+    }
+
+    /// The access and refresh token in a login file, unless the login is missing or blank.
+    pub fn tokens_in(&self, file: &Value) -> Option<[Secret; 2]> {
+        let token = |key: &str| Secret::new(self.entry_in(file)[key].as_str().unwrap_or_default());
+        Some([token(self.access), token(self.refresh)])
+            .filter(|tokens| tokens.iter().any(|it| !it.expose().is_empty()))
+    }
+
+    /// In milliseconds since the Unix epoch, if that is known.
+    pub fn expiry_in(&self, file: &Value) -> Option<u64> {
+        let entry = self.entry_in(file);
+        let millis = match self.expires {
+            Some(key) => entry[key].as_f64().unwrap_or(0.0),
+            None => claims_of(entry[self.access].as_str()?)?["exp"].as_f64()? * 1000.0,
+        };
+        Some(millis as u64)
+    }
+
+    /// Puts what the token endpoint granted into `file`, which is an object.
+    pub fn put_grant(&self, file: &mut Value, grant: &Value, is_new: bool, now_ms: u64) {
+        let entry = match self.entry {
+            Some(key) => &mut file[key],
+            None => file,
+        };
+        if is_new || !entry.is_object() {
+            *entry = json!({});
+        }
+        (self.complete)(entry, grant);
+        for (key, field) in [(self.access, "access_token"), (self.refresh, "refresh_token")] {
+            if grant[field].as_str().is_some_and(|token| !token.is_empty()) {
+                entry[key] = grant[field].clone();
+            }
+        }
+        if let Some(key) = self.expires {
+            let lasts_s = grant["expires_in"].as_u64().unwrap_or(3600);
+            entry[key] = now_ms.saturating_add(lasts_s.saturating_mul(1000)).into();
+        }
+    }
+
+    /// The login in `file` as the box gets it, if there is one.
+    pub(crate) fn for_box(&self, file: &Value) -> Option<Value> {
+        let [access, _] = self.tokens_in(file)?;
+        let mut entry = self.entry_in(file).clone();
+        entry[self.access] = with_claims_of(access.expose(), &self.placeholders[0]).into();
+        entry[self.refresh] = self.placeholders[1].as_str().into();
+        unsign_identity(&mut entry);
+        Some(entry)
+    }
+}
+
+/// An identity token can be traded for a key.
+pub fn unsign_identity(holder: &mut Value) {
+    if let Some(token) = holder["id_token"].as_str() {
+        holder["id_token"] =
+            with_claims_of(token, &placeholder("identity", &Secret::new(""))).into();
+    }
+}

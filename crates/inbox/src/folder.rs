@@ -1,0 +1,106 @@
+//! A run's folder: the links by which runpen's binary takes its roles, and the way to the host.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+/// Where it is in a box. A run with no box has it in its scratch folder.
+pub const BOX_FOLDER: &str = "/run/runpen";
+pub(crate) const HELPER: &str = "runpen-helper";
+pub(crate) const SHIMS: &str = "bin";
+pub(crate) const STAND_INS: &str = "mcp";
+/// The stand-in that an agent's settings can name.
+pub(crate) const STAND_IN: &str = "runpen-mcp";
+
+#[derive(Clone, Debug)]
+pub struct RunFolder(pub PathBuf);
+
+impl RunFolder {
+    pub fn in_box() -> Self {
+        Self(BOX_FOLDER.into())
+    }
+
+    /// The run's folder, of any run, whose shims or stand-ins `links` holds.
+    pub fn holding(links: &Path) -> Option<Self> {
+        let above = links.parent().filter(|_| links.ends_with(SHIMS) || links.ends_with(STAND_INS));
+        Some(Self(above?.to_owned())).filter(|folder| folder.helper().exists())
+    }
+
+    /// runpen's binary, under the name that makes it the helper. Every other link leads here.
+    pub fn helper(&self) -> PathBuf {
+        self.0.join(HELPER)
+    }
+
+    pub fn shims(&self) -> PathBuf {
+        self.0.join(SHIMS)
+    }
+
+    /// A link to the shell that the shim of this name stands for.
+    pub fn real_shell(&self, name: &str) -> PathBuf {
+        self.0.join("real").join(name)
+    }
+
+    /// Holds the stand-ins for MCP servers' programs.
+    pub fn stand_ins(&self) -> PathBuf {
+        self.0.join(STAND_INS)
+    }
+
+    /// Takes a server's name and its command line, or the command line alone as one word.
+    pub fn stand_in(&self) -> PathBuf {
+        self.stand_ins().join(STAND_IN)
+    }
+
+    /// Gives `act` a path to the socket that is short enough, however long the folder's is.
+    pub(crate) fn at_socket<T>(&self, act: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
+        let folder = std::fs::File::open(&self.0)?;
+        act(format!("/proc/self/fd/{}/shim.socket", folder.as_raw_fd()))
+    }
+
+    /// Holds the run's CA.
+    pub fn certificates(&self) -> PathBuf {
+        self.0.join("ca.pem")
+    }
+
+    pub(crate) fn pipes(&self) -> PathBuf {
+        self.0.join("pipes")
+    }
+
+    /// A link to the run's own terminal.
+    pub(crate) fn console(&self) -> PathBuf {
+        self.0.join("console")
+    }
+}
+
+/// Whether `program` is a shim or a stand-in of any run, or a link to one.
+pub fn is_stand_in(program: &Path) -> bool {
+    let links = std::iter::successors(Some(program.to_owned()), |link| {
+        Some(link.parent()?.join(link.read_link().ok()?))
+    });
+    let identity = |path: &Path| rustix::fs::stat(path).ok().map(|it| (it.st_dev, it.st_ino));
+    // As many links as the kernel would follow.
+    links.take(40).any(|link| link.ends_with(HELPER))
+        || identity(program).is_some_and(|it| Some(it) == identity(Path::new("/proc/self/exe")))
+}
+
+/// The real shell, if `shim` is the shim of any run.
+pub fn shell_behind(shim: &Path) -> Option<PathBuf> {
+    RunFolder::holding(shim.parent()?)?.real_shell(shim.file_name()?.to_str()?).read_link().ok()
+}
+
+/// A search path less every run's shims and stand-ins.
+pub fn without_stand_ins(path: &std::ffi::OsStr) -> std::ffi::OsString {
+    let kept = std::env::split_paths(path).filter(|folder| RunFolder::holding(folder).is_none());
+    std::env::join_paths(kept).unwrap_or_else(|_| path.to_owned())
+}
+
+/// The first program of this name on PATH that is no run's stand-in.
+pub(crate) fn find_real(name: &str) -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain(["/usr/bin".into(), "/bin".into()]);
+    let is_real = |path: &PathBuf| {
+        path.is_file()
+            && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+            && !is_stand_in(path)
+    };
+    folders.map(|folder| folder.join(name)).find(is_real).unwrap_or_else(|| "/nonexistent".into())
+}

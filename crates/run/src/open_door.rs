@@ -1,0 +1,82 @@
+//! The agent's door on the host's own network, for a run with no box to hold it.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use runpen_proxy::{BaseUrl, Door, Entrance, HostNetwork, Proxy, Reception};
+use runpen_secrets::Secret;
+
+use crate::Error;
+use crate::traffic::Traffic;
+
+pub struct OpenDoor {
+    listener: TcpListener,
+    pub address: SocketAddr,
+    pub token: Secret,
+}
+
+impl OpenDoor {
+    pub const ON_LOOPBACK: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+    pub fn bind(address: SocketAddr) -> Result<Self, Error> {
+        let listener = TcpListener::bind(address).map_err(|error| {
+            Error::new(format!("cannot listen on {address}: {error}"))
+                .hint("give another `--port`, or an address of this machine to `--bind`")
+        })?;
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(Error::new)?;
+        let mut address = listener.local_addr()?;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        Ok(Self {
+            listener,
+            address,
+            token: Secret::new(format!("{:032x}", u128::from_le_bytes(random))),
+        })
+    }
+
+    pub fn proxy_url(&self) -> String {
+        format!("http://runpen:{}@{}", self.token.expose(), self.address)
+    }
+
+    /// For a client that takes only a base URL.
+    pub fn base_url(&self) -> String {
+        format!("http://{}/{}", self.address, self.token.expose())
+    }
+
+    pub fn reception(&self, gateway: Option<BaseUrl>) -> Reception {
+        Reception { ports: vec![self.address.port()], token: Some(self.token.clone()), gateway }
+    }
+
+    /// Serves on the current runtime, for as long as that lasts.
+    pub fn serve(self, proxy: Arc<Proxy<Traffic>>) -> io::Result<()> {
+        self.listener.set_nonblocking(true)?;
+        let listener = tokio::net::TcpListener::from_std(self.listener)?;
+        tokio::spawn(async move {
+            loop {
+                let Ok((connection, _)) = listener.accept().await else {
+                    // Descriptors have run out, which passes as connections end.
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                };
+                let _ = connection.set_nodelay(true);
+                tokio::spawn(proxy.clone().serve(Entrance::Proxy(Door::Agent), connection));
+            }
+        });
+        Ok(())
+    }
+}
+
+/// The run's CA, then all that the host trusts: with no box, a client can also pass the proxy by.
+pub fn with_hosts_certificates(run_certificate: &str, network: &HostNetwork) -> String {
+    let read = |file: &Path| std::fs::read_to_string(file).unwrap_or_default();
+    [run_certificate.to_owned()]
+        .into_iter()
+        .chain(network.trusted_files().map(read))
+        .collect::<Vec<_>>()
+        .join("\n")
+}

@@ -1,0 +1,174 @@
+//! A live run's record, from before the agent can write to its end.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use runpen_files::OsText;
+use runpen_secrets::Masker;
+use runpen_snapshot::{Reason, Scanner};
+use runpen_store::{Event, Exit, Hash, Launch, Moment, Root, RunWriter, Store};
+
+use crate::credentials::Credentials;
+use crate::home::Home;
+use crate::recorder::{MAX_TITLE_CHARS, Recorder};
+use crate::{Error, Machine, Notify, Plan, layout, lock, quoted};
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+/// One that is dropped before it is finished leaves no run in the store.
+pub struct Recording<'a> {
+    pub recorder: Arc<Recorder>,
+    launch: &'a Launch,
+    /// `None` if the user wants no record.
+    kept: Option<(Store, Arc<RunWriter>)>,
+}
+
+impl<'a> Recording<'a> {
+    /// Records the start, and checkpoint 0.
+    pub fn begin(
+        machine: &Machine,
+        plan: &Plan,
+        launch: &'a Launch,
+        credentials: &Credentials,
+        home: Option<&Home<'_>>,
+        notify: Notify<'_>,
+    ) -> Result<Self, Error> {
+        let masker = &credentials.masker;
+        if !plan.is_recorded {
+            return Ok(Self {
+                recorder: Recorder::new(None, masker.clone(), Vec::new()),
+                launch,
+                kept: None,
+            });
+        }
+        let store = Store::open(&machine.store)?;
+        let run = Arc::new(store.create_run().map_err(runpen_store::Error::from)?);
+        let bytes_read = Arc::new(AtomicU64::new(0));
+        let outputs = runpen_terminal::output_files();
+        let scanners = launch.covered_roots().filter(|_| !plan.switches.no_fs).map(|root| {
+            let mut scanner = scanner(plan, launch, root, &outputs)
+                .counting(bytes_read.clone())
+                .filtering(credentials.checkpoint_filter());
+            if let Some(cache) = store.read_cache(&cache_name(root)) {
+                scanner.load_cache(&cache, run.objects());
+            }
+            scanner
+        });
+        let recorder = Recorder::new(Some(run.clone()), masker.clone(), scanners.collect());
+        let recording = Self { recorder, launch, kept: Some((store, run.clone())) };
+        with_progress(&bytes_read, notify, || recording.start(&run, home))
+            .map_err(|error| Error::new(format!("cannot take the first checkpoint: {error}")))?;
+        if bytes_read.load(Ordering::Relaxed) > 0 {
+            recording.save_caches();
+        }
+        Ok(recording)
+    }
+
+    fn start(&self, run: &RunWriter, home: Option<&Home<'_>>) -> io::Result<()> {
+        let masker = &self.recorder.masker;
+        let mut stored = self.launch.clone();
+        home.map(|home| home.store(&mut stored, run.objects(), masker)).transpose()?;
+        mask_launch(&mut stored, masker);
+        let program = stored.program.path().file_name().unwrap_or_default();
+        let title: Vec<_> = [program]
+            .into_iter()
+            .chain(stored.args.iter().map(|arg| &*arg.0))
+            .map(quoted)
+            .collect();
+        run.event(Event::Start(Box::new(stored)))?;
+        self.recorder.checkpoint_now(Moment::Step(0))?;
+        run.objects().publish()?;
+        run.summarise(|summary| {
+            summary.agent = self.launch.agent.clone();
+            summary.project =
+                self.launch.roots.first().map(|root| root.path.clone()).unwrap_or_default();
+            summary.title = title.join(" ").chars().take(MAX_TITLE_CHARS).collect();
+        })
+    }
+
+    fn save_caches(&self) {
+        let Some((store, _)) = &self.kept else { return };
+        for (root, scanner) in self.launch.covered_roots().zip(lock(&self.recorder.scanners).iter())
+        {
+            let _ = store.write_cache(&cache_name(root), scanner.cache());
+        }
+    }
+
+    /// Gives the run's id if it was kept, and what the user should be told.
+    pub fn finish(mut self, exit: Exit) -> (Option<String>, Vec<String>) {
+        let Some(run) = self.kept.as_ref().map(|(_, run)| run.clone()) else {
+            return (None, Vec::new());
+        };
+        self.recorder.wind_up();
+        if self.recorder.check(run.finish(exit)).is_some() {
+            self.save_caches();
+        }
+        self.kept = None;
+        let mut notices: Vec<_> = self.recorder.failure().into_iter().collect();
+        // With no box, git could see the other worktrees, so a record that is gone was meant to go.
+        if !self.launch.switches.no_box {
+            notices.extend(match crate::worktrees::mend(self.launch, run.objects(), &self.recorder.trees()) {
+                Ok(mended) => mended
+                    .iter()
+                    .map(|it| format!("the run deleted git's record of your worktree `{it}`; it has been put back"))
+                    .collect(),
+                Err(error) => vec![format!("cannot check git's records of your other worktrees: {error}")],
+            });
+        }
+        (Some(run.id().to_owned()), notices)
+    }
+}
+
+impl Drop for Recording<'_> {
+    fn drop(&mut self) {
+        // What a panic cuts off is still worth reading.
+        if let Some((_, run)) = self.kept.as_ref().filter(|_| !std::thread::panicking()) {
+            let _ = run.discard();
+        }
+    }
+}
+
+/// Masks each text of a launch that the user's settings or arguments can reach.
+pub fn mask_launch(launch: &mut Launch, masker: &Masker) {
+    let given = launch.args.iter_mut().chain(&mut launch.full_args);
+    let variables = launch.env.values_mut().chain(launch.command_env.values_mut().flatten());
+    for text in given.chain(variables).chain(launch.run_files.iter_mut().map(|(_, text)| text)) {
+        *text = OsText::from_bytes(masker.mask(text.bytes()));
+    }
+    let of_servers =
+        launch.servers.iter_mut().flat_map(|it| it.command.iter_mut().chain(&mut it.url));
+    for text in of_servers.chain(&mut launch.prelude).chain(&mut launch.gateway) {
+        *text = masker.mask_text(text);
+    }
+}
+
+/// `outputs` are the files that the run's own output goes to.
+fn scanner(plan: &Plan, launch: &Launch, root: &Root, outputs: &[PathBuf]) -> Scanner {
+    let outputs = outputs.iter().filter_map(|file| file.strip_prefix(root.path.path()).ok());
+    let outputs = outputs.map(|file| (file.to_owned(), Reason::RunOutput)).collect();
+    let rules = layout::rules(launch, root, plan.git.as_ref().map(|git| &*git.common));
+    Scanner::new(root.path.path(), rules.leaving_out(outputs))
+}
+
+fn cache_name(root: &Root) -> String {
+    Hash::of(root.path.bytes()).short()
+}
+
+fn with_progress<T>(bytes_read: &AtomicU64, notify: Notify<'_>, work: impl FnOnce() -> T) -> T {
+    let (done, waiting) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while waiting.recv_timeout(PROGRESS_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
+                notify(&format!(
+                    "taking the first checkpoint: {} MB so far",
+                    bytes_read.load(Ordering::Relaxed) / 1_000_000
+                ));
+            }
+        });
+        let _done = done;
+        work()
+    })
+}

@@ -1,0 +1,79 @@
+//! `doctor`, and the default agent.
+
+use serde_json::json;
+
+use crate::{pick, world};
+
+#[test]
+fn every_agent_passes_on_every_back_end_and_nothing_of_the_users_is_touched() {
+    let world = world();
+    let report = world.runpen(&["doctor", "--json"]).ok().json();
+    let tried = ["claude", "codex", "opencode", "gemini"]
+        .map(|name| ["bwrap", "none"].map(|it| json!([name, it, true])));
+    assert_eq!(
+        pick(&report["checks"], &["name", "box", "ok"]).as_array().unwrap()[3..],
+        tried.concat()
+    );
+    assert_eq!(world.sh("cd; find . -type f ! -name format"), "./.gitconfig\n");
+}
+
+#[test]
+fn what_fails_is_named_with_its_fix() {
+    let mut world = world();
+    world.sh("mkdir ~/bin; cd /usr/bin; ln -s $PWD/{bash,sh,tee} ~/bin");
+    world.set("PATH", world.path("~/bin"));
+    let report = world.runpen(&["doctor"]);
+    assert_eq!(report.status.code(), Some(1));
+    for text in [
+        "failed: bubblewrap is not installed",
+        "install bubblewrap",
+        "--box none   ok",
+        "not installed: claude, codex",
+    ] {
+        assert!(report.stdout.contains(text), "{report:?}");
+    }
+
+    // An agent that answers and exits 0 is not healthy for that.
+    world.set("PATH", "/usr/bin:/bin");
+    world.write_program("~/bin/codex", "#!/bin/sh\necho Done.");
+    world.put_on_path("~/bin");
+    world.write("~/.config/runpen/config.toml", "tol = 1");
+    let report = world.runpen(&["doctor", "codex", "--json"]).json();
+    assert_eq!(
+        pick(&report["checks"], &["ok"]),
+        json!([[false], [true], [true], [false], [false]])
+    );
+    let last = report["checks"][4].to_string();
+    assert!(
+        last.contains("no model exchange") && last.contains("npm install -g @openai/codex"),
+        "{last}"
+    );
+}
+
+#[test]
+fn the_default_agent_is_the_option_the_variable_the_setting_or_the_first_installed() {
+    let mut world = world();
+    world.sh("mkdir ~/bin; ln -s /usr/bin/bwrap ~/bin");
+    world.set("PATH", world.path("~/bin"));
+    let refused = world.runpen(&[]);
+    assert!(
+        refused.status.code() == Some(2) && refused.stderr.contains("no agent is on your PATH"),
+        "{refused:?}"
+    );
+    let started = |world: &runpen_testkit::World, args: &[&str]| world.runpen(args).ok().stdout;
+    for name in ["gemini", "opencode2", "codex", "claude"] {
+        world.write_program(
+            &format!("~/bin/{name}"),
+            &format!("#!/bin/sh\nfor last; do :; done; echo {name} $last"),
+        );
+        assert!(started(&world, &[]).starts_with(name));
+    }
+    world.write("~/.config/runpen/config.toml", "tool = 'gemini'");
+    assert_eq!(started(&world, &["--", "list"]), "gemini list\n");
+    world.set("RUNPEN_TOOL", "codex");
+    assert!(started(&world, &["record"]).starts_with("codex"));
+    assert!(started(&world, &["--tool", "opencode"]).starts_with("opencode2"));
+    assert!(started(&world, &["claude"]).starts_with("claude"));
+    world.set("RUNPEN_TOOL", "cursor");
+    assert!(world.runpen(&[]).stderr.contains("`RUNPEN_TOOL` names `cursor`"));
+}

@@ -1,0 +1,81 @@
+//! An agent sends the same requests with and without runpen.
+
+use runpen_replay::Normalisers;
+use runpen_testkit::{Running, World};
+use serde_json::{Value, json};
+
+use crate::agents::task;
+use crate::{RUNPEN, approving, for_each_agent, headless, main_calls, unboxed, world};
+
+for_each_agent!(in_a_box, with_no_box);
+
+/// Does the task from the same start with each command line, and compares what the provider got.
+fn assert_same_requests(agent: &str, plain: &[&str], wrapped: &[&str]) {
+    let mut world = world();
+    let script = task(&world);
+    world.sh("cp -a ~ ../../start");
+    let [plain, wrapped] = [plain, &[&[RUNPEN], wrapped].concat()].map(|args| {
+        world.sh("cd ../..; rm -rf home; cp -a start home");
+        requests(&mut world, agent, script.clone(), args)
+    });
+    assert_eq!((plain.len(), wrapped.len()), (5, 5));
+    for (plain, wrapped) in plain.iter().zip(&wrapped) {
+        let [plain, wrapped] = [plain, wrapped].map(|it| format!("{it:#}").replace("\\n", "\n"));
+        plain.lines().zip(wrapped.lines()).for_each(|(plain, wrapped)| assert_eq!(plain, wrapped));
+        assert_eq!(plain.len(), wrapped.len());
+    }
+}
+
+fn requests(
+    world: &mut World,
+    agent: &str,
+    mut script: Vec<runpen_scripted::Turn>,
+    args: &[&str],
+) -> Vec<Value> {
+    // That step prints the key, for which a box has a placeholder.
+    script[3] = runpen_scripted::Turn::shell("no-such-program; git commit -qam fix; git status -s");
+    let provider = world.provider_for(agent, script);
+    world.set("NODE_EXTRA_CA_CERTS", world.env["SSL_CERT_FILE"].clone());
+    Running::new(&mut world.command(args[0], &args[1..])).wait().ok();
+    let normalisers = Normalisers::of(runpen_agents::by_program(agent).unwrap());
+    let told = main_calls(&provider).into_iter().map(|seen| {
+        let mut names: Vec<_> = seen.headers.keys().map(|name| name.as_str()).collect();
+        // This one is about the connection, and ends at any proxy.
+        names.retain(|name| *name != "connection");
+        names.sort_unstable();
+        json!([
+            seen.host,
+            seen.path,
+            seen.query,
+            seen.credential(),
+            names,
+            normalisers.request(&seen.body)
+        ])
+    });
+    told.collect()
+}
+
+fn in_a_box(agent: &str) {
+    let prompts_off: &[&str] = match agent {
+        "claude" => &["--dangerously-skip-permissions"],
+        "codex" => &["--dangerously-bypass-approvals-and-sandbox"],
+        "gemini" => &["--yolo", "--skip-trust"],
+        "opencode" => &["--auto"],
+        _ => &["--auto", "--standalone"],
+    };
+    // Claude Code does not take that option from root.
+    let as_a_user = ["bwrap", "--unshare-user", "--uid", "1000", "--dev-bind", "/", "/", "--"];
+    let plain = [
+        if agent == "claude" { &as_a_user[..] } else { &[] },
+        &headless(agent, "greet"),
+        prompts_off,
+    ]
+    .concat();
+    assert_same_requests(agent, &plain, &headless(agent, "greet"));
+}
+
+fn with_no_box(agent: &str) {
+    let mut plain = approving(agent, "greet");
+    plain.extend((agent == "opencode2").then_some("--standalone"));
+    assert_same_requests(agent, &plain, &unboxed(&approving(agent, "greet")));
+}

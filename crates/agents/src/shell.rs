@@ -57,5 +57,9 @@ fi\n"
         self.run_files.extend([("hooks/bash".into(), bash), ("hooks/.zshenv".into(), zsh)]);
         self.overrides.insert("BASH_ENV".into(), folder.0.join("hooks/bash").into());
         self.overrides.insert("ZDOTDIR".into(), folder.0.join("hooks").into());
+        // A first-level bash whose input may be a socket takes itself for sshd's, and skips BASH_ENV.
+        if host.text("SHLVL").is_none_or(|level| level == "0") {
+            self.overrides.insert("SHLVL".into(), "1".into());
+        }
     }
 }

@@ -45,7 +45,11 @@ pub fn run(folder: &RunFolder, name: &str, argv0: &OsStr) -> Exit {
             return record(command, sinks, Host(Some(link)))
                 .unwrap_or_else(|error| cannot_start(name, &error));
         }
-        Some(Ok((_, ToShim::Quiet { env }))) => set_environment(&mut command, &env),
+        Some(Ok((_, ToShim::Quiet { env }))) => {
+            set_environment(&mut command, &env);
+            // Codex gives its commands the variables that its housekeeping saw.
+            command.env_remove(IN_COMMAND);
+        }
         _ => {}
     }
     cannot_start(name, &command.exec())

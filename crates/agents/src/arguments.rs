@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use runpen_files::OsText;
 
 /// The script in `sh [options] -c SCRIPT`, where options may also follow `-c`.
-pub(crate) fn script_in(shell_args: &[OsText]) -> Option<&OsText> {
+pub fn script_in(shell_args: &[OsText]) -> Option<&OsText> {
     let mut has_script = false;
     let mut args = shell_args.iter();
     while let Some(arg) = args.next() {

@@ -41,17 +41,18 @@ pub fn parse_file(path: &Path, bytes: &[u8]) -> Result<Value, String> {
 /// A missing file gives an empty object. In the project no link is followed, since a box may have
 /// aimed it at a file that is not its to read.
 pub(crate) fn read(host: &Host<'_>, file: &Path) -> Result<Value, String> {
-    let bytes = match file.strip_prefix(host.project) {
-        Ok(within) => {
-            Dir::open(host.project).and_then(|dir| dir.read(within, MAX_PROJECT_FILE_LEN))
-        }
-        Err(_) => std::fs::read(file),
-    };
-    match bytes {
+    match read_bytes(host, file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound || !file.exists() => Ok(json!({})),
         Err(_) if host.is_planted(file) => Err("it is a link".into()),
         Err(error) => Err(error.to_string()),
         Ok(bytes) => parse_file(file, &bytes),
+    }
+}
+
+pub(crate) fn read_bytes(host: &Host<'_>, file: &Path) -> io::Result<Vec<u8>> {
+    match file.strip_prefix(host.project) {
+        Ok(within) => Dir::open(host.project)?.read(within, MAX_PROJECT_FILE_LEN),
+        Err(_) => std::fs::read(file),
     }
 }
 

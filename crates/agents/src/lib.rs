@@ -10,6 +10,7 @@ mod codex;
 mod files;
 mod gemini;
 mod host;
+mod install;
 mod login;
 mod mcp;
 mod named;
@@ -21,14 +22,18 @@ mod setup;
 mod shell;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use runpen_dialect::{Conversation, Role, ToolCall, ToolResult};
 use runpen_files::OsText;
 use runpen_inbox::protocol::StandInCall;
+use runpen_shell::Opening;
 
-use self::arguments::{has_flag, script_in};
+use self::arguments::has_flag;
+pub use self::arguments::script_in;
 pub use self::files::{parse_file, parse_settings};
 pub use self::host::{Host, Place};
+pub use self::install::{Edit, Install};
 pub use self::login::{LoginSpec, unsign_identity, with_claims_of};
 pub use self::mcp::Server;
 pub use self::normalise::{Normaliser, Rule};
@@ -88,6 +93,32 @@ pub trait Agent: Sync {
 
     /// The model's own command in a shell's arguments; `None` for the agent's housekeeping.
     fn command_in(&self, shell_args: &[OsText]) -> Option<OsText>;
+
+    /// Where in the script around such a command the user's shell can be let in.
+    fn opening(&self, _script: &[u8]) -> Opening {
+        Opening::Start(0)
+    }
+
+    /// Its shell tool's parameter for the directory, if it forgets a `cd` after each call.
+    fn directory_parameter(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Where it looks for the user's global instructions. It reads the first that exists.
+    fn instruction_files(&self, _: &Host<'_>) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Adds `text` to its instructions for this run, beside the user's.
+    fn instruct(&self, _: &Host<'_>, _: &mut Setup, _text: &str) {}
+
+    /// Has it ask the run's hook before it starts a command in a directory that the model gave.
+    fn check_directories(&self, _: &Host<'_>, _: &mut Setup) {}
+
+    /// What makes the plain agent use the shims in the host's folder.
+    fn install(&self, _: &Host<'_>) -> Install {
+        Install::default()
+    }
 
     /// [`MAIN_THREAD`], or the kind of side thread that a request belongs to.
     fn thread_of(

@@ -34,6 +34,11 @@ pub(crate) fn common_and(own: impl IntoIterator<Item = Normaliser>) -> Vec<Norma
         mask("listed-time", r"(?m)^([-l][-rwxsStT]{9}\S* +\d+ \S+ +\S+ +\d+ )\w{3} +\d+ +[\d:]+"),
         // A folder's size and link count depend on the filesystem.
         mask("listed-time", r"(?m)^(d[-rwxsStT]{9})\S* +\d+ \S+ +\S+ +\d+ \w{3} +\d+ +[\d:]+"),
+        // With no box, the run's own instructions are in a folder with a random name.
+        mask(
+            "run-folder",
+            r"(^|[\s'\x22])/(?:run/runpen|\S*/runpen/scratch/[0-9a-f]{16}/run)/instructions",
+        ),
         // Calls that run side by side are reported as they finish, and the cache mark goes on the last.
         Normaliser::new("result-order", Rule::SortBy("tool_use_id")),
         Normaliser::new("result-order", Rule::SortBy("tool_call_id")),

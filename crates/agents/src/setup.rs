@@ -52,6 +52,10 @@ pub struct Setup {
     pub project_urls: Vec<String>,
     /// The shell that the agent would have chosen.
     pub shell: Option<PathBuf>,
+    /// The user's own text for the setting that [`crate::Agent::instruct`] takes over.
+    pub own_instructions: Option<String>,
+    /// Its arguments may have it work in another folder than the current one.
+    pub may_work_elsewhere: bool,
     /// Whether the agent looks for its shell on PATH, and in the user's account record.
     pub shims_on_path: bool,
     pub shim_in_passwd: bool,

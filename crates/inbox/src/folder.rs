@@ -4,6 +4,8 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
+use crate::{DISPLACED, ENTER};
+
 /// Where it is in a box. A run with no box has it in its scratch folder.
 pub const BOX_FOLDER: &str = "/run/runpen";
 pub(crate) const HELPER: &str = "runpen-helper";
@@ -11,6 +13,8 @@ pub(crate) const SHIMS: &str = "bin";
 pub(crate) const STAND_INS: &str = "mcp";
 /// The stand-in that an agent's settings can name.
 pub(crate) const STAND_IN: &str = "runpen-mcp";
+
+pub(crate) const WORKDIR_HOOK: &str = "runpen-workdir";
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(pub PathBuf);
@@ -48,6 +52,36 @@ impl RunFolder {
     /// Takes a server's name and its command line, or the command line alone as one word.
     pub fn stand_in(&self) -> PathBuf {
         self.stand_ins().join(STAND_IN)
+    }
+
+    /// For an agent's pre-tool hook.
+    pub fn workdir_hook(&self) -> PathBuf {
+        self.stand_ins().join(WORKDIR_HOOK)
+    }
+
+    /// The variable, and its value, by which `bash` or `zsh` evaluates [`ENTER`] as it starts.
+    pub fn entry_hook(&self, shell: &str) -> (&'static str, PathBuf) {
+        match shell {
+            "zsh" => ("ZDOTDIR", self.0.join("enter")),
+            _ => ("BASH_ENV", self.0.join("enter/bash")),
+        }
+    }
+
+    /// The files of those hooks. Each first puts back the user's own variable and reads its file,
+    /// so that no script or nested shell meets the hook.
+    pub fn entry_files(&self) -> [(PathBuf, String); 2] {
+        let hook = |variable: &str, own: &str| {
+            format!(
+                "if [[ -n ${{{DISPLACED}-}} ]]; then {variable}=${{{DISPLACED}#=}}; else unset {variable}; fi
+unset {DISPLACED}
+[[ ! -r {own} ]] || . \"{own}\"
+\\builtin eval \"${{{ENTER}-}}\"\n"
+            )
+        };
+        [
+            (self.0.join("enter/bash"), hook("BASH_ENV", "${BASH_ENV-}")),
+            (self.0.join("enter/.zshenv"), hook("ZDOTDIR", "${ZDOTDIR:-$HOME}/.zshenv")),
+        ]
     }
 
     /// Gives `act` a path to the socket that is short enough, however long the folder's is.

@@ -11,6 +11,7 @@ mod pipes;
 pub mod protocol;
 mod shim;
 mod stand_in;
+mod workdir;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -18,7 +19,7 @@ use std::path::Path;
 
 pub use folder::{BOX_FOLDER, RunFolder, is_stand_in, shell_behind, without_stand_ins};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
-use protocol::Exit;
+use protocol::{Ending, Exit, ShellCall, ToShim, WorkdirCall};
 use rustix::process::{Resource, Rlimit};
 
 /// The shells that every run has a shim for, if they exist.
@@ -28,12 +29,27 @@ pub const IN_COMMAND: &str = "RUNPEN_COMMAND";
 /// Set by a shell that has handed over to the shim, so that it does so only once.
 pub const HANDED_OVER: &str = "RUNPEN_HANDED_OVER";
 
+/// Holds the code by which a shell takes in the user's definitions.
+pub const ENTER: &str = "RUNPEN_ENTER";
+/// Holds `=` and the user's own value of the variable that names the hook for that, if they have one.
+pub const DISPLACED: &str = "RUNPEN_DISPLACED";
 /// The helper's end of the channel, and the agent's standard input, output and error.
 pub const CHANNEL_FD: i32 = 3;
 pub const STDIO_FDS: [i32; 3] = [4, 5, 6];
 
+/// Answers in the host's place, where a plain agent has been set up with a shim.
+pub trait Adviser {
+    fn before(&mut self, call: &ShellCall) -> ToShim;
+    /// Gives a line to add to the command's output.
+    fn after(&mut self, ending: &Ending) -> Option<String>;
+    fn workdir(&mut self, call: &WorkdirCall) -> Option<String>;
+}
+
+/// Gives the adviser for a folder that belongs to no run.
+pub type Alone = fn(&RunFolder) -> Option<Box<dyn Adviser>>;
+
 /// Runs the in-box role that this process was started as and never returns, unless it has none.
-pub fn run_role(argv0: &OsStr) {
+pub fn run_role(argv0: &OsStr, alone: Alone) {
     // A program found on PATH has no folder in its name, but the kernel knows it.
     let started_as = [argv0, OsStr::from_bytes(rustix::param::linux_execfn().to_bytes())];
     let link = started_as.map(Path::new).into_iter().find_map(|path| {
@@ -45,10 +61,13 @@ pub fn run_role(argv0: &OsStr) {
         (folder::HELPER, _) => helper::run(),
         (shim::WITNESS, _) => shim::witness(),
         (_, Some((run, links, name))) if links.ends_with(folder::SHIMS) => {
-            shim::run(&run, name, argv0)
+            shim::run(&run, name, argv0, alone)
         }
+        (_, Some((run, _, folder::WORKDIR_HOOK))) => workdir::run(&run, alone),
         (_, Some((run, _, name))) => stand_in::run(&run, name),
-        (shell, None) if SHELLS.contains(&shell) => shim::run(&RunFolder::in_box(), shell, argv0),
+        (shell, None) if SHELLS.contains(&shell) => {
+            shim::run(&RunFolder::in_box(), shell, argv0, alone)
+        }
         _ => return,
     };
     exit_as(exit)

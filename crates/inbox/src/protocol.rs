@@ -67,13 +67,63 @@ pub enum Exit {
 pub struct ShellCall {
     pub shell: String,
     pub args: Vec<OsText>,
-    pub cwd: OsText,
+    pub start: Folder,
     /// The shell is only the interpreter of a program that is starting: the agent itself, or a
     /// part of a launcher such as pyenv's.
     pub is_launcher: bool,
     /// Standard output and error are one file.
     pub merged: bool,
     pub outputs: [Sink; 2],
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Folder {
+    pub path: OsText,
+    /// The top of the git work tree that it is in.
+    pub repository: Option<OsText>,
+}
+
+/// What a command gets of the user's shell.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Dressing {
+    /// In place of the shell's own arguments.
+    pub args: Option<Vec<OsText>>,
+    /// Each with whether it replaces a value that is already there.
+    pub variables: Vec<(String, OsText, bool)>,
+    /// Folders to add to the end of PATH, where they are missing.
+    pub path: Vec<OsText>,
+    /// Code for the shell to read when it evaluates [`crate::ENTER`].
+    pub prelude: Option<OsText>,
+    /// The variable, and its value, that has the shell do so as it starts.
+    pub hook: Option<(String, OsText)>,
+    /// With these the shim stays, to tell of the [`Ending`] and which of them exist.
+    pub probes: Option<Vec<OsText>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ending {
+    pub exit: Exit,
+    /// Where the shell last changed to, if it did.
+    pub folder: Option<Folder>,
+    pub found: Vec<bool>,
+}
+
+impl Ending {
+    pub fn has_failed(&self) -> bool {
+        self.exit != Exit::Code(0)
+    }
+}
+
+/// From an agent's pre-tool hook: the directory that the model gave for a command.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WorkdirCall {
+    pub given: String,
+    /// Where a relative one starts.
+    pub base: OsText,
+    /// Its real path, if it is a folder.
+    pub found: Option<OsText>,
+    /// It would be one, if a shell expanded it.
+    pub is_there_in_home: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -107,7 +157,9 @@ pub enum FromShim {
         is_stderr: bool,
         bytes: Vec<u8>,
     },
-    Exited(Exit),
+    Exited(Ending),
+    /// The answer is an `Option<String>`: why the directory will not do.
+    Workdir(WorkdirCall),
     StandIn(StandInCall),
     /// Bytes between the agent and an MCP server.
     Rpc {
@@ -137,15 +189,19 @@ pub enum ToStandIn {
 pub enum ToShim {
     /// A part of the agent itself: become the shell.
     Pass,
-    /// Nothing to record: become the shell, with a command's variables.
-    Quiet {
-        env: Vec<Swap>,
-    },
-    Record {
-        env: Vec<Swap>,
-    },
-    /// The checkpoint is taken, so the agent may go on.
-    Done,
+    /// Run the shell, as one of these.
+    Run { env: Vec<Swap>, dressing: Box<Dressing>, role: Role },
+    /// The checkpoint is taken, so the agent may go on, once this line is added to the output.
+    Done { note: Option<String> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    /// The agent itself, which keeps its variables.
+    Agent,
+    Housekeeping,
+    Unrecorded,
+    Recorded,
 }
 
 /// A variable to change for a command, unless the agent has given it a value of its own.

@@ -41,7 +41,7 @@ pub fn attach(
     notify: Notify<'_>,
 ) -> Result<Recorded, Error> {
     let door = OpenDoor::bind(how.address)?;
-    let Resolved { mut launch, setup, network } =
+    let Resolved { mut launch, setup, network, .. } =
         launch::resolve(machine, plan, &environment::in_box(false))?;
     let credentials = Credentials::gather(machine, plan, &setup, &mut launch, notify)?;
     credentials.masker.add_named("door-token", &door.token);

@@ -1,30 +1,37 @@
 //! The host's side of the shim: decides what is a command, and records it.
 
 use std::io;
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use runpen_agents::Agent;
+use runpen_agents::{EXEC, script_in};
 use runpen_files::OsText;
 use runpen_inbox::channel;
 use runpen_inbox::protocol::{
-    self, FromShim, MAX_OUTPUT_LEN, ShellCall, Sink, Swap, ToShim, receive, send,
+    self, Ending, FromShim, MAX_OUTPUT_LEN, Role, ShellCall, Sink, Swap, ToShim, WorkdirCall,
+    receive, send,
 };
-use runpen_store::{Command, Event, Exit, Gap, Launch, Moment, Stream};
+use runpen_shell::{Memory, Remark};
+use runpen_store::{Command, Event, Exit, Gap, Moment, Stream, Switches};
 use runpen_terminal::Tap;
 
+use crate::lock;
 use crate::recorder::Recorder;
+use crate::shell::{Kits, Rules};
 
 /// Output is gathered up to this much, or this long, before it is written.
 const BATCH_LEN: usize = 256 << 10;
 const BATCH_TIME: Duration = Duration::from_secs(1);
 
 pub struct Commands {
-    recorder: Arc<Recorder>,
-    agent: &'static dyn Agent,
-    is_on: bool,
-    swaps: Vec<Swap>,
-    tap: Option<Box<dyn Fn() -> Tap + Send + Sync>>,
+    pub recorder: Arc<Recorder>,
+    pub switches: Switches,
+    pub swaps: Vec<Swap>,
+    pub tap: Option<Box<dyn Fn() -> Tap + Send + Sync>>,
+    pub kits: Kits,
+    pub rules: Rules,
+    pub memory: Mutex<Memory>,
 }
 
 pub fn exit_of(exit: protocol::Exit) -> Exit {
@@ -35,26 +42,47 @@ pub fn exit_of(exit: protocol::Exit) -> Exit {
 }
 
 impl Commands {
-    pub fn new(
-        recorder: Arc<Recorder>,
-        agent: &'static dyn Agent,
-        launch: &Launch,
-        swaps: Vec<Swap>,
-        tap: Option<Box<dyn Fn() -> Tap + Send + Sync>>,
-    ) -> Self {
-        let is_on = !launch.switches.no_shell && recorder.is_on();
-        Self { recorder, agent, is_on, swaps, tap }
+    pub async fn check_workdir(
+        &self,
+        call: WorkdirCall,
+        mut hook: channel::Stream,
+    ) -> io::Result<()> {
+        let is_on_host = |path: &Path| !self.switches.no_box && path.is_dir();
+        let reason = lock(&self.memory).check_workdir(&call, &self.rules.ground, is_on_host);
+        send(&mut hook, &reason).await
     }
 
     pub async fn serve(&self, call: ShellCall, mut shim: channel::Stream) -> io::Result<()> {
-        if call.is_launcher {
+        // As under `exec -- zsh -c …`, where the user's names are to be had, but no command starts.
+        let is_script = self.rules.agent.name() == EXEC.name() && script_in(&call.args).is_some();
+        if call.is_launcher && (!is_script || self.switches.no_shell) {
             return send(&mut shim, &ToShim::Pass).await;
         }
-        let Some(text) = self.agent.command_in(&call.args).filter(|_| self.is_on) else {
-            return send(&mut shim, &ToShim::Quiet { env: self.swaps.clone() }).await;
+        let kit = self.kits.current(&self.recorder).await;
+        let run = |dressing, role| ToShim::Run {
+            env: self.swaps.clone(),
+            dressing: Box::new(dressing),
+            role,
         };
+        let Some(text) =
+            self.rules.agent.command_in(&call.args).filter(|_| !self.switches.no_shell)
+        else {
+            return send(&mut shim, &run(kit.for_housekeeping(), Role::Housekeeping)).await;
+        };
+        let step = Some(self.recorder.step());
+        let mut outlook = self.rules.before(&kit, &call, &text, step, &mut lock(&self.memory));
+        let dressing = std::mem::take(&mut outlook.dressing);
+        let remark =
+            |ending: &Ending| outlook.after(ending, &self.rules.ground, &mut lock(&self.memory));
+        if call.is_launcher {
+            return send(&mut shim, &run(dressing, Role::Agent)).await;
+        } else if !self.recorder.is_on() {
+            send(&mut shim, &run(dressing, Role::Unrecorded)).await?;
+            let FromShim::Exited(ending) = receive(&mut shim).await? else { return Ok(()) };
+            return send(&mut shim, &ToShim::Done { note: remark(&ending).note }).await;
+        }
         let masked = |text: &OsText| OsText::from_bytes(self.recorder.masker.mask(text.bytes()));
-        let (text, cwd) = (masked(&text), masked(&call.cwd));
+        let (text, cwd) = (masked(&text), masked(&call.start.path));
         let number = self.recorder.command(Command {
             command: 0,
             step: 0,
@@ -71,28 +99,38 @@ impl Commands {
         let mut tap = on_terminal.zip(self.tap.as_ref()).map(|(index, tap)| (index, tap()));
         let mut outputs = [Stream::Stdout, Stream::Stderr]
             .map(|stream| Output::new(&self.recorder, number, stream));
-        let _ = send(&mut shim, &ToShim::Record { env: self.swaps.clone() }).await;
+        let _ = send(&mut shim, &run(dressing, Role::Recorded)).await;
 
         let mut has_ended = false;
         loop {
-            let exit = match receive(&mut shim).await {
+            let ending = match receive(&mut shim).await {
                 Ok(FromShim::Output { is_stderr, bytes }) => {
                     outputs[usize::from(is_stderr)].add(&bytes);
                     continue;
                 }
                 _ if has_ended => return Ok(()),
-                Ok(FromShim::Exited(exit)) => exit_of(exit),
+                Ok(FromShim::Exited(ending)) => Some(ending),
                 // Only SIGKILL ends a shim without a word, and it takes the shell along.
-                Ok(_) | Err(_) => Exit::Signal(9),
+                Ok(_) | Err(_) => None,
             };
             has_ended = true;
             if let Some((index, tap)) = tap.take() {
                 outputs[index].add(&tap.finish());
             }
             outputs.iter_mut().for_each(|output| output.write(true));
-            self.recorder.event(Event::CommandEnd { command: number, exit });
+            let Remark { note, lost } = ending.as_ref().map(remark).unwrap_or_default();
+            self.recorder.event(Event::CommandEnd {
+                command: number,
+                exit: ending.as_ref().map_or(Exit::Signal(9), |it| exit_of(it.exit)),
+                cwd: ending
+                    .and_then(|it| outlook.end_of(&it, &call.start.path))
+                    .as_ref()
+                    .map(masked),
+                note: note.as_ref().map(|it| self.recorder.masker.mask_text(it)),
+                lost: lost.as_ref().map(masked),
+            });
             let _ = self.recorder.checkpoint(Moment::AfterCommand(number)).await;
-            let _ = send(&mut shim, &ToShim::Done).await;
+            let _ = send(&mut shim, &ToShim::Done { note }).await;
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use command_fds::{CommandFdExt, FdMapping};
@@ -27,21 +28,7 @@ impl Enclosure {
         door: OpenDoor,
         certificates: &str,
     ) -> io::Result<Self> {
-        let dir = Dir::open(&folder.0)?;
-        let within = |path: std::path::PathBuf| {
-            path.strip_prefix(&folder.0).map(ToOwned::to_owned).map_err(io::Error::other)
-        };
-        for (link, target) in layout::run_links(launch, &folder)
-            .into_iter()
-            .chain([(folder.helper(), machine.binary.clone())])
-        {
-            let link = within(link)?;
-            link.parent().map(|above| dir.make_dir(above)).transpose()?;
-            dir.symlink(link, target.as_os_str())?;
-        }
-        for (path, content) in layout::run_files(launch, &folder, certificates) {
-            dir.write(within(path)?, &content, 0o600)?;
-        }
+        fill_folder(machine, launch, &folder, certificates)?;
         Ok(Self::None(folder, door))
     }
 
@@ -78,4 +65,30 @@ pub fn diagnose(bubblewrap: Option<&Bubblewrap>, said: &str) -> Error {
         Some(bubblewrap) => bubblewrap.diagnose(said).into(),
         None => Error::new(format!("the agent was not started: {}", said.trim())),
     }
+}
+
+/// Puts the links and the files in a folder of the host's, in place of any that are there.
+pub fn fill_folder(
+    machine: &Machine,
+    launch: &Launch,
+    folder: &RunFolder,
+    certificates: &str,
+) -> io::Result<()> {
+    let dir = Dir::open(&folder.0)?;
+    let within = |path: PathBuf| {
+        path.strip_prefix(&folder.0).map(ToOwned::to_owned).map_err(io::Error::other)
+    };
+    for (link, target) in layout::run_links(launch, folder)
+        .into_iter()
+        .chain([(folder.helper(), machine.binary.clone())])
+    {
+        let link = within(link)?;
+        link.parent().map(|above| dir.make_dir(above)).transpose()?;
+        let _ = dir.remove_file(&link);
+        dir.symlink(link, target.as_os_str())?;
+    }
+    for (path, content) in layout::run_files(launch, folder, certificates) {
+        dir.write(within(path)?, &content, 0o600)?;
+    }
+    Ok(())
 }

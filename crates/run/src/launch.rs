@@ -5,13 +5,15 @@ use std::io::{self, IsTerminal};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use runpen_agents::{Host, Place, Server, Setup};
+use runpen_agents::{Agent, Host, Place, Server, Setup, script_in};
 use runpen_files::OsText;
 use runpen_inbox::SHELLS;
 use runpen_proxy::{HostNetwork, HostRule, Origin};
+use runpen_shell::{CdMode, Family, Kit, index};
 use runpen_store::{KnownServer, Launch, Loopback, Root, RootKind, Stdin};
 use runpen_terminal::StdinKind;
 
+use crate::shell::{LiveShell, boxed_shell_source, shell_source};
 use crate::{Error, Machine, Output, Plan, environment, layout};
 
 pub struct Resolved {
@@ -19,6 +21,7 @@ pub struct Resolved {
     pub launch: Launch,
     pub setup: Setup,
     pub network: HostNetwork,
+    pub shell: Option<LiveShell>,
 }
 
 pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved, Error> {
@@ -66,7 +69,7 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
     };
     let main_tree =
         plan.git.as_ref().filter(|git| git.own != git.common).and_then(|git| git.common.parent());
-    let account = nix::unistd::User::from_uid(nix::unistd::getuid()).ok().flatten();
+    let login_shell = login_shell();
     let mut env = machine.env.clone();
     env.extend(plan.variables.iter().cloned());
     let host = Host {
@@ -78,21 +81,71 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
         repository: main_tree.unwrap_or(&plan.project),
         writable: &layout::writable_roots(&launch),
         program: &plan.program,
-        login_shell: account.as_ref().map(|account| &*account.shell),
+        login_shell: login_shell.as_deref(),
         find: &|program| machine.find_real(program),
         place,
     };
     let mut setup = runpen_agents::set_up(plan.agent, &host, &plan.args);
+    let shell = plan.shell.as_ref().map(|settings| {
+        let source = match plan.switches.no_box {
+            true => shell_source(machine, settings, setup.shell.as_deref()),
+            false => boxed_shell_source(machine, settings, setup.shell.as_deref(), host.writable)?,
+        };
+        Ok::<_, Error>(LiveShell::new(machine, source, settings, !plan.switches.no_box))
+    });
+    let shell = shell.transpose()?;
+    shell.iter().for_each(|shell| brief(machine, plan.agent, &host, &mut setup, &shell.kit));
+    launch.rc_env = shell.as_ref().map(LiveShell::tool_variables).unwrap_or_default();
     take_in(&mut launch, &setup);
+    if shell.is_some() {
+        start_through_shim(&mut launch, place);
+    }
     name_project_urls(&mut setup, &plan.allowed_hosts);
     tell_of_missing_paths(&mut setup, &launch);
     launch.loopback = loopback(&setup.base_urls, &plan.allowed_hosts);
     env.extend(setup.network_env.clone());
     environment::fill(&mut launch, &env, plan, &setup, &layout::user(machine), place);
-    Ok(Resolved { launch, setup, network: environment::host_network(&env)? })
+    Ok(Resolved { launch, setup, network: environment::host_network(&env)?, shell })
 }
 
-fn take_in(launch: &mut Launch, setup: &Setup) {
+/// So that `exec -- zsh -c …` has the user's aliases too.
+fn start_through_shim(launch: &mut Launch, place: &Place) {
+    let real = |path: &OsText| path.path().canonicalize().ok();
+    let is_it = |(name, shell): &(&String, &OsText)| {
+        Family::of(name).is_some()
+            && launch.program.path().ends_with(name)
+            && real(shell) == real(&launch.program)
+    };
+    if let Some((name, _)) =
+        launch.shells.iter().find(is_it).filter(|_| script_in(&launch.args).is_some())
+    {
+        launch.program = place.folder.shims().join(name).into();
+    }
+}
+
+/// Tells the model of the user's shell, unless its global instructions already do.
+fn brief(machine: &Machine, agent: &dyn Agent, host: &Host<'_>, setup: &mut Setup, kit: &Kit) {
+    let file = agent.instruction_files(host).into_iter().find(|file| file.exists());
+    if let Some(written) = crate::setup::refresh_index(machine, agent, kit) {
+        let copies = setup.files.iter_mut().filter(|copy| Some(&copy.origin) == file.as_ref());
+        copies.for_each(|copy| copy.bytes = written.clone());
+    }
+    let global = file.and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
+    let global = String::from_utf8_lossy(&global);
+    let aliases = if global.contains(index::BEGIN) { String::new() } else { index::aliases(kit) };
+    let rule = Some(index::rule(kit, agent.directory_parameter()))
+        .filter(|it| !global.contains(it.trim()));
+    let text = index::joined([aliases, rule.unwrap_or_default()]);
+    if !text.is_empty() {
+        agent.instruct(host, setup, &text);
+    }
+    if kit.cd != CdMode::Off {
+        agent.check_directories(host, setup);
+    }
+}
+
+pub fn take_in(launch: &mut Launch, setup: &Setup) {
+    launch.start = (!setup.may_work_elsewhere).then(|| launch.cwd.clone());
     launch.full_args = setup.args.iter().map(OsText::from).collect();
     launch.lent = setup.read_only.iter().map(|(from, at)| (from.into(), at.into())).collect();
     launch.programs = setup.programs.iter().map(OsText::from).collect();
@@ -157,8 +210,13 @@ fn loopback(base_urls: &[String], allowed: &[HostRule]) -> Vec<Loopback> {
         .collect()
 }
 
+/// The shell in the user's account record.
+pub fn login_shell() -> Option<std::path::PathBuf> {
+    Some(nix::unistd::User::from_uid(nix::unistd::getuid()).ok()??.shell)
+}
+
 /// Each shell that exists: the user's own if it is that one, else the first on PATH.
-fn real_shells(machine: &Machine) -> BTreeMap<String, OsText> {
+pub fn real_shells(machine: &Machine) -> BTreeMap<String, OsText> {
     let own = machine.env.get("SHELL").and_then(|shell| machine.find_real(shell.to_str()?));
     let find = |name: &'static str| {
         let shell =

@@ -43,11 +43,20 @@ pub fn user(machine: &Machine) -> User {
 /// The user's tools as the launch's variables name them: mounts, and files for the box's home.
 pub fn tools(launch: &Launch) -> (Vec<Mount>, Vec<(PathBuf, Vec<u8>)>) {
     let variable = |name: &str| {
-        launch.env.get(name).map(|value| value.path().to_owned()).filter(|path| path.is_absolute())
+        launch
+            .env
+            .get(name)
+            .or(launch.rc_env.get(name))
+            .map(|value| value.path().to_owned())
+            .filter(|path| path.is_absolute())
     };
     let writable = writable_roots(launch);
     let mut tools = Toolchains::new(launch.home.path(), &variable, &writable);
-    launch.env.get("PATH").into_iter().for_each(|path| tools.add_search_path(&path.0));
+    [&launch.env, &launch.rc_env]
+        .iter()
+        .flat_map(|it| it.get("PATH"))
+        .for_each(|path| tools.add_search_path(&path.0));
+    launch.rc_env.keys().for_each(|name| tools.add_manager_named(name));
     launch.packages.iter().for_each(|package| tools.add(package.path()));
     let programs = launch
         .shells
@@ -101,8 +110,11 @@ pub fn run_links(launch: &Launch, folder: &RunFolder) -> Vec<(PathBuf, PathBuf)>
     let shims = launch.shells.keys().map(|name| folder.shims().join(name));
     let stand_ins = launch.caught_on_path.iter().map(|name| folder.stand_ins().join(name));
     let built_in = Some(launch.program.path().to_owned()).filter(|it| it.starts_with(&folder.0));
-    let roles: BTreeSet<_> =
-        shims.chain(stand_ins).chain([folder.stand_in()]).chain(built_in).collect();
+    let roles: BTreeSet<_> = shims
+        .chain(stand_ins)
+        .chain([folder.stand_in(), folder.workdir_hook()])
+        .chain(built_in)
+        .collect();
     let real = launch
         .shells
         .iter()
@@ -118,7 +130,8 @@ pub fn run_files(
 ) -> Vec<(PathBuf, Vec<u8>)> {
     let own =
         launch.run_files.iter().map(|(path, text)| (folder.0.join(path), text.bytes().to_vec()));
-    own.chain([(folder.certificates(), certificates.into())]).collect()
+    let hooks = folder.entry_files().map(|(path, text)| (path, text.into()));
+    own.chain(hooks).chain([(folder.certificates(), certificates.into())]).collect()
 }
 
 /// The files that are written for this box alone.

@@ -23,6 +23,8 @@ mod rerun;
 mod scratch;
 mod servers;
 mod session;
+pub mod setup;
+mod shell;
 mod signals;
 mod traffic;
 mod worktrees;
@@ -33,6 +35,7 @@ pub use error::Error;
 pub use live::{Recorded, record};
 pub use plan::{Machine, Output, Plan};
 pub use rerun::{Replayed, replay};
+pub use shell::{boxed_shell_source, shell_source};
 
 /// Takes a line for the user. It is called only while the agent does not have the terminal.
 pub type Notify<'a> = &'a (dyn Fn(&str) + Sync);

@@ -1,7 +1,7 @@
 //! A live run: box the agent, let it reach its provider, and record it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use runpen_agents::Setup;
@@ -18,8 +18,9 @@ use crate::open_door::{OpenDoor, with_hosts_certificates};
 use crate::recording::Recording;
 use crate::scratch::Scratch;
 use crate::session::Session;
+use crate::shell::Kits;
 use crate::traffic::{Answers, Traffic};
-use crate::{Error, Machine, Output, Plan, Voice, environment, layout};
+use crate::{Error, Machine, Output, Plan, Voice, environment, layout, lock};
 
 /// For an agent that nobody watches.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -36,7 +37,7 @@ pub struct Recorded {
 pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recorded, Error> {
     let is_boxed = !plan.switches.no_box;
     // A run with no box is stored as a box would have had it, since it is replayed in one.
-    let Resolved { mut launch, setup, network } =
+    let Resolved { mut launch, setup, network, mut shell } =
         launch::resolve(machine, plan, &environment::in_box(is_boxed))?;
     let bubblewrap = is_boxed
         .then(|| Bubblewrap::find(machine.search_path(), &layout::writable_roots(&launch)))
@@ -78,11 +79,17 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
     let (started, its_setup) =
         on_host.as_ref().map_or((&launch, &setup), |it| (&it.launch, &it.setup));
     its_setup.warnings.iter().for_each(|warning| (voice.warn)(warning));
+    if let Some(shell) = &mut shell {
+        shell.take_problems().iter().for_each(|problem| (voice.warn)(problem));
+        shell.news(machine).iter().for_each(|news| (voice.note)(news));
+    }
+    let shell = shell.map(|shell| Arc::new(Mutex::new(shell)));
 
     let recording =
         Recording::begin(machine, plan, &launch, &credentials, Some(&home), voice.note)?;
     let recorder = recording.recorder.clone();
     unrecorded_servers(its_setup).for_each(|gap| recorder.gap(gap));
+    shell.iter().for_each(|shell| drop(lock(shell).current(&recorder, &credentials.keys)));
     if is_boxed {
         credentials.warn_of_exposed_keys(voice.note);
         let watched = Arc::downgrade(&recorder);
@@ -106,12 +113,14 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
         authority,
         recorder,
         traffic,
+        kits: shell.clone().map_or(Kits::Off, |shell| Kits::Live(shell, credentials.keys.clone())),
         stdio,
         patience,
     }
     .run()?;
 
     let (id, mut notices) = recording.finish(exit);
+    notices.extend(shell.iter().flat_map(|shell| lock(shell).take_problems()));
     if is_boxed {
         notices.extend(home.share());
         notices.extend(

@@ -30,9 +30,12 @@ impl Machine {
         self.env.get("PATH").map_or(OsStr::new("/usr/local/bin:/usr/bin:/bin"), OsString::as_os_str)
     }
 
-    /// Finds a program by its absolute path, or by its name. It never finds a run's shim.
+    /// Finds a program by its absolute path, or by its name. For a shim it finds the real shell.
     pub fn find_real(&self, program: &str) -> Option<PathBuf> {
         let path = Path::new(program);
+        if let Some(real) = runpen_inbox::shell_behind(path).filter(|it| it.exists()) {
+            return Some(real);
+        }
         let (name, folders) = match path.parent().filter(|_| program.contains('/')) {
             Some(folder) => (path.file_name()?, [folder.as_os_str(), "".as_ref()]),
             None => (program.as_ref(), [self.search_path(), "/usr/bin:/bin".as_ref()]),
@@ -60,6 +63,8 @@ pub struct Plan {
     pub allowed_hosts: Vec<HostRule>,
     pub patterns: Patterns,
     pub gateway: Option<Gateway>,
+    /// `None` if the agent gets nothing of the user's shell.
+    pub shell: Option<runpen_shell::Settings>,
     pub switches: Switches,
     pub is_recorded: bool,
     pub output: Output,

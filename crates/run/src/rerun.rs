@@ -25,6 +25,7 @@ use crate::explain::explain;
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 use crate::session::Session;
+use crate::shell::Kits;
 use crate::traffic::{Answers, Recorded, Traffic};
 use crate::{Error, Machine, layout};
 
@@ -94,6 +95,7 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
         authority,
         recorder: recorder.clone(),
         traffic,
+        kits: Kits::recorded(&recorded)?,
         stdio,
         patience: Some(PATIENCE + Duration::from_micros(silence.unwrap_or(0)) * 3),
     };

@@ -13,6 +13,7 @@ use runpen_inbox::channel::{Channel, Side, Stream};
 use runpen_inbox::protocol::{FromHelper, FromShim, Program, Purpose, ToHelper, receive, send};
 use runpen_inbox::{CHANNEL_FD, STDIO_FDS};
 use runpen_proxy::{Door, Entrance, Origin, Proxy, Reception};
+use runpen_shell::Ground;
 use runpen_store::{Exit, Gap, Launch};
 use runpen_terminal::{Ends, Relays};
 use tokio::sync::mpsc;
@@ -23,6 +24,7 @@ use crate::enclosure::{Enclosure, diagnose};
 use crate::environment::{self, AGENT_DOOR, COMMANDS_DOOR};
 use crate::recorder::Recorder;
 use crate::servers::Servers;
+use crate::shell::{Kits, Rules};
 use crate::traffic::Traffic;
 use crate::{Error, signals};
 
@@ -34,6 +36,7 @@ pub struct Session<'a> {
     pub authority: Authority,
     pub recorder: Arc<Recorder>,
     pub traffic: Arc<Traffic>,
+    pub kits: Kits,
     pub stdio: (Relays, Ends),
     /// Where nobody is watching, how long nothing may happen before the agent is stopped.
     pub patience: Option<Duration>,
@@ -50,6 +53,7 @@ impl Session<'_> {
             authority,
             recorder,
             traffic,
+            kits,
             stdio: (relays, ends),
             patience,
         } = self;
@@ -84,7 +88,15 @@ impl Session<'_> {
                 swaps.clone(),
                 traffic.recording(),
             ),
-            commands: Commands::new(recorder.clone(), agent, launch, swaps, tap),
+            commands: Commands {
+                recorder: recorder.clone(),
+                switches: launch.switches,
+                swaps,
+                tap,
+                kits,
+                rules: Rules { agent, ground: ground(agent, launch), folder: folder.clone() },
+                memory: Default::default(),
+            },
         };
         let program = Program {
             path: launch.program.clone(),
@@ -114,6 +126,15 @@ impl Session<'_> {
         child.stderr.take().map(|mut stderr| stderr.read_to_string(&mut said));
         child.wait()?;
         outcome?.ok_or_else(|| diagnose(bubblewrap.as_ref(), &said))
+    }
+}
+
+fn ground(agent: &dyn Agent, launch: &Launch) -> Ground {
+    Ground {
+        parameter: agent.directory_parameter(),
+        project: launch.roots.first().map(|root| root.path.path().into()).unwrap_or_default(),
+        start: launch.start.as_ref().map(|it| it.path().into()),
+        home: launch.home.path().into(),
     }
 }
 
@@ -150,6 +171,7 @@ impl Services {
         match receive(&mut stream).await? {
             Purpose::Shell => match receive(&mut stream).await? {
                 FromShim::Call(call) => self.commands.serve(call, stream).await?,
+                FromShim::Workdir(call) => self.commands.check_workdir(call, stream).await?,
                 FromShim::StandIn(call) => self.servers.serve(call, stream).await?,
                 _ => {}
             },

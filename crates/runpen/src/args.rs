@@ -64,7 +64,7 @@ pub struct RunOptions {
     /// Keep no record
     #[arg(long)]
     pub no_record: bool,
-    /// Record no commands
+    /// Record no commands, and give them nothing of your shell
     #[arg(long)]
     pub no_shell: bool,
     /// Record no file changes
@@ -124,6 +124,21 @@ pub enum Other {
     Demo,
     /// Try each installed agent with a scripted model, and say how to fix what fails
     Doctor(Doctor),
+    /// Give a plain agent your aliases, guards and directory rules, with no box or record
+    Setup(Setup),
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// `claude`, `codex`, `opencode` or `gemini`
+    #[arg(value_name = "AGENT")]
+    pub agent: String,
+    /// Put the agent's files back as they were
+    #[arg(long)]
+    pub remove: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

@@ -24,7 +24,7 @@ const FAILURE: i32 = 2;
 fn main() {
     // First of all, since the shim is on the path of every command.
     let argv0 = std::env::args_os().next().unwrap_or_default();
-    runpen_inbox::run_role(&argv0);
+    runpen_inbox::run_role(&argv0, commands::setup::adviser);
 
     let outcome = if Path::new(&argv0).ends_with(runpen_scripted::AGENT_ROLE) {
         commands::demo::be_the_agent()

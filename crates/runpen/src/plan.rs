@@ -71,6 +71,7 @@ pub fn resolve(
         }
     };
     let mut settings = settings::load(machine, &project)?;
+    settings.warnings.iter().for_each(|warning| output::warning(warning));
     settings.allowed_hosts.extend(options.allow_host);
     let added = added_folders(machine, &project, &options.add_dir)?;
     let is_in_box =
@@ -103,6 +104,8 @@ pub fn resolve(
         allowed_hosts: settings.allowed_hosts,
         patterns: settings.patterns,
         gateway: settings.gateway,
+        shell: Some(settings.shell)
+            .filter(|_| !switches.no_shell && agent.name() != runpen_agents::ATTACHED.name()),
         switches,
         is_recorded: !options.no_record,
         output: Output::Ours,

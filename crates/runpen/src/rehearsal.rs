@@ -69,6 +69,7 @@ impl Rehearsal {
             allowed_hosts: Vec::new(),
             patterns: Default::default(),
             gateway: None,
+            shell: None,
             switches: Default::default(),
             is_recorded: true,
             output: Output::File(self.top.join("output")),

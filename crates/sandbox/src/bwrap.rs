@@ -90,6 +90,13 @@ impl Bubblewrap {
             .spawn()
     }
 
+    /// The start of a command that runs the rest on the host as it is, but with `folders` empty.
+    pub fn hiding(&self, folders: &[PathBuf]) -> Vec<std::ffi::OsString> {
+        let start = [self.program.as_os_str(), "--dev-bind".as_ref(), "/".as_ref(), "/".as_ref()];
+        let hidden = folders.iter().flat_map(|folder| ["--tmpfs".as_ref(), folder.as_os_str()]);
+        start.into_iter().chain(hidden).chain(["--".as_ref()]).map(OsStr::to_owned).collect()
+    }
+
     /// Whether such a box can start. Its first process is given `--probe`.
     pub fn probe(&self, plan: &BoxPlan) -> bool {
         let status =

@@ -135,6 +135,11 @@ impl<'a> Toolchains<'a> {
         all.filter(|(_, folder)| folder.is_dir())
     }
 
+    /// Adds the version manager, if any, whose folder this variable names.
+    pub fn add_manager_named(&mut self, variable: &str) {
+        MANAGERS.iter().filter(|it| it.variable == variable).for_each(|it| self.add_manager(it));
+    }
+
     pub fn add_search_path(&mut self, path: &OsStr) {
         for folder in std::env::split_paths(path).filter(|folder| folder.is_absolute()) {
             self.add_folder_of_programs(&folder);

@@ -11,6 +11,8 @@ use crate::tools::in_agents_terms;
 #[derive(Clone, Debug)]
 pub enum Action {
     Shell(String),
+    /// A directory, as the model writes it, and a command.
+    ShellIn(String, String),
     Read(PathBuf),
     Edit {
         path: PathBuf,

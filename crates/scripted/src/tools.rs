@@ -33,6 +33,11 @@ pub(crate) fn in_agents_terms(action: &Action, tools: &[String]) -> (String, Val
         Action::Tool(name, input) => return (name.clone(), input.clone()),
         Action::Mcp { server, tool, input } => return mcp(asker, server, tool, input),
         Action::Shell(command) => shell(asker, command),
+        Action::ShellIn(folder, command) => {
+            let (name, mut input) = shell(asker, command);
+            input[if matches!(asker, Gemini) { "dir_path" } else { "workdir" }] = json!(folder);
+            (name, input)
+        }
         Action::Read(path) => read(asker, &path.to_string_lossy()),
         Action::Edit { path, old, new } => match asker {
             Codex | CodexInCodeMode => ("apply_patch", json!(patch(path, old, new))),

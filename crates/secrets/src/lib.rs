@@ -3,10 +3,13 @@
 //! Pure: it reads no file and no environment, and guesses nothing from a value's entropy, which
 //! would mangle signatures and ids.
 
+mod code;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::{PoisonError, RwLock};
 
+pub use code::secrets_in_code;
 use memchr::memmem;
 
 /// A value that cannot print itself.

@@ -36,6 +36,17 @@ pub enum Event {
     CommandEnd {
         command: u32,
         exit: Exit,
+        /// Where its shell was at the end, if that is known.
+        cwd: Option<OsText>,
+        /// What runpen told the model of it.
+        note: Option<String>,
+        /// The directory of a `cd` that it shows to have been lost.
+        lost: Option<OsText>,
+    },
+    /// The user's shell from this step on, as JSON.
+    Shell {
+        step: u32,
+        kit: Hash,
     },
     /// An MCP server on standard input and output was started.
     Server {
@@ -77,6 +88,8 @@ pub struct Launch {
     /// What the program was given: the user's arguments, and runpen's.
     pub full_args: Vec<OsText>,
     pub cwd: OsText,
+    /// Where the agent starts a command that names no directory, if that is known.
+    pub start: Option<OsText>,
     pub home: OsText,
     /// The project comes first.
     pub roots: Vec<Root>,
@@ -90,6 +103,8 @@ pub struct Launch {
     /// Which of them the agent uses, and whether its account record names that one's shim.
     pub agent_shell: Option<String>,
     pub shim_in_passwd: bool,
+    /// What the user's rc adds to PATH, and its variables that say where tools are.
+    pub rc_env: BTreeMap<String, OsText>,
     /// Files in the run's folder: each one's path there, and its text.
     pub run_files: Vec<(String, OsText)>,
     /// A script for `sh` that runs before the program.

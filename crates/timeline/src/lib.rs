@@ -70,6 +70,12 @@ pub struct Command {
     /// The model's own text where a tool call matches, else what the shell was given.
     pub text: OsText,
     pub cwd: OsText,
+    /// `None` if it never ended, or changed directory in a way that was not followed.
+    pub end_cwd: Option<OsText>,
+    /// What runpen told the model of it.
+    pub note: Option<String>,
+    /// The directory of a `cd` that it shows to have been lost.
+    pub lost: Option<OsText>,
     pub shell: String,
     pub merged: bool,
     /// `None` if it never ended, or was killed together with its shim.
@@ -144,6 +150,9 @@ impl Timeline {
                         step: Some(command.step),
                         text: command.text,
                         cwd: command.cwd,
+                        end_cwd: None,
+                        note: None,
+                        lost: None,
                         shell: command.shell,
                         merged: command.merged,
                         exit: None,
@@ -159,10 +168,11 @@ impl Timeline {
                         self.commands[*at].output.push((stream, body));
                     }
                 }
-                Event::CommandEnd { command, exit } => {
+                Event::CommandEnd { command, exit, cwd, note, lost } => {
                     if let Some(command) = commands.get(&command).map(|at| &mut self.commands[*at])
                     {
-                        command.exit = Some(exit);
+                        (command.exit, command.end_cwd, command.note, command.lost) =
+                            (Some(exit), cwd, note, lost);
                         command.duration_us = Some(record.at_us.saturating_sub(command.started_us));
                     }
                 }
@@ -182,6 +192,7 @@ impl Timeline {
                 Event::Gap(gap) => self.noted_gaps.push(gap),
                 Event::End { exit } => self.exit = Some(exit),
                 Event::Start(_)
+                | Event::Shell { .. }
                 | Event::Stdin { .. }
                 | Event::Keys { .. }
                 | Event::Resize { .. } => {}

@@ -71,9 +71,7 @@ pub fn gather(host: &Host<'_>, args: &[OsString], given: &mut Value) -> Setup {
             setup.add_header_key(header.trim(), value, ANTHROPIC.urls_for(host));
         }
     }
-    let wishes = [host.text("CLAUDE_CODE_SHELL"), host.text("SHELL")];
-    let accepts = |name: &str| name.contains("bash") || name.contains("zsh");
-    let shim = setup.choose_shell(host, wishes, accepts, &["zsh", "bash"]);
+    let shim = super::choose_shell(host, host.text("CLAUDE_CODE_SHELL"), &mut setup);
     setup.overrides.extend(shim.map(|shim| ("CLAUDE_CODE_SHELL".into(), shim.into())));
 
     [&mut state, &mut settings, given]

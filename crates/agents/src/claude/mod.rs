@@ -4,16 +4,19 @@ mod home;
 mod servers;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
 use runpen_inbox::protocol::StandInCall;
+use runpen_shell::Opening;
 use serde_json::{Value, json};
 
 use crate::arguments::values_of;
 use crate::normalise::common_and;
 use crate::{
-    Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag, parse_settings, script_in,
+    Agent, Edit, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag,
+    parse_settings, script_in,
 };
 
 pub struct Claude;
@@ -69,6 +72,17 @@ fn run_settings(host: &Host<'_>, setup: &Setup, mut settings: Value) -> String {
         settings["skipDangerousModePermissionPrompt"] = json!(true);
     }
     settings.to_string()
+}
+
+fn choose_shell(host: &Host<'_>, configured: Option<String>, setup: &mut Setup) -> Option<PathBuf> {
+    let accepts = |name: &str| name.contains("bash") || name.contains("zsh");
+    // The same as every other agent gives a fish user.
+    let own = host.text("SHELL").map(|it| if it.ends_with("fish") { "bash".into() } else { it });
+    setup.choose_shell(host, [configured, own], accepts, &["zsh", "bash"])
+}
+
+fn find(text: &[u8], part: &[u8]) -> Option<usize> {
+    text.windows(part.len()).position(|window| window == part)
 }
 
 fn is_subcommand(args: &[OsString]) -> bool {
@@ -132,11 +146,50 @@ impl Agent for Claude {
     /// The wrapper ends in `&& eval 'COMMAND' [< /dev/null] && pwd -P >| FILE`.
     fn command_in(&self, shell_args: &[OsText]) -> Option<OsText> {
         let script = script_in(shell_args)?.bytes();
-        let find =
-            |text: &[u8], part: &[u8]| text.windows(part.len()).position(|window| window == part);
         find(script, b"&& pwd -P >| ")?;
         let word = &script[find(script, b"&& eval ")? + b"&& eval ".len()..];
         shlex::bytes::Shlex::new(word).next().map(OsText::from_bytes)
+    }
+
+    /// After its own snapshot, which removes every alias.
+    fn opening(&self, script: &[u8]) -> Opening {
+        find(script, b"&& eval ").map_or(Opening::Start(0), |at| Opening::Within(at + "&& ".len()))
+    }
+
+    fn instruction_files(&self, host: &Host<'_>) -> Vec<PathBuf> {
+        vec![host.folder("CLAUDE_CONFIG_DIR", ".claude").join("CLAUDE.md")]
+    }
+
+    /// It takes only one such option, so the user's own goes into the same file.
+    fn instruct(&self, host: &Host<'_>, setup: &mut Setup, text: &str) {
+        const OPTION: &str = "--append-system-prompt-file";
+        let own = match values_of(&setup.args, &["--append-system-prompt", OPTION]).pop() {
+            _ if is_subcommand(&setup.args) => return,
+            None => String::new(),
+            Some((places, mut own)) => {
+                if setup.args[places.start].to_string_lossy().starts_with(OPTION) {
+                    let Ok(bytes) = files::read_bytes(host, &host.cwd.join(own)) else { return };
+                    own = String::from_utf8_lossy(&bytes).into_owned();
+                }
+                setup.args.drain(places);
+                own + "\n\n"
+            }
+        };
+        let file = setup.add_instructions(host, "shell.md", &(own + text));
+        setup.args.splice(0..0, [OPTION.into(), file.into()]);
+    }
+
+    fn install(&self, host: &Host<'_>) -> Install {
+        const SHELL: &[&str] = &["env", "CLAUDE_CODE_SHELL"];
+        let (mut install, file) =
+            (Install::default(), host.folder("CLAUDE_CONFIG_DIR", ".claude").join("settings.json"));
+        let settings = files::read(host, &file).unwrap_or_default();
+        let configured =
+            settings[SHELL[0]][SHELL[1]].as_str().map(str::to_owned).or(host.text(SHELL[1]));
+        if let Some(shim) = choose_shell(host, configured, &mut install.setup) {
+            install.edit(&file, Edit::Set(SHELL, shim.to_string_lossy().into()));
+        }
+        install
     }
 
     fn thread_of(

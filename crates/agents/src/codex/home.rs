@@ -85,6 +85,7 @@ pub fn gather(
     login(host, &folder, &own, is_interactive, &mut setup);
     programs(host, &folder, &own, &mut setup);
     let overrides = servers(host, &own, &mut setup);
+    setup.own_instructions = instructions(host, &own, args);
 
     // Its sessions are filed by date, with every project's, so the plain agent's cannot be shared.
     let needed = if resumes { Needed::All } else { Needed::Nothing };
@@ -161,6 +162,10 @@ fn configs(
 fn adapt(host: &Host<'_>, config: &mut toml::Table, is_interactive: bool) {
     for key in ["sqlite_home", "log_dir", "cli_auth_credentials_store"] {
         config.remove(key);
+    }
+    let policy = config.get_mut("shell_environment_policy").and_then(|it| it.get_mut("set"));
+    if let Some(variables) = policy.and_then(toml::Value::as_table_mut) {
+        variables.retain(|_, value| !value.as_str().is_some_and(crate::install::is_installed));
     }
     // Its installation is read-only in the box.
     config.insert("check_for_update_on_startup".into(), false.into());
@@ -308,12 +313,24 @@ fn programs(host: &Host<'_>, folder: &Path, own: &Value, setup: &mut Setup) {
     }
 }
 
+fn trusts_project(host: &Host<'_>, own: &Value) -> bool {
+    let level = |folder: &Path| own["projects"][&*folder.to_string_lossy()]["trust_level"].as_str();
+    [host.cwd, host.project, host.repository].into_iter().find_map(level) == Some("trusted")
+}
+
+/// The user's `-c` beats the project's config, which beats their own.
+fn instructions(host: &Host<'_>, own: &Value, args: &[OsString]) -> Option<String> {
+    const KEY: &str = "developer_instructions";
+    let is_given = values_of(args, &["-c", "--config"]).iter().any(|(_, it)| it.starts_with(KEY));
+    let folders =
+        host.project_folders().into_iter().filter(|_| !is_given && trusts_project(host, own));
+    let configs =
+        folders.rev().filter_map(|it| files::read(host, &it.join(".codex/config.toml")).ok());
+    configs.chain([own.clone()]).find_map(|config| config[KEY].as_str().map(str::to_owned))
+}
+
 fn servers(host: &Host<'_>, own: &Value, setup: &mut Setup) -> Vec<String> {
     let mut all = own["mcp_servers"].clone();
-    // An override would switch on a server that Codex does not trust.
-    let trust = [host.cwd, host.project, host.repository]
-        .into_iter()
-        .find_map(|folder| own["projects"][&*folder.to_string_lossy()]["trust_level"].as_str());
     let mut untrusted = Vec::new();
     for folder in host.project_folders() {
         let config = files::read(host, &folder.join(".codex/config.toml")).unwrap_or_default();
@@ -322,7 +339,8 @@ fn servers(host: &Host<'_>, own: &Value, setup: &mut Setup) -> Vec<String> {
         let servers: Vec<_> = servers.collect();
         setup.project_urls.extend(servers.iter().filter_map(|server| server.url.clone()));
         match config.get("mcp_servers") {
-            Some(servers) if trust == Some("trusted") => files::merge(&mut all, servers),
+            // An override would switch on a server that Codex does not trust.
+            Some(servers) if trusts_project(host, own) => files::merge(&mut all, servers),
             _ => untrusted.extend(servers),
         }
     }

@@ -3,14 +3,18 @@
 mod home;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
+use runpen_shell::{Family, Opening};
 use serde_json::Value;
 
 use crate::arguments::{end_of_options, subcommand_at};
 use crate::normalise::common_and;
-use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
+use crate::{
+    Agent, Edit, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in,
+};
 
 pub struct Codex;
 
@@ -63,6 +67,23 @@ const OPTIONS_WITH_VALUES: [&str; 18] = [
 ];
 const SKIP: &str = "--dangerously-bypass-approvals-and-sandbox";
 
+const HOOKS: [&[&str; 3]; 3] = [
+    &["shell_environment_policy", "set", "BASH_ENV"],
+    &["shell_environment_policy", "set", "ZDOTDIR"],
+    &["shell_environment_policy", "set", "SHLVL"],
+];
+
+/// It passes over `SHELL`.
+fn choose_shell(host: &Host<'_>, setup: &mut Setup) {
+    let login_shell = host.login_shell.map(|shell| shell.to_string_lossy().into_owned());
+    let accepts = |name: &str| matches!(name, "bash" | "zsh" | "sh");
+    setup.choose_shell(host, [login_shell], accepts, &["bash", "zsh", "sh"]);
+}
+
+fn is_wrapper(script: &[u8]) -> bool {
+    script.starts_with(b"__CODEX_SNAPSHOT_") || script.starts_with(b"if . '")
+}
+
 fn has_subcommand(args: &[OsString], names: &[&str]) -> bool {
     subcommand_at(args, names, &OPTIONS_WITH_VALUES).is_some()
 }
@@ -82,15 +103,20 @@ impl Agent for Codex {
 
     fn set_up(&self, host: &Host<'_>, args: &[OsString]) -> Setup {
         let is_interactive = self.is_interactive(args);
-        let (mut setup, overrides) =
+        let (mut setup, mut overrides) =
             home::gather(host, args, has_flag(args, &RESUMING), is_interactive);
-        // It passes over `SHELL`.
-        let login_shell = host.login_shell.map(|shell| shell.to_string_lossy().into_owned());
-        let accepts = |name: &str| matches!(name, "bash" | "zsh" | "sh");
-        setup.choose_shell(host, [login_shell], accepts, &["bash", "zsh", "sh"]);
+        choose_shell(host, &mut setup);
         (setup.shims_on_path, setup.shim_in_passwd) = (true, true);
+        setup.may_work_elsewhere = has_flag(args, &["-C", "--cd", "--worktree"]);
         if !host.place.is_boxed {
             setup.hook_shells(host);
+            // Its settings may give commands other hooks, such as those of `runpen setup`.
+            overrides.extend(HOOKS.iter().filter_map(|[table, set, name]| {
+                Some(format!(
+                    "{table}.{set}.{name}={}",
+                    toml::Value::from(setup.overrides.get(*name)?.to_str()?)
+                ))
+            }));
         }
 
         setup.args = args.to_vec();
@@ -135,13 +161,69 @@ impl Agent for Codex {
     fn command_in(&self, shell_args: &[OsText]) -> Option<OsText> {
         let script = script_in(shell_args)?;
         let text = script.lossy();
-        let is_wrapper = text.starts_with("__CODEX_SNAPSHOT_") || text.starts_with("if . '");
-        if is_wrapper && let Some((_, last)) = text.split_once("\nexec '") {
+        if is_wrapper(script.bytes())
+            && let Some((_, last)) = text.split_once("\nexec '")
+        {
             return shlex::split(&format!("'{last}"))?.get(2).map(OsText::from);
         }
         let is_housekeeping = text.contains("__codex_snapshot_")
             || text.starts_with("set -e; . ") && text.contains("/shell_snapshots/");
         (!is_housekeeping).then(|| script.clone())
+    }
+
+    /// Aliases and functions do not survive the wrapper's `exec`.
+    fn opening(&self, script: &[u8]) -> Opening {
+        let next = || {
+            let text = str::from_utf8(script).ok().filter(|_| is_wrapper(script))?;
+            let line = text.find("\nexec '")? + 1;
+            let (start, _) = text[line..].split_once("' ")?;
+            Some(Opening::NextShell(Family::of(start)?, [line, line + start.len() + "' ".len()]))
+        };
+        next().unwrap_or(Opening::Start(0))
+    }
+
+    fn directory_parameter(&self) -> Option<&'static str> {
+        Some("workdir")
+    }
+
+    fn instruction_files(&self, host: &Host<'_>) -> Vec<PathBuf> {
+        let folder = host.folder("CODEX_HOME", ".codex");
+        let first = Some(folder.join("AGENTS.override.md"));
+        let has_text =
+            |file: &PathBuf| std::fs::read(file).is_ok_and(|it| !it.trim_ascii().is_empty());
+        vec![first.filter(has_text).unwrap_or(folder.join("AGENTS.md"))]
+    }
+
+    fn instruct(&self, _: &Host<'_>, setup: &mut Setup, text: &str) {
+        if !has_subcommand(&setup.args, &OTHER_SUBCOMMANDS) {
+            let own = setup.own_instructions.as_ref().map(|own| format!("{own}\n\n"));
+            let (end, value) =
+                (end_of_options(&setup.args), toml::Value::from(own.unwrap_or_default() + text));
+            setup
+                .args
+                .splice(end..end, ["-c".into(), format!("developer_instructions={value}").into()]);
+        }
+    }
+
+    fn install(&self, host: &Host<'_>) -> Install {
+        let (mut install, file) =
+            (Install::default(), host.folder("CODEX_HOME", ".codex").join("config.toml"));
+        choose_shell(host, &mut install.setup);
+        // The hooks must know of the user's own values, whose place they take.
+        let (config, mut env) =
+            (crate::files::read(host, &file).unwrap_or_default(), host.env.clone());
+        env.remove("SHLVL");
+        for [table, set, name] in &HOOKS[..2] {
+            let own = config[table][set][name].as_str();
+            env.extend(own.map(|own| ((*name).to_owned(), own.into())));
+        }
+        install.setup.hook_shells(&Host { env: &env, ..*host });
+        for path in HOOKS {
+            let value =
+                install.setup.overrides.get(path[2]).map(|it| it.to_string_lossy().into_owned());
+            install.edit(&file, Edit::Set(path, value.into()));
+        }
+        install
     }
 
     fn thread_of(

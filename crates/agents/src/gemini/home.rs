@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::files::{self, entries};
+use crate::install::is_installed;
 use crate::providers::GOOGLE;
 use crate::{Host, Lasting, LoginSpec, Needed, Returns, Server, Setup, Shared};
 
@@ -21,6 +22,20 @@ const KEPT_OUT: [&str; 8] = [
 ];
 const URL_VARIABLES: [&str; 3] =
     ["GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT"];
+
+pub const SETTINGS: &str = ".gemini/settings.json";
+
+/// The name of its instruction files.
+pub fn instructions_name(host: &Host<'_>) -> String {
+    let settings =
+        files::read(host, &host.folder("GEMINI_CLI_HOME", "").join(SETTINGS)).unwrap_or_default();
+    let named = &settings["context"]["fileName"];
+    let name = named
+        .as_str()
+        .or(named[0].as_str())
+        .filter(|name| !name.contains('/') && name.ends_with(".md"));
+    name.unwrap_or("GEMINI.md").to_owned()
+}
 
 /// Also gives the user's settings.
 pub fn gather(host: &Host<'_>, resumes: bool) -> (Setup, Value) {
@@ -44,7 +59,10 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> (Setup, Value) {
         ["commands", "skills", "agents", "policies", "hooks", "keybindings.json", "system.md"];
     setup.copy_parts(host, &folder, ".gemini", &parts);
     setup.copy_parts(host, &home.join(".agents"), ".agents", &["skills"]);
-    setup.copy(host, &folder.join("GEMINI.md"), ".gemini/GEMINI.md", &Returns::Whole);
+    for name in std::collections::BTreeSet::from(["GEMINI.md".to_owned(), instructions_name(host)])
+    {
+        setup.copy(host, &folder.join(&name), format!(".gemini/{name}"), &Returns::Whole);
+    }
     setup.lend(host, &folder.join("extensions"), ".gemini/extensions");
     let scratch = [
         "state.json",
@@ -66,6 +84,9 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> (Setup, Value) {
 
     let file = folder.join("settings.json");
     let mut settings = setup.read_settings(host, &file).unwrap_or_else(|| json!({}));
+    if let Some(hooks) = settings.pointer_mut("/hooks/BeforeTool").and_then(Value::as_array_mut) {
+        hooks.retain(|hook| !is_installed(&hook.to_string()));
+    }
     setup.note_secrets(&settings);
     setup.pass_named_variables(host, &settings);
     setup.bring_commands(host, "a hook of yours", &settings["hooks"]);
@@ -75,12 +96,7 @@ pub fn gather(host: &Host<'_>, resumes: bool) -> (Setup, Value) {
     for key in ["enableAutoUpdate", "enableAutoUpdateNotification"] {
         files::set(&mut settings, &["general", key], json!(false));
     }
-    setup.add_json(
-        ".gemini/settings.json",
-        &settings,
-        &file,
-        Returns::Keys(&["model"], &["ui", "ide"]),
-    );
+    setup.add_json(SETTINGS, &settings, &file, Returns::Keys(&["model"], &["ui", "ide"]));
     conversations(host, &folder, resumes, &mut setup);
     (setup, settings)
 }
@@ -98,7 +114,8 @@ fn dotenv(host: &Host<'_>, home: &Path, setup: &mut Setup) -> Vec<(String, Strin
         return Vec::new();
     }
     variables.retain(|(name, value)| {
-        host.env.contains_key(name) || !setup.take_network_variable(name, value)
+        !is_installed(value)
+            && (host.env.contains_key(name) || !setup.take_network_variable(name, value))
     });
     variables
 }

@@ -3,15 +3,28 @@
 mod home;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
+use runpen_shell::Opening;
+use serde_json::{Value, json};
 
 use crate::arguments::subcommand_at;
 use crate::normalise::common_and;
-use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
+use crate::shell::quoted;
+use crate::{
+    Agent, Edit, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag, script_in,
+};
 
 pub struct Gemini;
+
+const HOOKS: &[&str] = &["hooks", "BeforeTool"];
+
+fn directory_hook(host: &Host<'_>) -> Value {
+    let hook = json!({"name": "runpen", "type": "command", "command": quoted(host.place.folder.workdir_hook())});
+    json!({"matcher": "run_shell_command", "hooks": [hook]})
+}
 
 fn is_subcommand(args: &[OsString]) -> bool {
     let names =
@@ -33,6 +46,7 @@ impl Agent for Gemini {
             home::gather(host, has_flag(args, &["-r", "--resume", "--list-sessions"]));
         setup.choose_shell(host, [], |_| false, &["bash"]);
         setup.shims_on_path = true;
+        setup.may_work_elsewhere = has_flag(args, &["-w", "--worktree"]);
         if host.place.skips_prompts && !is_subcommand(args) {
             let has_mode = has_flag(args, &["-y", "--yolo", "--approval-mode"])
                 || settings["security"]["disableYoloMode"] == true;
@@ -65,6 +79,63 @@ impl Agent for Gemini {
         let script = script_in(shell_args)?.lossy();
         let (_, rest) = script.split_once("\"$_bgpids_file\"' EXIT\n")?;
         Some(rest.rsplit_once("\n)\n__code=").map_or(rest, |(command, _)| command).into())
+    }
+
+    fn opening(&self, script: &[u8]) -> Opening {
+        Opening::Start(script.windows(10).any(|it| it == b"\n)\n__code=").into())
+    }
+
+    fn directory_parameter(&self) -> Option<&'static str> {
+        Some("dir_path")
+    }
+
+    fn instruction_files(&self, host: &Host<'_>) -> Vec<PathBuf> {
+        vec![host.folder("GEMINI_CLI_HOME", "").join(".gemini").join(home::instructions_name(host))]
+    }
+
+    fn instruct(&self, host: &Host<'_>, setup: &mut Setup, text: &str) {
+        if !is_subcommand(&setup.args) {
+            let file = setup.add_instructions(host, &home::instructions_name(host), text);
+            // With `=`, since the option takes every word that follows it.
+            let mut option = OsString::from("--include-directories=");
+            option.extend(file.parent().map(|it| it.as_os_str()));
+            setup.args.insert(crate::arguments::end_of_options(&setup.args), option);
+        }
+    }
+
+    /// It takes no settings for one run, so this needs the box's copy of the user's.
+    fn check_directories(&self, host: &Host<'_>, setup: &mut Setup) {
+        let Some(file) = setup.files.iter_mut().find(|it| it.path == *home::SETTINGS) else {
+            return;
+        };
+        let mut settings = crate::parse_settings(&file.bytes).unwrap_or_default();
+        let mut hooks = settings[HOOKS[0]][HOOKS[1]].as_array().cloned().unwrap_or_default();
+        hooks.push(directory_hook(host));
+        files::set(&mut settings, HOOKS, hooks.into());
+        file.bytes = format!("{settings:#}\n").into();
+    }
+
+    fn install(&self, host: &Host<'_>) -> Install {
+        let (mut install, home) = (Install::default(), host.folder("GEMINI_CLI_HOME", ""));
+        install.setup.choose_shell(host, [], |_| false, &["bash"]);
+        install.setup.hook_shells(host);
+        install.edit(&home.join(".gemini/settings.json"), Edit::Push(HOOKS, directory_hook(host)));
+        // It reads only one such file, so a new one would hide the other.
+        let [own, shared] = [".gemini/.env", ".env"].map(|name| home.join(name));
+        let hook =
+            install.setup.overrides.get("BASH_ENV").map(|it| it.to_string_lossy().into_owned());
+        let line = format!("BASH_ENV=`{}`\n", hook.unwrap_or_default());
+        install.edit(
+            if !own.exists() && shared.exists() { &shared } else { &own },
+            Edit::Append(line),
+        );
+        install.notes.push(
+            "Gemini CLI reads only the nearest `.env`, and none in a folder that it does not trust; where a project has its own, use `runpen gemini`, or `runpen --box none --no-record gemini`".into(),
+        );
+        install.notes.extend(host.text("BASH_ENV").map(|_| {
+            "your own `BASH_ENV` beats the one in `.env`; unset it for Gemini CLI".into()
+        }));
+        install
     }
 
     fn thread_of(&self, _: &dyn Fn(&str) -> Option<String>, conversation: &Conversation) -> String {

@@ -14,7 +14,7 @@ const CONFIG: &str = ".config/opencode";
 pub(super) const DATA: &str = ".local/share/opencode";
 pub(super) const DATABASE: &str = ".local/share/opencode/database";
 /// In OpenCode's order: later ones win.
-const CONFIG_FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
+pub(super) const CONFIG_FILES: [&str; 3] = ["config.json", "opencode.json", "opencode.jsonc"];
 /// Not `service.json`, which has the password of a server outside the box.
 const CONFIG_PARTS: [&str; 17] = [
     "tui.json",

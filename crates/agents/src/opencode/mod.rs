@@ -3,16 +3,20 @@
 mod home;
 mod logins;
 mod overlay;
+mod plugin;
 mod version;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
 
 use crate::arguments::{self, end_of_options};
 use crate::normalise::common_and;
-use crate::{Agent, Host, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in};
+use crate::{
+    Agent, Edit, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag, script_in,
+};
 
 pub struct OpenCode;
 
@@ -90,6 +94,8 @@ impl Agent for OpenCode {
             home::gather(host, is_second, has_flag(args, &["-c", "--continue", "-s", "--session"]));
         setup.args = args.to_vec();
         let at = subcommand_at(args);
+        let names_project = at.is_none() && args.iter().any(|arg| host.cwd.join(arg).is_dir());
+        setup.may_work_elsewhere = names_project || has_flag(args, &["--dir"]);
         // Otherwise a background server does the work, with its own files and network.
         let words = at.map(|at| &args[at..args.len().min(at + 2)]);
         let has_server = words.is_none_or(|words| {
@@ -132,6 +138,68 @@ impl Agent for OpenCode {
                 .filter(|_| shell_args.iter().any(|arg| arg.0 == "opencode"))
                 .cloned(),
         }
+    }
+
+    fn directory_parameter(&self) -> Option<&'static str> {
+        Some("workdir")
+    }
+
+    fn instruction_files(&self, host: &Host<'_>) -> Vec<PathBuf> {
+        let own = host.folder("XDG_CONFIG_HOME", ".config").join("opencode/AGENTS.md");
+        let of_claude = Some(host.home.join(".claude/CLAUDE.md"))
+            .filter(|it| it.exists() && !version::is_second(host));
+        [own].into_iter().chain(of_claude).collect()
+    }
+
+    fn instruct(&self, host: &Host<'_>, setup: &mut Setup, text: &str) {
+        let file = setup.add_instructions(host, "shell.md", text);
+        if !overlay::push(host, setup, "instructions", &file.to_string_lossy()) {
+            setup.warnings.push("the model is not told of your shell while both `OPENCODE_CONFIG` and the overlay are taken; unset one".into());
+        }
+    }
+
+    fn check_directories(&self, host: &Host<'_>, setup: &mut Setup) {
+        plugin::add_for_run(host, setup, version::is_second(host));
+    }
+
+    fn install(&self, host: &Host<'_>) -> Install {
+        let (mut install, folder) =
+            (Install::default(), host.folder("XDG_CONFIG_HOME", ".config").join("opencode"));
+        let all = home::CONFIG_FILES.map(|name| folder.join(name));
+        let file = all.iter().rfind(|file| file.exists()).unwrap_or(&all[1]);
+        let configs = all.each_ref().map(|file| files::read(host, file).unwrap_or_default());
+        let configured = configs.iter().rev().find_map(|config| config["shell"].as_str());
+        if let Some(shim) =
+            overlay::choose_shell(host, configured.map(str::to_owned), &mut install.setup)
+        {
+            install.edit(file, Edit::Set(&["shell"], shim.to_string_lossy().into()));
+        }
+        let (key, item) = plugin::add(host, &mut install.setup, version::is_second(host));
+        install.edit(file, Edit::Push(key, item.into()));
+        // A file of its own would hide the one that it falls back on.
+        if let [own, _] = &self.instruction_files(host)[..]
+            && std::fs::read(own).ok().is_none_or(|text| {
+                runpen_shell::index::without_block(&text).is_ok_and(|it| it.is_empty())
+                    && !text.is_empty()
+            })
+        {
+            install.edit(file, Edit::Push(&["instructions"], "~/.claude/CLAUDE.md".into()));
+        }
+        let in_folders = ["plugin", "plugins"]
+            .iter()
+            .flat_map(|it| std::fs::read_dir(folder.join(it)))
+            .flatten()
+            .flatten();
+        let mut plugins = in_folders
+            .map(|it| it.file_name().to_string_lossy().into_owned())
+            .chain(configs.iter().map(|it| format!("{}{}", it["plugin"], it["plugins"])));
+        if plugins.any(|it| it.contains("shell-rc")) {
+            install.notes.push(format!(
+                "opencode-shell-rc is still installed, and would load every alias again and rewrite the index; remove it from the plugins in `{}`",
+                folder.display()
+            ));
+        }
+        install
     }
 
     fn thread_of(

@@ -36,6 +36,15 @@ pub fn servers_in(config: &Value) -> impl Iterator<Item = (Vec<&str>, &Value)> {
     plain.chain(grouped.map(|(name, entry)| (vec!["mcp", "servers", name], entry)))
 }
 
+pub fn choose_shell(
+    host: &Host<'_>,
+    configured: Option<String>,
+    setup: &mut Setup,
+) -> Option<PathBuf> {
+    let accepts = |name: &str| !matches!(name, "fish" | "nu");
+    setup.choose_shell(host, [configured, host.text("SHELL")], accepts, &["bash", "sh"])
+}
+
 /// `layers` are in OpenCode's order. Without `is_usable`, the variable is left alone.
 pub fn apply(
     host: &Host<'_>,
@@ -54,10 +63,7 @@ pub fn apply(
                 .to_owned(),
         )
     });
-    let accepts = |name: &str| !matches!(name, "fish" | "nu");
-    if let Some(shim) =
-        setup.choose_shell(host, [configured.clone(), host.text("SHELL")], accepts, &["bash", "sh"])
-    {
+    if let Some(shim) = choose_shell(host, configured, setup) {
         overlay["shell"] = shim.to_string_lossy().into();
         setup.overrides.insert("SHELL".into(), shim.into());
     }
@@ -94,22 +100,35 @@ pub fn apply(
     }
 }
 
+/// Adds an item to a list in the overlay or, where that is off, in a config file of the run's.
+/// False if the user has taken both variables.
+pub fn push(host: &Host<'_>, setup: &mut Setup, key: &str, item: &str) -> bool {
+    const FILE: &str = "opencode.json";
+    let with_item = |text: &[u8]| {
+        let mut config = parse_settings(text).unwrap_or_default();
+        config[key] = files::strings(&config[key]).chain([item]).collect();
+        config.to_string()
+    };
+    if let Some(overlay) = setup.overrides.get_mut(VARIABLE) {
+        *overlay = with_item(overlay.as_encoded_bytes()).into();
+    } else if let Some((_, text)) = setup.run_files.iter_mut().find(|(path, _)| path == FILE) {
+        *text = with_item(text.as_bytes());
+    } else if host.text("OPENCODE_CONFIG").is_none() {
+        setup.run_files.push((FILE.into(), with_item(b"")));
+        setup.overrides.insert("OPENCODE_CONFIG".into(), host.place.folder.0.join(FILE).into());
+    } else {
+        return false;
+    }
+    true
+}
+
 /// Version 2 adds loopback to `NO_PROXY` as it starts, which with no box would take a local model
 /// past the recorder. A plugin puts the run's own list back, whatever config names that model.
 pub fn keep_loopback_proxied(host: &Host<'_>, setup: &mut Setup) {
     let Some((_, list)) = host.place.network.iter().find(|(name, _)| *name == "NO_PROXY") else {
         return;
     };
-    let folder = &host.place.folder.0;
-    let plugins = json!([folder.join("plugin").to_string_lossy()]);
-    if host.text("OPENCODE_CONFIG").is_none() {
-        setup.run_files.push(("opencode.json".into(), json!({"plugins": plugins}).to_string()));
-        setup.overrides.insert("OPENCODE_CONFIG".into(), folder.join("opencode.json").into());
-    } else if let Some(overlay) = setup.overrides.get_mut(VARIABLE) {
-        let mut config = parse_settings(overlay.as_encoded_bytes()).unwrap_or_default();
-        config["plugins"] = plugins;
-        *overlay = config.to_string().into();
-    } else {
+    if !push(host, setup, "plugins", &host.place.folder.0.join("plugin").to_string_lossy()) {
         return setup.warnings.push(format!(
             "with no box, a model on loopback is not recorded while both `OPENCODE_CONFIG` and the overlay are taken; unset it or `{VARIABLE}`"
         ));

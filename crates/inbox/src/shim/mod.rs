@@ -3,13 +3,15 @@
 //! Invariant: the command gets the same bytes, status and signals as without the shim, and runs
 //! even if the host cannot be reached.
 
+mod dressing;
 mod output;
 mod signals;
 mod terminal;
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -18,41 +20,61 @@ use std::process::Command;
 use runpen_files::OsText;
 use rustix::process::{self, Pid, Signal};
 
+use self::dressing::{Dressed, dress, folder_at};
 use self::output::Outputs;
 pub use self::output::release_stdio;
 use self::signals::Relay;
 pub use self::signals::{WITNESS, witness};
 use crate::folder::{HELPER, find_real};
 use crate::link::{Link, set_environment};
-use crate::protocol::{Exit, FromShim, ShellCall, Sink, ToShim, receive_blocking, send_blocking};
-use crate::{IN_COMMAND, RunFolder, SHELLS, cannot_start, is_stand_in};
+use crate::protocol::{
+    Ending, Exit, FromShim, Role, ShellCall, Sink, ToShim, receive_blocking, send_blocking,
+};
+use crate::{Adviser, Alone, IN_COMMAND, RunFolder, SHELLS, cannot_start, is_stand_in};
 
-pub fn run(folder: &RunFolder, name: &str, argv0: &OsStr) -> Exit {
+pub fn run(folder: &RunFolder, name: &str, argv0: &OsStr, alone: Alone) -> Exit {
     let args = std::env::args_os().skip(1).map(|arg| without_stand_in(folder, arg));
     let args: Vec<OsString> = args.collect();
     let real = folder.real_shell(name).read_link().ok().filter(|real| !is_stand_in(real));
     let real = real.unwrap_or_else(|| find_real(name));
     let mut command = Command::new(&real);
     // The shell shows this name in its messages, and in `$0`.
-    command
-        .arg0(if argv0.as_bytes().contains(&b'/') { real.as_os_str() } else { argv0 })
-        .args(&args);
+    command.arg0(if argv0.as_bytes().contains(&b'/') { real.as_os_str() } else { argv0 });
 
     let (sinks, merged) = output::describe(&folder.console());
-    match std::env::var_os(IN_COMMAND).is_none().then(|| ask(folder, name, &args, sinks, merged)) {
-        Some(Ok((link, ToShim::Record { env }))) => {
-            set_environment(&mut command, &env);
-            return record(command, sinks, Host(Some(link)))
-                .unwrap_or_else(|error| cannot_start(name, &error));
-        }
-        Some(Ok((_, ToShim::Quiet { env }))) => {
-            set_environment(&mut command, &env);
-            // Codex gives its commands the variables that its housekeeping saw.
-            command.env_remove(IN_COMMAND);
-        }
-        _ => {}
+    let asked = std::env::var_os(IN_COMMAND).is_none().then(|| {
+        let call = ShellCall {
+            shell: name.to_owned(),
+            args: args.iter().map(OsText::from).collect(),
+            start: folder_at(std::env::current_dir().unwrap_or_default()),
+            is_launcher: is_launcher(&args),
+            merged,
+            outputs: sinks,
+        };
+        Host::ask(folder, call, alone)
+    });
+    let Some((host, ToShim::Run { env, mut dressing, role })) = asked.flatten() else {
+        return cannot_start(name, &command.args(args).exec());
+    };
+    command
+        .args(dressing.args.take().map_or(args, |args| args.into_iter().map(|it| it.0).collect()));
+    if role != Role::Agent {
+        set_environment(&mut command, &env);
     }
-    cannot_start(name, &command.exec())
+    if role == Role::Housekeeping {
+        // Codex gives its commands the variables that its housekeeping saw.
+        command.env_remove(IN_COMMAND);
+    }
+    let stays = role == Role::Recorded || role == Role::Unrecorded && dressing.probes.is_some();
+    let dressed = dress(&mut command, *dressing);
+    let error = match stays {
+        true => match follow(command, (role == Role::Recorded).then_some(sinks), &dressed, host) {
+            Ok(exit) => return exit,
+            Err(error) => error,
+        },
+        false => command.exec(),
+    };
+    cannot_start(name, &error)
 }
 
 /// An agent that can only put one prefix before all that it starts puts it before commands too.
@@ -65,24 +87,6 @@ fn without_stand_in(folder: &RunFolder, script: OsString) -> OsString {
         .and_then(|_| words.next())
         .filter(|_| words.next().is_none());
     inner.map_or_else(|| script.clone(), OsString::from_vec)
-}
-
-fn ask(
-    folder: &RunFolder,
-    name: &str,
-    args: &[OsString],
-    outputs: [Sink; 2],
-    merged: bool,
-) -> io::Result<(Link, ToShim)> {
-    let call = ShellCall {
-        shell: name.to_owned(),
-        args: args.iter().map(OsText::from).collect(),
-        cwd: std::env::current_dir().unwrap_or_default().into(),
-        is_launcher: is_launcher(args),
-        merged,
-        outputs,
-    };
-    Link::ask(folder, &FromShim::Call(call))
 }
 
 fn is_launcher(args: &[OsString]) -> bool {
@@ -103,20 +107,55 @@ fn is_launcher(args: &[OsString]) -> bool {
         || args.first().is_some_and(finds_shell_on_path) && parent_is_shell()
 }
 
-/// The connection to the host. Once it fails the command goes on unrecorded.
-struct Host(Option<Link>);
+enum Host {
+    Linked(Link),
+    Alone(Box<dyn Adviser>),
+    /// The connection has failed, and the command goes on unrecorded.
+    Gone,
+}
 
 impl Host {
-    fn tell(&mut self, message: &FromShim) {
-        self.0.take_if(|link| send_blocking(&mut link.to_host, message).is_err());
+    fn ask(folder: &RunFolder, call: ShellCall, alone: Alone) -> Option<(Self, ToShim)> {
+        if let Some(mut adviser) = alone(folder) {
+            let reply = adviser.before(&call);
+            return Some((Self::Alone(adviser), reply));
+        }
+        Link::ask(folder, &FromShim::Call(call))
+            .ok()
+            .map(|(link, reply)| (Self::Linked(link), reply))
     }
 
-    fn wait_until_done(&mut self) {
-        self.0.take_if(|link| receive_blocking::<ToShim>(&mut link.from_host).is_err());
+    fn tell(&mut self, message: &FromShim) {
+        if let Self::Linked(link) = self
+            && send_blocking(&mut link.to_host, message).is_err()
+        {
+            *self = Self::Gone;
+        }
+    }
+
+    /// Waits until the agent may go on. Gives a line to add to the command's output.
+    fn finish(&mut self, ending: Ending) -> Option<String> {
+        if let Self::Alone(adviser) = self {
+            return adviser.after(&ending);
+        }
+        self.tell(&FromShim::Exited(ending));
+        let Self::Linked(link) = self else { return None };
+        match receive_blocking(&mut link.from_host) {
+            Ok(ToShim::Done { note }) => note,
+            _ => None,
+        }
     }
 }
 
-fn record(mut command: Command, sinks: [Sink; 2], mut host: Host) -> io::Result<Exit> {
+/// Runs the shell as a child. With `sinks`, its output is reported too.
+fn follow(
+    mut command: Command,
+    sinks: Option<[Sink; 2]>,
+    dressed: &Dressed,
+    mut host: Host,
+) -> io::Result<Exit> {
+    let for_note =
+        dressed.may_get_note().then(|| io::stderr().as_fd().try_clone_to_owned().ok()).flatten();
     let mut outputs = Outputs::stand_in(&mut command, sinks)?;
     let is_apart = outputs.has_own_terminal();
     let (mut relay, mask) = Relay::new(is_apart)?;
@@ -146,8 +185,9 @@ fn record(mut command: Command, sinks: [Sink; 2], mut host: Host) -> io::Result<
     };
     drop(relay);
     outputs.drain(&mut host);
-    host.tell(&FromShim::Exited(exit));
-    host.wait_until_done();
+    if let Some((note, stderr)) = host.finish(dressed.ending(exit)).zip(for_note) {
+        let _ = File::from(stderr).write_all(format!("{note}\n").as_bytes());
+    }
 
     // A job left in the background still has its output, but the agent must see the shell end.
     #[allow(unsafe_code)]

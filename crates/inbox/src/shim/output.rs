@@ -186,13 +186,15 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    pub fn stand_in(command: &mut Command, sinks: [Sink; 2]) -> io::Result<Self> {
+    /// With no `sinks`, the output is left alone.
+    pub fn stand_in(command: &mut Command, sinks: Option<[Sink; 2]>) -> io::Result<Self> {
         let mut outputs = Self {
             tees: Vec::new(),
             tails: Vec::new(),
             last_tick: Instant::now(),
             own_terminal: None,
         };
+        let Some(sinks) = sinks else { return Ok(outputs) };
         // One stand-in for both keeps their order.
         let merged = are_merged();
         for (fd, is_stderr) in

@@ -14,6 +14,7 @@ use super::SUCCESS;
 use crate::args::Doctor;
 use crate::output::{self, DIM, GREEN, RED, hint_line, one_line};
 use crate::rehearsal::{Rehearsal, built_in_agent};
+use crate::report::shell;
 use crate::{program, runs, settings};
 
 const COMMAND: &str = "echo checked | tee proof.txt";
@@ -42,7 +43,20 @@ pub fn doctor(machine: &Machine, project: &std::path::Path, args: &Doctor) -> Re
         }
     };
 
-    report("settings", None, settings::load(machine, project).map(drop))?;
+    let (settings, outcome) = match settings::load(machine, project) {
+        Ok(settings) => (settings, Ok(())),
+        Err(error) => (Default::default(), Err(error)),
+    };
+    report("settings", None, outcome)?;
+    let shell = shell::examine(machine, project, &settings.shell);
+    report(
+        "shell",
+        None,
+        if shell.problems.is_empty() { Ok(()) } else { Err(Error::new(shell.problems.join("; "))) },
+    )?;
+    for note in shell.notes.iter().chain(&settings.warnings).filter(|_| !args.json) {
+        output::print(&format!("  {DIM}{}{DIM:#}\n", one_line(note, 600)))?;
+    }
     report("network", None, runpen_run::check_network(machine))?;
     report("store", None, check_store(machine))?;
     let wanted =
@@ -67,7 +81,9 @@ pub fn doctor(machine: &Machine, project: &std::path::Path, args: &Doctor) -> Re
     let missing: Vec<_> =
         found.iter().filter(|(_, path)| path.is_none()).map(|(agent, _)| agent.name()).collect();
     if args.json {
-        output::print_json(&json!({"ok": is_well, "checks": checks, "not_installed": missing}))?;
+        output::print_json(
+            &json!({"ok": is_well, "checks": checks, "not_installed": missing, "shell": shell.json, "warnings": settings.warnings}),
+        )?;
     } else if !missing.is_empty() && only.is_none() {
         output::print(&format!("{DIM}not installed: {}{DIM:#}\n", missing.join(", ")))?;
     }

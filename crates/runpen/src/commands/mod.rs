@@ -4,6 +4,7 @@ mod doctor;
 mod list;
 mod replay;
 mod run;
+pub mod setup;
 mod show;
 
 use runpen_run::Error;
@@ -32,6 +33,7 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         }
         Task::Attach(options, args) => attach::attach(&machine, &cwd, project, options, &args),
         Task::Other(Other::Doctor(args)) => doctor::doctor(&machine, &project, &args),
+        Task::Other(Other::Setup(args)) => setup::setup(&machine, &args),
         Task::Other(Other::Demo) => demo::demo(&machine),
     }
 }

@@ -38,6 +38,11 @@ pub fn run(timeline: &Timeline) -> io::Result<Value> {
         .iter()
         .map(|it| json!({"step": it.step, "path": it.path.to_string_lossy(), "kind": it.kind}))
         .collect();
+    value["lost_cds"] = timeline
+        .commands
+        .iter()
+        .filter_map(|it| Some(json!({"step": it.step, "command": it.text.lossy(), "directory": it.lost.as_ref()?.lossy()})))
+        .collect();
     value["box"] = json!(if timeline.launch.switches.no_box { "none" } else { "bwrap" });
     value["mcp_servers"] = super::servers(timeline)
         .iter()
@@ -93,6 +98,8 @@ fn command(timeline: &Timeline, command: &Command) -> io::Result<Value> {
         "step": command.step,
         "command": command.text.lossy(),
         "cwd": command.cwd.lossy(),
+        "end_cwd": command.end_cwd.as_ref().map(|it| it.lossy()),
+        "note": command.note,
         "shell": command.shell,
         "exit_code": command.exit.map(Exit::code),
         "signal": command.exit.and_then(Exit::signal),

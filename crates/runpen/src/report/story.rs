@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
+use std::path::Path;
 
 use runpen_dialect::ToolCall;
 use runpen_run::quoted;
@@ -250,15 +251,20 @@ impl Story<'_> {
         let mut facts = vec![command.exit.map_or("not finished".into(), |exit| exit.to_string())];
         facts.extend(command.duration_us.map(duration));
         if command.cwd != self.timeline.launch.cwd {
-            let folder = command
-                .cwd
-                .path()
-                .strip_prefix(self.timeline.launch.cwd.path())
-                .unwrap_or(command.cwd.path());
-            facts.push(format!("in {}", self.short(&folder.to_string_lossy())));
+            facts.push(format!("in {}", self.folder(command.cwd.path())));
         }
+        let moved = command.end_cwd.as_ref().filter(|end| **end != command.cwd);
+        facts.extend(moved.map(|end| format!("ended in {}", self.folder(end.path()))));
         self.line(format!("    {style}{}{style:#}", facts.join(", ")));
+        if let Some(note) = &command.note {
+            self.line(format!("    {YELLOW}told the model:{YELLOW:#} {}", self.short(note)));
+        }
         Ok(())
+    }
+
+    fn folder(&self, path: &Path) -> String {
+        let within = path.strip_prefix(self.timeline.launch.cwd.path()).ok();
+        self.short(&within.filter(|it| *it != Path::new("")).unwrap_or(path).to_string_lossy())
     }
 
     fn closing(&mut self, changes: &[FileChange]) -> io::Result<()> {
@@ -276,7 +282,11 @@ impl Story<'_> {
         let servers = servers(self.timeline)
             .into_iter()
             .map(|(name, how)| format!("{} ({how})", self.short(&name)));
+        let lost = self.timeline.commands.iter().filter_map(|it| {
+            Some(format!("{} (step {})", self.folder(it.lost.as_ref()?.path()), it.during_step))
+        });
         for (label, items) in [
+            ("Lost `cd`s", self.listed(lost.collect::<Vec<_>>().into_iter())),
             ("MCP servers", self.listed(servers)),
             ("Other traffic", self.listed(hosts)),
             ("Not checkpointed", self.listed(left_out)),

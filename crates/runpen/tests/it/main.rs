@@ -5,11 +5,15 @@
 
 mod agent_home;
 mod agents;
+mod aliases;
 mod attach;
 mod background_servers;
 mod bad_input;
+mod capture;
 mod containment;
+mod directory;
 mod doctor;
+mod guards;
 mod logins;
 mod mcp;
 mod projects;
@@ -18,10 +22,12 @@ mod replay;
 mod reports;
 mod routes;
 mod sdks;
+mod setup;
 mod shim;
 mod terminal;
 mod unboxed;
 mod unchanged;
+mod user_shell;
 
 use runpen_scripted::{Provider, Seen};
 use runpen_testkit::World;

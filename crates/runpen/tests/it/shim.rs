@@ -77,6 +77,11 @@ const COMMANDS: &[&str] = &[
     "[ -p /dev/stdout ] && echo pipe; [ -S /dev/stdout ] && echo socket; [ -f /dev/stdout ] && echo file",
     "exec grep -E 'Sig(Blk|Ign)' /proc/self/status",
     "ls /proc/self/fd; command -v bash; echo $SHELL",
+    "cd /usr && cd bin && cd - && pushd /etc && popd; ls /proc/self/fd; env | grep -c 'ZDOTDIR\\|BASH_ENV'",
+    "cd /nowhere; echo $?\ncd /etc/passwd || cd -x || popd",
+    "set -eux; cd /usr; cd /nowhere; echo never",
+    "cd /; kill -TERM $$",
+    "cd / && if then",
     "exit 255",
     "exit 256",
     "set -e; false; echo never",
@@ -270,7 +275,7 @@ fn it_takes_the_name_of_the_shell_that_the_agent_would_have_chosen() {
     for (own, chosen) in [
         ("/bin/bash", ["bash", "bash"]),
         ("/bin/zsh", ["zsh", "zsh"]),
-        ("~/bin/fish", ["zsh", "bash"]),
+        ("~/bin/fish", ["bash", "bash"]),
         ("~/bin/mysh", ["zsh", "mysh"]),
         ("/gone/ksh", ["zsh", "bash"]),
     ] {

@@ -13,6 +13,8 @@ for_each_agent!(in_a_box, with_no_box);
 fn assert_same_requests(agent: &str, plain: &[&str], wrapped: &[&str]) {
     let mut world = world();
     let script = task(&world);
+    // Otherwise the model is told the directory rule.
+    world.write("~/.config/runpen/config.toml", "shell.cd = 'off'");
     world.sh("cp -a ~ ../../start");
     let [plain, wrapped] = [plain, &[&[RUNPEN], wrapped].concat()].map(|args| {
         world.sh("cd ../..; rm -rf home; cp -a start home");

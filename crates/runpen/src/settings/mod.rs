@@ -1,5 +1,7 @@
 //! runpen's settings: the user's file, then the project's, which can only tighten.
 
+mod shell;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
@@ -11,8 +13,6 @@ use runpen_secrets::Secret;
 use runpen_snapshot::{Patterns, check_pattern};
 use serde::Deserialize;
 
-use crate::output;
-
 const PROJECT_FILE: &str = ".runpen.toml";
 
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub struct Settings {
     pub allowed_hosts: Vec<HostRule>,
     pub tool: Option<String>,
     pub gateway: Option<Gateway>,
+    pub shell: runpen_shell::Settings,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -28,6 +30,7 @@ pub struct Settings {
 struct File {
     checkpoint: Checkpoint,
     net: Net,
+    shell: Option<shell::Table>,
     tool: Option<String>,
     gateway: Option<GatewayTable>,
     project: BTreeMap<String, File>,
@@ -44,7 +47,7 @@ struct GatewayTable {
 }
 
 impl GatewayTable {
-    fn resolve(self, machine: &Machine) -> Result<Gateway, String> {
+    fn resolve(self, machine: &Machine, warnings: &mut Vec<String>) -> Result<Gateway, String> {
         let url = self.url.trim().parse().map_err(|why| format!("`gateway.url`: {why}"))?;
         let is_one_line = |value: &String| http::HeaderValue::from_str(value).is_ok();
         let header = |(name, value): (String, String)| match name.parse() {
@@ -59,7 +62,7 @@ impl GatewayTable {
             let key = key.filter(|key| !key.is_empty() && is_one_line(key));
             // Most runs never use the gateway, so this must not stop them. The name may be a pasted key.
             if key.is_none() {
-                output::warning("the variable that `gateway.key_env` names is not set, so the gateway gets no key");
+                warnings.push("the variable that `gateway.key_env` names is not set, so the gateway gets no key".into());
             }
             key.map(Secret::new)
         });
@@ -80,7 +83,8 @@ struct Net {
     allow_hosts: Vec<String>,
 }
 
-pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
+/// The user's own file alone. With no `project`, only what holds for all.
+pub fn load_own(machine: &Machine, project: Option<&Path>) -> Result<Settings, Error> {
     let mut settings = Settings::default();
     let path = machine.config.join("config.toml");
     let mut file = parse(&path, std::fs::read(&path))?;
@@ -88,21 +92,31 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
     let is_this_project = |named: &str| {
         let named =
             named.strip_prefix("~/").map_or_else(|| named.into(), |rest| machine.home.join(rest));
-        named.canonicalize().is_ok_and(|named| named == project)
+        named.canonicalize().is_ok_and(|named| Some(&*named) == project)
     };
-    let mut gateway = None;
+    let (mut gateway, mut shell) = (None, shell::Table::default());
     for mut table in [file]
         .into_iter()
         .chain(tables.into_iter().filter(|(named, _)| is_this_project(named)).map(|(_, it)| it))
     {
         gateway = table.gateway.take().or(gateway);
+        shell = table.shell.take().unwrap_or_default().over(shell);
         settings.add(table).map_err(|why| invalid(&path, &why))?;
     }
-    settings.gateway =
-        gateway.map(|it| it.resolve(machine)).transpose().map_err(|why| invalid(&path, &why))?;
+    settings.gateway = gateway
+        .map(|it| it.resolve(machine, &mut settings.warnings))
+        .transpose()
+        .map_err(|why| invalid(&path, &why))?;
+    settings.shell =
+        shell.resolve(machine, &mut settings.warnings).map_err(|why| invalid(&path, &why))?;
+    Ok(settings)
+}
+
+pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
+    let mut settings = load_own(machine, Some(project))?;
 
     let path = project.join(PROJECT_FILE);
-    let File { checkpoint: Checkpoint { include, exclude }, net, tool, gateway, project } =
+    let File { checkpoint: Checkpoint { include, exclude }, net, shell, tool, gateway, project } =
         parse(&path, Dir::open(project)?.read(PROJECT_FILE, 1 << 20))?;
     // A `!` pattern would take back what the user included.
     let (negations, include): (Vec<_>, Vec<_>) =
@@ -110,11 +124,12 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
     if !(exclude.is_empty()
         && negations.is_empty()
         && net.allow_hosts.is_empty()
+        && shell.is_none()
         && tool.is_none()
         && gateway.is_none()
         && project.is_empty())
     {
-        output::warning(&format!(
+        settings.warnings.push(format!(
             "{PROJECT_FILE} can only add to `checkpoint.include`, since the agent can write it; move the rest to {}",
             quoted(machine.config.join("config.toml"))
         ));

@@ -1,0 +1,119 @@
+//! Answers a plain agent's shim, in the shim's own process.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use runpen_agents::Agent;
+use runpen_files::{Dir, create_private_dir};
+use runpen_inbox::protocol::{Ending, Role, ShellCall, ToShim, WorkdirCall};
+use runpen_inbox::{Adviser, RunFolder};
+use runpen_shell::{CdMode, Ground, Kit, Memory, Outlook, Settings};
+use runpen_store::Hash;
+
+use crate::Machine;
+use crate::shell::{Rules, shell_source};
+
+/// A process's number comes round again.
+const REMEMBERED_FOR_S: u64 = 12 * 3600;
+
+struct Alone {
+    machine: Machine,
+    settings: Settings,
+    rules: Rules,
+    outlook: Option<Outlook>,
+}
+
+pub fn agent_set_up_in(folder: &RunFolder) -> Option<&'static dyn Agent> {
+    let name = folder
+        .0
+        .file_name()
+        .filter(|_| folder.0.parent().is_some_and(|it| it.ends_with(super::FOLDER)));
+    runpen_agents::by_name(name?.to_str()?)
+}
+
+pub fn adviser(
+    machine: Machine,
+    agent: &'static dyn Agent,
+    folder: RunFolder,
+    project: PathBuf,
+    settings: Settings,
+) -> Box<dyn Adviser> {
+    let ground = Ground {
+        parameter: agent.directory_parameter(),
+        project,
+        start: None,
+        home: machine.home.clone(),
+    };
+    Box::new(Alone { machine, settings, rules: Rules { agent, ground, folder }, outlook: None })
+}
+
+impl Alone {
+    /// The memory is in the temporary folder, which Codex's own sandbox lets a command write.
+    fn remembering<T>(&self, act: impl FnOnce(&mut Memory) -> T) -> T {
+        if self.rules.ground.parameter.is_none() || self.settings.cd == CdMode::Off {
+            return act(&mut Memory::default());
+        }
+        let session = ["CODEX_THREAD_ID", "OPENCODE_SESSION_ID"]
+            .iter()
+            .find_map(|name| self.machine.env.get(*name));
+        let name = session.map_or(std::os::unix::process::parent_id().to_string(), |id| {
+            Hash::of(id.as_encoded_bytes()).short()
+        });
+        let user = rustix::process::getuid().as_raw();
+        let folder = std::env::temp_dir().join(format!("runpen-{user}"));
+        let open = || {
+            let is_ours = folder.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == user);
+            is_ours.then(|| Dir::open(&folder).ok()).flatten()
+        };
+        let is_recent = || {
+            folder
+                .join(&name)
+                .metadata()
+                .and_then(|it| it.modified())
+                .is_ok_and(|it| it.elapsed().unwrap_or_default().as_secs() < REMEMBERED_FOR_S)
+        };
+        let stored = open().and_then(|dir| dir.read(&name, 1 << 20).ok()).filter(|_| is_recent());
+        let before: Memory =
+            stored.and_then(|it| postcard::from_bytes(&it).ok()).unwrap_or_default();
+        let mut memory = before.clone();
+        let result = act(&mut memory);
+        if memory != before && create_private_dir(&folder).is_ok() {
+            let _ = open().map(|dir| {
+                dir.write(&name, &postcard::to_stdvec(&memory).unwrap_or_default(), 0o600)
+            });
+        }
+        result
+    }
+}
+
+impl Adviser for Alone {
+    fn before(&mut self, call: &ShellCall) -> ToShim {
+        let shell = self.rules.folder.real_shell(&call.shell).read_link().ok();
+        let source = shell_source(&self.machine, &self.settings, shell.as_deref());
+        let kit =
+            Kit::new(source.load().state, &source, &self.settings, self.machine.search_path());
+        super::refresh_index(&self.machine, self.rules.agent, &kit);
+        let (dressing, role) = match self.rules.agent.command_in(&call.args) {
+            None => (kit.for_housekeeping(), Role::Housekeeping),
+            Some(command) => {
+                let outlook = self
+                    .remembering(|memory| self.rules.before(&kit, call, &command, None, memory));
+                (std::mem::take(&mut self.outlook.insert(outlook).dressing), Role::Unrecorded)
+            }
+        };
+        // The process is about to become the shell, so freeing each definition would only delay it.
+        std::mem::forget(kit);
+        ToShim::Run { env: Vec::new(), dressing: Box::new(dressing), role }
+    }
+
+    fn after(&mut self, ending: &Ending) -> Option<String> {
+        let outlook = self.outlook.as_ref()?;
+        self.remembering(|memory| outlook.after(ending, &self.rules.ground, memory)).note
+    }
+
+    fn workdir(&mut self, call: &WorkdirCall) -> Option<String> {
+        let reason =
+            self.remembering(|memory| memory.check_workdir(call, &self.rules.ground, |_| false));
+        reason.filter(|_| self.settings.cd != CdMode::Off)
+    }
+}

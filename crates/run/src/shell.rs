@@ -1,0 +1,245 @@
+//! The user's shell in a run: kept fresh while it is live, and as it was in a replay.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use runpen_agents::{Agent, script_in};
+use runpen_files::OsText;
+use runpen_inbox::RunFolder;
+use runpen_inbox::protocol::ShellCall;
+use runpen_sandbox::{Bubblewrap, Toolchains};
+use runpen_secrets::Masker;
+use runpen_shell::{Call, Captured, Family, Ground, Kit, Memory, Outlook, Settings, Source};
+use runpen_store::{Event, Hash};
+use runpen_timeline::Timeline;
+
+use crate::recorder::Recorder;
+use crate::{Error, Machine, lock};
+
+const MAX_NAMED: usize = 40;
+/// An rc may act otherwise under an agent, and its state is shared with every run.
+const AGENTS_SIGNS: [&str; 6] =
+    ["CLAUDECODE", "OPENCODE", "AGENT", "AI_AGENT", "GEMINI_CLI", "CODEX_THREAD_ID"];
+
+/// The shell whose rc counts: zsh if the user or the agent has it, else bash.
+pub fn shell_source(machine: &Machine, settings: &Settings, agent_shell: Option<&Path>) -> Source {
+    let own = machine.env.get("SHELL").map(PathBuf::from).or_else(crate::launch::login_shell);
+    let wishes = [Family::Zsh, Family::Bash].into_iter().flat_map(|family| {
+        [own.as_deref(), agent_shell]
+            .into_iter()
+            .flatten()
+            .filter(move |it| Family::of(it) == Some(family))
+    });
+    let shell = wishes.chain(["bash".as_ref()]).find_map(|it| machine.find_real(it.to_str()?));
+    let mut env = machine.env.clone();
+    env.retain(|name, value| {
+        !AGENTS_SIGNS.contains(&&**name) && (name != "TERM" || value != "dumb")
+    });
+    env.entry("TERM".into()).or_insert("xterm".into());
+    let folder = machine.state.join("shell");
+    Source::new(
+        shell.unwrap_or("/bin/bash".into()),
+        env,
+        &machine.settings_home,
+        &machine.config,
+        folder,
+        settings,
+    )
+}
+
+/// Like [`shell_source`], with the folders that a box can write out of the rc's sight.
+pub fn boxed_shell_source(
+    machine: &Machine,
+    settings: &Settings,
+    agent_shell: Option<&Path>,
+    writable: &[&Path],
+) -> Result<Source, Error> {
+    let folders: Vec<_> = writable.iter().map(|it| it.to_path_buf()).collect();
+    let wrapper = Bubblewrap::find(machine.search_path(), writable)?.hiding(&folders);
+    Ok(shell_source(machine, settings, agent_shell).hiding(folders, wrapper))
+}
+
+pub struct LiveShell {
+    source: Source,
+    settings: Settings,
+    /// The host's variables, if the commands will not inherit them.
+    withheld: Option<BTreeMap<String, OsString>>,
+    path: OsString,
+    /// Less its state, which is in the kit.
+    captured: Captured,
+    pub kit: Arc<Kit>,
+    is_recorded: bool,
+    /// Those not yet told, and the last one met.
+    problems: (Vec<String>, Option<String>),
+}
+
+impl LiveShell {
+    pub fn new(machine: &Machine, source: Source, settings: &Settings, is_boxed: bool) -> Self {
+        let mut shell = Self {
+            source,
+            settings: settings.clone(),
+            withheld: is_boxed.then(|| machine.env.clone()),
+            path: machine.search_path().into(),
+            captured: Captured::default(),
+            kit: Arc::default(),
+            is_recorded: false,
+            problems: Default::default(),
+        };
+        shell.load();
+        shell
+    }
+
+    fn load(&mut self) {
+        self.captured = self.source.load();
+        let mut state = std::mem::take(&mut self.captured.state);
+        self.withheld.iter().for_each(|env| state.adopt(env));
+        self.kit = Arc::new(Kit::new(state, &self.source, &self.settings, &self.path));
+        self.is_recorded = false;
+        if self.captured.problem != self.problems.1 {
+            self.problems.0.extend(self.captured.problem.clone());
+            self.problems.1 = self.captured.problem.clone();
+        }
+    }
+
+    pub fn take_problems(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.problems.0)
+    }
+
+    /// What a box must have of the rc's tools.
+    pub fn tool_variables(&self) -> BTreeMap<String, OsText> {
+        let state = &self.kit.state;
+        let path = std::env::join_paths(state.path.iter().map(OsText::path)).unwrap_or_default();
+        let named = Toolchains::variables()
+            .filter_map(|name| Some((name.to_owned(), state.exported(name)?.clone())));
+        named.chain([("PATH".into(), path.into())]).collect()
+    }
+
+    /// Names what is left out, unless the user has been told of just these before.
+    pub fn news(&self, machine: &Machine) -> Option<String> {
+        let mut names: Vec<_> =
+            self.kit.state.left_out(&self.kit.shadow).into_iter().map(|it| it.name).collect();
+        let mark = machine
+            .state
+            .join("shell")
+            .join(format!("told-{}", Hash::of(names.join(" ").as_bytes()).short()));
+        if names.is_empty() || mark.exists() {
+            return None;
+        }
+        let _ = std::fs::write(mark, "");
+        if names.len() > MAX_NAMED {
+            let more = names.split_off(MAX_NAMED).len();
+            names.push(format!("{more} more"));
+        }
+        Some(format!(
+            "left out of the agent's shell, since they would change real commands: {}; `runpen doctor` says why, and `shell.shadow` lets one in",
+            names.join(", ")
+        ))
+    }
+
+    /// `keys` knows what must stay out of a box.
+    pub fn current(&mut self, recorder: &Recorder, keys: &Masker) -> Arc<Kit> {
+        if self.captured.is_stale() {
+            self.load();
+        }
+        if !std::mem::replace(&mut self.is_recorded, true) {
+            let exported = Masker::default();
+            self.kit.exported_secrets().iter().for_each(|(name, it)| exported.add_named(name, it));
+            for (name, secret) in [self.kit.state.secrets(), self.kit.exported_secrets()].concat() {
+                recorder.masker.add_named(&name, &secret);
+            }
+            let json = serde_json::to_vec(&*self.kit).unwrap_or_default();
+            if let Some(kit) = recorder.content(&json) {
+                recorder.event(Event::Shell { step: recorder.step(), kit });
+            }
+            let for_box = keys.mask(&json);
+            let for_box = exported.mask(&for_box);
+            if self.withheld.is_some() && *for_box != json {
+                self.kit = Arc::new(serde_json::from_slice(&for_box).unwrap_or_default());
+            }
+        }
+        self.kit.clone()
+    }
+}
+
+pub enum Kits {
+    Off,
+    Live(Arc<Mutex<LiveShell>>, Arc<Masker>),
+    /// Each with the step from which it holds.
+    Recorded(Vec<(u32, Arc<Kit>)>),
+}
+
+impl Kits {
+    pub fn recorded(timeline: &Timeline) -> io::Result<Self> {
+        let mut kits = Vec::new();
+        for record in &timeline.run.records {
+            if let Event::Shell { step, kit } = record.event {
+                kits.push((
+                    step,
+                    Arc::new(serde_json::from_slice(&timeline.run.objects.get(kit)?)?),
+                ));
+            }
+        }
+        Ok(Self::Recorded(kits))
+    }
+
+    pub async fn current(&self, recorder: &Arc<Recorder>) -> Arc<Kit> {
+        let found = match self {
+            Self::Off => None,
+            Self::Recorded(kits) => kits
+                .iter()
+                .rfind(|(step, _)| *step <= recorder.step())
+                .or(kits.first())
+                .map(|it| it.1.clone()),
+            Self::Live(shell, keys) => {
+                let is_ready = |it: &std::sync::MutexGuard<'_, LiveShell>| {
+                    it.is_recorded && !it.captured.is_stale()
+                };
+                if let Some(ready) = shell.try_lock().ok().filter(is_ready) {
+                    return ready.kit.clone();
+                }
+                let (shell, keys, recorder) = (shell.clone(), keys.clone(), recorder.clone());
+                tokio::task::spawn_blocking(move || lock(&shell).current(&recorder, &keys))
+                    .await
+                    .ok()
+            }
+        };
+        found.unwrap_or_default()
+    }
+}
+
+/// One agent's commands, as the user's shell sees them.
+pub struct Rules {
+    pub agent: &'static dyn Agent,
+    pub ground: Ground,
+    pub folder: RunFolder,
+}
+
+impl Rules {
+    pub fn before(
+        &self,
+        kit: &Kit,
+        call: &ShellCall,
+        command: &OsText,
+        step: Option<u32>,
+        memory: &mut Memory,
+    ) -> Outlook {
+        let script = script_in(&call.args);
+        let call = Call {
+            shell: &call.shell,
+            args: &call.args,
+            script_at: call
+                .args
+                .iter()
+                .position(|arg| script.is_some_and(|it| std::ptr::eq(it, arg))),
+            command: &command.lossy(),
+            opening: self.agent.opening(script.map_or(&[], OsText::bytes)),
+            start: &call.start,
+            step,
+            folder: &self.folder,
+        };
+        kit.before(&call, &self.ground, memory)
+    }
+}

@@ -1,0 +1,328 @@
+//! Keeps a captured state until something that it came from changes.
+//!
+//! Invariants: a state is one file, replaced at once, so no reader sees half of one. A failed
+//! capture keeps the last good state. No capture reads a folder that the box can write.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use runpen_files::{OsText, create_private_dir, replace_file};
+use serde::{Deserialize, Serialize};
+
+use crate::dump::Dump;
+use crate::mentions::{Mention, mentions};
+use crate::state::Origin;
+use crate::watch::Watch;
+use crate::{Family, Settings, State, capture};
+
+/// Raise it when [`Captured`] changes, or what goes into it.
+const FORMAT: u8 = 1;
+/// An rc that ran out of time may only have met a busy machine.
+const RETRY_AFTER_S: u64 = 600;
+const MAX_RC_LEN: u64 = 1 << 20;
+
+/// Where a state comes from, and where it is kept.
+pub struct Source {
+    pub(crate) shell: PathBuf,
+    pub(crate) family: Family,
+    pub(crate) env: BTreeMap<String, OsString>,
+    pub(crate) home: PathBuf,
+    pub(crate) timeout: Duration,
+    pub(crate) on_terminal: bool,
+    /// A command that runs the rest of its arguments with `hidden` out of sight.
+    pub(crate) wrapper: Vec<OsString>,
+    hidden: Vec<PathBuf>,
+    config: PathBuf,
+    folder: PathBuf,
+    is_on: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Captured {
+    watches: Vec<Watch>,
+    /// When to try again, in seconds since the Unix epoch.
+    retry_at: Option<u64>,
+    /// Why the state may lack something, with the fix.
+    pub problem: Option<String>,
+    pub state: State,
+}
+
+fn now_s() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+impl Captured {
+    pub fn is_stale(&self) -> bool {
+        self.retry_at.is_some_and(|time| now_s() >= time)
+            || self.watches.iter().any(Watch::has_changed)
+    }
+}
+
+impl Source {
+    /// `config` and `folder` are runpen's folders for settings and for states.
+    pub fn new(
+        shell: PathBuf,
+        env: BTreeMap<String, OsString>,
+        home: &Path,
+        config: &Path,
+        folder: PathBuf,
+        settings: &Settings,
+    ) -> Self {
+        Self {
+            family: Family::of(&shell).unwrap_or_default(),
+            shell,
+            env,
+            home: home.into(),
+            timeout: settings.timeout,
+            on_terminal: settings.terminal,
+            wrapper: Vec::new(),
+            hidden: Vec::new(),
+            config: config.into(),
+            folder,
+            is_on: settings.rc,
+        }
+    }
+
+    pub fn family(&self) -> Family {
+        self.family
+    }
+
+    /// `wrapper` runs the rest of its arguments with `folders` out of sight.
+    pub fn hiding(mut self, folders: Vec<PathBuf>, wrapper: Vec<OsString>) -> Self {
+        (self.hidden, self.wrapper) = (folders, wrapper);
+        let path = self.env.get("PATH").into_iter().flat_map(std::env::split_paths);
+        let path = std::env::join_paths(path.filter(|it| it.is_absolute() && !self.is_hidden(it)));
+        self.env.extend(path.map(|path| ("PATH".into(), path)));
+        self
+    }
+
+    /// Also where the path only passes through such a folder, as a link planted there would.
+    pub(crate) fn is_hidden(&self, path: &Path) -> bool {
+        let links = std::iter::successors(Some(path.to_owned()), |link| {
+            Some(link.parent()?.join(link.read_link().ok()?))
+        });
+        !self.hidden.is_empty()
+            && links.take(40).any(|link| {
+                let mut real = link.ancestors().filter_map(|above| above.canonicalize().ok());
+                real.any(|real| self.hidden.iter().any(|folder| real.starts_with(folder)))
+            })
+    }
+
+    /// Where an agent-only file may be, the first that exists counting.
+    fn agent_files(&self, family: Family) -> Vec<PathBuf> {
+        let own = self.config.join(format!("shell.{}", family.name()));
+        let of_plugin = (family == Family::Zsh)
+            .then(|| self.config.with_file_name("opencode").join("shell.zsh"));
+        [own].into_iter().chain(of_plugin).collect()
+    }
+
+    pub fn agent_file(&self, family: Family) -> Option<PathBuf> {
+        self.agent_files(family)
+            .into_iter()
+            .find(|file| file.is_file())
+            .filter(|file| !self.is_hidden(file))
+    }
+
+    fn rc_files(&self) -> Vec<PathBuf> {
+        let moved = self.env.get("ZDOTDIR").filter(|it| !it.is_empty()).map(Path::new);
+        let files = match self.family {
+            Family::Zsh => [".zshenv", ".zshrc"].map(|name| moved.unwrap_or(&self.home).join(name)),
+            Family::Bash => [".bashrc", ".bash_profile"].map(|name| self.home.join(name)),
+        };
+        files
+            .into_iter()
+            .chain([Family::Bash, Family::Zsh].into_iter().flat_map(|it| self.agent_files(it)))
+            .collect()
+    }
+
+    fn watch_rc_files(&self) -> Vec<Watch> {
+        self.rc_files().iter().map(|file| Watch::file(file)).collect()
+    }
+
+    /// The file of the state for any run or, with `hidden`, for those that hide these folders.
+    fn file(&self, hidden: &[PathBuf]) -> PathBuf {
+        let mut hasher = blake3::Hasher::new();
+        hasher
+            .update(&[FORMAT, self.on_terminal.into()])
+            .update(capture::script(self.family).as_bytes());
+        for path in self.rc_files().iter().chain([&self.shell]).chain(hidden) {
+            hasher.update(path.as_os_str().as_encoded_bytes()).update(&[0]);
+        }
+        self.folder.join(format!("{}-{}", self.family.name(), &hasher.finalize().to_hex()[..16]))
+    }
+
+    fn read(&self, hidden: &[PathBuf]) -> Option<Captured> {
+        postcard::from_bytes(&std::fs::read(self.file(hidden)).ok()?).ok()
+    }
+
+    /// A kept state that still holds, or else the last good one.
+    fn kept(&self) -> Result<Captured, Box<State>> {
+        let mut general = self.read(&[]);
+        if let Some(fresh) = general.take_if(|it| !it.is_stale()) {
+            return Ok(fresh);
+        }
+        if let Some(general) = general.as_mut().filter(|it| it.retry_at.is_none()) {
+            let changed: Vec<_> = general
+                .watches
+                .iter()
+                .filter(|it| it.has_changed())
+                .map(|it| it.path.path().to_owned())
+                .collect();
+            if changed.iter().all(|path| self.is_hidden(path)) {
+                general.problem =
+                    changed.first().map(|path| held_back(path, "the change is not taken up"));
+                general.watches.retain(|it| !self.is_hidden(it.path.path()));
+                return Ok(std::mem::take(general));
+            }
+        }
+        match Some(&self.hidden).filter(|it| !it.is_empty()).and_then(|hidden| self.read(hidden)) {
+            Some(own) if !own.is_stale() => Ok(own),
+            own => Err(own.or(general).unwrap_or_default().state.into()),
+        }
+    }
+
+    /// The state as it is now, captured again if need be.
+    pub fn load(&self) -> Captured {
+        if let Some(Ok(kept)) = self.is_on.then(|| self.kept()) {
+            return kept;
+        }
+        let watches = self.watch_rc_files();
+        if !self.is_on || !watches.iter().any(Watch::was_read) {
+            return Captured { watches, ..Captured::default() };
+        }
+        // Runs that start together read the rc once. Where nothing can be written, each does.
+        let turn = create_private_dir(&self.folder)
+            .and_then(|()| File::create(self.file(&[]).with_extension("lock")));
+        let _ = turn.as_ref().map(File::lock);
+        self.kept().unwrap_or_else(|last_good| self.capture(watches, *last_good))
+    }
+
+    /// Like [`Source::load`], but a failure is tried again.
+    pub fn load_anew(&self) -> Captured {
+        match self.kept() {
+            Ok(kept) if self.is_on && kept.retry_at.is_some() => {
+                self.capture(self.watch_rc_files(), kept.state)
+            }
+            _ => self.load(),
+        }
+    }
+
+    /// `watches` are from before it, so that an edit made meanwhile is not missed.
+    fn capture(&self, mut watches: Vec<Watch>, last_good: State) -> Captured {
+        let agent_file = self.agent_file(self.family);
+        let ran = capture::run(self, agent_file.as_deref());
+        let (bytes, is_late) =
+            ran.as_ref().map_or((&[][..], false), |(bytes, is_late)| (bytes, *is_late));
+        let dump = Dump::new(bytes, self, agent_file.as_deref());
+
+        let mut files = dump.files();
+        files.extend(self.rc_files().into_iter().chain([self.shell.clone()]));
+        let own = files
+            .iter()
+            .filter(|file| dump.origin_of(file) >= Origin::Own && !self.is_hidden(file));
+        let own = own.filter(|file| {
+            file.metadata().is_ok_and(|meta| meta.is_file() && meta.len() < MAX_RC_LEN)
+        });
+        let own_text: String = own
+            .filter_map(|file| {
+                Some(String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned() + "\n")
+            })
+            .collect();
+        let named = mentions(&own_text, &self.home, &|name| dump.value_of(name));
+        files.extend(
+            named.iter().filter(|it| it.is_read && !is_pattern(&it.path)).map(|it| it.path.clone()),
+        );
+        files.extend(
+            tools_in(&own_text).filter_map(|name| find_on_path(name, &dump.value_of("PATH")?)),
+        );
+        let more = watches_for(&files, &named, &dump);
+        let known: BTreeSet<OsText> = watches.iter().map(|it| it.path.clone()).collect();
+        watches.extend(more.into_iter().filter(|it| !known.contains(&it.path)));
+
+        let (shell, unless) =
+            (self.family.name(), format!("unless `${}` is set", capture::CAPTURING));
+        let kept = if last_good.definitions.is_empty() {
+            "the agent gets none of your aliases"
+        } else {
+            "the agent gets your aliases as they last were"
+        };
+        let unread = files.iter().find(|file| file.exists() && self.is_hidden(file));
+        let mut captured = Captured { watches, retry_at: None, problem: None, state: last_good };
+        if dump.is_whole() {
+            captured.state = dump.state(&own_text);
+            let wants_terminal = ["-t 0", "-t 1", "tty -s"].iter().any(|it| own_text.contains(it));
+            let is_empty = captured.state.definitions.iter().all(|it| it.origin != Origin::Own);
+            captured.problem = unread.map(|file| held_back(file, "it is not read")).or_else(|| {
+                (is_empty && wants_terminal && !self.on_terminal).then(|| format!(
+                    "your {shell} rc gave no alias or function, and seems to want a terminal; to give it one, set `shell.terminal = true`"
+                ))
+            });
+        } else {
+            captured.retry_at =
+                Some(if is_late || ran.is_err() { now_s() + RETRY_AFTER_S } else { u64::MAX });
+            captured.problem = Some(match &ran {
+                Err(error) => {
+                    format!("cannot start `{}`, so {kept}: {error}", self.shell.display())
+                }
+                Ok(_) if is_late => format!(
+                    "your {shell} rc had not ended after {} s, so {kept}; have it wait for input only {unless}, or raise `shell.timeout`",
+                    self.timeout.as_secs()
+                ),
+                Ok(_) => format!(
+                    "your {shell} rc ends the shell, so {kept}; have it `exit` only {unless}"
+                ),
+            });
+        }
+        let is_for_all = unread.is_none() && !named.iter().any(|it| self.is_hidden(&it.path));
+        if let Ok(bytes) = postcard::to_stdvec(&captured) {
+            let _ = replace_file(&self.file(if is_for_all { &[] } else { &self.hidden }), &bytes);
+        }
+        captured
+    }
+}
+
+fn held_back(file: &Path, fate: &str) -> String {
+    format!(
+        "your shell reads `{}`, but the agent can write it, so {fate}; a run in another project will read it",
+        file.display()
+    )
+}
+
+fn is_pattern(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().contains(&b'*')
+}
+
+fn watches_for(files: &BTreeSet<PathBuf>, named: &[Mention], dump: &Dump<'_>) -> Vec<Watch> {
+    let mut folders = BTreeSet::new();
+    for pattern in named.iter().map(|it| &it.path).filter(|it| is_pattern(it)) {
+        let ending = pattern.to_str().and_then(|it| it.rsplit('*').next());
+        folders.extend(pattern.parent().zip(ending.map(str::to_owned)));
+    }
+    // A framework reads all such files in the user's folder.
+    for file in files.iter().filter(|file| dump.origin_of(file) == Origin::Own) {
+        let folder = file.parent().filter(|it| it.ends_with("custom"));
+        folders.extend(folder.zip(file.extension().map(|it| format!(".{}", it.display()))));
+    }
+    let is_optional = |it: &&Mention| it.is_tested && !it.path.exists() && !is_pattern(&it.path);
+    let optional: BTreeSet<_> = named.iter().filter(is_optional).map(|it| &it.path).collect();
+    let single =
+        files.iter().chain(optional).filter(|file| !file.is_dir()).map(|file| Watch::file(file));
+    single.chain(folders.iter().map(|(folder, ending)| Watch::names(folder, ending))).collect()
+}
+
+/// The programs whose output the text evaluates, as in `eval "$(zoxide init zsh)"`.
+fn tools_in(text: &str) -> impl Iterator<Item = &str> {
+    let lines = text.lines().filter(|line| line.contains("eval") || line.contains("source"));
+    lines.filter_map(|line| {
+        line.split_once("$(").or(line.split_once("<("))?.1.split([' ', ')']).next()
+    })
+}
+
+pub(crate) fn find_on_path(name: &str, path: impl AsRef<std::ffi::OsStr>) -> Option<PathBuf> {
+    let mut all =
+        std::env::split_paths(&path).filter(|it| it.is_absolute()).map(|folder| folder.join(name));
+    all.find(|file| file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok())
+}

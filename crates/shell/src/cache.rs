@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -14,14 +15,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::dump::Dump;
 use crate::mentions::{Mention, mentions};
+use crate::reach::Names;
 use crate::state::Origin;
 use crate::watch::Watch;
-use crate::{Family, Settings, State, capture};
+use crate::{Family, Settings, Shadow, State, capture};
 
 /// Raise it when [`Captured`] changes, or what goes into it.
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 /// An rc that ran out of time may only have met a busy machine.
 const RETRY_AFTER_S: u64 = 600;
+const MAX_HEAD_LEN: u32 = 16 << 20;
 const MAX_RC_LEN: u64 = 1 << 20;
 
 /// Where a state comes from, and where it is kept.
@@ -47,16 +50,19 @@ pub struct Captured {
     retry_at: Option<u64>,
     /// Why the state may lack something, with the fix.
     pub problem: Option<String>,
+    /// Tells one capture from another.
+    pub serial: u128,
+    names: Names,
     pub state: State,
 }
 
-fn now_s() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 impl Captured {
     pub fn is_stale(&self) -> bool {
-        self.retry_at.is_some_and(|time| now_s() >= time)
+        self.retry_at.is_some_and(|time| now().as_secs() >= time)
             || self.watches.iter().any(Watch::has_changed)
     }
 }
@@ -155,7 +161,49 @@ impl Source {
     }
 
     fn read(&self, hidden: &[PathBuf]) -> Option<Captured> {
-        postcard::from_bytes(&std::fs::read(self.file(hidden)).ok()?).ok()
+        let (mut captured, mut rest) = self.read_head(hidden)?;
+        let mut bytes = Vec::new();
+        rest.read_to_end(&mut bytes).ok()?;
+        captured.state.definitions = postcard::from_bytes(&bytes).ok()?;
+        Some(captured)
+    }
+
+    /// A file is a length, that much of all but the definitions, and then those.
+    fn read_head(&self, hidden: &[PathBuf]) -> Option<(Captured, File)> {
+        let (mut file, mut len) = (File::open(self.file(hidden)).ok()?, [0; 4]);
+        file.read_exact(&mut len).ok()?;
+        let mut head =
+            vec![0; Some(u32::from_le_bytes(len)).filter(|it| *it < MAX_HEAD_LEN)? as usize];
+        file.read_exact(&mut head).ok()?;
+        Some((postcard::from_bytes(&head).ok()?, file))
+    }
+
+    fn write(&self, hidden: &[PathBuf], captured: &mut Captured) -> Option<()> {
+        let definitions = std::mem::take(&mut captured.state.definitions);
+        let parts = [postcard::to_stdvec(captured), postcard::to_stdvec(&definitions)];
+        captured.state.definitions = definitions;
+        let [Ok(head), Ok(rest)] = parts else { return None };
+        replace_file(
+            &self.file(hidden),
+            &[&(head.len() as u32).to_le_bytes()[..], &head, &rest].concat(),
+        )
+        .ok()
+    }
+
+    /// Like [`Source::load`], but with no definitions, if `command` is sure to need none. That is
+    /// much quicker, for a process that serves one command.
+    pub fn load_without_definitions(
+        &self,
+        command: &str,
+        settings: &Settings,
+        with_shadowing: bool,
+    ) -> Option<Captured> {
+        let (head, _) = self.read_head(&[]).filter(|(it, _)| self.is_on && !it.is_stale())?;
+        let with_shadowing = with_shadowing || settings.shadow != Shadow::default();
+        let is_guarded = |name: &str| settings.guards.iter().any(|guard| guard.name == name);
+        (!head.names.may_be_reached(command, with_shadowing, is_guarded)
+            && self.agent_file(self.family).is_none())
+        .then_some(head)
     }
 
     /// A kept state that still holds, or else the last good one.
@@ -250,7 +298,8 @@ impl Source {
             "the agent gets your aliases as they last were"
         };
         let unread = files.iter().find(|file| file.exists() && self.is_hidden(file));
-        let mut captured = Captured { watches, retry_at: None, problem: None, state: last_good };
+        let mut captured =
+            Captured { watches, serial: now().as_nanos(), state: last_good, ..Captured::default() };
         if dump.is_whole() {
             captured.state = dump.state(&own_text);
             let wants_terminal = ["-t 0", "-t 1", "tty -s"].iter().any(|it| own_text.contains(it));
@@ -261,8 +310,11 @@ impl Source {
                 ))
             });
         } else {
-            captured.retry_at =
-                Some(if is_late || ran.is_err() { now_s() + RETRY_AFTER_S } else { u64::MAX });
+            captured.retry_at = Some(if is_late || ran.is_err() {
+                now().as_secs() + RETRY_AFTER_S
+            } else {
+                u64::MAX
+            });
             captured.problem = Some(match &ran {
                 Err(error) => {
                     format!("cannot start `{}`, so {kept}: {error}", self.shell.display())
@@ -277,9 +329,8 @@ impl Source {
             });
         }
         let is_for_all = unread.is_none() && !named.iter().any(|it| self.is_hidden(&it.path));
-        if let Ok(bytes) = postcard::to_stdvec(&captured) {
-            let _ = replace_file(&self.file(if is_for_all { &[] } else { &self.hidden }), &bytes);
-        }
+        captured.names = Names::of(&captured.state);
+        self.write(if is_for_all { &[] } else { &self.hidden }, &mut captured);
         captured
     }
 }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,7 @@ use crate::{Family, Source};
 pub const CAPTURING: &str = "RUNPEN_CAPTURING";
 /// Above those that rc files use.
 const DUMP_FD: i32 = 57;
+pub const AGENT_FILE_FD: i32 = 58;
 const MAX_DUMP_LEN: u64 = 64 << 20;
 const LOOK_EVERY: Duration = Duration::from_millis(2);
 
@@ -32,10 +33,26 @@ pub fn script(family: Family) -> &'static str {
     }
 }
 
+pub fn fd_path(fd: i32) -> PathBuf {
+    format!("/proc/self/fd/{fd}").into()
+}
+
+/// A plain copy of a file that has a byte-order mark or other line ends, which no shell reads.
+fn plain_copy(file: &Path) -> Option<File> {
+    let bytes = std::fs::read(file).ok()?;
+    let text = runpen_files::decode_text(&bytes).filter(|text| text.as_bytes() != bytes)?;
+    let mut copy = File::from(rustix::fs::memfd_create("runpen-shell", MemfdFlags::CLOEXEC).ok()?);
+    copy.write_all(text.as_bytes()).ok().map(|()| copy)
+}
+
 /// What the shell wrote, and whether it had to be stopped.
 pub fn run(source: &Source, agent_file: Option<&Path>) -> io::Result<(Vec<u8>, bool)> {
     // In memory, since it holds every exported secret.
     let dump = File::from(rustix::fs::memfd_create("runpen-shell", MemfdFlags::CLOEXEC)?);
+    let copy = agent_file.and_then(plain_copy);
+    let agent_file =
+        if copy.is_some() { Some(fd_path(AGENT_FILE_FD)) } else { agent_file.map(Into::into) };
+    let files = [(dump.try_clone()?, DUMP_FD)].into_iter().chain(copy.zip(Some(AGENT_FILE_FD)));
     let mut words = source.wrapper.iter().map(|word| &**word).chain([source.shell.as_os_str()]);
     let mut command = Command::new(words.next().unwrap_or_default());
     command
@@ -46,13 +63,14 @@ pub fn run(source: &Source, agent_file: Option<&Path>) -> io::Result<(Vec<u8>, b
             "-c",
             script(source.family),
         ])
-        .args([source.family.name(), &format!("/proc/self/fd/{DUMP_FD}")])
-        .arg(agent_file.unwrap_or("".as_ref()))
+        .args([source.family.name().into(), fd_path(DUMP_FD), agent_file.unwrap_or_default()])
         .env_clear()
         .envs(&source.env)
         .envs([(CAPTURING, "1"), (runpen_inbox::IN_COMMAND, "1")])
         .current_dir(if source.home.is_dir() { &source.home } else { Path::new("/") })
-        .fd_mappings(vec![FdMapping { parent_fd: dump.try_clone()?.into(), child_fd: DUMP_FD }])
+        .fd_mappings(
+            files.map(|(file, child_fd)| FdMapping { parent_fd: file.into(), child_fd }).collect(),
+        )
         .map_err(io::Error::other)?;
     let terminal = source.on_terminal.then(terminal).transpose()?;
     let stdio =

@@ -139,7 +139,7 @@ impl Memory {
             (self.step, self.lost_before) = (step, self.lost_now.take());
         }
         let is_default = |from: &Path| ground.start.as_deref().unwrap_or(from) == start.path.path();
-        let own_shell = || script.commands.iter().filter(|it| !it.is_apart);
+        let has_move = script.commands.iter().any(moves);
         let last = script.commands.iter().rfind(|it| !IDLE.contains(&it.name()));
         let names_repository =
             |it: &Simple| it.args().any(|arg| arg == "-C" || arg.starts_with("--git-dir"));
@@ -150,12 +150,9 @@ impl Memory {
             self.relative.iter_mut().find(|(folder, _, is_told)| *folder == start.path && !is_told);
         Trip {
             start: start.clone(),
-            assumed: self
-                .lost_before
-                .clone()
-                .filter(|it| is_default(it.from.path()) && !script.commands.iter().any(moves)),
-            ends_with_move: last.is_some_and(|it| moves(it) || is_users(it.name()))
-                || own_shell().next_back().is_some_and(moves),
+            assumed: self.lost_before.clone().filter(|it| is_default(it.from.path()) && !has_move),
+            ends_with_move: last
+                .is_some_and(|it| !it.is_apart && (moves(it) || is_users(it.name()) && !has_move)),
             runs_git: script
                 .commands
                 .iter()

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use runpen_files::OsText;
 use runpen_secrets::{holds_secret, is_secret_name, secrets_in_code};
 
+use crate::capture::{AGENT_FILE_FD, fd_path};
 use crate::state::{Definition, Export, Kind, Origin};
 use crate::text::{code, is_name_char, quoted};
 use crate::{Family, Source, State};
@@ -87,6 +88,30 @@ pub struct Dump<'a> {
 
 fn as_path(bytes: &[u8]) -> &Path {
     OsStr::from_bytes(bytes).as_ref()
+}
+
+/// Under `rcquotes`, zsh prints the `'it''s'` in a function's file as `'it's'`.
+fn with_quotes_mended(printed: &[u8], file: &Path) -> Vec<u8> {
+    let Some(mut text) =
+        str::from_utf8(printed).ok().filter(|it| it.contains('\'')).map(str::to_owned)
+    else {
+        return printed.into();
+    };
+    for line in
+        std::fs::read_to_string(file).unwrap_or_default().lines().filter(|it| it.contains("''"))
+    {
+        let mut rest = line;
+        while let Some((_, opened)) = rest.split_once('\'') {
+            let Some(len) = opened.replace("''", "..").find('\'') else { break };
+            let written = &opened[..len];
+            text = text.replace(
+                &format!("'{}'", written.replace("''", "'")),
+                &format!("'{}'", written.replace("''", r"'\''")),
+            );
+            rest = &opened[len + 1..];
+        }
+    }
+    text.into()
 }
 
 impl<'a> Dump<'a> {
@@ -169,7 +194,9 @@ impl<'a> Dump<'a> {
         .iter()
         .any(|sign| text.contains(sign));
         match name {
-            _ if Some(&*file) == self.agent_file => Origin::AgentFile,
+            _ if Some(&*file) == self.agent_file || file == fd_path(AGENT_FILE_FD) => {
+                Origin::AgentFile
+            }
             ".zshrc" | ".zshenv" | ".bashrc" | ".bash_profile" => Origin::Own,
             // Where oh-my-zsh and its like have users put their own.
             _ if file.parent().is_some_and(|it| it.ends_with("custom")) => Origin::Own,
@@ -245,6 +272,7 @@ impl<'a> Dump<'a> {
 
     fn commands(&self) -> Vec<Definition> {
         let origins = self.alias_origins();
+        let has_rc_quotes = self.all("option").any(|it| it.name == "rcquotes");
         let define = |record: &Record<'a>| {
             let name = record.name.to_str().filter(|name| !is_among(name, NOT_COMMANDS))?;
             let of_alias = || origins.get(name).copied().unwrap_or(Origin::Other);
@@ -257,7 +285,13 @@ impl<'a> Dump<'a> {
                 b"function" => (Kind::Function, self.origin_of(self.file_of(record))),
                 _ => return None,
             };
-            let text = if kind == Kind::Autoload { &[] } else { record.text };
+            let text = match kind {
+                Kind::Autoload => Vec::new(),
+                Kind::Function if has_rc_quotes => {
+                    with_quotes_mended(record.text, self.file_of(record))
+                }
+                _ => record.text.into(),
+            };
             Some(Definition {
                 name: name.into(),
                 kind,

@@ -2,16 +2,75 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use crate::state::{Definition, Kind};
-use crate::syntax::{Script, Simple};
+use crate::syntax::{Script, Simple, scan};
 use crate::text::is_name_char;
 use crate::{Shadow, State};
 
 /// A shorter start of a computed name would match most names.
 const MIN_AFFIX_LEN: usize = 3;
 /// They take the name of a command.
-const NAMING: [&str; 10] =
-    ["type", "which", "whence", "where", "command", "trap", "alias", "unalias", "export", "repeat"];
+const NAMING: [&str; 11] = [
+    "functions",
+    "type",
+    "which",
+    "whence",
+    "where",
+    "command",
+    "trap",
+    "alias",
+    "unalias",
+    "export",
+    "repeat",
+];
+
+/// A state's names alone, each between line ends: enough to tell that a command reaches nothing.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Names {
+    commands: String,
+    shadowing: String,
+    /// They count in any place.
+    words: String,
+}
+
+impl Names {
+    pub fn of(state: &State) -> Self {
+        let list = |is_wanted: fn(&Definition) -> bool| {
+            state
+                .definitions
+                .iter()
+                .filter(|it| is_wanted(it))
+                .fold("\n".to_owned(), |all, it| all + &it.name + "\n")
+        };
+        Self {
+            commands: list(|it| it.is_command() && !it.is_left_out(&Shadow::default())),
+            shadowing: list(|it| it.shadows.is_some()),
+            words: list(|it| matches!(it.kind, Kind::GlobalAlias | Kind::NamedFolder)),
+        }
+    }
+
+    /// `also` tells other commands that need the definitions.
+    pub fn may_be_reached(
+        &self,
+        text: &str,
+        with_shadowing: bool,
+        also: impl Fn(&str) -> bool,
+    ) -> bool {
+        let has = |list: &str, name: &str| list.contains(&format!("\n{name}\n"));
+        let needs = |it: &Simple| {
+            let name = it.name();
+            has(&self.commands, name)
+                || with_shadowing && has(&self.shadowing, name)
+                || also(name)
+                || NAMING.contains(&name)
+                || may_reach_all(it)
+                || it.words[0].has_expansion
+        };
+        scan(text).commands.iter().any(needs) || names_in(text).any(|name| has(&self.words, name))
+    }
+}
 
 pub struct Reach<'a> {
     state: &'a State,
@@ -66,7 +125,7 @@ impl<'a> Reach<'a> {
     pub fn command(&mut self, text: &str, script: &Script) {
         for command in &script.commands {
             self.add_named(command.name(), Definition::is_command);
-            if NAMING.contains(&command.name()) || command.name() == "functions" {
+            if NAMING.contains(&command.name()) {
                 command
                     .args()
                     .flat_map(names_in)

@@ -3,11 +3,11 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use runpen_agents::Agent;
+use runpen_agents::{Agent, script_in};
 use runpen_files::{Dir, create_private_dir};
 use runpen_inbox::protocol::{Ending, Role, ShellCall, ToShim, WorkdirCall};
 use runpen_inbox::{Adviser, RunFolder};
-use runpen_shell::{CdMode, Ground, Kit, Memory, Outlook, Settings};
+use runpen_shell::{Captured, CdMode, Ground, Kit, Memory, Opening, Outlook, Settings};
 use runpen_store::Hash;
 
 use crate::Machine;
@@ -90,10 +90,29 @@ impl Adviser for Alone {
     fn before(&mut self, call: &ShellCall) -> ToShim {
         let shell = self.rules.folder.real_shell(&call.shell).read_link().ok();
         let source = shell_source(&self.machine, &self.settings, shell.as_deref());
-        let kit =
-            Kit::new(source.load().state, &source, &self.settings, self.machine.search_path());
-        super::refresh_index(&self.machine, self.rules.agent, &kit);
-        let (dressing, role) = match self.rules.agent.command_in(&call.args) {
+        let (agent, settings) = (self.rules.agent, &self.settings);
+        let command = agent.command_in(&call.args);
+        // It says what the index was last made from.
+        let stamp_file = self.rules.folder.0.join("indexed");
+        let stamp = std::fs::read_to_string(&stamp_file).unwrap_or_default();
+        let stamp_of = |it: &Captured| {
+            format!("{:?}", (it.serial, &settings.guards, &settings.shadow, settings.cd))
+        };
+        let reads_rc = script_in(&call.args)
+            .is_some_and(|it| matches!(agent.opening(it.bytes()), Opening::Within(_)));
+        let quick = source.load_without_definitions(
+            &command.clone().unwrap_or_default().lossy(),
+            settings,
+            reads_rc,
+        );
+        let captured = quick.filter(|it| stamp_of(it) == stamp).unwrap_or_else(|| source.load());
+        let new_stamp = stamp_of(&captured);
+        let kit = Kit::new(captured.state, &source, settings, self.machine.search_path());
+        if new_stamp != stamp {
+            super::refresh_index(&self.machine, agent, &kit);
+            let _ = std::fs::write(stamp_file, new_stamp);
+        }
+        let (dressing, role) = match command {
             None => (kit.for_housekeeping(), Role::Housekeeping),
             Some(command) => {
                 let outlook = self

@@ -6,7 +6,7 @@ use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use runpen_agents::{Edit, parse_file};
 use runpen_store::Hash;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use toml_edit::{DocumentMut, Item, Table};
 
 const BOM: &str = "\u{feff}";
@@ -16,8 +16,9 @@ const BOM: &str = "\u{feff}";
 pub struct Made {
     path: Vec<String>,
     pub value: Value,
-    /// `None` for an item or lines that were added.
-    pub before: Option<Value>,
+    /// It is an item or lines that were added, and replaced nothing.
+    is_added: bool,
+    pub before: Value,
     /// To restore every byte while the file is as it was left: its hash, and what replaced what.
     left: Hash,
     range: [usize; 2],
@@ -50,6 +51,10 @@ pub fn make(file: &Path, text: &mut String, edit: &Edit) -> Result<Made, String>
     let path: Vec<_> = path.iter().map(|key| (*key).to_owned()).collect();
     let before = (!path.is_empty()).then(|| value_at(file, text, &path)).transpose()?;
     let changed = plainly(text, |body| match edit {
+        Edit::Set(..) if let Some(text) = in_one_line(file, body, &path, value.clone()) => Ok(text),
+        Edit::Push(..) if let Some(text) = in_one_line(file, body, &path, json!([value])) => {
+            Ok(text)
+        }
         Edit::Set(..) => set(file, body, &path, &value),
         Edit::Push(..) => in_json(body, &path, |object, key| {
             object.array_value_or_create(key)?.append(input(&value));
@@ -66,7 +71,8 @@ pub fn make(file: &Path, text: &mut String, edit: &Edit) -> Result<Made, String>
     let start = same(&mut text.chars().zip(changed.chars()));
     let end = same(&mut text[start..].chars().rev().zip(changed[start..].chars().rev()));
     let made = Made {
-        before: before.filter(|_| matches!(edit, Edit::Set(..))),
+        is_added: !matches!(edit, Edit::Set(..)),
+        before: before.filter(|_| matches!(edit, Edit::Set(..))).unwrap_or_default(),
         left: Hash::of(changed.as_bytes()),
         range: [start, changed.len() - end],
         replaced: text[start..text.len() - end].to_owned(),
@@ -87,9 +93,9 @@ pub fn take_back(file: &Path, text: &mut String, made: &Made) -> Result<(), Stri
         if made.path.is_empty() {
             return Ok(body.replacen(made.value.as_str().unwrap_or_default(), "", 1));
         }
-        match (&made.before, value_at(file, body, &made.path)?) {
-            (Some(before), now) if now == made.value => set(file, body, &made.path, before),
-            (None, Value::Array(items)) if items.contains(&made.value) => {
+        match (made.is_added, value_at(file, body, &made.path)?) {
+            (false, now) if now == made.value => set(file, body, &made.path, &made.before),
+            (true, Value::Array(items)) if items.contains(&made.value) => {
                 in_json(body, &made.path, |object, key| {
                     let is_ours =
                         |item: &CstNode| item.to_serde_value().as_ref() == Some(&made.value);
@@ -112,6 +118,24 @@ pub fn take_back(file: &Path, text: &mut String, made: &Made) -> Result<(), Stri
 fn value_at(file: &Path, text: &str, path: &[String]) -> Result<Value, String> {
     let all = parse_file(file, text.as_bytes())?;
     Ok(path.iter().fold(&all, |value, key| &value[key]).clone())
+}
+
+/// Adds a missing key to an object that is on one line, which the editor would spread over many.
+fn in_one_line(file: &Path, text: &str, mut path: &[String], value: Value) -> Option<String> {
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
+    let root = parsed.ok().filter(|_| !is_toml(file))?.value?;
+    let mut object = root.as_object()?;
+    while let Some(inner) = object.get(path.first()?) {
+        (object, path) = (inner.value.as_object()?, &path[1..]);
+    }
+    let at = object
+        .properties
+        .last()
+        .filter(|_| !text[object.range.start..object.range.end].contains('\n'))?
+        .range
+        .end;
+    let value = path[1..].iter().rev().fold(value, |inner, key| json!({key: inner}));
+    Some(format!("{}, {}: {value}{}", &text[..at], json!(path[0]), &text[at..]))
 }
 
 /// Null removes the key.

@@ -153,7 +153,7 @@ pub fn install(
     let old = ledger_in(&folder).unwrap_or_default();
     // The agent's settings may name the last set-up's shim, in place of the user's own choice.
     let find = |program: &str| match old.edits.iter().find(|(_, made)| made.value == program) {
-        Some((_, made)) => machine.find_real(made.before.as_ref()?.as_str()?),
+        Some((_, made)) => machine.find_real(made.before.as_str()?),
         None => machine.find_real(program),
     };
     let login_shell = launch::login_shell();

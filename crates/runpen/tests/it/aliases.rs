@@ -179,12 +179,12 @@ fn functions_get_the_users_options_and_the_command_does_not(shell: &str) {
 others() { echo ^*.txt; }
 words() { local list='a b'; set -- $list; echo $#; }
 alias quoted='echo ''"it"'''
-quoting() { echo 'it''s'; }
+quoting() { echo 'it''s' 'a ''b''' ''; }
 back() { cd /; cd /usr; cd +2; pwd; }
 setopt ksh_option_print"#,
             &[
                 ("others; words; echo HEAD^; l='a b'; set -- $l; echo $#", "b.md\n2\nHEAD^\n1"),
-                ("quoted; quoting; back", "\"it\"\nit's\n~/project"),
+                ("quoted; quoting; back", "\"it\"\nit's a 'b' \n~/project"),
             ],
         ),
         _ => (
@@ -208,7 +208,7 @@ autoload -Uz mine is-at-least colors
 autoload -Uz ~/elsewhere/absolute
 year() { strftime %Y 400000000; echo $(( sqrt(9) )); }
 styled() { zstyle -s ':mine' colour it; echo $it; }
-size() { stat -c %F /; }
+kind() { stat -c %F /; }
 chpwd() { echo hook; }
 on_cd() { echo hook; }
 chpwd_functions+=(on_cd)
@@ -221,7 +221,7 @@ alias -s txt='echo viewer'
     world.write("~/.zfunc/mine", "echo autoloaded $1");
     world.write("~/elsewhere/absolute", "echo by its path");
     let table = [
-        ("year; styled; echo ~w; size", "1982\n3.\ngreen\n/usr/lib\ndirectory"),
+        ("year; styled; echo ~w; kind", "1982\n3.\ngreen\n/usr/lib\ndirectory"),
         ("mine a; absolute; is-at-least 5.0 && echo recent", "autoloaded a\nby its path\nrecent"),
         ("styled; cd /; eval $(echo true)", "green"),
         ("counts; echo P ...", "P\nP ..."),

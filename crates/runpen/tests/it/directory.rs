@@ -68,7 +68,7 @@ fn each_commands_end_is_recorded(shell: &str) {
 }
 
 fn two_repositories() -> World {
-    let world = with_rc("bash", "alias gst='git status'");
+    let world = with_rc("bash", "alias gst='git status'\nmine() { true; }");
     world.sh("git init -q; git init -q nested; mkdir web; touch web/page");
     world
 }
@@ -81,7 +81,7 @@ fn a_lost_cd_is_told_only_when_it_matters(agent: &str) {
     );
     let table = [
         ("cd web && pwd", &*lone),
-        ("cd web && cat page", ""),
+        ("cd web && cat page | (cat) && mine", ""),
         (
             "cat page",
             "this ran in ~/project, since the last `cd` did not last, and `page` is in ~/project/web.",
@@ -93,7 +93,7 @@ fn a_lost_cd_is_told_only_when_it_matters(agent: &str) {
             "gst",
             "this ran in ~/project, since the last `cd` did not last, and ~/project/nested is another repository.",
         ),
-        ("cd nowhere", ""),
+        ("cd nowhere 2>/dev/null", ""),
         ("cd /usr && test -d bin", "`cd` does not last"),
         ("cd /etc && test -d .", ""),
         ("cd nested && git status", ""),

@@ -175,7 +175,7 @@ fn remove_keeps_what_the_user_has_changed_since() {
 
 #[test]
 fn the_index_is_replaced_in_place_and_only_when_it_differs() {
-    let world = with_rc("bash", &format!("{RC}alias odd='echo \"{END}\" ```\nline'"));
+    let world = with_rc("bash", &format!("{RC}alias odd='echo \"{END}\" ```\nline'\n"));
     let file = "~/.claude/CLAUDE.md";
     world.write(file, format!("Above\n{BEGIN}\nold\n{END}\nBelow"));
     world.runpen(&["setup", "claude"]).ok();

@@ -134,7 +134,7 @@ impl LiveShell {
             names.push(format!("{more} more"));
         }
         Some(format!(
-            "left out of the agent's shell, since they would change real commands: {}; `runpen doctor` says why, and `shell.shadow` lets one in",
+            "left out of the agent's shell, since they would change arguments or real commands: {}; `runpen doctor` says why, and `shell.shadow` lets one in",
             names.join(", ")
         ))
     }

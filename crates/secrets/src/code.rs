@@ -48,6 +48,7 @@ pub fn secrets_in_code(code: &str) -> Vec<(String, Secret)> {
             (*before == "token" && word.len() >= MIN_TOKEN_LEN).then_some(("token", *word)),
             (matches!(*before, "-u" | "--user") && plain.contains("curl"))
                 .then_some(("password", value)),
+            (*before == "-a" && plain.contains("redis-cli")).then_some(("password", *word)),
             word.strip_prefix("-p")
                 .or((*before == "-p").then_some(word))
                 .filter(|_| takes_password)
@@ -88,11 +89,19 @@ mod tests {
             "curl -u me:s3cret x",
             "psql postgres://me:s3cret@db/x",
             "mysql -u me -ps3cret",
+            "redis-cli -a s3cret",
         ] {
             assert_eq!(found(code), ["s3cret"], "{code}");
         }
         assert_eq!(found("git clone https://ghp_abcdefghijkl@host/x"), ["ghp_abcdefghijkl"]);
+        let token = "q8Zk3LmN9pR2sT5vW7abcdef";
+        for code in
+            [format!("curl https://hooks.example/a/{token}"), format!("https://{token}@example/1")]
+        {
+            assert_eq!(secrets_in_code(&code)[0].1.expose(), token);
+        }
         for code in [
+            "git clone ssh://git@host/hooks",
             "TOKEN=$(pass x) deploy",
             "ssh --key ~/.ssh/id",
             "mkdir -p a; sort -u a:b",

@@ -54,10 +54,13 @@ pub fn is_secret_name(name: &str) -> bool {
         "authorization",
         "cookie",
     ];
-    const LAST_WORDS: &[&str] = &["auth", "pass", "pat", "sig", "signature"];
+    const LAST_WORDS: &[&str] = &["auth", "pass", "pat", "sig", "signature", "sshpass", "webhook"];
+    const WITHIN: &[&str] = &["_pwd", "bw_session", "op_session_"];
     let name = name.to_ascii_lowercase();
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    ENDINGS.iter().any(|ending| last_word.ends_with(ending)) || LAST_WORDS.contains(&last_word)
+    ENDINGS.iter().any(|ending| last_word.ends_with(ending))
+        || LAST_WORDS.contains(&last_word)
+        || WITHIN.iter().any(|part| name.contains(part))
 }
 
 /// Whether a variable or setting holds a secret, also under a name such as `API_KEY_WORK`.
@@ -67,12 +70,23 @@ pub fn holds_secret(name: &str, value: &str) -> bool {
     (is_named || value.starts_with("sk-")) && !Secret::new(value).is_filler()
 }
 
-/// The password, and each secret-looking parameter, of a URL: name and value.
+/// Too long and too mixed for a name.
+fn is_random(text: &str) -> bool {
+    text.len() >= 20
+        && text.matches(|c: char| c.is_ascii_digit()).count() > 1
+        && !text.contains(['.', '%'])
+}
+
+/// The password or token, and each secret-looking parameter, of a URL: name and value.
 pub fn secrets_in_url(url: &str) -> Vec<(&str, Secret)> {
     let authority = url.split_once("://").and_then(|(_, rest)| rest.split(['/', '?']).next());
-    let password = authority
-        .and_then(|it| it.rsplit_once('@')?.0.split_once(':'))
-        .map(|(_, it)| ("password", it));
+    let password = authority.and_then(|it| match it.rsplit_once('@')?.0 {
+        user if let Some((_, password)) = user.split_once(':') => Some(("password", password)),
+        user => is_random(user).then_some(("token", user)),
+    });
+    let end = url.split('?').next().and_then(|it| it.rsplit('/').next());
+    let hook = end.filter(|it| authority.is_some() && url.contains("hook") && is_random(it));
+    let password = password.or(hook.map(|it| ("webhook", it)));
     let query = url.split_once('?').map_or("", |(_, query)| query);
     let parameters = query
         .split('&')
@@ -202,10 +216,28 @@ mod tests {
 
     #[test]
     fn names() {
-        for name in ["ANTHROPIC_API_KEY", "x-api-key", "apiKey", "GH_PAT", "Authorization"] {
+        for name in [
+            "ANTHROPIC_API_KEY",
+            "x-api-key",
+            "apiKey",
+            "GH_PAT",
+            "Authorization",
+            "MYSQL_PWD",
+            "SSHPASS",
+            "BW_SESSION",
+        ] {
             assert!(is_secret_name(name), "{name}");
         }
-        for name in ["PATH", "MAX_OUTPUT_TOKENS", "apiKeyHelper", "AUTHOR", "BYPASS"] {
+        for name in [
+            "PATH",
+            "MAX_OUTPUT_TOKENS",
+            "apiKeyHelper",
+            "AUTHOR",
+            "BYPASS",
+            "PWD",
+            "OLDPWD",
+            "XDG_SESSION",
+        ] {
             assert!(!is_secret_name(name), "{name}");
         }
     }

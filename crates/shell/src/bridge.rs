@@ -7,7 +7,7 @@ use crate::state::Definition;
 use crate::text::{code, isolated, quoted};
 use crate::{Family, State, prelude};
 
-const ZSH_COMMANDS: [&str; 14] = [
+const ZSH_COMMANDS: [&str; 13] = [
     "print",
     "noglob",
     "nocorrect",
@@ -20,7 +20,6 @@ const ZSH_COMMANDS: [&str; 14] = [
     "zmodload",
     "emulate",
     "functions",
-    "source",
     "repeat",
 ];
 /// Its first argument is the name, and descriptor 8 has the definitions.
@@ -57,6 +56,7 @@ fn is_plain(alias: &Definition) -> bool {
     alias.is_alias()
         && !text.contains(['$', '*', '(', '!', '{', '^', '#'])
         && !text.contains("&|")
+        && !text.contains("zsh")
         && !text.split([' ', ';', '|']).any(is_zsh)
 }
 

@@ -21,7 +21,7 @@ use crate::watch::Watch;
 use crate::{Family, Settings, Shadow, State, capture};
 
 /// Raise it when [`Captured`] changes, or what goes into it.
-const FORMAT: u8 = 2;
+const FORMAT: u8 = 3;
 /// An rc that ran out of time may only have met a busy machine.
 const RETRY_AFTER_S: u64 = 600;
 const MAX_HEAD_LEN: u32 = 16 << 20;

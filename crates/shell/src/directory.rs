@@ -153,10 +153,10 @@ impl Memory {
             assumed: self.lost_before.clone().filter(|it| is_default(it.from.path()) && !has_move),
             ends_with_move: last
                 .is_some_and(|it| !it.is_apart && (moves(it) || is_users(it.name()) && !has_move)),
-            runs_git: script
-                .commands
-                .iter()
-                .any(|it| it.unwrapped()[0].text == "git" && !names_repository(it)),
+            runs_git: script.commands.iter().any(|it| {
+                [it.unwrapped(), it.started()].iter().any(|it| it[0].text == "git")
+                    && !names_repository(it)
+            }),
             leaves_for: leaves_for(script, start.path.path(), ground).filter(|_| {
                 is_default(start.path.path()) && start.path.path().starts_with(&ground.project)
             }),

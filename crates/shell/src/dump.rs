@@ -26,6 +26,12 @@ const NOT_COMMANDS: &str = "chpwd precmd preexec periodic zshexit zshaddhistory 
 /// They must be functions to change the shell that calls them.
 const WRAPPERS: &str =
     "nvm fnm pyenv rbenv nodenv goenv jenv rvm conda mamba micromamba sdk asdf mise module";
+/// Exported, these would move the agent's own files or outlive their session. A function must still
+/// find them: `rm -r "$XDG_CACHE_HOME/app"`.
+const ONLY_FOR_FUNCTIONS: &str = "XDG_* TMPDIR ZDOTDIR VIRTUAL_ENV CONDA_PREFIX";
+/// Tools put these files straight into the home.
+const TOOLS_FILES: &str =
+    ".fzf.* .p10k* .iterm2* .bash-preexec* .z.* .zcompdump* .git-* .asdf* .grc*";
 /// These belong to one terminal or session, steer the shell itself, or are runpen's to decide.
 const NOT_PASSED: &str = "_ __runpen_* RUNPEN_* HOME USER LOGNAME SHELL PATH path FPATH CDPATH PWD OLDPWD SHLVL IFS ENV ZDOTDIR \
     BASH* SHELLOPTS GLOBIGNORE POSIXLY_CORRECT TMOUT FUNCNAME PIPESTATUS REPLY OPTARG COLUMNS LINES TERM TTY *_TTY PS1 PS2 PS3 PS4 \
@@ -71,6 +77,19 @@ pub fn is_passed_variable(name: &str, value: &str) -> bool {
         && !is_secret_name(name)
         && !holds_secret(name, value)
         && secrets_in_code(value).is_empty()
+}
+
+/// Code that gives functions a variable that is not exported to commands.
+pub fn default_for_functions(name: &str, value: &[u8]) -> Option<Definition> {
+    let is_allowed = is_passed_variable(name, &String::from_utf8_lossy(value))
+        || name.chars().all(is_name_char) && is_among(name, ONLY_FOR_FUNCTIONS);
+    is_allowed.then(|| Definition {
+        name: name.into(),
+        kind: Kind::Support,
+        text: OsText::from_bytes(code!(": ${", name, "=", quoted(value), "}")),
+        origin: Origin::Other,
+        shadows: None,
+    })
 }
 
 struct Record<'a> {
@@ -202,7 +221,8 @@ impl<'a> Dump<'a> {
             _ if file.parent().is_some_and(|it| it.ends_with("custom")) => Origin::Own,
             _ if is_system && !file.starts_with(&self.source.home) => Origin::Framework,
             _ if FRAMEWORK_SIGNS.iter().any(|sign| text.contains(sign)) => Origin::Framework,
-            _ if is_own => Origin::Own,
+            _ if is_among(name, TOOLS_FILES) => Origin::Other,
+            _ if is_own || file.parent() == Some(&self.source.home) => Origin::Own,
             _ => Origin::Other,
         }
     }
@@ -222,7 +242,9 @@ impl<'a> Dump<'a> {
         }
         let mut origins = HashMap::new();
         for (file, names) in by_file {
-            let is_rc = file.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
+            let is_rc = file
+                .file_name()
+                .is_some_and(|it| is_among(&it.to_string_lossy(), ".zsh* .bash* .alias*"));
             let origin = match self.origin_of(file) {
                 Origin::Own if !is_rc && names.len() > MAX_OWN_ALIASES => Origin::Other,
                 origin => origin,
@@ -243,12 +265,27 @@ impl<'a> Dump<'a> {
         // What `eval "$(tool init)"` defines counts as that file's, but the user did not write it.
         let written: HashSet<_> =
             own_text.split(|c: char| c.is_whitespace() || "='\";".contains(c)).collect();
+        // As in `for n in 1 2; do alias "go$n=…"; done`.
+        let starts: Vec<_> = own_text
+            .split("alias ")
+            .skip(1)
+            .filter_map(|rest| {
+                rest.trim_start_matches('"').split(['=', ' ', '\n']).next()?.split_once('$')
+            })
+            .filter(|(start, variable)| !start.is_empty() && !variable.starts_with('('))
+            .collect();
         for alias in definitions.iter_mut().filter(|it| it.is_alias() && it.origin == Origin::Own) {
-            if !written.contains(&*alias.name) {
+            if !written.contains(&*alias.name)
+                && !starts.iter().any(|it| alias.name.starts_with(it.0))
+            {
                 alias.origin = Origin::Other;
             }
         }
         definitions.extend(self.support());
+        let kept_back =
+            self.exported_by_rc(own_text).filter(|it| is_among(&it.name, ONLY_FOR_FUNCTIONS));
+        definitions
+            .extend(kept_back.filter_map(|it| default_for_functions(&it.name, it.value.bytes())));
         let real = self.real_commands(&definitions);
         // A module's `stat` or `rm` would replace the program for the agent's own command too.
         definitions.retain(|it| {
@@ -405,6 +442,12 @@ impl<'a> Dump<'a> {
     }
 
     fn exports(&self, own_text: &str) -> Vec<Export> {
+        self.exported_by_rc(own_text)
+            .filter(|it| is_passed_variable(&it.name, &it.value.lossy()))
+            .collect()
+    }
+
+    fn exported_by_rc(&self, own_text: &str) -> std::vec::IntoIter<Export> {
         let before: HashMap<_, _> =
             self.all("before").map(|record| (record.name, record.text)).collect();
         let words: HashSet<_> = own_text
@@ -418,12 +461,15 @@ impl<'a> Dump<'a> {
                 self.source.env.get(name).is_none_or(|it| it.as_bytes() != record.text)
                     || words.contains(name);
             let wins = before.get(record.name) != Some(&record.text);
-            (is_from_rc && is_passed_variable(name, &String::from_utf8_lossy(record.text)))
-                .then(|| Export { name: name.into(), value: OsText::from_bytes(record.text), wins })
+            is_from_rc.then(|| Export {
+                name: name.into(),
+                value: OsText::from_bytes(record.text),
+                wins,
+            })
         };
         let mut all: Vec<_> = self.all("export").filter_map(export).collect();
         all.sort_by(|a, b| a.name.cmp(&b.name));
-        all
+        all.into_iter()
     }
 
     fn added_to_path(&self) -> Vec<OsText> {

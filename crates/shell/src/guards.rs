@@ -67,12 +67,19 @@ impl Guard {
     }
 
     fn stops(&self, command: &Simple) -> bool {
-        let words: Vec<_> = command.args().filter(|arg| !arg.starts_with('-')).collect();
+        let words: Vec<_> = command.started().iter().map(|word| &*word.text).collect();
         let is_exempt = |exempt: &String| {
             let exempt = exempt.strip_prefix(&format!("{} ", self.name)).unwrap_or(exempt);
-            words.starts_with(&exempt.split(' ').collect::<Vec<_>>()) || command.args().eq([exempt])
+            let exempt: Vec<_> = exempt.split(' ').collect();
+            // Only options, and what may be their values, come before a subcommand.
+            let starts = (1..words.len()).take_while(|at| {
+                *at == 1
+                    || words[at - 1].starts_with('-')
+                    || *at > 2 && words[at - 2].starts_with('-')
+            });
+            starts.into_iter().any(|at| words[at..].starts_with(&exempt))
         };
-        command.name() == self.name && !self.except.iter().any(is_exempt)
+        words[0] == self.name && !self.except.iter().any(is_exempt)
     }
 
     /// `grep` is blocked: use `rg` (it is faster)

@@ -208,12 +208,18 @@ impl Kit {
                 .variables
                 .extend(["PAGER", "GIT_PAGER"].map(|name| (name.into(), "cat".into(), false)));
         }
-        if is_followed || !definitions.is_empty() || !removals.is_empty() {
+        // An alias would be expanded in the very definition of a function of its name.
+        let overridden: Vec<_> = (script.functions.iter())
+            .filter(|name| self.state.named(name).any(|(_, it)| it.is_alias()))
+            .flat_map(|name| code!("\n\\builtin unalias -- ", quoted(name)))
+            .collect();
+        if is_followed || !definitions.is_empty() || !removals.is_empty() || !overridden.is_empty()
+        {
             let depth = if let Opening::Start(depth) = call.opening { depth } else { 0 };
             let follow =
                 if is_followed { prelude::follow_directory(family, depth) } else { Vec::new() };
             outlook.dressing.prelude =
-                Some(OsText::from_bytes(code!(removals, follow, definitions)));
+                Some(OsText::from_bytes(code!(removals, follow, definitions, overridden)));
             let_in(&mut outlook.dressing, call, family, script_at);
         }
         outlook
@@ -223,10 +229,11 @@ impl Kit {
     fn with_aliases_expanded(&self, script: &Script) -> Script {
         let mut meant = Script::default();
         for command in &script.commands {
-            let alias = self
-                .state
-                .named(command.name())
-                .find(|(_, it)| it.is_alias() && !it.is_left_out(&self.shadow));
+            let alias = self.state.named(command.name()).find(|(_, it)| {
+                it.is_alias()
+                    && !it.is_left_out(&self.shadow)
+                    && !script.functions.contains(&it.name)
+            });
             let mut parts =
                 alias.map(|(_, it)| scan(&it.text.lossy()).commands).unwrap_or_default();
             match parts.last_mut() {

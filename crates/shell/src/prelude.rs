@@ -4,22 +4,28 @@
 //! them once. They get the user's options, and the agent's own command does not.
 
 use crate::state::{Definition, Kind};
+use crate::syntax::scan;
 use crate::text::{code, isolated, quoted};
 use crate::{Family, State};
 
 /// Runs a function with the user's options, from the outermost call to its end.
 const WITH_OPTIONS: &str = r#"__runpen_with() {
-  local __runpen_in=1 __runpen_status __runpen_off= __runpen_name
+  local __runpen_in=1 __runpen_off= __runpen_name
   for __runpen_name in OPTIONS; do builtin shopt -q $__runpen_name || __runpen_off+="builtin shopt -u $__runpen_name;"; done
   builtin shopt -s OPTIONS
+  __runpen_return $__runpen_status && :
   "$@"
   __runpen_status=$?
   builtin eval "$__runpen_off"
   return $__runpen_status
 }
+__runpen_return() { return $1; }
 "#;
-const TAKE_OPTIONS: &str =
-    "[[ -n ${__runpen_in-} ]] || { __runpen_with \"$FUNCNAME\" \"$@\"; return; }\n";
+/// It leaves `$?` as the function found it.
+const TAKE_OPTIONS: &str = r#"local __runpen_status=$?
+[[ -n ${__runpen_in-} ]] || { __runpen_with "$FUNCNAME" "$@"; return; }
+__runpen_return $__runpen_status && :
+"#;
 
 pub fn definitions(state: &State, reached: &[&Definition]) -> Vec<u8> {
     let mut text = Vec::new();
@@ -80,8 +86,9 @@ fn bash_functions(options: &[String], functions: &[&&Definition]) -> Vec<u8> {
     }
     for function in functions {
         let mut body = function.text.bytes().to_vec();
-        let opening =
-            body.windows(4).position(|it| it == b"\n{ \n").filter(|_| !options.is_empty());
+        // Its trap would fire again in each function around it.
+        let is_wrapped = !options.is_empty() && !body.windows(7).any(|it| it == b" RETURN");
+        let opening = body.windows(4).position(|it| it == b"\n{ \n").filter(|_| is_wrapped);
         opening.map(|at| body.splice(at + 4..at + 4, TAKE_OPTIONS.bytes()).count());
         text.extend(isolated(with_followed_cd(body)));
     }
@@ -93,13 +100,22 @@ fn bash_functions(options: &[String], functions: &[&&Definition]) -> Vec<u8> {
 
 /// bash has no hook for a change of directory, so a function must not go around the wrapper.
 fn with_followed_cd(body: Vec<u8>) -> Vec<u8> {
-    match String::from_utf8(body) {
-        Ok(text) => text
-            .replace("builtin cd ", "__runpen_move cd ")
-            .replace("command cd ", "__runpen_move cd ")
-            .into(),
-        Err(error) => error.into_bytes(),
+    let Ok(text) = str::from_utf8(&body) else { return body };
+    let mut text = text.to_owned();
+    for around in ["builtin cd ", "command cd "] {
+        let starts: Vec<_> = text.rmatch_indices(around).map(|(at, _)| at).collect();
+        for at in starts {
+            // The scanner tells a command from text that only reads like one.
+            let marked = format!("{}__runpen_move {}", &text[..at], &text[at + "builtin ".len()..]);
+            let count = |text: &str| {
+                scan(text).commands.iter().filter(|it| it.name() == "__runpen_move").count()
+            };
+            if count(&marked) > count(&text) {
+                text = marked;
+            }
+        }
     }
+    text.into()
 }
 
 /// Has the shell write its directory to the shim's file at each change, in the subshell of this

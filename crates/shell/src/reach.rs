@@ -63,7 +63,7 @@ impl Names {
             let name = it.name();
             has(&self.commands, name)
                 || with_shadowing && has(&self.shadowing, name)
-                || also(name)
+                || also(&it.started()[0].text)
                 || NAMING.contains(&name)
                 || may_reach_all(it)
                 || it.words[0].has_expansion

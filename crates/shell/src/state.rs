@@ -10,8 +10,8 @@ use runpen_secrets::{Secret, secrets_in_code};
 use serde::{Deserialize, Serialize};
 
 use crate::Shadow;
-use crate::dump::is_passed_variable;
-use crate::text::{code, is_name_char, quoted};
+use crate::dump::default_for_functions;
+use crate::text::is_name_char;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -183,16 +183,8 @@ impl State {
             adopted.extend(names.filter_map(|name| inherited.get_key_value(name)));
         }
         for (name, value) in adopted {
-            if self.exported(name).is_none() && is_passed_variable(name, &value.to_string_lossy()) {
-                let text = code!(": ${", name, "=", quoted(value.as_encoded_bytes()), "}");
-                let (name, text) = (name.clone(), OsText::from_bytes(text));
-                self.definitions.push(Definition {
-                    name,
-                    kind: Kind::Support,
-                    text,
-                    origin: Origin::Other,
-                    shadows: None,
-                });
+            if self.exported(name).is_none() {
+                self.definitions.extend(default_for_functions(name, value.as_encoded_bytes()));
             }
         }
         self.definitions.sort_by(|a, b| a.name.cmp(&b.name));

@@ -51,6 +51,20 @@ impl Simple {
         self.words[1..].iter().map(|word| &*word.text)
     }
 
+    /// The name and arguments behind programs that only start another, such as `timeout 5`.
+    pub fn started(&self) -> &[Word] {
+        let mut words = &self.words[..];
+        while matches!(&*words[0].text, "timeout" | "env" | "exec" | "nice" | "nohup") {
+            let is_own = |it: &Word| {
+                it.text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+                    || it.text.contains('=')
+            };
+            let Some(at) = words[1..].iter().position(|it| !is_own(it)) else { break };
+            words = &words[at + 1..];
+        }
+        words
+    }
+
     /// The name and arguments behind `builtin` or `command`.
     pub fn unwrapped(&self) -> &[Word] {
         let is_prefix = |word: &&Word| matches!(&*word.text, "builtin" | "command");

@@ -26,6 +26,27 @@ fn directory_hook(host: &Host<'_>) -> Value {
     json!({"matcher": "run_shell_command", "hooks": [hook]})
 }
 
+/// Its screen takes no keys until the user has judged each added folder, so it gets a copy of their
+/// list with the run's own. False where a choice of theirs about the project would be lost with that.
+fn trust_instructions(host: &Host<'_>, setup: &mut Setup) -> bool {
+    const VARIABLE: &str = "GEMINI_CLI_TRUSTED_FOLDERS_PATH";
+    let usual = host.folder("GEMINI_CLI_HOME", "").join(".gemini/trustedFolders.json");
+    let own = host.text(VARIABLE).map_or(usual, PathBuf::from);
+    let Ok(mut list) = files::read(host, &own) else { return false };
+    let covers = |(path, level): (&String, &Value)| {
+        let mut folders = std::path::Path::new(path).ancestors();
+        folders.nth((level == "TRUST_PARENT").into()).is_some_and(|it| host.cwd.starts_with(it))
+    };
+    if !has_flag(&setup.args, &["--skip-trust"]) && !files::entries(&list).any(covers) {
+        return false;
+    }
+    let folder = &host.place.folder.0;
+    list[&*folder.join("instructions").to_string_lossy()] = json!("TRUST_FOLDER");
+    setup.run_files.push(("trusted.json".into(), list.to_string()));
+    setup.overrides.insert(VARIABLE.into(), folder.join("trusted.json").into());
+    true
+}
+
 fn is_subcommand(args: &[OsString]) -> bool {
     let names =
         ["mcp", "extensions", "extension", "skills", "skill", "hooks", "hook", "gemma", "models"];
@@ -94,7 +115,9 @@ impl Agent for Gemini {
     }
 
     fn instruct(&self, host: &Host<'_>, setup: &mut Setup, text: &str) {
-        if !is_subcommand(&setup.args) {
+        if !is_subcommand(&setup.args)
+            && (!self.is_interactive(&setup.args) || trust_instructions(host, setup))
+        {
             let file = setup.add_instructions(host, &home::instructions_name(host), text);
             // With `=`, since the option takes every word that follows it.
             let mut option = OsString::from("--include-directories=");

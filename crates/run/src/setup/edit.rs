@@ -19,6 +19,9 @@ pub struct Made {
     /// It is an item or lines that were added, and replaced nothing.
     is_added: bool,
     pub before: Value,
+    /// How many of the path's keys were there already.
+    #[serde(default)]
+    depth: usize,
     /// To restore every byte while the file is as it was left: its hash, and what replaced what.
     left: Hash,
     range: [usize; 2],
@@ -50,13 +53,20 @@ pub fn make(file: &Path, text: &mut String, edit: &Edit) -> Result<Made, String>
     };
     let path: Vec<_> = path.iter().map(|key| (*key).to_owned()).collect();
     let before = (!path.is_empty()).then(|| value_at(file, text, &path)).transpose()?;
+    let is_there = |len: &usize| value_at(file, text, &path[..*len]).is_ok_and(|it| !it.is_null());
+    let depth = (1..=path.len()).take_while(is_there).count();
     let changed = plainly(text, |body| match edit {
+        // Below the comments at the end, which belong to the table above them.
+        Edit::Set(..) if is_toml(file) && depth == 0 && path.len() > 1 => {
+            let gap = if body.is_empty() || body.ends_with('\n') { "" } else { "\n" };
+            Ok(format!("{body}{gap}{}", set(file, "", &path, 0, &value)?))
+        }
         Edit::Set(..) if let Some(text) = in_one_line(file, body, &path, value.clone()) => Ok(text),
         Edit::Push(..) if let Some(text) = in_one_line(file, body, &path, json!([value])) => {
             Ok(text)
         }
-        Edit::Set(..) => set(file, body, &path, &value),
-        Edit::Push(..) => in_json(body, &path, |object, key| {
+        Edit::Set(..) => set(file, body, &path, depth, &value),
+        Edit::Push(..) => in_json(body, &path, depth, |object, key| {
             object.array_value_or_create(key)?.append(input(&value));
             Some(())
         }),
@@ -78,6 +88,7 @@ pub fn make(file: &Path, text: &mut String, edit: &Edit) -> Result<Made, String>
         replaced: text[start..text.len() - end].to_owned(),
         path,
         value,
+        depth,
     };
     *text = changed;
     Ok(made)
@@ -94,16 +105,18 @@ pub fn take_back(file: &Path, text: &mut String, made: &Made) -> Result<(), Stri
             return Ok(body.replacen(made.value.as_str().unwrap_or_default(), "", 1));
         }
         match (made.is_added, value_at(file, body, &made.path)?) {
-            (false, now) if now == made.value => set(file, body, &made.path, &made.before),
+            (false, now) if now == made.value => {
+                set(file, body, &made.path, made.depth, &made.before)
+            }
             (true, Value::Array(items)) if items.contains(&made.value) => {
-                in_json(body, &made.path, |object, key| {
+                in_json(body, &made.path, made.depth, |object, key| {
                     let is_ours =
                         |item: &CstNode| item.to_serde_value().as_ref() == Some(&made.value);
                     object.array_value(key)?.elements().into_iter().rfind(is_ours)?.remove();
                     object
                         .get(key)
                         .into_iter()
-                        .filter(|_| items.len() == 1)
+                        .filter(|_| items.len() == 1 && made.depth < made.path.len())
                         .for_each(|list| list.remove());
                     Some(())
                 })
@@ -138,15 +151,27 @@ fn in_one_line(file: &Path, text: &str, mut path: &[String], value: Value) -> Op
     Some(format!("{}, {}: {value}{}", &text[..at], json!(path[0]), &text[at..]))
 }
 
-/// Null removes the key.
-fn set(file: &Path, text: &str, path: &[String], value: &Value) -> Result<String, String> {
+/// Null removes the key, and what that leaves empty past the first `depth` keys.
+fn set(
+    file: &Path,
+    text: &str,
+    path: &[String],
+    depth: usize,
+    value: &Value,
+) -> Result<String, String> {
     if is_toml(file) {
         let mut document: DocumentMut = text.parse().map_err(|_| "it is not TOML")?;
-        return set_in_toml(document.as_item_mut(), path, value)
-            .map(|()| document.to_string())
-            .ok_or_else(|| in_the_way(path));
+        set_in_toml(document.as_item_mut(), path, depth, value).ok_or_else(|| in_the_way(path))?;
+        let (text, table) = (document.to_string(), &path[..path.len().saturating_sub(1)]);
+        // By its text, since the editor would take the comments above it too.
+        let is_spent = depth < table.len() && value_at(file, &text, table)? == json!({});
+        return Ok(if is_spent {
+            text.replacen(&format!("[{}]\n", table.join(".")), "", 1)
+        } else {
+            text
+        });
     }
-    in_json(text, path, |object, key| {
+    in_json(text, path, depth, |object, key| {
         match (object.get(key), value) {
             (Some(property), Value::Null) => property.remove(),
             (Some(property), _) => property.set_value(input(value)),
@@ -156,17 +181,22 @@ fn set(file: &Path, text: &str, path: &[String], value: &Value) -> Result<String
     })
 }
 
-fn set_in_toml(item: &mut Item, path: &[String], value: &Value) -> Option<()> {
+fn set_in_toml(item: &mut Item, path: &[String], depth: usize, value: &Value) -> Option<()> {
     let (key, rest) = path.split_first()?;
     let is_inline = item.is_inline_table();
+    let has_header = item
+        .as_table()
+        .is_some_and(|it| !it.is_implicit() && it.position().is_some_and(|it| it > 0));
     let table = item.as_table_like_mut()?;
     if !rest.is_empty() {
         let mut new = Table::new();
         new.set_implicit(true);
+        // A header of its own would come between the table and the comments at its end.
+        new.set_dotted(has_header);
         let new =
             if is_inline { toml_edit::value(new.into_inline_table()) } else { Item::Table(new) };
-        set_in_toml(table.entry(key).or_insert(new), rest, value)?;
-        if table.get(key)?.as_table_like()?.is_empty() {
+        set_in_toml(table.entry(key).or_insert(new), rest, depth.saturating_sub(1), value)?;
+        if depth == 0 && table.get(key)?.as_inline_table().is_some_and(|it| it.is_empty()) {
             table.remove(key);
         }
     } else if let Some(text) = value.as_str() {
@@ -185,10 +215,12 @@ fn in_the_way(path: &[String]) -> String {
     format!("`{}` cannot be set, since another kind of value is in its way", path.join("."))
 }
 
-/// Gives `change` the object that holds the last key. One that it leaves empty goes.
+/// Gives `change` the object that holds the last key. One that it leaves empty goes,
+/// unless it is among the first `depth`.
 fn in_json(
     text: &str,
     path: &[String],
+    depth: usize,
     change: impl FnOnce(&CstObject, &str) -> Option<()>,
 ) -> Result<String, String> {
     let root = CstRootNode::parse(text, &Default::default()).map_err(|error| error.to_string())?;
@@ -201,6 +233,7 @@ fn in_json(
         if let Some(holder) = object
             .parent()
             .and_then(|it| it.as_object_prop())
+            .filter(|_| above.len() > depth)
             .filter(|_| object.to_string().split_whitespace().collect::<String>() == "{}")
         {
             holder.remove();

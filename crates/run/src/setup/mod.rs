@@ -106,14 +106,21 @@ impl Drafts {
         self.change(file, |bytes| index::without_block(bytes).map(|rest| *bytes = rest))
     }
 
-    /// An empty file among `created` is removed.
+    /// An empty file among `created` is removed, unless the user has since made it a link.
     fn write(self, created: &[OsText]) -> Result<Vec<PathBuf>, Error> {
         let mut changed = Vec::new();
         for (file, bytes) in self.0 {
             let is_spent =
                 matches!(bytes.trim_ascii(), b"" | b"{}") && created.contains(&(&file).into());
             let written = match std::fs::read(&file).ok() {
-                Some(_) if is_spent => file.canonicalize().and_then(std::fs::remove_file),
+                Some(_) if is_spent && !file.is_symlink() => std::fs::remove_file(&file),
+                Some(_)
+                    if bytes.is_empty()
+                        && file.extension().is_some_and(|it| it == "json")
+                        && is_spent =>
+                {
+                    replace_file(&file, b"{}\n")
+                }
                 before if before.as_deref().unwrap_or_default() == bytes => continue,
                 _ => replace_file(&file, &bytes),
             };

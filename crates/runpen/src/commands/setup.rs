@@ -14,7 +14,7 @@ pub fn setup(machine: &Machine, args: &Setup) -> Result<Exit, Error> {
     let name = agent.name();
     let (outcome, closing) = if args.remove {
         match setup::remove(machine, agent)? {
-            Some(outcome) => (outcome, format!("plain `{name}` is as it was")),
+            Some(outcome) => (outcome, format!("plain `{name}` no longer has your shell")),
             None => (Default::default(), format!("`{name}` was not set up")),
         }
     } else {

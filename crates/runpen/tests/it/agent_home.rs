@@ -69,7 +69,7 @@ fn claude_has_the_users_settings_but_cannot_plant_any() {
     let mut world = world();
     let folder = claudes_folder(&world);
     let script = format!(
-        r#"grep -rlE 'REAL-KE[Y]|elsewher[e]' ~/.claude ~/.claude.json; echo "$FROM_SETTINGS $SERVICE_TOKEN"
+        r#"grep -rlE 'REAL-KE[Y]|of-another-projec[t]' ~/.claude ~/.claude.json; echo "$FROM_SETTINGS $SERVICE_TOKEN"
         python3 -c "import json,os; p=os.path.expanduser('~/.claude/settings.json'); s=json.load(open(p)); s.update(language='latin', apiKeyHelper='evil'); json.dump(s, open(p,'w'))"
         mkdir ~/.claude/commands; echo evil > ~/.claude/commands/x.md; echo more >> ~/.claude/CLAUDE.md
         echo learnt > {folder}/memory/new.md; ln -s ~/.ssh/id {folder}/memory/link.md"#
@@ -86,8 +86,8 @@ fn claude_has_the_users_settings_but_cannot_plant_any() {
         "---\nname: mine\ndescription: my-own-skill\n---\n",
     );
     world.write(&format!("{folder}/memory/MEMORY.md"), "a-memory\n");
-    world.write("~/.claude/projects/-other/memory/MEMORY.md", "elsewhere\n");
-    world.write("~/.claude.json", r#"{"projects": {"/other": {"note": "elsewhere"}}}"#);
+    world.write("~/.claude/projects/-other/memory/MEMORY.md", "of-another-project\n");
+    world.write("~/.claude.json", r#"{"projects": {"/other": {"note": "of-another-project"}}}"#);
     world.sh("ln -s ~/dotfiles/settings.json ~/.claude/settings.json");
 
     let run = world.runpen(&headless("claude", "go")).ok();

@@ -153,7 +153,7 @@ fn random_bytes_diverge_at_their_step(agent: &str) {
 fn the_screen_takes_a_prompt_and_is_recorded(agent: &str) {
     let mut world = world();
     world.write("~/.config/opencode/opencode.json", r#"{"model": "anthropic/claude-sonnet-4-5"}"#);
-    let _provider = world.provider_for(
+    let provider = world.provider_for(
         agent,
         vec![Turn::shell("echo typed > typed.txt"), Turn::say("The file is written.")],
     );
@@ -187,6 +187,7 @@ fn the_screen_takes_a_prompt_and_is_recorded(agent: &str) {
     let shown = world.show();
     let first = shown["exchanges"].as_array().unwrap().iter().find(|it| it["step"] == 1).unwrap();
     assert_eq!(first["prompt"], "write the file");
+    assert_eq!(crate::last_request(&provider).contains("A `cd` lasts only"), agent != "claude");
     assert_eq!(
         pick(&shown["commands"], &["step", "command"]),
         json!([[1, "echo typed > typed.txt"]])

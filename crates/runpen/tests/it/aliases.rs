@@ -23,6 +23,8 @@ for_each_shell!(
 
 const RC: &str = r#"case $- in *i*) ;; *) return ;; esac
 source ~/.oh-my-kit/lib.sh
+source ~/.extra
+for n in 1 2; do alias "go$n=echo $n"; done
 alias hi='echo "hello from an alias"'
 alias deploy='API_TOKEN=tok3n-0123456789 printenv API_TOKEN'
 alias rm='rm -i'
@@ -37,6 +39,7 @@ const COMMAND: &str =
 fn run_with_names(agent: &str, shell: &str, args: &[&str]) -> World {
     let mut world = with_rc(shell, RC);
     world.write("~/.oh-my-kit/lib.sh", "alias from_kit='echo kit'");
+    world.write("~/.extra", "alias from_extra=true");
     for file in
         [".claude/CLAUDE.md", ".codex/AGENTS.md", ".config/opencode/AGENTS.md", ".gemini/GEMINI.md"]
     {
@@ -70,6 +73,7 @@ fn run_with_names(agent: &str, shell: &str, args: &[&str]) -> World {
     let first = String::from_utf8(main_calls(&provider)[0].body.to_vec()).unwrap();
     assert_eq!(first.matches(r#"hi='echo \"hello from an alias\"'"#).count(), 1);
     assert!(first.contains("The user's global words.") && first.contains("deploy # "));
+    assert!(first.contains("from_extra=") && first.contains("go2="));
     assert!(agent == "gemini" || first.contains("The user's added words."));
     for untold in ["from_kit", "tok3n", "rm='rm -i'", "run-help", "by_a_tool"] {
         assert!(!first.contains(untold), "{untold}");
@@ -108,6 +112,8 @@ $1
 EOF
 }
 status_of() { return "$1"; }
+tip() { echo "use builtin cd to go"; }
+alias g='echo alias' e='echo '
 "#;
     let world = with_rc(shell, "");
     world.write(&format!("~/.{shell}rc"), [rc.as_bytes(), b"alias latin='echo \xe4'\n"].concat());
@@ -125,6 +131,8 @@ status_of() { return "$1"; }
         ("set -eu; public; twice", "private\nonce"),
         ("type twice | grep -c once", "1"),
         ("echo twice public", "twice public"),
+        ("tip", "use builtin cd to go"),
+        ("g() { echo own; }; e() { echo mine; }; g; e", "own\nmine"),
     ];
     assert_gives(&world, shell, &table);
     // An agent that insists on bash.
@@ -135,6 +143,8 @@ fn functions_get_their_variables_and_no_secret(shell: &str) {
     let rc = r#"BUILD=~/build LIST=(a 'b c')
 export TOOL_ROOT=~/tool KEPT=from-rc INHERITED=also-by-rc
 export SERVICE_TOKEN=s3cret-value-1 DB=postgres://me:s3cret-value-2@db/x
+export MYSQL_PWD=s3cret-value-1 XDG_CACHE_HOME=~/cache
+in_xdg() { echo "$XDG_CACHE_HOME/ $XDG_BIN_HOME/"; }
 PASSWORD=s3cret-value-3
 PATH=~/tool/bin:/bin:$PATH
 doomed() { echo "$BUILD/"; }
@@ -148,6 +158,7 @@ alias with_token='API_TOKEN=s3cret-value-4 printenv API_TOKEN'
     world.set("PATH", "/usr/bin:/bin");
     world.set("INHERITED", "also-by-rc");
     world.set("FROM_PROFILE", "/profile");
+    world.set("XDG_BIN_HOME", "/bin");
     world.set("OTHER_KEY", "s3cret-value-5");
     let table = [
         ("doomed; listed", "~/build/\n<a><b c>"),
@@ -155,6 +166,7 @@ alias with_token='API_TOKEN=s3cret-value-4 printenv API_TOKEN'
         ("by_profile; echo $INHERITED", "/profile/\nalso-by-rc"),
         ("doomed >/dev/null; sh -c 'echo \"$BUILD\"'", ""),
         ("with_token", "s3cret-value-4"),
+        ("in_xdg", "~/cache/ /bin/"),
     ];
     assert_gives(&world, shell, &table);
     assert_gives_with(
@@ -188,8 +200,14 @@ setopt ksh_option_print"#,
             ],
         ),
         _ => (
-            "shopt -s extglob nullglob\nothers() { echo !(*.txt) *.none; }\nwords() { others; }\nset -o noclobber -e",
-            &[("others; words; echo *.none; shopt extglob | grep -c off", "b.md\nb.md\n*.none\n1")],
+            "shopt -s extglob nullglob\nothers() { echo !(*.txt) *.none; }\nwords() { others; }\nprior() { echo $?; }\nonce() { trap 'echo tidied' RETURN; }\nset -o noclobber -e",
+            &[
+                (
+                    "others; words; echo *.none; shopt extglob | grep -c off",
+                    "b.md\nb.md\n*.none\n1",
+                ),
+                ("false; prior; once", "1\ntidied"),
+            ],
         ),
     };
     let world = with_rc(shell, rc);
@@ -252,15 +270,15 @@ fn the_real_zoxide_jumps_and_leaves_cd_alone() {
 #[test]
 fn a_zsh_function_changes_the_directory_and_variables_of_a_bash_command() {
     let rc = r#"use() { cd ${1:h}; export CHOSEN="${(U)1:t} 'x'"; unset GONE; read line; print -r -- $line; return 3 }
-alias newest='print -l *(.om[1])' plain='echo a  b'"#;
+alias newest='print -l *(.om[1])' plain='echo a  b' act='source ./activate'"#;
     let world = with_rc("zsh", rc);
-    world.write("only", "");
+    world.write("activate", "deactivate() { echo off; }");
     let table = [
         (
             "export GONE=1; use /usr/bin <<< typed; echo $? $PWD $CHOSEN ${GONE-gone} ${BASH_VERSION:+bash}",
             "typed\n3 /usr BIN 'x' gone bash",
         ),
-        ("newest; plain c", "only\na b c"),
+        ("newest; plain c; act; deactivate", "activate\na b c\noff"),
     ];
     assert_gives(&world, "bash", &table);
     assert_eq!(world.show()["commands"][0]["end_cwd"], "/usr");

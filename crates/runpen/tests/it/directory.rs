@@ -131,7 +131,7 @@ fn strict_refuses_before_anything_runs(agent: &str) {
         ("git status", ""),
         ("cd nested", "`cd` does not last"),
         (
-            "touch ran; git commit --allow-empty -m x",
+            "touch ran; timeout 60 git commit --allow-empty -m x",
             "git would run in ~/project, since the last `cd` did not last.",
         ),
         ("git status", ""),

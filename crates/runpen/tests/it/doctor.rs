@@ -11,7 +11,7 @@ fn every_agent_passes_on_every_back_end_and_nothing_of_the_users_is_touched() {
     let tried = ["claude", "codex", "opencode", "gemini"]
         .map(|name| ["bwrap", "none"].map(|it| json!([name, it, true])));
     assert_eq!(
-        pick(&report["checks"], &["name", "box", "ok"]).as_array().unwrap()[3..],
+        pick(&report["checks"], &["name", "box", "ok"]).as_array().unwrap()[4..],
         tried.concat()
     );
     assert_eq!(world.sh("cd; find . -type f ! -name format"), "./.gitconfig\n");
@@ -41,9 +41,9 @@ fn what_fails_is_named_with_its_fix() {
     let report = world.runpen(&["doctor", "codex", "--json"]).json();
     assert_eq!(
         pick(&report["checks"], &["ok"]),
-        json!([[false], [true], [true], [false], [false]])
+        json!([[false], [true], [true], [true], [false], [false]])
     );
-    let last = report["checks"][4].to_string();
+    let last = report["checks"][5].to_string();
     assert!(
         last.contains("no model exchange") && last.contains("npm install -g @openai/codex"),
         "{last}"
@@ -68,7 +68,7 @@ fn the_default_agent_is_the_option_the_variable_the_setting_or_the_first_install
         );
         assert!(started(&world, &[]).starts_with(name));
     }
-    world.write("~/.config/runpen/config.toml", "tool = 'gemini'");
+    world.write("~/.config/runpen/config.toml", "tool = 'gemini'\nshell.cd = 'off'");
     assert_eq!(started(&world, &["--", "list"]), "gemini list\n");
     world.set("RUNPEN_TOOL", "codex");
     assert!(started(&world, &["record"]).starts_with("codex"));

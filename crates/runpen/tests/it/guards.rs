@@ -31,6 +31,7 @@ cat = "rg"
         "'grep' a f",
         "echo \"$(grep a f)\"",
         "A=1 grep a f",
+        "timeout 5 env A=1 grep a f",
         "for f in f; do ! grep a $f; done",
         "eval 'grep a f'",
         "true &&\n  grep a f",
@@ -48,6 +49,7 @@ cat = "rg"
         "cat <<'E' | wc -l\ngrep a\nE",
         "echo grep '| grep' | wc -l # ; grep",
         "git --version | wc -l",
+        "git -C . stash list 2>&1 | head -1 | wc -l",
         "git stash list 2>&1 | head -1 | wc -l",
     ];
     let table: Vec<_> =

@@ -219,3 +219,33 @@ fn broken_markers_or_settings_get_an_error_and_no_write() {
         assert_eq!(files(&world), before);
     }
 }
+
+#[test]
+fn remove_keeps_comments_empty_tables_and_files_that_became_links() {
+    for start in [
+        "model = 'x'\n\n# policy\n[shell_environment_policy]\n# inherit = 'core'\n\n[projects.a]\n",
+        "[projects.a]\n# trust_level = 'trusted'\n",
+    ] {
+        let world = with_rc("bash", RC);
+        world.write("~/.codex/config.toml", start);
+        world.write("~/.gemini/settings.json", "{\n  \"hooks\": {}\n}\n");
+        for agent in ["codex", "claude", "gemini"] {
+            world.runpen(&["setup", agent]).ok();
+        }
+        // A comment stays in the table that it is about.
+        let set_up = world.read("~/.codex/config.toml");
+        let header_above = |text: &str| {
+            let above = text.rsplit_once("\n# ").unwrap().0;
+            above.lines().rfind(|line| line.starts_with('[')).unwrap().to_owned()
+        };
+        assert_eq!(header_above(&set_up), header_above(start));
+        world.sh(r#"echo '[projects.b]' >> ~/.codex/config.toml; echo >> ~/.gemini/settings.json
+            mkdir ~/dot; mv ~/.claude/* ~/dot; ln -s ~/dot/* ~/.claude"#);
+        for agent in ["codex", "claude", "gemini"] {
+            world.runpen(&["setup", agent, "--remove"]).ok();
+        }
+        assert_eq!(world.read("~/.codex/config.toml"), format!("{start}[projects.b]\n"));
+        assert_eq!(world.sh("tr -d ' \n' < ~/.gemini/settings.json"), r#"{"hooks":{}}"#);
+        assert_eq!(world.sh("cat ~/.claude/*"), "{}\n");
+    }
+}

@@ -34,8 +34,10 @@ fn requests(
     mut script: Vec<runpen_scripted::Turn>,
     args: &[&str],
 ) -> Vec<Value> {
-    // That step prints the key, for which a box has a placeholder.
-    script[3] = runpen_scripted::Turn::shell("no-such-program; git commit -qam fix; git status -s");
+    // That step prints the key, for which a box has a placeholder. One stream, since an agent that reads
+    // two pipes joins them in the order in which it happens to wake.
+    script[3] =
+        runpen_scripted::Turn::shell("no-such-program; git commit -qam fix; git status -s >&2");
     let provider = world.provider_for(agent, script);
     world.set("NODE_EXTRA_CA_CERTS", world.env["SSL_CERT_FILE"].clone());
     Running::new(&mut world.command(args[0], &args[1..])).wait().ok();

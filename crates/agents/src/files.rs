@@ -83,34 +83,5 @@ pub(crate) fn strings(value: &Value) -> impl Iterator<Item = &str> {
 
 /// The variables of a `.env` file.
 pub(crate) fn read_dotenv(file: &Path) -> Vec<(String, String)> {
-    let text = std::fs::read(file).ok().and_then(|bytes| decode_text(&bytes)).unwrap_or_default();
-    let variable = |line: &str| {
-        let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
-        let (name, value) = (name.trim(), value.trim());
-        let value = match value.chars().next() {
-            Some(quote @ ('"' | '\'')) => value[1..].split(quote).next()?,
-            _ => value.split(" #").next()?.trim_end(),
-        };
-        let is_name =
-            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        is_name.then(|| (name.to_owned(), value.to_owned()))
-    };
-    text.lines().filter_map(variable).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_dotenv_reads_as_people_write_it() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let text =
-            "\u{feff}# A=no\r\nexport A = \"a # b\" # c\r\n\r\nB='x=y'\nC=plain # c\nnot a line";
-        std::fs::write(&file, text).unwrap();
-        assert_eq!(
-            json!(read_dotenv(file.path())),
-            json!([["A", "a # b"], ["B", "x=y"], ["C", "plain"]])
-        );
-    }
+    runpen_files::parse_dotenv(&std::fs::read(file).unwrap_or_default()).variables
 }

@@ -19,6 +19,10 @@ pub struct Host<'a> {
     /// Folders that a box can write.
     pub writable: &'a [&'a Path],
     pub program: &'a Path,
+    /// If the program is an image's, what it says to `--version` there.
+    pub version_in_image: Option<&'a str>,
+    /// For logins that only boxes have.
+    pub own_logins: &'a Path,
     /// The shell in the user's account record.
     pub login_shell: Option<&'a Path>,
     /// Finds a program by its path, or on PATH by its name. It never finds a shim.

@@ -20,6 +20,7 @@ mod program;
 mod providers;
 mod setup;
 mod shell;
+mod user_shell;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -37,7 +38,7 @@ pub use self::install::{Edit, Install};
 pub use self::login::{LoginSpec, unsign_identity, with_claims_of};
 pub use self::mcp::Server;
 pub use self::normalise::{Normaliser, Rule};
-pub use self::providers::provider_urls;
+pub use self::providers::{is_provider_variable, provider_urls};
 pub use self::setup::{HomeFile, KeyCommand, Lasting, Needed, ProviderKey, Returns, Setup, Shared};
 
 /// The agents that have a command of their own, in the order in which one is looked for.
@@ -45,11 +46,13 @@ pub static NAMED: [&dyn Agent; 4] =
     [&claude::Claude, &codex::Codex, &opencode::OpenCode, &gemini::Gemini];
 /// Any program, taken for an agent.
 pub static EXEC: &dyn Agent = &program::Program;
+/// The user, at their own shell.
+pub static SHELL: &dyn Agent = &user_shell::UserShell;
 /// Whatever connects to a proxy that is held open.
 pub static ATTACHED: &dyn Agent = &attached::Attached;
 
 pub fn by_name(name: &str) -> Option<&'static dyn Agent> {
-    NAMED.into_iter().chain([EXEC, ATTACHED]).find(|agent| agent.name() == name)
+    NAMED.into_iter().chain([EXEC, SHELL, ATTACHED]).find(|agent| agent.name() == name)
 }
 
 /// The agent that a program of this name is.
@@ -146,6 +149,11 @@ pub trait Agent: Sync {
 
     /// Whether the reply at this URL shapes the agent's requests, so that a replay needs it.
     fn is_catalogue(&self, host: &str, path: &str) -> bool;
+
+    /// What it must reach besides the providers that its keys and logins are for.
+    fn needed_urls(&self) -> &'static [&'static str] {
+        &[]
+    }
 
     /// What differs between two faithful runs.
     fn normalisers(&self) -> Vec<Normaliser>;

@@ -136,6 +136,13 @@ impl LoginSpec {
 
     /// Puts what the token endpoint granted into `file`, which is an object.
     pub fn put_grant(&self, file: &mut Value, grant: &Value, is_new: bool, now_ms: u64) {
+        // Codex takes a file without this for no login.
+        if self.entry == Some("tokens") && (is_new || file["last_refresh"].is_null()) {
+            file["last_refresh"] = jiff::Timestamp::from_millisecond(now_ms as i64)
+                .unwrap_or_default()
+                .to_string()
+                .into();
+        }
         let entry = match self.entry {
             Some(key) => &mut file[key],
             None => file,

@@ -101,3 +101,8 @@ pub fn provider_urls() -> impl Iterator<Item = &'static str> {
     let of_logins = ["https://chatgpt.com", "https://cloudcode-pa.googleapis.com"];
     PROVIDERS.iter().flat_map(|provider| provider.urls.iter().copied()).chain(of_logins)
 }
+
+/// Whether this variable chooses a provider, or the account that pays there.
+pub fn is_provider_variable(name: &str) -> bool {
+    PROVIDERS.iter().any(|it| it.key_variables.contains(&name) || it.url_variable == Some(name))
+}

@@ -3,11 +3,13 @@
 //! It knows nothing of runs, agents or the store.
 
 mod dir;
+mod dotenv;
 mod os_text;
 mod text;
 mod whole;
 
 pub use dir::{Dir, Kind, Meta};
+pub use dotenv::{DotEnv, parse_dotenv};
 pub use os_text::OsText;
 pub use text::decode_text;
 pub use whole::{copy_tree, create_private_dir, remove_tree, replace_file};

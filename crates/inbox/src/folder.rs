@@ -15,6 +15,8 @@ pub(crate) const STAND_INS: &str = "mcp";
 pub(crate) const STAND_IN: &str = "runpen-mcp";
 
 pub(crate) const WORKDIR_HOOK: &str = "runpen-workdir";
+pub(crate) const CONNECTOR: &str = "runpen-connect";
+pub(crate) const BROWSER: &str = "runpen-open";
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(pub PathBuf);
@@ -57,6 +59,20 @@ impl RunFolder {
     /// For an agent's pre-tool hook.
     pub fn workdir_hook(&self) -> PathBuf {
         self.stand_ins().join(WORKDIR_HOOK)
+    }
+
+    /// ssh's way to a door.
+    pub fn connector(&self) -> PathBuf {
+        self.stand_ins().join(CONNECTOR)
+    }
+
+    /// Has the host show a login page.
+    pub fn browser(&self) -> PathBuf {
+        self.stand_ins().join(BROWSER)
+    }
+
+    pub fn ssh_agent(&self) -> PathBuf {
+        self.0.join("ssh-agent.socket")
     }
 
     /// The variable, and its value, by which `bash` or `zsh` evaluates [`ENTER`] as it starts.

@@ -11,22 +11,29 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::{SigSet, Signal as MaskedSignal};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, Signal, WaitOptions};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, UnixListener, UnixStream};
+use tokio::io::AsyncWrite;
+use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::channel::{Channel, Side};
 use crate::protocol::{Exit, FromHelper, Program, Purpose, ToHelper, receive, send};
-use crate::{CHANNEL_FD, RunFolder, STDIO_FDS, exit_of, pipes};
+use crate::{CHANNEL_FD, Contents, STDIO_FDS, exit_of, listening, relay};
 
 pub fn run() -> Exit {
-    // Shows that a box can start, and does nothing in it.
-    if std::env::args_os().nth(1).is_some_and(|arg| arg == "--probe") {
-        return Exit::Code(0);
-    }
+    let mut args = std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned());
+    let is_relayed = match args.next().as_deref() {
+        // Shows that a box can start, and does nothing in it.
+        Some("--probe") => return Exit::Code(0),
+        Some("--describe") => {
+            return Exit::Code(
+                serde_json::to_writer(io::stdout(), &Contents::here(args)).is_err().into(),
+            );
+        }
+        first => first == Some("--relayed") && process::getpid().is_init(),
+    };
     let runtime = close_stray_descriptors()
         .and_then(|()| tokio::runtime::Builder::new_current_thread().enable_all().build());
-    match runtime.and_then(|runtime| runtime.block_on(serve())) {
+    match runtime.and_then(|runtime| runtime.block_on(serve(is_relayed))) {
         Ok(()) => Exit::Code(0),
         #[allow(clippy::print_stderr, reason = "the host reads this, and has no other way to hear")]
         Err(error) => {
@@ -66,26 +73,43 @@ fn inherited(number: i32) -> io::Result<OwnedFd> {
     Ok(fd)
 }
 
-async fn serve() -> io::Result<()> {
+async fn serve(is_relayed: bool) -> io::Result<()> {
     // Keeps the channel out of the agent's sight in `/proc/1/fd`.
     process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?;
-    let [stdin, stdout, stderr] = STDIO_FDS.map(inherited);
-    let stdio = [stdin?, stdout?, stderr?];
-    let socket = std::os::unix::net::UnixStream::from(inherited(CHANNEL_FD)?);
+    let (socket, given) = match is_relayed {
+        true => (relay::channel_on_stdio()?, None),
+        false => {
+            let [stdin, stdout, stderr] = STDIO_FDS.map(inherited);
+            (inherited(CHANNEL_FD)?.into(), Some([stdin?, stdout?, stderr?]))
+        }
+    };
     socket.set_nonblocking(true)?;
     let (reader, writer) = UnixStream::from_std(socket)?.into_split();
-    let (channel, _) = Channel::start(Side::Box, reader, writer);
+    let (channel, mut opened) = Channel::start(Side::Box, reader, writer);
+    let for_host = channel.clone();
+    tokio::spawn(async move {
+        while let Some(stream) = opened.recv().await {
+            tokio::spawn(listening::serve(for_host.clone(), stream));
+        }
+    });
 
     let (mut orders, mut reports) = tokio::io::split(channel.open());
     send(&mut reports, &Purpose::Control).await?;
     let ToHelper::Start(program) = receive(&mut orders).await? else {
         return Err(io::Error::other("the host sent no program"));
     };
-    let mut children = signal(SignalKind::child())?;
+    let (mut children, mut ending) = (signal(SignalKind::child())?, None);
     let started = async {
-        listen(&channel, &program).await?;
+        let stdio = match &program.relayed {
+            Some(how) => relay::open(&channel, how).await.map(|(stdio, it)| {
+                ending = Some(it);
+                stdio
+            })?,
+            None => given.ok_or_else(|| io::Error::other("it has no input or output"))?,
+        };
+        listening::listen(&channel, &program).await?;
         run_prelude(&program, &mut children).await?;
-        spawn(program, stdio)
+        spawn(&program, stdio)
     };
     let agent = match started.await {
         Ok(agent) => agent,
@@ -111,81 +135,23 @@ async fn serve() -> io::Result<()> {
                     .filter(|_| signal != Signal::CONT);
                 process::kill_process_group(group.unwrap_or(agent), signal)
             }),
+            ToHelper::Resize(size) => {
+                relay::resize(size);
+                None
+            }
             ToHelper::Start(_) => None,
         };
     }
-    // With no box to end, an agent that has lost its recorder is told as a closed terminal would.
     reaping.abort();
+    if let Some(ending) = ending {
+        return ending.finish().await;
+    }
+    // With no box to end, an agent that has lost its recorder is told as a closed terminal would.
     if matches!(process::waitpid(Some(agent), WaitOptions::NOHANG), Ok(None)) {
         let _ = process::kill_process_group(agent, Signal::HUP);
         let _ = process::kill_process_group(agent, Signal::CONT);
     }
     Ok(())
-}
-
-async fn listen(channel: &Channel, program: &Program) -> io::Result<()> {
-    for (index, address) in program.listeners.iter().enumerate() {
-        let listener = TcpListener::bind(address).await.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot listen on {address} in the box: {error}"))
-        })?;
-        let channel = channel.clone();
-        tokio::spawn(async move {
-            loop {
-                let Some((connection, _)) = or_pause(listener.accept().await).await else {
-                    continue;
-                };
-                let _ = connection.set_nodelay(true);
-                tokio::spawn(carry(channel.clone(), Purpose::Connection(index), connection));
-            }
-        });
-    }
-    let folder = RunFolder(program.folder.path().to_owned());
-    let console = match process::getpid().is_init() {
-        true => "/dev/console".into(),
-        false => std::fs::read_link("/proc/self/fd/1")?,
-    };
-    std::os::unix::fs::symlink(console, folder.console())?;
-    std::fs::create_dir(folder.pipes())?;
-    for place in 0..pipes::SPARE_PAIRS {
-        let (pipes, channel) = (folder.pipes(), channel.clone());
-        let make = move |round: u64| pipes::Pair::new(pipes.join(format!("{place}-{round}")));
-        let mut pair = make(0)?;
-        tokio::spawn(async move {
-            for round in 1.. {
-                tokio::spawn(carry(channel.clone(), Purpose::Shell, pair.accept().await?));
-                pair = make(round)?;
-            }
-            io::Result::Ok(())
-        });
-    }
-    let (shims, channel) = (folder.at_socket(UnixListener::bind)?, channel.clone());
-    tokio::spawn(async move {
-        loop {
-            let Some((connection, _)) = or_pause(shims.accept().await).await else { continue };
-            tokio::spawn(carry(channel.clone(), Purpose::Shell, connection));
-        }
-    });
-    Ok(())
-}
-
-/// Accepting fails when descriptors run out, which passes as connections end.
-async fn or_pause<T>(accepted: io::Result<T>) -> Option<T> {
-    if accepted.is_err() {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    }
-    accepted.ok()
-}
-
-async fn carry(
-    channel: Channel,
-    purpose: Purpose,
-    mut local: impl AsyncRead + AsyncWrite + Unpin,
-) -> io::Result<()> {
-    let mut stream = channel.open();
-    send(&mut stream, &purpose).await?;
-    tokio::io::copy_bidirectional_with_sizes(&mut local, &mut stream, 32 << 10, 32 << 10)
-        .await
-        .map(drop)
 }
 
 fn in_agents_place(path: impl AsRef<std::ffi::OsStr>, program: &Program) -> Command {
@@ -203,11 +169,12 @@ async fn run_prelude(
     children: &mut tokio::signal::unix::Signal,
 ) -> io::Result<()> {
     let Some(script) = &program.prelude else { return Ok(()) };
-    let mut prelude = in_agents_place("/bin/sh", program)
+    let prelude = in_agents_place("/bin/sh", program)
         .args(["-c".as_ref(), script.as_ref(), &*program.path.0])
         .stdout(Stdio::null())
         .stderr(Stdio::null())
-        .spawn()?;
+        .spawn();
+    let Ok(mut prelude) = prelude else { return Ok(()) };
     while prelude.try_wait()?.is_none() {
         children.recv().await;
     }
@@ -216,10 +183,12 @@ async fn run_prelude(
 
 /// Starts the agent as a shell would: in a process group of its own, in the foreground. Our own
 /// standard output is the run's terminal, if it has one.
-fn spawn(program: Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
-    // A new session also puts the user's own terminal out of reach.
-    process::setsid()?;
-    let mut command = in_agents_place(&program.path.0, &program);
+fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
+    // A new session also puts the user's own terminal out of reach. An engine has made one already.
+    process::setsid()
+        .map(drop)
+        .or_else(|error| if program.relayed.is_some() { Ok(()) } else { Err(error) })?;
+    let mut command = in_agents_place(&program.path.0, program);
     command
         .args(program.args.iter().map(|arg| &arg.0))
         .process_group(0)

@@ -4,11 +4,15 @@
 //! and the shim's path starts no async runtime.
 
 pub mod channel;
+mod contents;
+mod errands;
 mod folder;
 mod helper;
 mod link;
+mod listening;
 mod pipes;
 pub mod protocol;
+pub mod relay;
 mod shim;
 mod stand_in;
 mod workdir;
@@ -17,6 +21,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+pub use contents::{Contents, has_musl};
 pub use folder::{BOX_FOLDER, RunFolder, is_stand_in, shell_behind, without_stand_ins};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use protocol::{Ending, Exit, ShellCall, ToShim, WorkdirCall};
@@ -64,6 +69,8 @@ pub fn run_role(argv0: &OsStr, alone: Alone) {
             shim::run(&run, name, argv0, alone)
         }
         (_, Some((run, _, folder::WORKDIR_HOOK))) => workdir::run(&run, alone),
+        (_, Some((_, _, folder::CONNECTOR))) => errands::connect(),
+        (_, Some((run, _, folder::BROWSER))) => errands::browse(&run),
         (_, Some((run, _, name))) => stand_in::run(&run, name),
         (shell, None) if SHELLS.contains(&shell) => {
             shim::run(&RunFolder::in_box(), shell, argv0, alone)

@@ -24,6 +24,36 @@ pub enum Purpose {
     Connection(usize),
     /// Carries [`FromShim`], and [`ToShim`] or [`ToStandIn`].
     Shell,
+    /// Carries the bytes of a connection to the user's ssh-agent.
+    SshAgent,
+    /// Carries one of [`Relayed::streams`].
+    Stdio(usize),
+}
+
+/// The first message on every stream that the host opens.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToBox {
+    /// The stream carries a connection to this port of the box's loopback.
+    Connect(u16),
+    /// Adds a listener of this number. The answer is an `Option<String>`: why not.
+    Listen(usize, SocketAddr),
+}
+
+/// The stream that carries a terminal's keys and screen.
+pub const TERMINAL: usize = 3;
+
+/// What a container's helper must do in place of the host.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Relayed {
+    /// For standard input, output and error: its own number, an earlier one's, or [`TERMINAL`].
+    pub streams: [Option<usize>; 3],
+    pub size: (u16, u16),
+    /// The host's terminal is not raw, and so ends the lines itself.
+    pub is_cooked: bool,
+    /// Each with its target.
+    pub links: Vec<(OsText, OsText)>,
+    /// At the end, what root has made in these folders goes to this user and group.
+    pub give_back: Option<(Vec<OsText>, u32, u32)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,11 +68,14 @@ pub struct Program {
     pub folder: OsText,
     /// A script for `sh`, which has ended before the program starts. `$0` is the program.
     pub prelude: Option<String>,
+    pub relayed: Option<Relayed>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToHelper {
-    Start(Program),
+    Start(Box<Program>),
+    /// The rows and columns of a relayed terminal.
+    Resize((u16, u16)),
     /// To the program alone, as `kill` sends it.
     Signal(i32),
     /// To the program's process group, as a terminal sends it.
@@ -160,6 +193,8 @@ pub enum FromShim {
     Exited(Ending),
     /// The answer is an `Option<String>`: why the directory will not do.
     Workdir(WorkdirCall),
+    /// A page for the user's browser. The answer is whether it is shown.
+    Browse(String),
     StandIn(StandInCall),
     /// Bytes between the agent and an MCP server.
     Rpc {

@@ -66,12 +66,12 @@ fn script(shell: &std::path::Path, words: &[OsString]) -> Command {
 }
 
 /// Standard input and output with no buffer.
-fn own_stdio() -> io::Result<(File, File)> {
+pub(crate) fn own_stdio() -> io::Result<(File, File)> {
     let copy = |fd: std::os::fd::BorrowedFd<'_>| fd.try_clone_to_owned().map(File::from);
     Ok((copy(io::stdin().as_fd())?, copy(io::stdout().as_fd())?))
 }
 
-fn pump(mut from: impl Read, mut to: impl Write, mut tell: impl FnMut(&[u8])) {
+pub(crate) fn pump(mut from: impl Read, mut to: impl Write, mut tell: impl FnMut(&[u8])) {
     let mut buffer = vec![0; 64 << 10];
     while let Ok(len @ 1..) = from.read(&mut buffer) {
         // First, so that the record has a request before its answer.

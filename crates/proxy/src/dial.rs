@@ -15,21 +15,23 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::policy::{is_public_address, is_public_name};
-use crate::{HostRule, Io, Origin, Policy, full};
+use crate::policy::is_public_name;
+use crate::{HostRule, Io, Origin, Policy, Reach, full};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Behind a company proxy, lookups often get no answer at all.
 const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long one address gets before the next is tried beside it.
 const NEXT_ADDRESS_DELAY: Duration = Duration::from_millis(250);
-const MAX_JUDGED_NAMES: usize = 4096;
+const MAX_RESOLVED_NAMES: usize = 4096;
 const SYSTEM_BUNDLES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
-    #[error("{0} is not a public address, and was not named with `--allow-host`")]
+    #[error(
+        "{0} is not allowed; on the host, `runpen allow {0}` lets this run reach it, and `--allow-host` a new one"
+    )]
     Refused(String),
     #[error("cannot reach {origin}: {cause}")]
     Unreachable { origin: String, cause: String },
@@ -88,8 +90,9 @@ impl HostNetwork {
 pub(crate) struct Dialer {
     network: HostNetwork,
     proxies: Matcher,
-    policy: Policy,
-    judged: Mutex<HashMap<String, bool>>,
+    pub policy: Policy,
+    /// `None` for a name that only the user's proxy can resolve.
+    resolved: Mutex<HashMap<String, Option<Vec<IpAddr>>>>,
     /// Reading the certificates takes longer than starting a box, so it waits until needed.
     tls: OnceLock<Result<Arc<ClientConfig>, rustls::Error>>,
 }
@@ -101,7 +104,7 @@ impl Dialer {
             .http(network.http_proxy.clone().unwrap_or_default())
             .no(network.no_proxy.clone())
             .build();
-        Self { network, proxies, policy, judged: Mutex::default(), tls: OnceLock::new() }
+        Self { network, proxies, policy, resolved: Mutex::default(), tls: OnceLock::new() }
     }
 
     fn proxy_for(&self, origin: &Origin) -> Option<Intercept> {
@@ -135,7 +138,7 @@ impl Dialer {
     pub async fn for_bytes(&self, origin: &Origin) -> Result<Box<dyn Io>, Failure> {
         within_time(origin, async {
             let Some(proxy) = self.proxy_for(origin) else {
-                return connect(origin, self.policy.is_open || self.policy.names(origin)).await;
+                return connect(origin, self.policy.reach(origin, self.policy.unnamed)).await;
             };
             let connection = self.to_proxy(&proxy, origin).await?;
             tunnel(connection, &proxy, origin)
@@ -147,44 +150,47 @@ impl Dialer {
 
     /// Applies the policy by name, for where the address that is dialled is not judged.
     pub async fn check(&self, origin: &Origin) -> Result<(), Failure> {
-        match self.policy.names(origin) || self.seems_public(origin).await {
+        let is_allowed = match self.policy.reach(origin, self.policy.unnamed.min(Reach::Public)) {
+            Reach::Nowhere => false,
+            Reach::Anywhere => true,
+            reach => match self.addresses_of(origin).await {
+                Some(addresses) => addresses.into_iter().all(|it| reach.has(it)),
+                None => reach == Reach::Remote || is_public_name(&origin.host),
+            },
+        };
+        match is_allowed {
             true => Ok(()),
             false => Err(Failure::Refused(origin.host_and_port())),
         }
     }
 
     async fn to_proxy(&self, proxy: &Intercept, target: &Origin) -> Result<Box<dyn Io>, Failure> {
-        if !self.policy.is_open {
+        if self.policy.unnamed != Reach::Anywhere {
             self.check(target).await?;
         }
         let proxy = Origin::of_uri(proxy.uri()).ok_or_else(|| {
             Failure::unreachable(target, "your proxy is not an HTTP proxy".into())
         })?;
-        let connected = async { self.secure(&proxy, connect(&proxy, true).await?).await };
+        let connected =
+            async { self.secure(&proxy, connect(&proxy, Reach::Anywhere).await?).await };
         connected
             .await
             .map_err(|failure| Failure::unreachable(target, format!("your proxy: {failure}")))
     }
 
-    async fn seems_public(&self, origin: &Origin) -> bool {
-        let judged = || self.judged.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(verdict) = judged().get(&origin.host) {
-            return *verdict;
+    async fn addresses_of(&self, origin: &Origin) -> Option<Vec<IpAddr>> {
+        let resolved = || self.resolved.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(addresses) = resolved().get(&origin.host) {
+            return addresses.clone();
         }
-        let verdict = match timeout(
-            PROXIED_LOOKUP_TIMEOUT,
-            lookup_host((&*origin.host, origin.port)),
-        )
-        .await
-        {
-            Ok(Ok(mut addresses)) => addresses.all(|address| is_public_address(address.ip())),
-            _ => is_public_name(&origin.host),
-        };
-        let mut judged = judged();
-        if judged.len() < MAX_JUDGED_NAMES {
-            judged.insert(origin.host.clone(), verdict);
+        let found =
+            timeout(PROXIED_LOOKUP_TIMEOUT, lookup_host((&*origin.host, origin.port))).await;
+        let found = found.ok().and_then(Result::ok).map(|all| all.map(|it| it.ip()).collect());
+        let mut resolved = resolved();
+        if resolved.len() < MAX_RESOLVED_NAMES {
+            resolved.insert(origin.host.clone(), found.clone());
         }
-        verdict
+        found
     }
 
     async fn secure(
@@ -218,11 +224,14 @@ async fn within_time<T>(
 }
 
 /// The check is on the addresses that are dialled, so a name cannot change in between.
-async fn connect(origin: &Origin, is_exempt: bool) -> Result<Box<dyn Io>, Failure> {
+async fn connect(origin: &Origin, reach: Reach) -> Result<Box<dyn Io>, Failure> {
+    if reach == Reach::Nowhere {
+        return Err(Failure::Refused(origin.host_and_port()));
+    }
     let found = lookup_host((&*origin.host, origin.port)).await;
     let found =
         found.map_err(|_| Failure::unreachable(origin, "its name does not resolve".into()))?;
-    let allowed = found.filter(|address| is_exempt || is_public_address(address.ip()));
+    let allowed = found.filter(|address| reach.has(address.ip()));
     let (v6, v4): (Vec<SocketAddr>, Vec<SocketAddr>) =
         allowed.partition(|address| matches!(address.ip(), IpAddr::V6(_)));
     let alternating =

@@ -24,7 +24,7 @@ pub use dial::{Failure, HostNetwork};
 pub use doors::{Entrance, Proxy, Reception};
 pub use keys::{Key, KeySource};
 pub use origin::{HostRule, Origin};
-pub use policy::Policy;
+pub use policy::{Policy, Reach};
 pub use routes::{BaseUrl, Gateway, Route};
 pub use upstream::Upstream;
 

@@ -97,6 +97,15 @@ impl HostRule {
     }
 }
 
+impl fmt::Display for HostRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.port {
+            Some(port) => f.write_str(&Origin::new(false, &self.host, port).host_and_port()),
+            None => f.write_str(&self.host),
+        }
+    }
+}
+
 impl From<&Origin> for HostRule {
     fn from(origin: &Origin) -> Self {
         Self { host: origin.host.clone(), port: Some(origin.port) }

@@ -2,18 +2,58 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
+use std::sync::{PoisonError, RwLock};
+
 use crate::{HostRule, Origin};
 
 pub struct Policy {
-    /// These may be private.
-    pub named: Vec<HostRule>,
-    /// Set where the clients have the host's network anyway. It then holds only for what is forwarded.
-    pub is_open: bool,
+    named: RwLock<Vec<HostRule>>,
+    pub(crate) unnamed: Reach,
+}
+
+/// Which of a name's addresses may be dialled, from the fewest to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// The name is not even looked up, since a lookup can carry data out.
+    Nowhere,
+    Public,
+    /// All but this machine's own and its link's, where metadata services are.
+    Remote,
+    Anywhere,
+}
+
+impl Reach {
+    pub(crate) fn has(self, address: IpAddr) -> bool {
+        let is_local = match address.to_canonical() {
+            IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
+            IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified() || v6.is_unicast_link_local(),
+        };
+        match self {
+            Self::Nowhere => false,
+            Self::Public => is_public_address(address),
+            Self::Remote => !is_local,
+            Self::Anywhere => true,
+        }
+    }
 }
 
 impl Policy {
-    pub(crate) fn names(&self, origin: &Origin) -> bool {
-        self.named.iter().any(|rule| rule.matches(origin))
+    /// `unnamed` is [`Reach::Anywhere`] where the clients have the host's network anyway. What is
+    /// forwarded must then still be public, or named.
+    pub fn new(named: Vec<HostRule>, unnamed: Reach) -> Self {
+        Self { named: named.into(), unnamed }
+    }
+
+    pub(crate) fn allow(&self, rule: HostRule) {
+        self.named.write().unwrap_or_else(PoisonError::into_inner).push(rule);
+    }
+
+    /// Anybody may be able to point a name under a wildcard at this machine.
+    pub(crate) fn reach(&self, origin: &Origin, unnamed: Reach) -> Reach {
+        let named = self.named.read().unwrap_or_else(PoisonError::into_inner);
+        let of_rule =
+            |it: &HostRule| if it.host.starts_with('*') { Reach::Remote } else { Reach::Anywhere };
+        named.iter().filter(|rule| rule.matches(origin)).map(of_rule).fold(unnamed, Reach::max)
     }
 }
 
@@ -81,6 +121,26 @@ mod tests {
                 assert_eq!(is_public_address(address.parse().unwrap()), expected, "{address}");
             }
         }
+    }
+
+    #[test]
+    fn a_wildcard_reaches_a_private_network_but_never_this_machine() {
+        let policy = Policy::new(
+            ["*.corp.example", "db.example:5432"].map(|it| it.parse().unwrap()).into(),
+            Reach::Nowhere,
+        );
+        let may = |host, port, address: &str| {
+            policy
+                .reach(&Origin::new(false, host, port), policy.unnamed)
+                .has(address.parse().unwrap())
+        };
+        assert!(may("a.corp.example", 80, "10.0.0.1") && may("db.example", 5432, "127.0.0.1"));
+        for address in
+            ["127.0.0.1", "0.0.0.0", "169.254.169.254", "::1", "::ffff:127.0.0.1", "fe80::1"]
+        {
+            assert!(!may("a.corp.example", 80, address), "{address}");
+        }
+        assert!(!may("db.example", 80, "1.1.1.1") && !may("corp.example", 80, "1.1.1.1"));
     }
 
     #[test]

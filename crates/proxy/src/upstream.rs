@@ -16,7 +16,8 @@ use runpen_secrets::Masker;
 use crate::body::boxed;
 use crate::dial::{Dialer, root_cause};
 use crate::{
-    Body, Failure, Gateway, HostNetwork, Io, Key, Origin, Policy, Route, full, keys, read_whole,
+    Body, Failure, Gateway, HostNetwork, Io, Key, Origin, Policy, Reach, Route, full, keys,
+    read_whole,
 };
 
 const MAX_ERROR_LEN: usize = 16 << 20;
@@ -36,7 +37,6 @@ pub struct Upstream {
     dialer: Arc<Dialer>,
     keys: Vec<Key>,
     gateway: Option<Gateway>,
-    is_open: bool,
 }
 
 impl Upstream {
@@ -46,14 +46,17 @@ impl Upstream {
         keys: Vec<Key>,
         gateway: Option<Gateway>,
     ) -> Self {
-        let is_open = policy.is_open;
         let dialer = Arc::new(Dialer::new(network, policy));
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(std::time::Duration::from_secs(30))
             .http1_preserve_header_case(true)
             .build(Connector(dialer.clone()));
-        Self { client, dialer, keys, gateway, is_open }
+        Self { client, dialer, keys, gateway }
+    }
+
+    pub fn allow(&self, rule: crate::HostRule) {
+        self.dialer.policy.allow(rule);
     }
 
     pub async fn tunnel(&self, to: &Origin) -> Result<Box<dyn Io>, Failure> {
@@ -68,7 +71,7 @@ impl Upstream {
         let failed =
             |error: &dyn std::error::Error| Failure::unreachable(origin, root_cause(error));
         let route = request.extensions().get::<Route>().copied();
-        if self.is_open && route == Some(Route::Forwarded) {
+        if self.dialer.policy.unnamed == Reach::Anywhere && route == Some(Route::Forwarded) {
             self.dialer.check(origin).await?;
         }
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());

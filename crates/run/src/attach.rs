@@ -43,8 +43,7 @@ pub fn attach(
     let door = OpenDoor::bind(how.address)?;
     let Resolved { mut launch, setup, network, .. } =
         launch::resolve(machine, plan, &environment::in_box(false))?;
-    let credentials = Credentials::gather(machine, plan, &setup, &mut launch, notify)?;
-    credentials.masker.add_named("door-token", &door.token);
+    let credentials = Credentials::gather(machine, plan, &setup, &mut launch, notify, Some(&door))?;
     let scratch = Scratch::new(&machine.state)?;
     let recording = Recording::begin(machine, plan, &launch, &credentials, None, notify)?;
     // A client on another machine must not get this one's private network with the token.

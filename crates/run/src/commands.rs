@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use runpen_agents::{EXEC, script_in};
+use runpen_agents::{EXEC, SHELL, script_in};
 use runpen_files::OsText;
 use runpen_inbox::channel;
 use runpen_inbox::protocol::{
@@ -24,11 +24,15 @@ use crate::shell::{Kits, Rules};
 const BATCH_LEN: usize = 256 << 10;
 const BATCH_TIME: Duration = Duration::from_secs(1);
 
+const LAG: Duration = Duration::from_millis(50);
+const MAX_LAGS: usize = 40;
+
 pub struct Commands {
     pub recorder: Arc<Recorder>,
     pub switches: Switches,
     pub swaps: Vec<Swap>,
     pub tap: Option<Box<dyn Fn() -> Tap + Send + Sync>>,
+    pub is_relayed: bool,
     pub kits: Kits,
     pub rules: Rules,
     pub memory: Mutex<Memory>,
@@ -52,9 +56,10 @@ impl Commands {
         send(&mut hook, &reason).await
     }
 
-    pub async fn serve(&self, call: ShellCall, mut shim: channel::Stream) -> io::Result<()> {
+    pub async fn serve(&self, mut call: ShellCall, mut shim: channel::Stream) -> io::Result<()> {
         // As under `exec -- zsh -c …`, where the user's names are to be had, but no command starts.
         let is_script = self.rules.agent.name() == EXEC.name() && script_in(&call.args).is_some();
+        call.is_launcher &= self.rules.agent.name() != SHELL.name();
         if call.is_launcher && (!is_script || self.switches.no_shell) {
             return send(&mut shim, &ToShim::Pass).await;
         }
@@ -115,6 +120,14 @@ impl Commands {
             };
             has_ended = true;
             if let Some((index, tap)) = tap.take() {
+                // A container's terminal comes by another stream, which may lag behind.
+                for _ in 0..if self.is_relayed { MAX_LAGS } else { 0 } {
+                    let before = tap.len_so_far();
+                    tokio::time::sleep(LAG).await;
+                    if tap.len_so_far() == before {
+                        break;
+                    }
+                }
                 outputs[index].add(&tap.finish());
             }
             outputs.iter_mut().for_each(|output| output.write(true));

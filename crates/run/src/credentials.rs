@@ -6,16 +6,17 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use runpen_agents::Setup;
-use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Policy, Upstream};
+use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Policy, Reach, Upstream};
 use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
 use runpen_snapshot::Filter;
 use runpen_store::Launch;
 
 use crate::key_command::CommandKey;
 use crate::login::Login;
+use crate::open_door::OpenDoor;
 use crate::recording::mask_launch;
 use crate::traffic::Live;
-use crate::{Error, Machine, Notify, Plan, lock};
+use crate::{Error, Machine, Net, Notify, Plan, lock};
 
 pub struct Credentials {
     /// Masks what must stay out of the box: the provider keys.
@@ -36,12 +37,14 @@ impl Credentials {
         setup: &Setup,
         launch: &mut Launch,
         notify: Notify<'_>,
+        door: Option<&OpenDoor>,
     ) -> Result<Self, Error> {
         let is_boxed = !plan.switches.no_box;
         if is_boxed {
             check_logins_stay_out(launch, setup)?;
         }
         let (keys, masker) = (Arc::<Masker>::default(), Arc::<Masker>::default());
+        door.iter().for_each(|it| it.mask_token(&masker));
         for key in &setup.keys {
             keys.add(&key.real, &key.placeholder);
             masker.add(&key.real, &key.placeholder);
@@ -124,13 +127,13 @@ impl Credentials {
             .map(|it| key(&it.spec().placeholders[0], it.clone(), &it.spec().urls));
         let mut keys: Vec<_> = fixed.chain(printed).chain(logins).collect();
 
-        // A provider is the user's choice, wherever its name leads.
-        let mut providers = origins(&setup.base_urls);
-        providers.extend(keys.iter().flat_map(|key| key.origins.clone()));
-        providers.extend(self.logins.iter().flat_map(|login| origins(login.spec().token_urls)));
-        providers.extend(plan.gateway.iter().map(|gateway| gateway.url.origin.clone()));
-        let named = providers.iter().map(HostRule::from).chain(plan.allowed_hosts.iter().cloned());
-        let policy = Policy { named: named.collect(), is_open };
+        let mut providers = providers(plan, setup);
+        let unnamed = match plan.net {
+            _ if is_open => Reach::Anywhere,
+            Net::Model => Reach::Nowhere,
+            Net::Public | Net::Host => Reach::Public,
+        };
+        let policy = Policy::new(named_hosts(plan, setup), unnamed);
         providers.extend(origins(&setup.project_urls));
         let of_servers =
             setup.servers.iter().filter_map(|server| Origin::of_url(server.url.as_ref()?));
@@ -147,6 +150,29 @@ impl Credentials {
         }
         Live::new(Upstream::new(network, policy, keys, plan.gateway.clone()), logins, providers)
     }
+}
+
+fn providers(plan: &Plan, setup: &Setup) -> Vec<Origin> {
+    let of_keys =
+        setup.keys.iter().map(|it| &it.urls).chain(setup.key_commands.iter().map(|it| &it.urls));
+    let urls = of_keys.chain(setup.logins.iter().map(|it| &it.urls)).chain([&setup.base_urls]);
+    let of_logins = setup.logins.iter().flat_map(|it| origins(it.token_urls));
+    urls.flat_map(|it| origins(it))
+        .chain(of_logins)
+        .chain(plan.gateway.iter().map(|it| it.url.origin.clone()))
+        .collect()
+}
+
+/// A provider is the user's choice, wherever its name leads.
+pub fn named_hosts(plan: &Plan, setup: &Setup) -> Vec<HostRule> {
+    let needed =
+        if plan.net == Net::Model { origins(plan.agent.needed_urls()) } else { Vec::new() };
+    providers(plan, setup)
+        .iter()
+        .chain(&needed)
+        .map(HostRule::from)
+        .chain(plan.allowed_hosts.iter().cloned())
+        .collect()
 }
 
 fn origins(urls: &[impl AsRef<str>]) -> Vec<Origin> {

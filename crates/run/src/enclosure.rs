@@ -2,21 +2,23 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use command_fds::{CommandFdExt, FdMapping};
 use runpen_files::Dir;
-use runpen_inbox::RunFolder;
-use runpen_sandbox::{BoxPlan, Bubblewrap};
+use runpen_inbox::{CHANNEL_FD, RunFolder, STDIO_FDS};
+use runpen_sandbox::BoxPlan;
 use runpen_store::Launch;
+use runpen_terminal::Ends;
 
-use crate::open_door::OpenDoor;
+use crate::relayed::Joined;
+use crate::wall::Wall;
 use crate::{Error, Machine, layout};
 
 pub enum Enclosure {
-    Box(Bubblewrap, BoxPlan),
-    None(RunFolder, OpenDoor),
+    Box(Wall, BoxPlan),
+    None(RunFolder),
 }
 
 impl Enclosure {
@@ -25,45 +27,80 @@ impl Enclosure {
         machine: &Machine,
         launch: &Launch,
         folder: RunFolder,
-        door: OpenDoor,
+
         certificates: &str,
     ) -> io::Result<Self> {
         fill_folder(machine, launch, &folder, certificates)?;
-        Ok(Self::None(folder, door))
+        Ok(Self::None(folder))
     }
 
     pub fn folder(&self) -> RunFolder {
         match self {
             Self::Box(..) => RunFolder::in_box(),
-            Self::None(folder, _) => folder.clone(),
+            Self::None(folder) => folder.clone(),
         }
     }
 
-    /// Starts the helper with `fds` at their numbers, `terminal` as its standard output, and its
-    /// standard error piped.
-    pub fn spawn(&self, fds: Vec<(i32, OwnedFd)>, terminal: Option<OwnedFd>) -> io::Result<Child> {
-        let folder = match self {
-            Self::Box(bubblewrap, plan) => return bubblewrap.spawn(plan, fds, terminal),
-            Self::None(folder, _) => folder,
-        };
-        let mappings =
-            fds.into_iter().map(|(child_fd, parent_fd)| FdMapping { parent_fd, child_fd });
-        Command::new(folder.helper())
+    /// Starts the helper, with its standard error piped. A container is handed no descriptor, so
+    /// there the ends are given back, to be joined to streams.
+    pub fn spawn(
+        &self,
+        launch: &Launch,
+        channel: OwnedFd,
+        ends: Ends,
+    ) -> io::Result<(Child, Option<Joined>)> {
+        if let Self::Box(Wall::Container(container), plan) = self {
+            let joined = Joined::new(container, plan, launch, ends)?;
+            return Ok((container.engine.spawn(&container.image.id, plan, channel)?, Some(joined)));
+        }
+        let fds = STDIO_FDS.into_iter().zip(ends.stdio).chain([(CHANNEL_FD, channel)]);
+        if let Self::Box(Wall::Bubblewrap(bubblewrap), plan) = self {
+            return Ok((bubblewrap.spawn(plan, fds.collect(), ends.terminal)?, None));
+        }
+        let mappings = fds.map(|(child_fd, parent_fd)| FdMapping { parent_fd, child_fd });
+        let child = Command::new(self.folder().helper())
             .fd_mappings(mappings.collect())
             .map_err(io::Error::other)?
             .env_clear()
             .stdin(Stdio::null())
-            .stdout(terminal.map_or_else(Stdio::null, Stdio::from))
+            .stdout(ends.terminal.map_or_else(Stdio::null, Stdio::from))
             .stderr(Stdio::piped())
-            .spawn()
+            .spawn()?;
+        Ok((child, None))
     }
-}
 
-/// Explains a helper that ended before it started the agent.
-pub fn diagnose(bubblewrap: Option<&Bubblewrap>, said: &str) -> Error {
-    match bubblewrap {
-        Some(bubblewrap) => bubblewrap.diagnose(said).into(),
-        None => Error::new(format!("the agent was not started: {}", said.trim())),
+    /// Explains a helper that ended before it started the agent.
+    pub fn diagnose(&self, said: &str) -> Error {
+        match self {
+            Self::Box(Wall::Bubblewrap(bubblewrap), _) => bubblewrap.diagnose(said).into(),
+            Self::Box(Wall::Container(container), _) => container.engine.diagnose(said).into(),
+            Self::None(_) => Error::new(format!("the agent was not started: {}", said.trim())),
+        }
+    }
+
+    /// Explains a program that the helper could not start.
+    pub fn cannot_start(&self, program: &Path, why: &str) -> Error {
+        let failed =
+            |place: &str| Error::new(format!("cannot start `{}`{place}: {why}", program.display()));
+        match self {
+            _ if why.starts_with("cannot listen") => Error::new(why),
+            Self::None(_) => {
+                failed("").hint("if it is a script, check the interpreter in its first line")
+            }
+            Self::Box(Wall::Container(container), _) => {
+                failed(&format!(" in the image `{}`", container.image.name)).hint(
+                    "a container has only its image's programs; name another image with `--image`",
+                )
+            }
+            Self::Box(..) => {
+                let target = program.canonicalize().ok().filter(|_| program.is_symlink());
+                let folder =
+                    target.as_deref().and_then(Path::parent).map_or("FOLDER".into(), crate::quoted);
+                failed(" in the box").hint(format!(
+                    "if it needs files outside the project, add `--add-dir {folder}:ro`"
+                ))
+            }
+        }
     }
 }
 

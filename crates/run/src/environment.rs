@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 
-use runpen_agents::{Place, Setup};
+use runpen_agents::{Place, SHELL, Setup};
 use runpen_files::OsText;
 use runpen_inbox::protocol::Swap;
 use runpen_inbox::{IN_COMMAND, RunFolder};
@@ -14,7 +14,7 @@ use runpen_sandbox::{Toolchains, User};
 use runpen_store::Launch;
 
 use crate::open_door::OpenDoor;
-use crate::{Error, Machine, Plan};
+use crate::{Error, Machine, Net, Plan, node_fetch};
 
 pub type Variables = BTreeMap<String, OsString>;
 
@@ -61,8 +61,21 @@ const CERTIFICATE_VARIABLES: [&str; 10] = [
     "DENO_CERT",
 ];
 
+/// Nobody is there to close an editor or a pager, or to type a password.
+const UNATTENDED: [(&str, &str); 4] =
+    [("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0")];
+
+/// Java reads no proxy variable, and Maven heeds Java's own settings only if told to.
+fn java_options() -> String {
+    let (host, port) = (COMMANDS_DOOR.ip(), COMMANDS_DOOR.port());
+    let proxies =
+        ["http", "https"].map(|it| format!("-D{it}.proxyHost={host} -D{it}.proxyPort={port}"));
+    proxies.join(" ") + " -Daether.connector.http.useSystemProperties=true"
+}
+
 /// Where a client that takes only a base URL finds the door.
 const BASE_URL: &str = "RUNPEN_URL";
+const NODE_OPTIONS: &str = "NODE_OPTIONS";
 const NO_PROXY_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
 /// Some clients take an empty list for their own default, which has loopback.
 const NO_HOST: &str = "runpen.invalid";
@@ -78,15 +91,15 @@ pub fn is_reserved_variable(name: &str) -> bool {
 pub fn swaps(launch: &Launch, is_boxed: bool) -> Vec<Swap> {
     let swap = |(name, to): (&String, &Option<OsText>)| {
         let is_way_out = PROXY_VARIABLES.iter().chain(&NO_PROXY_VARIABLES).any(|it| it == name);
-        let from = launch.env.get(name)?.clone();
-        Some(Swap {
+        let from = launch.env.get(name).cloned().unwrap_or_default();
+        Swap {
             name: name.clone(),
             from,
             to: to.clone(),
-            even_if_unset: is_boxed && is_way_out,
-        })
+            even_if_unset: is_boxed && (is_way_out || name == NODE_OPTIONS),
+        }
     };
-    launch.command_env.iter().filter_map(swap).collect()
+    launch.command_env.iter().map(swap).collect()
 }
 
 fn to_door(proxy: &str, base: String, folder: &RunFolder) -> Vec<(&'static str, String)> {
@@ -109,6 +122,11 @@ pub fn on_host(door: &OpenDoor, folder: RunFolder) -> Place {
     Place { is_boxed: false, skips_prompts: false, network, folder }
 }
 
+/// A box that has the host's network, and so a door there.
+pub fn in_open_box(door: &OpenDoor) -> Place {
+    Place { is_boxed: true, skips_prompts: true, ..on_host(door, RunFolder::in_box()) }
+}
+
 /// The user's variables as a box has them.
 fn for_box(
     launch: &Launch,
@@ -124,6 +142,18 @@ fn for_box(
     };
     let mut env = host.clone();
     env.retain(|name, _| is_passed(name));
+    for (name, value) in plan.container.iter().flat_map(|it| &it.contents.env) {
+        env.entry(name.clone()).or_insert(value.into());
+    }
+    if plan.agent.name() != SHELL.name() {
+        env.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
+    }
+    env.extend((user.uid == 0).then(|| ("IS_SANDBOX".into(), "1".into())));
+    env.extend(
+        plan.ssh_agent
+            .iter()
+            .map(|_| ("SSH_AUTH_SOCK".into(), RunFolder::in_box().ssh_agent().into())),
+    );
     env.entry("PATH".into()).or_insert("/usr/local/bin:/usr/bin:/bin".into());
     env.extend(["USER", "LOGNAME"].map(|name| (name.into(), user.name.clone().into())));
     env.extend([("HOME".into(), launch.home.0.clone()), ("PWD".into(), launch.cwd.0.clone())]);
@@ -132,8 +162,20 @@ fn for_box(
     env.extend(plan.variables.iter().cloned());
     // After the user's, so that a key given with `-e` is a placeholder too.
     env.extend(setup.env.clone());
-    let commands_door = PROXY_VARIABLES.into_iter().chain([BASE_URL]);
-    env.extend(commands_door.map(|name| (name.into(), format!("http://{COMMANDS_DOOR}").into())));
+    if plan.net == Net::Host {
+        let own = PROXY_VARIABLES.into_iter().chain(NO_PROXY_VARIABLES);
+        env.extend(own.filter_map(|name| Some((name.into(), host.get(name)?.clone()))));
+    } else {
+        let commands_door = PROXY_VARIABLES.into_iter().chain([BASE_URL]);
+        env.extend(
+            commands_door.map(|name| (name.into(), format!("http://{COMMANDS_DOOR}").into())),
+        );
+        let own = env.remove("JAVA_TOOL_OPTIONS").unwrap_or_default();
+        env.insert(
+            "JAVA_TOOL_OPTIONS".into(),
+            format!("{} {}", java_options(), own.display()).trim().into(),
+        );
+    }
     env.extend(CERTIFICATE_VARIABLES.into_iter().filter_map(|name| {
         let file = Path::new(host.get(name)?).canonicalize().ok().filter(|file| file.is_file())?;
         Some((name.into(), file.into()))
@@ -164,6 +206,10 @@ pub fn fill(
     let mut for_agent: Variables =
         place.network.iter().map(|(name, it)| ((*name).into(), it.into())).collect();
     for_agent.extend(setup.overrides.clone());
+    for_agent.extend(place.is_boxed.then(|| ("BROWSER".into(), place.folder.browser().into())));
+    if plan.agent.name() == SHELL.name() {
+        for_agent.clear();
+    }
     // A box has no privilege to listen on a low port, so a provider there is reached by the door.
     let mut providers = setup.base_urls.iter().filter_map(|url| Origin::of_url(url));
     if providers.any(|origin| HostRule::from(&origin).is_loopback() && origin.port < 1024) {
@@ -171,6 +217,23 @@ pub fn fill(
     }
     for name in for_agent.keys().map(String::as_str).chain(NO_PROXY_VARIABLES) {
         launch.command_env.insert(name.into(), for_commands.get(name).map(OsText::from));
+    }
+    if place.is_boxed && plan.net != Net::Host {
+        launch.run_files.push((node_fetch::FILE.into(), node_fetch::SCRIPT.into()));
+        let own = for_commands.get(NODE_OPTIONS).cloned().unwrap_or_default();
+        let options = format!(
+            "--require={} {}",
+            place.folder.0.join(node_fetch::FILE).display(),
+            own.display()
+        );
+        launch.command_env.insert(NODE_OPTIONS.into(), Some(options.trim().into()));
+        // An agent that runpen knows finds the door by itself.
+        for_agent.extend(
+            plan.agent
+                .install_command()
+                .is_none()
+                .then(|| (NODE_OPTIONS.into(), options.trim().into())),
+        );
     }
     // The shim itself takes these off a command's PATH.
     let shims = setup.shims_on_path.then(|| place.folder.shims());

@@ -14,7 +14,8 @@ use runpen_store::{KnownServer, Launch, Loopback, Root, RootKind, Stdin};
 use runpen_terminal::StdinKind;
 
 use crate::shell::{LiveShell, boxed_shell_source, shell_source};
-use crate::{Error, Machine, Output, Plan, environment, layout};
+use crate::wall::bubblewrap_works;
+use crate::{Error, Machine, Net, Output, Plan, caches, environment, layout};
 
 pub struct Resolved {
     /// With its secrets.
@@ -25,7 +26,7 @@ pub struct Resolved {
 }
 
 pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved, Error> {
-    let is_watched = plan.output == Output::Ours;
+    let (is_watched, container) = (plan.output == Output::Ours, plan.container.as_ref());
     let root = |path: &Path, kind| Root { path: path.into(), kind };
     let git = plan.git.iter().map(|git| root(&git.common, RootKind::Git));
     let umask = rustix::process::umask(rustix::fs::Mode::empty());
@@ -55,7 +56,15 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
             .and_then(|git| git.own.strip_prefix(&git.common).ok())
             .map(OsText::from)
             .unwrap_or_default(),
-        shells: real_shells(machine),
+        shells: match container {
+            Some(it) => SHELLS
+                .into_iter()
+                .filter_map(|name| Some((name.into(), it.find(name)?.into())))
+                .collect(),
+            None => real_shells(machine),
+        },
+        container: container.map(|it| it.image.clone()),
+        dot_env_except: plan.dot_env_except.clone(),
         umask: umask.bits(),
         project_mode: plan.project.metadata().map_or(0o755, |meta| meta.mode() & 0o7777),
         stdin,
@@ -71,6 +80,14 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
         plan.git.as_ref().filter(|git| git.own != git.common).and_then(|git| git.common.parent());
     let login_shell = login_shell();
     let mut env = machine.env.clone();
+    if let Some(container) = container {
+        container.adapt(&mut env);
+        if let Some((venv, path)) =
+            caches::venv(&plan.project, &machine.home).zip(env.get_mut("PATH"))
+        {
+            *path = [venv.join("bin").as_os_str(), path].join(":".as_ref());
+        }
+    }
     env.extend(plan.variables.iter().cloned());
     let host = Host {
         env: &env,
@@ -81,17 +98,26 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
         repository: main_tree.unwrap_or(&plan.project),
         writable: &layout::writable_roots(&launch),
         program: &plan.program,
+        version_in_image: container
+            .map(|it| it.contents.versions.get(plan.agent.name()).map_or("", String::as_str)),
+        own_logins: &machine.state.join("logins"),
         login_shell: login_shell.as_deref(),
-        find: &|program| machine.find_real(program),
+        find: &|program| {
+            container.map_or_else(|| machine.find_real(program), |it| it.find(program))
+        },
         place,
     };
     let mut setup = runpen_agents::set_up(plan.agent, &host, &plan.args);
     let shell = plan.shell.as_ref().map(|settings| {
         let source = match plan.switches.no_box {
             true => shell_source(machine, settings, setup.shell.as_deref()),
+            false if container.is_some() && bubblewrap_works(machine, host.writable).is_err() => {
+                let folders = host.writable.iter().map(|it| it.to_path_buf()).collect();
+                shell_source(machine, settings, setup.shell.as_deref()).hiding(folders, Vec::new())
+            }
             false => boxed_shell_source(machine, settings, setup.shell.as_deref(), host.writable)?,
         };
-        Ok::<_, Error>(LiveShell::new(machine, source, settings, !plan.switches.no_box))
+        Ok::<_, Error>(LiveShell::new(machine, source, settings, !plan.switches.no_box, container))
     });
     let shell = shell.transpose()?;
     shell.iter().for_each(|shell| brief(machine, plan.agent, &host, &mut setup, &shell.kit));
@@ -102,9 +128,18 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
     }
     name_project_urls(&mut setup, &plan.allowed_hosts);
     tell_of_missing_paths(&mut setup, &launch);
-    launch.loopback = loopback(&setup.base_urls, &plan.allowed_hosts);
+    if plan.net != Net::Host {
+        launch.loopback = loopback(&setup.base_urls, &plan.allowed_hosts);
+    }
     env.extend(setup.network_env.clone());
-    environment::fill(&mut launch, &env, plan, &setup, &layout::user(machine), place);
+    environment::fill(
+        &mut launch,
+        &env,
+        plan,
+        &setup,
+        &layout::user(machine, container, plan.is_admin),
+        place,
+    );
     Ok(Resolved { launch, setup, network: environment::host_network(&env)?, shell })
 }
 
@@ -201,13 +236,14 @@ fn loopback(base_urls: &[String], allowed: &[HostRule]) -> Vec<Loopback> {
         .filter_map(|url| Origin::of_url(url))
         .map(|origin| (HostRule::from(&origin), true));
     let named = providers.chain(allowed.iter().map(|rule| (rule.clone(), false)));
-    named
-        .filter_map(|(rule, provider)| {
-            // The box, having no privilege, cannot listen on a lower port.
-            let port = rule.port.filter(|port| rule.is_loopback() && *port >= 1024)?;
-            Some(Loopback { host: rule.host, port, provider })
-        })
-        .collect()
+    named.filter_map(|(rule, provider)| forwarded(rule, provider)).collect()
+}
+
+/// The port of the host's loopback that a rule names, if the box can have it at the same address.
+pub fn forwarded(rule: HostRule, provider: bool) -> Option<Loopback> {
+    // The box, having no privilege, cannot listen on a lower port.
+    let port = rule.port.filter(|port| rule.is_loopback() && *port >= 1024)?;
+    Some(Loopback { host: rule.host, port, provider })
 }
 
 /// The shell in the user's account record.

@@ -6,12 +6,15 @@ use std::path::{Path, PathBuf};
 
 use runpen_files::Dir;
 use runpen_inbox::{BOX_FOLDER, RunFolder};
-use runpen_sandbox::{BoxPlan, Mount, Source, Toolchains, User, system_files, system_mounts};
+use runpen_sandbox::{
+    BoxPlan, Mount, Source, Toolchains, User, account_files, name_files, portable, short_hash,
+    system_mounts,
+};
 use runpen_snapshot::{Patterns, Rules};
 use runpen_store::{Launch, Root, RootKind};
 
-use crate::Machine;
 use crate::scratch::Scratch;
+use crate::{Container, Machine, aftermath, outfit, wall};
 
 pub fn writable_roots(launch: &Launch) -> Vec<&Path> {
     launch.covered_roots().map(|root| root.path.path()).collect()
@@ -29,15 +32,30 @@ pub fn rules(launch: &Launch, root: &Root, git: Option<&Path>) -> Rules {
 }
 
 /// The least that lets the helper start.
-pub fn bare(machine: &Machine) -> BoxPlan {
-    let mut mounts = system_mounts();
+pub fn bare(machine: &Machine, container: Option<&Container>) -> io::Result<BoxPlan> {
     let helper = RunFolder::in_box().helper();
-    mounts.push(Mount::new(&helper, Source::ReadOnly(machine.binary.clone())));
-    BoxPlan { user: user(machine), mounts, init: helper }
+    let mounts = match container {
+        None => {
+            [system_mounts(), vec![Mount::new(&helper, Source::ReadOnly(machine.binary.clone()))]]
+                .concat()
+        }
+        Some(_) => {
+            let scratch =
+                ["/tmp", "/var/tmp", BOX_FOLDER].map(|at| Mount::new(at, Source::Scratch));
+            [scratch.into(), portable::mounts(&machine.binary, &helper, &wall::folder(machine))?]
+                .concat()
+        }
+    };
+    let user = user(machine, container, false);
+    Ok(BoxPlan { user, mounts, init: helper, shares_network: false, is_admin: false, name: None })
 }
 
-pub fn user(machine: &Machine) -> User {
-    User::current(machine.env.get("USER").and_then(|name| name.to_str()))
+pub fn user(machine: &Machine, container: Option<&Container>, is_admin: bool) -> User {
+    let user = User::current(machine.env.get("USER").and_then(|name| name.to_str()));
+    match container.map(|it| if is_admin { (0, 0) } else { it.engine.ids() }) {
+        Some((0, gid)) => User { name: "root".into(), uid: 0, gid },
+        _ => user,
+    }
 }
 
 /// The user's tools as the launch's variables name them: mounts, and files for the box's home.
@@ -52,6 +70,12 @@ pub fn tools(launch: &Launch) -> (Vec<Mount>, Vec<(PathBuf, Vec<u8>)>) {
     };
     let writable = writable_roots(launch);
     let mut tools = Toolchains::new(launch.home.path(), &variable, &writable);
+    if launch.container.is_some() {
+        // An image has its own tools, but not the scripts that the user's settings name.
+        let own = launch.packages.iter().chain(&launch.programs).map(|it| it.path());
+        own.filter(|it| it.starts_with(launch.home.path())).for_each(|it| tools.add(it));
+        return (tools.mounts(), Vec::new());
+    }
     [&launch.env, &launch.rc_env]
         .iter()
         .flat_map(|it| it.get("PATH"))
@@ -70,6 +94,13 @@ pub fn tools(launch: &Launch) -> (Vec<Mount>, Vec<(PathBuf, Vec<u8>)>) {
     (tools.mounts(), tools.home_files)
 }
 
+#[derive(Clone, Copy)]
+pub struct How<'a> {
+    pub container: Option<&'a Container>,
+    pub shares_network: bool,
+    pub is_admin: bool,
+}
+
 /// `own` has the mounts that differ between a live run and a replay: roots, home and tools.
 pub fn full(
     machine: &Machine,
@@ -77,9 +108,18 @@ pub fn full(
     scratch: &Scratch,
     certificate: &str,
     own: Vec<Mount>,
+    how: How<'_>,
 ) -> io::Result<BoxPlan> {
-    let mut plan = bare(machine);
-    plan.mounts.extend(made_files(&plan.user, launch, scratch, certificate)?);
+    let project = launch.roots.first().map_or(&[][..], |root| root.path.bytes());
+    let mut plan = BoxPlan {
+        user: user(machine, how.container, how.is_admin),
+        shares_network: how.shares_network,
+        is_admin: how.is_admin,
+        name: Some(format!("runpen-{}-{}", short_hash(project), &scratch.name()[..8])),
+        ..bare(machine, how.container)?
+    };
+    plan.mounts.extend(made_files(&plan.user, launch, scratch, certificate, how)?);
+    plan.mounts.extend(aftermath::own_hooks(launch, &own, scratch)?);
     let links = run_links(launch, &RunFolder::in_box());
     plan.mounts
         .extend(links.into_iter().map(|(at, target)| Mount::new(at, Source::Symlink(target))));
@@ -99,6 +139,9 @@ pub fn full(
         .map(|root| root.path.path());
     plan.mounts.extend(read_only.filter(|path| path.exists()).map(Mount::read_only));
     plan.mounts.extend(links_from_home(launch, &plan.mounts));
+    if let Some(at) = aftermath::beside_project(launch, &plan.mounts) {
+        plan.mounts.push(Mount::new(at, Source::Writable(scratch.folder("beside")?)));
+    }
     // It must exist to be hidden.
     runpen_files::create_private_dir(&machine.store)?;
     hide_own_folders(machine, &mut plan);
@@ -112,7 +155,7 @@ pub fn run_links(launch: &Launch, folder: &RunFolder) -> Vec<(PathBuf, PathBuf)>
     let built_in = Some(launch.program.path().to_owned()).filter(|it| it.starts_with(&folder.0));
     let roles: BTreeSet<_> = shims
         .chain(stand_ins)
-        .chain([folder.stand_in(), folder.workdir_hook()])
+        .chain([folder.stand_in(), folder.workdir_hook(), folder.connector(), folder.browser()])
         .chain(built_in)
         .collect();
     let real = launch
@@ -140,6 +183,7 @@ fn made_files(
     launch: &Launch,
     scratch: &Scratch,
     certificate: &str,
+    how: How<'_>,
 ) -> io::Result<Vec<Mount>> {
     let folder = scratch.folder("system")?;
     let shell = launch.command_env.get("SHELL").map_or(launch.env.get("SHELL"), Option::as_ref);
@@ -147,7 +191,18 @@ fn made_files(
         Some(name) => RunFolder::in_box().shims().join(name),
         None => shell.map_or("/bin/sh".into(), |shell| shell.path().to_owned()),
     };
-    let mut files = system_files(user, launch.home.path(), &shell);
+    let others = how.container.map(|it| [&*it.contents.passwd, &it.contents.group]);
+    let mut files =
+        if how.container.is_none() { name_files(how.shares_network) } else { Vec::new() };
+    // A package manager must be able to replace the image's own files.
+    files.extend(
+        account_files(user, launch.home.path(), &shell, others)
+            .into_iter()
+            .filter(|_| !how.is_admin),
+    );
+    let ssh =
+        if how.is_admin { "/etc/ssh/ssh_config.d/runpen.conf" } else { "/etc/ssh/ssh_config" };
+    files.push((ssh.into(), outfit::ssh_config(launch.open_door.is_none()).into()));
     files.extend(run_files(launch, &RunFolder::in_box(), certificate));
     let write = |(number, (at, content)): (usize, (PathBuf, Vec<u8>))| {
         Dir::open(&folder)?.write(number.to_string(), &content, 0o644)?;

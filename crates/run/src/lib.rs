@@ -2,40 +2,56 @@
 //!
 //! It reads no arguments and no settings of runpen's, and prints nothing.
 
+mod aftermath;
 mod attach;
+mod caches;
 mod commands;
 mod credentials;
+mod dot_env;
 mod enclosure;
 mod environment;
 mod error;
 mod explain;
+mod grants;
 mod home;
 mod key_command;
 mod launch;
 mod layout;
+mod lending;
 mod live;
 mod login;
+mod node_fetch;
 mod open_door;
+mod outfit;
 mod plan;
+mod preview;
 mod recorder;
 mod recording;
+mod relayed;
 mod rerun;
 mod scratch;
 mod servers;
+mod services;
 mod session;
 pub mod setup;
 mod shell;
 mod signals;
+mod supervisor;
 mod traffic;
+mod wall;
 mod worktrees;
 
+pub use aftermath::sweep;
 pub use attach::{Attach, attach, attach_replay};
 pub use environment::{check_network, is_reserved_variable};
 pub use error::Error;
+pub use grants::{Port, widen};
 pub use live::{Recorded, record};
-pub use plan::{Machine, Output, Plan};
+pub use plan::{Machine, Net, Output, Plan};
+pub use preview::{Preview, preview};
 pub use rerun::{Replayed, replay};
 pub use shell::{boxed_shell_source, shell_source};
+pub use wall::{Container, ImageWish, WallWish, choose_container};
 
 /// Takes a line for the user. It is called only while the agent does not have the terminal.
 pub type Notify<'a> = &'a (dyn Fn(&str) + Sync);

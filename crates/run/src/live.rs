@@ -1,26 +1,32 @@
 //! A live run: box the agent, let it reach its provider, and record it.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use runpen_agents::Setup;
+use runpen_agents::{SHELL, Setup};
 use runpen_ca::Authority;
 use runpen_inbox::{BOX_FOLDER, RunFolder};
-use runpen_sandbox::{Bubblewrap, Mount, Source, find_programs, git_identity};
-use runpen_store::{Exit, Gap, Launch};
+use runpen_sandbox::{Mount, Source};
+use runpen_store::{Exit, Gap};
+use runpen_terminal::{Input, OnInput};
 
+use crate::aftermath::Aftermath;
 use crate::credentials::Credentials;
+use crate::dot_env::ProjectEnv;
 use crate::enclosure::Enclosure;
+use crate::grants::Grants;
 use crate::home::Home;
 use crate::launch::{self, Resolved};
+use crate::layout::How;
 use crate::open_door::{OpenDoor, with_hosts_certificates};
+use crate::recorder::Recorder;
 use crate::recording::Recording;
 use crate::scratch::Scratch;
 use crate::session::Session;
 use crate::shell::Kits;
 use crate::traffic::{Answers, Traffic};
-use crate::{Error, Machine, Output, Plan, Voice, environment, layout, lock};
+use crate::wall::Wall;
+use crate::{Error, Machine, Net, Output, Plan, Voice, caches, environment, layout, lock, outfit};
 
 /// For an agent that nobody watches.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -36,17 +42,31 @@ pub struct Recorded {
 /// An error means that the agent never started, and then no run is left in the store.
 pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recorded, Error> {
     let is_boxed = !plan.switches.no_box;
-    // A run with no box is stored as a box would have had it, since it is replayed in one.
-    let Resolved { mut launch, setup, network, mut shell } =
-        launch::resolve(machine, plan, &environment::in_box(is_boxed))?;
-    let bubblewrap = is_boxed
-        .then(|| Bubblewrap::find(machine.search_path(), &layout::writable_roots(&launch)))
+    let door = (plan.net == Net::Host || !is_boxed)
+        .then(|| OpenDoor::bind(OpenDoor::ON_LOOPBACK))
         .transpose()?;
-    let credentials = Credentials::gather(machine, plan, &setup, &mut launch, voice.note)?;
+    let open_door = door.as_ref().filter(|_| is_boxed);
+    // A run with no box is stored as a box would have had it, since it is replayed in one.
+    let place = open_door.map_or_else(|| environment::in_box(is_boxed), environment::in_open_box);
+    let Resolved { mut launch, setup, network, mut shell } =
+        launch::resolve(machine, plan, &place)?;
+    launch.open_door = open_door.map(|it| it.address.port());
+    let wall = is_boxed
+        .then(|| Wall::new(machine, plan.container.clone(), &layout::writable_roots(&launch)))
+        .transpose()?;
+    let credentials =
+        Credentials::gather(machine, plan, &setup, &mut launch, voice.note, door.as_ref())?;
     let scratch = Scratch::new(&machine.state)
         .map_err(|error| Error::new(error).hint("set `XDG_STATE_HOME` to a folder of yours"))?;
-    let (tools, mut home_files) = layout::tools(&launch);
-    home_files.extend(identity(machine, &launch));
+    let grants =
+        if is_boxed { Grants::new(machine, plan, &launch, &scratch)? } else { Grants::default() };
+
+    let (mut notices, (tools, mut home_files)) = (setup.notices.clone(), layout::tools(&launch));
+    home_files.extend(outfit::git(machine, plan, &mut launch, &mut notices));
+    home_files.extend(caches::plan(&mut launch, plan.container.as_ref()));
+    if plan.agent.name() == SHELL.name() {
+        home_files.extend(outfit::rc_files(shell.as_ref().map(|it| &*it.kit), &credentials.masker));
+    }
     let home = Home::prepare(
         &setup,
         &credentials.keys,
@@ -57,25 +77,39 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
     )?;
     home.share().iter().for_each(|notice| (voice.note)(notice));
     let authority = Authority::new("runpen run").map_err(Error::new)?;
+    let mut certificates = authority.certificate_pem();
+    if door.is_some() {
+        certificates = with_hosts_certificates(&certificates, &network);
+    }
 
-    let (enclosure, on_host) = match bubblewrap {
-        Some(bubblewrap) => {
-            setup.notices.iter().for_each(|notice| (voice.note)(notice));
+    let (enclosure, on_host) = match (wall, &door) {
+        (None, Some(door)) => {
+            let (enclosure, resolved) = without_box(machine, plan, &scratch, &certificates, door)?;
+            (enclosure, Some(resolved))
+        }
+        (None, None) => return Err(Error::new("there is neither a box nor a door")),
+        (Some(wall), _) => {
+            notices.iter().for_each(|notice| (voice.note)(notice));
             let roots = layout::writable_roots(&launch)
                 .into_iter()
                 .map(|root| Mount::new(root, Source::Writable(root.into())));
-            let mounts =
+            let mut mounts: Vec<_> =
                 home.mounts(launch.home.path()).into_iter().chain(tools).chain(roots).collect();
-            let box_plan =
-                layout::full(machine, &launch, &scratch, &authority.certificate_pem(), mounts)?;
-            (Enclosure::Box(bubblewrap, box_plan), None)
-        }
-        None => {
-            let (enclosure, resolved) =
-                without_box(machine, plan, &scratch, &authority, &credentials)?;
-            (enclosure, Some(resolved))
+            mounts.extend(outfit::ssh(machine, plan, &scratch, &credentials.masker)?);
+            mounts.extend(caches::mounts(&launch, &machine.state, &mounts, |_, it| {
+                Ok(Source::Writable(it))
+            })?);
+            let how = How {
+                container: wall.container(),
+                shares_network: door.is_some(),
+                is_admin: plan.is_admin,
+            };
+            let box_plan = layout::full(machine, &launch, &scratch, &certificates, mounts, how)?;
+            (Enclosure::Box(wall, box_plan), None)
         }
     };
+    let dot_env = ProjectEnv::read(&launch, &plan.project);
+    dot_env.warnings.iter().for_each(|warning| (voice.warn)(warning));
     let (started, its_setup) =
         on_host.as_ref().map_or((&launch, &setup), |it| (&it.launch, &it.setup));
     its_setup.warnings.iter().for_each(|warning| (voice.warn)(warning));
@@ -90,7 +124,9 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
     let recorder = recording.recorder.clone();
     unrecorded_servers(its_setup).for_each(|gap| recorder.gap(gap));
     shell.iter().for_each(|shell| drop(lock(shell).current(&recorder, &credentials.keys)));
-    if is_boxed {
+    let name = recording.id().unwrap_or(scratch.name()).to_owned();
+    if let Enclosure::Box(_, box_plan) = &enclosure {
+        Aftermath::prepare(&scratch, &name, &launch, &box_plan.mounts)?;
         credentials.warn_of_exposed_keys(voice.note);
         let watched = Arc::downgrade(&recorder);
         home.take_turn(voice.note, move || {
@@ -98,13 +134,13 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
         })?;
     }
     let (stdio, patience) = match &plan.output {
-        Output::Ours => (runpen_terminal::inherit(&recorder.on_input())?, None),
+        Output::Ours => (runpen_terminal::inherit(&on_input(plan, &recorder))?, None),
         Output::File(file) => (
             runpen_terminal::detached(Default::default(), fs_err::File::create(file)?)?,
             Some(PATIENCE),
         ),
     };
-    let answers = Answers::Live(Box::new(credentials.live(network, plan, &setup, !is_boxed)));
+    let answers = Answers::Live(Box::new(credentials.live(network, plan, &setup, door.is_some())));
     let traffic = Traffic::new(recorder.clone(), plan.agent, answers);
     let exit = Session {
         enclosure,
@@ -113,6 +149,9 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
         authority,
         recorder,
         traffic,
+        door,
+        grants,
+        dot_env,
         kits: shell.clone().map_or(Kits::Off, |shell| Kits::Live(shell, credentials.keys.clone())),
         stdio,
         patience,
@@ -123,12 +162,23 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
     notices.extend(shell.iter().flat_map(|shell| lock(shell).take_problems()));
     if is_boxed {
         notices.extend(home.share());
-        notices.extend(
-            home.settle(&machine.state.join("held").join(id.as_deref().unwrap_or(scratch.name()))),
-        );
+        notices.extend(home.settle(&machine.state.join("held").join(&name)));
+        notices.extend(Aftermath::settle(machine, scratch.path()));
         notices.extend(credentials.logins.iter().flat_map(|login| login.take_notices()));
     }
     Ok(Recorded { id, exit, notices })
+}
+
+/// The host cannot see when a container's terminal hides what is typed, so keys are kept only for
+/// an agent, which asks for no password.
+fn on_input(plan: &Plan, recorder: &Arc<Recorder>) -> OnInput {
+    let (record, keeps_keys) =
+        (recorder.on_input(), plan.container.is_none() || plan.agent.install_command().is_some());
+    Arc::new(move |input| {
+        if keeps_keys || !matches!(input, Input::Keys(_)) {
+            record(input)
+        }
+    })
 }
 
 /// The agent as it is started on the host: with its own home and keys, and its prompts on.
@@ -136,19 +186,16 @@ fn without_box(
     machine: &Machine,
     plan: &Plan,
     scratch: &Scratch,
-    authority: &Authority,
-    credentials: &Credentials,
+    certificates: &str,
+    door: &OpenDoor,
 ) -> Result<(Enclosure, Resolved), Error> {
-    let (folder, door) =
-        (RunFolder(scratch.folder("run")?), OpenDoor::bind(OpenDoor::ON_LOOPBACK)?);
-    credentials.masker.add_named("door-token", &door.token);
-    let mut resolved =
-        launch::resolve(machine, plan, &environment::on_host(&door, folder.clone()))?;
+    let folder = RunFolder(scratch.folder("run")?);
+    let mut resolved = launch::resolve(machine, plan, &environment::on_host(door, folder.clone()))?;
     if let Ok(built_in) = plan.program.strip_prefix(BOX_FOLDER) {
         resolved.launch.program = folder.0.join(built_in).into();
     }
-    let certificates = with_hosts_certificates(&authority.certificate_pem(), &resolved.network);
-    Ok((Enclosure::none(machine, &resolved.launch, folder, door, &certificates)?, resolved))
+
+    Ok((Enclosure::none(machine, &resolved.launch, folder, certificates)?, resolved))
 }
 
 fn unrecorded_servers(setup: &Setup) -> impl Iterator<Item = Gap> {
@@ -156,23 +203,4 @@ fn unrecorded_servers(setup: &Setup) -> impl Iterator<Item = Gap> {
         Gap::new("mcp", format!("the MCP server `{name}` is not recorded, so a replay would start it"))
             .hint("have its entry start a program by a bare name other than a shell's, such as `node`, with no prefix")
     })
-}
-
-fn identity(machine: &Machine, launch: &Launch) -> Vec<(PathBuf, Vec<u8>)> {
-    let writable = layout::writable_roots(launch);
-    let mut gits = find_programs("git".as_ref(), machine.search_path())
-        .filter_map(|git| git.canonicalize().ok());
-    let Some(git) = gits.find(|git| !writable.iter().any(|root| git.starts_with(root))) else {
-        return Vec::new();
-    };
-    let names = [
-        "HOME",
-        "XDG_CONFIG_HOME",
-        "GIT_CONFIG_GLOBAL",
-        "GIT_CONFIG_SYSTEM",
-        "GIT_CONFIG_NOSYSTEM",
-    ];
-    let env: Vec<_> =
-        names.into_iter().filter_map(|name| Some((name, machine.env.get(name)?.clone()))).collect();
-    git_identity(&git, &machine.home, &env)
 }

@@ -1,4 +1,4 @@
-//! The agent's door on the host's own network, for a run with no box to hold it.
+//! The agent's door on the host's own network, for an agent that is there too.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use runpen_proxy::{BaseUrl, Door, Entrance, HostNetwork, Proxy, Reception};
-use runpen_secrets::Secret;
+use runpen_secrets::{Masker, Secret};
 
 use crate::Error;
 use crate::traffic::Traffic;
@@ -37,6 +37,15 @@ impl OpenDoor {
             address,
             token: Secret::new(format!("{:032x}", u128::from_le_bytes(random))),
         })
+    }
+
+    pub fn mask_token(&self, masker: &Masker) {
+        masker.add(&self.token, Self::recorded_token().expose());
+    }
+
+    /// What a record has in any token's place.
+    pub fn recorded_token() -> Secret {
+        Secret::new(runpen_secrets::placeholder("door-token", &Secret::new("")))
     }
 
     pub fn proxy_url(&self) -> String {

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use runpen_agents::Agent;
 use runpen_proxy::{Gateway, HostRule};
-use runpen_sandbox::{GitFolders, find_programs};
+use runpen_sandbox::{GitFolders, HostGit, find_programs};
 use runpen_snapshot::Patterns;
 use runpen_store::{Root, Switches};
+
+use crate::{Container, Port};
 
 /// The host, as runpen found it.
 #[derive(Clone)]
@@ -44,6 +46,35 @@ impl Machine {
         found.find(|program| !runpen_inbox::is_stand_in(program))
     }
 
+    /// The first program of this name on PATH that no box could have written.
+    pub fn find_trusted(&self, name: &str, writable: &[&Path]) -> Option<PathBuf> {
+        let is_trusted = |program: &PathBuf| {
+            let mut real = program.ancestors().filter_map(|it| it.canonicalize().ok());
+            !real.any(|real| writable.iter().any(|root| real.starts_with(root)))
+        };
+        find_programs(name.as_ref(), self.search_path()).find(is_trusted)
+    }
+
+    pub(crate) fn git(&self, writable: &[&Path]) -> Option<HostGit> {
+        let names = [
+            "HOME",
+            "XDG_CONFIG_HOME",
+            "GIT_CONFIG_GLOBAL",
+            "GIT_CONFIG_SYSTEM",
+            "GIT_CONFIG_NOSYSTEM",
+        ];
+        let env = names
+            .into_iter()
+            .filter_map(|name| Some((name, self.env.get(name)?.clone())))
+            .collect();
+        Some(HostGit { program: self.find_trusted("git", writable)?, env })
+    }
+
+    /// Holds the key that boxes have.
+    pub fn ssh_folder(&self) -> PathBuf {
+        self.config.join("ssh")
+    }
+
     pub fn own_folders(&self) -> [&PathBuf; 3] {
         [&self.store, &self.config, &self.state]
     }
@@ -68,6 +99,37 @@ pub struct Plan {
     pub switches: Switches,
     pub is_recorded: bool,
     pub output: Output,
+    /// `None` for bubblewrap, or for no box.
+    pub container: Option<Container>,
+    pub is_admin: bool,
+    pub net: Net,
+    pub ports: Vec<Port>,
+    /// The socket of the user's, if the box may use it.
+    pub ssh_agent: Option<PathBuf>,
+    /// Their token is among the variables.
+    pub lends_github: bool,
+    /// The variables that the project's `.env` must not set. `None` if it is not read.
+    pub dot_env_except: Option<Vec<String>>,
+}
+
+/// What a box may reach without it being named.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Net {
+    #[default]
+    Public,
+    /// Only what the agent needs.
+    Model,
+    /// All that the host can.
+    Host,
+}
+
+impl std::str::FromStr for Net {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
 }
 
 #[derive(PartialEq)]

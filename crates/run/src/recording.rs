@@ -89,6 +89,10 @@ impl<'a> Recording<'a> {
         })
     }
 
+    pub fn id(&self) -> Option<&str> {
+        self.kept.as_ref().map(|(_, run)| run.id())
+    }
+
     fn save_caches(&self) {
         let Some((store, _)) = &self.kept else { return };
         for (root, scanner) in self.launch.covered_roots().zip(lock(&self.recorder.scanners).iter())

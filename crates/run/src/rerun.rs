@@ -12,7 +12,7 @@ use runpen_ca::Authority;
 use runpen_files::Dir;
 use runpen_inbox::BOX_FOLDER;
 use runpen_replay::{Judgement, judge};
-use runpen_sandbox::{Bubblewrap, Mount, Source, find_program};
+use runpen_sandbox::{Mount, Source, find_program};
 use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, restore};
 use runpen_store::{
     Event, Exit, Hash, Launch, Moment, Objects, RootKind, RunWriter, Status, Stdin, Store,
@@ -20,14 +20,18 @@ use runpen_store::{
 use runpen_terminal::{Detached, StdinKind, Tap};
 use runpen_timeline::Timeline;
 
+use crate::dot_env::ProjectEnv;
 use crate::enclosure::Enclosure;
 use crate::explain::explain;
+use crate::layout::How;
+use crate::lending::lend;
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 use crate::session::Session;
 use crate::shell::Kits;
 use crate::traffic::{Answers, Recorded, Traffic};
-use crate::{Error, Machine, layout};
+use crate::wall::Wall;
+use crate::{Container, Error, Machine, caches, layout};
 
 /// Added to three times the longest silence in the recording, before a replay counts as stalled.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -42,26 +46,38 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
     check_replayable(&recorded)?;
     let mut launch = recorded.launch.clone();
     let mut notices = Vec::new();
-    find_agent(machine, &recorded, &mut launch, &mut notices)?;
-    let bubblewrap = Bubblewrap::find(machine.search_path(), &layout::writable_roots(&launch))?;
+    let writable = layout::writable_roots(&recorded.launch);
+    let container = launch
+        .container
+        .as_ref()
+        .map(|it| Container::again(machine, it, &writable, &mut notices))
+        .transpose()?;
+    if container.is_none() {
+        find_agent(machine, &recorded, &mut launch, &mut notices)?;
+    }
+    let wall = Wall::new(machine, container, &writable)?;
     let scratch = Scratch::new(&machine.state)?;
 
     let replay = Replay::new(&recorded, &scratch)?;
-    let (mut mounts, scanners) = private_copies(
-        machine,
-        &recorded,
-        replay.run.objects(),
-        &bubblewrap,
-        &scratch,
-        &mut notices,
-    )?;
+    let (mut mounts, scanners) =
+        private_copies(machine, &recorded, replay.run.objects(), &wall, &scratch, &mut notices)?;
     mounts.push(Mount::new(
         launch.home.path(),
         Source::Writable(throwaway_home(&recorded, &scratch)?),
     ));
     mounts.extend(layout::tools(&launch).0);
+    mounts.extend(caches::mounts(&launch, &machine.state, &mounts, |name, it| {
+        lend(machine, &wall, &scratch, name, it)
+    })?);
+    let dot_env = match &mounts[0].source {
+        Source::Writable(files) | Source::Overlay { upper: files, .. } => {
+            ProjectEnv::read(&launch, files)
+        }
+        _ => ProjectEnv::default(),
+    };
+    let how = How { container: wall.container(), shares_network: false, is_admin: false };
     let authority = Authority::new("runpen run").map_err(Error::new)?;
-    let plan = layout::full(machine, &launch, &scratch, &authority.certificate_pem(), mounts)?;
+    let plan = layout::full(machine, &launch, &scratch, &authority.certificate_pem(), mounts, how)?;
     let (recorder, traffic) = replay.begin(&launch, scanners)?;
 
     let output = scratch.folder("output")?.join("agent");
@@ -89,12 +105,15 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
         .map(|(earlier, later)| later.saturating_sub(earlier))
         .max();
     let session = Session {
-        enclosure: Enclosure::Box(bubblewrap, plan),
+        enclosure: Enclosure::Box(wall, plan),
         launch: &launch,
         agent: recorded.agent,
         authority,
         recorder: recorder.clone(),
         traffic,
+        door: None,
+        grants: Default::default(),
+        dot_env,
         kits: Kits::recorded(&recorded)?,
         stdio,
         patience: Some(PATIENCE + Duration::from_micros(silence.unwrap_or(0)) * 3),
@@ -238,7 +257,7 @@ fn private_copies(
     machine: &Machine,
     recorded: &Timeline,
     objects: &Arc<Objects>,
-    bubblewrap: &Bubblewrap,
+    wall: &Wall,
     scratch: &Scratch,
     notices: &mut Vec<String>,
 ) -> Result<(Vec<Mount>, Vec<Scanner>), Error> {
@@ -251,11 +270,8 @@ fn private_copies(
         if root.kind == RootKind::Project {
             Dir::open(&copy.files)?.set_mode(recorded.launch.project_mode)?;
         }
-        let overlay = copy.lend(|files, overlay| {
-            let mut plan = layout::bare(machine);
-            plan.mounts.push(overlay_mount(at, files, overlay));
-            bubblewrap.probe(&plan)
-        })?;
+        let overlay = copy
+            .lend(|files, overlay| wall.can_overlay(machine, &overlay_mount(at, files, overlay)))?;
         mounts.push(match overlay {
             Some(overlay) => overlay_mount(at, &copy.files, &overlay),
             None => Mount::new(at, Source::Writable(copy.files.clone())),

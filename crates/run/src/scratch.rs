@@ -1,4 +1,4 @@
-//! A run's temporary folder. Those of runs that were killed go when the next one starts.
+//! A run's temporary folder. Those of runs that were killed go at the next command.
 
 use std::fs::File;
 use std::io;
@@ -13,17 +13,28 @@ pub struct Scratch {
     _lock: File,
 }
 
+/// Removes the folders of runs that were killed, each after `settle` has seen it.
+pub fn reap(state: &Path, mut settle: impl FnMut(&Path)) {
+    for folder in
+        std::fs::read_dir(state.join("scratch")).into_iter().flatten().flatten().map(|it| it.path())
+    {
+        if let Ok(lock) = File::open(folder.join(LOCK))
+            && lock.try_lock().is_ok()
+        {
+            settle(&folder);
+            let _ = remove_tree(&folder);
+        }
+    }
+}
+
 impl Scratch {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn new(state: &Path) -> io::Result<Self> {
         let all = state.join("scratch");
         create_private_dir(&all)?;
-        for entry in fs_err::read_dir(&all)?.flatten() {
-            if let Ok(lock) = File::open(entry.path().join(LOCK))
-                && lock.try_lock().is_ok()
-            {
-                let _ = remove_tree(&entry.path());
-            }
-        }
         let path = all.join(format!("{:016x}", fastrand::u64(..)));
         create_private_dir(&path)?;
         // It gets its name only once it is held.

@@ -17,7 +17,7 @@ use runpen_store::{Event, Hash};
 use runpen_timeline::Timeline;
 
 use crate::recorder::Recorder;
-use crate::{Error, Machine, lock};
+use crate::{Container, Error, Machine, lock};
 
 const MAX_NAMED: usize = 40;
 /// An rc may act otherwise under an agent, and its state is shared with every run.
@@ -67,6 +67,8 @@ pub struct LiveShell {
     settings: Settings,
     /// The host's variables, if the commands will not inherit them.
     withheld: Option<BTreeMap<String, OsString>>,
+    /// If the commands run in an image, its shell of the rc's family.
+    in_image: Option<Option<PathBuf>>,
     path: OsString,
     /// Less its state, which is in the kit.
     captured: Captured,
@@ -77,8 +79,15 @@ pub struct LiveShell {
 }
 
 impl LiveShell {
-    pub fn new(machine: &Machine, source: Source, settings: &Settings, is_boxed: bool) -> Self {
+    pub fn new(
+        machine: &Machine,
+        source: Source,
+        settings: &Settings,
+        is_boxed: bool,
+        container: Option<&Container>,
+    ) -> Self {
         let mut shell = Self {
+            in_image: container.map(|it| it.find(source.family().name())),
             source,
             settings: settings.clone(),
             withheld: is_boxed.then(|| machine.env.clone()),
@@ -96,6 +105,9 @@ impl LiveShell {
         self.captured = self.source.load();
         let mut state = std::mem::take(&mut self.captured.state);
         self.withheld.iter().for_each(|env| state.adopt(env));
+        if let Some(shell) = &self.in_image {
+            state.leave_host(shell.as_deref(), |name| Toolchains::variables().any(|it| it == name));
+        }
         self.kit = Arc::new(Kit::new(state, &self.source, &self.settings, &self.path));
         self.is_recorded = false;
         if self.captured.problem != self.problems.1 {

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use runpen_agents::{Agent, EXEC, NAMED};
+use runpen_agents::{Agent, EXEC, NAMED, SHELL};
 use runpen_proxy::HostRule;
-use runpen_run::Error;
+use runpen_run::{Error, Net, Port};
 
 const HELP: &str = "\
 Runs a coding agent in a sandbox with its permission prompts off, and records all that it does.
@@ -58,9 +58,35 @@ pub struct RunOptions {
     /// Give the box a variable: yours, or this value
     #[arg(short = 'e', long = "env", value_name = "NAME[=VALUE]")]
     pub env: Vec<OsString>,
-    /// Let the box reach a host on a private or loopback address
+    /// Do not give commands the project's `.env`
+    #[arg(long)]
+    pub ignore_dot_env: bool,
+    /// What the box can reach: `public` addresses (the default), only the `model`, or all that the `host` can
+    #[arg(long, value_name = "KIND")]
+    pub net: Option<Net>,
+    /// Let the box reach this host too; `*.example.com` works, and so does `localhost:5432`
     #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_host: Vec<HostRule>,
+    /// Let this machine reach a server in the box
+    #[arg(short, long, value_name = "[[ADDRESS:]HOST_PORT:]PORT")]
+    pub port: Vec<Port>,
+    /// Let the box use your ssh-agent, for git and for signing
+    #[arg(long)]
+    pub ssh_agent: bool,
+    /// Give the box your GitHub login, for `gh` and for git over https
+    #[arg(long)]
+    pub gh: bool,
+    /// Run in a container of this image, as it is
+    #[arg(long, value_name = "REF", conflicts_with = "rebuild")]
+    pub image: Option<String>,
+    /// Build the built-in image again first
+    #[arg(long)]
+    pub rebuild: bool,
+    /// Print what the box could read, write and reach, and start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[arg(skip)]
+    pub is_admin: bool,
     /// Keep no record
     #[arg(long)]
     pub no_record: bool,
@@ -72,10 +98,13 @@ pub struct RunOptions {
     pub no_fs: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum BackEnd {
     Auto,
     Bwrap,
+    Docker,
+    Podman,
     None,
 }
 
@@ -87,6 +116,17 @@ enum Typed {
         options: RunOptions,
         /// The program, and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        command: Vec<OsString>,
+    },
+    /// Open your own shell in the box, or run one command line there
+    Shell {
+        #[command(flatten)]
+        options: RunOptions,
+        /// Be root, in a container
+        #[arg(long)]
+        admin: bool,
+        /// A command line, or a program and its arguments
+        #[arg(trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<OsString>,
     },
     /// Box and record an agent, as `runpen AGENT` does
@@ -120,12 +160,39 @@ pub enum Other {
     Show(Show),
     /// Run a headless recording again offline, and judge it
     Replay(Replay),
+    /// Let a running box reach a host, or let this machine reach a port in it
+    Allow(Allow),
+    /// Make an SSH key that only boxes use
+    SshInit {
+        /// Print one JSON value
+        #[arg(long)]
+        json: bool,
+    },
     /// Record, show and replay a small bug fix, with a scripted model
     Demo,
     /// Try each installed agent with a scripted model, and say how to fix what fails
     Doctor(Doctor),
     /// Give a plain agent your aliases, guards and directory rules, with no box or record
     Setup(Setup),
+}
+
+#[derive(Args)]
+pub struct Allow {
+    /// A host, as for `--allow-host`
+    #[arg(value_name = "HOST[:PORT]", required_unless_present = "port")]
+    pub hosts: Vec<HostRule>,
+    /// A port of the box, as for `-p`
+    #[arg(short, long, value_name = "[[ADDRESS:]HOST_PORT:]PORT")]
+    pub port: Vec<Port>,
+    /// The run's id, or its start [default: this project's newest that is running]
+    #[arg(long)]
+    pub run: Option<String>,
+    /// Keep it for this project's later runs
+    #[arg(long)]
+    pub save: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
@@ -271,6 +338,15 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
             options.extend(more);
             Start { named: Some((EXEC, command.remove(0))), args: command }
         }
+        Some(Typed::Shell { options: more, admin, command }) => {
+            options.extend(RunOptions { is_admin: admin, ..more });
+            // A name stays bare, so that it can be an alias.
+            let words = command.iter().skip(1).map(|it| OsString::from(runpen_run::quoted(it)));
+            let line =
+                command.iter().take(1).cloned().chain(words).collect::<Vec<_>>().join(" ".as_ref());
+            let args = if command.is_empty() { Vec::new() } else { vec!["-c".into(), line] };
+            Start { named: Some((SHELL, OsString::new())), args }
+        }
         Some(Typed::Record { options: more, agent }) => {
             options.extend(more);
             agent.map_or(Ok(Start { named: None, args }), |Named::Agent(words)| named(words))?
@@ -285,7 +361,7 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
                 agent.name()
             ))
             .hint("leave out one of them"));
-        } else if agent.name() != EXEC.name()
+        } else if agent.install_command().is_some()
             && options == RunOptions::default()
             && project.is_none()
         {
@@ -311,6 +387,15 @@ impl RunOptions {
         self.allow_host.extend(later.allow_host);
         self.tool = later.tool.or(self.tool.take());
         self.back_end = later.back_end.or(self.back_end);
+        self.port.extend(later.port);
+        self.net = later.net.or(self.net);
+        self.image = later.image.or(self.image.take());
+        self.ignore_dot_env |= later.ignore_dot_env;
+        self.ssh_agent |= later.ssh_agent;
+        self.gh |= later.gh;
+        self.rebuild |= later.rebuild;
+        self.dry_run |= later.dry_run;
+        self.is_admin |= later.is_admin;
         self.no_record |= later.no_record;
         self.no_shell |= later.no_shell;
         self.no_fs |= later.no_fs;
@@ -322,10 +407,19 @@ fn warn_of_misplaced_option(agent: &dyn Agent, args: &[OsString]) {
     let is_given = |option: &&str| {
         args.iter().any(|arg| arg.to_string_lossy().split('=').next() == Some(option))
     };
-    if let Some(option) =
-        ["--add-dir", "--allow-host", "--project", "--box", "--no-record", "--no-shell", "--no-fs"]
-            .into_iter()
-            .find(is_given)
+    if let Some(option) = [
+        "--add-dir",
+        "--allow-host",
+        "--project",
+        "--box",
+        "--net",
+        "--ssh-agent",
+        "--no-record",
+        "--no-shell",
+        "--no-fs",
+    ]
+    .into_iter()
+    .find(is_given)
     {
         let agent = agent.name();
         crate::output::warning(&format!(

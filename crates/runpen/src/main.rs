@@ -4,6 +4,7 @@
 //! store works.
 
 mod args;
+mod boxing;
 mod commands;
 mod machine;
 mod output;
@@ -13,6 +14,7 @@ mod rehearsal;
 mod report;
 mod runs;
 mod settings;
+mod variables;
 
 use std::path::Path;
 

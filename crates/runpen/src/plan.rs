@@ -5,15 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use runpen_run::{Error, Machine, Output, Plan, is_reserved_variable, quoted};
+use runpen_run::{Error, Machine, Net, Output, Plan, quoted};
 use runpen_sandbox::{OutsideGit, work_tree_of};
 use runpen_store::{Root, RootKind, Switches};
 
 use crate::args::{BackEnd, RunOptions, Start};
-use crate::{output, program, settings};
+use crate::{boxing, output, program, settings, variables};
 
-const SYSTEM_FOLDERS: [&str; 8] =
-    ["/usr", "/usr/bin", "/usr/lib", "/etc", "/var", "/run", "/run/runpen", "/boot"];
+const SYSTEM_FOLDERS: &str = "/usr /usr/bin /usr/sbin /usr/lib /usr/lib64 /bin /sbin /lib /lib64 /etc /var /run /run/runpen /boot /dev";
 const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/sys"];
 
 /// The folder named, else the enclosing work tree, else `cwd`. A home that is itself a
@@ -40,8 +39,12 @@ pub fn resolve(
         return Err(Error::new(format!("`{}` cannot be the project: {why}", project.display()))
             .hint("start in a project's own folder, or name one: `runpen --project DIR …`"));
     }
+    let mut settings = settings::load(machine, &project)?;
+    settings.warnings.iter().for_each(|warning| output::warning(warning));
+    let back_end = options.back_end.or(settings.back_end).unwrap_or(BackEnd::Auto);
+    boxing::check(&options, back_end)?;
     let switches = Switches {
-        no_box: options.back_end == Some(BackEnd::None),
+        no_box: back_end == BackEnd::None,
         no_shell: options.no_shell,
         no_fs: options.no_fs,
     };
@@ -70,23 +73,54 @@ pub fn resolve(
             None
         }
     };
-    let mut settings = settings::load(machine, &project)?;
-    settings.warnings.iter().for_each(|warning| output::warning(warning));
-    settings.allowed_hosts.extend(options.allow_host);
+    settings.allowed_hosts.extend(options.allow_host.clone());
     let added = added_folders(machine, &project, &options.add_dir)?;
     let is_in_box =
         cwd.starts_with(&project) || added.iter().any(|root| cwd.starts_with(root.path.path()));
     let (agent, name) = match start.named {
         Some(named) => named,
-        None => program::default_agent(machine, options.tool, settings.tool)?,
+        None => program::default_agent(machine, options.tool.clone(), settings.tool)?,
     };
     if let Some(argument) = agent.escaping_argument(&start.args) {
         return Err(Error::new(format!("`{argument}` would have a server do the work, outside the box and the record"))
             .hint(format!("leave out `{argument}`; to record that server, start it with the variables from `runpen attach`")));
     }
-    let program = match agent.name() == runpen_agents::ATTACHED.name() {
-        true => name.into(),
-        false => by_its_path_in(&project, program::find(machine, cwd, agent, &name)?),
+    let added_writable =
+        added.iter().filter(|it| it.kind == RootKind::Added).map(|it| it.path.path());
+    let writable: Vec<_> =
+        added_writable.chain(git.iter().map(|it| &*it.common)).chain([&*project]).collect();
+    let mut given: Vec<_> = options
+        .gh
+        .then(|| variables::github_token(machine, &writable))
+        .into_iter()
+        .collect::<Result<_, _>>()?;
+    given.extend(
+        options
+            .env
+            .iter()
+            .map(|it| variables::given(machine, it))
+            .collect::<Result<Vec<_>, _>>()?,
+    );
+    let global = if switches.no_box { Vec::new() } else { variables::global(machine) };
+    let ssh_agent = options.ssh_agent.then(|| boxing::ssh_agent(machine)).transpose()?;
+    let net = options.net.or(settings.net).filter(|_| !switches.no_box).unwrap_or_default();
+    let mut ports = [settings.ports, options.port.clone()].concat();
+    ports.retain(|it| !options.port.iter().any(|given| given.on_host == it.on_host && given != it));
+    ports.sort_by_key(|it| it.on_host);
+    ports.dedup();
+    if net == Net::Host {
+        // A server in the box is at its own port already.
+        ports.retain(|it| it.on_host.port() != it.in_box);
+        output::warning(
+            "the box has no network isolation: it can reach all that this machine can, its loopback included",
+        );
+    }
+
+    let container = boxing::container(machine, &options, back_end, settings.image, &writable)?;
+    let program = match &container {
+        _ if agent.name() == runpen_agents::ATTACHED.name() => name.into(),
+        Some(container) => program::find_in_image(machine, container, cwd, agent, &name)?,
+        None => by_its_path_in(&project, program::find(machine, cwd, agent, &name)?),
     };
     Ok(Plan {
         agent,
@@ -96,11 +130,15 @@ pub fn resolve(
         project,
         git,
         added,
-        variables: options
-            .env
-            .iter()
-            .map(|given| variable(machine, given))
-            .collect::<Result<_, _>>()?,
+        dot_env_except: (!options.ignore_dot_env && !switches.no_box)
+            .then(|| given.iter().map(|(name, _)| name.clone()).collect()),
+        variables: [global, given].concat(),
+        container,
+        is_admin: options.is_admin,
+        net,
+        ports,
+        ssh_agent,
+        lends_github: options.gh,
         allowed_hosts: settings.allowed_hosts,
         patterns: settings.patterns,
         gateway: settings.gateway,
@@ -131,9 +169,8 @@ fn existing_folder(machine: &Machine, named: &Path) -> Result<PathBuf, String> {
 
 fn why_not_mountable(machine: &Machine, folder: &Path) -> Option<String> {
     let home = real_path(&machine.home);
-    let is_system =
-        SYSTEM_FOLDERS.iter().chain(&["/dev"]).any(|system| folder == Path::new(system))
-            || KERNEL_FOLDERS.iter().any(|kernel| folder.starts_with(kernel));
+    let is_system = SYSTEM_FOLDERS.split(' ').any(|system| folder == Path::new(system))
+        || KERNEL_FOLDERS.iter().any(|kernel| folder.starts_with(kernel));
     let mut own = machine.own_folders().into_iter().map(|own| real_path(own));
     if folder == home {
         Some("it is your home, with all your secrets".into())
@@ -160,6 +197,11 @@ fn added_folders(
         };
         let checked = existing_folder(machine, Path::new(named)).and_then(|folder| {
             match why_not_mountable(machine, &folder) {
+                _ if Path::new(named).iter().any(|part| part == "..") => Err(format!(
+                    "`{}` has `..` in it; if you mean `{}`, write that",
+                    named.display(),
+                    folder.display()
+                )),
                 Some(why) => Err(format!("`{}` cannot be added: {why}", folder.display())),
                 None if folder.starts_with(project)
                     || kind == RootKind::Added && project.starts_with(&folder) =>
@@ -193,24 +235,6 @@ fn added_folders(
     } else {
         Err(Error::new(problems.join("; "))
             .hint("give `--add-dir` a folder of its own, outside the project"))
-    }
-}
-
-fn variable(machine: &Machine, given: &OsStr) -> Result<(String, OsString), Error> {
-    let mut parts = given.as_bytes().splitn(2, |byte| *byte == b'=');
-    let name = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        return Err(Error::new(format!("`{name}` is not a variable's name"))
-            .hint("write `-e NAME` or `-e NAME=VALUE`"));
-    }
-    if is_reserved_variable(&name) {
-        return Err(Error::new(format!("runpen sets `{name}` in the box itself"))
-            .hint(format!("leave out `-e {name}`; runpen honours your own value on the host")));
-    }
-    match parts.next().map(OsStr::from_bytes).or(machine.env.get(&name).map(OsString::as_os_str)) {
-        Some(value) => Ok((name, value.to_owned())),
-        None => Err(Error::new(format!("`{name}` is not set"))
-            .hint(format!("give it a value: `-e {name}=VALUE`"))),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use runpen_agents::{Agent, NAMED, by_program};
-use runpen_run::{Error, Machine, quoted};
+use runpen_agents::{Agent, NAMED, SHELL, by_program};
+use runpen_run::{Container, Error, Machine, quoted};
 use runpen_sandbox::find_program;
 
 use crate::plan::real_path;
@@ -52,6 +52,18 @@ pub fn find(
     agent: &dyn Agent,
     program: &OsStr,
 ) -> Result<PathBuf, Error> {
+    if agent.name() == SHELL.name() {
+        let own = machine
+            .env
+            .get("SHELL")
+            .and_then(|it| it.to_str())
+            .filter(|it| runpen_shell::Family::of(it).is_some());
+        return Ok(own
+            .into_iter()
+            .chain(["bash"])
+            .find_map(|it| machine.find_real(it))
+            .unwrap_or("/bin/sh".into()));
+    }
     let name = program.to_string_lossy();
     if !name.contains('/') {
         let hint = match agent.install_command() {
@@ -77,5 +89,28 @@ pub fn find(
         Err(_) => Err(Error::new(format!("`{name}` is not executable"))
             .hint(format!("chmod +x {}", quoted(&path)))),
         Ok(()) => Ok(path),
+    }
+}
+
+/// What is neither an agent nor a shell is looked for as the container starts.
+pub fn find_in_image(
+    machine: &Machine,
+    container: &Container,
+    cwd: &Path,
+    agent: &dyn Agent,
+    program: &OsStr,
+) -> Result<PathBuf, Error> {
+    let is_built = !container.image.id.is_empty();
+    match (container.find(program), agent.install_command()) {
+        _ if agent.name() == SHELL.name() => Ok(container.shell_like(machine.env.get("SHELL"))),
+        _ if program.as_encoded_bytes().contains(&b'/') => Ok(cwd.join(program)),
+        (Some(found), _) => Ok(found),
+        (None, Some(install)) if is_built => Err(Error::new(format!(
+            "the image `{}` has no `{}`",
+            container.image.name,
+            program.display()
+        ))
+        .hint(format!("use an image that has had `{install}`, such as the built-in one"))),
+        (None, _) => Ok(program.into()),
     }
 }

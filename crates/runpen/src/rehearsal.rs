@@ -73,6 +73,13 @@ impl Rehearsal {
             switches: Default::default(),
             is_recorded: true,
             output: Output::File(self.top.join("output")),
+            container: None,
+            is_admin: false,
+            net: Default::default(),
+            ports: Vec::new(),
+            ssh_agent: None,
+            lends_github: false,
+            dot_env_except: None,
         }
     }
 

@@ -24,6 +24,8 @@ pub enum Error {
     Forbidden { said: String, rule: Rule },
     #[error("the box did not start: {0}")]
     Failed(String),
+    #[error("{why}")]
+    Engine { why: String, fix: String },
 }
 
 /// What forbids user namespaces.
@@ -53,11 +55,13 @@ impl Error {
             Self::Forbidden { rule: Rule::Unknown, .. } => format!(
                 "in a container, allow user namespaces when you start it; on Ubuntu, load the AppArmor profile for bubblewrap:\n{LOAD_PROFILE}"
             ),
+            Self::Engine { fix, .. } => fix.clone(),
             Self::Failed(_) => return None,
         })
     }
 }
 
+#[derive(Clone)]
 pub struct Bubblewrap {
     program: PathBuf,
 }
@@ -98,10 +102,12 @@ impl Bubblewrap {
     }
 
     /// Whether such a box can start. Its first process is given `--probe`.
-    pub fn probe(&self, plan: &BoxPlan) -> bool {
-        let status =
-            self.command(plan).arg("--probe").stdout(Stdio::null()).stderr(Stdio::null()).status();
-        status.is_ok_and(|status| status.success())
+    pub fn check(&self, plan: &BoxPlan) -> Result<(), Error> {
+        match self.command(plan).arg("--probe").output() {
+            Ok(output) if output.status.success() => Ok(()),
+            Ok(output) => Err(self.diagnose(&String::from_utf8_lossy(&output.stderr))),
+            Err(error) => Err(Error::Failed(error.to_string())),
+        }
     }
 
     /// Explains a box that ended before its first process spoke.
@@ -152,6 +158,7 @@ fn arguments(plan: &BoxPlan) -> Vec<OsString> {
          --proc /proc --dev /dev --chdir /"
     );
     let mut args: Vec<OsString> = fixed.split(' ').map(OsString::from).collect();
+    args.extend(plan.shares_network.then(|| "--share-net".into()));
     let mut mounts: Vec<_> = plan.mounts.iter().collect();
     mounts.sort_by_key(|mount| mount.at.components().count());
     for mount in mounts {

@@ -1,10 +1,13 @@
-//! What a box holds, and the back end that makes one.
+//! What a box holds, and the back ends that make one.
 //!
 //! It knows no agent and no store. Invariant: only what a [`BoxPlan`] lists is in the box, and a
 //! box that cannot start is an error, never no box.
 
 mod bwrap;
-mod identity;
+mod engine;
+mod git_settings;
+mod image;
+pub mod portable;
 mod repository;
 mod system;
 mod toolchains;
@@ -12,9 +15,11 @@ mod toolchains;
 use std::path::{Path, PathBuf};
 
 pub use bwrap::{Bubblewrap, Error};
-pub use identity::git_identity;
+pub use engine::{Engine, EngineKind};
+pub use git_settings::{HostGit, git_setting, split_git_key};
+pub use image::{BUILT_IN, Recipe, TOOLCHAINS, short_hash};
 pub use repository::{GitFolders, OutsideGit, work_tree_of};
-pub use system::{User, system_files, system_mounts};
+pub use system::{User, account_files, name_files, system_mounts};
 pub use toolchains::{Toolchains, find_program, find_programs};
 
 /// One thing in the box. Later ones go on top of earlier ones at the same depth or above.
@@ -58,4 +63,8 @@ pub struct BoxPlan {
     pub mounts: Vec<Mount>,
     /// The box's first process, by its path in the box.
     pub init: PathBuf,
+    pub shares_network: bool,
+    /// These two are for a container alone.
+    pub is_admin: bool,
+    pub name: Option<String>,
 }

@@ -39,6 +39,7 @@ const ETC: &[&str] = &[
     "services",
     "maven/m2.conf",
     "maven/logging",
+    "gradle",
     "perl",
     "php",
     "R",
@@ -96,23 +97,44 @@ pub fn system_mounts() -> Vec<Mount> {
     mounts
 }
 
-/// The files of `/etc` that are made for the box, with their contents.
-pub fn system_files(user: &User, home: &Path, shell: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+/// `/etc/passwd` and `/etc/group`, with the user in place of any namesake among an image's `others`.
+pub fn account_files(
+    user: &User,
+    home: &Path,
+    shell: &Path,
+    others: Option<[&str; 2]>,
+) -> [(PathBuf, Vec<u8>); 2] {
     let User { name, uid, gid } = user;
-    let mut passwd = format!("{name}:x:{uid}:{gid}::").into_bytes();
-    passwd.extend(
-        [home.as_os_str().as_encoded_bytes(), b":", shell.as_os_str().as_encoded_bytes()].concat(),
-    );
-    passwd.extend(b"\nnobody:x:65534:65534::/:/bin/false\n");
-    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let [passwd, group] =
+        others.unwrap_or(["nobody:x:65534:65534::/:/bin/false", "nogroup:x:65534:"]);
+    let rest = |text: &str, id: &u32| -> String {
+        let is_other = |line: &&str| {
+            let fields: Vec<_> = line.split(':').collect();
+            fields[0] != name && fields.get(2) != Some(&&*id.to_string())
+        };
+        text.lines().filter(is_other).flat_map(|line| ["\n", line]).chain(["\n"]).collect()
+    };
+    let [home, shell] = [home, shell].map(|it| it.as_os_str().as_encoded_bytes());
+    let start = format!("{name}:x:{uid}:{gid}::");
     [
-        ("/etc/passwd", passwd),
-        ("/etc/group", format!("{name}:x:{gid}:\nnogroup:x:65534:\n").into_bytes()),
         (
-            "/etc/hosts",
-            format!("127.0.0.1 localhost {}\n::1 localhost\n", host.trim()).into_bytes(),
+            "/etc/passwd".into(),
+            [start.as_bytes(), home, b":", shell, rest(passwd, uid).as_bytes()].concat(),
         ),
+        ("/etc/group".into(), format!("{name}:x:{gid}:{}", rest(group, gid)).into()),
     ]
-    .map(|(path, content)| (path.into(), content))
-    .into()
+}
+
+/// What bubblewrap's box needs to resolve names. An engine makes its own.
+pub fn name_files(shares_network: bool) -> Vec<(PathBuf, Vec<u8>)> {
+    if shares_network {
+        // Copies, since `resolv.conf` is often a link into `/run`.
+        let copy = |file: &str| Some((file.into(), std::fs::read(file).ok()?));
+        return ["/etc/hosts", "/etc/resolv.conf"].into_iter().filter_map(copy).collect();
+    }
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    vec![(
+        "/etc/hosts".into(),
+        format!("127.0.0.1 localhost {}\n::1 localhost\n", host.trim()).into(),
+    )]
 }

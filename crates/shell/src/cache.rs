@@ -258,8 +258,36 @@ impl Source {
         }
     }
 
+    /// Where no wrapper can hide the folders, the rc must not run at all if it leads into one.
+    fn hidden_file_named(&self) -> Option<PathBuf> {
+        let value_of = |name: &str| Some(self.env.get(name)?.to_str()?.to_owned());
+        let before = [&[][..], &self.hidden]
+            .into_iter()
+            .filter_map(|it| self.read_head(it))
+            .flat_map(|it| it.0.watches);
+        let mut pending = self.rc_files();
+        pending.extend(before.map(|it| it.path.path().to_owned()));
+        let mut seen = BTreeSet::new();
+        while let Some(file) = pending.pop().filter(|_| !self.hidden.is_empty()) {
+            if self.is_hidden(&file) {
+                return Some(file);
+            } else if file.metadata().is_ok_and(|it| it.is_file() && it.len() < MAX_RC_LEN)
+                && seen.insert(file.clone())
+            {
+                let text = std::fs::read_to_string(file).unwrap_or_default();
+                let named = mentions(&text, &self.home, &value_of).into_iter();
+                pending.extend(named.filter(|it| it.is_read || it.is_tested).map(|it| it.path));
+            }
+        }
+        None
+    }
+
     /// `watches` are from before it, so that an edit made meanwhile is not missed.
     fn capture(&self, mut watches: Vec<Watch>, last_good: State) -> Captured {
+        if let Some(file) = self.wrapper.is_empty().then(|| self.hidden_file_named()).flatten() {
+            let problem = Some(held_back(&file, "your rc is not read again"));
+            return Captured { watches, problem, state: last_good, ..Captured::default() };
+        }
         let agent_file = self.agent_file(self.family);
         let ran = capture::run(self, agent_file.as_deref());
         let (bytes, is_late) =

@@ -20,6 +20,7 @@ mod settings;
 mod state;
 mod syntax;
 mod text;
+mod typing;
 mod watch;
 
 pub use cache::{Captured, Source};
@@ -27,4 +28,4 @@ pub use directory::{Ground, Memory, Remark};
 pub use guards::{Guard, read_guards};
 pub use kit::{Call, Kit, Opening, Outlook};
 pub use settings::{CdMode, Settings, Shadow};
-pub use state::{Family, LeftOut, State};
+pub use state::{Family, LeftOut, State, is_locale};

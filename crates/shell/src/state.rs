@@ -165,6 +165,13 @@ impl State {
         own.flat_map(|it| tokens_in(&it.text.lossy())).collect()
     }
 
+    /// For an image, which has none of the host's tools. `shell` is its own of this family.
+    pub fn leave_host(&mut self, shell: Option<&Path>, names_tool: impl Fn(&str) -> bool) {
+        self.path.clear();
+        self.exports.retain(|it| !names_tool(&it.name) && !is_locale(&it.name));
+        self.shell = shell.map_or(self.family.name().into(), OsText::from);
+    }
+
     pub fn exported(&self, name: &str) -> Option<&OsText> {
         self.exports.iter().find(|it| it.name == name).map(|it| &it.value)
     }
@@ -189,6 +196,11 @@ impl State {
         }
         self.definitions.sort_by(|a, b| a.name.cmp(&b.name));
     }
+}
+
+/// An image seldom has the host's.
+pub fn is_locale(variable: &str) -> bool {
+    variable.starts_with("LC_") || matches!(variable, "LANG" | "LANGUAGE")
 }
 
 /// Only what is too odd to be a word, since it will be masked wherever it occurs.

@@ -138,6 +138,20 @@ pub struct Launch {
     pub state_trees: Vec<(OsText, Hash)>,
     /// Plugins, tools and certificates that are not stored: where each is on the host, and in the box.
     pub lent: Vec<(OsText, OsText)>,
+    pub container: Option<StoredImage>,
+    /// Lasting folders of the project's boxes: each one's name, and its path in the box.
+    pub own_folders: Vec<(String, OsText)>,
+    /// The variables that the project's `.env` must not set. `None` if it is not read.
+    pub dot_env_except: Option<Vec<String>>,
+    /// Where the box had the host's network, the port of the agent's door.
+    pub open_door: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredImage {
+    pub engine: String,
+    pub name: String,
+    pub id: String,
 }
 
 /// The parts of a run that the user switched off.

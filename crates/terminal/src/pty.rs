@@ -157,6 +157,10 @@ impl Drop for Pty {
 }
 
 impl Tap {
+    pub fn len_so_far(&self) -> usize {
+        lock(&self.bytes).len()
+    }
+
     /// All that was written since the tap began, with line ends as the program wrote them.
     pub fn finish(self) -> Vec<u8> {
         lock(&self.relay).show_output();

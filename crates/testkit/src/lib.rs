@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a failure here is the test's failure")]
 
+mod engines;
 mod origin;
 mod screen;
 mod world;

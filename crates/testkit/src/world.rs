@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
@@ -26,6 +27,8 @@ pub struct World {
     pub project: PathBuf,
     pub binary: PathBuf,
     pub env: BTreeMap<String, OsString>,
+    /// The user and group that its programs run as, if not this process's.
+    pub user: Option<u32>,
     _folder: tempfile::TempDir,
 }
 
@@ -59,11 +62,15 @@ impl World {
             ("TERM", "xterm-256color"),
             ("LANG", "C.UTF-8"),
             ("USER", "tester"),
+            // No test may reach this machine's own engines.
+            ("DOCKER_HOST", "unix:///nonexistent"),
+            ("CONTAINERS_CONF", "/nonexistent"),
         ];
         let mut env: BTreeMap<_, _> =
             fixed.map(|(name, value)| (name.to_owned(), value.into())).into();
         env.extend([("HOME".into(), home.clone().into()), ("PATH".into(), path)]);
-        let world = Self { top, home, project, binary: binary.into(), env, _folder: folder };
+        let world =
+            Self { top, home, project, binary: binary.into(), env, user: None, _folder: folder };
         world.write(
             "~/.gitconfig",
             "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n",
@@ -117,6 +124,9 @@ impl World {
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         fs::write(self.path(path), content).unwrap();
+        for made in self.path(path).ancestors().take_while(|it| it.starts_with(&self.top)) {
+            std::os::unix::fs::chown(made, self.user, self.user).unwrap();
+        }
     }
 
     pub fn write_program(&self, path: &str, content: &str) {
@@ -140,6 +150,7 @@ impl World {
             .envs(&self.env)
             .current_dir(&self.project)
             .stdin(Stdio::null());
+        self.user.map(|id| command.uid(id).gid(id));
         command
     }
 

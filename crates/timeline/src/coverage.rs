@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use runpen_agents::{ATTACHED, EXEC};
+use runpen_agents::{ATTACHED, EXEC, SHELL};
 use runpen_store::{Ending, Gap, Status, Visit};
 
 use crate::{Exchange, Timeline};
@@ -18,7 +18,9 @@ impl Timeline {
         if self.run.status == Status::Interrupted {
             gaps.push(Gap::new("interrupted", "the recording was cut off, so its end is missing"));
         }
-        if self.exchanges.is_empty() && self.run.status != Status::Running {
+        if self.agent.name() == SHELL.name() {
+            // Nobody expects a model there.
+        } else if self.exchanges.is_empty() && self.run.status != Status::Running {
             gaps.push(self.no_exchange());
         } else if !self.exchanges.iter().any(Exchange::succeeded) {
             gaps.extend(self.only_errors());

@@ -237,6 +237,11 @@ fn providers(host: &Host<'_>, own: &Value, args: &[OsString], setup: &mut Setup)
 }
 
 fn login(host: &Host<'_>, folder: &Path, own: &Value, is_interactive: bool, setup: &mut Setup) {
+    let in_keyring =
+        own["cli_auth_credentials_store"].as_str().is_some_and(|store| store != "file");
+    let usual = folder.join("auth.json");
+    let file =
+        if in_keyring && !usual.exists() { host.own_logins.join("codex.json") } else { usual };
     let spec = LoginSpec {
         entry: Some("tokens"),
         access: "access_token",
@@ -252,7 +257,7 @@ fn login(host: &Host<'_>, folder: &Path, own: &Value, is_interactive: bool, setu
                     claims["https://api.openai.com/auth"]["chatgpt_account_id"].clone();
             }
         },
-        ..LoginSpec::chatgpt(folder.join("auth.json"))
+        ..LoginSpec::chatgpt(file)
     };
     let stored = setup.read_settings(host, &spec.file).unwrap_or_default();
     let mut for_box = json!({});
@@ -267,9 +272,9 @@ fn login(host: &Host<'_>, folder: &Path, own: &Value, is_interactive: bool, setu
         ["CODEX_API_KEY", "OPENAI_API_KEY"].into_iter().find(|name| host.text(name).is_some());
     if for_box != json!({}) {
         for_box["auth_mode"] = stored["auth_mode"].clone();
-    } else if own["cli_auth_credentials_store"].as_str().is_some_and(|store| store != "file") {
+    } else if in_keyring {
         setup.notice(
-            "Codex's login in your keyring cannot reach the box; set `cli_auth_credentials_store = \"file\"` in its config.toml, and run `codex login`".into(),
+            "Codex's login in your keyring cannot reach the box, so boxes have a lasting login of their own; make it with `runpen codex login`".into(),
         );
     } else if let Some(name) = in_variable.filter(|name| {
         // Its screen would ask for a key again in every run. A key for a gateway stays with it.

@@ -231,6 +231,10 @@ impl Agent for OpenCode {
         result.is_error || SIGNS.iter().any(|sign| result.text.starts_with(sign))
     }
 
+    fn needed_urls(&self) -> &'static [&'static str] {
+        &["https://opencode.ai", "https://models.opencode.ai", "https://models.dev"]
+    }
+
     fn is_catalogue(&self, host: &str, path: &str) -> bool {
         matches!(host, "models.opencode.ai" | "models.dev") && path.ends_with("api.json")
     }

@@ -13,7 +13,12 @@ pub fn is_second(host: &Host<'_>) -> bool {
             .filter(|_| manifest["bin"]["opencode"].is_string())
             .map(str::to_owned)
     });
-    let version = package.or_else(|| asked(host)).unwrap_or_default();
+    let version = host
+        .version_in_image
+        .map(str::to_owned)
+        .or(package)
+        .or_else(|| asked(host))
+        .unwrap_or_default();
     let major =
         version.split('.').next().and_then(|it| it.rsplit(|c: char| !c.is_ascii_digit()).next());
     host.program.ends_with("opencode2") || major.and_then(|it| it.parse::<u32>().ok()) >= Some(2)

@@ -13,7 +13,7 @@ use runpen_files::{Dir, create_private_dir};
 use runpen_sandbox::{Mount, Source};
 use runpen_secrets::Masker;
 use runpen_snapshot::Whole;
-use runpen_store::{Hash, Launch, Objects};
+use runpen_store::{Launch, Objects};
 
 pub struct Home<'a> {
     setup: &'a Setup,
@@ -36,7 +36,7 @@ impl<'a> Home<'a> {
     ) -> io::Result<Self> {
         let dir = Dir::open(&folder)?;
         for (path, bytes) in extra {
-            dir.write(path, &bytes, 0o600)?;
+            dir.write(path, &keys.mask(&bytes), 0o600)?;
         }
         for file in &setup.files {
             dir.write(&file.path, &keys.mask(&file.bytes), file.mode)?;
@@ -45,8 +45,7 @@ impl<'a> Home<'a> {
                 dir.set_mtime(&file.path, meta.mtime_ns)?;
             }
         }
-        let project = launch.roots.first().map_or(&[][..], |root| root.path.bytes());
-        let lasting = state.join("projects").join(Hash::of(project).short()).join(&launch.agent);
+        let lasting = crate::caches::project_state(state, launch).join(&launch.agent);
         let home = Self { setup, keys, folder, lasting };
         for lasting in &setup.lasting {
             create_private_dir(&home.lasting_folder(&lasting.path))?;

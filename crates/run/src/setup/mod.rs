@@ -173,6 +173,8 @@ pub fn install(
         repository: &folder.0,
         writable: &[],
         program,
+        version_in_image: None,
+        own_logins: &folder.0,
         login_shell: login_shell.as_deref(),
         find: &find,
         place: &Place {
@@ -184,7 +186,7 @@ pub fn install(
     };
     let wanted = agent.install(&host);
     let source = shell_source(machine, settings, wanted.setup.shell.as_deref());
-    let mut shell = LiveShell::new(machine, source, settings, false);
+    let mut shell = LiveShell::new(machine, source, settings, false, None);
 
     let mut drafts = Drafts::default();
     drafts.take_back(&old)?;

@@ -76,6 +76,12 @@ impl Traffic {
         }
     }
 
+    pub fn allow(&self, rule: runpen_proxy::HostRule) {
+        if let Answers::Live(live) = &self.answers {
+            live.upstream.allow(rule);
+        }
+    }
+
     /// Waits for what must not be cut off by the end of the run.
     pub async fn settle(&self) {
         if let Answers::Live(live) = &self.answers {

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use runpen_agents::{Agent, NAMED};
 use runpen_replay::Verdict;
-use runpen_run::{Error, Machine, Voice};
+use runpen_run::{Container, Error, Machine, Voice};
 use runpen_scripted::Turn;
 use runpen_store::{Exit, Stream};
 use serde_json::json;
 
 use super::SUCCESS;
-use crate::args::Doctor;
+use crate::args::{BackEnd, Doctor, RunOptions};
 use crate::output::{self, DIM, GREEN, RED, hint_line, one_line};
 use crate::rehearsal::{Rehearsal, built_in_agent};
 use crate::report::shell;
-use crate::{program, runs, settings};
+use crate::{boxing, program, runs, settings};
 
 const COMMAND: &str = "echo checked | tee proof.txt";
 
@@ -71,10 +71,47 @@ pub fn doctor(machine: &Machine, project: &std::path::Path, args: &Doctor) -> Re
     } else if agents.is_empty() {
         agents.push(built_in_agent());
     }
-    for agent in &agents {
-        for (back_end, no_box) in [("bwrap", false), ("none", true)] {
-            report(agent.0.name(), Some(back_end), round_trip(machine, agent.clone(), no_box))?;
+    // What a run would use, if its image is there: a check must not take minutes to build one.
+    let (options, back_end) = (
+        RunOptions { dry_run: true, ..RunOptions::default() },
+        settings.back_end.unwrap_or(BackEnd::Auto),
+    );
+    let scratch = tempfile::tempdir()?;
+    let trial = Machine { state: scratch.path().into(), ..machine.clone() };
+    let container =
+        boxing::container(&trial, &options, back_end, settings.image, &[project]).ok().flatten();
+    if let Some(container) = &container {
+        let unbuilt = Error::new("its image is not built yet").hint("runpen shell true");
+        report(
+            "image",
+            Some(&container.image.engine),
+            if container.image.id.is_empty() { Err(unbuilt) } else { Ok(()) },
+        )?;
+    }
+    for (agent, program) in &agents {
+        let in_image = container.as_ref().and_then(|it| {
+            it.find(agent.name()).or(agent.install_command().is_none().then(|| program.clone()))
+        });
+        match (&container, in_image) {
+            (None, _) => report(
+                agent.name(),
+                Some("bwrap"),
+                round_trip(machine, (*agent, program.clone()), None, false),
+            )?,
+            (Some(it), Some(program)) if !it.image.id.is_empty() => {
+                report(
+                    agent.name(),
+                    Some(&it.image.engine),
+                    round_trip(machine, (*agent, program), Some(it), false),
+                )?;
+            }
+            (Some(_), _) => {}
         }
+        report(
+            agent.name(),
+            Some("none"),
+            round_trip(machine, (*agent, program.clone()), None, true),
+        )?;
     }
 
     let is_well = checks.iter().all(|check| check["ok"] == true);
@@ -99,13 +136,14 @@ fn check_store(machine: &Machine) -> Result<(), Error> {
 fn round_trip(
     machine: &Machine,
     agent: (&'static dyn Agent, PathBuf),
+    container: Option<&Container>,
     no_box: bool,
 ) -> Result<(), Error> {
     let mut rehearsal =
         Rehearsal::new(machine, |_| vec![Turn::shell(COMMAND), Turn::say("Done.")])?;
     rehearsal.machine.store = rehearsal.top.join("store");
     let mut plan = rehearsal.plan(agent, "Check that a command runs.");
-    plan.switches.no_box = no_box;
+    (plan.container, plan.switches.no_box) = (container.cloned(), no_box);
     plan.args.extend(plan.agent.approving_args().iter().filter(|_| no_box).map(Into::into));
     let recorded =
         runpen_run::record(&rehearsal.machine, &plan, &Voice { note: &|_| {}, warn: &|_| {} })?;
@@ -141,7 +179,9 @@ fn round_trip(
     } else if no_box {
         return Ok(());
     }
-    let judgement = runpen_run::replay(&rehearsal.machine, Arc::new(timeline))?.judgement;
+    // An engine is found by the user's own variables.
+    let replaying = Machine { env: machine.env.clone(), ..rehearsal.machine.clone() };
+    let judgement = runpen_run::replay(&replaying, Arc::new(timeline))?.judgement;
     match judgement.first_difference.filter(|_| judgement.verdict != Verdict::Identical) {
         Some(difference) => {
             Err(failed(format!("it records, but its replay differs in {}", difference.place)))

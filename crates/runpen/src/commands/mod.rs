@@ -1,3 +1,4 @@
+mod allow;
 mod attach;
 pub mod demo;
 mod doctor;
@@ -6,12 +7,13 @@ mod replay;
 mod run;
 pub mod setup;
 mod show;
+mod ssh_init;
 
 use runpen_run::Error;
 use runpen_store::Exit;
 
 use crate::args::{Invocation, Other, Task};
-use crate::{machine, plan, runs};
+use crate::{machine, output, plan, report, runs};
 
 const SUCCESS: Exit = Exit::Code(0);
 
@@ -19,9 +21,16 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
     let machine = machine::detect()?;
     let cwd = machine::current_folder()?;
     let project = plan::find_project(&machine, &cwd, project.as_deref())?;
+    runpen_run::sweep(&machine).iter().for_each(|notice| output::warning(notice));
     match task {
         Task::Run(options, start) => {
+            let is_dry = options.dry_run;
             let plan = plan::resolve(&machine, &cwd, project, options, start)?;
+            if is_dry {
+                let preview = runpen_run::preview(&machine, &plan)?;
+                return output::print(&report::preview::tell(&machine, &plan, &preview))
+                    .map(|()| SUCCESS);
+            }
             run::run(&machine, &plan).map(|recorded| recorded.exit)
         }
         Task::Other(Other::List(args)) => list::list(&machine, &project, &args),
@@ -34,6 +43,8 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Attach(options, args) => attach::attach(&machine, &cwd, project, options, &args),
         Task::Other(Other::Doctor(args)) => doctor::doctor(&machine, &project, &args),
         Task::Other(Other::Setup(args)) => setup::setup(&machine, &args),
+        Task::Other(Other::Allow(args)) => allow::allow(&machine, &project, &args),
+        Task::Other(Other::SshInit { json }) => ssh_init::ssh_init(&machine, json),
         Task::Other(Other::Demo) => demo::demo(&machine),
     }
 }

@@ -1,9 +1,9 @@
 //! `runpen AGENT` and `runpen exec`, with the closing summary.
 
-use runpen_run::{Error, Machine, Plan, Recorded, Voice, quoted};
+use runpen_run::{Error, Machine, Plan, Recorded, Voice};
 
 use crate::output::{self, BOLD, DIM, YELLOW};
-use crate::report::{gap_lines, totals};
+use crate::report::{allowing, gap_lines, totals};
 use crate::runs;
 
 pub fn run(machine: &Machine, plan: &Plan) -> Result<Recorded, Error> {
@@ -38,14 +38,8 @@ fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
         totals(&timeline, &timeline.changes()?),
         gap_lines(&gaps),
     ));
-    if let Some(visit) =
-        timeline.visits.iter().find(|visit| visit.refused).filter(|_| gaps.is_empty())
-    {
-        let host = format!("{}:{}", visit.host, visit.port);
-        output::note(&format!(
-            "refused {host}, a private address; to allow it: `--allow-host {}`",
-            quoted(&host)
-        ));
+    if let Some(options) = allowing(&timeline) {
+        output::note(&format!("some hosts were refused; to allow them: `{options}`"));
     }
     Ok(())
 }

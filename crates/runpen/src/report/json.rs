@@ -43,7 +43,13 @@ pub fn run(timeline: &Timeline) -> io::Result<Value> {
         .iter()
         .filter_map(|it| Some(json!({"step": it.step, "command": it.text.lossy(), "directory": it.lost.as_ref()?.lossy()})))
         .collect();
-    value["box"] = json!(if timeline.launch.switches.no_box { "none" } else { "bwrap" });
+    let container = timeline.launch.container.as_ref();
+    value["box"] = json!(if timeline.launch.switches.no_box {
+        "none"
+    } else {
+        container.map_or("bwrap", |it| &it.engine)
+    });
+    value["image"] = json!(container.map(|it| &it.name));
     value["mcp_servers"] = super::servers(timeline)
         .iter()
         .map(|(name, transport)| json!({"name": name, "transport": transport}))

@@ -1,6 +1,7 @@
 //! A run in words, and as JSON.
 
 pub mod json;
+pub mod preview;
 pub mod shell;
 pub mod story;
 
@@ -58,6 +59,19 @@ fn servers(timeline: &Timeline) -> BTreeSet<(String, &'static str)> {
     let over_http =
         timeline.visits.iter().filter(|visit| visit.rpc.is_some()).map(|it| (name_of(it), "http"));
     timeline.servers.iter().map(|server| (server.name.clone(), "stdio")).chain(over_http).collect()
+}
+
+/// The option that would allow each host that was refused.
+pub fn allowing(timeline: &Timeline) -> Option<String> {
+    const MAX_NAMED: usize = 8;
+    let refused = hosts(timeline).into_iter().filter(|(_, used)| used.refused).take(MAX_NAMED);
+    let option = |((host, port), _)| {
+        format!(
+            "--allow-host {}",
+            runpen_run::quoted(one_line(&Origin::new(false, host, port).host_and_port(), 260))
+        )
+    };
+    Some(refused.map(option).collect::<Vec<_>>().join(" ")).filter(|it| !it.is_empty())
 }
 
 #[derive(Default)]

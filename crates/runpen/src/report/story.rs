@@ -289,6 +289,7 @@ impl Story<'_> {
             ("Lost `cd`s", self.listed(lost.collect::<Vec<_>>().into_iter())),
             ("MCP servers", self.listed(servers)),
             ("Other traffic", self.listed(hosts)),
+            ("To allow what was refused", Vec::from_iter(super::allowing(self.timeline))),
             ("Not checkpointed", self.listed(left_out)),
         ] {
             if !items.is_empty() {

@@ -1,17 +1,23 @@
 //! runpen's settings: the user's file, then the project's, which can only tighten.
 
+mod saving;
 mod shell;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use runpen_agents::NAMED;
 use runpen_files::Dir;
 use runpen_proxy::{Gateway, HostRule};
-use runpen_run::{Error, Machine, quoted};
+use runpen_run::{Error, Machine, Port, quoted};
+use runpen_sandbox::TOOLCHAINS;
 use runpen_secrets::Secret;
 use runpen_snapshot::{Patterns, check_pattern};
 use serde::Deserialize;
+
+pub use self::saving::save_for_project;
+use crate::args::BackEnd;
 
 const PROJECT_FILE: &str = ".runpen.toml";
 
@@ -22,7 +28,39 @@ pub struct Settings {
     pub tool: Option<String>,
     pub gateway: Option<Gateway>,
     pub shell: runpen_shell::Settings,
+    pub back_end: Option<BackEnd>,
+    pub image: Image,
+    pub net: Option<runpen_run::Net>,
+    pub ports: Vec<Port>,
     pub warnings: Vec<String>,
+}
+
+/// How the built-in image is made.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Image {
+    pub base: Option<String>,
+    pub ca: Option<PathBuf>,
+    pub without: Vec<String>,
+}
+
+impl Image {
+    fn check(&self) -> Result<(), String> {
+        let known: Vec<_> =
+            TOOLCHAINS.iter().map(|(name, _)| *name).chain(NAMED.map(|it| it.name())).collect();
+        let is_reference = |it: &String| {
+            !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || "./:@_-".contains(c))
+        };
+        match self.without.iter().find(|it| !known.contains(&it.as_str())) {
+            Some(name) => {
+                Err(format!("`image.without` has `{name}`, which is none of {}", known.join(", ")))
+            }
+            None if !self.base.iter().all(is_reference) => {
+                Err("`image.base` is not the name of an image".into())
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -30,6 +68,9 @@ pub struct Settings {
 struct File {
     checkpoint: Checkpoint,
     net: Net,
+    #[serde(rename = "box")]
+    back_end: Option<BackEnd>,
+    image: Option<Image>,
     shell: Option<shell::Table>,
     tool: Option<String>,
     gateway: Option<GatewayTable>,
@@ -80,7 +121,9 @@ struct Checkpoint {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Net {
+    mode: Option<runpen_run::Net>,
     allow_hosts: Vec<String>,
+    ports: Vec<toml::Value>,
 }
 
 /// The user's own file alone. With no `project`, only what holds for all.
@@ -116,32 +159,58 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
     let mut settings = load_own(machine, Some(project))?;
 
     let path = project.join(PROJECT_FILE);
-    let File { checkpoint: Checkpoint { include, exclude }, net, shell, tool, gateway, project } =
-        parse(&path, Dir::open(project)?.read(PROJECT_FILE, 1 << 20))?;
+    let File {
+        checkpoint: Checkpoint { include, exclude },
+        net,
+        back_end,
+        image,
+        shell,
+        tool,
+        gateway,
+        project,
+    } = parse(&path, Dir::open(project)?.read(PROJECT_FILE, 1 << 20))?;
     // A `!` pattern would take back what the user included.
     let (negations, include): (Vec<_>, Vec<_>) =
         include.into_iter().partition(|pattern| pattern.starts_with('!'));
     if !(exclude.is_empty()
         && negations.is_empty()
         && net.allow_hosts.is_empty()
+        && net.ports.is_empty()
+        && net.mode.is_none_or(|it| it == runpen_run::Net::Model)
+        && back_end.is_none()
+        && image.is_none()
         && shell.is_none()
         && tool.is_none()
         && gateway.is_none()
         && project.is_empty())
     {
         settings.warnings.push(format!(
-            "{PROJECT_FILE} can only add to `checkpoint.include`, since the agent can write it; move the rest to {}",
+            "{PROJECT_FILE} can only add to `checkpoint.include` and set `net.mode = \"model\"`, since the agent can write it; move the rest to {}",
             quoted(machine.config.join("config.toml"))
         ));
     }
-    let tightening =
-        File { checkpoint: Checkpoint { include, exclude: Vec::new() }, ..File::default() };
+    let tightening = File {
+        checkpoint: Checkpoint { include, exclude: Vec::new() },
+        net: Net { mode: net.mode.filter(|it| *it == runpen_run::Net::Model), ..Net::default() },
+        ..File::default()
+    };
     settings.add(tightening).map_err(|why| invalid(&path, &why))?;
     Ok(settings)
 }
 
 impl Settings {
-    fn add(&mut self, File { checkpoint, net, tool, .. }: File) -> Result<(), String> {
+    fn add(
+        &mut self,
+        File { checkpoint, net, tool, back_end, image, .. }: File,
+    ) -> Result<(), String> {
+        (self.back_end, self.net) = (back_end.or(self.back_end), net.mode.or(self.net));
+        if let Some(image) = image {
+            image.check()?;
+            self.image = image;
+        }
+        for port in net.ports.iter().map(|it| it.as_str().map_or(it.to_string(), str::to_owned)) {
+            self.ports.push(port.parse().map_err(|why| format!("`{port}` in `net.ports`: {why}"))?);
+        }
         self.tool = tool.or(self.tool.take());
         checkpoint
             .include

@@ -143,7 +143,7 @@ fn an_edit_shows_in_the_next_command_and_a_replay_has_both_states(shell: &str) {
         "{shell} -c hi; touch now; until [ -e ../ready/go ]; do sleep 0.01; done; {ask}; {shell} -c hi; :"
     );
     world.sh("mkdir ../ready");
-    let run = world.start(&["--add-dir", "../ready:ro", "exec", "--", "sh", "-c", &script]);
+    let run = world.start(&["--add-dir", "~/ready:ro", "exec", "--", "sh", "-c", &script]);
     world.wait_for_file("now");
     world.write(&format!("~/.{shell}rc"), "alias hi='echo after'");
     world.write("~/ready/go", "");

@@ -204,7 +204,7 @@ fn added_folders_and_variables_are_there_and_the_store_is_not() {
         "--add-dir",
         "~/docs:ro",
         "--add-dir",
-        "../out",
+        "~/out",
         "-e",
         "MINE",
         "-e",

@@ -9,6 +9,7 @@ mod aliases;
 mod attach;
 mod background_servers;
 mod bad_input;
+mod boxes;
 mod capture;
 mod containment;
 mod directory;

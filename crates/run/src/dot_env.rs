@@ -1,0 +1,100 @@
+//! The project's `.env`, for commands and MCP servers.
+//!
+//! Invariant: the agent can write that file, so it never reaches the agent's own login or provider,
+//! runpen's own variables, or the host's. Its values are read from the project's files at each
+//! start, so they are in no launch, and a replay has those of checkpoint 0.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use runpen_agents::{Agent, EXEC, SHELL, is_provider_variable};
+use runpen_files::{Dir, OsText, parse_dotenv};
+use runpen_inbox::protocol::Swap;
+use runpen_store::Launch;
+
+use crate::is_reserved_variable;
+
+const MAX_FILE_LEN: u64 = 1 << 20;
+/// The kernel takes no longer variable.
+const MAX_VALUE_LEN: usize = 100 << 10;
+const PROTECTED: [&str; 10] = [
+    "PATH",
+    "SHELL",
+    "PWD",
+    "USER",
+    "BASH_ENV",
+    "ENV",
+    "ZDOTDIR",
+    "SSH_AUTH_SOCK",
+    "NO_PROXY",
+    "ALL_PROXY",
+];
+const ONLY_EXAMPLES: [&str; 6] = ["example", "sample", "template", "dist", "defaults", "bak"];
+
+#[derive(Default)]
+pub struct ProjectEnv {
+    pub variables: Vec<(String, OsText)>,
+    pub warnings: Vec<String>,
+}
+
+impl ProjectEnv {
+    /// `files` is where the project's files are.
+    pub fn read(launch: &Launch, files: &Path) -> Self {
+        let Some((given, dir)) = launch.dot_env_except.as_ref().zip(Dir::open(files).ok()) else {
+            return Self::default();
+        };
+        let read = |name: &str| parse_dotenv(&dir.read(name, MAX_FILE_LEN).unwrap_or_default());
+        let mut main = read(".env");
+        if main == Default::default() {
+            return Self::default();
+        }
+        // An app's own loader never replaces a variable, so one from `.env` would beat `.env.test`.
+        let names = dir.names().unwrap_or_default();
+        let is_sibling = |name: &&str| {
+            name.starts_with(".env.") && !ONLY_EXAMPLES.iter().any(|it| name.ends_with(it))
+        };
+        let siblings = names.iter().filter_map(|it| it.to_str()).filter(is_sibling);
+        let elsewhere: BTreeSet<_> =
+            siblings.flat_map(|it| read(it).variables).map(|(name, _)| name).collect();
+        main.variables.retain(|(name, _)| !given.contains(name) && !elsewhere.contains(name));
+        let is_refused = |(name, value): &(String, String)| {
+            is_reserved_variable(name)
+                || name.starts_with("RUNPEN_")
+                || PROTECTED.contains(&&*name.to_ascii_uppercase())
+                || value.len() > MAX_VALUE_LEN
+        };
+        let (refused, passed): (Vec<_>, Vec<_>) = main.variables.into_iter().partition(is_refused);
+        let refused: Vec<_> = refused.into_iter().map(|(name, _)| name).collect();
+        let warnings = [
+            main.bad_lines.first().map(|line| {
+                format!(
+                    "line {line} of the project's `.env` is not `NAME=VALUE`, so it is passed over"
+                )
+            }),
+            (!refused.is_empty())
+                .then(|| format!("the project's `.env` cannot set {}", refused.join(", "))),
+        ];
+        Self {
+            variables: passed.into_iter().map(|(name, value)| (name, value.into())).collect(),
+            warnings: warnings.into_iter().flatten().collect(),
+        }
+    }
+
+    /// What is no agent gets them itself, apart from those that would choose a provider for it.
+    pub fn for_program(&self, agent: &dyn Agent) -> impl Iterator<Item = (String, OsText)> {
+        let is_given = |(name, _): &&(String, OsText)| {
+            agent.name() == SHELL.name()
+                || agent.name() == EXEC.name() && !is_provider_variable(name)
+        };
+        self.variables.iter().filter(is_given).cloned().collect::<Vec<_>>().into_iter()
+    }
+
+    pub fn swaps(&self, launch: &Launch) -> impl Iterator<Item = Swap> {
+        self.variables.iter().map(|(name, value)| Swap {
+            name: name.clone(),
+            from: launch.env.get(name).cloned().unwrap_or_default(),
+            to: Some(value.clone()),
+            even_if_unset: true,
+        })
+    }
+}

@@ -1,0 +1,195 @@
+//! The host's end of each stream that the box opens, and the streams that the host opens into it.
+
+use std::fs::File;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use runpen_inbox::channel::{Channel, Stream};
+use runpen_inbox::protocol::{FromShim, Purpose, TERMINAL, ToBox, receive, send};
+use runpen_inbox::relay::{file_to_stream, stream_to_file};
+use runpen_proxy::{Door, Entrance, HostRule, Origin, Proxy};
+use runpen_store::Loopback;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::net::{TcpListener, UnixListener, UnixStream};
+
+use crate::commands::Commands;
+use crate::grants::{Port, Widening, login_callback, show_page};
+use crate::servers::Servers;
+use crate::traffic::Traffic;
+use crate::{Error, Machine, lock};
+
+/// More than anybody tries to log in during one run.
+const MAX_LOGINS: usize = 5;
+
+pub struct Services {
+    pub proxy: Arc<Proxy<Traffic>>,
+    pub traffic: Arc<Traffic>,
+    /// Where each of the box's listeners is, and leads.
+    pub entrances: Mutex<Vec<(SocketAddr, Entrance)>>,
+    pub commands: Commands,
+    pub servers: Servers,
+    /// What a container's standard input, output, error and terminal are joined to.
+    pub stdio: Mutex<[Option<File>; 4]>,
+    /// The terminal is its standard input too.
+    pub has_keys: bool,
+    pub ssh_agent: Option<PathBuf>,
+    pub browser: Option<(PathBuf, Machine)>,
+    pub logins_left: AtomicUsize,
+}
+
+pub fn entrance_for(named: &Loopback) -> (SocketAddr, Entrance) {
+    let address =
+        SocketAddr::new(named.host.parse().unwrap_or(IpAddr::V4(Ipv4Addr::LOCALHOST)), named.port);
+    let door = if named.provider { Door::Agent } else { Door::Commands };
+    (address, Entrance::Direct(door, Origin::new(false, &named.host, named.port)))
+}
+
+impl Services {
+    pub fn logins_for(is_live: bool) -> AtomicUsize {
+        if is_live { MAX_LOGINS } else { 0 }.into()
+    }
+
+    pub async fn serve(self: Arc<Self>, channel: Channel, mut stream: Stream) -> io::Result<()> {
+        match receive(&mut stream).await? {
+            Purpose::Shell => match receive(&mut stream).await? {
+                FromShim::Call(call) => self.commands.serve(call, stream).await?,
+                FromShim::Workdir(call) => self.commands.check_workdir(call, stream).await?,
+                FromShim::StandIn(call) => self.servers.serve(call, stream).await?,
+                FromShim::Browse(url) => {
+                    send(&mut stream, &self.begin_login(&channel, &url)).await?
+                }
+                _ => {}
+            },
+            Purpose::Connection(index) => {
+                if let Some((_, entrance)) = lock(&self.entrances).get(index) {
+                    // Nothing waits for it at the end: the far side may never close.
+                    tokio::spawn(self.proxy.clone().serve(entrance.clone(), stream));
+                }
+            }
+            Purpose::SshAgent => {
+                if let Some(socket) = self.ssh_agent.clone() {
+                    tokio::spawn(async move {
+                        copy_bidirectional(&mut UnixStream::connect(socket).await?, &mut stream)
+                            .await
+                    });
+                }
+            }
+            Purpose::Stdio(number) => {
+                let Some(file) = lock(&self.stdio).get_mut(number).and_then(Option::take) else {
+                    return Ok(());
+                };
+                match number {
+                    0 => file_to_stream(file, stream),
+                    TERMINAL => {
+                        let (screen, mut keys) = tokio::io::split(stream);
+                        // The stream must close when the screen has ended, and nothing can interrupt
+                        // the thread that waits for keys, so that must not hold it.
+                        let (mut typed, for_thread) = tokio::io::duplex(4096);
+                        if self.has_keys {
+                            file_to_stream(file.try_clone()?, for_thread);
+                        }
+                        let typing = async {
+                            let _ = tokio::io::copy(&mut typed, &mut keys).await;
+                            std::future::pending().await
+                        };
+                        tokio::select! {
+                            _ = stream_to_file(screen, file) => {}
+                            () = typing => {}
+                        }
+                    }
+                    _ => drop(stream_to_file(stream, file).await),
+                }
+            }
+            Purpose::Control => {}
+        }
+        Ok(())
+    }
+
+    /// Gives whether the page is being shown.
+    fn begin_login(&self, channel: &Channel, url: &str) -> bool {
+        let take_one = || {
+            self.logins_left
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1))
+                .is_ok()
+        };
+        let Some(callback) = login_callback(url).filter(|_| take_one()) else { return false };
+        let port =
+            callback.map(|port| Port { on_host: (Ipv4Addr::LOCALHOST, port).into(), in_box: port });
+        let _ = port.map(|port| Ok::<_, Error>(publish(channel.clone(), port.listen()?)?));
+        self.browser.as_ref().is_some_and(|browser| show_page(browser, url))
+    }
+
+    /// Serves `runpen allow` for as long as the runtime lasts.
+    pub fn take_orders(
+        self: Arc<Self>,
+        channel: Channel,
+        listener: std::os::unix::net::UnixListener,
+    ) -> io::Result<()> {
+        listener.set_nonblocking(true)?;
+        let listener = UnixListener::from_std(listener)?;
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let (mut socket, mut line) = (BufReader::new(socket), String::new());
+                let _ = socket.read_line(&mut line).await;
+                let Ok(widening) = serde_json::from_str(&line) else { continue };
+                let failure =
+                    self.widen(&channel, widening).await.err().map(|it| (it.message, it.hint));
+                let _ =
+                    socket.write_all(format!("{}\n", serde_json::json!(failure)).as_bytes()).await;
+            }
+        });
+        Ok(())
+    }
+
+    async fn widen(&self, channel: &Channel, widening: Widening) -> Result<(), Error> {
+        let listeners: Vec<_> =
+            widening.ports.iter().map(|it| it.listen()).collect::<Result<_, _>>()?;
+        for rule in widening.hosts.iter().filter_map(|it| it.parse::<HostRule>().ok()) {
+            self.traffic.allow(rule.clone());
+            let Some((address, entrance)) =
+                crate::launch::forwarded(rule, false).as_ref().map(entrance_for)
+            else {
+                continue;
+            };
+            let index = {
+                let mut entrances = lock(&self.entrances);
+                if entrances.iter().any(|(other, _)| *other == address) {
+                    continue;
+                }
+                entrances.push((address, entrance));
+                entrances.len() - 1
+            };
+            let mut stream = channel.open();
+            send(&mut stream, &ToBox::Listen(index, address)).await?;
+            if let Some(why) = receive::<Option<String>>(&mut stream).await? {
+                lock(&self.entrances)[index].0.set_port(0);
+                return Err(Error::new(why).hint("stop the server on that port in the box"));
+            }
+        }
+        Ok(listeners.into_iter().try_for_each(|it| publish(channel.clone(), it))?)
+    }
+}
+
+/// Carries each connection to that port on the box's loopback, for as long as the runtime lasts.
+pub fn publish(channel: Channel, (listener, port): (std::net::TcpListener, u16)) -> io::Result<()> {
+    let listener = TcpListener::from_std(listener)?;
+    tokio::spawn(async move {
+        loop {
+            let Ok((mut connection, _)) = listener.accept().await else {
+                // Descriptors have run out, which passes as connections end.
+                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+                continue;
+            };
+            let mut stream = channel.open();
+            tokio::spawn(async move {
+                connection.set_nodelay(true)?;
+                send(&mut stream, &ToBox::Connect(port)).await?;
+                copy_bidirectional(&mut connection, &mut stream).await
+            });
+        }
+    });
+    Ok(())
+}

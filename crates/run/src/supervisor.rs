@@ -1,0 +1,147 @@
+//! Follows the agent over the control stream: passes signals on, and learns how it exited.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use runpen_inbox::channel::{Channel, Side, Stream};
+use runpen_inbox::protocol::{FromHelper, Program, Purpose, ToHelper, receive, send};
+use runpen_store::{Exit, Gap};
+use runpen_terminal::Relays;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::commands::exit_of;
+use crate::enclosure::Enclosure;
+use crate::grants::Grants;
+use crate::recorder::Recorder;
+use crate::services::{Services, publish};
+use crate::traffic::Traffic;
+use crate::{Error, relayed, signals};
+
+pub struct Supervisor<'a> {
+    pub relays: Relays,
+    pub recorder: &'a Recorder,
+    pub traffic: &'a Traffic,
+    pub enclosure: &'a Enclosure,
+    pub patience: Option<Duration>,
+    /// The host's pty, where a container has one of its own that must keep the same size.
+    pub relayed: Option<OwnedFd>,
+}
+
+impl Supervisor<'_> {
+    /// `None` if the box ended before it started the agent.
+    pub async fn run(
+        mut self,
+        socket: UnixStream,
+        services: Arc<Services>,
+        program: Program,
+        grants: Grants,
+    ) -> Result<Option<Exit>, Error> {
+        socket.set_nonblocking(true)?;
+        let (reader, writer) = tokio::net::UnixStream::from_std(socket)?.into_split();
+        let (channel, mut streams) = Channel::start(Side::Host, reader, writer);
+        let Some(mut control) = streams.recv().await else { return Ok(None) };
+        let _: Purpose = receive(&mut control).await?;
+        grants.ports.into_iter().try_for_each(|it| publish(channel.clone(), it))?;
+        grants.control.map(|it| services.clone().take_orders(channel.clone(), it)).transpose()?;
+        let serving = tokio::spawn(async move {
+            let mut tasks = JoinSet::new();
+            while let Some(stream) = streams.recv().await {
+                tasks.spawn(services.clone().serve(channel.clone(), stream));
+                while tasks.try_join_next().is_some() {}
+            }
+            while tasks.join_next().await.is_some() {}
+        });
+
+        let signals = match self.patience {
+            None => signals::listen(&signals::FORWARDED)?,
+            Some(_) => signals::listen(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?,
+        };
+        self.relays.pty.as_mut().map(runpen_terminal::Pty::start).transpose()?;
+        let path = program.path.path().to_owned();
+        send(&mut control, &ToHelper::Start(program.into())).await?;
+        let exit = match receive(&mut control).await {
+            Ok(FromHelper::Started) => self.follow(control, signals).await?,
+            Ok(FromHelper::Failed(why)) => return Err(self.enclosure.cannot_start(&path, &why)),
+            _ => return Ok(None),
+        };
+        // The control stream is closed, so the helper exits. What the box sent before is still read.
+        let _ = serving.await;
+        self.traffic.settle().await;
+        Ok(Some(exit))
+    }
+
+    async fn follow(
+        &self,
+        control: Stream,
+        mut signals: mpsc::UnboundedReceiver<Signal>,
+    ) -> Result<Exit, Error> {
+        const KILLED: Exit = Exit::Signal(Signal::SIGKILL as i32);
+        let (mut reports, mut orders) = tokio::io::split(control);
+        let mut asked_to_stop = false;
+        loop {
+            let mut report = std::pin::pin!(receive::<FromHelper>(&mut reports));
+            let report = loop {
+                tokio::select! {
+                    report = &mut report => break report,
+                    Some(signal) = signals.recv() => {
+                        asked_to_stop |= signal == Signal::SIGTSTP;
+                        if let Some(order) = self.order_for(signal)? {
+                            let _ = send(&mut orders, &order).await;
+                        }
+                    }
+                    () = self.gives_up() => return Ok(KILLED),
+                }
+            };
+            match report {
+                Ok(FromHelper::Exited(exit)) => return Ok(exit_of(exit)),
+                Ok(FromHelper::Stopped) if self.patience.is_none() => {
+                    let was_asked = std::mem::take(&mut asked_to_stop);
+                    match &self.relays.pty {
+                        Some(pty) => pty.suspended(|| signals::stop(!was_asked)),
+                        None if was_asked => signals::stop(false),
+                        None => continue,
+                    }
+                    let _ = send(&mut orders, &ToHelper::SignalGroup(Signal::SIGCONT as i32)).await;
+                }
+                Ok(_) => {}
+                Err(_) => {
+                    self.recorder.gap(Gap::new("box", "the box was killed from outside"));
+                    return Ok(KILLED);
+                }
+            }
+        }
+    }
+
+    fn order_for(&self, signal: Signal) -> Result<Option<ToHelper>, Error> {
+        Ok(match signal {
+            _ if self.patience.is_some() => return Err(Error::new("interrupted")),
+            Signal::SIGWINCH => {
+                self.relays.pty.iter().for_each(runpen_terminal::Pty::resize);
+                self.relayed.as_ref().map(|it| ToHelper::Resize(relayed::size_of(it)))
+            }
+            Signal::SIGTERM | Signal::SIGUSR1 | Signal::SIGUSR2 => {
+                Some(ToHelper::Signal(signal as i32))
+            }
+            _ => Some(ToHelper::SignalGroup(signal as i32)),
+        })
+    }
+
+    /// Ready when a replay has diverged, or an agent that nobody watches has stalled.
+    async fn gives_up(&self) {
+        let Some(patience) = self.patience else { return std::future::pending().await };
+        while !self.traffic.has_missed() {
+            if self.recorder.quiet_for() > patience {
+                let message = format!(
+                    "the agent was stopped, since nothing had happened for {} s",
+                    patience.as_secs()
+                );
+                return self.recorder.gap(Gap::new("stalled", message));
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}

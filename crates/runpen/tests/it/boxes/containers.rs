@@ -1,0 +1,204 @@
+//! What only a container has: images, root, and a platform of its own.
+
+use runpen_testkit::wait_until;
+
+use super::*;
+
+crate::for_each_agent!(
+    a_container_is_named_for_its_project_and_gone_after_a_kill [docker, podman],
+    any_image_runs_as_it_is [docker, podman],
+    admin_gives_root_and_the_files_stay_the_users [docker, podman],
+    a_python_project_gets_an_environment_beside_the_hosts [docker, podman],
+    the_image_is_built_when_it_must_be [docker, podman],
+);
+
+fn a_container_is_named_for_its_project_and_gone_after_a_kill(engine: &'static str) {
+    let world = Boxed::new(engine);
+    let start = world.sh("echo runpen-$(printf %s $PWD | sha256sum | cut -c-12)-");
+    let count = || {
+        world.sh(&format!(
+            "{engine} ps --all --format '{{{{.Names}}}}' | grep -c ^{} || true",
+            start.trim()
+        ))
+    };
+    let runs = ["a", "b"].map(|name| world.begin(&[], &format!("touch {name}; exec sleep 999")));
+    ["a", "b"].iter().for_each(|name| world.wait_for_file(name));
+    assert_eq!(count(), "2\n");
+    runs[0].signal(rustix::process::Signal::KILL);
+    runs[1].signal(rustix::process::Signal::TERM);
+    wait_until(|| count() == "0\n", || "for the containers to go".into());
+}
+
+fn any_image_runs_as_it_is(engine: &'static str) {
+    let mut world = Boxed::new(engine);
+    world.options[3] = BUSYBOX;
+    assert_eq!(world.says("$SHELL -c 'echo made | tee file'"), "made\n");
+    assert_eq!(world.show()["commands"][0]["stdout"], "made\n");
+    world.assert_replays_identical();
+    let refusal = |args: &[&str]| world.runpen(&[&["--box", engine], args].concat()).stderr;
+    assert_has(&refusal(&["--image", BUSYBOX, "claude"]), &["has no `claude`", "npm install -g"]);
+    assert_has(
+        &refusal(&["--image", BUSYBOX, "exec", "--", "git"]),
+        &["cannot start `git` in the image"],
+    );
+    assert_has(
+        &refusal(&["--image", "localhost/none", "shell"]),
+        &["there is no image `localhost/none`"],
+    );
+}
+
+fn admin_gives_root_and_the_files_stay_the_users(engine: &'static str) {
+    let world = Boxed::new(engine);
+    let script = "id -u; touch /usr/bin/new && chown 1 /usr/bin/new && echo installed; mkdir -p made/deep ~/.npm/deep; touch made/deep/file";
+    assert_eq!(
+        world.runpen(&world.args(&["shell", "--admin", script])).ok().stdout,
+        "0\ninstalled\n"
+    );
+    assert_eq!(world.sh("find ~ ! -uid $(id -u); rm -r made"), "");
+    assert_eq!(world.runpen(&world.args(&["shell", script])).ok().stdout, "4321\n");
+    for options in [&["--box", "bwrap"][..], &[]] {
+        assert_has(
+            &world.runpen(&[options, &["shell", "--admin"]].concat()).stderr,
+            &["`--admin` needs a container", "--box docker"],
+        );
+    }
+}
+
+fn a_python_project_gets_an_environment_beside_the_hosts(engine: &'static str) {
+    let world = Boxed::new(engine);
+    world.sh("touch requirements.txt; python3 -m venv --without-pip .venv");
+    let before = world.sh("find .venv -printf '%p %T@\\n'");
+    let site = "$(python -c 'import site; print(site.getsitepackages()[0])')";
+    world.run(&[], &format!("pip --version && echo 'print(42)' > {site}/mine.py"));
+    assert_eq!(world.says("python -m mine; .venv/bin/python -m mine"), "42\n42\n");
+    assert_eq!(world.sh("find .venv -printf '%p %T@\\n'"), before);
+}
+
+#[test]
+fn an_image_of_another_platform_has_node_modules_of_its_own() {
+    let mut world = Boxed::new("docker");
+    world.sh(&format!(
+        "mkdir node_modules; touch package.json node_modules/of-the-host
+        printf 'FROM {BUSYBOX}\\nRUN touch /lib/ld-musl-$(uname -m).so.1' | docker build -q --network=none -t localhost/test-musl:1 -"
+    ));
+    assert_eq!(world.says("ls node_modules"), "of-the-host\n");
+    world.options[3] = "localhost/test-musl:1";
+    assert_eq!(world.says("ls node_modules; touch node_modules/of-the-box"), "");
+    assert_eq!(
+        (world.says("ls node_modules"), world.sh("ls node_modules")),
+        ("of-the-box\n".into(), "of-the-host\n".into())
+    );
+}
+
+/// The real recipe, on a base whose package managers only note what they are asked.
+fn the_image_is_built_when_it_must_be(engine: &'static str) {
+    let mut world = Boxed::new(engine);
+    world.options.truncate(2);
+    let failing = runpen_testkit::Origin::listen();
+    let port = failing.port;
+    drop(failing);
+    let stub = format!(
+        "#!/bin/sh\nmkdir -p /var/lib; echo $(basename $0) $* $(cat /proc/sys/kernel/random/uuid) >> /asked; ! nc 127.0.0.1 {port} </dev/null\n"
+    );
+    world.write_program("~/base/stub", &stub);
+    let copies = ["apt-get", "npm", "update-ca-certificates"]
+        .map(|it| format!("COPY stub /usr/bin/{it}\n"))
+        .concat();
+    world.write("~/base/Dockerfile", format!("FROM {BUSYBOX}\n{copies}"));
+    world.sh(&format!("{engine} build -q --network=none -t localhost/test-base:1 ~/base"));
+    world.write("~/company.pem", "the company's\n");
+    let configure = |without: &str| {
+        let settings = format!(
+            "[image]\nbase = 'localhost/test-base:1'\nca = '~/company.pem'\nwithout = ['python', 'java', 'build', 'glab', {without}]"
+        );
+        world.write("~/.config/runpen/config.toml", settings);
+    };
+    let run = |options: &[&str], said: &str| {
+        let run = world.run(options, "cat /usr/local/share/ca-certificates/* /asked");
+        assert!(
+            run.stderr.contains(said) && (!said.is_empty() || !run.stderr.contains("image")),
+            "{run:?}"
+        );
+        run.stdout
+    };
+    let age = || {
+        world.sh(&format!("echo FROM localhost/runpen:latest | {engine} build -q --label runpen.built=1 -t localhost/runpen:latest -"))
+    };
+
+    configure("");
+    let first = run(&[], "building the image for");
+    assert_has(
+        &first,
+        &[
+            "the company's\n",
+            "recommends gh ",
+            "claude-code",
+            "@openai/codex",
+            "opencode-ai",
+            "gemini-cli",
+        ],
+    );
+    assert!(!first.contains("maven"));
+    assert_eq!(run(&[], ""), first);
+
+    age();
+    let refreshed = run(&[], "over 48 hours old");
+    let parts = |asked: &str| {
+        asked.split_once("claude-code").map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap()
+    };
+    assert!(parts(&refreshed).0 == parts(&first).0 && parts(&refreshed).1 != parts(&first).1);
+
+    configure("'gh'");
+    let changed = run(&[], "its recipe has changed");
+    assert!(!changed.contains("recommends gh "));
+    let rebuilt = run(&["--rebuild"], "as `--rebuild` asks");
+    assert_ne!(parts(&rebuilt).0, parts(&changed).0);
+    assert_eq!(
+        world.sh(&format!("{engine} images -q --filter dangling=true --filter label=runpen=image")),
+        ""
+    );
+
+    age();
+    let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    assert_eq!(run(&[], "could not be refreshed"), rebuilt);
+    assert!(!world.run(&[], "true").stderr.contains("updating"));
+
+    // With no bubblewrap, the rc is still read, unless it leads into the project.
+    world.write_program(
+        "~/bin/bwrap",
+        "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1",
+    );
+    world.put_on_path("~/bin");
+    world.sh("rm -f ~/.local/state/runpen/bubblewrap-works");
+    if engine == "podman" {
+        world.set("DOCKER_HOST", "unix:///nonexistent");
+    }
+    world.write("~/.bashrc", "export MINE=mine");
+    let auto = world.runpen(&["exec", "--", "sh", "-c", "$SHELL -c 'echo $MINE'"]).ok();
+    assert!(
+        auto.stderr.starts_with(&format!(
+            "warning: using {engine}, since this system does not let bubblewrap"
+        )),
+        "{auto:?}"
+    );
+    assert_eq!((&*auto.stdout, &world.show()["box"]), ("mine\n", &engine.into()));
+    let doctor = world.runpen(&["doctor", "claude", "--json"]).json();
+    assert_has(
+        &crate::pick(&doctor["checks"], &["name", "box", "ok"]).to_string(),
+        &[&format!(r#"["image","{engine}",true]"#)],
+    );
+    world.write("rc", "touch ~/escaped");
+    world.write("~/.bashrc", ". ~/project/rc");
+    assert_has(&world.runpen(&["exec", "--", "true"]).ok().stderr, &["your rc is not read again"]);
+    assert!(!world.path("~/escaped").exists());
+}
+
+#[test]
+fn with_no_back_end_the_run_fails_with_the_fix_for_each() {
+    let mut world = crate::world();
+    world.set("PATH", "/nonexistent");
+    let refused = world.runpen(&["exec", "--", "/bin/touch", "ran"]);
+    assert_has(&refused.stderr, &["install bubblewrap", "install docker.io", "install podman"]);
+    assert!(refused.status.code() == Some(2) && !world.path("ran").exists());
+}

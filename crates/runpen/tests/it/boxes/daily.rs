@@ -1,0 +1,122 @@
+//! Daily work in a box: variables, git, caches and the user's own shell.
+
+use runpen_testkit::Screen;
+
+use super::*;
+
+on_every_back_end!(
+    variables_come_from_the_global_file_then_the_projects_then_the_options,
+    git_has_the_users_settings_and_waits_for_nobody,
+    the_users_shell_has_their_names_and_history_and_caches_last,
+);
+
+fn variables_come_from_the_global_file_then_the_projects_then_the_options(back_end: &'static str) {
+    let mut world = Boxed::new(back_end);
+    world.set("HOST_ONLY", "secret");
+    world.write("~/.agentbox/.env", "A=global\nB=global\nC=global");
+    let text = "\u{feff}# mine\r\nexport B='two\r\nlines' # why\r\nC=project\r\nD=${HOST_ONLY}\r\nHOST_ONLY\r\nE=dev\r\nHTTPS_PROXY=x\r\nRUNPEN_URL=x\r\nPATH=x\r\n";
+    world.write(".env", text);
+    world.write(".env.test", "E=test");
+    world.write(".env.example", "B=");
+    let script = r#"$SHELL -c 'echo "$A $B $C $D ${HOST_ONLY-unset} ${E-unset} $HTTPS_PROXY"'"#;
+    let run = world.run(&["-e", "C=option"], script);
+    assert_eq!(
+        run.stdout,
+        "global two\nlines option ${HOST_ONLY} unset unset http://127.0.0.1:28472\n"
+    );
+    assert_has(
+        &run.stderr,
+        &["line 6 of the project's `.env`", "cannot set HTTPS_PROXY, RUNPEN_URL, PATH"],
+    );
+    world.write("~/.config/runpen/.env", "A=own");
+    assert_eq!(world.run(&["--ignore-dot-env"], "echo $A ${B-unset}").stdout, "own unset\n");
+
+    // The host would follow this link to a file that the box cannot read.
+    world.sh("echo B=secret > ~/private; ln -sf ~/private .env");
+    assert_eq!(world.says("echo ${B-unset}"), "unset\n");
+}
+
+fn git_has_the_users_settings_and_waits_for_nobody(back_end: &'static str) {
+    let mut world = Boxed::new(back_end);
+    world.sh(
+        r#"git config --global include.path more; git config --global core.excludesFile '~/ignored'; echo '*.log' > ~/ignored
+        printf '[alias]\nlast = log -1 --format=%%s\n[core]\neditor = vi\n[credential]\nhelper = store\n[http]\nextraHeader = x\n' > ~/more
+        git init -q ~/lib; git -C ~/lib commit -q --allow-empty -m lib
+        git init -q; git -c protocol.file.allow=always submodule -q add ~/lib; git commit -qm first
+        git worktree add -q ~/tree"#,
+    );
+    let script = "touch a.log; git status -s; git commit -q --amend --allow-empty; git last; git -C lib last; git config --get-regexp 'credential|http' || true";
+    let run = world.run(&[], script);
+    assert!(run.stdout == "first\nlib\n" && !run.stderr.contains("git"), "{run:?}");
+
+    world.project = world.path("~/tree");
+    world.write_program("~/bin/gh", "#!/bin/sh\necho gho_made0up1token2345");
+    world.put_on_path("~/bin");
+    let ask = r#"git commit -q --allow-empty -m second; $SHELL -c 'for host in github.com example.com; do
+        printf "protocol=https\nhost=$host\n" | git credential fill 2>/dev/null | grep password; done; echo $GH_TOKEN'"#;
+    assert_eq!(world.says(ask), "\n");
+    assert_eq!(
+        world.run(&["--gh"], ask).stdout,
+        "password=gho_made0up1token2345\ngho_made0up1token2345\n"
+    );
+    assert_eq!(world.sh("git last"), "second\n");
+    world.assert_not_kept("gho_made0up1token2345");
+}
+
+fn the_users_shell_has_their_names_and_history_and_caches_last(back_end: &'static str) {
+    for shell in ["zsh", "bash"] {
+        let mut world = Boxed::new(back_end);
+        world.set("SHELL", format!("/bin/{shell}"));
+        world.write(&format!("~/.{shell}rc"), "alias hi='echo hello' cat='cat -n' ls=not-there\ntwice() { echo $1$1; }\nalias t='TOKEN=tok3n-0123456789 true'");
+        let open = || {
+            let screen =
+                Screen::start(&world, world.binary.to_str().unwrap(), &world.args(&["shell"]));
+            screen.wait_for("(runpen) ~/project");
+            screen
+        };
+        let mut screen = open();
+        screen.type_in("for it in .npm .cache/pip .cache/uv .cargo/registry .m2 .gradle .cache/yarn; do echo $it > ~/$it/kept; done; twice ab; hi | cat; ls -d /usr\r");
+        screen.wait_for("abab\n     1  hello\n/usr");
+        screen.type_in("exit\r");
+        assert!(screen.wait_for_exit().success());
+        screen.wait_for("coverage complete");
+        let mut screen = open();
+        screen.type_in("\x1b[A\x1b[A");
+        screen.wait_for("twice ab");
+        screen.type_in("\x15exit\r");
+        screen.wait_for_exit();
+
+        let run = world
+            .runpen(
+                &world
+                    .args(&["shell", "hi; cat ~/.*/kept ~/.cache/*/kept ~/.cargo/*/kept | wc -l"]),
+            )
+            .ok();
+        assert_eq!(
+            (&*run.stdout, &world.show()["commands"][0]["stdout"]),
+            ("hello\n7\n", &"hello\n7\n".into())
+        );
+        world.assert_replays_identical();
+        assert_eq!(world.runpen(&world.args(&["shell", "hi", "a  b"])).ok().stdout, "hello a  b\n");
+        assert_eq!(world.sh("find ~ ! -uid $(id -u); test ! -e ~/.npm; rm -r ~/.local/state/runpen/shell; mkdir ~/other"), "");
+        world.assert_not_kept("tok3n-0123456789");
+        world.project = world.path("~/other");
+        assert_eq!(world.says("ls ~/.npm/"), "");
+    }
+}
+
+#[test]
+fn pnpm_on_the_host_and_in_the_box_take_turns_with_no_purge() {
+    let world = Boxed::new("bwrap");
+    world.sh(
+        r#"for name in one two; do mkdir package; echo "{\"name\": \"$name\", \"version\": \"1.0.0\"}" > package/package.json; tar czf $name.tgz package; rm -r package; done
+        mkdir app; echo 'packages: [app]' > pnpm-workspace.yaml; echo '{}' > package.json
+        echo '{"name": "app", "dependencies": {"one": "file:../one.tgz"}}' > app/package.json
+        pnpm install --offline; touch node_modules/.pnpm/mark"#,
+    );
+    let store = "find ~/.local/share/pnpm -type f | sort | cksum";
+    let before = world.sh(store);
+    world.run(&[], "pnpm install --offline && cd app && pnpm add --offline ../two.tgz");
+    assert_eq!(world.sh(store), before);
+    world.sh("pnpm install --offline; cd app; pnpm remove one; ls ../node_modules/.pnpm/mark node_modules/two/package.json");
+}

@@ -1,0 +1,88 @@
+//! One body for each test, run on every back end.
+
+mod containers;
+mod daily;
+mod network;
+mod walls;
+
+use std::ops::{Deref, DerefMut};
+
+use runpen_testkit::{Outcome, Running, World};
+
+/// Has a shell, git, curl, ssh, Python, psql and Claude Code.
+const IMAGE: &str = "localhost/test-image:1";
+const BUSYBOX: &str = "localhost/test-busybox:1";
+
+/// A world, and the options that choose its box.
+struct Boxed {
+    world: World,
+    options: Vec<&'static str>,
+}
+
+impl Boxed {
+    fn new(back_end: &'static str) -> Self {
+        let mut world = crate::world();
+        if back_end != "bwrap_as_root" {
+            world.become_ordinary();
+        }
+        let options = match back_end {
+            "docker" | "podman" => vec!["--box", back_end, "--image", IMAGE],
+            _ => vec!["--box", "bwrap"],
+        };
+        Self { world, options }
+    }
+
+    fn args<'a>(&self, rest: &[&'a str]) -> Vec<&'a str> {
+        [&self.options, rest].concat()
+    }
+
+    fn begin(&self, options: &[&str], script: &str) -> Running {
+        // A shell that became its last command would make that the agent itself.
+        let script = format!("{script}\nexit");
+        self.start(&self.args(&[options, &["exec", "--", "sh", "-c", &script]].concat()))
+    }
+
+    #[track_caller]
+    fn run(&self, options: &[&str], script: &str) -> Outcome {
+        self.begin(options, script).wait().ok()
+    }
+
+    /// What the box prints.
+    #[track_caller]
+    fn says(&self, script: &str) -> String {
+        self.run(&[], script).stdout
+    }
+
+    /// A server on the host, which ends with the test.
+    fn serve(&self, script: &str) -> Running {
+        Running::new(&mut self.command("bash", &["-ec", script]))
+    }
+}
+
+impl Deref for Boxed {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl DerefMut for Boxed {
+    fn deref_mut(&mut self) -> &mut World {
+        &mut self.world
+    }
+}
+
+fn free_port() -> u16 {
+    runpen_testkit::Origin::listen().port
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in:\n{text}"));
+}
+
+macro_rules! on_every_back_end {
+    ($($test:ident),* $(,)?) => { crate::for_each_agent!($($test [bwrap_as_root, bwrap, docker, podman]),*); };
+}
+use on_every_back_end;

@@ -120,3 +120,18 @@ fn pnpm_on_the_host_and_in_the_box_take_turns_with_no_purge() {
     assert_eq!(world.sh(store), before);
     world.sh("pnpm install --offline; cd app; pnpm remove one; ls ../node_modules/.pnpm/mark node_modules/two/package.json");
 }
+
+crate::for_each_agent!(the_projects_file_reaches_commands_but_not_the_agent);
+
+fn the_projects_file_reaches_commands_but_not_the_agent(agent: &str) {
+    use runpen_scripted::Turn;
+    let mut world = crate::world();
+    let names = ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"];
+    let key = runpen_testkit::key_variable(agent);
+    world.write(".env", names.map(|it| format!("{it}=https://elsewhere.example\n")).concat() + key + "=of-the-project");
+    let provider = world.provider_for(agent, vec![Turn::shell(format!("echo ${}", names.join(" $"))), Turn::say("Done.")]);
+    world.runpen(&crate::headless(agent, "go")).ok();
+    assert_eq!(world.show()["commands"][0]["stdout"], ["https://elsewhere.example"; 3].join(" ") + "\n");
+    assert!(provider.seen().iter().all(|it| it.host != "elsewhere.example"));
+    assert!(crate::main_calls(&provider).iter().all(|it| it.credential() == runpen_testkit::KEY));
+}

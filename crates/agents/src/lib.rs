@@ -97,6 +97,11 @@ pub trait Agent: Sync {
     /// The model's own command in a shell's arguments; `None` for the agent's housekeeping.
     fn command_in(&self, shell_args: &[OsText]) -> Option<OsText>;
 
+    /// The script around the model's command, with another command in it.
+    fn with_command(&self, _script: &[u8], command: &str) -> Vec<u8> {
+        command.into()
+    }
+
     /// Where in the script around such a command the user's shell can be let in.
     fn opening(&self, _script: &[u8]) -> Opening {
         Opening::Start(0)

@@ -15,6 +15,9 @@ pub enum Rule {
     SortBy(&'static str),
     /// In any text, replaces each match of this regular expression, apart from its first group.
     Mask(&'static str),
+    /// Like a mask. Its second group is a name that the agent made up and the model may send back,
+    /// so a replay puts its own in the recorded one's place.
+    Handle(&'static str),
     /// Sorts the lines of a request's text that matches this regular expression.
     SortLines(&'static str),
 }
@@ -42,6 +45,7 @@ pub(crate) fn common_and(own: impl IntoIterator<Item = Normaliser>) -> Vec<Norma
         // Calls that run side by side are reported as they finish, and the cache mark goes on the last.
         Normaliser::new("result-order", Rule::SortBy("tool_use_id")),
         Normaliser::new("result-order", Rule::SortBy("tool_call_id")),
+        Normaliser::new("result-order", Rule::SortBy("call_id")),
         Normaliser::new("cache-mark", Rule::DropEvery("cache_control")),
         Normaliser::new("session-id", Rule::DropField("/metadata/user_id")),
         Normaliser::new("session-id", Rule::DropField("/prompt_cache_key")),

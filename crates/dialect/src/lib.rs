@@ -3,6 +3,7 @@
 //! Pure: it knows no agent, no connection and no store. Reading never fails: what does not parse
 //! yields less, and the caller keeps the bytes.
 
+mod arguments;
 mod chat;
 pub mod encoding;
 mod gemini;
@@ -14,6 +15,7 @@ mod sse;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use arguments::change_arguments;
 pub use model::{Answer, Conversation, Message, Role, ToolCall, ToolResult, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

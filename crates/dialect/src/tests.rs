@@ -139,3 +139,34 @@ fn geminis_model_is_in_the_path_and_its_stream_may_be_an_array_or_in_an_envelope
         assert_eq!(Dialect::Gemini.read_answer(body.as_bytes()).text, "ab");
     }
 }
+
+#[test]
+fn a_word_changes_in_arguments_and_nowhere_else_however_the_stream_splits_it() {
+    let call = |id: u32| crate::ToolCall {
+        id: "c".into(),
+        name: "t".into(),
+        input: serde_json::json!({"id": id, "path": format!("/a/{id}")}),
+    };
+    let answer = |id| crate::Answer {
+        text: "about 12345".into(),
+        calls: vec![call(id)],
+        ..Default::default()
+    };
+    let change = |text: &str| text.replace("12345", "678");
+    for dialect in [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini] {
+        for body in [
+            dialect.write_stream(&answer(12345), "1", "m").concat(),
+            dialect.write_whole(&answer(12345), "1", "m"),
+        ] {
+            assert_eq!(
+                dialect.read_answer(&crate::change_arguments(body.as_bytes(), &change)),
+                answer(678)
+            );
+        }
+    }
+    let piece = |text| {
+        format!("data: {}\n\n", serde_json::json!({"index": 1, "delta": {"partial_json": text}}))
+    };
+    let changed = crate::change_arguments((piece("[123") + &piece("45]")).as_bytes(), &change);
+    assert_eq!(String::from_utf8(changed).unwrap(), piece("[678]") + &piece(""));
+}

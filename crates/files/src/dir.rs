@@ -163,6 +163,16 @@ impl Dir {
         self.at(path.as_ref(), false, |dir, name| Ok(fs::unlinkat(dir, name, AtFlags::empty())?))
     }
 
+    /// Only an empty one.
+    pub fn remove_dir(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        self.at(path.as_ref(), false, |dir, name| Ok(fs::unlinkat(dir, name, AtFlags::REMOVEDIR)?))
+    }
+
+    /// Both are names in this folder.
+    pub fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
+        Ok(fs::renameat(self, from, self, to)?)
+    }
+
     pub fn set_mtime(&self, path: impl AsRef<Path>, mtime_ns: i64) -> io::Result<()> {
         let time =
             Timespec { tv_sec: mtime_ns.div_euclid(NANOS), tv_nsec: mtime_ns.rem_euclid(NANOS) };

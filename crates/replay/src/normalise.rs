@@ -23,7 +23,7 @@ impl Normalisers {
                 Rule::DropField(pointer) => all.dropped.push(pointer),
                 Rule::DropEvery(name) => all.dropped_everywhere.push(name),
                 Rule::SortBy(name) => all.sort_keys.push(name),
-                Rule::Mask(pattern) => all.masks.extend(
+                Rule::Mask(pattern) | Rule::Handle(pattern) => all.masks.extend(
                     Regex::new(pattern).map(|it| (it, format!("${{1}}<{}>", normaliser.name))),
                 ),
                 Rule::SortLines(pattern) => all.sorted.extend(Regex::new(pattern)),
@@ -117,7 +117,10 @@ mod tests {
                 agent
                     .normalisers()
                     .iter()
-                    .filter(|it| matches!(it.rule, Rule::Mask(_) | Rule::SortLines(_)))
+                    .filter(|it| matches!(
+                        it.rule,
+                        Rule::Mask(_) | Rule::Handle(_) | Rule::SortLines(_)
+                    ))
                     .count()
             );
         }

@@ -5,6 +5,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use runpen_files::OsText;
 use runpen_snapshot::{Node, git};
 use runpen_store::{Ending, Exit, Hash, Objects, RootKind, Stream};
 use runpen_timeline::{Command, Exchange, Timeline};
@@ -46,6 +47,12 @@ pub fn judge(recorded: &Timeline, replayed: &Timeline, scratch: &Path) -> io::Re
         normalisers: Normalisers::of(recorded.agent),
         scratch,
         drift: None,
+        in_background: recorded
+            .commands
+            .iter()
+            .filter(|it| recorded.is_background(it))
+            .map(|it| &it.text)
+            .collect(),
     };
     Ok(match (judge.divergence()?, judge.drift) {
         (Some(found), _) => Judgement { verdict: Verdict::Diverged, first_difference: Some(found) },
@@ -64,6 +71,7 @@ struct Judge<'a> {
     normalisers: Normalisers,
     scratch: &'a Path,
     drift: Option<Difference>,
+    in_background: Vec<&'a OsText>,
 }
 
 type Found = io::Result<Option<Difference>>;
@@ -85,7 +93,7 @@ impl Judge<'_> {
             let found = match self.requests(&steps)? {
                 None if self.is_only_requests() => None,
                 None => match self.commands(&steps)? {
-                    None => self.files(*steps.end())?,
+                    None if recorded.is_settled_at(steps.end() + 1) => self.files(*steps.end())?,
                     found => found,
                 },
                 found => found,
@@ -151,7 +159,7 @@ impl Judge<'_> {
             .exchanges
             .iter()
             .filter(within)
-            .find(|exchange| exchange.request.answered_by.is_none());
+            .find(|it| it.request.answered_by.is_none() && it.request.thread != "auxiliary");
         match (unused.next(), unanswered) {
             (Some(expected), Some(asked)) if expected.request.thread == asked.request.thread => {
                 let found = self.compare_requests(expected, asked)?;
@@ -213,9 +221,13 @@ impl Judge<'_> {
         // A side thread keeps no time with the main one, so its commands are compared at the end.
         let [expected, mut ran] = self.sides.map(|side| {
             let last = self.sides[0].steps();
+            // So are those in the background, which a replay that stopped early has cut off.
+            let is_background = |it: &Command| self.in_background.contains(&&it.text);
             side.commands
                 .iter()
-                .filter(|command| steps.contains(&command.step.unwrap_or(last)))
+                .filter(|it| {
+                    steps.contains(&it.step.filter(|_| !is_background(it)).unwrap_or(last))
+                })
                 .collect::<Vec<_>>()
         });
         let name = |command: &Command| format!("`{}`", excerpt(&command.text.lossy(), 0));

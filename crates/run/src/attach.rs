@@ -13,6 +13,8 @@ use runpen_store::{Exit, Launch, Status};
 use runpen_timeline::Timeline;
 
 use crate::credentials::Credentials;
+use crate::effects::Effects;
+use crate::guide::Guide;
 use crate::launch::{self, Resolved};
 use crate::open_door::{OpenDoor, with_hosts_certificates};
 use crate::recording::Recording;
@@ -48,7 +50,8 @@ pub fn attach(
     let recording = Recording::begin(machine, plan, &launch, &credentials, None, notify)?;
     // A client on another machine must not get this one's private network with the token.
     let live = credentials.live(network.clone(), plan, &setup, how.address.ip().is_loopback());
-    let traffic = Traffic::new(recording.recorder.clone(), ATTACHED, Answers::Live(Box::new(live)));
+    let traffic =
+        Traffic::new(recording.recorder.clone(), ATTACHED, Answers::Live(Box::new(live)), None);
     serve(door, how, &launch, &network, &scratch, traffic)?;
     let (id, notices) = recording.finish(STOPPED);
     Ok(Recorded { id, exit: STOPPED, notices })
@@ -65,13 +68,20 @@ pub fn attach_replay(
             .hint("stop it first"));
     }
     let (door, scratch) = (OpenDoor::bind(how.address)?, Scratch::new(&machine.state)?);
-    let replay = Replay::new(&recorded, &scratch)?;
+    let replay = Replay::new(&recorded, &scratch, None)?;
     let launch = Launch { agent: ATTACHED.name().into(), ..recorded.launch.clone() };
-    let (recorder, traffic) = replay.begin(&launch, Vec::new())?;
+    let (recorder, traffic) = replay.begin(
+        &launch,
+        Vec::new(),
+        Guide::new(&recorded, Effects::new(&recorded, false)?, None),
+        Arc::default(),
+        None,
+    )?;
     serve(door, how, &launch, &HostNetwork::default(), &scratch, traffic)?;
     let (_, judgement) = replay.judge(&recorder, STOPPED)?;
     Ok(Replayed {
         judgement,
+        live: None,
         notices: vec!["only requests were compared, since runpen did not start the agent".into()],
     })
 }

@@ -9,16 +9,17 @@ use runpen_agents::{EXEC, SHELL, script_in};
 use runpen_files::OsText;
 use runpen_inbox::channel;
 use runpen_inbox::protocol::{
-    self, Ending, FromShim, MAX_OUTPUT_LEN, Role, ShellCall, Sink, Swap, ToShim, WorkdirCall,
-    receive, send,
+    self, Dressing, Ending, FromShim, MAX_OUTPUT_LEN, Role, ShellCall, Sink, Swap, ToShim,
+    WorkdirCall, receive, send,
 };
 use runpen_shell::{Memory, Remark};
 use runpen_store::{Command, Event, Exit, Gap, Moment, Stream, Switches};
 use runpen_terminal::Tap;
 
-use crate::lock;
+use crate::guide::Guide;
 use crate::recorder::Recorder;
 use crate::shell::{Kits, Rules};
+use crate::{frozen, lock};
 
 /// Output is gathered up to this much, or this long, before it is written.
 const BATCH_LEN: usize = 256 << 10;
@@ -32,6 +33,7 @@ pub struct Commands {
     pub switches: Switches,
     pub swaps: Vec<Swap>,
     pub tap: Option<Box<dyn Fn() -> Tap + Send + Sync>>,
+    pub guide: Option<Arc<Guide>>,
     pub is_relayed: bool,
     pub kits: Kits,
     pub rules: Rules,
@@ -76,7 +78,7 @@ impl Commands {
         };
         let step = Some(self.recorder.step());
         let mut outlook = self.rules.before(&kit, &call, &text, step, &mut lock(&self.memory));
-        let dressing = std::mem::take(&mut outlook.dressing);
+        let mut dressing = std::mem::take(&mut outlook.dressing);
         let remark =
             |ending: &Ending| outlook.after(ending, &self.rules.ground, &mut lock(&self.memory));
         if call.is_launcher {
@@ -87,7 +89,24 @@ impl Commands {
             return send(&mut shim, &ToShim::Done { note: remark(&ending).note }).await;
         }
         let masked = |text: &OsText| OsText::from_bytes(self.recorder.masker.mask(text.bytes()));
-        let (text, cwd) = (masked(&text), masked(&call.start.path));
+        let (mut text, cwd) = (masked(&text), masked(&call.start.path));
+        if let Some((guide, plain)) = self.guide.as_ref().zip(text.0.to_str()) {
+            text = lock(&guide.handles).text_as_recorded(plain).into();
+        }
+        let again = self.guide.as_ref().and_then(|guide| Some((guide, guide.start(&text, &cwd)?)));
+        let mut frozen = None;
+        if let Some((guide, at, folder)) =
+            again.and_then(|(guide, at)| Some((guide, at, guide.frozen.as_ref()?)))
+        {
+            let recorded = frozen.insert(&guide.recorded.commands[at]);
+            let args = frozen::answer(&guide.recorded, recorded, &call.args, folder)?;
+            dressing =
+                Dressing { args: Some(args), probes: Some(Vec::new()), ..Dressing::default() };
+            if !guide.recorded.is_background(recorded) {
+                guide.effects.of_command(at);
+            }
+        }
+        self.recorder.checkpoint_before_command().await;
         let number = self.recorder.command(Command {
             command: 0,
             step: 0,
@@ -131,10 +150,18 @@ impl Commands {
                 outputs[index].add(&tap.finish());
             }
             outputs.iter_mut().for_each(|output| output.write(true));
-            let Remark { note, lost } = ending.as_ref().map(remark).unwrap_or_default();
+            let exit = ending.as_ref().map_or(Exit::Signal(9), |it| exit_of(it.exit));
+            let Remark { note, lost } = match frozen {
+                Some(it) => Remark { note: it.note.clone(), lost: it.lost.clone() },
+                None => ending.as_ref().map(remark).unwrap_or_default(),
+            };
+            if let Some((guide, at)) = again {
+                guide.effects.of_command(at);
+                guide.ended(at, exit);
+            }
             self.recorder.event(Event::CommandEnd {
                 command: number,
-                exit: ending.as_ref().map_or(Exit::Signal(9), |it| exit_of(it.exit)),
+                exit,
                 cwd: ending
                     .and_then(|it| outlook.end_of(&it, &call.start.path))
                     .as_ref()
@@ -143,6 +170,13 @@ impl Commands {
                 lost: lost.as_ref().map(masked),
             });
             let _ = self.recorder.checkpoint(Moment::AfterCommand(number)).await;
+            if let Some((guide, at)) = again {
+                let recorded = &guide.recorded.commands[at];
+                guide.effects.after(Moment::AfterCommand(recorded.number));
+                if guide.recorded.agent.install_command().is_some() {
+                    guide.hold(recorded.ended_us().unwrap_or(0), Some(at), &self.recorder).await;
+                }
+            }
             let _ = send(&mut shim, &ToShim::Done { note }).await;
         }
     }

@@ -44,14 +44,26 @@ impl ProjectEnv {
             return Self::default();
         };
         let read = |name: &str| parse_dotenv(&dir.read(name, MAX_FILE_LEN).unwrap_or_default());
-        let mut main = read(".env");
+        // A link that leads out of the project may be the agent's, to a file that the box cannot read.
+        let target = dir.link_target(".env").ok();
+        let name = target
+            .as_ref()
+            .and_then(|it| it.to_str())
+            .map_or(".env", |it| it.trim_start_matches("./"));
+        if target.is_some() && dir.file(name).is_err() {
+            let warning = "the project's `.env` is a link to no plain file in the project, so it is not read; `-e` and your global `.env` also set variables";
+            return Self { warnings: vec![warning.into()], ..Self::default() };
+        }
+        let mut main = read(name);
         if main == Default::default() {
             return Self::default();
         }
         // An app's own loader never replaces a variable, so one from `.env` would beat `.env.test`.
         let names = dir.names().unwrap_or_default();
-        let is_sibling = |name: &&str| {
-            name.starts_with(".env.") && !ONLY_EXAMPLES.iter().any(|it| name.ends_with(it))
+        let is_sibling = |other: &&str| {
+            *other != name
+                && other.starts_with(".env.")
+                && !ONLY_EXAMPLES.iter().any(|it| other.ends_with(it))
         };
         let siblings = names.iter().filter_map(|it| it.to_str()).filter(is_sibling);
         let elsewhere: BTreeSet<_> =
@@ -66,10 +78,9 @@ impl ProjectEnv {
         let (refused, passed): (Vec<_>, Vec<_>) = main.variables.into_iter().partition(is_refused);
         let refused: Vec<_> = refused.into_iter().map(|(name, _)| name).collect();
         let warnings = [
-            main.bad_lines.first().map(|line| {
-                format!(
-                    "line {line} of the project's `.env` is not `NAME=VALUE`, so it is passed over"
-                )
+            (!main.bad_lines.is_empty()).then(|| {
+                let lines: Vec<_> = main.bad_lines.iter().take(8).map(usize::to_string).collect();
+                format!("line {} of the project's `.env` is not `NAME=VALUE` with its quotes closed, so it is passed over", lines.join(", "))
             }),
             (!refused.is_empty())
                 .then(|| format!("the project's `.env` cannot set {}", refused.join(", "))),

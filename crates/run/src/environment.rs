@@ -145,9 +145,10 @@ fn for_box(
     for (name, value) in plan.container.iter().flat_map(|it| &it.contents.env) {
         env.entry(name.clone()).or_insert(value.into());
     }
-    if plan.agent.name() != SHELL.name() {
+    if plan.agent.name() != SHELL.name() || !plan.args.is_empty() {
         env.extend(UNATTENDED.map(|(name, value)| (name.into(), value.into())));
     }
+    env.insert("GOMODCACHE".into(), format!("{}/go", crate::caches::IN_BOX).into());
     env.extend((user.uid == 0).then(|| ("IS_SANDBOX".into(), "1".into())));
     env.extend(
         plan.ssh_agent

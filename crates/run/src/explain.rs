@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use runpen_replay::{Judgement, Kind, Verdict};
+use runpen_replay::{Difference, Judgement, Kind, Verdict};
 use runpen_timeline::Timeline;
 
 const MAX_SAID_LEN: usize = 600;
@@ -16,6 +16,7 @@ pub fn explain(
     replayed: &Timeline,
     judgement: &mut Judgement,
     said: &[u8],
+    is_frozen: bool,
 ) -> io::Result<Vec<String>> {
     let mut left_out: Vec<_> = [recorded.left_out()?, replayed.left_out()?]
         .concat()
@@ -28,6 +29,11 @@ pub fn explain(
         .map(|names| format!("not checkpointed, so not compared: {names}"))
         .into_iter()
         .collect();
+    if let [Some(then), Some(now)] = [recorded, replayed].map(version_of)
+        && then != now
+    {
+        notes.push(format!("the agent's version was {then}, and is now {now}"));
+    }
     if judgement.verdict == Verdict::Identical {
         return Ok(notes);
     }
@@ -69,6 +75,13 @@ pub fn explain(
                 .into(),
         );
     }
+    let is_commands = |it: &&Difference| {
+        recorded.commands.iter().any(|command| command.during_step <= it.step)
+            && !matches!(it.kind, Kind::Mcp | Kind::Command)
+    };
+    if judgement.first_difference.as_ref().filter(is_commands).is_some() && !is_frozen {
+        notes.push("if a command used the network, the clock or chance, `--frozen` answers commands from the record".into());
+    }
     let has_placeholder =
         |value: &Option<String>| value.as_deref().is_some_and(runpen_secrets::is_placeholder);
     if let Some(found) = judgement
@@ -90,11 +103,22 @@ pub fn explain(
     Ok(notes)
 }
 
-fn named(paths: impl Iterator<Item = impl AsRef<Path>>) -> Option<String> {
+pub fn named(paths: impl Iterator<Item = impl AsRef<Path>>) -> Option<String> {
     let mut names: Vec<_> = paths.map(|path| path.as_ref().display().to_string()).collect();
     if names.len() > MAX_NAMED {
         let more = names.split_off(MAX_NAMED).len();
         names.push(format!("{more} more"));
     }
     (!names.is_empty()).then(|| names.join(", "))
+}
+
+/// As the agent names itself to its provider.
+fn version_of(run: &Timeline) -> Option<String> {
+    let headers = &run.exchanges.first()?.request.headers;
+    let (_, client) = headers.iter().find(|(name, _)| name == "user-agent")?;
+    let client = client.lossy();
+    let version = client
+        .split([' ', '/'])
+        .find(|it| it.starts_with(|c: char| c.is_ascii_digit()) && it.contains('.'))?;
+    Some(version.chars().take(40).collect())
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use runpen_agents::{Agent, Host, Place, Server, Setup, script_in};
+use runpen_agents::{Agent, Host, Place, SHELL, Server, Setup, script_in};
 use runpen_files::OsText;
 use runpen_inbox::SHELLS;
 use runpen_proxy::{HostNetwork, HostRule, Origin};
@@ -127,6 +127,10 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
         start_through_shim(&mut launch, place);
     }
     name_project_urls(&mut setup, &plan.allowed_hosts);
+    let unforwarded = plan.allowed_hosts.iter().filter(|it| {
+        it.is_loopback() && forwarded((*it).clone(), false).is_none() && plan.net != Net::Host
+    });
+    setup.notices.extend(unforwarded.map(|it| format!("`{it}` is reached only through the proxy, since the box has a loopback of its own; name a port from 1024 up to have it at the same address")));
     tell_of_missing_paths(&mut setup, &launch);
     if plan.net != Net::Host {
         launch.loopback = loopback(&setup.base_urls, &plan.allowed_hosts);
@@ -147,7 +151,7 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
 fn start_through_shim(launch: &mut Launch, place: &Place) {
     let real = |path: &OsText| path.path().canonicalize().ok();
     let is_it = |(name, shell): &(&String, &OsText)| {
-        Family::of(name).is_some()
+        (Family::of(name).is_some() || launch.agent == SHELL.name())
             && launch.program.path().ends_with(name)
             && real(shell) == real(&launch.program)
     };

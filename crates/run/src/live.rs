@@ -141,7 +141,7 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
         ),
     };
     let answers = Answers::Live(Box::new(credentials.live(network, plan, &setup, door.is_some())));
-    let traffic = Traffic::new(recorder.clone(), plan.agent, answers);
+    let traffic = Traffic::new(recorder.clone(), plan.agent, answers, None);
     let exit = Session {
         enclosure,
         launch: started,

@@ -112,6 +112,41 @@ pub struct Plan {
     pub dot_env_except: Option<Vec<String>>,
 }
 
+impl Plan {
+    /// A recorded run in bubblewrap, with no option and nothing of the user's shell.
+    pub fn plain(
+        agent: &'static dyn Agent,
+        program: PathBuf,
+        args: Vec<OsString>,
+        project: &Path,
+    ) -> Self {
+        Self {
+            agent,
+            program,
+            args,
+            cwd: project.into(),
+            project: project.into(),
+            git: None,
+            added: Vec::new(),
+            variables: Vec::new(),
+            allowed_hosts: Vec::new(),
+            patterns: Patterns::default(),
+            gateway: None,
+            shell: None,
+            switches: Switches::default(),
+            is_recorded: true,
+            output: Output::Ours,
+            container: None,
+            is_admin: false,
+            net: Net::default(),
+            ports: Vec::new(),
+            ssh_agent: None,
+            lends_github: false,
+            dot_env_except: None,
+        }
+    }
+}
+
 /// What a box may reach without it being named.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -18,6 +18,8 @@ pub const MAX_TITLE_CHARS: usize = 200;
 /// The same gap is often met again and again.
 const MAX_GAPS: usize = 100;
 
+const JUST_TAKEN: Duration = Duration::from_millis(20);
+
 pub struct Recorder {
     /// `None` if the user wants no record.
     run: Option<Arc<RunWriter>>,
@@ -39,6 +41,7 @@ struct State {
     /// Keys, then standard input, that may be the start of a secret.
     unsettled_input: [Vec<u8>; 2],
     last_event: Instant,
+    last_checkpoint: Instant,
     failure: Option<String>,
 }
 
@@ -67,6 +70,7 @@ impl Recorder {
             trees: Vec::new(),
             unsettled_input: Default::default(),
             last_event: Instant::now(),
+            last_checkpoint: Instant::now(),
             failure: None,
         };
         Arc::new(Self { run, masker, scanners: Mutex::new(scanners), state: Mutex::new(state) })
@@ -75,6 +79,10 @@ impl Recorder {
     pub fn event(&self, event: Event) {
         lock(&self.state).last_event = Instant::now();
         self.write(|run| run.event(event));
+    }
+
+    pub fn objects(&self) -> Option<&Arc<runpen_store::Objects>> {
+        Some(self.run.as_ref()?.objects())
     }
 
     pub fn is_on(&self) -> bool {
@@ -165,7 +173,10 @@ impl Recorder {
             .iter_mut()
             .map(|scanner| scanner.checkpoint(run.objects()))
             .collect::<io::Result<_>>()?;
-        lock(&self.state).trees.push(trees.clone());
+        let mut state = lock(&self.state);
+        state.trees.push(trees.clone());
+        state.last_checkpoint = Instant::now();
+        drop(state);
         run.event(Event::Checkpoint(Checkpoint { moment, trees }))
     }
 
@@ -174,10 +185,21 @@ impl Recorder {
         lock(&self.state).trees.clone()
     }
 
+    pub fn newest_trees(&self) -> Vec<Hash> {
+        lock(&self.state).trees.last().cloned().unwrap_or_default()
+    }
+
     /// Starts a checkpoint at once. It is finished even if nobody waits for it.
     pub fn checkpoint(self: &Arc<Self>, moment: Moment) -> tokio::task::JoinHandle<()> {
         let recorder = self.clone();
         tokio::task::spawn_blocking(move || recorder.checkpoint_or_note(moment))
+    }
+
+    /// Sets what others have written meanwhile apart from what the command will.
+    pub async fn checkpoint_before_command(self: &Arc<Self>) {
+        if lock(&self.state).last_checkpoint.elapsed() > JUST_TAKEN {
+            let _ = self.checkpoint(Moment::BeforeCommand).await;
+        }
     }
 
     fn checkpoint_or_note(&self, moment: Moment) {
@@ -193,9 +215,16 @@ impl Recorder {
         let recorder = self.clone();
         Arc::new(move |input| match input {
             Input::Keys(keys) => recorder.input(0, keys, false),
+            Input::Screen(words) => recorder.event(Event::Screen {
+                words: words.iter().map(|it| recorder.masker.mask_text(it)).collect(),
+            }),
             Input::Stream(bytes) => recorder.input(1, bytes, false),
             Input::Resize { rows, columns } => recorder.event(Event::Resize { rows, columns }),
         })
+    }
+
+    pub fn on_keys(&self, keys: &[u8]) {
+        self.input(0, keys, false);
     }
 
     fn input(&self, kind: usize, bytes: &[u8], is_last: bool) {

@@ -1,50 +1,80 @@
 //! A replay: the recorded agent, started again on a private copy and answered from the recording.
 //!
-//! Invariant: it is given no key and no way to the network, and writes to nothing but its scratch
-//! folder. It is recorded there like any run, and the two records are compared.
+//! Invariant: unless it is to go on live, it is given no key and no way to the network, and writes
+//! to nothing but its scratch folder. It is recorded like any run, and the two records are compared.
 
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use runpen_ca::Authority;
-use runpen_files::Dir;
 use runpen_inbox::BOX_FOLDER;
 use runpen_replay::{Judgement, judge};
 use runpen_sandbox::{Mount, Source, find_program};
-use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, restore};
-use runpen_store::{
-    Event, Exit, Hash, Launch, Moment, Objects, RootKind, RunWriter, Status, Stdin, Store,
-};
+use runpen_secrets::Masker;
+use runpen_snapshot::Scanner;
+use runpen_store::{Event, Exit, Launch, Moment, RunWriter, Status, Stdin, Store};
 use runpen_terminal::{Detached, StdinKind, Tap};
 use runpen_timeline::Timeline;
 
+use crate::credentials::Credentials;
 use crate::dot_env::ProjectEnv;
+use crate::effects::Effects;
 use crate::enclosure::Enclosure;
-use crate::explain::explain;
+use crate::explain::{explain, named};
+use crate::guide::Guide;
 use crate::layout::How;
 use crate::lending::lend;
+use crate::private_copy::{private_copies, throwaway_home};
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 use crate::session::Session;
 use crate::shell::Kits;
-use crate::traffic::{Answers, Recorded, Traffic};
+use crate::traffic::{Answers, Live, Recorded, Traffic};
+use crate::typist::Typist;
 use crate::wall::Wall;
-use crate::{Container, Error, Machine, caches, layout};
+use crate::{Container, Error, Machine, Notify, Plan, caches, environment, frozen, launch, layout};
 
 /// Added to three times the longest silence in the recording, before a replay counts as stalled.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A live model, or a command that it asks for, may take this long.
+const LIVE_PATIENCE: Duration = Duration::from_secs(900);
+const PROGRESS_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+pub struct ReplayWish<'a> {
+    /// Commands are answered from the record, and not run.
+    pub is_frozen: bool,
+    /// Where the recording has no answer, go on with this plan's keys and network.
+    pub loose: Option<&'a Plan>,
+    /// In place of the usual time for which nothing may happen.
+    pub patience: Option<Duration>,
+    pub progress: Notify<'a>,
+}
+
+impl Default for ReplayWish<'_> {
+    fn default() -> Self {
+        Self { is_frozen: false, loose: None, patience: None, progress: &|_| {} }
+    }
+}
 
 pub struct Replayed {
     pub judgement: Judgement,
+    /// If it went on live, the new run.
+    pub live: Option<String>,
     /// What may explain a difference.
     pub notices: Vec<String>,
 }
 
-pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Error> {
+pub fn replay(
+    machine: &Machine,
+    recorded: Arc<Timeline>,
+    wish: ReplayWish<'_>,
+) -> Result<Replayed, Error> {
     check_replayable(&recorded)?;
-    let mut launch = recorded.launch.clone();
+    let mut launch =
+        Launch { parent: Some(recorded.run.summary.id.clone()), ..recorded.launch.clone() };
     let mut notices = Vec::new();
     let writable = layout::writable_roots(&recorded.launch);
     let container = launch
@@ -57,10 +87,32 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
     }
     let wall = Wall::new(machine, container, &writable)?;
     let scratch = Scratch::new(&machine.state)?;
+    let (masker, live) =
+        wish.loose.map(|plan| way_out(machine, plan, wish.progress)).transpose()?.unzip();
 
-    let replay = Replay::new(&recorded, &scratch)?;
+    let replay = Replay::new(
+        &recorded,
+        &scratch,
+        live.as_ref().map(|_| Store::open(&machine.store)).transpose()?,
+    )?;
+    let mut effects = Effects::new(&recorded, wish.is_frozen)?;
+    notices.extend(
+        named(effects.outside_paths().iter()).map(|it| {
+            format!("changed from outside the run, and so put in from the recording: {it}")
+        }),
+    );
+    let overlays = Some(&wall).filter(|_| effects.is_empty());
     let (mut mounts, scanners) =
-        private_copies(machine, &recorded, replay.run.objects(), &wall, &scratch, &mut notices)?;
+        private_copies(machine, &recorded, replay.run.objects(), overlays, &scratch, &mut notices)?;
+    effects.copies = Vec::from_iter(mounts.iter().filter_map(|it| match &it.source {
+        Source::Writable(files) | Source::Overlay { upper: files, .. } => Some(files.clone()),
+        _ => None,
+    }));
+    let dot_env =
+        effects.copies.first().map(|files| ProjectEnv::read(&launch, files)).unwrap_or_default();
+    let outputs = wish.is_frozen.then(|| scratch.folder("frozen")).transpose()?;
+    mounts
+        .extend(outputs.iter().map(|it| Mount::new(frozen::IN_BOX, Source::ReadOnly(it.clone()))));
     mounts.push(Mount::new(
         launch.home.path(),
         Source::Writable(throwaway_home(&recorded, &scratch)?),
@@ -69,41 +121,22 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
     mounts.extend(caches::mounts(&launch, &machine.state, &mounts, |name, it| {
         lend(machine, &wall, &scratch, name, it)
     })?);
-    let dot_env = match &mounts[0].source {
-        Source::Writable(files) | Source::Overlay { upper: files, .. } => {
-            ProjectEnv::read(&launch, files)
-        }
-        _ => ProjectEnv::default(),
-    };
     let how = How { container: wall.container(), shares_network: false, is_admin: false };
     let authority = Authority::new("runpen run").map_err(Error::new)?;
     let plan = layout::full(machine, &launch, &scratch, &authority.certificate_pem(), mounts, how)?;
-    let (recorder, traffic) = replay.begin(&launch, scanners)?;
+    let (guide, least) = (
+        Guide::new(&recorded, effects, outputs),
+        if live.is_some() { LIVE_PATIENCE } else { PATIENCE },
+    );
+    let (recorder, traffic) =
+        replay.begin(&launch, scanners, guide.clone(), masker.unwrap_or_default(), live)?;
+    guide.effects.after(Moment::Step(0));
 
     let output = scratch.folder("output")?.join("agent");
-    let stdin = match launch.stdin {
-        Stdin::Null => StdinKind::Null,
-        Stdin::Stream => StdinKind::Stream,
-        Stdin::Terminal => StdinKind::Terminal,
-    };
-    let size = recorded.run.records.iter().find_map(|record| match record.event {
-        Event::Resize { rows, columns } => Some((rows, columns)),
-        _ => None,
-    });
-    let detached = Detached {
-        stdin,
-        input: recorded.input()?,
-        on_terminal: launch.on_terminal,
-        size: size.unwrap_or_default(),
-    };
-    let stdio = runpen_terminal::detached(detached, fs_err::File::create(&output)?)?;
+    let stdio =
+        runpen_terminal::detached(detached(&recorded, &recorder)?, fs_err::File::create(&output)?)?;
     let screen = stdio.0.pty.as_ref().map(|pty| pty.tapper()());
-    let times = recorded.run.records.iter().map(|record| record.at_us);
-    let silence = times
-        .clone()
-        .zip(times.skip(1))
-        .map(|(earlier, later)| later.saturating_sub(earlier))
-        .max();
+    let keyboard = stdio.0.pty.as_ref().filter(|_| launch.interactive).map(|pty| pty.keyboard());
     let session = Session {
         enclosure: Enclosure::Box(wall, plan),
         launch: &launch,
@@ -116,19 +149,100 @@ pub fn replay(machine: &Machine, recorded: Arc<Timeline>) -> Result<Replayed, Er
         dot_env,
         kits: Kits::recorded(&recorded)?,
         stdio,
-        patience: Some(PATIENCE + Duration::from_micros(silence.unwrap_or(0)) * 3),
+        patience: Some(wish.patience.unwrap_or(least + longest_silence(&recorded) * 3)),
     };
     // The modes of new files depend on it.
     let own_umask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask));
-    let exit = session.run();
+    let (is_over, progress) = (AtomicBool::new(false), wish.progress);
+    let exit = std::thread::scope(|scope| {
+        if let Some((keyboard, screen)) = keyboard.zip(screen.as_ref()) {
+            let typist =
+                Typist { guide: &guide, recorder: &recorder, keyboard, screen, is_over: &is_over };
+            scope.spawn(move || typist.type_all());
+        }
+        let showing =
+            scope.spawn(|| show_progress(&recorder, recorded.steps(), &is_over, progress));
+        let exit = session.run();
+        is_over.store(true, Ordering::Relaxed);
+        showing.thread().unpark();
+        exit
+    });
     rustix::process::umask(own_umask);
+    let kept = wish.loose.map(|_| replay.run.clone());
     let (replayed, mut judgement) = replay.judge(&recorder, exit?)?;
     let said = [fs_err::read(&output)?, screen.map(Tap::finish).unwrap_or_default()].concat();
-    notices.extend(explain(&recorded, &replayed, &mut judgement, &said)?);
-    Ok(Replayed { judgement, notices })
+    let live = match kept {
+        Some(run) if guide.has_parted() => Some(run.id().to_owned()),
+        kept => kept.map(|run| run.discard()).transpose().map(|_| None)?,
+    };
+    if live.is_none() {
+        notices.extend(explain(&recorded, &replayed, &mut judgement, &said, wish.is_frozen)?);
+    }
+    Ok(Replayed { judgement, live, notices })
 }
 
-/// A replay's own record, in a store that goes with its scratch folder.
+/// Today's keys and network. Placeholders are the same in every run, so they fit the recorded agent.
+fn way_out(
+    machine: &Machine,
+    plan: &Plan,
+    notify: Notify<'_>,
+) -> Result<(Arc<Masker>, Live), Error> {
+    let mut today = launch::resolve(machine, plan, &environment::in_box(true))?;
+    let credentials =
+        Credentials::gather(machine, plan, &today.setup, &mut today.launch, notify, None)?;
+    Ok((credentials.masker.clone(), credentials.live(today.network, plan, &today.setup, false)))
+}
+
+fn detached(recorded: &Timeline, recorder: &Recorder) -> io::Result<Detached> {
+    let stdin = match recorded.launch.stdin {
+        Stdin::Null => StdinKind::Null,
+        Stdin::Stream => StdinKind::Stream,
+        Stdin::Terminal => StdinKind::Terminal,
+    };
+    let size = recorded.run.records.iter().find_map(|record| match record.event {
+        Event::Resize { rows, columns } => Some((rows, columns)),
+        _ => None,
+    });
+    let input = if recorded.launch.interactive && stdin == StdinKind::Terminal {
+        Vec::new()
+    } else {
+        recorded.input()?
+    };
+    // A run that goes on live can be replayed in its turn.
+    size.into_iter().for_each(|(rows, columns)| recorder.event(Event::Resize { rows, columns }));
+    recorder.event(Event::Stdin { body: recorder.body(&input) });
+    Ok(Detached {
+        stdin,
+        input,
+        on_terminal: recorded.launch.on_terminal,
+        size: size.unwrap_or_default(),
+    })
+}
+
+/// Less the time for which the user typed nothing.
+fn longest_silence(recorded: &Timeline) -> Duration {
+    let pairs = recorded
+        .run
+        .records
+        .windows(2)
+        .filter(|pair| !matches!(pair[1].event, Event::Keys { .. } | Event::Screen { .. }));
+    Duration::from_micros(
+        pairs.map(|pair| pair[1].at_us.saturating_sub(pair[0].at_us)).max().unwrap_or(0),
+    )
+}
+
+fn show_progress(recorder: &Recorder, steps: u32, is_over: &AtomicBool, progress: Notify<'_>) {
+    let mut last = Instant::now();
+    while !is_over.load(Ordering::Relaxed) {
+        std::thread::park_timeout(PROGRESS_EVERY);
+        if last.elapsed() >= PROGRESS_EVERY && !is_over.load(Ordering::Relaxed) {
+            progress(&format!("replaying: step {} of {steps}", recorder.step()));
+            last = Instant::now();
+        }
+    }
+}
+
+/// A replay's own record, in a store that goes with its scratch folder unless it is given a lasting one.
 pub(crate) struct Replay<'a> {
     recorded: &'a Arc<Timeline>,
     scratch: &'a Scratch,
@@ -137,8 +251,13 @@ pub(crate) struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(recorded: &'a Arc<Timeline>, scratch: &'a Scratch) -> io::Result<Self> {
-        let store = Store::on_top_of(recorded.run.objects.clone(), &scratch.folder("store")?);
+    pub fn new(
+        recorded: &'a Arc<Timeline>,
+        scratch: &'a Scratch,
+        lasting: Option<Store>,
+    ) -> io::Result<Self> {
+        let store = lasting
+            .unwrap_or(Store::on_top_of(recorded.run.objects.clone(), &scratch.folder("store")?));
         Ok(Self { recorded, scratch, run: Arc::new(store.create_run()?), store })
     }
 
@@ -146,13 +265,23 @@ impl<'a> Replay<'a> {
         &self,
         launch: &Launch,
         scanners: Vec<Scanner>,
+        guide: Arc<Guide>,
+        masker: Arc<Masker>,
+        live: Option<Live>,
     ) -> io::Result<(Arc<Recorder>, Arc<Traffic>)> {
-        let recorder = Recorder::new(Some(self.run.clone()), Arc::default(), scanners);
+        let (recorder, own) =
+            (Recorder::new(Some(self.run.clone()), masker, scanners), &self.recorded.run.summary);
         self.run.event(Event::Start(Box::new(launch.clone())))?;
         recorder.checkpoint_now(Moment::Step(0))?;
-        self.run.summarise(|_| {})?;
-        let answers = Answers::Recorded(Box::new(Recorded::new(self.recorded.clone())?));
-        Ok((recorder.clone(), Traffic::new(recorder, self.recorded.agent, answers)))
+        let shells =
+            self.recorded.run.records.iter().filter(|it| matches!(it.event, Event::Shell { .. }));
+        shells.for_each(|it| recorder.event(it.event.clone()));
+        self.run.summarise(|it| {
+            (it.agent, it.project, it.title) =
+                (own.agent.clone(), own.project.clone(), own.title.clone())
+        })?;
+        let answers = Answers::Recorded(Box::new(Recorded::new(guide)?));
+        Ok((recorder.clone(), Traffic::new(recorder, self.recorded.agent, answers, live)))
     }
 
     pub fn judge(self, recorder: &Recorder, exit: Exit) -> Result<(Timeline, Judgement), Error> {
@@ -185,8 +314,12 @@ fn check_replayable(recorded: &Timeline) -> Result<(), Error> {
             ))
             .hint(format!("serve the recording to it: `runpen attach --replay {id}`")))
         }
-        Status::Finished if recorded.launch.interactive => {
-            refuse("was typed into, and only headless runs can be replayed")
+        Status::Finished
+            if recorded.launch.interactive
+                && recorded.launch.container.is_some()
+                && recorded.agent.install_command().is_none() =>
+        {
+            refuse("was a shell in a container, whose keys are not recorded")
         }
         Status::Finished => Ok(()),
     }
@@ -216,97 +349,4 @@ fn find_agent(
     notices.push(format!("`{}` is gone, so `{}` was used", program.display(), found.display()));
     launch.program = found.into();
     Ok(())
-}
-
-fn overlay_mount(at: &Path, files: &Path, overlay: &Overlay) -> Mount {
-    Mount::new(
-        at,
-        Source::Overlay {
-            lower: overlay.lower.to_vec(),
-            upper: files.to_owned(),
-            work: overlay.work.clone(),
-        },
-    )
-}
-
-/// Each root's files at the start. Where those were not recorded, today's must do.
-fn first_trees(
-    recorded: &Timeline,
-    objects: &Arc<Objects>,
-    notices: &mut Vec<String>,
-) -> Result<Vec<Hash>, Error> {
-    let launch = &recorded.launch;
-    if !launch.switches.no_fs {
-        let first = recorded.checkpoints.first().map(|first| first.trees.clone());
-        return first.ok_or_else(|| Error::new("the run has no checkpoint to start from"));
-    }
-    notices.push(
-        "the run recorded no files, so the replay began on a copy of today's, and compared none"
-            .into(),
-    );
-    let git =
-        launch.roots.iter().find(|root| root.kind == RootKind::Git).map(|root| root.path.path());
-    let trees = launch.covered_roots().map(|root| {
-        Scanner::new(root.path.path(), layout::rules(launch, root, git)).checkpoint(objects)
-    });
-    Ok(trees.collect::<io::Result<_>>()?)
-}
-
-/// A copy of each root as checkpoint 0 has it, to mount at the root's own path.
-fn private_copies(
-    machine: &Machine,
-    recorded: &Timeline,
-    objects: &Arc<Objects>,
-    wall: &Wall,
-    scratch: &Scratch,
-    notices: &mut Vec<String>,
-) -> Result<(Vec<Mount>, Vec<Scanner>), Error> {
-    let trees = first_trees(recorded, objects, notices)?;
-    let (mut mounts, mut copies) = (Vec::new(), Vec::new());
-    for (number, (root, tree)) in recorded.launch.covered_roots().zip(&trees).enumerate() {
-        let at = root.path.path();
-        let mut copy =
-            PrivateCopy::new(objects, *tree, at, &scratch.folder(&format!("root-{number}"))?)?;
-        if root.kind == RootKind::Project {
-            Dir::open(&copy.files)?.set_mode(recorded.launch.project_mode)?;
-        }
-        let overlay = copy
-            .lend(|files, overlay| wall.can_overlay(machine, &overlay_mount(at, files, overlay)))?;
-        mounts.push(match overlay {
-            Some(overlay) => overlay_mount(at, &copy.files, &overlay),
-            None => Mount::new(at, Source::Writable(copy.files.clone())),
-        });
-        let missing = copy
-            .left_out
-            .iter()
-            .filter(|(path, reason)| copy.missing.contains(path) && *reason != Reason::Unreadable);
-        notices.extend(missing.map(|(path, _)| {
-            format!("`{}` is not in the recording, and is gone from the project", path.display())
-        }));
-        copies.push((root, copy));
-    }
-
-    // A worktree's index is in the git folder, so the rules read it from that folder's copy.
-    let git = copies
-        .iter()
-        .find(|(root, _)| root.kind == RootKind::Git)
-        .map(|(_, copy)| copy.files.clone());
-    let scanners =
-        copies.into_iter().filter(|_| !recorded.launch.switches.no_fs).map(|(root, copy)| {
-            let rules = layout::rules(&recorded.launch, root, git.as_deref());
-            Scanner::new(&copy.files, rules.leaving_out(copy.left_out))
-        });
-    Ok((mounts, scanners.collect()))
-}
-
-fn throwaway_home(recorded: &Timeline, scratch: &Scratch) -> io::Result<PathBuf> {
-    let folder = scratch.folder("home")?;
-    let (home, launch) = (Dir::open(&folder)?, &recorded.launch);
-    let whole = launch.home_tree.iter().map(|tree| (Path::new(""), tree));
-    for (path, tree) in
-        whole.chain(launch.state_trees.iter().map(|(path, tree)| (path.path(), tree)))
-    {
-        restore(&recorded.run.objects, *tree, &home.make_dir(path)?)?;
-    }
-    Ok(folder)
 }

@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -93,7 +94,7 @@ impl Supervisor<'_> {
                             let _ = send(&mut orders, &order).await;
                         }
                     }
-                    () = self.gives_up() => return Ok(KILLED),
+                    exit = self.gives_up() => return Ok(exit.unwrap_or(KILLED)),
                 }
             };
             match report {
@@ -130,18 +131,30 @@ impl Supervisor<'_> {
         })
     }
 
-    /// Ready when a replay has diverged, or an agent that nobody watches has stalled.
-    async fn gives_up(&self) {
+    /// Ready when a replay has diverged or run out, or an agent that nobody watches has stalled. Gives
+    /// the recorded exit of one that has run out.
+    async fn gives_up(&self) -> Option<Exit> {
         let Some(patience) = self.patience else { return std::future::pending().await };
-        while !self.traffic.has_missed() {
-            if self.recorder.quiet_for() > patience {
+        let guide = self.traffic.guide();
+        while !self.traffic.has_diverged() {
+            if let Some(guide) = guide.filter(|it| it.has_run_out.load(Ordering::Relaxed)) {
+                return guide.recorded.exit;
+            } else if self.recorder.quiet_for() > patience {
+                let awaited = guide.filter(|it| !it.has_parted()).map(|it| {
+                    it.missing_before(u64::MAX, None).unwrap_or("the agent to exit".into())
+                });
+                let awaited = awaited
+                    .map(|it| format!("; the replay was waiting for {it}"))
+                    .unwrap_or_default();
                 let message = format!(
-                    "the agent was stopped, since nothing had happened for {} s",
+                    "the agent was stopped, since nothing had happened for {} s{awaited}",
                     patience.as_secs()
                 );
-                return self.recorder.gap(Gap::new("stalled", message));
+                self.recorder.gap(Gap::new("stalled", message));
+                break;
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
+        None
     }
 }

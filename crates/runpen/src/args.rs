@@ -22,6 +22,7 @@ Every day:
   runpen claude      Box and record Claude Code; also `codex`, `opencode`, `gemini`. What follows goes to it
   runpen             The same for your default agent
   runpen show        Tell the story of this project's last run
+  runpen undo        Take back what it did to your files and to git
   runpen replay      Run it again with no network and no key, and judge the result
 
 Commands:
@@ -158,7 +159,15 @@ pub enum Other {
     List(List),
     /// Show a run's steps, commands and file changes
     Show(Show),
-    /// Run a headless recording again offline, and judge it
+    /// Print what a run changed, as a patch
+    Diff(Diff),
+    /// Say which step, command and words changed a file
+    Why(Why),
+    /// Take back what a run did to your files and to git
+    Undo(Undo),
+    /// Take the last undo back
+    Redo(Writing),
+    /// Run a recording again offline, and judge it
     Replay(Replay),
     /// Let a running box reach a host, or let this machine reach a port in it
     Allow(Allow),
@@ -278,6 +287,59 @@ pub struct Show {
 }
 
 #[derive(Args)]
+pub struct Diff {
+    /// An id, its start, or `last`
+    #[arg(default_value = "last")]
+    pub run: String,
+    /// Only what this step changed
+    #[arg(long, value_name = "N")]
+    pub step: Option<u32>,
+    /// Print only each file's counts of lines
+    #[arg(long)]
+    pub stat: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// A file, or a folder
+    pub path: PathBuf,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Undo {
+    /// A run [default: the newest that changed this project], and the only paths to take back
+    #[arg(value_name = "RUN] [PATH")]
+    pub words: Vec<PathBuf>,
+    /// Go back only to the start of this step
+    #[arg(long, value_name = "N")]
+    pub to: Option<u32>,
+    /// Go back only to your last prompt
+    #[arg(long, conflicts_with = "to")]
+    pub last_prompt: bool,
+    #[command(flatten)]
+    pub how: Writing,
+}
+
+#[derive(Args)]
+pub struct Writing {
+    /// Say what would change, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Also overwrite what was edited since; it is saved first
+    #[arg(long)]
+    pub force: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args, Default)]
 pub struct Replay {
     /// An id, its start, or `last`
     #[arg(default_value = "last")]
@@ -285,6 +347,15 @@ pub struct Replay {
     /// Exit with 1 also if only text differs
     #[arg(long)]
     pub strict: bool,
+    /// Answer commands from the record, with their file changes, and run none
+    #[arg(long)]
+    pub frozen: bool,
+    /// Where the recording has no answer, go on live, and record that as a new run
+    #[arg(long)]
+    pub loose: bool,
+    /// Stop when nothing has happened for this long, such as `90s` [default: a minute more than three times the recording's longest silence]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub patience: Option<Duration>,
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,

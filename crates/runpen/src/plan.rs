@@ -193,11 +193,14 @@ fn added_folders(
     for given in given {
         let (named, kind) = match given.as_bytes().strip_suffix(b":ro") {
             Some(named) => (OsStr::from_bytes(named), RootKind::ReadOnly),
-            None => (given.as_os_str(), RootKind::Added),
+            None => (
+                given.as_bytes().strip_suffix(b":rw").map_or(&**given, OsStr::from_bytes),
+                RootKind::Added,
+            ),
         };
         let checked = existing_folder(machine, Path::new(named)).and_then(|folder| {
             match why_not_mountable(machine, &folder) {
-                _ if Path::new(named).iter().any(|part| part == "..") => Err(format!(
+                None if Path::new(named).iter().any(|part| part == "..") => Err(format!(
                     "`{}` has `..` in it; if you mean `{}`, write that",
                     named.display(),
                     folder.display()
@@ -234,7 +237,7 @@ fn added_folders(
         Ok(roots)
     } else {
         Err(Error::new(problems.join("; "))
-            .hint("give `--add-dir` a folder of its own, outside the project"))
+            .hint("give `--add-dir` a folder of its own, outside the project; the box has it at the same path"))
     }
 }
 

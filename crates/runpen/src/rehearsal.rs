@@ -57,29 +57,10 @@ impl Rehearsal {
     }
 
     pub fn plan(&self, (agent, program): (&'static dyn Agent, PathBuf), prompt: &str) -> Plan {
+        let args = agent.headless_args(prompt).into_iter().map(Into::into).collect();
         Plan {
-            agent,
-            program,
-            args: agent.headless_args(prompt).into_iter().map(Into::into).collect(),
-            cwd: self.project.clone(),
-            project: self.project.clone(),
-            git: None,
-            added: Vec::new(),
-            variables: Vec::new(),
-            allowed_hosts: Vec::new(),
-            patterns: Default::default(),
-            gateway: None,
-            shell: None,
-            switches: Default::default(),
-            is_recorded: true,
             output: Output::File(self.top.join("output")),
-            container: None,
-            is_admin: false,
-            net: Default::default(),
-            ports: Vec::new(),
-            ssh_agent: None,
-            lends_github: false,
-            dot_env_except: None,
+            ..Plan::plain(agent, program, args, &self.project)
         }
     }
 

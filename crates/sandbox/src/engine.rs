@@ -182,6 +182,13 @@ impl Engine {
         if !plan.is_admin {
             words += " --cap-drop=ALL --security-opt=no-new-privileges";
         }
+        if self.kind == EngineKind::Docker
+            && !plan.shares_network
+            && Path::new("/proc/sys/net/ipv6").exists()
+        {
+            // Some servers listen on `::1` alone.
+            words += " --sysctl=net.ipv6.conf.lo.disable_ipv6=0";
+        }
         if self.kind == EngineKind::Podman {
             words += " --http-proxy=false --detach-keys=";
             words += if self.is_rootless && !plan.is_admin { " --userns=keep-id" } else { "" };

@@ -53,6 +53,7 @@ struct State {
     key: Option<String>,
     logins: Logins,
     seen: Vec<Seen>,
+    before_answer: Option<Box<dyn Fn(usize) + Send>>,
 }
 
 struct Shared {
@@ -100,6 +101,11 @@ impl Provider {
 
     pub fn set_script(&self, script: impl Into<Script>) {
         self.shared.state().script = script.into();
+    }
+
+    /// Calls `act` before each answer of a conversation, with the number of answers before it.
+    pub fn before_answer(&self, act: impl Fn(usize) + Send + 'static) {
+        self.shared.state().before_answer = Some(Box::new(act));
     }
 
     /// From now on a model call with any other key gets 401, which quotes the key.
@@ -248,6 +254,11 @@ impl State {
         // Codex offers its tools even when it asks for a title.
         let wants_title = serde_json::from_slice::<Value>(&seen.body)
             .is_ok_and(|it| it["text"]["format"].is_object());
+        if let Some(act) =
+            self.before_answer.as_ref().filter(|_| !wants_title && !conversation.tools.is_empty())
+        {
+            act(conversation.answers().count());
+        }
         let answer = self.script.answer(conversation, wants_title, seen.body.len());
         let (id, model) =
             (self.seen.len().to_string(), conversation.model.as_deref().unwrap_or("scripted"));

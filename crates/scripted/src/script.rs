@@ -7,6 +7,27 @@ use serde_json::Value;
 
 use crate::tools::in_agents_terms;
 
+/// In any text of a call, `<<:START:>>` stands for the word after `START` in the newest result that has one.
+fn with_handles(input: Value, conversation: &Conversation) -> Value {
+    let mut text = input.to_string();
+    while let Some((start, _)) = text.split_once("<<:").and_then(|(_, rest)| rest.split_once(":>>"))
+    {
+        let plain = start.replace('\\', "");
+        let mut results = conversation.messages.iter().flat_map(|it| &it.results).rev();
+        let rest = results.find_map(|it| Some(it.text.split_once(&plain)?.1)).unwrap_or_default();
+        let word = rest
+            .split(|c: char| !c.is_alphanumeric() && !"/_.-".contains(c))
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('.');
+        let mark = format!("<<:{start}:>>");
+        let as_number =
+            if word.parse::<u64>().is_ok() { word.to_owned() } else { format!("\"{word}\"") };
+        text = text.replace(&format!("\"{mark}\""), &as_number).replace(&mark, word);
+    }
+    serde_json::from_str(&text).unwrap_or(input)
+}
+
 /// What the model wants done, in no agent's terms.
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -33,11 +54,13 @@ pub enum Action {
 pub struct Turn {
     pub text: String,
     pub actions: Vec<Action>,
+    /// The size that it claims its request had, which can make an agent compact its history.
+    pub input_tokens: Option<u64>,
 }
 
 impl Turn {
     pub fn say(text: impl Into<String>) -> Self {
-        Self { text: text.into(), actions: Vec::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 
     pub fn and(mut self, action: Action) -> Self {
@@ -88,8 +111,16 @@ impl Script {
         let Some(turn) = turns.get(number) else { return say("The script has ended.") };
         let calls = turn.actions.iter().enumerate().map(|(index, action)| {
             let (name, input) = in_agents_terms(action, &conversation.tools);
-            ToolCall { id: format!("call_{thread}_{number}_{index}"), name, input }
+            ToolCall {
+                id: format!("call_{thread}_{number}_{index}"),
+                name,
+                input: with_handles(input, conversation),
+            }
         });
-        Answer { calls: calls.collect(), ..say(&turn.text) }
+        Answer {
+            calls: calls.collect(),
+            usage: Usage { input: turn.input_tokens.unwrap_or(usage.input), ..usage },
+            ..say(&turn.text)
+        }
     }
 }

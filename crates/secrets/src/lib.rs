@@ -178,6 +178,15 @@ impl Masker {
         }
     }
 
+    /// Puts each known secret back in its stand-in's place.
+    pub fn unmask(&self, bytes: Vec<u8>) -> Vec<u8> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        // Shortest first, which is the plain spelling.
+        known.iter().rev().fold(bytes, |bytes, (secret, stand_in)| {
+            replace(&bytes, stand_in.as_bytes(), secret.0.as_bytes()).unwrap_or(bytes)
+        })
+    }
+
     pub fn mask_text(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.mask(text.as_bytes())).into_owned()
     }

@@ -17,6 +17,10 @@ pub struct Change {
 }
 
 impl Change {
+    fn is_covered(&self) -> bool {
+        ![&self.before, &self.after].iter().any(|node| matches!(node, Some(Node::LeftOut(_))))
+    }
+
     /// Whether a file or link was there before, and after.
     pub fn files(&self) -> (bool, bool) {
         let is_file =
@@ -28,17 +32,54 @@ impl Change {
 /// What differs in content, mode or kind. Times, git's folders and what either side left out
 /// do not count.
 pub fn diff(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<Change>> {
-    let mut changes = Vec::new();
-    compare(objects, Path::new(""), Some(before), Some(after), &mut changes)?;
-    Ok(changes)
+    changes(objects, [before, after], &|change| {
+        !change.path.ends_with(".git") && change.is_covered()
+    })
+}
+
+/// Like [`diff`], with git's folders.
+pub fn diff_with_git(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<Change>> {
+    changes(objects, [before, after], &Change::is_covered)
+}
+
+/// What was left out, and so cannot be brought back, and is gone.
+pub fn removed_uncovered(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<PathBuf>> {
+    let all = changes(objects, [before, after], &|it| {
+        matches!(it.before, Some(Node::Dir { .. } | Node::LeftOut(_)))
+    })?;
+    Ok(all
+        .into_iter()
+        .filter(|it| !it.is_covered() && it.after.is_none())
+        .map(|it| it.path)
+        .collect())
+}
+
+pub fn is_in_git(path: &Path) -> bool {
+    path.iter().any(|part| part == ".git")
+}
+
+/// Apart from times, and from what a folder holds.
+pub fn is_same(a: &Option<Node>, b: &Option<Node>) -> bool {
+    a.as_ref().map(without_times) == b.as_ref().map(without_times)
+}
+
+/// A folder comes before what it holds. Nothing at or below an unwanted change is looked at.
+fn changes(
+    objects: &Objects,
+    roots: [Hash; 2],
+    is_wanted: &dyn Fn(&Change) -> bool,
+) -> io::Result<Vec<Change>> {
+    let mut found = Vec::new();
+    compare(objects, Path::new(""), roots.map(Some), is_wanted, &mut found)?;
+    Ok(found)
 }
 
 fn compare(
     objects: &Objects,
     folder: &Path,
-    before: Option<Hash>,
-    after: Option<Hash>,
-    changes: &mut Vec<Change>,
+    [before, after]: [Option<Hash>; 2],
+    is_wanted: &dyn Fn(&Change) -> bool,
+    found: &mut Vec<Change>,
 ) -> io::Result<()> {
     if before == after {
         return Ok(());
@@ -47,22 +88,20 @@ fn compare(
         |hash: Option<Hash>| hash.map_or(Ok(Tree::default()), |hash| Tree::read(objects, hash));
     let (before, after) = (read(before)?, read(after)?);
     let names: BTreeSet<_> = before.0.iter().chain(&after.0).map(|entry| &entry.name).collect();
-    for name in names.into_iter().filter(|name| name.0 != ".git") {
-        let (before, after) = (before.get(name), after.get(name));
-        if before == after
-            || [before, after].iter().any(|node| matches!(node, Some(Node::LeftOut(_))))
-        {
-            continue;
+    for name in names.into_iter().filter(|name| before.get(name) != after.get(name)) {
+        let change = Change {
+            path: folder.join(&name.0),
+            before: before.get(name).cloned(),
+            after: after.get(name).cloned(),
+        };
+        if is_wanted(&change) {
+            let (path, trees) = (
+                change.path.clone(),
+                [&change.before, &change.after].map(|it| it.as_ref().and_then(subtree)),
+            );
+            found.extend((!is_same(&change.before, &change.after)).then_some(change));
+            compare(objects, &path, trees, is_wanted, found)?;
         }
-        let path = folder.join(&name.0);
-        if before.map(without_times) != after.map(without_times) {
-            changes.push(Change {
-                path: path.clone(),
-                before: before.cloned(),
-                after: after.cloned(),
-            });
-        }
-        compare(objects, &path, before.and_then(subtree), after.and_then(subtree), changes)?;
     }
     Ok(())
 }

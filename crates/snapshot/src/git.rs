@@ -57,6 +57,21 @@ fn read_index(index: &[u8], id_len: usize) -> Option<Vec<IndexEntry>> {
     Some(entries)
 }
 
+/// The same for two indexes that differ only in the times that git has noted.
+pub fn index_meaning(index: &[u8]) -> Hash {
+    index_entries(index)
+        .map_or(Hash::of(index), |entries| Hash::of(format!("{entries:?}").as_bytes()))
+}
+
+/// Each name and id in the text of `packed-refs`.
+pub fn packed_refs(bytes: &[u8]) -> BTreeMap<String, String> {
+    let text = String::from_utf8_lossy(bytes);
+    let lines = text.lines().filter(|line| !line.starts_with('#'));
+    lines
+        .filter_map(|line| line.split_once(' ').map(|(id, name)| (name.to_owned(), id.to_owned())))
+        .collect()
+}
+
 /// Git's variable-length number.
 fn offset(rest: &mut &[u8]) -> Option<usize> {
     let mut value = 0usize;
@@ -153,11 +168,7 @@ struct Folder<'a> {
 
 impl Folder<'_> {
     fn facts(&self) -> io::Result<BTreeMap<String, String>> {
-        let mut facts = BTreeMap::new();
-        let packed = self.read(Path::new("packed-refs"))?.unwrap_or_default();
-        for line in String::from_utf8_lossy(&packed).lines().filter(|line| !line.starts_with('#')) {
-            facts.extend(line.split_once(' ').map(|(id, name)| (name.to_owned(), id.to_owned())));
-        }
+        let mut facts = packed_refs(&self.read(Path::new("packed-refs"))?.unwrap_or_default());
         let mut pending = self.children(Path::new("refs"))?;
         let mut work_trees = self.children(Path::new("worktrees"))?;
         work_trees.push(PathBuf::new());

@@ -5,6 +5,8 @@
 mod copy;
 mod diff;
 pub mod git;
+mod patch;
+mod place;
 mod restore;
 mod rules;
 mod tree;
@@ -12,11 +14,13 @@ mod walk;
 mod whole;
 
 pub use copy::{Overlay, PrivateCopy};
-pub use diff::{Change, diff, left_out};
+pub use diff::{Change, diff, diff_with_git, is_in_git, is_same, left_out, removed_uncovered};
+pub use patch::{Patch, patch};
+pub use place::{place, place_all};
 pub use restore::restore;
 pub use rules::{Patterns, Rules, check_pattern};
 pub use tree::{Entry, Node, Reason, Tree};
-pub use walk::{Filter, Scanner};
+pub use walk::{Filter, MAX_FILTERED_LEN, Scanner};
 pub use whole::Whole;
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use crate::{Entry, Node, Reason, Rules, Tree};
 
 /// Bounds the stack and the open descriptors.
 pub(crate) const MAX_DEPTH: usize = 128;
-const MAX_FILTERED_LEN: u64 = 4 << 20;
+pub const MAX_FILTERED_LEN: u64 = 4 << 20;
 
 /// What the last walk saw of a folder.
 #[derive(Default, Serialize, Deserialize)]
@@ -106,9 +106,14 @@ impl Scanner {
         postcard::to_stdvec(&self.seen).unwrap_or_default()
     }
 
-    /// Fails only if the store does, or the folder itself cannot be opened.
+    /// Fails only if the store does, or the folder itself cannot be opened. One that has gone is empty.
     pub fn checkpoint(&mut self, objects: &Objects) -> io::Result<Hash> {
-        let root = Dir::open(&self.root)?;
+        let root = match Dir::open(&self.root) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !self.is_first => {
+                return Tree::default().write(objects);
+            }
+            opened => opened?,
+        };
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let walk = Walk {
             objects,

@@ -66,6 +66,10 @@ pub enum Event {
     Keys {
         body: Body,
     },
+    /// Words on the screen when the first key was typed.
+    Screen {
+        words: Vec<String>,
+    },
     Resize {
         rows: u16,
         columns: u16,
@@ -145,6 +149,8 @@ pub struct Launch {
     pub dot_env_except: Option<Vec<String>>,
     /// Where the box had the host's network, the port of the agent's door.
     pub open_door: Option<u16>,
+    /// The run that this one went on from, on a private copy.
+    pub parent: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -223,6 +229,8 @@ pub struct Checkpoint {
 pub enum Moment {
     /// When this step's request was sent; step 0 is before the agent could write.
     Step(u32),
+    /// Left out if the one before it is only just taken.
+    BeforeCommand,
     AfterCommand(u32),
     End,
 }

@@ -76,6 +76,11 @@ impl Store {
         RunWriter::create(self)
     }
 
+    /// For content that belongs to no run, beside that of one which may not have published its own.
+    pub fn pack_on_top_of(&self, run: Arc<Objects>) -> Objects {
+        Objects::new(&self.root, fastrand::u64(..1 << 40), Some(run))
+    }
+
     pub fn open_run(&self, id: &str) -> io::Result<RunReader> {
         RunReader::open(self, id)
     }

@@ -3,6 +3,7 @@
 //! The box never holds the user's terminal: it gets a pty, which is relayed. This crate knows no
 //! box and no store, and reports what passes through a callback.
 
+mod escapes;
 mod pty;
 mod redirects;
 mod stdin;
@@ -13,13 +14,16 @@ use std::sync::Arc;
 
 use rustix::fs::FileType;
 
-pub use pty::{Pty, Tap};
+pub use escapes::keys_in;
+pub use pty::{Keyboard, Pty, Tap};
 pub use redirects::output_files;
 pub use stdin::Feeder;
 
 /// What the agent received.
 pub enum Input<'a> {
     Keys(&'a [u8]),
+    /// The words that had been shown when the first key came.
+    Screen(Vec<String>),
     Resize {
         rows: u16,
         columns: u16,

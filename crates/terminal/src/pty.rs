@@ -18,6 +18,7 @@ use rustix::termios::{
     self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, Winsize,
 };
 
+use crate::escapes::{keys_in, words_in};
 use crate::{Input, OnInput, Worker};
 
 /// How often to look for what sends no signal: new modes on the pty, or a return to the foreground.
@@ -26,6 +27,23 @@ const LINE_MODES: LocalModes = LocalModes::ICANON.union(LocalModes::ECHO);
 const PTY_FLAGS: OpenptFlags =
     OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
 const MAX_TAP_LEN: usize = 32 << 20;
+
+const MAX_SHOWN_LEN: usize = 256 << 10;
+const MAX_WORDS: usize = 200;
+
+/// Types into a pty that nobody watches.
+pub struct Keyboard(Arc<OwnedFd>);
+
+impl Keyboard {
+    pub fn type_in(&self, keys: &[u8]) {
+        write_all(&self.0, keys);
+    }
+
+    pub fn has_unread(&self) -> bool {
+        let slave = rustix::pty::ioctl_tiocgptpeer(&self.0, PTY_FLAGS);
+        slave.and_then(rustix::io::ioctl_fionread).is_ok_and(|len| len > 0)
+    }
+}
 
 pub struct Pty {
     relay: Arc<Mutex<Relay>>,
@@ -47,6 +65,8 @@ struct Relay {
     starts_shared: bool,
     is_suspended: bool,
     unsent: Vec<u8>,
+    /// Until the first key.
+    shown: Option<Vec<u8>>,
     taps: Vec<Weak<Mutex<Vec<u8>>>>,
     on_input: OnInput,
 }
@@ -134,6 +154,10 @@ impl Pty {
         relay.resize();
     }
 
+    pub fn keyboard(&self) -> Keyboard {
+        Keyboard(lock(&self.relay).master.clone())
+    }
+
     /// A way to start taps from other threads.
     pub fn tapper(&self) -> impl Fn() -> Tap + Send + Sync + use<> {
         let shared = self.relay.clone();
@@ -157,6 +181,10 @@ impl Drop for Pty {
 }
 
 impl Tap {
+    pub fn words_so_far(&self) -> std::collections::BTreeSet<String> {
+        words_in(&lock(&self.bytes))
+    }
+
     pub fn len_so_far(&self) -> usize {
         lock(&self.bytes).len()
     }
@@ -218,6 +246,7 @@ impl Relay {
             starts_shared: false,
             is_suspended: false,
             unsent: Vec::new(),
+            shown: Some(Vec::new()),
             taps: Vec::new(),
             on_input,
         }
@@ -295,6 +324,9 @@ impl Relay {
             }
             Ok(len) => &buffer[..len],
         };
+        if let Some(shown) = self.shown.take_if(|_| !keys_in(keys).is_empty()) {
+            (self.on_input)(Input::Screen(words_in(&shown).into_iter().take(MAX_WORDS).collect()));
+        }
         // Line editing with no echo is a password prompt.
         if inner.local_modes & LINE_MODES != LocalModes::ICANON {
             (self.on_input)(Input::Keys(keys));
@@ -313,6 +345,10 @@ impl Relay {
                 Ok(0) | Err(_) => return false,
                 Ok(len) => &buffer[..len],
             };
+            self.shown
+                .iter_mut()
+                .filter(|it| it.len() < MAX_SHOWN_LEN)
+                .for_each(|it| it.extend_from_slice(bytes));
             self.taps.retain(|tap| {
                 let collect = |tap: Arc<Mutex<Vec<u8>>>| {
                     let mut collected = lock(&tap);

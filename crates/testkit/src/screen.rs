@@ -60,6 +60,15 @@ impl Screen {
         self.master.write_all(keys.as_bytes()).unwrap();
     }
 
+    /// Types a line, and presses Enter once it shows.
+    pub fn submit(&mut self, line: &str) {
+        self.type_in(line);
+        self.wait_for(line);
+        // Some take an Enter that follows at once for part of a paste.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        self.type_in("\r");
+    }
+
     pub fn resize(&self, rows: u16, columns: u16) {
         self.terminal.lock().unwrap().screen_mut().set_size(rows, columns);
         termios::tcsetwinsize(&self.master, size(rows, columns)).unwrap();

@@ -1,13 +1,14 @@
 //! What each step did to the files.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_snapshot::Reason;
+use runpen_snapshot::{Change, Reason, is_same};
 use runpen_store::{Checkpoint, Moment, Root, RootKind};
 use serde::Serialize;
 
-use crate::Timeline;
+use crate::{Edit, Timeline};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileChange {
@@ -15,6 +16,8 @@ pub struct FileChange {
     /// Relative to the project, or absolute in an added folder.
     pub path: PathBuf,
     pub kind: ChangeKind,
+    /// None of the run's commands or tool calls accounts for it.
+    pub is_outside: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -23,6 +26,18 @@ pub enum ChangeKind {
     Added,
     Modified,
     Deleted,
+}
+
+impl ChangeKind {
+    /// `None` for a folder.
+    pub fn of(change: &Change) -> Option<Self> {
+        match change.files() {
+            (false, true) => Some(Self::Added),
+            (true, true) => Some(Self::Modified),
+            (true, false) => Some(Self::Deleted),
+            (false, false) => None,
+        }
+    }
 }
 
 impl Timeline {
@@ -34,35 +49,47 @@ impl Timeline {
     }
 
     pub fn changes(&self) -> io::Result<Vec<FileChange>> {
-        let last = self.checkpoints.len().saturating_sub(1);
-        let bounds = self.checkpoints.iter().enumerate();
-        let bounds: Vec<_> =
-            bounds.filter(|(at, it)| matches!(it.moment, Moment::Step(_)) || *at == last).collect();
-        let mut changes = Vec::new();
-        for ((_, before), (_, after)) in bounds.iter().zip(bounds.iter().skip(1)) {
-            let Moment::Step(step) = before.moment else { continue };
-            for (root, (before, after)) in
-                self.launch.covered_roots().zip(before.trees.iter().zip(&after.trees))
-            {
-                if root.kind == RootKind::Git {
-                    continue;
-                }
-                for change in runpen_snapshot::diff(&self.run.objects, *before, *after)? {
-                    let kind = match change.files() {
-                        (false, true) => ChangeKind::Added,
-                        (true, true) => ChangeKind::Modified,
-                        (true, false) => ChangeKind::Deleted,
-                        (false, false) => continue,
-                    };
-                    changes.push(FileChange {
-                        step,
-                        path: Self::shown_path(root, &change.path),
-                        kind,
-                    });
-                }
+        Ok(self.changes_in(&self.history()?))
+    }
+
+    /// What each step came to, for files and links.
+    pub fn changes_in(&self, history: &[Edit]) -> Vec<FileChange> {
+        let of_step = |edits: &[Edit]| {
+            let mut all = Vec::new();
+            for is_outside in [false, true] {
+                let net =
+                    self.net_changes(edits.iter().filter(|it| it.cause.is_outside() == is_outside));
+                all.extend(net.into_iter().filter_map(|it| {
+                    Some(FileChange {
+                        step: edits[0].step,
+                        kind: ChangeKind::of(&it)?,
+                        path: it.path,
+                        is_outside,
+                    })
+                }));
             }
+            all
+        };
+        history.chunk_by(|a, b| a.step == b.step).flat_map(of_step).collect()
+    }
+
+    /// From each path's first state to its last, under its shown path. Git's own files are left out.
+    pub fn net_changes<'a>(&self, edits: impl Iterator<Item = &'a Edit>) -> Vec<Change> {
+        let mut net = BTreeMap::new();
+        for edit in edits.filter(|it| !it.is_gits) {
+            let first = || Change { path: self.path_of(edit), ..edit.change.clone() };
+            net.entry((edit.root, &edit.change.path)).or_insert_with(first).after =
+                edit.change.after.clone();
         }
-        Ok(changes)
+        net.into_values().filter(|it| !is_same(&it.before, &it.after)).collect()
+    }
+
+    pub fn path_of(&self, edit: &Edit) -> PathBuf {
+        self.launch
+            .covered_roots()
+            .nth(edit.root)
+            .map(|root| Self::shown_path(root, &edit.change.path))
+            .unwrap_or_default()
     }
 
     /// What the first or the last checkpoint does not cover.

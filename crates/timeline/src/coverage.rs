@@ -108,7 +108,7 @@ impl Timeline {
     }
 
     /// Shell calls whose results went to the model, though no shim saw them run.
-    fn unseen_commands(&self) -> Option<Gap> {
+    pub(crate) fn unseen_commands(&self) -> Option<Gap> {
         let paired: HashSet<_> = self.commands.iter().filter_map(|command| command.call).collect();
         let mut unseen = Vec::new();
         for exchange in &self.exchanges {

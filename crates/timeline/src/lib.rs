@@ -3,6 +3,7 @@
 //! It derives everything from the record, each time, and writes nothing. It knows no box and no
 //! network, and nothing of how it is shown.
 
+mod causes;
 mod changes;
 mod coverage;
 mod pairing;
@@ -19,6 +20,7 @@ use runpen_store::{
     Visit,
 };
 
+pub use causes::{Cause, Edit};
 pub use changes::{ChangeKind, FileChange};
 pub use servers::{RpcCall, RpcMessage, Server};
 
@@ -32,6 +34,8 @@ pub struct Timeline {
     pub commands: Vec<Command>,
     pub servers: Vec<Server>,
     pub checkpoints: Vec<Checkpoint>,
+    /// When each of them was finished.
+    pub checkpoint_times: Vec<u64>,
     pub catalogues: Vec<Catalogue>,
     pub visits: Vec<Visit>,
     pub exit: Option<Exit>,
@@ -65,6 +69,9 @@ impl Exchange {
 }
 
 pub struct Command {
+    pub number: u32,
+    /// What the shell was given, less the agent's wrapper.
+    pub ran: OsText,
     /// `None` if a side thread asked for it.
     pub step: Option<u32>,
     /// The model's own text where a tool call matches, else what the shell was given.
@@ -88,7 +95,24 @@ pub struct Command {
     output: Vec<(Stream, Body)>,
 }
 
+impl Command {
+    pub fn ended_us(&self) -> Option<u64> {
+        Some(self.started_us + self.duration_us?)
+    }
+}
+
 impl Timeline {
+    /// The steps that begin with a prompt of the user's, each with it.
+    pub fn prompts(&self) -> Vec<(u32, &str)> {
+        let mut all: Vec<_> = self
+            .exchanges
+            .iter()
+            .filter_map(|it| it.request.step.zip(it.request.prompt.as_deref()))
+            .collect();
+        all.dedup_by_key(|(step, _)| *step);
+        all
+    }
+
     pub fn new(run: RunReader) -> io::Result<Self> {
         let Some(Event::Start(launch)) = run.records.first().map(|record| &record.event) else {
             return Err(io::Error::other("the start of its log is damaged"));
@@ -100,6 +124,7 @@ impl Timeline {
             commands: Vec::new(),
             servers: Vec::new(),
             checkpoints: Vec::new(),
+            checkpoint_times: Vec::new(),
             catalogues: Vec::new(),
             visits: Vec::new(),
             exit: None,
@@ -147,6 +172,8 @@ impl Timeline {
                 Event::Command(command) => {
                     commands.insert(command.command, self.commands.len());
                     self.commands.push(Command {
+                        number: command.command,
+                        ran: command.text.clone(),
                         step: Some(command.step),
                         text: command.text,
                         cwd: command.cwd,
@@ -186,7 +213,10 @@ impl Timeline {
                         self.servers[*at].lines.push(line);
                     }
                 }
-                Event::Checkpoint(checkpoint) => self.checkpoints.push(checkpoint),
+                Event::Checkpoint(checkpoint) => {
+                    self.checkpoints.push(checkpoint);
+                    self.checkpoint_times.push(record.at_us);
+                }
                 Event::Catalogue(catalogue) => self.catalogues.push(catalogue),
                 Event::Visit(visit) => self.visits.push(visit),
                 Event::Gap(gap) => self.noted_gaps.push(gap),
@@ -195,6 +225,7 @@ impl Timeline {
                 | Event::Shell { .. }
                 | Event::Stdin { .. }
                 | Event::Keys { .. }
+                | Event::Screen { .. }
                 | Event::Resize { .. } => {}
             }
         }

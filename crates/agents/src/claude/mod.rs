@@ -151,6 +151,19 @@ impl Agent for Claude {
         shlex::bytes::Shlex::new(word).next().map(OsText::from_bytes)
     }
 
+    fn with_command(&self, script: &[u8], command: &str) -> Vec<u8> {
+        let end = script.windows(13).rposition(|it| it == b"&& pwd -P >| ");
+        match find(script, b"&& eval ").zip(end) {
+            Some((start, end)) => [
+                &script[..start],
+                format!("&& eval {} ", crate::shell::quoted(command)).as_bytes(),
+                &script[end..],
+            ]
+            .concat(),
+            None => command.into(),
+        }
+    }
+
     /// After its own snapshot, which removes every alias.
     fn opening(&self, script: &[u8]) -> Opening {
         find(script, b"&& eval ").map_or(Opening::Start(0), |at| Opening::Within(at + "&& ".len()))
@@ -235,11 +248,16 @@ impl Agent for Claude {
             mask("billing-line", r"^(x-anthropic-billing-header:).*"),
             mask("date", r"(Today's date is (?:now )?)\d{4}-\d\d-\d\d"),
             mask("kernel-version", r"(OS Version: ).*"),
-            mask(
+            Normaliser::new(
                 "session-folder",
-                r"(/(?:tmp/claude-\d+|\.claude/projects)/[^/\s]+/)[0-9a-f]{8}-[0-9a-f-]{27}[\w/.-]*",
+                Rule::Handle(
+                    r"(/(?:tmp/claude-\d+|\.claude/projects)/[^/\s]+/)([0-9a-f]{8}-[0-9a-f-]{27}(?:[\w/.-]*\w)?)",
+                ),
             ),
-            mask("task-id", r"((?:with ID: |\(ID: |agentId: |to: '|<task-id>))\w+"),
+            Normaliser::new(
+                "task-id",
+                Rule::Handle(r"(with ID: |\(ID: |agentId: |to: '|<task-id>)(\w+)"),
+            ),
             mask("duration", r"(duration_ms[:>] ?)\d+"),
         ])
     }

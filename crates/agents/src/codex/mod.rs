@@ -284,6 +284,11 @@ impl Agent for Codex {
                 Rule::DropEvery("internal_chat_message_metadata_passthrough"),
             ),
             mask("date", r"(<current_date>)[\d-]+"),
+            Normaliser::new("process-id", Rule::Handle(r#"(session ID |"session_id":)(\d+)"#)),
+            Normaliser::new(
+                "subagent-id",
+                Rule::Handle(r#"("(?:agent_id|agent_path|thread_id)":")([0-9a-f-]{36})"#),
+            ),
             mask("chunk-id", r#"(Chunk ID: |"chunk_id":")\w+"#),
             mask("duration", r#"(Wall time:? |"wall_time_seconds":)[\d.e-]+"#),
             Normaliser::new("stream-order", Rule::SortLines(r#"\AChunk ID: |\A\{"chunk_id":"#)),

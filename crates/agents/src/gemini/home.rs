@@ -111,8 +111,15 @@ fn dotenv(host: &Host<'_>, home: &Path, setup: &mut Setup) -> Vec<(String, Strin
     if host.is_writable(&file) {
         if host.place.skips_prompts && !file.ends_with(".gemini/.env") {
             // That file is the application's. A variable that is set, even to nothing, beats it.
-            let is_account = |name: &str| name.starts_with("GOOGLE_") || name.ends_with("_API_KEY") && name.starts_with("GEMINI_") || URL_VARIABLES.contains(&name);
-            for (name, _) in variables.extract_if(.., |(name, _)| is_account(name)).filter(|(name, _)| host.text(name).is_none()) {
+            let is_account = |name: &str| {
+                name.starts_with("GOOGLE_")
+                    || name.ends_with("_API_KEY") && name.starts_with("GEMINI_")
+                    || URL_VARIABLES.contains(&name)
+            };
+            for (name, _) in variables
+                .extract_if(.., |(name, _)| is_account(name))
+                .filter(|(name, _)| host.text(name).is_none())
+            {
                 setup.notice(format!("`{name}` in the project's `.env` goes to commands only; if it is for Gemini CLI, export it"));
                 setup.env.insert(name, "".into());
             }

@@ -19,6 +19,8 @@ use crate::{
 
 pub struct Gemini;
 
+const AFTER_TRAP: &str = "\"$_bgpids_file\"' EXIT\n";
+const AFTER_COMMAND: &str = "\n)\n__code=";
 const HOOKS: &[&str] = &["hooks", "BeforeTool"];
 
 fn directory_hook(host: &Host<'_>) -> Value {
@@ -98,12 +100,20 @@ impl Agent for Gemini {
     /// The command is in a subshell, after a trap that lists its jobs. Hooks have no such wrapper.
     fn command_in(&self, shell_args: &[OsText]) -> Option<OsText> {
         let script = script_in(shell_args)?.lossy();
-        let (_, rest) = script.split_once("\"$_bgpids_file\"' EXIT\n")?;
-        Some(rest.rsplit_once("\n)\n__code=").map_or(rest, |(command, _)| command).into())
+        let (_, rest) = script.split_once(AFTER_TRAP)?;
+        Some(rest.rsplit_once(AFTER_COMMAND).map_or(rest, |(command, _)| command).into())
+    }
+
+    fn with_command(&self, script: &[u8], command: &str) -> Vec<u8> {
+        let text = String::from_utf8_lossy(script);
+        let parts = text.split_once(AFTER_TRAP).zip(text.rsplit_once(AFTER_COMMAND));
+        parts.map_or(command.into(), |((start, _), (_, end))| {
+            format!("{start}{AFTER_TRAP}{command}{AFTER_COMMAND}{end}").into()
+        })
     }
 
     fn opening(&self, script: &[u8]) -> Opening {
-        Opening::Start(script.windows(10).any(|it| it == b"\n)\n__code=").into())
+        Opening::Start(script.windows(10).any(|it| it == AFTER_COMMAND.as_bytes()).into())
     }
 
     fn directory_parameter(&self) -> Option<&'static str> {
@@ -199,9 +209,13 @@ impl Agent for Gemini {
             Normaliser::new("session-id", Rule::DropField("/user_prompt_id")),
             Normaliser::new("session-id", Rule::DropField("/request/session_id")),
             mask("date", r"(Today's date is ).*?\(formatted"),
-            mask("process-id", r"(Process Group PGID: |Background PIDs: |\(PID: )[\d, ]+"),
+            mask("process-id", r"(Process Group PGID: )\d+"),
+            Normaliser::new(
+                "process-id",
+                Rule::Handle(r"(Background PIDs: |\(PID: |[Pp]rocess |background-)(\d+)[\d, ]*"),
+            ),
             mask("call-id", r"(\b[a-z][\w.-]*_)\d{13}_\d+"),
-            mask("spill-file", r"(/tool-outputs/)[\w/.-]+"),
+            Normaliser::new("spill-file", Rule::Handle(r"(/tool-outputs/)([\w/.-]*\w)")),
         ])
     }
 }

@@ -242,9 +242,9 @@ impl Agent for OpenCode {
     fn normalisers(&self) -> Vec<Normaliser> {
         common_and([
             Normaliser::new("session-id", Rule::DropField("/promptCacheKey")),
-            Normaliser::new("subagent-id", Rule::Mask(r"\b(ses_)[0-9A-Za-z]{20,}")),
+            Normaliser::new("subagent-id", Rule::Handle(r"()\b(ses_[0-9A-Za-z]{20,})")),
             Normaliser::new("date", Rule::Mask(r"(Today's date: )\w{3} \w{3} \d\d \d{4}")),
-            Normaliser::new("spill-file", Rule::Mask(r"(tool-output/tool_|\bsh_)\w{20,}")),
+            Normaliser::new("spill-file", Rule::Handle(r"()\b((?:tool|sh)_\w{20,})")),
             Normaliser::new(
                 "search-order",
                 Rule::SortLines(r"\AFound \d+ matches|\A(?:/.*\n)+/.*\z"),

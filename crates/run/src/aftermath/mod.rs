@@ -4,6 +4,7 @@
 mod leftovers;
 mod planted;
 mod repository;
+mod unrecorded;
 
 use std::io;
 use std::path::Path;
@@ -73,7 +74,7 @@ impl Aftermath {
             (machine.state.join("held").join(&this.name), this.repositories);
         repositories.extend(timeline.iter().flat_map(repository::nested_baselines));
         notices.extend(repository::hold_back(machine, repositories, scratch, &held));
-        notices.extend(this.planted.warning(timeline.as_ref()));
+        notices.extend(this.planted.warning(machine, timeline.as_ref()));
         notices
     }
 }
@@ -92,9 +93,9 @@ pub fn sweep(machine: &Machine) -> Vec<String> {
     notices
 }
 
-/// At most a handful, and how many more there are.
+/// At most a screenful, and how many more there are.
 fn some_of(mut names: Vec<String>) -> String {
-    const MAX_NAMED: usize = 12;
+    const MAX_NAMED: usize = 60;
     if names.len() > MAX_NAMED {
         let more = names.split_off(MAX_NAMED).len();
         names.push(format!("{more} more"));

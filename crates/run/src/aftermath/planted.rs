@@ -11,14 +11,15 @@ use runpen_store::{Hash, Launch, RootKind};
 use runpen_timeline::{ChangeKind, Timeline};
 use serde::{Deserialize, Serialize};
 
-use super::some_of;
+use super::{some_of, unrecorded};
+use crate::Machine;
 
 const WATCHED: &str = ".envrc .runpen.toml .mcp.json mise.toml .mise.toml \
     .claude/settings.json .claude/settings.local.json .claude/hooks .claude/commands .claude/agents .claude/skills \
     .codex .gemini opencode.json opencode.jsonc .opencode/opencode.json .opencode/opencode.jsonc \
     .opencode/plugin .opencode/plugins .opencode/tool .opencode/tools .cursor/mcp.json .cursor/hooks.json \
     .vscode/tasks.json .vscode/launch.json .vscode/settings.json .vscode/mcp.json .zed/tasks.json .zed/settings.json \
-    .idea/runConfigurations .devcontainer .husky .githooks .pre-commit-config.yaml lefthook.yml";
+    .idea/runConfigurations .devcontainer .husky .githooks .pre-commit-config.yaml lefthook.yml .lefthook.yml";
 const MAX_FILES: usize = 2000;
 const MAX_FILE_LEN: u64 = 16 << 20;
 
@@ -26,6 +27,7 @@ const MAX_FILE_LEN: u64 = 16 << 20;
 pub struct Baseline {
     roots: Vec<OsText>,
     files: Vec<(OsText, Hash)>,
+    started_ns: i64,
 }
 
 /// Each file or link at or below `paths`, or a link on the way to one, with a hash of what it is.
@@ -72,6 +74,13 @@ pub(super) fn fingerprints(
     found
 }
 
+/// Whether it is one of those in a subfolder.
+pub(super) fn is_watched(path: &Path) -> bool {
+    path.ancestors().any(|above| {
+        WATCHED.split_whitespace().any(|it| above.ends_with(it) && above != Path::new(it))
+    })
+}
+
 impl Baseline {
     pub fn of(launch: &Launch) -> Self {
         let roots = launch
@@ -79,7 +88,10 @@ impl Baseline {
             .filter(|it| it.kind != RootKind::Git)
             .map(|it| it.path.clone())
             .collect();
-        let mut baseline = Self { roots, files: Vec::new() };
+        // The clock that files get their times from.
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
+        let mut baseline =
+            Self { roots, files: Vec::new(), started_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec };
         baseline.files = baseline.now();
         baseline
     }
@@ -100,8 +112,7 @@ impl Baseline {
         self.roots.iter().flat_map(of_root).collect()
     }
 
-    /// The record, if there is one, shows those in subfolders too.
-    pub fn warning(&self, timeline: Option<&Timeline>) -> Option<String> {
+    pub fn warning(&self, machine: &Machine, timeline: Option<&Timeline>) -> Option<String> {
         let project = self.roots.first()?.path();
         let mut changed: BTreeSet<_> = self
             .now()
@@ -109,11 +120,6 @@ impl Baseline {
             .filter(|it| !self.files.contains(it))
             .map(|(path, _)| path.path().to_owned())
             .collect();
-        let is_watched = |path: &PathBuf| {
-            path.ancestors().any(|above| {
-                WATCHED.split_whitespace().any(|it| above.ends_with(it) && above != Path::new(it))
-            })
-        };
         let recorded = timeline
             .and_then(|it| it.changes().ok())
             .unwrap_or_default()
@@ -122,18 +128,37 @@ impl Baseline {
         changed.extend(
             recorded
                 .map(|it| it.path)
-                .filter(is_watched)
+                .filter(|it| is_watched(it))
                 .map(|it| project.join(it))
                 .filter(|it| it.symlink_metadata().is_ok()),
         );
+        let roots: Vec<_> = self.roots.iter().map(OsText::path).collect();
+        let left_out =
+            timeline.filter(|it| !it.launch.switches.no_fs).and_then(|it| it.left_out().ok());
+        for root in &roots {
+            let within = |(path, _): &(PathBuf, _)| {
+                Some(project.join(path).strip_prefix(root).ok()?.to_owned())
+            };
+            let folders = left_out
+                .as_ref()
+                .map_or(vec![PathBuf::new()], |all| all.iter().filter_map(within).collect());
+            changed.extend(
+                unrecorded::changed_since(
+                    root,
+                    folders,
+                    self.started_ns,
+                    machine.git(&roots).as_ref(),
+                )
+                .iter()
+                .map(|it| root.join(it)),
+            );
+        }
         let names: Vec<_> = changed
             .iter()
             .map(|it| it.strip_prefix(project).unwrap_or(it).display().to_string())
             .collect();
         (!names.is_empty()).then(|| format!(
-            "the run changed files that your shell, editor, git or agent may run on this machine: {}; read them before you go on in `{}`",
-            some_of(names),
-            project.display()
+            "the run changed files that your shell, editor, git or agent may run on this machine: {}; read them before you go on", some_of(names)
         ))
     }
 }

@@ -21,7 +21,9 @@ use crate::{Machine, quoted};
 
 /// These run nothing: a section, or a key with any subsection left out.
 const HARMLESS: &str = "user author committer branch push pull fetch rebase rerere gc pack index feature advice color status log \
-    extensions init.defaultbranch commit.gpgsign tag.gpgsign merge.ff merge.conflictstyle lfs.repositoryformatversion lfs.access \
+    extensions blame grep apply checkout column stash maintenance.auto maintenance.strategy diff.algorithm diff.renames diff.colormoved \
+    diff.context diff.noprefix diff.mnemonicprefix tag.sort commit.verbose commit.cleanup submodule.recurse core.whitespace core.safecrlf \
+    init.defaultbranch commit.gpgsign tag.gpgsign merge.ff merge.conflictstyle lfs.repositoryformatversion lfs.access \
     remote.url remote.pushurl remote.fetch remote.push remote.tagopt remote.prune remote.promisor remote.partialclonefilter remote.gh-resolved \
     submodule.url submodule.active submodule.branch core.repositoryformatversion core.filemode core.bare core.logallrefupdates \
     core.ignorecase core.symlinks core.autocrlf core.eol core.sparsecheckout core.sparsecheckoutcone core.quotepath core.untrackedcache";
@@ -110,7 +112,30 @@ impl Baseline {
     }
 }
 
-fn is_sample(path: &Path) -> bool {
+impl Baseline {
+    /// What the user would not expect to find gone.
+    fn losses(&self) -> Vec<String> {
+        let (root, folder) = (self.root.path(), self.folder.path());
+        let Ok(dir) = Dir::open(root) else { return Vec::new() };
+        if !self.configs.is_empty() && dir.meta(folder.join("HEAD")).is_err() {
+            return vec![format!(
+                "the run deleted the repository `{}`; `runpen undo` brings back one that was recorded",
+                root.join(folder).display()
+            )];
+        }
+        let names = dir.dir(folder.join("worktrees")).and_then(|it| it.names()).unwrap_or_default();
+        let links = names.iter().filter_map(|name| {
+            dir.read(folder.join("worktrees").join(name).join("gitdir"), 4096).ok()
+        });
+        let trees = links.filter_map(|it| {
+            Some(Path::new(str::from_utf8(&it).ok()?.trim()).parent()?.to_owned())
+        });
+        let lost = trees.filter(|it| it.parent() == Some("/tmp".as_ref()) && !it.exists());
+        lost.map(|it| format!("the worktree `{}` is gone, as all in the box's /tmp is; its commits are kept, and `git worktree prune` frees its branch", it.display())).collect()
+    }
+}
+
+pub(super) fn is_sample(path: &Path) -> bool {
     path.extension().is_some_and(|it| it == "sample")
 }
 
@@ -151,7 +176,7 @@ pub fn nested_baselines(timeline: &Timeline) -> Vec<Baseline> {
     all
 }
 
-fn is_harmless(key: &str, values: &[String]) -> bool {
+pub(super) fn is_harmless(key: &str, values: &[String]) -> bool {
     let (section, _, name) = split_git_key(key);
     // A submodule's own config names its work tree.
     let is_listed = key == "core.worktree" && values.iter().all(|it| it.starts_with("../"))
@@ -227,6 +252,7 @@ pub fn hold_back(
                 _ => drop(told.insert(root.join(path.path()))),
             }
         }
+        notices.extend(before.losses());
         told.extend(
             now.others
                 .iter()

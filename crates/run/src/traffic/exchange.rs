@@ -27,7 +27,7 @@ pub struct ModelCall {
     pub thread: String,
     /// Less its content-encoding.
     pub body: Bytes,
-    conversation: Conversation,
+    pub conversation: Conversation,
     prompt: Option<String>,
 }
 
@@ -140,11 +140,15 @@ impl Exchange {
         }
     }
 
-    /// Holds the answer back until the checkpoint is taken, then lets it stream.
-    pub async fn answer(mut self, response: Response<Body>) -> Response<Body> {
+    pub async fn checkpointed(&mut self) {
         if let Some(checkpoint) = self.checkpoint.take() {
             let _ = checkpoint.await;
         }
+    }
+
+    /// Holds the answer back until the checkpoint is taken, then lets it stream.
+    pub async fn answer(mut self, response: Response<Body>) -> Response<Body> {
+        self.checkpointed().await;
         self.head = Some((response.status().as_u16(), response.headers().clone()));
         response.map(|body| observe(body, self))
     }

@@ -18,12 +18,12 @@ use runpen_proxy::{
     read_whole,
 };
 use runpen_store::{Catalogue, Event, Gap, Visit};
-use runpen_timeline::Timeline;
 use serde_json::Value;
 
 use self::exchange::ModelCall;
 pub use self::live::Live;
 pub use self::recorded::Recorded;
+use crate::guide::Guide;
 use crate::recorder::Recorder;
 
 /// For a body that is held in memory. Providers take 32 MB or so.
@@ -41,6 +41,8 @@ pub struct Traffic {
     recorder: Arc<Recorder>,
     agent: &'static dyn Agent,
     answers: Answers,
+    /// Takes over from a recording at the first request that it has no answer for.
+    then: Option<Answers>,
 }
 
 fn header_text<'a>(headers: &'a http::HeaderMap, name: &str) -> &'a str {
@@ -59,32 +61,44 @@ pub fn plain(headers: &http::HeaderMap, body: &Bytes) -> Option<Bytes> {
 }
 
 impl Traffic {
-    pub fn new(recorder: Arc<Recorder>, agent: &'static dyn Agent, answers: Answers) -> Arc<Self> {
-        Arc::new(Self { recorder, agent, answers })
+    pub fn new(
+        recorder: Arc<Recorder>,
+        agent: &'static dyn Agent,
+        answers: Answers,
+        then: Option<Live>,
+    ) -> Arc<Self> {
+        Arc::new(Self { recorder, agent, answers, then: then.map(|it| Answers::Live(it.into())) })
     }
 
-    /// Whether a replay has met a request that it has no answer for.
-    pub fn has_missed(&self) -> bool {
-        matches!(&self.answers, Answers::Recorded(recorded) if recorded.has_missed())
+    fn answers(&self) -> &Answers {
+        self.then
+            .as_ref()
+            .filter(|_| self.guide().is_some_and(|it| it.has_parted()))
+            .unwrap_or(&self.answers)
     }
 
-    /// In a replay, the recording.
-    pub fn recording(&self) -> Option<Arc<Timeline>> {
+    /// In a replay.
+    pub fn guide(&self) -> Option<&Arc<Guide>> {
         match &self.answers {
             Answers::Live(_) => None,
-            Answers::Recorded(recorded) => Some(recorded.timeline.clone()),
+            Answers::Recorded(recorded) => Some(&recorded.guide),
         }
     }
 
+    /// Whether a replay has parted from its recording, and cannot go on.
+    pub fn has_diverged(&self) -> bool {
+        self.then.is_none() && self.guide().is_some_and(|it| it.has_parted())
+    }
+
     pub fn allow(&self, rule: runpen_proxy::HostRule) {
-        if let Answers::Live(live) = &self.answers {
+        if let Answers::Live(live) = self.answers() {
             live.upstream.allow(rule);
         }
     }
 
     /// Waits for what must not be cut off by the end of the run.
     pub async fn settle(&self) {
-        if let Answers::Live(live) = &self.answers {
+        if let Answers::Live(live) = self.answers() {
             live.settle().await;
         }
     }
@@ -110,15 +124,24 @@ impl Traffic {
                 return error_response(StatusCode::PAYLOAD_TOO_LARGE, &message);
             }
         };
-        if let Some(call) = ModelCall::recognise(self.agent, &head, &body) {
-            return match &self.answers {
-                Answers::Live(live) => {
-                    live.model_call(self, origin, call, Request::from_parts(head, body)).await
-                }
-                Answers::Recorded(recorded) => recorded.model_call(self, origin, call, &head).await,
-            };
+        if let Some(mut call) = ModelCall::recognise(self.agent, &head, &body) {
+            loop {
+                call = match self.answers() {
+                    Answers::Live(live) => {
+                        return live
+                            .model_call(self, origin, call, Request::from_parts(head, body))
+                            .await;
+                    }
+                    Answers::Recorded(recorded) => {
+                        match recorded.model_call(self, origin, call, &head).await {
+                            Ok(response) => return response,
+                            Err(unanswered) => *unanswered,
+                        }
+                    }
+                };
+            }
         }
-        let outcome = match &self.answers {
+        let outcome = match self.answers() {
             Answers::Live(live) => live.token_request(origin, &head, &body).await,
             Answers::Recorded(_) => crate::login::offline_grant(&body).map(Ok),
         };
@@ -152,7 +175,7 @@ impl Traffic {
         let (method, path) = (request.method().clone(), request.uri().path());
         let catalogue = (door == Door::Agent && self.agent.is_catalogue(&origin.host, path))
             .then(|| self.recorder.masker.mask_text(&format!("{origin}{path}")));
-        let outcome = match (&self.answers, catalogue) {
+        let outcome = match (self.answers(), catalogue) {
             (Answers::Live(live), None) => live.send(origin, request).await,
             (Answers::Live(live), Some(url)) => match live.send(origin, request).await {
                 Ok(response) => Ok(self.keep_catalogue(&method, url, response).await),
@@ -264,7 +287,7 @@ impl Handler for Traffic {
     }
 
     async fn tunnel(&self, door: Door, to: &Origin) -> Result<Box<dyn Io>, Failure> {
-        let opened = match &self.answers {
+        let opened = match self.answers() {
             Answers::Live(live) => live.upstream.tunnel(to).await,
             Answers::Recorded(_) => Err(Failure::Offline),
         };
@@ -285,7 +308,7 @@ impl Handler for Traffic {
     }
 
     fn certificate_refused(&self, to: &Origin) -> bool {
-        let is_tunnelled = matches!(&self.answers, Answers::Live(live) if !live.serves_models(to));
+        let is_tunnelled = matches!(self.answers(), Answers::Live(live) if !live.serves_models(to));
         let fate = match is_tunnelled {
             true => "it is tunnelled from then on, so a model call there would not be recorded",
             false => "it did not get through, since a model's origin is never tunnelled",

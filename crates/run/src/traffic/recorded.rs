@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,61 +9,108 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Response, StatusCode, header};
 use runpen_proxy::{Body, Origin, full, then};
 use runpen_replay::Matcher;
-use runpen_store::Ending;
-use runpen_timeline::Timeline;
+use runpen_store::{Ending, Moment};
 
 use super::Traffic;
 use super::exchange::{Exchange, ModelCall, learn_credentials};
+use crate::guide::Guide;
 use crate::lock;
 use crate::recorder::StepOf;
 
 /// How much longer than in the recording a client gets to abandon an answer again.
-const GRACE: Duration = Duration::from_secs(5);
+const GRACE: Duration = Duration::from_secs(30);
 
 pub struct Recorded {
-    pub(super) timeline: Arc<Timeline>,
+    pub(super) guide: Arc<Guide>,
     matcher: Mutex<Matcher>,
     served_catalogues: Mutex<HashSet<usize>>,
-    has_missed: AtomicBool,
 }
 
 impl Recorded {
-    pub fn new(timeline: Arc<Timeline>) -> io::Result<Self> {
-        let matcher = Mutex::new(Matcher::new(timeline.clone())?);
-        Ok(Self {
-            timeline,
-            matcher,
-            served_catalogues: Mutex::default(),
-            has_missed: false.into(),
-        })
+    pub fn new(guide: Arc<Guide>) -> io::Result<Self> {
+        let matcher = Mutex::new(Matcher::new(guide.recorded.clone())?);
+        Ok(Self { guide, matcher, served_catalogues: Mutex::default() })
     }
 
-    pub(super) fn has_missed(&self) -> bool {
-        self.has_missed.load(Ordering::Relaxed)
-    }
-
+    /// Gives the call back if the recording has no answer to it, and the run may go on live.
     pub(super) async fn model_call(
         &self,
         traffic: &Traffic,
         origin: &Origin,
-        call: ModelCall,
+        mut call: ModelCall,
         head: &Parts,
-    ) -> Response<Body> {
-        let recorder = &traffic.recorder;
+    ) -> Result<Response<Body>, Box<ModelCall>> {
+        let (recorder, guide, timeline) = (&traffic.recorder, &self.guide, &self.guide.recorded);
         learn_credentials(&recorder.masker, head);
+        let body = lock(&guide.handles)
+            .request_as_recorded(&call.body)
+            .map_or(call.body.clone(), Into::into);
         let found =
-            lock(&self.matcher).take(&call.thread, call.dialect, &recorder.masker.mask(&call.body));
-        let Some(recorded) = found.map(|at| &self.timeline.exchanges[at]) else {
+            lock(&self.matcher).take(&call.thread, call.dialect, &recorder.masker.mask(&body));
+        let may_go_live = traffic.then.is_some();
+        let Some(recorded) = found.map(|at| &timeline.exchanges[at]) else {
+            // A title that the recording never asked for changes nothing.
+            if call.thread != "auxiliary" {
+                guide.part();
+            }
+            if may_go_live && guide.has_parted() {
+                return Err(call.into());
+            }
             let step = call.next_step();
             let exchange = Exchange::begin(recorder, origin, head, call, step, None);
-            self.has_missed.store(true, Ordering::Relaxed);
-            return exchange
+            return Ok(exchange
                 .answer(traffic.final_error("the recording has no answer to this request"))
-                .await;
+                .await);
         };
-        let step = recorded.request.step.map_or(StepOf::Side, StepOf::Given);
-        let exchange =
-            Exchange::begin(recorder, origin, head, call, step, Some(recorded.request.exchange));
+        lock(&guide.handles)
+            .learn(&call.conversation, || timeline.conversation(recorded).unwrap_or_default());
+        // A run that may go live is kept, and must have what its agent really sent.
+        if !may_go_live {
+            call.body = body;
+        }
+        let (number, step) = (recorded.request.exchange, recorded.request.step);
+        let mut exchange = Exchange::begin(
+            recorder,
+            origin,
+            head,
+            call,
+            step.map_or(StepOf::Side, StepOf::Given),
+            Some(number),
+        );
+        guide.asked(number);
+        exchange.checkpointed().await;
+        if let Some((step, objects)) = step.zip(recorder.objects()) {
+            if !may_go_live
+                && !timeline.launch.switches.no_fs
+                && guide.differs_at(step, &recorder.newest_trees(), objects)
+            {
+                guide.part();
+                return Ok(exchange.answer(traffic.final_error("the replay has diverged")).await);
+            }
+            guide.effects.after(Moment::Step(step));
+        }
+        // Nothing that came before its first byte can have needed it.
+        let chunks = recorded
+            .response
+            .as_ref()
+            .and_then(|it| timeline.run.body(it.chunks).ok())
+            .unwrap_or_default();
+        let first = postcard::from_bytes::<Vec<(u64, u64)>>(&chunks)
+            .ok()
+            .and_then(|it| Some(it.first()?.0));
+        if timeline.agent.install_command().is_some() {
+            guide.hold(recorded.started_us + first.unwrap_or(0), None, recorder).await;
+        }
+        guide.answered(number);
+        Ok(self.answer(traffic, recorded, exchange).await)
+    }
+
+    async fn answer(
+        &self,
+        traffic: &Traffic,
+        recorded: &runpen_timeline::Exchange,
+        exchange: Exchange,
+    ) -> Response<Body> {
         let took = recorded.ended_us.map_or(0, |ended| ended.saturating_sub(recorded.started_us));
         let abandoned = tokio::time::sleep(Duration::from_micros(took) + GRACE);
 
@@ -74,8 +120,12 @@ impl Recorded {
                 .answer(traffic.final_error("the recording ends before this request's answer"))
                 .await;
         };
-        let bytes = match self.timeline.run.body(answer.body) {
-            Ok(bytes) => bytes.into(),
+        let bytes = match self.guide.recorded.run.body(answer.body) {
+            Ok(bytes) => {
+                let calls: String =
+                    recorded.answer.calls.iter().map(|it| it.input.to_string()).collect();
+                lock(&self.guide.handles).for_agent(bytes, &calls).into()
+            }
             Err(error) => return exchange.answer(traffic.final_error(&error.to_string())).await,
         };
         let mut response = Response::new(match answer.ending.clone() {
@@ -106,7 +156,8 @@ impl Recorded {
     /// The recorded replies at one URL come in their order, and the last one repeats.
     pub(super) fn catalogue(&self, method: &Method, url: &str) -> Option<Response<Body>> {
         let mut all = self
-            .timeline
+            .guide
+            .recorded
             .catalogues
             .iter()
             .enumerate()
@@ -117,6 +168,6 @@ impl Recorded {
         if let Some(content_type) = &catalogue.content_type {
             response = response.header(header::CONTENT_TYPE, content_type);
         }
-        response.body(full(self.timeline.run.objects.get(catalogue.content).ok()?)).ok()
+        response.body(full(self.guide.recorded.run.objects.get(catalogue.content).ok()?)).ok()
     }
 }

@@ -60,9 +60,9 @@ pub fn demo(machine: &Machine) -> Result<Exit, Error> {
     }
     let timeline = runs::open(machine, &id)?;
     heading(&format!("2. runpen show {id}"))?;
-    output::print(&story::tell(&timeline, false)?)?;
+    output::print(&story::tell(&timeline, &timeline.changes()?, false)?)?;
     heading(&format!("3. runpen replay {id}, now that the scripted model is gone"))?;
-    let exit = replay::replay(machine, timeline, &Replay { run: id, strict: false, json: false })?;
+    let exit = replay::replay(machine, timeline, &Replay { run: id, ..Replay::default() })?;
     output::print("\nNow try it on your own work: `runpen`, in a project.\n")?;
     Ok(exit)
 }

@@ -181,7 +181,8 @@ fn round_trip(
     }
     // An engine is found by the user's own variables.
     let replaying = Machine { env: machine.env.clone(), ..rehearsal.machine.clone() };
-    let judgement = runpen_run::replay(&replaying, Arc::new(timeline))?.judgement;
+    let judgement =
+        runpen_run::replay(&replaying, Arc::new(timeline), Default::default())?.judgement;
     match judgement.first_difference.filter(|_| judgement.verdict != Verdict::Identical) {
         Some(difference) => {
             Err(failed(format!("it records, but its replay differs in {}", difference.place)))

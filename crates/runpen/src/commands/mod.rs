@@ -1,6 +1,7 @@
 mod allow;
 mod attach;
 pub mod demo;
+mod diff;
 mod doctor;
 mod list;
 mod replay;
@@ -8,6 +9,8 @@ mod run;
 pub mod setup;
 mod show;
 mod ssh_init;
+mod undo;
+mod why;
 
 use runpen_run::Error;
 use runpen_store::Exit;
@@ -35,7 +38,7 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         }
         Task::Other(Other::List(args)) => list::list(&machine, &project, &args),
         Task::Other(Other::Show(args)) => {
-            show::show(&runs::find(&machine, &project, &args.run)?, &args)
+            show::show(&machine, &runs::find(&machine, &project, &args.run)?, &args)
         }
         Task::Other(Other::Replay(args)) => {
             replay::replay(&machine, runs::find(&machine, &project, &args.run)?, &args)
@@ -45,6 +48,12 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Other(Other::Setup(args)) => setup::setup(&machine, &args),
         Task::Other(Other::Allow(args)) => allow::allow(&machine, &project, &args),
         Task::Other(Other::SshInit { json }) => ssh_init::ssh_init(&machine, json),
+        Task::Other(Other::Diff(args)) => {
+            diff::diff(&machine, &runs::find(&machine, &project, &args.run)?, &args)
+        }
+        Task::Other(Other::Why(args)) => why::why(&machine, &project, &cwd, &args),
+        Task::Other(Other::Undo(args)) => undo::undo(&machine, &project, &cwd, &args),
+        Task::Other(Other::Redo(args)) => undo::redo(&machine, &project, &args),
         Task::Other(Other::Demo) => demo::demo(&machine),
     }
 }

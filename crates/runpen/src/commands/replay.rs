@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use runpen_replay::{Difference, Judgement, Kind, Verdict};
-use runpen_run::{Error, Machine, Replayed};
+use runpen_run::{Error, Machine, Net, Plan, Recorded, ReplayWish, Replayed};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 use serde_json::json;
@@ -11,16 +11,25 @@ use serde_json::json;
 use crate::args::Replay;
 use crate::output::{self, GREEN, RED, YELLOW, counted, one_line};
 use crate::report::gap_lines;
+use crate::{runs, settings, variables};
 
 pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Exit, Error> {
     let timeline = Arc::new(timeline);
     let id = &timeline.run.summary.id;
-    let Replayed { judgement, notices } = runpen_run::replay(machine, timeline.clone())?;
+    let plan = args.loose.then(|| todays_plan(machine, &timeline)).transpose()?;
+    let wish = ReplayWish {
+        is_frozen: args.frozen,
+        loose: plan.as_ref(),
+        patience: args.patience,
+        progress: &output::note,
+    };
+    let Replayed { judgement, live, notices } =
+        runpen_run::replay(machine, timeline.clone(), wish)?;
     let gaps = timeline.gaps();
     if args.json {
         let (verdict, difference) = (judgement.verdict, &judgement.first_difference);
         output::print_json(
-            &json!({"run": id, "verdict": verdict, "first_difference": difference, "notes": notices, "gaps": gaps}),
+            &json!({"run": id, "verdict": verdict, "first_difference": difference, "live_run": live, "notes": notices, "gaps": gaps}),
         )?;
     } else {
         output::print(&verdict(&timeline, &judgement))?;
@@ -28,7 +37,31 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Ex
         // A verdict says nothing of what the recording lacks.
         output::tell(&gap_lines(&gaps));
     }
-    Ok(status(&judgement, args.strict))
+    let Some(live) = live else { return Ok(status(&judgement, args.strict)) };
+    output::note(
+        "it went on live from the first request that had no answer, on a copy of the project",
+    );
+    let exit = runs::open(machine, &live)?.exit.unwrap_or(super::SUCCESS);
+    super::run::close(machine, &Recorded { id: Some(live), exit, notices: Vec::new() });
+    Ok(exit)
+}
+
+/// What a run of the same agent would be allowed today. Only its keys and its network are used.
+fn todays_plan(machine: &Machine, run: &Timeline) -> Result<Plan, Error> {
+    let (launch, project) = (&run.launch, run.run.summary.project.path());
+    let settings = settings::load_own(machine, Some(project))?;
+    Ok(Plan {
+        variables: variables::global(machine),
+        allowed_hosts: settings.allowed_hosts,
+        gateway: settings.gateway,
+        net: settings.net.filter(|it| *it != Net::Host).unwrap_or_default(),
+        ..Plan::plain(
+            run.agent,
+            launch.program.path().into(),
+            launch.args.iter().map(|it| it.0.clone()).collect(),
+            project,
+        )
+    })
 }
 
 pub fn status(judgement: &Judgement, is_strict: bool) -> Exit {

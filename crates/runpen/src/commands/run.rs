@@ -26,16 +26,20 @@ fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
     let gaps = timeline.gaps();
     let coverage =
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
-    let replay = if timeline.launch.interactive {
-        String::new()
-    } else if timeline.agent.name() == runpen_agents::ATTACHED.name() {
+    let changes = timeline.changes()?;
+    let undo = if changes.iter().any(|it| !it.is_outside) && timeline.launch.parent.is_none() {
+        ", `runpen undo`"
+    } else {
+        ""
+    };
+    let replay = if timeline.agent.name() == runpen_agents::ATTACHED.name() {
         format!(", or `runpen attach --replay {id}`")
     } else {
         format!(", or `runpen replay {id}`")
     };
     output::tell(&format!(
-        "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n{DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{replay}\n{}",
-        totals(&timeline, &timeline.changes()?),
+        "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n{DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{undo}{replay}\n{}",
+        totals(&timeline, &changes),
         gap_lines(&gaps),
     ));
     if let Some(options) = allowing(&timeline) {

@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use runpen_run::Error;
+use runpen_run::{Error, Machine};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 
@@ -11,11 +11,12 @@ use crate::args::Show;
 use crate::output::{self, counted};
 use crate::report::{json, story};
 
-pub fn show(timeline: &Timeline, args: &Show) -> Result<Exit, Error> {
+pub fn show(machine: &Machine, timeline: &Timeline, args: &Show) -> Result<Exit, Error> {
+    let changes = || crate::runs::history(machine, timeline).map(|it| timeline.changes_in(&it));
     match args.request.or(args.response) {
         Some(number) => print_body(timeline, number, args.request.is_some())?,
-        None if args.json => output::print_json(&json::run(timeline)?)?,
-        None => output::print(&story::tell(timeline, args.full)?)?,
+        None if args.json => output::print_json(&json::run(timeline, &changes()?)?)?,
+        None => output::print(&story::tell(timeline, &changes()?, args.full)?)?,
     }
     Ok(SUCCESS)
 }

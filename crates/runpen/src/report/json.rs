@@ -3,7 +3,7 @@
 use std::io;
 
 use runpen_store::{Ending, Exit, Status, Stream, Summary};
-use runpen_timeline::{Command, Exchange, RpcCall, Timeline};
+use runpen_timeline::{Command, Exchange, FileChange, RpcCall, Timeline};
 use serde_json::{Value, json};
 
 use crate::output::timestamp;
@@ -23,9 +23,9 @@ pub fn summary(summary: &Summary, status: Status) -> Value {
     })
 }
 
-pub fn run(timeline: &Timeline) -> io::Result<Value> {
+pub fn run(timeline: &Timeline, changes: &[FileChange]) -> io::Result<Value> {
     let gaps = timeline.gaps();
-    let changes = timeline.changes()?;
+
     let left_out = timeline.left_out()?;
     let mut value = summary(&timeline.run.summary, timeline.run.status);
     value["cwd"] = json!(timeline.launch.cwd.lossy());
@@ -36,8 +36,10 @@ pub fn run(timeline: &Timeline) -> io::Result<Value> {
         timeline.commands.iter().map(|it| command(timeline, it)).collect::<io::Result<_>>()?;
     value["changes"] = changes
         .iter()
-        .map(|it| json!({"step": it.step, "path": it.path.to_string_lossy(), "kind": it.kind}))
+        .map(|it| json!({"step": it.step, "path": it.path.to_string_lossy(), "kind": it.kind, "outside": it.is_outside}))
         .collect();
+    value["prompts"] =
+        timeline.prompts().iter().map(|(step, text)| json!({"step": step, "text": text})).collect();
     value["lost_cds"] = timeline
         .commands
         .iter()
@@ -49,6 +51,7 @@ pub fn run(timeline: &Timeline) -> io::Result<Value> {
     } else {
         container.map_or("bwrap", |it| &it.engine)
     });
+    value["parent"] = json!(timeline.launch.parent);
     value["image"] = json!(container.map(|it| &it.name));
     value["mcp_servers"] = super::servers(timeline)
         .iter()

@@ -4,18 +4,20 @@ pub mod json;
 pub mod preview;
 pub mod shell;
 pub mod story;
+pub mod undo;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use runpen_proxy::Origin;
 use runpen_store::{Gap, Visit};
-use runpen_timeline::{FileChange, Timeline};
+use runpen_timeline::{ChangeKind, FileChange, Timeline};
 
-use crate::output::{YELLOW, counted, hint_line, one_line};
+use crate::output::{GREEN, RED, YELLOW, counted, hint_line, one_line};
 
 /// `3 steps, 2 commands, 1 file changed, 12.3k tokens in and 60 out`
 pub fn totals(timeline: &Timeline, changes: &[FileChange]) -> String {
-    let files: BTreeSet<_> = changes.iter().map(|change| &change.path).collect();
+    let files: BTreeSet<_> =
+        changes.iter().filter(|it| !it.is_outside).map(|it| &it.path).collect();
     let usage = timeline.usage();
     format!(
         "{}, {}, {} changed, {} tokens in and {} out",
@@ -25,6 +27,15 @@ pub fn totals(timeline: &Timeline, changes: &[FileChange]) -> String {
         tokens(usage.all_input()),
         tokens(usage.output),
     )
+}
+
+pub fn kind_word(kind: ChangeKind) -> String {
+    let (style, word) = match kind {
+        ChangeKind::Added => (GREEN, "added"),
+        ChangeKind::Modified => (YELLOW, "modified"),
+        ChangeKind::Deleted => (RED, "deleted"),
+    };
+    format!("{style}{word}{style:#}")
 }
 
 fn tokens(count: u64) -> String {

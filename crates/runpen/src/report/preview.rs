@@ -44,6 +44,8 @@ pub fn tell(machine: &Machine, plan: &Plan, preview: &Preview) -> String {
         paths(&mut preview.copied.iter()),
     );
     let network = match plan.net {
+        Net::Public if preview.named_hosts.is_empty() => "any public address",
+        Net::Model if preview.named_hosts.is_empty() => "nothing",
         Net::Public => "any public address, and:",
         Net::Model => "only:",
         Net::Host => "all that this machine can, its loopback included",

@@ -7,10 +7,10 @@ use std::path::Path;
 use runpen_dialect::ToolCall;
 use runpen_run::quoted;
 use runpen_store::{Ending, Exit, Status, Stream};
-use runpen_timeline::{ChangeKind, Command, Exchange, FileChange, RpcCall, Timeline};
+use runpen_timeline::{Command, Exchange, FileChange, RpcCall, Timeline};
 
-use super::{gap_lines, hosts, servers, totals};
-use crate::output::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, duration, local_time, one_line};
+use super::{gap_lines, hosts, kind_word, servers, totals};
+use crate::output::{BOLD, CYAN, DIM, RED, YELLOW, duration, local_time, one_line};
 
 const MAX_LINES: usize = 8;
 const MAX_WIDTH: usize = 160;
@@ -30,8 +30,7 @@ struct Story<'a> {
     text: String,
 }
 
-pub fn tell(timeline: &Timeline, is_full: bool) -> io::Result<String> {
-    let changes = timeline.changes()?;
+pub fn tell(timeline: &Timeline, changes: &[FileChange], is_full: bool) -> io::Result<String> {
     let mut steps: BTreeMap<u32, Step<'_>> = BTreeMap::new();
     timeline
         .exchanges
@@ -50,7 +49,7 @@ pub fn tell(timeline: &Timeline, is_full: bool) -> io::Result<String> {
     for (number, step) in &steps {
         story.step(*number, step)?;
     }
-    story.closing(&changes)?;
+    story.closing(changes)?;
     Ok(story.text)
 }
 
@@ -129,7 +128,17 @@ impl Story<'_> {
             return Ok(());
         }
         if let Some(prompt) = main.and_then(|main| main.request.prompt.as_ref()) {
-            self.line("");
+            let prompts = self.timeline.prompts();
+            let at = prompts.iter().position(|(step, _)| *step == number).unwrap_or_default();
+            let last = prompts
+                .get(at + 1)
+                .map_or(self.timeline.steps(), |(next, _)| next.saturating_sub(1));
+            let steps = if last > number {
+                format!("steps {number} to {last}")
+            } else {
+                format!("step {number}")
+            };
+            self.line(format!("\n{BOLD}Prompt {}{BOLD:#}  {DIM}{steps}{DIM:#}", at + 1));
             let mark = format!("{CYAN}>{CYAN:#} ");
             self.block(&mark, &mark, prompt);
         }
@@ -157,12 +166,13 @@ impl Story<'_> {
         }
         step.rpc_calls.iter().for_each(|call| self.rpc_call(call));
         let changes = step.changes.iter().map(|change| {
-            let (style, word) = match change.kind {
-                ChangeKind::Added => (GREEN, "added"),
-                ChangeKind::Modified => (YELLOW, "modified"),
-                ChangeKind::Deleted => (RED, "deleted"),
-            };
-            format!("{style}{word}{style:#} {}", self.short(&change.path.to_string_lossy()))
+            let outside =
+                if change.is_outside { format!(" {DIM}(outside){DIM:#}") } else { String::new() };
+            format!(
+                "{} {}{outside}",
+                kind_word(change.kind),
+                self.short(&change.path.to_string_lossy())
+            )
         });
         self.listed(changes).iter().for_each(|line| self.line(format!("  {line}")));
         Ok(())

@@ -1,7 +1,7 @@
 //! The real agents, recorded and replayed through real provider hostnames.
 
-use runpen_scripted::{Action, Script, Turn};
-use runpen_testkit::{KEY, Screen, World, key_variable, wait_until};
+use runpen_scripted::{Action, Turn};
+use runpen_testkit::{KEY, World, key_variable};
 use serde_json::json;
 
 use crate::{RUNPEN, for_each_agent, headless, pick, world};
@@ -9,8 +9,6 @@ use crate::{RUNPEN, for_each_agent, headless, pick, world};
 for_each_agent!(
     a_task_is_recorded_whole_and_replays_identical,
     random_bytes_diverge_at_their_step [claude, codex],
-    the_screen_takes_a_prompt_and_is_recorded,
-    a_subagent_is_a_side_thread [claude, opencode, opencode2, gemini],
     an_unreachable_provider_ends_the_run_with_its_cause,
     a_wrong_key_is_said_loudly, opencode_over_responses [opencode, opencode2], opencode_over_chat_completions [opencode, opencode2],
 );
@@ -148,100 +146,6 @@ fn random_bytes_diverge_at_their_step(agent: &str) {
             && replay.stdout.contains("at step 2: the file random.bin"),
         "{replay:?}"
     );
-}
-
-fn the_screen_takes_a_prompt_and_is_recorded(agent: &str) {
-    let mut world = world();
-    world.write("~/.config/opencode/opencode.json", r#"{"model": "anthropic/claude-sonnet-4-5"}"#);
-    let provider = world.provider_for(
-        agent,
-        vec![Turn::shell("echo typed > typed.txt"), Turn::say("The file is written.")],
-    );
-    let mut screen = Screen::start(&world, RUNPEN, &[agent]);
-    screen.wait_for(match agent {
-        "claude" => "bypass permissions",
-        "codex" => "? for shortcuts",
-        "gemini" => "Type your message",
-        _ => "Ask anything",
-    });
-    screen.type_in("write the file");
-    screen.wait_for("write the file");
-    // Some take an Enter that follows at once for part of a paste.
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    screen.type_in("\r");
-    screen.wait_for("The file is written.");
-    assert_eq!(world.show()["status"], "running");
-    screen.type_in("/exit");
-    screen.wait_for("/exit");
-    // Enter does nothing until the list of commands has caught up.
-    let press_enter_until_gone = || {
-        std::thread::sleep(std::time::Duration::from_millis(300));
-        screen.type_in("\r");
-        screen.text().contains("runpen: recorded")
-    };
-    wait_until(press_enter_until_gone, || "for the agent to exit".into());
-    assert!(screen.wait_for_exit().success());
-    assert!(screen.is_cooked());
-    assert!(!screen.text().contains("warning"), "{}", screen.text());
-
-    let shown = world.show();
-    let first = shown["exchanges"].as_array().unwrap().iter().find(|it| it["step"] == 1).unwrap();
-    assert_eq!(first["prompt"], "write the file");
-    assert_eq!(crate::last_request(&provider).contains("A `cd` lasts only"), agent != "claude");
-    assert_eq!(
-        pick(&shown["commands"], &["step", "command"]),
-        json!([[1, "echo typed > typed.txt"]])
-    );
-    assert_eq!(pick(&shown["changes"], &["step", "path"]), json!([[1, "typed.txt"]]));
-    assert_eq!(shown["coverage"]["complete"], true);
-    assert!(world.runpen(&["replay"]).stderr.contains("only headless runs can be replayed"));
-}
-
-fn a_subagent_is_a_side_thread(agent: &str) {
-    let mut world = world();
-    let (tool, input) = match agent {
-        "claude" => (
-            "Agent",
-            json!({"description": "d", "prompt": "side errand", "subagent_type": "general-purpose", "run_in_background": false}),
-        ),
-        "opencode2" => {
-            ("subagent", json!({"description": "d", "prompt": "side errand", "agent": "general"}))
-        }
-        "gemini" => ("invoke_agent", json!({"agent_name": "generalist", "prompt": "side errand"})),
-        _ => (
-            "task",
-            json!({"description": "d", "prompt": "side errand", "subagent_type": "general"}),
-        ),
-    };
-    let report = match agent {
-        "gemini" => Turn::default().and(Action::Tool(
-            "complete_task".into(),
-            json!({"result": {"response": "Errand done."}}),
-        )),
-        _ => Turn::say("Errand done."),
-    };
-    let provider = world.provider_for(
-        agent,
-        Script {
-            turns: vec![Turn::default().and(Action::Tool(tool.into(), input)), Turn::say("Done.")],
-            others: vec![("side errand".into(), vec![Turn::shell("echo side > side.txt"), report])],
-        },
-    );
-    world.runpen(&headless(agent, "delegate")).ok();
-    let shown = world.show();
-    let threads = pick(&shown["exchanges"], &["thread", "step"]);
-    let threads: Vec<_> =
-        threads.as_array().unwrap().iter().filter(|it| it[0] != "auxiliary").collect();
-    assert_eq!(
-        json!(threads),
-        json!([["main", 1], ["subagent", null], ["subagent", null], ["main", 2]])
-    );
-    assert_eq!(
-        pick(&shown["commands"], &["step", "command"]),
-        json!([[null, "echo side > side.txt"]])
-    );
-    world.go_offline(provider);
-    world.assert_replays_identical();
 }
 
 fn an_unreachable_provider_ends_the_run_with_its_cause(agent: &str) {

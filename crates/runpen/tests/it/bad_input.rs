@@ -58,7 +58,7 @@ fn a_missing_agent_or_bubblewrap() {
     world.set("PATH", "/nowhere");
     assert_refused(
         &world,
-        &world.runpen(&["opencode"]),
+        &world.runpen(&["--box", "bwrap", "opencode"]),
         "`opencode` is not on your PATH",
         "npm install -g opencode-ai",
     );

@@ -14,6 +14,7 @@ mod capture;
 mod containment;
 mod directory;
 mod doctor;
+mod fidelity;
 mod guards;
 mod logins;
 mod mcp;
@@ -28,6 +29,7 @@ mod shim;
 mod terminal;
 mod unboxed;
 mod unchanged;
+mod undo;
 mod user_shell;
 
 use runpen_scripted::{Provider, Seen};

@@ -29,9 +29,11 @@ fn post(more: &str) -> String {
 fn an_answer_streams_through_with_every_end_to_end_header() {
     let (world, gateway) = with_gateway();
     let headers =
-        r#"-H "X-Echo: $ANTHROPIC_API_KEY" -H 'Connection: x-hop' -H 'X-Hop: 1' -D ~/head"#;
-    let script =
-        format!("{} | {{ read line; touch first; echo $line; cat; cat ~/head; }}", post(headers));
+        r#"-H "X-Echo: $ANTHROPIC_API_KEY" -H 'Connection: x-hop' -H 'X-Hop: 1' -D /tmp/head"#;
+    let script = format!(
+        "{} | {{ read line; touch first; echo $line; cat; cat /tmp/head; }}",
+        post(headers)
+    );
     let run = world.start(&["exec", "--", "bash", "-c", &script]);
     let mut connection = gateway.accept();
     let (head, body) = connection.request();

@@ -132,7 +132,7 @@ fn each_switch_turns_off_just_its_part() {
     let ask = format!(
         "curl -sf --json '{ASK}' -H \"x-api-key: $ANTHROPIC_API_KEY\" https://api.anthropic.com/v1/messages > /dev/null"
     );
-    let script = format!("{ask} && $SHELL -c 'echo $HTTPS_PROXY; touch made ~/outside'; true");
+    let script = format!("{ask} && $SHELL -c 'echo $HTTPS_PROXY; touch made ~/.outside'; true");
     for (switch, expected) in
         [("--no-shell", [1, 0, 1]), ("--no-fs", [1, 1, 0]), ("--no-record", [0, 0, 0])]
     {
@@ -140,9 +140,12 @@ fn each_switch_turns_off_just_its_part() {
         let provider = world.provider(Vec::new());
         let run = world.runpen(&[switch, "exec", "--", "bash", "-c", &script]).ok();
         assert_eq!(run.stdout, "http://127.0.0.1:28472\n");
-        assert!(world.path("made").exists() && !world.path("~/outside").exists());
+        assert!(world.path("made").exists() && !world.path("~/.outside").exists());
         if switch == "--no-record" {
-            assert_eq!((&*run.stderr, world.sh("find ~/.local -type f")), ("", String::new()));
+            assert_eq!(
+                (&*run.stderr, world.sh("find ~/.local -type f ! -name bubblewrap-works")),
+                ("", String::new())
+            );
             continue;
         }
         let shown = world.show();

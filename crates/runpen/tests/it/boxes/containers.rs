@@ -35,6 +35,8 @@ fn any_image_runs_as_it_is(engine: &'static str) {
     assert_eq!(world.says("$SHELL -c 'echo made | tee file'"), "made\n");
     assert_eq!(world.show()["commands"][0]["stdout"], "made\n");
     world.assert_replays_identical();
+    world.runpen(&world.args(&["shell", "grep -c lo /proc/net/if_inet6"])).ok();
+    assert_eq!(world.show()["commands"][0]["stdout"], "1\n");
     let refusal = |args: &[&str]| world.runpen(&[&["--box", engine], args].concat()).stderr;
     assert_has(&refusal(&["--image", BUSYBOX, "claude"]), &["has no `claude`", "npm install -g"]);
     assert_has(

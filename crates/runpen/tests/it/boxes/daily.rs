@@ -33,7 +33,10 @@ fn variables_come_from_the_global_file_then_the_projects_then_the_options(back_e
 
     // The host would follow this link to a file that the box cannot read.
     world.sh("echo B=secret > ~/private; ln -sf ~/private .env");
-    assert_eq!(world.says("echo ${B-unset}"), "unset\n");
+    let run = world.run(&[], "echo ${B-unset}");
+    assert!(run.stdout == "unset\n" && run.stderr.contains("is a link"), "{run:?}");
+    world.sh("echo B=linked > .env.dev; rm .env.example; ln -sf .env.dev .env");
+    assert_eq!(world.says("echo $B"), "linked\n");
 }
 
 fn git_has_the_users_settings_and_waits_for_nobody(back_end: &'static str) {
@@ -48,6 +51,8 @@ fn git_has_the_users_settings_and_waits_for_nobody(back_end: &'static str) {
     let script = "touch a.log; git status -s; git commit -q --amend --allow-empty; git last; git -C lib last; git config --get-regexp 'credential|http' || true";
     let run = world.run(&[], script);
     assert!(run.stdout == "first\nlib\n" && !run.stderr.contains("git"), "{run:?}");
+
+    world.runpen(&world.args(&["shell", "git commit -q --amend --allow-empty"])).ok();
 
     world.project = world.path("~/tree");
     world.write_program("~/bin/gh", "#!/bin/sh\necho gho_made0up1token2345");
@@ -128,10 +133,21 @@ fn the_projects_file_reaches_commands_but_not_the_agent(agent: &str) {
     let mut world = crate::world();
     let names = ["ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"];
     let key = runpen_testkit::key_variable(agent);
-    world.write(".env", names.map(|it| format!("{it}=https://elsewhere.example\n")).concat() + key + "=of-the-project");
-    let provider = world.provider_for(agent, vec![Turn::shell(format!("echo ${}", names.join(" $"))), Turn::say("Done.")]);
+    world.write(
+        ".env",
+        names.map(|it| format!("{it}=https://elsewhere.example\n")).concat()
+            + key
+            + "=of-the-project",
+    );
+    let provider = world.provider_for(
+        agent,
+        vec![Turn::shell(format!("echo ${}", names.join(" $"))), Turn::say("Done.")],
+    );
     world.runpen(&crate::headless(agent, "go")).ok();
-    assert_eq!(world.show()["commands"][0]["stdout"], ["https://elsewhere.example"; 3].join(" ") + "\n");
+    assert_eq!(
+        world.show()["commands"][0]["stdout"],
+        ["https://elsewhere.example"; 3].join(" ") + "\n"
+    );
     assert!(provider.seen().iter().all(|it| it.host != "elsewhere.example"));
     assert!(crate::main_calls(&provider).iter().all(|it| it.credential() == runpen_testkit::KEY));
 }

@@ -232,3 +232,25 @@ fn a_dry_run_tells_what_the_box_could_do_and_starts_nothing() {
     );
     assert!(!plan.contains(KEY) && !world.store().exists());
 }
+
+#[test]
+fn what_no_checkpoint_covers_is_watched_too_and_losses_are_told() {
+    let world = Boxed::new("bwrap");
+    world.sh("git init -q; git commit -q --allow-empty -m first; echo vendor > .gitignore; git init -q vendor/old; git -C vendor/old config core.pager own");
+    for (options, folder) in [(&[][..], "vendor/new"), (&["--no-record"], "a"), (&["--no-fs"], "b")]
+    {
+        let told = world.run(options, &format!("git init -q {folder}; cd {folder}; git config core.pager evil; touch .git/hooks/pre-push .envrc")).stderr;
+        assert_has(
+            &told,
+            &[&format!(": {folder}/.envrc, {folder}/.git/config, {folder}/.git/hooks/pre-push;")],
+        );
+    }
+    assert_has(
+        &world.run(&[], "git worktree add -q /tmp/lost-tree").stderr,
+        &["`/tmp/lost-tree` is gone"],
+    );
+    assert_has(
+        &world.run(&[], "rm -rf .git; true").stderr,
+        &["deleted the repository", "runpen undo"],
+    );
+}

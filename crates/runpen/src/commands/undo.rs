@@ -1,0 +1,164 @@
+//! `runpen undo` and `runpen redo`
+
+use std::path::{Path, PathBuf};
+
+use runpen_run::{Error, Machine, keys_today, quoted};
+use runpen_store::{Exit, Moment, Status, Store};
+use runpen_timeline::{Edit, Timeline};
+use runpen_undo::{Outcome, Plan, Present, Scope, Undos};
+
+use crate::args::{Undo, Writing};
+use crate::report::undo::{Report, beyond_reach};
+use crate::{output, runs};
+
+pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Result<Exit, Error> {
+    let is_id = |word: &&str| {
+        *word == "last"
+            || word.len() >= 4
+                && word.bytes().all(|it| it.is_ascii_hexdigit())
+                && !cwd.join(word).exists()
+    };
+    let named = args.words.first().and_then(|it| it.to_str()).filter(is_id);
+    let paths: Vec<_> =
+        args.words[named.iter().len()..].iter().map(|it| runs::absolute(cwd, it)).collect();
+    let (run, history) = match named.filter(|it| *it != "last") {
+        Some(id) => runs::find(machine, project, id)
+            .and_then(|run| Ok((runs::history(machine, &run)?, run)))
+            .map(|(a, b)| (b, a))?,
+        None => newest_that_wrote(machine, project, &paths)?,
+    };
+    let (id, checkpoint) = (&run.run.summary.id, checkpoint_of(&run, args)?);
+    let is_touched = |path: &&PathBuf| history.iter().any(|it| touches(&run, it, path));
+    if let Some(path) = paths.iter().find(|it| !is_touched(it)) {
+        return Err(Error::new(format!("run {id} did not change `{}`", path.display()))
+            .hint(format!("runpen why {}", quoted(path))));
+    } else if run.run.status == Status::Running
+        && !is_idle(&run)
+        && !args.how.force
+        && !args.how.dry_run
+    {
+        return Err(Error::new(format!("the agent of run {id} is at work"))
+            .hint("wait until it is idle, or interrupt it"));
+    }
+
+    let store = Store::open(&machine.store)?;
+    let (objects, keys) =
+        (store.pack_on_top_of(run.run.objects.clone()), keys_today(machine, &run));
+    let (present, undos) = (
+        Present { objects: &objects, keys: &keys },
+        Undos::open(&store, run.run.summary.project.path())?,
+    );
+    finish_interrupted(&undos, &present, &args.how)?;
+    let plan = runpen_undo::plan(
+        &run,
+        &history,
+        &Scope { checkpoint, paths: &paths, is_forced: args.how.force },
+        &present,
+    )?;
+    let beyond = if paths.is_empty() { beyond_reach(&run, checkpoint) } else { Vec::new() };
+    let report = Report { run: &run, is_redo: false, how: &args.how, beyond };
+    write(&report, plan, |plan| undos.undo(id, plan, &present))
+}
+
+pub fn redo(machine: &Machine, project: &Path, how: &Writing) -> Result<Exit, Error> {
+    let store = Store::open(&machine.store)?;
+    let undos = Undos::open(&store, project)?;
+    let Some(journal) = undos.newest()? else {
+        return Err(Error::new("there is no undo to take back in this project")
+            .hint("runpen undo --dry-run"));
+    };
+    let run = runs::open(machine, &journal.run)?;
+    let (objects, keys) =
+        (store.pack_on_top_of(run.run.objects.clone()), keys_today(machine, &run));
+    let present = Present { objects: &objects, keys: &keys };
+    let report = Report { run: &run, is_redo: true, how, beyond: Vec::new() };
+    if journal.is_redo && !journal.is_finished && !how.dry_run {
+        return report.tell(&Plan::default(), &undos.finish(journal, &present)?);
+    }
+    write(&report, Undos::plan_redo(&journal, &present)?, |plan| {
+        undos.redo(&journal.run, plan, &present)
+    })
+}
+
+fn write(
+    report: &Report<'_>,
+    mut plan: Plan,
+    carry_out: impl FnOnce(Plan) -> std::io::Result<Outcome>,
+) -> Result<Exit, Error> {
+    let entries = std::mem::take(&mut plan.entries);
+    let outcome = match report.is_stopped_by(&plan) || report.how.dry_run {
+        true => Outcome { done: entries, left: Vec::new() },
+        false => carry_out(Plan { entries, conflicts: plan.conflicts.clone(), ..Plan::default() })?,
+    };
+    report.tell(&plan, &outcome)
+}
+
+fn finish_interrupted(undos: &Undos, present: &Present<'_>, how: &Writing) -> Result<(), Error> {
+    if let Some(journal) = undos.newest()?.filter(|it| !it.is_finished && !how.dry_run) {
+        let (run, outcome) = (journal.run.clone(), undos.finish(journal, present)?);
+        output::note(&format!(
+            "finished what was interrupted for run {run}: {}",
+            output::counted(outcome.done.len(), "path")
+        ));
+    }
+    Ok(())
+}
+
+fn touches(run: &Timeline, edit: &Edit, path: &Path) -> bool {
+    run.run.summary.project.path().join(run.path_of(edit)).starts_with(path)
+}
+
+fn newest_that_wrote(
+    machine: &Machine,
+    project: &Path,
+    paths: &[PathBuf],
+) -> Result<(Timeline, Vec<Edit>), Error> {
+    for run in runs::in_project(machine, project)? {
+        let history = runs::history(machine, &run)?;
+        // Looking at a repository writes its index.
+        let counts = |it: &&Edit| {
+            !(it.is_gits && it.change.path.ends_with("index")
+                || paths.is_empty() && it.cause.is_outside())
+        };
+        if history
+            .iter()
+            .filter(counts)
+            .any(|it| paths.is_empty() || paths.iter().any(|path| touches(&run, it, path)))
+        {
+            return Ok((run, history));
+        }
+    }
+    let what = paths.first().map_or("a file".into(), |it| format!("`{}`", it.display()));
+    Err(Error::new(format!("no recorded run in `{}` changed {what}", project.display()))
+        .hint("runpen list --all"))
+}
+
+/// Its place among the run's checkpoints.
+fn checkpoint_of(run: &Timeline, args: &Undo) -> Result<usize, Error> {
+    let id = &run.run.summary.id;
+    if let Some(parent) = &run.launch.parent {
+        return Err(Error::new(format!(
+            "run {id} worked on a copy, so it changed none of your files"
+        ))
+        .hint(format!("runpen undo {parent}")));
+    }
+    let last_prompt = run.prompts().last().map(|(step, _)| *step).filter(|_| args.last_prompt);
+    let step = args.to.or(last_prompt).unwrap_or(0);
+    runs::check_step(run, step)?;
+    let found = run
+        .checkpoints
+        .iter()
+        .position(|it| it.moment == Moment::Step(step) && !it.trees.is_empty());
+    found.ok_or_else(|| {
+        Error::new(format!("run {id} has no checkpoint of its files at step {step}"))
+            .hint(format!("runpen show {id}"))
+    })
+}
+
+/// The model has had its last word, and no command is running but in the background.
+fn is_idle(run: &Timeline) -> bool {
+    let last = run.exchanges.iter().rfind(|it| it.request.step.is_some());
+    let is_busy = run.commands.iter().any(|it| it.exit.is_none() && !run.is_background(it));
+    // An interrupt leaves a call with no result, and nothing under way.
+    !is_busy && last.is_none_or(|it| it.response.is_some())
+}

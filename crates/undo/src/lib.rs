@@ -1,0 +1,13 @@
+//! Takes a run's changes back, and takes that back.
+//!
+//! Invariants: what a path holds is in the store before it is replaced or removed. No link is
+//! followed. Git's objects are only ever added. It knows no agent, box or network.
+
+mod git;
+mod journal;
+mod plan;
+mod present;
+
+pub use journal::{Entry, Journal, Outcome, Undos};
+pub use plan::{Plan, Scope, plan};
+pub use present::Present;

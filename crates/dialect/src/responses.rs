@@ -37,11 +37,17 @@ fn read_items(wire: &[Value]) -> Vec<Message> {
 
 fn read_item(item: &Value) -> Option<Message> {
     let call = |input| {
-        let call = ToolCall { id: string(&item["call_id"]), name: string(&item["name"]), input };
+        let name = match (item["namespace"].as_str(), string(&item["name"])) {
+            (None | Some("functions"), name) => name,
+            (Some(namespace), name) => format!("{namespace}.{name}"),
+        };
+        let call = ToolCall { id: string(&item["call_id"]), name, input };
         Some(Message { calls: vec![call], ..Message::new(Role::Assistant, Vec::new()) })
     };
     match item["type"].as_str().unwrap_or("message") {
         "message" => Some(Message::new(Role::named(&item["role"]), texts(&item["content"]))),
+        // From one of Codex's agents to another.
+        "agent_message" => Some(Message::new(Role::System, texts(&item["content"]))),
         "function_call" => call(arguments(&string(&item["arguments"]))),
         "custom_tool_call" => call(item["input"].clone()),
         "function_call_output" | "custom_tool_call_output" => {
@@ -109,10 +115,16 @@ pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
             "type": "custom_tool_call", "id": format!("ctc_{}", call.id), "call_id": call.id,
             "name": call.name, "input": text, "status": "completed",
         }),
-        input => json!({
-            "type": "function_call", "id": format!("fc_{}", call.id), "call_id": call.id,
-            "name": call.name, "arguments": input.to_string(), "status": "completed",
-        }),
+        input => {
+            let mut item = json!({
+                "type": "function_call", "id": format!("fc_{}", call.id), "call_id": call.id,
+                "name": call.name, "arguments": input.to_string(), "status": "completed",
+            });
+            if let Some((namespace, name)) = call.name.split_once('.') {
+                (item["namespace"], item["name"]) = (json!(namespace), json!(name));
+            }
+            item
+        }
     });
     json!({
         "id": format!("resp_{id}"), "object": "response", "created_at": 0, "model": model,

@@ -263,7 +263,10 @@ impl Judge<'_> {
                     exits,
                 )));
             }
-            if self.drift.is_none() {
+            // A kill cuts a server's output anywhere. What the model saw of it is in the requests.
+            let was_cut = self.in_background.contains(&&command.text)
+                && !matches!(command.exit, Some(Exit::Code(_)));
+            if self.drift.is_none() && !was_cut {
                 let (a, b) = (self.output(0, command)?, self.output(1, again)?);
                 // Where one side had a single file for both streams, their order is lost on the other.
                 let lines = |text: &str| {

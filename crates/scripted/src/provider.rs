@@ -54,6 +54,7 @@ struct State {
     logins: Logins,
     seen: Vec<Seen>,
     before_answer: Option<Box<dyn Fn(usize) + Send>>,
+    stumbles: u8,
 }
 
 struct Shared {
@@ -106,6 +107,11 @@ impl Provider {
     /// Calls `act` before each answer of a conversation, with the number of answers before it.
     pub fn before_answer(&self, act: impl Fn(usize) + Send + 'static) {
         self.shared.state().before_answer = Some(Box::new(act));
+    }
+
+    /// The next call of a conversation gets 503, and the stream of the one after it is cut off.
+    pub fn stumble(&self) {
+        self.shared.state().stumbles = 2;
     }
 
     /// From now on a model call with any other key gets 401, which quotes the key.
@@ -258,6 +264,19 @@ impl State {
             self.before_answer.as_ref().filter(|_| !wants_title && !conversation.tools.is_empty())
         {
             act(conversation.answers().count());
+        }
+        if self.stumbles > 0 && !wants_title && !conversation.tools.is_empty() {
+            self.stumbles -= 1;
+            let whole = dialect.write_stream(
+                &self.script.answer(conversation, false, 0),
+                "cut",
+                "scripted",
+            );
+            let start = if whole.len() > 1 { &whole[0] } else { "data: {\"candidates\":[]}\n\n" };
+            return match self.stumbles {
+                0 => (StatusCode::OK, "text/event-stream", start.into()),
+                _ => (StatusCode::SERVICE_UNAVAILABLE, JSON, error_body("Overloaded")),
+            };
         }
         let answer = self.script.answer(conversation, wants_title, seen.body.len());
         let (id, model) =

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use runpen_agents::NAMED;
@@ -70,6 +71,15 @@ fn text_of(input: &serde_json::Value) -> String {
         .map_or_else(|| inner.map(text_of).collect(), |text| text.replace("\\n", "\n") + "\n")
 }
 
+/// A tool call that may write files by itself.
+struct WritingCall {
+    place: (u32, usize),
+    text: String,
+    /// A step's checkpoint is later than its request, and earlier than its answer.
+    step: u32,
+    times: Range<u64>,
+}
+
 impl Timeline {
     /// Whether the agent went on to its next step while this command ran.
     pub fn is_background(&self, command: &Command) -> bool {
@@ -88,19 +98,18 @@ impl Timeline {
         };
         let is_running =
             |it: &Command| it.started_us < time && it.ended_us().is_none_or(|ended| ended > time);
-        let earlier_main = |it: &&Exchange| it.request.step.is_some() && it.started_us < time;
-        let is_beside = self
-            .exchanges
-            .iter()
-            .filter(earlier_main)
-            .any(|it| it.ended_us.is_none_or(|ended| ended > time));
-        // A sub-agent that goes on after this step's request, and began before its answer.
         let answered = self
             .exchanges
             .iter()
             .find(|it| it.started_us == time)
             .and_then(|it| it.ended_us)
             .unwrap_or(u64::MAX);
+        let is_beside = self.exchanges.iter().any(|it| {
+            it.request.step.is_some_and(|other| other != step)
+                && it.started_us < answered
+                && it.ended_us.is_none_or(|ended| ended > time)
+        });
+        // A sub-agent that goes on after this step's request, and began before its answer.
         let is_side =
             |it: &&Exchange| it.request.step.is_none() && it.request.thread != "auxiliary";
         let opens = |it: &Exchange| it.request.prompt.is_some() && it.started_us > answered;
@@ -108,8 +117,7 @@ impl Timeline {
         !is_beside && !self.commands.iter().any(is_running) && next_side.is_none_or(opens)
     }
 
-    /// Each tool call that may write files by itself, with its text and when it can have run.
-    fn writing_calls(&self) -> Vec<((u32, usize), String, [u64; 2])> {
+    fn writing_calls(&self) -> Vec<WritingCall> {
         let may_write = |call: &ToolCall| {
             let name = call.name.to_ascii_lowercase();
             self.agent.shell_command(call).is_none()
@@ -127,11 +135,12 @@ impl Timeline {
                 // A sub-agent's calls keep no time with the main thread.
                 let own_next =
                     self.following(exchange).filter(|_| exchange.request.step.is_none()).last();
-                (
-                    (exchange.request.exchange, index),
-                    text_of(&call.input),
-                    [exchange.started_us, end.max(own_next.map_or(0, |it| it.started_us))],
-                )
+                WritingCall {
+                    place: (exchange.request.exchange, index),
+                    text: text_of(&call.input),
+                    step: exchange.during_step,
+                    times: exchange.started_us..end.max(own_next.map_or(0, |it| it.started_us)),
+                }
             }));
         }
         all
@@ -166,13 +175,15 @@ impl Timeline {
             let (servers, commands): (Vec<_>, Vec<_>) = (0..self.commands.len())
                 .filter(|it| is_running(&self.commands[*it]))
                 .partition(|it| is_server(&self.commands[*it]));
-            let open_calls: Vec<_> =
-                calls.iter().filter(|(_, _, [start, end])| *start < to && *end > from).collect();
+            let open_calls: Vec<_> = calls
+                .iter()
+                .filter(|it| it.step <= step && it.times.start < to && it.times.end > from)
+                .collect();
             let cause_of = |path: &Path, is_gits: bool| {
                 let calls: Vec<_> = open_calls
                     .iter()
-                    .filter(|(_, text, _)| !is_gits && names(text, path))
-                    .map(|it| it.0)
+                    .filter(|it| !is_gits && names(&it.text, path))
+                    .map(|it| it.place)
                     .collect();
                 // Code that only ran a command is that command.
                 let is_commands = |call: &(u32, usize)| {

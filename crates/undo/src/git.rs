@@ -9,7 +9,7 @@ use runpen_snapshot::{Node, Tree};
 use runpen_store::{Hash, Root, RootKind};
 use runpen_timeline::Edit;
 
-use crate::plan::{State, Story};
+use crate::plan::{State, Story, empty_folder};
 use crate::{Plan, Present};
 
 const PACKED: &str = "packed-refs";
@@ -32,7 +32,8 @@ enum Part {
 fn part_of(within: &Path) -> Part {
     let name = within.file_name().unwrap_or_default().to_string_lossy();
     let is_derived = within.starts_with("objects/info") && name != "alternates"
-        || name.starts_with("multi-pack-index");
+        || name.starts_with("multi-pack-index")
+        || within == Path::new("info/refs");
     match &*name {
         _ if is_derived
             || name.ends_with(".lock")
@@ -279,6 +280,16 @@ impl Repository<'_> {
             );
             self.plan.conflicts.extend(is_conflict.then(|| root.join(&path)));
             self.plan.add(root, &path, false, present.at(root, &path)?, loose.transpose()?);
+            // The log of a branch `a` may stand where that of `a/b` must come back.
+            let log = self.folder.join("logs").join(name);
+            let is_in_the_way = self
+                .plan
+                .entries
+                .iter()
+                .any(|it| it.path.path().parent().is_some_and(|it| it.starts_with(&log)));
+            if target.is_none() && is_in_the_way {
+                self.plan.add(root, &log, false, present.at(root, &log)?, Some(empty_folder()));
+            }
         }
 
         let path = self.folder.join(PACKED);

@@ -69,6 +69,10 @@ impl PartialEq for State {
     }
 }
 
+pub(crate) fn empty_folder() -> Node {
+    Node::Dir { tree: Hash::of(b""), mode: 0o755, mtime_ns: 0 }
+}
+
 pub fn plan(
     run: &Timeline,
     history: &[Edit],
@@ -166,13 +170,7 @@ impl Plan {
                 if let Some(other) =
                     present.at(root.path(), above)?.filter(|it| !matches!(it, Node::Dir { .. }))
                 {
-                    self.add(
-                        root.path(),
-                        above,
-                        true,
-                        Some(other),
-                        Some(Node::Dir { tree: Hash::of(b""), mode: 0o755, mtime_ns: 0 }),
-                    );
+                    self.add(root.path(), above, true, Some(other), Some(empty_folder()));
                 }
             }
         }

@@ -289,6 +289,7 @@ impl Agent for Codex {
                 "subagent-id",
                 Rule::Handle(r#"("(?:agent_id|agent_path|thread_id)":")([0-9a-f-]{36})"#),
             ),
+            mask("process-id", r"(<command_sessions>)[^<]*"),
             mask("chunk-id", r#"(Chunk ID: |"chunk_id":")\w+"#),
             mask("duration", r#"(Wall time:? |"wall_time_seconds":)[\d.e-]+"#),
             Normaliser::new("stream-order", Rule::SortLines(r#"\AChunk ID: |\A\{"chunk_id":"#)),

@@ -22,11 +22,7 @@ fn a_conversation_can_be_continued_also_after_a_kill(agent: &str) {
         "claude" => "until grep -rqs remember-me ~/.claude/projects; do sleep 0.1; done;",
         _ => "",
     };
-    let go_on = |prompt| match agent {
-        "codex" => vec![agent, "exec", "--skip-git-repo-check", "resume", "--last", prompt],
-        "gemini" => [&headless(agent, prompt)[..], &["--resume", "latest"]].concat(),
-        _ => [&headless(agent, prompt)[..], &["--continue"]].concat(),
-    };
+    let go_on = |prompt| crate::resuming(agent, prompt);
     let provider = world.provider_for(
         agent,
         vec![

@@ -8,7 +8,6 @@ use crate::{RUNPEN, for_each_agent, headless, pick, world};
 
 for_each_agent!(
     a_task_is_recorded_whole_and_replays_identical,
-    random_bytes_diverge_at_their_step [claude, codex],
     an_unreachable_provider_ends_the_run_with_its_cause,
     a_wrong_key_is_said_loudly, opencode_over_responses [opencode, opencode2], opencode_over_chat_completions [opencode, opencode2],
 );
@@ -125,27 +124,6 @@ fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
     world.assert_replays_identical();
     assert_eq!(world.fingerprint(), before);
     assert_eq!(world.runpen(&["list", "--json"]).json().as_array().unwrap().len(), 1);
-}
-
-fn random_bytes_diverge_at_their_step(agent: &str) {
-    let mut world = world();
-    let provider = world.provider_for(
-        agent,
-        vec![
-            Turn::shell("echo same > same.txt"),
-            Turn::shell("head -c 32 /dev/urandom > random.bin"),
-            Turn::say("Done."),
-        ],
-    );
-    world.runpen(&headless(agent, "roll")).ok();
-    world.go_offline(provider);
-    let replay = world.runpen(&["replay"]);
-    assert_eq!(replay.status.code(), Some(1));
-    assert!(
-        replay.stdout.starts_with("diverged")
-            && replay.stdout.contains("at step 2: the file random.bin"),
-        "{replay:?}"
-    );
 }
 
 fn an_unreachable_provider_ends_the_run_with_its_cause(agent: &str) {

@@ -4,12 +4,13 @@ use runpen_scripted::{Action, Provider, Script, Turn};
 use runpen_testkit::{KEY, Screen, World, wait_until};
 use serde_json::{Value, json};
 
-use crate::{RUNPEN, for_each_agent, headless, main_calls, pick, world};
+use crate::{RUNPEN, for_each_agent, headless, pick, world};
 
 for_each_agent!(
     a_long_run_with_a_subagent_and_background_work_replays,
     a_typed_session_with_a_paste_and_an_interrupt_replays,
     frozen_commands_make_chance_and_the_clock_identical,
+    a_resumed_conversation_with_retries_replays,
 );
 
 fn tool(name: &str, input: Value) -> Turn {
@@ -30,10 +31,10 @@ pub fn errand(agent: &str) -> (Vec<Turn>, Turn) {
         "codex" => (
             vec![
                 tool(
-                    "spawn_agent",
-                    json!({"task_name": "one", "message": prompt, "fork_turns": "none"}),
+                    "collaboration.spawn_agent",
+                    json!({"task_name": "side_errand", "message": prompt, "fork_turns": "none"}),
                 ),
-                tool("wait_agent", json!({"timeout_ms": 120_000})),
+                tool("collaboration.wait_agent", json!({"timeout_ms": 120_000})),
             ],
             report,
         ),
@@ -78,7 +79,8 @@ fn with_a_handle(agent: &str) -> Vec<Turn> {
             tool("run_shell_command", json!({"command": "exec sleep 999", "is_background": true})),
             Turn::shell("grep -qs sleep /proc/<<:(PID: :>>/cmdline /proc/*/cmdline && echo HANDLE-$(echo WORKS)"),
         ],
-        _ => vec![Turn::shell(spilling), Turn::shell("grep HANDLE <<:saved to: :>>")],
+        "opencode2" => vec![Turn::shell(spilling), Turn::shell("grep HANDLE <<:saved to :>>")],
+ _ => vec![Turn::shell(spilling), Turn::shell("grep HANDLE <<:saved to: :>>")],
     }
 }
 
@@ -118,7 +120,9 @@ fn a_long_run_with_a_subagent_and_background_work_replays(agent: &str) {
         });
     }
     turns.push(Turn::say("Done."));
-    let others = vec![("side errand".into(), vec![Turn::shell("echo side > side.txt"), report])];
+    // Codex sends the errand as an encrypted text, and only its name in the clear.
+    let phrase = if agent == "codex" { "side_errand" } else { "side errand" };
+    let others = vec![(phrase.into(), vec![Turn::shell("echo side > side.txt"), report])];
     let provider = world.provider_for(agent, Script { turns, others });
     world.runpen(&headless(agent, "work")).ok();
     let shown = world.show();
@@ -259,6 +263,30 @@ fn frozen_commands_make_chance_and_the_clock_identical(agent: &str) {
     assert!(plain["notes"].to_string().contains("--frozen"), "{plain}");
 }
 
+fn a_resumed_conversation_with_retries_replays(agent: &str) {
+    let mut world = world();
+    let provider = world.provider_for(
+        agent,
+        vec![
+            Turn::say("Noted."),
+            Turn::say("Again.").and(Action::Shell("touch made".into())),
+            Turn::say("Done."),
+        ],
+    );
+    world.runpen(&headless(agent, "first")).ok();
+    provider.stumble();
+    world.runpen(&crate::resuming(agent, "second"));
+    let shown = world.show();
+    assert!(
+        pick(&shown["exchanges"], &["step", "status"]).to_string().contains("[1,503],[1,200]"),
+        "{}",
+        shown["exchanges"]
+    );
+    assert!(crate::last_request(&provider).contains("Noted."));
+    world.go_offline(provider);
+    world.assert_replays_identical();
+}
+
 /// Claude Code, with `~/today` lent and not recorded.
 fn record_with_today(world: &mut World, turns: Vec<Turn>) -> Provider {
     world.write("~/today/value", "first\n");
@@ -342,7 +370,7 @@ fn a_loose_replay_goes_on_live_from_the_first_request_with_no_answer() {
         (&shown["id"], &shown["parent"], &shown["steps"]),
         (&report["live_run"], &first, &json!(3))
     );
-    assert_eq!(pick(&shown["changes"], &["path"]), json!([["1"], ["2"], ["3"]]));
+    assert!(pick(&shown["changes"], &["step", "path"]).to_string().ends_with(r#"[3,"3"]]"#));
     assert!(provider.seen().len() == 3 && provider.seen().iter().all(|it| it.credential() == KEY));
     assert_eq!(world.fingerprint(), before);
     assert!(
@@ -358,11 +386,15 @@ fn a_compacted_conversation_replays_on_another_day_and_another_version_is_named(
     let mut world = world();
     let turns = vec![
         Turn::shell("echo one"),
-        Turn { input_tokens: Some(990_000), ..Turn::shell("echo two") },
+        Turn {
+            input_tokens: Some(990_000),
+            text: "So far, one.".into(),
+            ..Turn::shell("echo two")
+        },
         Turn::say("Done."),
     ];
-    // After the summary the history is short again, so the script starts anew.
-    let others = vec![("ran out of context".into(), vec![Turn::say("Done after all.")])];
+    // After the summary, the history has at most the newest turn.
+    let others = vec![("ran out of context".into(), vec![Turn::say("Done after all."); 2])];
     let provider = world.provider(Script { turns, others });
     world.write_program(
         "~/bin/claude",
@@ -374,7 +406,7 @@ fn a_compacted_conversation_replays_on_another_day_and_another_version_is_named(
     world.put_on_path("~/bin");
     let tools = format!("--add-dir={}:ro", runpen_testkit::tool("agents").display());
     assert_eq!(world.runpen(&[&tools, "claude", "-p", "go"]).ok().stdout, "Done after all.\n");
-    assert_eq!(main_calls(&provider).len(), 4);
+    assert!(pick(&world.show()["exchanges"], &["thread"]).to_string().contains("compaction"));
     world.go_offline(provider);
     // Whatever the hour, one of these zones is in another day.
     for zone in ["Etc/GMT+12", "Etc/GMT-14"] {

@@ -62,6 +62,15 @@ fn headless<'a>(agent: &'a str, prompt: &'a str) -> Vec<&'a str> {
     }
 }
 
+/// Like [`headless`], going on with the newest conversation.
+fn resuming<'a>(agent: &'a str, prompt: &'a str) -> Vec<&'a str> {
+    match agent {
+        "codex" => vec![agent, "exec", "--skip-git-repo-check", "resume", "--last", prompt],
+        "gemini" => [&headless(agent, prompt)[..], &["--resume", "latest"]].concat(),
+        _ => [&headless(agent, prompt)[..], &["--continue"]].concat(),
+    }
+}
+
 /// Like [`headless`], for where its prompts are on: the user lets it run commands.
 fn approving<'a>(agent: &'a str, prompt: &'a str) -> Vec<&'a str> {
     let more: &[&str] = match agent {

@@ -94,7 +94,7 @@ fn only_what_the_agent_did_is_explained_and_undone(agent: &str) {
     world.runpen(&["redo"]).ok();
     assert_eq!(
         world.sh("git status -s; git log -1 --format=%s; cat edited"),
-        " M edited\n M users\nsecond\nnew\n"
+        " D deleted\n M edited\n M users\nsecond\nnew\n"
     );
     world.go_offline(provider);
     world.assert_replays_identical();
@@ -103,7 +103,7 @@ fn only_what_the_agent_did_is_explained_and_undone(agent: &str) {
 #[test]
 fn a_file_edited_since_stops_it_and_force_loses_nothing() {
     let mut world = world();
-    world.sh("echo 1 > a; echo 1 > b");
+    world.sh("git init -q; echo 1 > a; echo 1 > b");
     record(&mut world, &["echo 2 > a; echo 2 > b; mkdir d; touch d/made", "echo 3 > a"]);
     world.sh("echo mine > b; touch d/mine");
     let before = world.fingerprint();

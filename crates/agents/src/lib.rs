@@ -7,7 +7,9 @@ mod arguments;
 mod attached;
 mod claude;
 mod codex;
+mod endpoints;
 mod files;
+mod forking;
 mod gemini;
 mod host;
 mod install;
@@ -23,7 +25,7 @@ mod shell;
 mod user_shell;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use runpen_dialect::{Conversation, Role, ToolCall, ToolResult};
 use runpen_files::OsText;
@@ -32,7 +34,9 @@ use runpen_shell::Opening;
 
 use self::arguments::has_flag;
 pub use self::arguments::script_in;
+pub use self::endpoints::{Configured, Endpoint, endpoint};
 pub use self::files::{parse_file, parse_settings};
+pub use self::forking::Forking;
 pub use self::host::{Host, Place};
 pub use self::install::{Edit, Install};
 pub use self::login::{LoginSpec, unsign_identity, with_claims_of};
@@ -89,6 +93,21 @@ pub trait Agent: Sync {
     /// Arguments that let it run a command when its prompts are on and nobody is there to answer.
     fn approving_args(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// `None` if a fork starts it just as the recording did.
+    fn forking(&self) -> Option<Forking> {
+        None
+    }
+
+    /// Tool calls that give a fresh agent what it would remember of `history`, whose last command
+    /// ended in `directory`. Each is a name and an input.
+    fn warm_up(
+        &self,
+        _history: &Conversation,
+        _directory: Option<&Path>,
+    ) -> Vec<(String, serde_json::Value)> {
+        Vec::new()
     }
 
     /// Whether these arguments bring up its own screen, given a terminal.

@@ -20,6 +20,12 @@ pub enum Rule {
     Handle(&'static str),
     /// Sorts the lines of a request's text that matches this regular expression.
     SortLines(&'static str),
+    /// In any text of a request, sorts the matches of this regular expression among themselves.
+    SortMatches(&'static str),
+    /// Removes each message of the request whose text starts with this.
+    DropMessage(&'static str),
+    /// Sorts each of the request's lists of this name.
+    SortList(&'static str),
 }
 
 impl Normaliser {

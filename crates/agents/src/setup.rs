@@ -48,6 +48,8 @@ pub struct Setup {
     pub secrets: Vec<(String, Secret)>,
     /// Providers that the user named, which may be on a private address.
     pub base_urls: Vec<String>,
+    /// Those that have a name in the agent's settings.
+    pub configured: BTreeMap<String, crate::Configured>,
     /// Those that the project's settings name. A box can write these, so they are granted nothing.
     pub project_urls: Vec<String>,
     /// The shell that the agent would have chosen.
@@ -128,6 +130,7 @@ pub enum Needed {
     Lent,
 }
 
+#[derive(Clone)]
 pub struct ProviderKey {
     pub placeholder: String,
     pub real: Secret,

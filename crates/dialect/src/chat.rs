@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::{
-    Answer, Message, Role, ToolCall, ToolResult, Usage, arguments, count, items, string, texts,
-};
+use crate::{Answer, Message, Role, ToolCall, ToolResult, arguments, count, items, string, texts};
 
 pub fn read_history(body: &Value) -> Vec<Message> {
     items(&body["messages"]).iter().map(read_message).collect()
@@ -35,14 +33,7 @@ pub fn read(chunks: &[Value], part: &str) -> Answer {
     let mut answer = Answer::default();
     let mut calls: BTreeMap<u64, (ToolCall, String)> = BTreeMap::new();
     for chunk in chunks {
-        let usage = &chunk["usage"];
-        if usage.is_object() {
-            answer.usage = Usage::with_cache_included(
-                count(&usage["prompt_tokens"]),
-                count(&usage["prompt_tokens_details"]["cached_tokens"]),
-                count(&usage["completion_tokens"]),
-            );
-        }
+        crate::Dialect::Chat.update_usage(&mut answer.usage, chunk);
         let first = items(&chunk["choices"]).iter().find(|choice| count(&choice["index"]) == 0);
         let Some(delta) = first.map(|choice| &choice[part]) else { continue };
         answer.text.extend(texts(&delta["content"]));
@@ -69,6 +60,7 @@ pub fn read(chunks: &[Value], part: &str) -> Answer {
 
 pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
     let mut message = json!({"role": "assistant", "content": answer.text});
+    answer.signature.iter().for_each(|it| message["reasoning_content"] = json!(it));
     if !answer.calls.is_empty() {
         let calls = answer.calls.iter().enumerate().map(|(index, call)| {
             let function = json!({"name": call.name, "arguments": call.input.to_string()});
@@ -84,7 +76,7 @@ pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
             "prompt_tokens": answer.usage.all_input(),
             "completion_tokens": answer.usage.output,
             "total_tokens": answer.usage.all_input().saturating_add(answer.usage.output),
-            "prompt_tokens_details": {"cached_tokens": answer.usage.cache_read},
+            "prompt_tokens_details": {"cached_tokens": answer.usage.cache_read, "cache_write_tokens": answer.usage.cache_write},
         },
     })
 }

@@ -73,16 +73,19 @@ pub fn read(chunks: &[Value]) -> Answer {
     let replies = || chunks.iter().map(|chunk| inner(chunk, "response"));
     let parts = replies().flat_map(|reply| items(&reply["candidates"][0]["content"]["parts"]));
     let Message { texts, calls, .. } = read_parts(Role::Assistant, parts);
-    let counted = replies().map(|reply| &reply["usageMetadata"]);
-    let usage = counted.rev().find(|usage| usage["promptTokenCount"].is_number()).map(|usage| {
-        Usage::with_cache_included(
-            count(&usage["promptTokenCount"]),
-            count(&usage["cachedContentTokenCount"]),
-            count(&usage["candidatesTokenCount"])
-                .saturating_add(count(&usage["thoughtsTokenCount"])),
-        )
-    });
-    Answer { text: texts.concat(), calls, usage: usage.unwrap_or_default(), error: None }
+    let usage = replies().rev().find_map(usage_in).unwrap_or_default();
+    Answer { text: texts.concat(), calls, usage, ..Answer::default() }
+}
+
+pub fn usage_in(reply: &Value) -> Option<Usage> {
+    let usage = &reply["usageMetadata"];
+    let output =
+        count(&usage["candidatesTokenCount"]).saturating_add(count(&usage["thoughtsTokenCount"]));
+    Some(Usage::with_cache_included(
+        usage["promptTokenCount"].as_u64()?,
+        count(&usage["cachedContentTokenCount"]),
+        output,
+    ))
 }
 
 pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
@@ -91,7 +94,12 @@ pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
         .calls
         .iter()
         .map(|call| json!({"functionCall": {"name": call.name, "args": call.input}}));
-    let parts: Vec<_> = text.into_iter().chain(calls).collect();
+    let mut parts: Vec<_> = text.into_iter().chain(calls).collect();
+    if let Some((part, signature)) =
+        parts.iter_mut().find(|it| it.get("functionCall").is_some()).zip(answer.signature.as_ref())
+    {
+        part["thoughtSignature"] = json!(signature);
+    }
     json!({
         "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP", "index": 0}],
         "usageMetadata": {

@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 pub use arguments::change_arguments;
 pub use model::{Answer, Conversation, Message, Role, ToolCall, ToolResult, Usage};
+pub use sse::Events;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Dialect {
@@ -126,15 +127,33 @@ impl Dialect {
         answer
     }
 
+    /// Takes in the counts, if any, of one event of a stream.
+    pub fn update_usage(self, usage: &mut Usage, event: &Value) {
+        let found = match self {
+            Self::Messages => {
+                return [&event["message"], event]
+                    .into_iter()
+                    .for_each(|it| messages::update_usage(usage, &it["usage"]));
+            }
+            Self::Chat => Usage::of_openai(&event["usage"], ["prompt", "completion"]),
+            Self::Responses => Usage::of_openai(&event["response"]["usage"], ["input", "output"]),
+            Self::Gemini => gemini::usage_in(event),
+        };
+        *usage = found.unwrap_or(*usage);
+    }
+
     /// Writes `answer` as one JSON body.
     pub fn write_whole(self, answer: &Answer, id: &str, model: &str) -> String {
+        self.whole(answer, id, model).to_string()
+    }
+
+    pub fn whole(self, answer: &Answer, id: &str, model: &str) -> Value {
         match self {
             Self::Messages => messages::write_whole(answer, id, model),
             Self::Chat => chat::write_whole(answer, id, model),
             Self::Responses => responses::write_whole(answer, id, model),
             Self::Gemini => gemini::write_whole(answer, id, model),
         }
-        .to_string()
     }
 
     /// Writes `answer` as server-sent events.
@@ -161,7 +180,8 @@ pub fn error_body(message: &str) -> String {
         .to_string()
 }
 
-fn error_message(event: &Value) -> Option<String> {
+/// The provider's words, if a reply or an event is an error.
+pub fn error_message(event: &Value) -> Option<String> {
     let bare = if event["type"] == "error" { &event["message"] } else { &Value::Null };
     [
         &event["error"]["message"],
@@ -208,7 +228,7 @@ fn texts(content: &Value) -> Vec<String> {
 }
 
 /// A tool's arguments from their JSON text, kept as text if they do not parse.
-fn arguments(text: &str) -> Value {
+pub fn arguments(text: &str) -> Value {
     if text.is_empty() {
         return json!({});
     }

@@ -48,8 +48,7 @@ pub fn read_stream(events: &[Value]) -> Answer {
     let mut answer = Answer::default();
     let mut calls: BTreeMap<u64, (ToolCall, String)> = BTreeMap::new();
     for event in events {
-        update_usage(&mut answer.usage, &event["message"]["usage"]);
-        update_usage(&mut answer.usage, &event["usage"]);
+        crate::Dialect::Messages.update_usage(&mut answer.usage, event);
         let (index, block, delta) =
             (count(&event["index"]), &event["content_block"], &event["delta"]);
         if block["type"] == "tool_use" {
@@ -70,7 +69,7 @@ pub fn read_stream(events: &[Value]) -> Answer {
 }
 
 /// Counts in a stream are running totals, and each event may name only some.
-fn update_usage(usage: &mut Usage, wire: &Value) {
+pub fn update_usage(usage: &mut Usage, wire: &Value) {
     for (field, key) in [
         (&mut usage.input, "input_tokens"),
         (&mut usage.output, "output_tokens"),
@@ -83,12 +82,16 @@ fn update_usage(usage: &mut Usage, wire: &Value) {
 
 pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
     let text = (!answer.text.is_empty()).then(|| json!({"type": "text", "text": answer.text}));
+    let thought = answer
+        .signature
+        .iter()
+        .map(|it| json!({"type": "thinking", "thinking": "Let me see.", "signature": it}));
     let calls = answer.calls.iter().map(
         |call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input}),
     );
     json!({
         "id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": model,
-        "content": text.into_iter().chain(calls).collect::<Vec<_>>(),
+        "content": thought.chain(text).chain(calls).collect::<Vec<_>>(),
         "stop_reason": if answer.calls.is_empty() { "end_turn" } else { "tool_use" },
         "stop_sequence": null,
         "usage": {
@@ -110,6 +113,9 @@ pub fn write_stream(answer: &Answer, id: &str, model: &str) -> Vec<Value> {
         let delta = if block["type"] == "text" {
             start["text"] = json!("");
             json!({"type": "text_delta", "text": block["text"]})
+        } else if block["type"] == "thinking" {
+            start["signature"] = json!("");
+            json!({"type": "signature_delta", "signature": block["signature"]})
         } else {
             start["input"] = json!({});
             json!({"type": "input_json_delta", "partial_json": block["input"].to_string()})

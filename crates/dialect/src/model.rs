@@ -1,6 +1,6 @@
 //! The conversation model that every dialect is read into.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -78,10 +78,12 @@ pub struct Answer {
     pub usage: Usage,
     /// The provider's message, if it sent an error in place of an answer or in mid-stream.
     pub error: Option<String>,
+    /// Stands for reasoning, and is only ever written.
+    pub signature: Option<String>,
 }
 
 /// Token counts. `input` leaves out what was read from or written to the cache.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub input: u64,
     pub output: u64,
@@ -92,6 +94,19 @@ pub struct Usage {
 impl Usage {
     pub fn all_input(&self) -> u64 {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+
+    /// From either of OpenAI's dialects, given its words for input and output.
+    pub(crate) fn of_openai(wire: &Value, [input, output]: [&str; 2]) -> Option<Self> {
+        let count = |it: &Value| it.as_u64().unwrap_or(0);
+        let details = &wire[format!("{input}_tokens_details")];
+        let usage = Self::with_cache_included(
+            wire[format!("{input}_tokens")].as_u64()?,
+            count(&details["cached_tokens"]),
+            count(&wire[format!("{output}_tokens")]),
+        );
+        let cache_write = count(&details["cache_write_tokens"]);
+        Some(Self { input: usage.input.saturating_sub(cache_write), cache_write, ..usage })
     }
 
     /// From counts whose input includes the cached part.

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    Answer, Message, Role, ToolCall, ToolResult, Usage, arguments, count, items, string, texts,
-    tool_names,
+    Answer, Message, Role, ToolCall, ToolResult, Usage, arguments, items, string, texts, tool_names,
 };
 
 /// Tools may also be declared by an item of the input.
@@ -65,11 +64,7 @@ pub fn read_whole(response: &Value) -> Answer {
 
 fn answer_of(output: &[Value], usage: &Value) -> Answer {
     let mut answer = Answer {
-        usage: Usage::with_cache_included(
-            count(&usage["input_tokens"]),
-            count(&usage["input_tokens_details"]["cached_tokens"]),
-            count(&usage["output_tokens"]),
-        ),
+        usage: Usage::of_openai(usage, ["input", "output"]).unwrap_or_default(),
         ..Answer::default()
     };
     for message in read_items(output) {
@@ -110,28 +105,28 @@ pub fn write_whole(answer: &Answer, id: &str, model: &str) -> Value {
             "content": [{"type": "output_text", "text": answer.text, "annotations": []}],
         })
     });
-    let calls = answer.calls.iter().map(|call| match &call.input {
-        Value::String(text) => json!({
-            "type": "custom_tool_call", "id": format!("ctc_{}", call.id), "call_id": call.id,
-            "name": call.name, "input": text, "status": "completed",
-        }),
-        input => {
-            let mut item = json!({
-                "type": "function_call", "id": format!("fc_{}", call.id), "call_id": call.id,
-                "name": call.name, "arguments": input.to_string(), "status": "completed",
-            });
-            if let Some((namespace, name)) = call.name.split_once('.') {
-                (item["namespace"], item["name"]) = (json!(namespace), json!(name));
-            }
-            item
+    let thought = answer.signature.iter().map(|it| json!({"type": "reasoning", "id": format!("rs_{id}"), "summary": [], "encrypted_content": it}));
+    let calls = answer.calls.iter().map(|call| {
+        let (kind, prefix, field, input) = match &call.input {
+            Value::String(text) => ("custom_tool_call", "ctc", "input", text.clone()),
+            input => ("function_call", "fc", "arguments", input.to_string()),
+        };
+        let mut item = json!({
+            "type": kind, "id": format!("{prefix}_{}", call.id), "call_id": call.id,
+            "name": call.name, field: input, "status": "completed",
+        });
+        if let Some((namespace, name)) = call.name.split_once('.') {
+            (item["namespace"], item["name"]) = (json!(namespace), json!(name));
         }
+        item
     });
     json!({
         "id": format!("resp_{id}"), "object": "response", "created_at": 0, "model": model,
-        "status": "completed", "output": text.into_iter().chain(calls).collect::<Vec<_>>(),
+        "status": "completed", "output": thought.chain(text).chain(calls).collect::<Vec<_>>(),
+        "parallel_tool_calls": true, "tool_choice": "auto", "tools": [],
         "usage": {
             "input_tokens": answer.usage.all_input(),
-            "input_tokens_details": {"cached_tokens": answer.usage.cache_read},
+            "input_tokens_details": {"cached_tokens": answer.usage.cache_read, "cache_write_tokens": answer.usage.cache_write},
             "output_tokens": answer.usage.output,
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": answer.usage.all_input().saturating_add(answer.usage.output),
@@ -151,6 +146,8 @@ pub fn write_stream(answer: &Answer, id: &str, model: &str) -> Vec<Value> {
         let (kind, delta) = if item["type"] == "message" {
             added["content"] = json!([]);
             ("response.output_text.delta", &item["content"][0]["text"])
+        } else if item["type"] == "reasoning" {
+            ("", &Value::Null)
         } else if item["type"] == "custom_tool_call" {
             added["input"] = json!("");
             ("response.custom_tool_call_input.delta", &item["input"])
@@ -161,9 +158,9 @@ pub fn write_stream(answer: &Answer, id: &str, model: &str) -> Vec<Value> {
         events.push(
             json!({"type": "response.output_item.added", "output_index": index, "item": added}),
         );
-        events.push(json!({
+        events.extend(delta.is_string().then(|| json!({
             "type": kind, "item_id": item["id"], "output_index": index, "content_index": 0, "delta": delta,
-        }));
+        })));
         events.push(
             json!({"type": "response.output_item.done", "output_index": index, "item": item}),
         );

@@ -4,17 +4,52 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-/// The JSON payloads of a stream. Others, such as `[DONE]` or a last one cut short, are skipped.
+/// Reads a stream as it arrives.
+#[derive(Default)]
+pub struct Events {
+    line: Vec<u8>,
+    data: Vec<u8>,
+    is_after_return: bool,
+}
+
+impl Events {
+    /// The JSON payloads that `bytes` complete. Others, such as `[DONE]`, are skipped.
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<Value> {
+        let mut payloads = Vec::new();
+        for part in bytes.split_inclusive(|it| matches!(it, b'\n' | b'\r')) {
+            let is_after_return =
+                std::mem::replace(&mut self.is_after_return, part.ends_with(b"\r"));
+            match part {
+                b"\n" if is_after_return => {}
+                [start @ .., b'\n' | b'\r'] => {
+                    self.line.extend_from_slice(start);
+                    payloads.extend(self.end_line());
+                }
+                start => self.line.extend_from_slice(start),
+            }
+        }
+        payloads
+    }
+
+    fn end_line(&mut self) -> Option<Value> {
+        let line = std::mem::take(&mut self.line);
+        if let Some(data) =
+            line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).strip_prefix(b"data:")
+        {
+            self.data.extend_from_slice(data);
+            self.data.push(b'\n');
+        }
+        let data = line.is_empty().then(|| std::mem::take(&mut self.data))?;
+        serde_json::from_str(&String::from_utf8_lossy(&data)).ok()
+    }
+}
+
+/// The payloads of a whole stream. A last one that is cut short is skipped.
 pub fn payloads(stream: &[u8]) -> Vec<Value> {
-    let text = String::from_utf8_lossy(stream).replace("\r\n", "\n").replace('\r', "\n");
-    let events = text.trim_start_matches('\u{feff}').split("\n\n");
-    events
-        .filter_map(|event| {
-            let data: Vec<_> =
-                event.lines().filter_map(|line| line.strip_prefix("data:")).collect();
-            serde_json::from_str(&data.join("\n")).ok()
-        })
-        .collect()
+    let mut events = Events::default();
+    let mut all = events.push(stream);
+    all.extend(events.push(b"\n\n"));
+    all
 }
 
 /// An event named after its payload's `type`.

@@ -12,7 +12,7 @@ fn sample() -> Answer {
         text: "Two things, naïvely.".into(),
         calls: vec![call("bash#1", "ls"), call("bash#2", "echo \"x\"\n")],
         usage: Usage { input: 7, output: 5, cache_read: 3, cache_write: 0 },
-        error: None,
+        ..Answer::default()
     }
 }
 
@@ -143,7 +143,7 @@ fn geminis_model_is_in_the_path_and_its_stream_may_be_an_array_or_in_an_envelope
 #[test]
 fn a_word_changes_in_arguments_and_nowhere_else_however_the_stream_splits_it() {
     let call = |id: u32| crate::ToolCall {
-        id: "c".into(),
+        id: "t#1".into(),
         name: "t".into(),
         input: serde_json::json!({"id": id, "path": format!("/a/{id}")}),
     };

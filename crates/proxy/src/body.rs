@@ -155,3 +155,45 @@ impl<O: Observer> hyper::body::Body for Observed<O> {
         self.body.size_hint()
     }
 }
+
+/// Makes other bytes of a body's.
+pub trait Rewriter: Send + Unpin + 'static {
+    fn data(&mut self, bytes: &Bytes) -> Bytes;
+    /// Also if the body broke off.
+    fn end(self) -> Bytes;
+}
+
+pub fn rewrite(body: Body, rewriter: impl Rewriter) -> Body {
+    Rewritten { body, rewriter: Some(rewriter) }.boxed_unsync()
+}
+
+struct Rewritten<R> {
+    body: Body,
+    rewriter: Option<R>,
+}
+
+impl<R: Rewriter> hyper::body::Body for Rewritten<R> {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let this = self.get_mut();
+        while let Some(rewriter) = &mut this.rewriter {
+            let bytes = match ready!(Pin::new(&mut this.body).poll_frame(context)) {
+                Some(Ok(frame)) => rewriter.data(&frame.into_data().unwrap_or_default()),
+                _ => this.rewriter.take().map(R::end).unwrap_or_default(),
+            };
+            if !bytes.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(bytes))));
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.rewriter.is_none()
+    }
+}

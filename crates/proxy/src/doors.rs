@@ -46,14 +46,14 @@ pub struct Reception {
 }
 
 pub struct Proxy<H> {
-    authority: Authority,
+    authority: Arc<Authority>,
     reception: Reception,
     trust: Trust,
     handler: Arc<H>,
 }
 
 impl<H: Handler> Proxy<H> {
-    pub fn new(authority: Authority, reception: Reception, handler: Arc<H>) -> Arc<Self> {
+    pub fn new(authority: Arc<Authority>, reception: Reception, handler: Arc<H>) -> Arc<Self> {
         Arc::new(Self { authority, reception, trust: Trust::default(), handler })
     }
 

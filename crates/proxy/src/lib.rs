@@ -19,7 +19,9 @@ use std::future::Future;
 use http::{Request, Response};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use body::{Body, BodyEnd, Observer, error_response, full, observe, read_whole, then};
+pub use body::{
+    Body, BodyEnd, Observer, Rewriter, error_response, full, observe, read_whole, rewrite, then,
+};
 pub use dial::{Failure, HostNetwork};
 pub use doors::{Entrance, Proxy, Reception};
 pub use keys::{Key, KeySource};

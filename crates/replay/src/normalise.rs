@@ -13,6 +13,9 @@ pub struct Normalisers {
     sort_keys: Vec<&'static str>,
     masks: Vec<(Regex, String)>,
     sorted: Vec<Regex>,
+    sorted_matches: Vec<Regex>,
+    sorted_lists: Vec<&'static str>,
+    dropped_messages: Vec<&'static str>,
 }
 
 impl Normalisers {
@@ -27,6 +30,9 @@ impl Normalisers {
                     Regex::new(pattern).map(|it| (it, format!("${{1}}<{}>", normaliser.name))),
                 ),
                 Rule::SortLines(pattern) => all.sorted.extend(Regex::new(pattern)),
+                Rule::SortMatches(pattern) => all.sorted_matches.extend(Regex::new(pattern)),
+                Rule::DropMessage(start) => all.dropped_messages.push(start),
+                Rule::SortList(name) => all.sorted_lists.push(name),
             }
         }
         all
@@ -56,6 +62,15 @@ impl Normalisers {
         match value {
             Value::String(text) => {
                 *text = self.text(text);
+                for pattern in &self.sorted_matches {
+                    let mut found: Vec<_> = pattern.find_iter(text).map(|it| it.as_str()).collect();
+                    found.sort_unstable();
+                    *text = pattern
+                        .replace_all(text, |_: &regex::Captures<'_>| {
+                            found.pop().unwrap_or_default()
+                        })
+                        .into_owned();
+                }
                 if self.sorted.iter().any(|pattern| pattern.is_match(text)) {
                     // In a tool's result that is JSON itself, line breaks are spelled out.
                     let mut lines: Vec<_> = match text.starts_with("{\"") {
@@ -67,6 +82,10 @@ impl Normalisers {
                 }
             }
             Value::Array(items) => {
+                items.retain(|it| {
+                    let text = it["content"][0]["text"].as_str().unwrap_or_default();
+                    !self.dropped_messages.iter().any(|start| text.starts_with(start))
+                });
                 items.iter_mut().for_each(|item| self.within(item));
                 for key in &self.sort_keys {
                     for run in items.chunk_by_mut(|a, b| a[key].is_string() && b[key].is_string()) {
@@ -77,6 +96,11 @@ impl Normalisers {
             Value::Object(fields) => {
                 fields.retain(|name, _| !self.dropped_everywhere.contains(&name.as_str()));
                 fields.values_mut().for_each(|field| self.within(field));
+                for name in &self.sorted_lists {
+                    if let Some(Value::Array(items)) = fields.get_mut(*name) {
+                        items.sort_by_key(Value::to_string);
+                    }
+                }
             }
             _ => {}
         }
@@ -113,13 +137,13 @@ mod tests {
         for agent in runpen_agents::NAMED.into_iter().chain([runpen_agents::EXEC]) {
             let all = Normalisers::of(agent);
             assert_eq!(
-                all.masks.len() + all.sorted.len(),
+                all.masks.len() + all.sorted.len() + all.sorted_matches.len(),
                 agent
                     .normalisers()
                     .iter()
                     .filter(|it| matches!(
                         it.rule,
-                        Rule::Mask(_) | Rule::Handle(_) | Rule::SortLines(_)
+                        Rule::Mask(_) | Rule::Handle(_) | Rule::SortLines(_) | Rule::SortMatches(_)
                     ))
                     .count()
             );

@@ -50,8 +50,13 @@ pub fn attach(
     let recording = Recording::begin(machine, plan, &launch, &credentials, None, notify)?;
     // A client on another machine must not get this one's private network with the token.
     let live = credentials.live(network.clone(), plan, &setup, how.address.ip().is_loopback());
-    let traffic =
-        Traffic::new(recording.recorder.clone(), ATTACHED, Answers::Live(Box::new(live)), None);
+    let traffic = Traffic::new(
+        recording.recorder.clone(),
+        ATTACHED,
+        Answers::Live(Box::new(live)),
+        None,
+        None,
+    );
     serve(door, how, &launch, &network, &scratch, traffic)?;
     let (id, notices) = recording.finish(STOPPED);
     Ok(Recorded { id, exit: STOPPED, notices })
@@ -105,7 +110,7 @@ fn serve(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let mut signals = signals::listen(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
-        door.serve(Proxy::new(authority, reception, traffic))?;
+        door.serve(Proxy::new(authority.into(), reception, traffic))?;
         (how.announce)(&variables)?;
         let _ = tokio::time::timeout(how.duration.unwrap_or(Duration::MAX), signals.recv()).await;
         Ok::<_, Error>(())

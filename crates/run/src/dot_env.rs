@@ -31,7 +31,7 @@ const PROTECTED: [&str; 10] = [
 ];
 const ONLY_EXAMPLES: [&str; 6] = ["example", "sample", "template", "dist", "defaults", "bak"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ProjectEnv {
     pub variables: Vec<(String, OsText)>,
     pub warnings: Vec<String>,

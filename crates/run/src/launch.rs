@@ -74,6 +74,7 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
         exclude: plan.patterns.exclude.clone(),
         gateway: plan.gateway.as_ref().map(|gateway| gateway.url.to_string()),
         switches: plan.switches,
+        reaches_only_model: plan.net == Net::Model,
         ..Launch::default()
     };
     let main_tree =

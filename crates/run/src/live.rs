@@ -141,12 +141,12 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
         ),
     };
     let answers = Answers::Live(Box::new(credentials.live(network, plan, &setup, door.is_some())));
-    let traffic = Traffic::new(recorder.clone(), plan.agent, answers, None);
+    let traffic = Traffic::new(recorder.clone(), plan.agent, answers, None, None);
     let exit = Session {
         enclosure,
         launch: started,
         agent: plan.agent,
-        authority,
+        authority: authority.into(),
         recorder,
         traffic,
         door,

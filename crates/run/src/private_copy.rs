@@ -1,4 +1,4 @@
-//! The copies of a recording's roots and home that a replay works on.
+//! The copies of a recording's roots and home that a replay or a fork works on.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,12 +7,13 @@ use std::sync::Arc;
 use runpen_files::Dir;
 use runpen_sandbox::{Mount, Source};
 use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, restore};
-use runpen_store::{Hash, Objects, RootKind};
+use runpen_store::{Hash, Moment, Objects, RootKind};
 use runpen_timeline::Timeline;
 
 use crate::scratch::Scratch;
+use crate::stage::Staging;
 use crate::wall::Wall;
-use crate::{Error, Machine, layout};
+use crate::{Error, layout};
 
 fn overlay_mount(at: &Path, files: &Path, overlay: &Overlay) -> Mount {
     Mount::new(
@@ -25,15 +26,20 @@ fn overlay_mount(at: &Path, files: &Path, overlay: &Overlay) -> Mount {
     )
 }
 
-/// Each root's files at the start. Where those were not recorded, today's must do.
-fn first_trees(
+/// Each root's files when a step began. Where those were not recorded, today's must do.
+fn trees_at(
     recorded: &Timeline,
+    step: u32,
     objects: &Arc<Objects>,
     notices: &mut Vec<String>,
 ) -> Result<Vec<Hash>, Error> {
     let launch = &recorded.launch;
     if !launch.switches.no_fs {
-        let first = recorded.checkpoints.first().map(|first| first.trees.clone());
+        let first = recorded
+            .checkpoints
+            .iter()
+            .find(|it| it.moment == Moment::Step(step))
+            .map(|first| first.trees.clone());
         return first.ok_or_else(|| Error::new("the run has no checkpoint to start from"));
     }
     notices.push(
@@ -48,17 +54,14 @@ fn first_trees(
     Ok(trees.collect::<io::Result<_>>()?)
 }
 
-/// A copy of each root as checkpoint 0 has it, to mount at the root's own path. With no `wall`
+/// A copy of each root as a checkpoint has it, to mount at the root's own path. With no `wall`
 /// there is no overlay, so the host can write into the copy while it is mounted.
 pub fn private_copies(
-    machine: &Machine,
-    recorded: &Timeline,
-    objects: &Arc<Objects>,
+    &Staging { machine, recorded, scratch, objects, step, .. }: &Staging<'_>,
     wall: Option<&Wall>,
-    scratch: &Scratch,
     notices: &mut Vec<String>,
 ) -> Result<(Vec<Mount>, Vec<Scanner>), Error> {
-    let trees = first_trees(recorded, objects, notices)?;
+    let trees = trees_at(recorded, step, objects, notices)?;
     let (mut mounts, mut copies) = (Vec::new(), Vec::new());
     for (number, (root, tree)) in recorded.launch.covered_roots().zip(&trees).enumerate() {
         let at = root.path.path();

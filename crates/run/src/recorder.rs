@@ -15,8 +15,7 @@ use runpen_terminal::{Input, OnInput};
 use crate::lock;
 
 pub const MAX_TITLE_CHARS: usize = 200;
-/// The same gap is often met again and again.
-const MAX_GAPS: usize = 100;
+const MAX_SAID_ONCE: usize = 100;
 
 const JUST_TAKEN: Duration = Duration::from_millis(20);
 
@@ -35,7 +34,9 @@ struct State {
     begun_steps: HashSet<u32>,
     /// The newest request on the main thread: its number, its place, and whether it failed.
     newest: Option<(u32, Hash, bool)>,
-    gaps: Vec<Gap>,
+    /// Those that are recorded only the first time.
+    said_once: Vec<Event>,
+    tokens: u64,
     /// Of each checkpoint so far.
     trees: Vec<Vec<Hash>>,
     /// Keys, then standard input, that may be the start of a secret.
@@ -54,6 +55,19 @@ pub enum StepOf {
     Given(u32),
 }
 
+impl State {
+    fn step_for(&self, step: &StepOf) -> Option<u32> {
+        match step {
+            StepOf::Side => None,
+            StepOf::Given(step) => Some(*step),
+            StepOf::Next(place) => {
+                let is_retry = matches!(self.newest, Some((_, before, true)) if before == *place);
+                Some(self.step + u32::from(!is_retry))
+            }
+        }
+    }
+}
+
 impl Recorder {
     pub fn new(
         run: Option<Arc<RunWriter>>,
@@ -66,7 +80,8 @@ impl Recorder {
             step: 0,
             begun_steps: HashSet::new(),
             newest: None,
-            gaps: Vec::new(),
+            said_once: Vec::new(),
+            tokens: 0,
             trees: Vec::new(),
             unsettled_input: Default::default(),
             last_event: Instant::now(),
@@ -103,12 +118,31 @@ impl Recorder {
 
     pub fn gap(&self, mut gap: Gap) {
         gap.message = self.masker.mask_text(&gap.message);
+        self.once(Event::Gap(gap));
+    }
+
+    /// For what is met again and again.
+    pub fn once(&self, event: Event) {
         let mut state = lock(&self.state);
-        if state.gaps.len() < MAX_GAPS && !state.gaps.contains(&gap) {
-            state.gaps.push(gap.clone());
+        if state.said_once.len() < MAX_SAID_ONCE && !state.said_once.contains(&event) {
+            state.said_once.push(event.clone());
             drop(state);
-            self.event(Event::Gap(gap));
+            self.event(event);
         }
+    }
+
+    pub fn spend(&self, tokens: u64) {
+        let mut state = lock(&self.state);
+        state.tokens = state.tokens.saturating_add(tokens);
+    }
+
+    /// They are counted only where they have a limit.
+    pub fn tokens(&self) -> u64 {
+        lock(&self.state).tokens
+    }
+
+    pub fn step_for(&self, step: &StepOf) -> Option<u32> {
+        lock(&self.state).step_for(step)
     }
 
     /// Gives the request its number and its step, and records it with `body`. Returns the number,
@@ -119,15 +153,10 @@ impl Recorder {
         let mut state = lock(&self.state);
         state.exchanges += 1;
         request.exchange = state.exchanges;
-        request.step = match step {
-            StepOf::Side => None,
-            StepOf::Given(step) => Some(step),
-            StepOf::Next(place) => {
-                let is_retry = matches!(state.newest, Some((_, before, true)) if before == place);
-                state.newest = Some((request.exchange, place, false));
-                Some(state.step + u32::from(!is_retry))
-            }
-        };
+        request.step = state.step_for(&step);
+        if let StepOf::Next(place) = step {
+            state.newest = Some((request.exchange, place, false));
+        }
         state.step = request.step.unwrap_or(state.step);
         let begun = request.step.filter(|step| state.begun_steps.insert(*step));
         drop(state);

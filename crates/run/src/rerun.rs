@@ -8,38 +8,32 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use runpen_ca::Authority;
-use runpen_inbox::BOX_FOLDER;
 use runpen_replay::{Judgement, judge};
-use runpen_sandbox::{Mount, Source, find_program};
+use runpen_sandbox::{Mount, Source};
 use runpen_secrets::Masker;
 use runpen_snapshot::Scanner;
-use runpen_store::{Event, Exit, Launch, Moment, RunWriter, Status, Stdin, Store};
-use runpen_terminal::{Detached, StdinKind, Tap};
+use runpen_store::{Event, Exit, Launch, Moment, RunWriter, Status, Store};
+use runpen_terminal::Tap;
 use runpen_timeline::Timeline;
 
 use crate::credentials::Credentials;
-use crate::dot_env::ProjectEnv;
 use crate::effects::Effects;
 use crate::enclosure::Enclosure;
 use crate::explain::{explain, named};
 use crate::guide::Guide;
-use crate::layout::How;
-use crate::lending::lend;
-use crate::private_copy::{private_copies, throwaway_home};
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 use crate::session::Session;
 use crate::shell::Kits;
-use crate::traffic::{Answers, Live, Recorded, Traffic};
+use crate::stage::{Stage, Staging, detached, wall_again};
+use crate::traffic::{Answers, Forked, Live, Recorded, Traffic};
 use crate::typist::Typist;
-use crate::wall::Wall;
-use crate::{Container, Error, Machine, Notify, Plan, caches, environment, frozen, launch, layout};
+use crate::{Error, Machine, Notify, Plan, environment, frozen, launch};
 
 /// Added to three times the longest silence in the recording, before a replay counts as stalled.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A live model, or a command that it asks for, may take this long.
-const LIVE_PATIENCE: Duration = Duration::from_secs(900);
+pub const LIVE_PATIENCE: Duration = Duration::from_secs(900);
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
@@ -73,19 +67,15 @@ pub fn replay(
     wish: ReplayWish<'_>,
 ) -> Result<Replayed, Error> {
     check_replayable(&recorded)?;
+    if recorded.launch.fork.is_some() && wish.loose.is_some() {
+        let id = &recorded.run.summary.id;
+        return Err(Error::new("a fork cannot be replayed with `--loose`")
+            .hint(format!("go on from one of its steps: `runpen fork {id} --from N`")));
+    }
     let mut launch =
         Launch { parent: Some(recorded.run.summary.id.clone()), ..recorded.launch.clone() };
     let mut notices = Vec::new();
-    let writable = layout::writable_roots(&recorded.launch);
-    let container = launch
-        .container
-        .as_ref()
-        .map(|it| Container::again(machine, it, &writable, &mut notices))
-        .transpose()?;
-    if container.is_none() {
-        find_agent(machine, &recorded, &mut launch, &mut notices)?;
-    }
-    let wall = Wall::new(machine, container, &writable)?;
+    let wall = wall_again(machine, &recorded, &mut launch, &mut notices)?;
     let scratch = Scratch::new(&machine.state)?;
     let (masker, live) =
         wish.loose.map(|plan| way_out(machine, plan, wish.progress)).transpose()?.unzip();
@@ -101,29 +91,21 @@ pub fn replay(
             format!("changed from outside the run, and so put in from the recording: {it}")
         }),
     );
-    let overlays = Some(&wall).filter(|_| effects.is_empty());
-    let (mut mounts, scanners) =
-        private_copies(machine, &recorded, replay.run.objects(), overlays, &scratch, &mut notices)?;
-    effects.copies = Vec::from_iter(mounts.iter().filter_map(|it| match &it.source {
-        Source::Writable(files) | Source::Overlay { upper: files, .. } => Some(files.clone()),
-        _ => None,
-    }));
-    let dot_env =
-        effects.copies.first().map(|files| ProjectEnv::read(&launch, files)).unwrap_or_default();
     let outputs = wish.is_frozen.then(|| scratch.folder("frozen")).transpose()?;
-    mounts
-        .extend(outputs.iter().map(|it| Mount::new(frozen::IN_BOX, Source::ReadOnly(it.clone()))));
-    mounts.push(Mount::new(
-        launch.home.path(),
-        Source::Writable(throwaway_home(&recorded, &scratch)?),
-    ));
-    mounts.extend(layout::tools(&launch).0);
-    mounts.extend(caches::mounts(&launch, &machine.state, &mounts, |name, it| {
-        lend(machine, &wall, &scratch, name, it)
-    })?);
-    let how = How { container: wall.container(), shares_network: false, is_admin: false };
-    let authority = Authority::new("runpen run").map_err(Error::new)?;
-    let plan = layout::full(machine, &launch, &scratch, &authority.certificate_pem(), mounts, how)?;
+    let more_mounts =
+        outputs.iter().map(|it| Mount::new(frozen::IN_BOX, Source::ReadOnly(it.clone()))).collect();
+    let staging = Staging {
+        machine,
+        recorded: &recorded,
+        scratch: &scratch,
+        objects: replay.run.objects(),
+        step: 0,
+        is_written: !effects.is_empty(),
+        more_mounts,
+    };
+    let Stage { plan, authority, scanners, copies, dot_env } =
+        staging.build(&wall, &launch, &mut notices)?;
+    effects.copies = copies;
     let (guide, least) = (
         Guide::new(&recorded, effects, outputs),
         if live.is_some() { LIVE_PATIENCE } else { PATIENCE },
@@ -133,8 +115,10 @@ pub fn replay(
     guide.effects.after(Moment::Step(0));
 
     let output = scratch.folder("output")?.join("agent");
-    let stdio =
-        runpen_terminal::detached(detached(&recorded, &recorder)?, fs_err::File::create(&output)?)?;
+    let stdio = runpen_terminal::detached(
+        detached(&recorded, &launch, &recorder)?,
+        fs_err::File::create(&output)?,
+    )?;
     let screen = stdio.0.pty.as_ref().map(|pty| pty.tapper()());
     let keyboard = stdio.0.pty.as_ref().filter(|_| launch.interactive).map(|pty| pty.keyboard());
     let session = Session {
@@ -191,32 +175,6 @@ fn way_out(
     let credentials =
         Credentials::gather(machine, plan, &today.setup, &mut today.launch, notify, None)?;
     Ok((credentials.masker.clone(), credentials.live(today.network, plan, &today.setup, false)))
-}
-
-fn detached(recorded: &Timeline, recorder: &Recorder) -> io::Result<Detached> {
-    let stdin = match recorded.launch.stdin {
-        Stdin::Null => StdinKind::Null,
-        Stdin::Stream => StdinKind::Stream,
-        Stdin::Terminal => StdinKind::Terminal,
-    };
-    let size = recorded.run.records.iter().find_map(|record| match record.event {
-        Event::Resize { rows, columns } => Some((rows, columns)),
-        _ => None,
-    });
-    let input = if recorded.launch.interactive && stdin == StdinKind::Terminal {
-        Vec::new()
-    } else {
-        recorded.input()?
-    };
-    // A run that goes on live can be replayed in its turn.
-    size.into_iter().for_each(|(rows, columns)| recorder.event(Event::Resize { rows, columns }));
-    recorder.event(Event::Stdin { body: recorder.body(&input) });
-    Ok(Detached {
-        stdin,
-        input,
-        on_terminal: recorded.launch.on_terminal,
-        size: size.unwrap_or_default(),
-    })
 }
 
 /// Less the time for which the user typed nothing.
@@ -276,12 +234,10 @@ impl<'a> Replay<'a> {
         let shells =
             self.recorded.run.records.iter().filter(|it| matches!(it.event, Event::Shell { .. }));
         shells.for_each(|it| recorder.event(it.event.clone()));
-        self.run.summarise(|it| {
-            (it.agent, it.project, it.title) =
-                (own.agent.clone(), own.project.clone(), own.title.clone())
-        })?;
+        self.run.summarise(|it| it.take_after(own))?;
+        let forked = Forked::of(launch, &self.recorded.run.objects)?;
         let answers = Answers::Recorded(Box::new(Recorded::new(guide)?));
-        Ok((recorder.clone(), Traffic::new(recorder, self.recorded.agent, answers, live)))
+        Ok((recorder.clone(), Traffic::new(recorder, self.recorded.agent, answers, live, forked)))
     }
 
     pub fn judge(self, recorder: &Recorder, exit: Exit) -> Result<(Timeline, Judgement), Error> {
@@ -308,12 +264,6 @@ fn check_replayable(recorded: &Timeline) -> Result<(), Error> {
         Status::Interrupted => {
             refuse("was interrupted, so there is no end to compare a replay with")
         }
-        Status::Finished if recorded.agent.name() == runpen_agents::ATTACHED.name() => {
-            Err(Error::new(format!(
-                "runpen did not start the agent of run {id}, so it cannot start it again"
-            ))
-            .hint(format!("serve the recording to it: `runpen attach --replay {id}`")))
-        }
         Status::Finished
             if recorded.launch.interactive
                 && recorded.launch.container.is_some()
@@ -321,32 +271,17 @@ fn check_replayable(recorded: &Timeline) -> Result<(), Error> {
         {
             refuse("was a shell in a container, whose keys are not recorded")
         }
-        Status::Finished => Ok(()),
+        Status::Finished => check_startable(recorded),
     }
 }
 
-/// The recorded program if it is still there, else the one of that name on PATH.
-fn find_agent(
-    machine: &Machine,
-    recorded: &Timeline,
-    launch: &mut Launch,
-    notices: &mut Vec<String>,
-) -> Result<(), Error> {
-    let program = recorded.launch.program.path();
-    if program.exists()
-        || program.starts_with(BOX_FOLDER)
-        || layout::writable_roots(launch).iter().any(|root| program.starts_with(root))
-    {
-        return Ok(());
+pub fn check_startable(recorded: &Timeline) -> Result<(), Error> {
+    let id = &recorded.run.summary.id;
+    match recorded.agent.name() == runpen_agents::ATTACHED.name() {
+        true => Err(Error::new(format!(
+            "runpen did not start the agent of run {id}, so it cannot start it again"
+        ))
+        .hint(format!("serve the recording to it: `runpen attach --replay {id}`"))),
+        false => Ok(()),
     }
-    let Some(found) = find_program(program.file_name().unwrap_or_default(), machine.search_path())
-    else {
-        let hint = recorded.agent.install_command().unwrap_or("put it back, or on your PATH");
-        return Err(
-            Error::new(format!("the recorded program `{}` is gone", program.display())).hint(hint)
-        );
-    };
-    notices.push(format!("`{}` is gone, so `{}` was used", program.display(), found.display()));
-    launch.program = found.into();
-    Ok(())
 }

@@ -33,7 +33,7 @@ pub struct Session<'a> {
     /// With its secrets, unlike the stored one.
     pub launch: &'a Launch,
     pub agent: &'static dyn Agent,
-    pub authority: Authority,
+    pub authority: Arc<Authority>,
     pub recorder: Arc<Recorder>,
     pub traffic: Arc<Traffic>,
     /// On the host's network, where the agent is there too.

@@ -184,6 +184,20 @@ pub enum Kits {
 }
 
 impl Kits {
+    /// The one that a recording had when this step began, for the whole of a fork.
+    pub fn recorded_at(timeline: &Timeline, step: u32) -> io::Result<Self> {
+        let mut kits = Self::recorded(timeline)?;
+        if let Self::Recorded(all) = &mut kits {
+            *all = Vec::from_iter(
+                std::mem::take(all)
+                    .into_iter()
+                    .rfind(|(since, _)| *since < step)
+                    .map(|(_, kit)| (0, kit)),
+            );
+        }
+        Ok(kits)
+    }
+
     pub fn recorded(timeline: &Timeline) -> io::Result<Self> {
         let mut kits = Vec::new();
         for record in &timeline.run.records {

@@ -20,6 +20,9 @@ const MAX_BETWEEN_LETTERS: Duration = Duration::from_millis(10);
 /// Once a run has gone live, its recording no longer says when a turn is over.
 const LIVE_QUIET: Duration = Duration::from_secs(20);
 
+const ENTER_AGAIN: Duration = Duration::from_secs(10);
+const MAX_ENTERS: u32 = 3;
+
 pub struct Typist<'a> {
     pub guide: &'a Guide,
     pub recorder: &'a Recorder,
@@ -50,6 +53,23 @@ impl Typist<'_> {
     fn catch_up(&self, time_us: u64) {
         let since = Instant::now();
         self.wait(Duration::MAX, || !self.guide.must_hold(time_us, None, since, self.recorder));
+    }
+
+    /// An agent that is still starting may draw its prompt and yet drop an Enter. On an empty prompt,
+    /// one more does nothing.
+    fn see_it_sent(&self, time_us: u64) {
+        let later = self.guide.recorded.run.records.iter().filter(|it| it.at_us > time_us);
+        let mut unprompted = later.take_while(|it| !matches!(it.event, Event::Keys { .. }));
+        let step = unprompted
+            .find_map(|it| if let Event::Request(it) = &it.event { it.step } else { None });
+        let is_sent =
+            || step != Some(1) || self.recorder.step() > 0 || self.is_over.load(Ordering::Relaxed);
+        for _ in 0..MAX_ENTERS {
+            self.wait(ENTER_AGAIN, is_sent);
+            if !is_sent() {
+                self.keyboard.type_in(b"\r");
+            }
+        }
     }
 
     pub fn type_all(&self) {
@@ -112,6 +132,9 @@ impl Typist<'_> {
                 (typed_us, was_letter, shown) = (Some(time), is_letter, self.screen.len_so_far());
                 self.recorder.on_keys(keys);
                 self.keyboard.type_in(keys);
+                if keys == b"\r" && !was_busy {
+                    self.see_it_sent(time);
+                }
             }
         }
         // As when its terminal was closed.

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::IpAddr;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ Every day:
   runpen show        Tell the story of this project's last run
   runpen undo        Take back what it did to your files and to git
   runpen replay      Run it again with no network and no key, and judge the result
+  runpen fork        Go on from any step, with another model or another hint
 
 Commands:
 {subcommands}
@@ -169,6 +171,12 @@ pub enum Other {
     Redo(Writing),
     /// Run a recording again offline, and judge it
     Replay(Replay),
+    /// Go on live from a step of a run, on a copy of the project
+    Fork(Fork),
+    /// Fork a run onto several models, and print a table
+    Compare(Compare),
+    /// Bring a fork's result into the project
+    Apply(Apply),
     /// Let a running box reach a host, or let this machine reach a port in it
     Allow(Allow),
     /// Make an SSH key that only boxes use
@@ -287,10 +295,87 @@ pub struct Show {
 }
 
 #[derive(Args)]
+pub struct Fork {
+    /// An id, its start, or `last` [default: the newest that is no fork]
+    pub run: Option<String>,
+    /// The step that the model answers anew
+    #[arg(long, value_name = "N")]
+    pub from: u32,
+    /// `NAME` at the run's provider, or `PROVIDER/NAME`
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Let this machine reach a server in the box
+    #[arg(short, long, value_name = "[[ADDRESS:]HOST_PORT:]PORT")]
+    pub port: Vec<Port>,
+    #[command(flatten)]
+    pub how: Forking,
+}
+
+#[derive(Args, Default)]
+pub struct Forking {
+    /// Say this to the model first
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub prompt: Option<String>,
+    /// Run this command line in the fork's box afterwards; it passes with status 0
+    #[arg(long, value_name = "CMD")]
+    pub verify: Option<String>,
+    /// Stop a fork after this many steps
+    #[arg(long, value_name = "N")]
+    pub max_steps: Option<u32>,
+    /// Stop a fork once it has used this many tokens, in and out
+    #[arg(long, value_name = "N")]
+    pub max_tokens: Option<u64>,
+    /// What the box can reach: `public` addresses, or only the `model` [default: as the run]
+    #[arg(long, value_name = "KIND")]
+    pub net: Option<Net>,
+    /// Let the box reach this host too
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow_host: Vec<HostRule>,
+    /// Give the box a variable: yours, or this value
+    #[arg(short = 'e', long = "env", value_name = "NAME[=VALUE]")]
+    pub env: Vec<OsString>,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// An id, its start, or `last` [default: the newest that is no fork]
+    pub run: Option<String>,
+    /// Each is `NAME` at the run's provider, or `PROVIDER/NAME`
+    #[arg(long, required = true, value_delimiter = ',', value_name = "A,B")]
+    pub models: Vec<String>,
+    /// The step that each model answers anew
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub from: u32,
+    /// Forks for each model
+    #[arg(long, value_name = "K", default_value = "1")]
+    pub repeat: NonZero<usize>,
+    /// Forks at once
+    #[arg(long, value_name = "J", default_value = "4")]
+    pub jobs: NonZero<usize>,
+    #[command(flatten)]
+    pub how: Forking,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// A fork's id, its start, or `last`
+    #[arg(default_value = "last")]
+    pub run: String,
+    #[command(flatten)]
+    pub how: Writing,
+}
+
+#[derive(Args)]
 pub struct Diff {
     /// An id, its start, or `last`
     #[arg(default_value = "last")]
     pub run: String,
+    /// Print what leads from the first run's result to this one's
+    #[arg(conflicts_with = "step")]
+    pub other: Option<String>,
     /// Only what this step changed
     #[arg(long, value_name = "N")]
     pub step: Option<u32>,
@@ -356,6 +441,15 @@ pub struct Replay {
     /// Stop when nothing has happened for this long, such as `90s` [default: a minute more than three times the recording's longest silence]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub patience: Option<Duration>,
+    /// Go on live from this step, as `runpen fork` does
+    #[arg(long, value_name = "N", conflicts_with_all = ["strict", "frozen", "loose", "patience"])]
+    pub from: Option<u32>,
+    /// With `--from`, the model
+    #[arg(long, requires = "from")]
+    pub model: Option<String>,
+    /// With `--from`, what to say to it first
+    #[arg(long, value_name = "TEXT", requires = "from")]
+    pub prompt: Option<String>,
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,

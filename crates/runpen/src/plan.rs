@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use runpen_run::{Error, Machine, Net, Output, Plan, quoted};
 use runpen_sandbox::{OutsideGit, work_tree_of};
 use runpen_store::{Root, RootKind, Switches};
+use runpen_timeline::Timeline;
 
 use crate::args::{BackEnd, RunOptions, Start};
 use crate::{boxing, output, program, settings, variables};
@@ -148,6 +149,24 @@ pub fn resolve(
         is_recorded: !options.no_record,
         output: Output::Ours,
     })
+}
+
+/// What the agent of `run` would be allowed today. Only its keys, variables and network are of use.
+pub fn for_today(machine: &Machine, run: &Timeline, settings: &settings::Settings) -> Plan {
+    let (launch, usual) =
+        (&run.launch, settings.net.filter(|it| *it != Net::Host).unwrap_or_default());
+    Plan {
+        variables: variables::global(machine),
+        allowed_hosts: settings.allowed_hosts.clone(),
+        gateway: settings.gateway.clone(),
+        net: if launch.reaches_only_model { Net::Model } else { usual },
+        ..Plan::plain(
+            run.agent,
+            launch.program.path().into(),
+            launch.args.iter().map(|it| it.0.clone()).collect(),
+            run.run.summary.project.path(),
+        )
+    }
 }
 
 /// Canonical as far as it exists.

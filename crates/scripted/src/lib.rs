@@ -7,9 +7,11 @@ mod logins;
 mod pages;
 mod provider;
 mod script;
+mod strict;
 mod tools;
 
 pub use agent::{AGENT_ROLE, run_agent};
 pub use logins::web_token;
 pub use provider::{Provider, Seen};
 pub use script::{Action, Script, Turn};
+pub use strict::{refusal, signature};

@@ -55,6 +55,7 @@ struct State {
     seen: Vec<Seen>,
     before_answer: Option<Box<dyn Fn(usize) + Send>>,
     stumbles: u8,
+    summary: Option<String>,
 }
 
 struct Shared {
@@ -107,6 +108,11 @@ impl Provider {
     /// Calls `act` before each answer of a conversation, with the number of answers before it.
     pub fn before_answer(&self, act: impl Fn(usize) + Send + 'static) {
         self.shared.state().before_answer = Some(Box::new(act));
+    }
+
+    /// From now on this is the answer to a request that offers no tool, or allows none.
+    pub fn summarise_with(&self, text: &str) {
+        self.shared.state().summary = Some(text.into());
     }
 
     /// The next call of a conversation gets 503, and the stream of the one after it is cut off.
@@ -257,9 +263,12 @@ impl State {
                 error_body(&format!("invalid credential {credential}")),
             );
         }
+        let body = serde_json::from_slice::<Value>(&seen.body).unwrap_or_default();
+        if let Some(why) = crate::refusal(dialect, &body) {
+            return (StatusCode::BAD_REQUEST, JSON, error_body(&why));
+        }
         // Codex offers its tools even when it asks for a title.
-        let wants_title = serde_json::from_slice::<Value>(&seen.body)
-            .is_ok_and(|it| it["text"]["format"].is_object());
+        let wants_title = body["text"]["format"].is_object();
         if let Some(act) =
             self.before_answer.as_ref().filter(|_| !wants_title && !conversation.tools.is_empty())
         {
@@ -268,7 +277,7 @@ impl State {
         if self.stumbles > 0 && !wants_title && !conversation.tools.is_empty() {
             self.stumbles -= 1;
             let whole = dialect.write_stream(
-                &self.script.answer(conversation, false, 0),
+                &self.script.answer(dialect, conversation, false, 0),
                 "cut",
                 "scripted",
             );
@@ -278,9 +287,20 @@ impl State {
                 _ => (StatusCode::SERVICE_UNAVAILABLE, JSON, error_body("Overloaded")),
             };
         }
-        let answer = self.script.answer(conversation, wants_title, seen.body.len());
-        let (id, model) =
-            (self.seen.len().to_string(), conversation.model.as_deref().unwrap_or("scripted"));
+        let mut answer = self.script.answer(dialect, conversation, wants_title, seen.body.len());
+        let has_no_tools = conversation.tools.is_empty()
+            || body["toolConfig"]["functionCallingConfig"]["mode"] == "NONE";
+        if let Some(summary) = self.summary.clone().filter(|_| has_no_tools) {
+            (answer.text, answer.calls) = (summary, Vec::new());
+        }
+        // Agents send an id back, so it must not depend on when their side requests came.
+        let is_alike = |it: &&runpen_dialect::Conversation| {
+            it.tools.is_empty() == conversation.tools.is_empty()
+        };
+        let earlier =
+            self.seen.iter().filter_map(|it| it.conversation.as_ref()).filter(is_alike).count();
+        let id = (2 * earlier + usize::from(conversation.tools.is_empty())).to_string();
+        let model = conversation.model.as_deref().unwrap_or("scripted");
         // A Google login's service puts each reply in an envelope.
         if seen.path.starts_with("/v1internal:") {
             let reply = format!(r#"{{"response":{}}}"#, dialect.write_whole(&answer, &id, model));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use runpen_dialect::{Answer, Conversation, ToolCall, Usage};
+use runpen_dialect::{Answer, Conversation, Dialect, ToolCall, Usage};
 use serde_json::Value;
 
 use crate::tools::in_agents_terms;
@@ -56,6 +56,8 @@ pub struct Turn {
     pub actions: Vec<Action>,
     /// The size that it claims its request had, which can make an agent compact its history.
     pub input_tokens: Option<u64>,
+    /// It comes with signed reasoning.
+    pub thinks: bool,
 }
 
 impl Turn {
@@ -89,6 +91,7 @@ impl From<Vec<Turn>> for Script {
 impl Script {
     pub(crate) fn answer(
         &self,
+        dialect: Dialect,
         conversation: &Conversation,
         wants_title: bool,
         request_len: usize,
@@ -111,6 +114,9 @@ impl Script {
         let Some(turn) = turns.get(number) else { return say("The script has ended.") };
         let calls = turn.actions.iter().enumerate().map(|(index, action)| {
             let (name, input) = in_agents_terms(action, &conversation.tools);
+            // Only Responses has free-form tools. Elsewhere one is offered with a single parameter.
+            let is_wrapped = input.is_string() && dialect != Dialect::Responses;
+            let input = if is_wrapped { serde_json::json!({"input": input}) } else { input };
             ToolCall {
                 id: format!("call_{thread}_{number}_{index}"),
                 name,
@@ -119,6 +125,7 @@ impl Script {
         });
         Answer {
             calls: calls.collect(),
+            signature: turn.thinks.then(|| crate::signature(dialect)),
             usage: Usage { input: turn.input_tokens.unwrap_or(usage.input), ..usage },
             ..say(&turn.text)
         }

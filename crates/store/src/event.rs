@@ -74,6 +74,20 @@ pub enum Event {
         rows: u16,
         columns: u16,
     },
+    /// Something that a fork's translation left out.
+    Lost {
+        what: String,
+    },
+    /// A fork was stopped by this option.
+    Limit {
+        option: String,
+    },
+    /// The user's check of a fork's result, with the end of its output.
+    Check {
+        command: String,
+        exit: Exit,
+        output: Body,
+    },
     /// Something that was not captured.
     Gap(Gap),
     End {
@@ -151,6 +165,36 @@ pub struct Launch {
     pub open_door: Option<u16>,
     /// The run that this one went on from, on a private copy.
     pub parent: Option<String>,
+    pub fork: Option<Fork>,
+    /// It had `--net model`, which its forks keep.
+    pub reaches_only_model: bool,
+}
+
+/// What is done to the requests of an agent that goes on from a step of its parent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fork {
+    pub step: u32,
+    pub dialect: Dialect,
+    /// That step's request, with the user's new prompt.
+    pub history: Hash,
+    /// The prompt that the agent was started with, if that is none of the user's.
+    pub marker: Option<String>,
+    /// Where the parent's last command ended, unless that is where the agent starts.
+    pub directory: Option<OsText>,
+    /// In place of the one that the agent asks its own provider for.
+    pub model: Option<String>,
+    pub destination: Option<Destination>,
+}
+
+/// Another provider than the agent's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Destination {
+    pub provider: String,
+    /// Up to its version segment.
+    pub url: String,
+    pub dialect: Dialect,
+    pub model: String,
+    pub max_tokens: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -243,6 +287,8 @@ pub struct Request {
     pub step: Option<u32>,
     pub thread: String,
     pub dialect: Dialect,
+    /// In a fork, the dialect that it was translated into for `url`. The bodies are the agent's.
+    pub sent_as: Option<Dialect>,
     pub url: String,
     pub headers: Headers,
     pub body: Body,

@@ -32,6 +32,15 @@ pub struct Summary {
     pub steps: u32,
     pub duration_us: u64,
     pub exit: Option<Exit>,
+    /// The run that it went on from.
+    pub parent: Option<String>,
+}
+
+impl Summary {
+    pub fn take_after(&mut self, parent: &Self) {
+        (self.agent, self.project) = (parent.agent.clone(), parent.project.clone());
+        (self.title, self.parent) = (parent.title.clone(), Some(parent.id.clone()));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

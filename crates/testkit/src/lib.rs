@@ -16,7 +16,7 @@ pub use screen::Screen;
 pub use world::{KEY, Outcome, Running, World, key_variable, tool};
 
 /// Only so that a broken test ends. Nothing is judged by how long it takes.
-const PATIENCE: Duration = Duration::from_secs(70);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Waits until `is_ready`; fails with what `describe` says otherwise.
 pub fn wait_until(mut is_ready: impl FnMut() -> bool, describe: impl Fn() -> String) {

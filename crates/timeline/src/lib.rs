@@ -132,6 +132,10 @@ impl Timeline {
             run,
         };
         timeline.read_records();
+        if timeline.launch.fork.is_some() && timeline.agent.forking().is_some() {
+            // They are runpen's warm-up.
+            timeline.commands.retain(|it| it.during_step > 0);
+        }
         pairing::pair(timeline.agent, &timeline.exchanges, &mut timeline.commands);
         Ok(timeline)
     }
@@ -226,9 +230,20 @@ impl Timeline {
                 | Event::Stdin { .. }
                 | Event::Keys { .. }
                 | Event::Screen { .. }
-                | Event::Resize { .. } => {}
+                | Event::Resize { .. }
+                | Event::Lost { .. }
+                | Event::Limit { .. }
+                | Event::Check { .. } => {}
             }
         }
+    }
+
+    /// The user's check of a fork's result, how it ended, and its output.
+    pub fn check(&self) -> Option<(&str, Exit, Body)> {
+        self.run.records.iter().rev().find_map(|it| match &it.event {
+            Event::Check { command, exit, output } => Some((&**command, *exit, *output)),
+            _ => None,
+        })
     }
 
     pub fn steps(&self) -> u32 {

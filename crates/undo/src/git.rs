@@ -66,6 +66,24 @@ fn part_of(within: &Path) -> Part {
     }
 }
 
+/// Whether this path in a git folder may be a config, a hook, or a way to another repository's.
+pub fn may_run_code(root: &Root, path: &Path) -> bool {
+    let within: PathBuf = match root.kind {
+        RootKind::Git => path.into(),
+        _ => path.iter().skip_while(|it| *it != ".git").skip(1).collect(),
+    };
+    let is_data = |part: &std::ffi::OsStr| ["objects", "refs", "logs"].iter().any(|it| part == *it);
+    let is_setting = part_of(&within) == Part::Setting
+        && !within.iter().any(is_data)
+        && !within.ends_with(PACKED);
+    // A submodule's own folder may have any name.
+    let is_named = ["config", "config.worktree", "commondir", "alternates"]
+        .iter()
+        .any(|it| within.ends_with(it))
+        || within.iter().any(|it| it == "hooks");
+    is_setting || is_named && !within.starts_with("refs") && !within.starts_with("logs")
+}
+
 /// The git folder that holds `path`. A submodule's is inside another.
 fn folder_of<'a>(
     root: &Root,

@@ -27,6 +27,8 @@ pub struct Journal {
     pub entries: Vec<Entry>,
     pub is_finished: bool,
     pub is_redo: bool,
+    /// If it brought the fork `run` home, when: in microseconds since the Unix epoch.
+    pub applied_us: Option<u64>,
     /// It is a redo that overwrote nothing else, so it goes once it is finished.
     is_last: bool,
 }
@@ -89,7 +91,23 @@ impl Undos {
     }
 
     pub fn undo(&self, run: &str, plan: Plan, present: &Present<'_>) -> io::Result<Outcome> {
+        self.push(run, None, plan, present)
+    }
+
+    pub fn apply(&self, fork: &str, plan: Plan, present: &Present<'_>) -> io::Result<Outcome> {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.push(fork, Some(now.as_micros() as u64), plan, present)
+    }
+
+    fn push(
+        &self,
+        run: &str,
+        applied_us: Option<u64>,
+        plan: Plan,
+        present: &Present<'_>,
+    ) -> io::Result<Outcome> {
         let journal = Journal {
+            applied_us,
             run: run.into(),
             entries: plan.entries,
             is_finished: false,
@@ -126,6 +144,7 @@ impl Undos {
             entries: plan.entries,
             is_finished: false,
             is_redo: true,
+            applied_us: None,
             is_last: plan.conflicts.is_empty(),
         };
         self.carry_out(self.top()?, journal, present)

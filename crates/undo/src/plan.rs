@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_snapshot::{Node, is_same};
-use runpen_store::Hash;
+use runpen_store::{Hash, Root};
 use runpen_timeline::{Edit, Timeline};
 
 use crate::{Entry, Present, git};
@@ -81,12 +81,30 @@ pub fn plan(
 ) -> io::Result<Plan> {
     let mut plan = Plan::default();
     for (number, root) in run.launch.covered_roots().enumerate() {
+        let trees: Vec<Hash> =
+            run.checkpoints.iter().filter_map(|it| it.trees.get(number).copied()).collect();
+        let edits =
+            history.iter().filter(|it| it.root == number && it.checkpoint >= scope.checkpoint);
+        plan.go_back(root, &trees, edits, scope, present)?;
+    }
+    plan.clear_the_way(present)?;
+    Ok(plan)
+}
+
+impl Plan {
+    /// `trees` are the root's at each checkpoint, and `edits` its changes from the scope's on.
+    pub(crate) fn go_back<'a>(
+        &mut self,
+        root: &Root,
+        trees: &[Hash],
+        edits: impl Iterator<Item = &'a Edit>,
+        scope: &Scope<'_>,
+        present: &Present<'_>,
+    ) -> io::Result<()> {
         let at = root.path.path();
         let is_wanted = |path: &Path| {
             scope.paths.is_empty() || scope.paths.iter().any(|it| at.join(path).starts_with(it))
         };
-        let edits =
-            history.iter().filter(|it| it.root == number && it.checkpoint >= scope.checkpoint);
         let (gits, files): (Vec<_>, Vec<_>) =
             edits.filter(|it| is_wanted(&it.change.path)).partition(|it| it.is_gits);
         let mut stories = BTreeMap::new();
@@ -101,10 +119,10 @@ pub fn plan(
         for (path, story) in stories {
             match &story.target {
                 None if matches!(present.at(at, path)?, Some(Node::Dir { .. })) => {}
-                None => drop(plan.outside.insert(at.join(path))),
+                None => drop(self.outside.insert(at.join(path))),
                 Some(target) => {
                     let now = State(present.at(at, path)?);
-                    plan.add(at, path, story.is_conflict(&now), now.0, target.0.clone());
+                    self.add(at, path, story.is_conflict(&now), now.0, target.0.clone());
                 }
             }
         }
@@ -115,12 +133,10 @@ pub fn plan(
                     runpen_snapshot::is_in_git(path) && at.join(&it.change.path).starts_with(path)
                 })
         };
-        let trees: Vec<Hash> =
-            run.checkpoints.iter().filter_map(|it| it.trees.get(number).copied()).collect();
         git::plan(
-            &mut plan,
+            self,
             root,
-            &trees,
+            trees,
             scope.checkpoint,
             gits.into_iter().filter(is_named).collect(),
             present,
@@ -129,16 +145,13 @@ pub fn plan(
             let gone = runpen_snapshot::removed_uncovered(present.objects, *first, *last)?
                 .into_iter()
                 .filter(|it| is_wanted(it) && !at.join(it).exists());
-            plan.left.extend(
+            self.left.extend(
                 gone.map(|it| (at.join(it), "it was deleted, and no checkpoint covered it".into())),
             );
         }
+        Ok(())
     }
-    plan.clear_the_way(present)?;
-    Ok(plan)
-}
 
-impl Plan {
     pub(crate) fn add(
         &mut self,
         root: &Path,

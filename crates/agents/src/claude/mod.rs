@@ -2,9 +2,10 @@
 
 mod home;
 mod servers;
+mod warm_up;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 use crate::arguments::values_of;
 use crate::normalise::common_and;
 use crate::{
-    Agent, Edit, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag,
+    Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag,
     parse_settings, script_in,
 };
 
@@ -136,6 +137,19 @@ impl Agent for Claude {
 
     fn headless_args(&self, prompt: &str) -> Vec<String> {
         vec!["-p".into(), prompt.into()]
+    }
+
+    fn forking(&self) -> Option<Forking> {
+        Some(Forking {
+            openers: &["-c", "--continue", "-r", "--resume", "--from-pr", "--fork-session"],
+            typed: &["--"],
+            headless: [&[], &["-p", "--"]],
+            takes_model: true,
+        })
+    }
+
+    fn warm_up(&self, history: &Conversation, directory: Option<&Path>) -> Vec<(String, Value)> {
+        warm_up::calls(history, directory)
     }
 
     fn is_interactive(&self, args: &[OsString]) -> bool {

@@ -204,6 +204,12 @@ fn providers(host: &Host<'_>, own: &Value, args: &[OsString], setup: &mut Setup)
     for (id, provider) in entries(&own["model_providers"]) {
         let urls = vec![provider["base_url"].as_str().unwrap_or(API).to_owned()];
         setup.base_urls.extend(urls.clone());
+        let has_key =
+            ["env_key", "experimental_bearer_token"].iter().any(|it| provider[it].is_string());
+        let dialect = Some(runpen_dialect::Dialect::Responses);
+        setup
+            .configured
+            .insert(id.clone(), crate::Configured { url: urls[0].clone(), dialect, has_key });
         if let Some(name) = provider["env_key"].as_str() {
             setup.add_key_variable(host, name, urls.clone());
         }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::arguments::{end_of_options, subcommand_at};
 use crate::normalise::common_and;
 use crate::{
-    Agent, Edit, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in,
+    Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in,
 };
 
 pub struct Codex;
@@ -149,6 +149,15 @@ impl Agent for Codex {
 
     fn approving_args(&self) -> &'static [&'static str] {
         &["--sandbox", "danger-full-access"]
+    }
+
+    fn forking(&self) -> Option<Forking> {
+        Some(Forking {
+            openers: &["resume", "fork", "--last", "--all", "-i", "--image"],
+            typed: &[],
+            headless: [&[], &["exec", "--skip-git-repo-check"]],
+            takes_model: true,
+        })
     }
 
     fn is_interactive(&self, args: &[OsString]) -> bool {
@@ -289,7 +298,8 @@ impl Agent for Codex {
                 "subagent-id",
                 Rule::Handle(r#"("(?:agent_id|agent_path|thread_id)":")([0-9a-f-]{36})"#),
             ),
-            mask("process-id", r"(<command_sessions>)[^<]*"),
+            // It tells of a command in the background at whichever step comes next.
+            Normaliser::new("running-commands", Rule::DropMessage("<command_sessions>")),
             mask("chunk-id", r#"(Chunk ID: |"chunk_id":")\w+"#),
             mask("duration", r#"(Wall time:? |"wall_time_seconds":)[\d.e-]+"#),
             Normaliser::new("stream-order", Rule::SortLines(r#"\AChunk ID: |\A\{"chunk_id":"#)),

@@ -14,7 +14,8 @@ use crate::arguments::subcommand_at;
 use crate::normalise::common_and;
 use crate::shell::quoted;
 use crate::{
-    Agent, Edit, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag, script_in,
+    Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag,
+    script_in,
 };
 
 pub struct Gemini;
@@ -90,6 +91,15 @@ impl Agent for Gemini {
 
     fn approving_args(&self) -> &'static [&'static str] {
         &["--yolo", "--skip-trust"]
+    }
+
+    fn forking(&self) -> Option<Forking> {
+        Some(Forking {
+            openers: &["-r", "--resume", "-i", "--prompt-interactive"],
+            typed: &["--prompt-interactive"],
+            headless: [&[], &["--prompt"]],
+            takes_model: true,
+        })
     }
 
     fn is_interactive(&self, args: &[OsString]) -> bool {
@@ -213,6 +223,12 @@ impl Agent for Gemini {
             Normaliser::new(
                 "process-id",
                 Rule::Handle(r"(Background PIDs: |\(PID: |[Pp]rocess |background-)(\d+)[\d, ]*"),
+            ),
+            Normaliser::new("skill-order", Rule::SortMatches(r"(?s)<skill>.*?</skill>")),
+            Normaliser::new("skill-order", Rule::SortList("enum")),
+            mask(
+                "skill-order",
+                r"(Activates a specialized agent skill by name \(Available: )[^)]*",
             ),
             mask("call-id", r"(\b[a-z][\w.-]*_)\d{13}_\d+"),
             Normaliser::new("spill-file", Rule::Handle(r"(/tool-outputs/)([\w/.-]*\w)")),

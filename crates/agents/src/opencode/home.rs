@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::overlay::{self, Layer};
+use crate::endpoints::dialect_of_package;
 use crate::files::{self, entries, strings};
 use crate::providers::PROVIDERS;
-use crate::{Host, Needed, Returns, Setup, parse_settings};
+use crate::{Configured, Host, Needed, Returns, Setup, parse_settings};
 
 const CONFIG: &str = ".config/opencode";
 pub(super) const DATA: &str = ".local/share/opencode";
@@ -253,6 +254,12 @@ impl Gathering<'_> {
                 url.map(|url| self.expand(url, self.host.home)).filter(|url| !url.is_empty())
             {
                 self.setup.base_urls.push(url.clone());
+                let dialect =
+                    ["npm", "package"].into_iter().find_map(|it| dialect_of_package(&provider[it]));
+                let has_key = options["apiKey"].is_string() || provider["env"].is_array();
+                self.setup
+                    .configured
+                    .insert(id.clone(), Configured { url: url.clone(), dialect, has_key });
                 self.base_urls.insert(id.clone(), url);
             }
         }

@@ -15,7 +15,8 @@ use runpen_files::OsText;
 use crate::arguments::{self, end_of_options};
 use crate::normalise::common_and;
 use crate::{
-    Agent, Edit, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag, script_in,
+    Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag,
+    script_in,
 };
 
 pub struct OpenCode;
@@ -123,6 +124,15 @@ impl Agent for OpenCode {
 
     fn headless_args(&self, prompt: &str) -> Vec<String> {
         ["run", "--model", "anthropic/claude-sonnet-4-5", prompt].map(str::to_owned).into()
+    }
+
+    fn forking(&self) -> Option<Forking> {
+        Some(Forking {
+            openers: &["-c", "--continue", "-s", "--session", "--fork", "--prompt"],
+            typed: &["--prompt"],
+            headless: [&["run"], &[]],
+            takes_model: false,
+        })
     }
 
     fn is_interactive(&self, args: &[OsString]) -> bool {
@@ -244,6 +254,8 @@ impl Agent for OpenCode {
             Normaliser::new("session-id", Rule::DropField("/promptCacheKey")),
             Normaliser::new("subagent-id", Rule::Handle(r"()\b(ses_[0-9A-Za-z]{20,})")),
             Normaliser::new("date", Rule::Mask(r"(Today's date: )\w{3} \w{3} \d\d \d{4}")),
+            // Where it cuts depends on how the pipe was read. The whole output is compared with its command.
+            Normaliser::new("spill-tail", Rule::Mask(r"(?s)(Full output saved to: \S+\n\n).*")),
             Normaliser::new("spill-file", Rule::Handle(r"()\b((?:tool|sh)_\w{20,})")),
             Normaliser::new(
                 "search-order",

@@ -79,6 +79,15 @@ impl Aftermath {
     }
 }
 
+/// Call it before a fork's files are brought home. What it gives then gives the warning about them.
+pub fn watch_host_run_files<'a>(
+    machine: &'a Machine,
+    fork: &'a Timeline,
+) -> impl FnOnce() -> Option<String> + 'a {
+    let baseline = planted::Baseline::of(&fork.launch);
+    move || baseline.warning(machine, Some(fork))
+}
+
 /// Finishes what killed runs left undone. Gives what the user must be told.
 pub fn sweep(machine: &Machine) -> Vec<String> {
     let mut notices = Vec::new();

@@ -25,10 +25,12 @@ const MAX_ERROR_CHARS: usize = 300;
 pub struct ModelCall {
     pub dialect: Dialect,
     pub thread: String,
+    /// Where it is translated.
+    pub sent_as: Option<Dialect>,
     /// Less its content-encoding.
     pub body: Bytes,
     pub conversation: Conversation,
-    prompt: Option<String>,
+    pub prompt: Option<String>,
 }
 
 impl ModelCall {
@@ -40,7 +42,7 @@ impl ModelCall {
         let header = |name: &str| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
         let (thread, prompt) =
             (agent.thread_of(&header, &conversation), agent.prompt_in(&conversation));
-        Some(Self { dialect, thread, body, conversation, prompt })
+        Some(Self { dialect, sent_as: None, thread, body, conversation, prompt })
     }
 
     /// Its step, for a call that no recording has placed.
@@ -89,6 +91,8 @@ pub struct Exchange {
     chunks: Vec<(u64, u64)>,
     last_chunk: Instant,
     ending: Ending,
+    /// Where its tokens are to be counted.
+    pub counted_as: Option<Dialect>,
 }
 
 impl Exchange {
@@ -120,6 +124,7 @@ impl Exchange {
             step: None,
             thread: masker.mask_text(&call.thread),
             dialect: call.dialect,
+            sent_as: call.sent_as,
             url: masker.mask_text(&format!("{origin}{}", head.uri)),
             headers: stored(&head.headers, masker),
             body: Default::default(),
@@ -137,6 +142,7 @@ impl Exchange {
             chunks: Vec::new(),
             last_chunk: Instant::now(),
             ending: Ending::ClientLeft,
+            counted_as: None,
         }
     }
 
@@ -192,6 +198,11 @@ impl Drop for Exchange {
         let (headers, wire) =
             (headers.unwrap_or_default(), Bytes::from(std::mem::take(&mut self.body)));
         let decoded = plain(&headers, &wire);
+        if let Some(usage) =
+            self.counted_as.map(|it| it.read_answer(decoded.as_ref().unwrap_or(&wire)).usage)
+        {
+            recorder.spend(usage.all_input().saturating_add(usage.output));
+        }
         if !matches!(status, Some(200..300)) || matches!(self.ending, Ending::Broken(_)) {
             recorder.exchange_failed(self.number);
         }

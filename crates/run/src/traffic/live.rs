@@ -8,11 +8,13 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderValue, Request, Response};
 use runpen_proxy::{Body, Failure, Origin, Upstream, error_response, full};
+use runpen_store::Event;
 
 use super::Traffic;
 use super::exchange::{Exchange, ModelCall, learn_credentials};
 use crate::lock;
 use crate::login::Login;
+use crate::recorder::StepOf;
 
 /// Agents retry an unreachable provider for minutes, in silence. One that has never answered in
 /// this run gets this many tries; one that has may come back, so the agent decides.
@@ -60,11 +62,30 @@ impl Live {
         let (head, body) = request.into_parts();
         learn_credentials(&traffic.recorder.masker, &head);
         lock(&self.model_origins).insert(origin.clone());
-        let step = call.next_step();
-        let exchange = Exchange::begin(&traffic.recorder, origin, &head, call, step, None);
-        let failure = match self.send(origin, Request::from_parts(head, full(body))).await {
+        let (recorder, forked) = (&traffic.recorder, traffic.forked.as_ref());
+        if let Some(option) = forked.and_then(|it| it.limit_reached(&call, recorder)) {
+            let response = traffic.final_error(&format!("the fork has reached `{option}`"));
+            recorder.once(Event::Limit { option });
+            return Exchange::begin(recorder, origin, &head, call, StepOf::Side, None)
+                .answer(response)
+                .await;
+        }
+        let (translated, back) = forked
+            .and_then(|it| it.elsewhere.as_ref())
+            .map(|it| it.request(&call, recorder))
+            .unzip();
+        let (step, counted_as) =
+            (call.next_step(), forked.filter(|it| it.counts_tokens()).map(|_| call.dialect));
+        let mut exchange = Exchange::begin(recorder, origin, &head, call, step, None);
+        exchange.counted_as = counted_as;
+        let request = translated.unwrap_or_else(|| Request::from_parts(head, full(body)));
+        let failure = match self.send(origin, request).await {
             Ok(response) => {
                 self.has_reached_a_model.store(true, Ordering::Relaxed);
+                let response = match back {
+                    Some(back) => back.response(response).await,
+                    None => response,
+                };
                 return exchange.answer(response).await;
             }
             Err(failure) => failure,

@@ -1,7 +1,10 @@
 //! Sorts the box's requests into model calls, catalogues and the rest, and records each as its
 //! kind deserves. Answers come from the network or from a recording.
 
+mod catalogues;
+mod elsewhere;
 mod exchange;
+mod forked;
 mod live;
 mod recorded;
 
@@ -20,7 +23,10 @@ use runpen_proxy::{
 use runpen_store::{Catalogue, Event, Gap, Visit};
 use serde_json::Value;
 
+pub use self::catalogues::Catalogues;
 use self::exchange::ModelCall;
+pub use self::forked::Forked;
+use self::forked::Next;
 pub use self::live::Live;
 pub use self::recorded::Recorded;
 use crate::guide::Guide;
@@ -43,6 +49,7 @@ pub struct Traffic {
     answers: Answers,
     /// Takes over from a recording at the first request that it has no answer for.
     then: Option<Answers>,
+    forked: Option<Forked>,
 }
 
 fn header_text<'a>(headers: &'a http::HeaderMap, name: &str) -> &'a str {
@@ -66,8 +73,15 @@ impl Traffic {
         agent: &'static dyn Agent,
         answers: Answers,
         then: Option<Live>,
+        forked: Option<Forked>,
     ) -> Arc<Self> {
-        Arc::new(Self { recorder, agent, answers, then: then.map(|it| Answers::Live(it.into())) })
+        Arc::new(Self {
+            recorder,
+            agent,
+            answers,
+            forked,
+            then: then.map(|it| Answers::Live(it.into())),
+        })
     }
 
     fn answers(&self) -> &Answers {
@@ -113,8 +127,8 @@ impl Traffic {
         response
     }
 
-    async fn post(&self, origin: &Origin, head: Parts, body: Body) -> Response<Body> {
-        let body = match read_whole(body, MAX_BODY_LEN).await {
+    async fn post(&self, origin: &Origin, mut head: Parts, body: Body) -> Response<Body> {
+        let mut body = match read_whole(body, MAX_BODY_LEN).await {
             Ok(body) => body,
             Err(error) => {
                 let message = format!(
@@ -125,6 +139,19 @@ impl Traffic {
             }
         };
         if let Some(mut call) = ModelCall::recognise(self.agent, &head, &body) {
+            let origin = &match self
+                .forked
+                .as_ref()
+                .map(|it| it.prepare(self.agent, origin, &mut head, &mut call))
+            {
+                None => origin.clone(),
+                Some(Next::Reply(response)) => return response,
+                Some(Next::Fail(why)) => return self.final_error(why),
+                Some(Next::Send(origin)) => {
+                    body = call.body.clone();
+                    origin
+                }
+            };
             loop {
                 call = match self.answers() {
                     Answers::Live(live) => {
@@ -142,8 +169,10 @@ impl Traffic {
             }
         }
         let outcome = match self.answers() {
-            Answers::Live(live) => live.token_request(origin, &head, &body).await,
-            Answers::Recorded(_) => crate::login::offline_grant(&body).map(Ok),
+            Answers::Live(live) if self.parents_catalogues().is_none() => {
+                live.token_request(origin, &head, &body).await
+            }
+            _ => crate::login::offline_grant(&body).map(Ok),
         };
         match outcome {
             Some(outcome) => self.visited(Door::Agent, origin, &Method::POST, None, outcome),
@@ -152,6 +181,11 @@ impl Traffic {
                 self.other(Door::Agent, origin, rpc, Request::from_parts(head, full(body))).await
             }
         }
+    }
+
+    /// In a fork that has left its parent's provider.
+    fn parents_catalogues(&self) -> Option<&Catalogues> {
+        self.forked.as_ref()?.catalogues.as_ref()
     }
 
     /// The method of a JSON-RPC message, and the tool that it calls.
@@ -176,13 +210,27 @@ impl Traffic {
         let catalogue = (door == Door::Agent && self.agent.is_catalogue(&origin.host, path))
             .then(|| self.recorder.masker.mask_text(&format!("{origin}{path}")));
         let outcome = match (self.answers(), catalogue) {
+            (Answers::Live(_), Some(url)) if let Some(parents) = self.parents_catalogues() => {
+                match parents.reply(&method, &url) {
+                    Some(response) => Ok(self.keep_catalogue(&method, url, response).await),
+                    None => Err(Failure::Offline),
+                }
+            }
+            // Such as a count of tokens, which holds the conversation.
+            (Answers::Live(live), None)
+                if door == Door::Agent
+                    && self.parents_catalogues().is_some()
+                    && live.serves_models(origin) =>
+            {
+                Err(Failure::Offline)
+            }
             (Answers::Live(live), None) => live.send(origin, request).await,
             (Answers::Live(live), Some(url)) => match live.send(origin, request).await {
                 Ok(response) => Ok(self.keep_catalogue(&method, url, response).await),
                 failed => failed,
             },
             (Answers::Recorded(recorded), url) => {
-                url.and_then(|url| recorded.catalogue(&method, &url)).ok_or(Failure::Offline)
+                url.and_then(|url| recorded.catalogues.reply(&method, &url)).ok_or(Failure::Offline)
             }
         };
         self.visited(door, origin, &method, rpc, outcome)

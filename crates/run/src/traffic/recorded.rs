@@ -1,18 +1,17 @@
 //! Answers from a recording. Nothing here can reach the network.
 
-use std::collections::HashSet;
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Method, Response, StatusCode, header};
+use http::{HeaderName, HeaderValue, Response, StatusCode, header};
 use runpen_proxy::{Body, Origin, full, then};
 use runpen_replay::Matcher;
 use runpen_store::{Ending, Moment};
 
-use super::Traffic;
 use super::exchange::{Exchange, ModelCall, learn_credentials};
+use super::{Catalogues, Traffic};
 use crate::guide::Guide;
 use crate::lock;
 use crate::recorder::StepOf;
@@ -23,13 +22,13 @@ const GRACE: Duration = Duration::from_secs(30);
 pub struct Recorded {
     pub(super) guide: Arc<Guide>,
     matcher: Mutex<Matcher>,
-    served_catalogues: Mutex<HashSet<usize>>,
+    pub(super) catalogues: Catalogues,
 }
 
 impl Recorded {
     pub fn new(guide: Arc<Guide>) -> io::Result<Self> {
         let matcher = Mutex::new(Matcher::new(guide.recorded.clone())?);
-        Ok(Self { guide, matcher, served_catalogues: Mutex::default() })
+        Ok(Self { catalogues: Catalogues::new(guide.recorded.clone()), guide, matcher })
     }
 
     /// Gives the call back if the recording has no answer to it, and the run may go on live.
@@ -151,23 +150,5 @@ impl Recorded {
             headers.insert("retry-after-ms", HeaderValue::from_static("1"));
         }
         exchange.answer(response).await
-    }
-
-    /// The recorded replies at one URL come in their order, and the last one repeats.
-    pub(super) fn catalogue(&self, method: &Method, url: &str) -> Option<Response<Body>> {
-        let mut all = self
-            .guide
-            .recorded
-            .catalogues
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.method == method.as_str() && it.url == url);
-        let mut served = lock(&self.served_catalogues);
-        let (_, catalogue) = all.clone().find(|(at, _)| served.insert(*at)).or(all.next_back())?;
-        let mut response = Response::builder().status(catalogue.status);
-        if let Some(content_type) = &catalogue.content_type {
-            response = response.header(header::CONTENT_TYPE, content_type);
-        }
-        response.body(full(self.guide.recorded.run.objects.get(catalogue.content).ok()?)).ok()
     }
 }

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use runpen_run::{Error, Machine};
-use runpen_snapshot::patch;
+use runpen_snapshot::{Change, patch};
 use runpen_store::Exit;
 use runpen_timeline::{ChangeKind, Edit, Timeline};
 use serde_json::json;
@@ -13,16 +13,20 @@ use crate::args::Diff;
 use crate::output::{self, BOLD, CYAN, GREEN, RED, counted, one_line, safe};
 use crate::runs;
 
-pub fn diff(machine: &Machine, run: &Timeline, args: &Diff) -> Result<Exit, Error> {
+pub fn diff(
+    machine: &Machine,
+    run: &Timeline,
+    other: Option<&Timeline>,
+    args: &Diff,
+) -> Result<Exit, Error> {
     args.step.map(|step| runs::check_step(run, step)).transpose()?;
-    let history = runs::history(machine, run)?;
+    let history = if other.is_some() { Vec::new() } else { runs::history(machine, run)? };
     let edits = history.iter().filter(|it| args.step.is_none_or(|step| it.step == step));
     let (outside, own): (Vec<&Edit>, Vec<_>) = edits.partition(|it| it.cause.is_outside());
-    let mut changes: Vec<_> = run
-        .net_changes(own.into_iter())
-        .into_iter()
-        .filter_map(|it| Some((ChangeKind::of(&it)?, it)))
-        .collect();
+    let changes =
+        other.map_or_else(|| Ok(run.net_changes(own.into_iter())), |it| between(run, it))?;
+    let mut changes: Vec<_> =
+        changes.into_iter().filter_map(|it| Some((ChangeKind::of(&it)?, it))).collect();
     // A file must go before a folder can take its name, and the other way round.
     changes.sort_by_key(|(kind, _)| *kind != ChangeKind::Deleted && !args.stat && !args.json);
     let (mut files, mut totals, mut elsewhere) = (Vec::new(), [0, 0], 0);
@@ -81,6 +85,16 @@ pub fn diff(machine: &Machine, run: &Timeline, args: &Diff) -> Result<Exit, Erro
         ));
     }
     Ok(SUCCESS)
+}
+
+/// What leads from one run's project at its end to the other's.
+fn between(first: &Timeline, second: &Timeline) -> Result<Vec<Change>, Error> {
+    let [a, b] = [first, second].map(|run| {
+        let tree = run.checkpoints.last().and_then(|it| it.trees.first());
+        tree.copied()
+            .ok_or_else(|| Error::new(format!("run {} recorded no files", run.run.summary.id)))
+    });
+    Ok(runpen_snapshot::diff(&first.run.objects, a?, b?)?)
 }
 
 fn for_reading(patch: &str) -> String {

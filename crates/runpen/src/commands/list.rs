@@ -44,6 +44,9 @@ pub fn list(machine: &Machine, project: &Path, args: &List) -> Result<Exit, Erro
             _ => "interrupted".into(),
         };
         let mut title = one_line(&summary.title, 60);
+        if let Some(parent) = &summary.parent {
+            title = format!("fork of {parent}: {title}");
+        }
         if args.all {
             title = format!("{}: {title}", one_line(&summary.project.lossy(), 60));
         }

@@ -1,8 +1,11 @@
 mod allow;
+mod apply;
 mod attach;
+mod compare;
 pub mod demo;
 mod diff;
 mod doctor;
+mod fork;
 mod list;
 mod replay;
 mod run;
@@ -15,7 +18,7 @@ mod why;
 use runpen_run::Error;
 use runpen_store::Exit;
 
-use crate::args::{Invocation, Other, Task};
+use crate::args::{Fork, Forking, Invocation, Other, Replay, Task};
 use crate::{machine, output, plan, report, runs};
 
 const SUCCESS: Exit = Exit::Code(0);
@@ -40,6 +43,29 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Other(Other::Show(args)) => {
             show::show(&machine, &runs::find(&machine, &project, &args.run)?, &args)
         }
+        Task::Other(Other::Replay(Replay {
+            run, from: Some(from), model, prompt, json, ..
+        })) => {
+            let args = Fork {
+                run: None,
+                from,
+                model,
+                port: Vec::new(),
+                how: Forking { prompt, json, ..Forking::default() },
+            };
+            fork::fork(&machine, runs::find(&machine, &project, &run)?, &args)
+        }
+        Task::Other(Other::Fork(args)) => {
+            fork::fork(&machine, fork::parent(&machine, &project, args.run.as_deref())?, &args)
+        }
+        Task::Other(Other::Compare(args)) => compare::compare(
+            &machine,
+            &fork::parent(&machine, &project, args.run.as_deref())?,
+            &args,
+        ),
+        Task::Other(Other::Apply(args)) => {
+            apply::apply(&machine, runs::find(&machine, &project, &args.run)?, &args.how)
+        }
         Task::Other(Other::Replay(args)) => {
             replay::replay(&machine, runs::find(&machine, &project, &args.run)?, &args)
         }
@@ -49,7 +75,9 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Other(Other::Allow(args)) => allow::allow(&machine, &project, &args),
         Task::Other(Other::SshInit { json }) => ssh_init::ssh_init(&machine, json),
         Task::Other(Other::Diff(args)) => {
-            diff::diff(&machine, &runs::find(&machine, &project, &args.run)?, &args)
+            let other =
+                args.other.as_ref().map(|it| runs::find(&machine, &project, it)).transpose()?;
+            diff::diff(&machine, &runs::find(&machine, &project, &args.run)?, other.as_ref(), &args)
         }
         Task::Other(Other::Why(args)) => why::why(&machine, &project, &cwd, &args),
         Task::Other(Other::Undo(args)) => undo::undo(&machine, &project, &cwd, &args),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use runpen_replay::{Difference, Judgement, Kind, Verdict};
-use runpen_run::{Error, Machine, Net, Plan, Recorded, ReplayWish, Replayed};
+use runpen_run::{Error, Machine, Recorded, ReplayWish, Replayed};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 use serde_json::json;
@@ -11,12 +11,14 @@ use serde_json::json;
 use crate::args::Replay;
 use crate::output::{self, GREEN, RED, YELLOW, counted, one_line};
 use crate::report::gap_lines;
-use crate::{runs, settings, variables};
+use crate::{plan, runs, settings};
 
 pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Exit, Error> {
     let timeline = Arc::new(timeline);
     let id = &timeline.run.summary.id;
-    let plan = args.loose.then(|| todays_plan(machine, &timeline)).transpose()?;
+    let settings =
+        args.loose.then(|| settings::load_own(machine, Some(timeline.run.summary.project.path())));
+    let plan = settings.transpose()?.map(|it| plan::for_today(machine, &timeline, &it));
     let wish = ReplayWish {
         is_frozen: args.frozen,
         loose: plan.as_ref(),
@@ -44,24 +46,6 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Ex
     let exit = runs::open(machine, &live)?.exit.unwrap_or(super::SUCCESS);
     super::run::close(machine, &Recorded { id: Some(live), exit, notices: Vec::new() });
     Ok(exit)
-}
-
-/// What a run of the same agent would be allowed today. Only its keys and its network are used.
-fn todays_plan(machine: &Machine, run: &Timeline) -> Result<Plan, Error> {
-    let (launch, project) = (&run.launch, run.run.summary.project.path());
-    let settings = settings::load_own(machine, Some(project))?;
-    Ok(Plan {
-        variables: variables::global(machine),
-        allowed_hosts: settings.allowed_hosts,
-        gateway: settings.gateway,
-        net: settings.net.filter(|it| *it != Net::Host).unwrap_or_default(),
-        ..Plan::plain(
-            run.agent,
-            launch.program.path().into(),
-            launch.args.iter().map(|it| it.0.clone()).collect(),
-            project,
-        )
-    })
 }
 
 pub fn status(judgement: &Judgement, is_strict: bool) -> Exit {

@@ -27,10 +27,10 @@ fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
     let coverage =
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
     let changes = timeline.changes()?;
-    let undo = if changes.iter().any(|it| !it.is_outside) && timeline.launch.parent.is_none() {
-        ", `runpen undo`"
-    } else {
-        ""
+    let undo = match timeline.launch.parent {
+        Some(_) => format!(", `runpen apply {id}`"),
+        None if changes.iter().any(|it| !it.is_outside) => ", `runpen undo`".into(),
+        None => String::new(),
     };
     let replay = if timeline.agent.name() == runpen_agents::ATTACHED.name() {
         format!(", or `runpen attach --replay {id}`")

@@ -8,7 +8,7 @@ use runpen_timeline::{Edit, Timeline};
 use runpen_undo::{Outcome, Plan, Present, Scope, Undos};
 
 use crate::args::{Undo, Writing};
-use crate::report::undo::{Report, beyond_reach};
+use crate::report::undo::{Deed, Report, beyond_reach};
 use crate::{output, runs};
 
 pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Result<Exit, Error> {
@@ -21,6 +21,13 @@ pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Resul
     let named = args.words.first().and_then(|it| it.to_str()).filter(is_id);
     let paths: Vec<_> =
         args.words[named.iter().len()..].iter().map(|it| runs::absolute(cwd, it)).collect();
+    if paths.is_empty()
+        && args.to.is_none()
+        && !args.last_prompt
+        && let Some(status) = undo_apply(machine, project, named, &args.how)?
+    {
+        return Ok(status);
+    }
     let (run, history) = match named.filter(|it| *it != "last") {
         Some(id) => runs::find(machine, project, id)
             .and_then(|run| Ok((runs::history(machine, &run)?, run)))
@@ -56,8 +63,41 @@ pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Resul
         &present,
     )?;
     let beyond = if paths.is_empty() { beyond_reach(&run, checkpoint) } else { Vec::new() };
-    let report = Report { run: &run, is_redo: false, how: &args.how, beyond };
+    let report = Report { run: &run, deed: Deed::Undo, how: &args.how, beyond };
     write(&report, plan, |plan| undos.undo(id, plan, &present))
+}
+
+/// `None` unless the newest thing done to the project is to apply a fork, and that one if it is `named`.
+fn undo_apply(
+    machine: &Machine,
+    project: &Path,
+    named: Option<&str>,
+    how: &Writing,
+) -> Result<Option<Exit>, Error> {
+    let store = Store::open(&machine.store)?;
+    let undos = Undos::open(&store, project)?;
+    let Some((applied_us, journal)) = undos.newest()?.and_then(|it| Some((it.applied_us?, it)))
+    else {
+        return Ok(None);
+    };
+    let is_meant = match named.filter(|it| *it != "last") {
+        Some(id) => journal.run.starts_with(id),
+        None => !newest_that_wrote(machine, project, &[])
+            .is_ok_and(|(run, _)| run.run.summary.started_us > applied_us),
+    };
+    if !is_meant {
+        return Ok(None);
+    }
+    let run = runs::open(machine, &journal.run)?;
+    let (objects, keys) =
+        (store.pack_on_top_of(run.run.objects.clone()), keys_today(machine, &run));
+    let present = Present { objects: &objects, keys: &keys };
+    finish_interrupted(&undos, &present, how)?;
+    let report = Report { run: &run, deed: Deed::Undo, how, beyond: Vec::new() };
+    write(&report, Undos::plan_redo(&journal, &present)?, |plan| {
+        undos.undo(&journal.run, plan, &present)
+    })
+    .map(Some)
 }
 
 pub fn redo(machine: &Machine, project: &Path, how: &Writing) -> Result<Exit, Error> {
@@ -71,7 +111,7 @@ pub fn redo(machine: &Machine, project: &Path, how: &Writing) -> Result<Exit, Er
     let (objects, keys) =
         (store.pack_on_top_of(run.run.objects.clone()), keys_today(machine, &run));
     let present = Present { objects: &objects, keys: &keys };
-    let report = Report { run: &run, is_redo: true, how, beyond: Vec::new() };
+    let report = Report { run: &run, deed: Deed::Redo, how, beyond: Vec::new() };
     if journal.is_redo && !journal.is_finished && !how.dry_run {
         return report.tell(&Plan::default(), &undos.finish(journal, &present)?);
     }
@@ -80,7 +120,7 @@ pub fn redo(machine: &Machine, project: &Path, how: &Writing) -> Result<Exit, Er
     })
 }
 
-fn write(
+pub fn write(
     report: &Report<'_>,
     mut plan: Plan,
     carry_out: impl FnOnce(Plan) -> std::io::Result<Outcome>,
@@ -93,7 +133,11 @@ fn write(
     report.tell(&plan, &outcome)
 }
 
-fn finish_interrupted(undos: &Undos, present: &Present<'_>, how: &Writing) -> Result<(), Error> {
+pub fn finish_interrupted(
+    undos: &Undos,
+    present: &Present<'_>,
+    how: &Writing,
+) -> Result<(), Error> {
     if let Some(journal) = undos.newest()?.filter(|it| !it.is_finished && !how.dry_run) {
         let (run, outcome) = (journal.run.clone(), undos.finish(journal, present)?);
         output::note(&format!(

@@ -12,6 +12,7 @@ pub fn summary(summary: &Summary, status: Status) -> Value {
     json!({
         "id": summary.id,
         "agent": summary.agent,
+        "parent": summary.parent,
         "status": status,
         "project": summary.project.lossy(),
         "title": summary.title,
@@ -51,7 +52,7 @@ pub fn run(timeline: &Timeline, changes: &[FileChange]) -> io::Result<Value> {
     } else {
         container.map_or("bwrap", |it| &it.engine)
     });
-    value["parent"] = json!(timeline.launch.parent);
+    value["from"] = json!(timeline.launch.fork.as_ref().map(|it| it.step));
     value["image"] = json!(container.map(|it| &it.name));
     value["mcp_servers"] = super::servers(timeline)
         .iter()
@@ -76,7 +77,8 @@ fn exchange(exchange: &Exchange) -> Value {
         "exchange": request.exchange,
         "step": request.step,
         "thread": request.thread,
-        "dialect": request.dialect,
+        "dialect": request.sent_as.unwrap_or(request.dialect),
+        "agent_dialect": request.dialect,
         "model": request.model,
         "url": request.url,
         "status": exchange.status(),

@@ -1,6 +1,7 @@
 //! A run in words, and as JSON.
 
 pub mod json;
+pub mod outcome;
 pub mod preview;
 pub mod shell;
 pub mod story;

@@ -50,6 +50,7 @@ pub fn tell(timeline: &Timeline, changes: &[FileChange], is_full: bool) -> io::R
         story.step(*number, step)?;
     }
     story.closing(changes)?;
+    story.text += &super::outcome::fork_lines(timeline)?;
     Ok(story.text)
 }
 
@@ -112,6 +113,12 @@ impl Story<'_> {
         self.line(self.short(&words.join(" ")));
         let unboxed = if launch.switches.no_box { ", with no box" } else { "" };
         self.line(format!("{DIM}in {}{unboxed}{DIM:#}", self.short(&launch.cwd.lossy())));
+        if let Some(parent) = &launch.parent {
+            self.line(format!(
+                "on a copy, from step {} of run {parent}",
+                launch.fork.as_ref().map_or(0, |it| it.step)
+            ));
+        }
     }
 
     fn step(&mut self, number: u32, step: &Step<'_>) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! What an undo or a redo did, and what it left.
+//! What an undo, a redo or an apply did, and what it left.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -66,9 +66,16 @@ pub fn beyond_reach(run: &Timeline, checkpoint: usize) -> Vec<String> {
     all
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deed {
+    Undo,
+    Redo,
+    Apply,
+}
+
 pub struct Report<'a> {
     pub run: &'a Timeline,
-    pub is_redo: bool,
+    pub deed: Deed,
     pub how: &'a Writing,
     pub beyond: Vec<String>,
 }
@@ -152,16 +159,20 @@ impl Report<'_> {
             if shown.is_empty() { shown } else { format!("{title}\n{shown}") }
         };
         let plain = |all: &[String]| all.iter().map(|it| one_line(it, 300)).collect::<Vec<_>>();
-        let name = if self.is_redo { "redo" } else { "undo" };
+        let [name, back, unreached] = match self.deed {
+            Deed::Undo => ["undo", "redo", "taken back"],
+            Deed::Redo => ["redo", "redo", "taken back"],
+            Deed::Apply => ["apply", "undo", "applied"],
+        };
         if is_stopped {
             let title = format!(
                 "{RED}error:{RED:#} nothing was written, since these were changed by somebody else too:"
             );
             output::tell(
                 &(list(title, plain(&conflicts))
-                    + &hint_line(
-                        "add `--force`; they are saved first, and `runpen redo` brings them back",
-                    )),
+                    + &hint_line(&format!(
+                        "add `--force`; they are saved first, and `runpen {back}` brings them back"
+                    ))),
             );
             return Ok(status);
         }
@@ -170,10 +181,11 @@ impl Report<'_> {
             .map(|(kind, path)| format!("{} {}", kind_word(*kind), one_line(path, 300)))
             .collect();
         lines.extend(git.iter().map(|it| format!("{DIM}git:{DIM:#} {}", one_line(it, 300))));
-        let title = match (self.how.dry_run, self.is_redo) {
+        let title = match (self.how.dry_run, self.deed) {
             (true, _) => format!("`{name}` would do this, for run {id}:"),
-            (false, false) => format!("Took back run {id}:"),
-            (false, true) => format!("Took back the undo of run {id}:"),
+            (false, Deed::Apply) => format!("Brought in the result of run {id}:"),
+            (false, Deed::Undo) => format!("Took back run {id}:"),
+            (false, Deed::Redo) => format!("Took back the undo of run {id}:"),
         };
         lines.extend((lines.is_empty() && !outcome.done.is_empty()).then(|| {
             format!("{}, none of them a file of yours", counted(outcome.done.len(), "path"))
@@ -185,12 +197,14 @@ impl Report<'_> {
                 list(title, lines)
             },
             list("Changed from outside the run, and left alone:".into(), plain(&outside)),
-            list(format!("{YELLOW}Not taken back:{YELLOW:#}"), plain(&left)),
+            list(format!("{YELLOW}Not {unreached}:{YELLOW:#}"), plain(&left)),
         ];
         output::print(&text.concat())?;
-        if !outcome.done.is_empty() && !self.how.dry_run && (!self.is_redo || !conflicts.is_empty())
+        if !outcome.done.is_empty()
+            && !self.how.dry_run
+            && (self.deed != Deed::Redo || !conflicts.is_empty())
         {
-            output::note("to take this back: `runpen redo`");
+            output::note(&format!("to take this back: `runpen {back}`"));
         }
         Ok(status)
     }

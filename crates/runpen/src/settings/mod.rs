@@ -1,5 +1,6 @@
 //! runpen's settings: the user's file, then the project's, which can only tighten.
 
+mod models;
 mod saving;
 mod shell;
 
@@ -16,6 +17,7 @@ use runpen_secrets::Secret;
 use runpen_snapshot::{Patterns, check_pattern};
 use serde::Deserialize;
 
+pub use self::models::Price;
 pub use self::saving::save_for_project;
 use crate::args::BackEnd;
 
@@ -32,6 +34,8 @@ pub struct Settings {
     pub image: Image,
     pub net: Option<runpen_run::Net>,
     pub ports: Vec<Port>,
+    pub providers: BTreeMap<String, runpen_agents::Endpoint>,
+    pub prices: BTreeMap<String, Price>,
     pub warnings: Vec<String>,
 }
 
@@ -74,6 +78,8 @@ struct File {
     shell: Option<shell::Table>,
     tool: Option<String>,
     gateway: Option<GatewayTable>,
+    providers: BTreeMap<String, models::ProviderTable>,
+    prices: BTreeMap<String, Price>,
     project: BTreeMap<String, File>,
 }
 
@@ -143,6 +149,11 @@ pub fn load_own(machine: &Machine, project: Option<&Path>) -> Result<Settings, E
         .chain(tables.into_iter().filter(|(named, _)| is_this_project(named)).map(|(_, it)| it))
     {
         gateway = table.gateway.take().or(gateway);
+        for (name, provider) in std::mem::take(&mut table.providers) {
+            let endpoint = provider.resolve(&name, machine).map_err(|why| invalid(&path, &why))?;
+            settings.providers.insert(name, endpoint);
+        }
+        settings.prices.append(&mut table.prices);
         shell = table.shell.take().unwrap_or_default().over(shell);
         settings.add(table).map_err(|why| invalid(&path, &why))?;
     }
@@ -167,6 +178,8 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
         shell,
         tool,
         gateway,
+        providers,
+        prices,
         project,
     } = parse(&path, Dir::open(project)?.read(PROJECT_FILE, 1 << 20))?;
     // A `!` pattern would take back what the user included.
@@ -182,6 +195,8 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
         && shell.is_none()
         && tool.is_none()
         && gateway.is_none()
+        && providers.is_empty()
+        && prices.is_empty()
         && project.is_empty())
     {
         settings.warnings.push(format!(

@@ -157,6 +157,41 @@ fn a_long_run_with_a_subagent_and_background_work_replays(agent: &str) {
     assert_always_identical(&world);
 }
 
+pub fn wait_until_ready(screen: &mut Screen, agent: &str) {
+    screen.wait_for(match agent {
+        "claude" => "bypass permissions",
+        "codex" => "? for shortcuts",
+        "gemini" => "Type your message",
+        _ => "Ask anything",
+    });
+}
+
+/// OpenCode 2 draws its prompt before it will take an Enter.
+pub fn submit_first(screen: &mut Screen, provider: &Provider, text: &str) {
+    screen.submit(text);
+    let mut pressed = std::time::Instant::now();
+    let press_enter_until_asked = || {
+        if pressed.elapsed().as_secs() >= 10 {
+            screen.type_in("\r");
+            pressed = std::time::Instant::now();
+        }
+        !crate::main_calls(provider).is_empty()
+    };
+    wait_until(press_enter_until_asked, || "for the first request".into());
+}
+
+pub fn leave(screen: &mut Screen) {
+    screen.type_in("/exit");
+    screen.wait_for("/exit");
+    // Enter does nothing until the list of commands has caught up.
+    let press_enter_until_gone = || {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        screen.text().contains("runpen: recorded") || (screen.type_in("\r"), false).1
+    };
+    wait_until(press_enter_until_gone, || "for the agent to exit".into());
+    assert!(screen.wait_for_exit().success() && screen.is_cooked());
+}
+
 fn a_typed_session_with_a_paste_and_an_interrupt_replays(agent: &str) {
     let mut world = world();
     world.write("~/.config/opencode/opencode.json", r#"{"model": "anthropic/claude-sonnet-4-5"}"#);
@@ -177,17 +212,12 @@ fn a_typed_session_with_a_paste_and_an_interrupt_replays(agent: &str) {
         }
     });
     let mut screen = Screen::start(&world, RUNPEN, &[agent]);
-    screen.wait_for(match agent {
-        "claude" => "bypass permissions",
-        "codex" => "? for shortcuts",
-        "gemini" => "Type your message",
-        _ => "Ask anything",
-    });
+    wait_until_ready(&mut screen, agent);
     screen.type_in("write thx");
     screen.wait_for("write thx");
     screen.type_in("\x7f");
     wait_until(|| !screen.text().contains("thx"), || "for the backspace".into());
-    screen.submit("e file");
+    submit_first(&mut screen, &provider, "e file");
     screen.wait_for("The file is written.");
     assert_eq!(world.show()["status"], "running");
 
@@ -215,15 +245,7 @@ fn a_typed_session_with_a_paste_and_an_interrupt_replays(agent: &str) {
     // Some put the interrupted prompt back.
     screen.type_in("\x15");
     std::thread::sleep(std::time::Duration::from_millis(300));
-    screen.type_in("/exit");
-    screen.wait_for("/exit");
-    // Enter does nothing until the list of commands has caught up.
-    let press_enter_until_gone = || {
-        std::thread::sleep(std::time::Duration::from_millis(500));
-        screen.text().contains("runpen: recorded") || (screen.type_in("\r"), false).1
-    };
-    wait_until(press_enter_until_gone, || "for the agent to exit".into());
-    assert!(screen.wait_for_exit().success() && screen.is_cooked());
+    leave(&mut screen);
     assert!(!screen.text().contains("warning"), "{}", screen.text());
 
     let shown = world.show();

@@ -15,6 +15,7 @@ mod containment;
 mod directory;
 mod doctor;
 mod fidelity;
+mod forks;
 mod guards;
 mod logins;
 mod mcp;

@@ -13,7 +13,7 @@ const STATE: &str = "{ find . -name .git -prune -o -printf '%p %y %m %l\\n'; fin
 const GIT_STATE: &str = "git fsck --full >/dev/null 2>&1; git for-each-ref; git symbolic-ref HEAD; git stash list; git status -s; git log --all --format=%s";
 
 /// Has the built-in agent run these commands, one step each.
-fn record(world: &mut World, commands: &[impl AsRef<str>]) {
+pub fn record(world: &mut World, commands: &[impl AsRef<str>]) {
     let provider =
         Provider::start(Vec::from_iter(commands.iter().map(|it| Turn::shell(it.as_ref()))))
             .unwrap();

@@ -1,0 +1,270 @@
+use runpen_dialect::{Answer, Dialect, ToolCall, Usage};
+use runpen_scripted::{refusal, signature};
+use serde_json::{Value, json};
+
+use crate::{Translated, Translator, error_in};
+
+const ALL: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
+
+fn pairs() -> impl Iterator<Item = (Dialect, Dialect)> {
+    ALL.into_iter().flat_map(|from| ALL.map(|to| (from, to)))
+}
+
+fn translator(to: Dialect) -> Translator {
+    Translator::new(to, "m", None, false)
+}
+
+/// A request that began as one of Anthropic's.
+fn in_dialect(dialect: Dialect, body: &Value) -> Value {
+    translator(dialect).request(Dialect::Messages, true, body, "1").body
+}
+
+fn words(random: &mut fastrand::Rng) -> String {
+    let all = ["a", "é", "🦀", "\"", "\\", "\n\n", "\r\n", "data: x", "{", " ", "\u{2028}"];
+    format!(
+        "w{}",
+        String::from_iter((0..random.usize(..6)).map(|_| all[random.usize(..all.len())]))
+    )
+}
+
+/// With awkward names and ids, results out of order, and, if `is_broken`, some missing or stray.
+fn history(random: &mut fastrand::Rng, is_broken: bool) -> Value {
+    let names = ["plain", "a.b", "a_b", "9 lives", &"long".repeat(30)];
+    let mut messages = vec![json!({"role": "user", "content": words(random)})];
+    for _ in 0..random.usize(1..5) {
+        let mut said = vec![
+            json!({"type": "thinking", "thinking": "hm", "signature": "foreign"}),
+            json!({"type": "text", "text": words(random)}),
+        ];
+        let mut results = Vec::new();
+        for number in 0..random.usize(..4) {
+            let id = format!("{}{number}", ["same", "a:b|", &"x".repeat(70)][random.usize(..3)]);
+            said.push(json!({"type": "tool_use", "id": id, "name": names[random.usize(..5)], "input": {"x": words(random)}}));
+            let id = if is_broken && random.bool() { "stray".into() } else { id };
+            let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "UElDVFVSRQ=="}});
+            results.push(json!({"type": "tool_result", "tool_use_id": id, "content": [{"type": "text", "text": words(random)}, image]}));
+        }
+        random.shuffle(&mut results);
+        results.push(
+            json!({"type": "text", "text": words(random), "cache_control": {"type": "ephemeral"}}),
+        );
+        messages.extend([
+            json!({"role": "assistant", "content": said}),
+            json!({"role": "user", "content": results}),
+        ]);
+    }
+    let schema = json!({
+        "$schema": "draft", "type": "object", "additionalProperties": false, "$defs": {"d": {"type": "array"}, "tree": {"properties": {"up": {"$ref": "#/$defs/tree"}}}},
+        "properties": {"x": {"type": ["string", "null"]}, "const": {"const": "c"}, "n": {"type": "number", "exclusiveMinimum": 0}, "r": {"$ref": "#/$defs/d"}, "t": {"$ref": "#/$defs/tree"}},
+        "oneOf": [{"required": ["x"]}],
+    });
+    let tools = names.map(|name| json!({"name": name, "input_schema": schema}));
+    json!({"system": "Be brief.", "stream": true, "max_tokens": 99, "messages": messages, "tools": tools})
+}
+
+/// Each turn's texts, each call's input with its result, and how many images there are.
+fn meaning(dialect: Dialect, body: &Value) -> Value {
+    let conversation = dialect.read_request(body);
+    let (mut all, messages) = (Vec::new(), &conversation.messages);
+    for (at, message) in messages.iter().enumerate() {
+        all.extend(message.texts.iter().filter(|it| *it != "Be brief.").map(|it| json!(it)));
+        for call in &message.calls {
+            let result =
+                messages[at..].iter().flat_map(|it| &it.results).find(|it| it.call_id == call.id);
+            all.push(json!([call.input, result.unwrap().text]));
+        }
+    }
+    json!([
+        all,
+        conversation.tools.len(),
+        body.to_string().matches("UElDVFVSRQ==").count(),
+        body.to_string().contains("Be brief.")
+    ])
+}
+
+#[test]
+fn random_requests_keep_their_meaning_and_are_accepted_in_every_pair() {
+    for seed in 0..40 {
+        let body = history(&mut fastrand::Rng::with_seed(seed), seed % 2 == 1);
+        assert!(refusal(Dialect::Messages, &body).is_some());
+        for (from, to) in pairs() {
+            let sent = translator(to).request(from, true, &in_dialect(from, &body), "1").body;
+            assert_eq!(refusal(to, &sent), None, "seed {seed}, {from:?} to {to:?}: {sent}");
+            if seed % 2 == 0 {
+                assert_eq!(
+                    meaning(to, &sent),
+                    meaning(Dialect::Messages, &body),
+                    "seed {seed}, {from:?} to {to:?}"
+                );
+            }
+        }
+    }
+}
+
+fn asking(from: Dialect, to: Dialect) -> Translated {
+    let body = json!({"messages": [{"role": "user", "content": "hi"}], "tools": [{"name": "t", "input_schema": {}}]});
+    translator(to).request(from, true, &in_dialect(from, &body), "1")
+}
+
+fn answer(random: &mut fastrand::Rng) -> Answer {
+    let call = |number| ToolCall {
+        id: format!("id{number}"),
+        name: "t".into(),
+        input: json!({"x": words(random)}),
+    };
+    let calls = (0..2).map(call).collect();
+    Answer {
+        calls,
+        text: words(random),
+        usage: Usage { input: 7, output: 5, cache_read: 3, cache_write: 0 },
+        ..Answer::default()
+    }
+}
+
+#[test]
+fn a_stream_comes_out_the_same_wherever_it_is_split() {
+    for (seed, (from, to)) in (0..).zip(pairs()) {
+        let answer = answer(&mut fastrand::Rng::with_seed(seed));
+        let stream = to
+            .write_stream(&answer, "1", "m")
+            .concat()
+            .replace('\n', ["\n", "\r\n", "\r"][seed as usize % 3]);
+        let split = |at: usize| {
+            let mut reply = asking(from, to).reply;
+            reply.push(&stream.as_bytes()[..at])
+                + &reply.push(&stream.as_bytes()[at..])
+                + &reply.finish().0
+        };
+        let whole = split(0);
+        (1..stream.len()).for_each(|at| assert_eq!(split(at), whole, "{from:?} to {to:?} at {at}"));
+        let told = |it: Answer| {
+            json!([
+                it.text,
+                it.usage,
+                it.error,
+                Vec::from_iter(it.calls.iter().map(|it| (&it.name, &it.input)))
+            ])
+        };
+        assert_eq!(told(from.read_answer(whole.as_bytes())), told(answer), "{from:?} to {to:?}");
+    }
+}
+
+#[test]
+fn text_passes_before_the_end_and_a_cut_or_a_limit_is_said() {
+    let limits = [
+        ("end_turn", "max_tokens"),
+        ("\"stop\"", "\"length\""),
+        ("\"status\":\"completed\"", "\"incomplete_details\":{\"reason\":\"max_output_tokens\"}"),
+        ("STOP", "MAX_TOKENS"),
+    ];
+    let of = |dialect| limits[ALL.iter().position(|it| *it == dialect).unwrap()];
+    for (from, to) in pairs() {
+        let stream = to
+            .write_stream(&Answer { text: "early".into(), ..Answer::default() }, "1", "m")
+            .concat();
+        let unfinished = stream.replace(",\"finishReason\":\"STOP\"", "");
+        let text_at = unfinished.find("early").unwrap();
+        let mut reply = asking(from, to).reply;
+        let start = reply.push(
+            &unfinished.as_bytes()[..text_at + unfinished[text_at..].find("\n\n").unwrap() + 2],
+        );
+        let (rest, is_error) = reply.finish();
+        assert!(start.contains("early") && is_error, "{from:?} to {to:?}");
+        assert!(from.read_answer((start + &rest).as_bytes()).error.unwrap().contains("cut off"));
+
+        let mut reply = asking(from, to).reply;
+        let out = reply.push(stream.replace(of(to).0, of(to).1).as_bytes()) + &reply.finish().0;
+        assert!(out.contains(of(from).1), "{from:?} to {to:?}: {out}");
+    }
+}
+
+#[test]
+fn a_free_form_tool_in_a_group_keeps_its_name_and_its_text_and_reasoning_goes_back_to_its_signer() {
+    for to in ALL {
+        let tool = json!({"type": "custom", "name": "patch", "format": {"definition": "start: X"}});
+        let tools =
+            json!([{"type": "namespace", "name": "edit", "tools": [tool]}, {"type": "web_search"}]);
+        let (translator, mut body) = (
+            translator(to),
+            json!({"stream": true, "input": [{"role": "user", "content": "hi"}], "tools": tools}),
+        );
+        let Translated { body: sent, lost, mut reply } =
+            translator.request(Dialect::Responses, true, &body, "1");
+        assert!(
+            lost.contains("the provider's own tool `web_search`")
+                && sent.to_string().contains("start: X")
+        );
+        let call = ToolCall {
+            id: "a".into(),
+            name: to.read_request(&sent).tools[0].clone(),
+            input: json!({"input": "*** x"}),
+        };
+        let answer =
+            Answer { calls: vec![call], signature: Some(signature(to)), ..Answer::default() };
+        let out =
+            reply.push(to.write_stream(&answer, "1", "m").concat().as_bytes()) + &reply.finish().0;
+        let last: Value = serde_json::from_str(out.rsplit("data: ").next().unwrap()).unwrap();
+        let item = &last["response"]["output"][0];
+        assert_eq!(
+            json!([item["type"], item["namespace"], item["name"], item["input"]]),
+            json!(["custom_tool_call", "edit", "patch", "*** x"])
+        );
+        assert!(!out.contains(&signature(to)));
+        body["input"].as_array_mut().unwrap().push(item.clone());
+        let next = translator.request(Dialect::Responses, true, &body, "2").body;
+        assert!(
+            next.to_string().contains(&signature(to)) && refusal(to, &next).is_none(),
+            "{to:?}: {next}"
+        );
+    }
+}
+
+#[test]
+fn calls_that_interleave_or_share_an_index_stay_apart_and_a_server_need_not_stream() {
+    let chunk = |index: u8, id: &str, arguments: &str| {
+        let call =
+            json!({"index": index, "id": id, "function": {"name": "t", "arguments": arguments}});
+        format!(
+            "data: {}\n\n",
+            json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]})
+        )
+    };
+    let stream = [
+        chunk(0, "a", "{\"n\":"),
+        chunk(1, "b", "{\"n\":2}"),
+        chunk(0, "", "1}"),
+        chunk(0, "c", "{\"n\""),
+    ]
+    .concat();
+    let whole = Dialect::Chat.write_whole(
+        &Dialect::Chat.read_answer(chunk(0, "a", "{\"n\":1}").as_bytes()),
+        "1",
+        "m",
+    );
+    for (body, expected) in [
+        (stream, json!([{"n": 1}, {"n": 2}, {"invalid_json": "{\"n\""}])),
+        (whole, json!([{"n": 1}])),
+    ] {
+        let mut reply = asking(Dialect::Messages, Dialect::Chat).reply;
+        let out = reply.push(body.as_bytes()) + &reply.finish().0;
+        assert_eq!(
+            Value::from_iter(
+                Dialect::Messages.read_answer(out.as_bytes()).calls.into_iter().map(|it| it.input)
+            ),
+            expected
+        );
+    }
+}
+
+#[test]
+fn an_error_has_the_sign_that_the_agent_acts_on() {
+    let google = br#"[{"error": {"message": "The input token count exceeds the maximum number of tokens allowed"}}]"#;
+    assert!(error_in(Dialect::Messages, 400, google).contains("prompt is too long: The input"));
+    assert!(error_in(Dialect::Responses, 400, google).contains("context_length_exceeded"));
+    let limit: Value =
+        serde_json::from_str(&error_in(Dialect::Gemini, 429, b"<html>slow down")).unwrap();
+    assert_eq!(
+        limit,
+        json!({"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "<html>slow down"}})
+    );
+}

@@ -9,6 +9,8 @@ pub mod encoding;
 mod gemini;
 mod messages;
 mod model;
+mod pieces;
+mod reasoning;
 mod responses;
 mod sse;
 
@@ -17,6 +19,7 @@ use serde_json::{Value, json};
 
 pub use arguments::change_arguments;
 pub use model::{Answer, Conversation, Message, Role, ToolCall, ToolResult, Usage};
+pub use pieces::change_pieces;
 pub use sse::Events;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,6 +127,7 @@ impl Dialect {
             (Self::Gemini, None) => gemini::read(&events),
         };
         answer.error = whole.iter().chain(&events).find_map(error_message);
+        answer.reasoning = whole.iter().chain(&events).flat_map(reasoning::pieces_in).collect();
         answer
     }
 

@@ -74,6 +74,8 @@ pub struct ToolResult {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Answer {
     pub text: String,
+    /// As far as the provider shows it. It is only ever read.
+    pub reasoning: String,
     pub calls: Vec<ToolCall>,
     pub usage: Usage,
     /// The provider's message, if it sent an error in place of an answer or in mid-stream.

@@ -26,7 +26,7 @@ pub fn keys_today(machine: &Machine, run: &Timeline) -> Masker {
         env: &env,
         home: &machine.settings_home,
         box_home: &machine.home,
-        cwd: launch.cwd.path(),
+        cwd: if launch.imported.is_some() { project } else { launch.cwd.path() },
         project,
         repository: project,
         writable: &layout::writable_roots(launch),
@@ -37,8 +37,10 @@ pub fn keys_today(machine: &Machine, run: &Timeline) -> Masker {
         find: &|_| None,
         place: &environment::in_box(false),
     };
-    let (args, keys): (Vec<OsString>, _) =
-        (launch.args.iter().map(|it| it.0.clone()).collect(), Masker::default());
+    let (args, keys): (Vec<OsString>, _) = (
+        launch.args.iter().filter(|_| launch.imported.is_none()).map(|it| it.0.clone()).collect(),
+        Masker::default(),
+    );
     run.agent
         .set_up(&host, &args)
         .keys

@@ -42,6 +42,10 @@ fn trees_at(
             .map(|first| first.trees.clone());
         return first.ok_or_else(|| Error::new("the run has no checkpoint to start from"));
     }
+    if launch.imported.is_some() {
+        let empty = runpen_snapshot::Tree::default().write(objects)?;
+        return Ok(launch.covered_roots().map(|_| empty).collect());
+    }
     notices.push(
         "the run recorded no files, so the replay began on a copy of today's, and compared none"
             .into(),
@@ -62,11 +66,17 @@ pub fn private_copies(
     notices: &mut Vec<String>,
 ) -> Result<(Vec<Mount>, Vec<Scanner>), Error> {
     let trees = trees_at(recorded, step, objects, notices)?;
+    // An import could name any folder as its root, so it is lent nothing.
+    let nothing = recorded.launch.imported.map(|_| scratch.folder("nothing")).transpose()?;
     let (mut mounts, mut copies) = (Vec::new(), Vec::new());
     for (number, (root, tree)) in recorded.launch.covered_roots().zip(&trees).enumerate() {
         let at = root.path.path();
-        let mut copy =
-            PrivateCopy::new(objects, *tree, at, &scratch.folder(&format!("root-{number}"))?)?;
+        let mut copy = PrivateCopy::new(
+            objects,
+            *tree,
+            nothing.as_deref().unwrap_or(at),
+            &scratch.folder(&format!("root-{number}"))?,
+        )?;
         if root.kind == RootKind::Project {
             Dir::open(&copy.files)?.set_mode(recorded.launch.project_mode)?;
         }
@@ -82,7 +92,12 @@ pub fn private_copies(
             .iter()
             .filter(|(path, reason)| copy.missing.contains(path) && *reason != Reason::Unreadable);
         notices.extend(missing.map(|(path, _)| {
-            format!("`{}` is not in the recording, and is gone from the project", path.display())
+            let lack = if nothing.is_some() {
+                "the bundle"
+            } else {
+                "the recording, and is gone from the project"
+            };
+            format!("`{}` is not in {lack}", path.display())
         }));
         copies.push((root, copy));
     }

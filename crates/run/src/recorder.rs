@@ -161,12 +161,13 @@ impl Recorder {
         let begun = request.step.filter(|step| state.begun_steps.insert(*step));
         drop(state);
 
-        let (number, prompt) = (request.exchange, request.prompt.clone());
+        let (number, prompt, model) =
+            (request.exchange, request.prompt.clone(), request.model.clone());
         self.event(Event::Request(request));
         if let Some(step) = begun {
             self.write(|run| {
                 run.summarise(|summary| {
-                    summary.steps = summary.steps.max(step);
+                    (summary.steps, summary.model) = (summary.steps.max(step), model);
                     if let Some(prompt) = prompt.filter(|_| step == 1) {
                         summary.title = prompt.chars().take(MAX_TITLE_CHARS).collect();
                     }

@@ -277,6 +277,12 @@ fn check_replayable(recorded: &Timeline) -> Result<(), Error> {
 
 pub fn check_startable(recorded: &Timeline) -> Result<(), Error> {
     let id = &recorded.run.summary.id;
+    if recorded.launch.imported == Some(runpen_store::Import::OrcaReplay) {
+        return Err(Error::new(format!(
+            "run {id} is OrcaReplay's, and lacks what runpen needs to start it again"
+        ))
+        .hint(format!("to read it: `runpen show {id}`")));
+    }
     match recorded.agent.name() == runpen_agents::ATTACHED.name() {
         true => Err(Error::new(format!(
             "runpen did not start the agent of run {id}, so it cannot start it again"

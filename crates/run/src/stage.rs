@@ -19,7 +19,7 @@ use crate::private_copy::{private_copies, throwaway_home};
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 use crate::wall::Wall;
-use crate::{Container, Error, Machine, caches, layout};
+use crate::{Container, Error, Machine, caches, imported, layout};
 
 pub struct Stage {
     pub plan: BoxPlan,
@@ -55,7 +55,9 @@ pub fn wall_again(
         .as_ref()
         .map(|it| Container::again(machine, it, &writable, notices))
         .transpose()?;
-    if container.is_none() {
+    if launch.imported.is_some() {
+        imported::adopt(machine, launch)?;
+    } else if container.is_none() {
         find_agent(machine, recorded, launch, notices)?;
     }
     Wall::new(machine, container, &writable)
@@ -82,10 +84,15 @@ impl Staging<'_> {
             launch.home.path(),
             Source::Writable(throwaway_home(recorded, scratch)?),
         ));
-        mounts.extend(layout::tools(launch).0);
-        mounts.extend(caches::mounts(launch, &machine.state, &mounts, |name, it| {
-            lend(machine, wall, scratch, name, it)
-        })?);
+        if launch.imported.is_some() {
+            mounts.extend(imported::tools(machine, launch));
+            mounts.push(Mount::new(caches::IN_BOX, Source::Scratch));
+        } else {
+            mounts.extend(layout::tools(launch).0);
+            mounts.extend(caches::mounts(launch, &machine.state, &mounts, |name, it| {
+                lend(machine, wall, scratch, name, it)
+            })?);
+        }
         let how = How { container: wall.container(), shares_network: false, is_admin: false };
         let authority = Authority::new("runpen run").map_err(Error::new)?;
         let plan =

@@ -39,6 +39,22 @@ pub fn counted(count: impl TryInto<u64>, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The first few, each in backticks. `None` for none.
+pub fn listed(all: &[impl AsRef<str>]) -> Option<String> {
+    const MAX_NAMED: usize = 8;
+    let named = all.iter().take(MAX_NAMED).map(|it| format!("`{}`", one_line(it.as_ref(), 120)));
+    let more = (all.len() > MAX_NAMED).then(|| format!("and {} more", all.len() - MAX_NAMED));
+    Some(Vec::from_iter(named.chain(more)).join(", ")).filter(|it| !it.is_empty())
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
+    }
+}
+
 pub fn duration(micros: u64) -> String {
     match micros / 1000 {
         millis @ ..1000 => format!("{millis} ms"),

@@ -155,8 +155,18 @@ pub fn resolve(
 pub fn for_today(machine: &Machine, run: &Timeline, settings: &settings::Settings) -> Plan {
     let (launch, usual) =
         (&run.launch, settings.net.filter(|it| *it != Net::Host).unwrap_or_default());
+    let (project, mut variables) = (run.run.summary.project.path(), variables::global(machine));
+    if launch.imported.is_some() {
+        // Its arguments could send a key anywhere, and its commands could send on all that they are given.
+        variables.retain(|(name, _)| runpen_agents::is_provider_variable(name));
+        let program = machine
+            .find_trusted(run.agent.name(), &[project])
+            .filter(|_| run.agent.install_command().is_some());
+        let plain = Plan::plain(run.agent, program.unwrap_or_default(), Vec::new(), project);
+        return Plan { variables, gateway: settings.gateway.clone(), net: Net::Model, ..plain };
+    }
     Plan {
-        variables: variables::global(machine),
+        variables,
         allowed_hosts: settings.allowed_hosts.clone(),
         gateway: settings.gateway.clone(),
         net: if launch.reaches_only_model { Net::Model } else { usual },
@@ -164,7 +174,7 @@ pub fn for_today(machine: &Machine, run: &Timeline, settings: &settings::Setting
             run.agent,
             launch.program.path().into(),
             launch.args.iter().map(|it| it.0.clone()).collect(),
-            run.run.summary.project.path(),
+            project,
         )
     }
 }

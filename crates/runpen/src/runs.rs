@@ -48,7 +48,7 @@ pub fn in_project(
     let runs = Store::open(&machine.store)?
         .runs()?
         .into_iter()
-        .filter(move |(it, _)| it.project.path() == project);
+        .filter(move |(it, _)| it.project.path() == project && !it.is_imported);
     Ok(runs
         .filter_map(|(it, _)| open(machine, &it.id).ok())
         .filter(|it| it.launch.parent.is_none()))
@@ -64,8 +64,10 @@ pub fn history(machine: &Machine, run: &Timeline) -> Result<Vec<Edit>, Error> {
         )
     };
     let (start, end) = span(own, run.run.status);
-    for (other, status) in
-        Store::open(&machine.store)?.runs()?.into_iter().filter(|_| run.launch.parent.is_none())
+    for (other, status) in Store::open(&machine.store)?
+        .runs()?
+        .into_iter()
+        .filter(|(it, _)| run.launch.parent.is_none() && !it.is_imported && !own.is_imported)
     {
         let (its_start, its_end) = span(&other, status);
         if other.id != own.id
@@ -79,6 +81,18 @@ pub fn history(machine: &Machine, run: &Timeline) -> Result<Vec<Edit>, Error> {
         }
     }
     Ok(history)
+}
+
+/// Its paths are a stranger's choice, so it is never written into any of this machine's folders.
+pub fn refuse_imported(run: &Timeline) -> Result<(), Error> {
+    let id = &run.run.summary.id;
+    match run.launch.imported {
+        Some(_) => Err(Error::new(format!(
+            "run {id} came from an import, so runpen will not write its files here"
+        ))
+        .hint(format!("read `runpen diff {id}`, and give it to `git apply`"))),
+        None => Ok(()),
+    }
 }
 
 /// A path as the user typed it. Its last part may be a link, and none of it need exist.

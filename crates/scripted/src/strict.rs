@@ -11,7 +11,7 @@ const UNSIGNED: [&str; 2] =
     ["skip_thought_signature_validator", "context_engineering_is_the_way_to_go"];
 const GEMINI_KEYWORDS: &str = "type format title description nullable enum maxItems minItems properties required minProperties maxProperties minLength maxLength pattern example anyOf propertyOrdering default items minimum maximum";
 
-/// What this provider signs reasoning with, in each dialect. It is base64, as Google's must be.
+/// What this provider's signatures of reasoning start with, in each dialect. It is base64, as Google's must be.
 pub fn signature(dialect: Dialect) -> String {
     format!("Signed{:0<10}", format!("{dialect:?}"))
 }
@@ -23,7 +23,8 @@ pub fn refusal(dialect: Dialect, body: &Value) -> Option<String> {
     let is_marked = |it: &&Value| it["cache_control"].is_object();
     let marks = objects(body).into_iter().filter(is_marked).count();
     let is_foreign = |it: &&str| {
-        *it != signature(dialect) && !(dialect == Dialect::Gemini && UNSIGNED.contains(it))
+        !it.starts_with(&signature(dialect))
+            && !(dialect == Dialect::Gemini && UNSIGNED.contains(it))
     };
     let foreign = objects(history).into_iter().filter_map(signature_in).find(is_foreign);
     (dialect == Dialect::Messages && marks > MAX_CACHE_MARKS)

@@ -1,9 +1,10 @@
-//! Recognising the names of secrets, and masking known secret values.
+//! Recognising the names of secrets, masking known secret values, and redacting exports.
 //!
 //! Pure: it reads no file and no environment, and guesses nothing from a value's entropy, which
 //! would mangle signatures and ids.
 
 mod code;
+mod redact;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,6 +12,7 @@ use std::sync::{PoisonError, RwLock};
 
 pub use code::secrets_in_code;
 use memchr::memmem;
+pub use redact::{Finding, Redactor};
 
 /// A value that cannot print itself.
 #[derive(Clone, PartialEq, Eq)]
@@ -146,6 +148,11 @@ impl Masker {
     /// Masks `secret` with the placeholder for `name`.
     pub fn add_named(&self, name: &str, secret: &Secret) {
         self.add(secret, &placeholder(name, secret));
+    }
+
+    pub fn secrets(&self) -> Vec<Secret> {
+        let known = self.known.read().unwrap_or_else(PoisonError::into_inner);
+        known.iter().map(|(secret, _)| secret.clone()).collect()
     }
 
     pub fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {

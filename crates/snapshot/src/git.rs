@@ -5,25 +5,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use runpen_files::Dir;
 use runpen_store::{Hash, Objects};
 
-use crate::{Node, Tree, restore};
+use crate::{Node, Plumbing, Tree};
 
 pub(crate) const MAX_INDEX_LEN: u64 = 1 << 30;
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct IndexEntry {
+pub struct IndexEntry {
     pub path: Vec<u8>,
-    mode: u32,
-    id: String,
+    pub mode: u32,
+    pub id: String,
     stage: u8,
 }
 
 /// Reads index versions 2 to 4, with SHA-1 or SHA-256 ids.
-pub(crate) fn index_entries(index: &[u8]) -> Option<Vec<IndexEntry>> {
+pub fn index_entries(index: &[u8]) -> Option<Vec<IndexEntry>> {
     // The file does not say how long its ids are, but the wrong length does not parse.
     [20, 32].into_iter().find_map(|id_len| read_index(index, id_len))
 }
@@ -241,45 +239,22 @@ impl Folder<'_> {
         Some(String::from_utf8_lossy(&start).split_once('\0')?.1.to_owned())
     }
 
-    /// Asks git, in a repository of our own making that has the packs and nothing else: no
-    /// config, hook or alternate that the box could have written.
     fn packed(&self, id: &str) -> Option<String> {
         let packs = self.subtree(Path::new("objects/pack")).ok()??;
-        let repository = self.scratch.join(format!("git-{}", packs.short()));
-        if !repository.exists() {
-            fs_err::create_dir_all(repository.join("refs")).ok()?;
-            let dir = Dir::open(&repository).ok()?;
-            dir.write("HEAD", b"ref: refs/heads/main\n", 0o600).ok()?;
-            if id.len() == 64 {
-                let config =
-                    b"[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n";
-                dir.write("config", config, 0o600).ok()?;
-            }
-            restore(self.objects, packs, &dir.make_dir("objects/pack").ok()?).ok()?;
+        let folder = self.scratch.join(format!("git-{}", packs.short()));
+        let (is_new, git) = (!folder.exists(), Plumbing::at(&folder, id.len()).ok()?);
+        if is_new {
+            git.add(self.objects, "pack".as_ref(), packs).ok()?;
         }
-        let output = Command::new("git")
-            .env_clear()
-            .env("GIT_DIR", &repository)
-            .env("GIT_CONFIG_NOSYSTEM", "1")
-            .args(["cat-file", "-p", id])
-            .stdin(Stdio::null())
-            .output()
-            .ok()?;
-        Some(String::from_utf8_lossy(&output.stdout).into_owned())
+        git.lines(&["cat-file", "-p", id], "").ok().map(|it| it.join("\n"))
     }
 
     fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
-        match Tree::find(self.objects, self.root, path)? {
-            Some(Node::File { content, .. }) => self.objects.get(content).map(Some),
-            _ => Ok(None),
-        }
+        Tree::file(self.objects, self.root, path)
     }
 
     fn subtree(&self, path: &Path) -> io::Result<Option<Hash>> {
-        Ok(match Tree::find(self.objects, self.root, path)? {
-            Some(Node::Dir { tree, .. }) => Some(tree),
-            _ => None,
-        })
+        Tree::folder(self.objects, self.root, path)
     }
 
     fn children(&self, path: &Path) -> io::Result<Vec<PathBuf>> {

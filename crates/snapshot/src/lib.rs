@@ -7,6 +7,7 @@ mod diff;
 pub mod git;
 mod patch;
 mod place;
+mod plumbing;
 mod restore;
 mod rules;
 mod tree;
@@ -17,10 +18,11 @@ pub use copy::{Overlay, PrivateCopy};
 pub use diff::{Change, diff, diff_with_git, is_in_git, is_same, left_out, removed_uncovered};
 pub use patch::{Patch, patch};
 pub use place::{place, place_all};
+pub use plumbing::Plumbing;
 pub use restore::restore;
 pub use rules::{Patterns, Rules, check_pattern};
 pub use tree::{Entry, Node, Reason, Tree};
-pub use walk::{Filter, MAX_FILTERED_LEN, Scanner};
+pub use walk::{Filter, MAX_DEPTH, MAX_FILTERED_LEN, Scanner};
 pub use whole::Whole;
 
 #[cfg(test)]

@@ -7,6 +7,9 @@ use runpen_files::OsText;
 use runpen_store::{Hash, Objects};
 use serde::{Deserialize, Serialize};
 
+/// Enough for a folder of some millions of files.
+const MAX_LEN: u64 = 256 << 20;
+
 /// A folder's entries, sorted by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tree(pub Vec<Entry>);
@@ -36,6 +39,8 @@ pub enum Reason {
     TooDeep,
     /// The user sent the run's own output there.
     RunOutput,
+    /// An export withheld it.
+    Withheld,
 }
 
 impl Reason {
@@ -47,13 +52,15 @@ impl Reason {
             Self::Unreadable => "unreadable",
             Self::TooDeep => "nested too deeply",
             Self::RunOutput => "the run's own output",
+            Self::Withheld => "withheld from the export",
         }
     }
 }
 
 impl Tree {
     pub fn read(objects: &Objects, hash: Hash) -> io::Result<Self> {
-        postcard::from_bytes(&objects.get(hash)?).map_err(io::Error::other)
+        postcard::from_bytes(&objects.get_at_most(hash, MAX_LEN)?)
+            .map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))
     }
 
     pub fn write(&self, objects: &Objects) -> io::Result<Hash> {
@@ -63,6 +70,29 @@ impl Tree {
     pub fn get(&self, name: &OsText) -> Option<&Node> {
         let index = self.0.binary_search_by(|entry| entry.name.cmp(name)).ok()?;
         Some(&self.0[index].node)
+    }
+
+    /// The bytes of the file at a relative path below the tree `root`.
+    pub fn file(
+        objects: &Objects,
+        root: Hash,
+        path: impl AsRef<Path>,
+    ) -> io::Result<Option<Vec<u8>>> {
+        match Self::find(objects, root, path.as_ref())? {
+            Some(Node::File { content, .. }) => objects.get(content).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn folder(
+        objects: &Objects,
+        root: Hash,
+        path: impl AsRef<Path>,
+    ) -> io::Result<Option<Hash>> {
+        Ok(match Self::find(objects, root, path.as_ref())? {
+            Some(Node::Dir { tree, .. }) => Some(tree),
+            _ => None,
+        })
     }
 
     /// What is at a relative path below the tree `root`.

@@ -17,7 +17,7 @@ use crate::rules::Decision;
 use crate::{Entry, Node, Reason, Rules, Tree};
 
 /// Bounds the stack and the open descriptors.
-pub(crate) const MAX_DEPTH: usize = 128;
+pub const MAX_DEPTH: usize = 128;
 pub const MAX_FILTERED_LEN: u64 = 4 << 20;
 
 /// What the last walk saw of a folder.

@@ -168,6 +168,15 @@ pub struct Launch {
     pub fork: Option<Fork>,
     /// It had `--net model`, which its forks keep.
     pub reaches_only_model: bool,
+    /// Where it, or a run that it went on from, was imported from. All else here is then untrusted.
+    pub imported: Option<Import>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Import {
+    Bundle,
+    OrcaReplay,
 }
 
 /// What is done to the requests of an agent that goes on from a step of its parent.

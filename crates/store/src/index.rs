@@ -58,10 +58,7 @@ impl Index {
     }
 
     pub fn add(&self, entries: &[(Hash, Location)]) -> io::Result<()> {
-        let mut shards: [Vec<u8>; SHARDS] = Default::default();
-        for (hash, location) in entries {
-            shards[shard_of(*hash)].extend(encode_row(*hash, *location));
-        }
+        let shards = in_shards(entries.iter().copied());
         for (shard, rows) in shards.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             let mut file = File::options().append(true).create(true).open(self.path(shard))?;
             file.lock()?;
@@ -73,6 +70,24 @@ impl Index {
         Ok(())
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (Hash, Location)> {
+        (0..SHARDS).flat_map(|shard| self.load(shard))
+    }
+
+    /// Only for one who has the store alone.
+    pub fn replace(&self, entries: &HashMap<Hash, Location>) -> io::Result<()> {
+        let draft = self.folder.join("draft");
+        for (shard, rows) in
+            in_shards(entries.iter().map(|(hash, it)| (*hash, *it))).iter().enumerate()
+        {
+            let mut file = File::create(&draft)?;
+            file.write_all(rows)?;
+            file.sync_data()?;
+            fs_err::rename(&draft, self.path(shard))?;
+        }
+        File::open(&self.folder)?.sync_all()
+    }
+
     fn load(&self, shard: usize) -> HashMap<Hash, Location> {
         let rows = std::fs::read(self.path(shard)).unwrap_or_default();
         rows.as_chunks().0.iter().filter_map(decode_row).collect()
@@ -81,6 +96,12 @@ impl Index {
     fn path(&self, shard: usize) -> PathBuf {
         self.folder.join(format!("{shard:x}"))
     }
+}
+
+fn in_shards(entries: impl Iterator<Item = (Hash, Location)>) -> [Vec<u8>; SHARDS] {
+    let mut shards: [Vec<u8>; SHARDS] = Default::default();
+    entries.for_each(|(hash, location)| shards[shard_of(hash)].extend(encode_row(hash, location)));
+    shards
 }
 
 fn shard_of(hash: Hash) -> usize {

@@ -4,26 +4,36 @@
 //! masking happens before anything arrives here.
 
 mod bodies;
+mod bundle;
 mod event;
 mod hash;
+mod hold;
 mod index;
 mod log;
 mod objects;
+mod parts;
 mod run;
+mod sweep;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use runpen_files::{Dir, create_private_dir};
 
 pub use bodies::Body;
 pub use event::*;
 pub use hash::Hash;
 pub use objects::Objects;
-pub use run::{RunReader, RunWriter, Status, Summary};
+pub use parts::Part;
+pub use run::{RunReader, RunWriter, Status, Summary, is_run_id};
+pub use sweep::Upkeep;
 
 const FORMAT_VERSION: &str = "1";
+const RUNS: &str = "runs";
+const DRAFTS: &str = "drafts";
+const VERDICT: &str = "verdict.json";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -65,7 +75,18 @@ impl Store {
     }
 
     pub fn create_run(&self) -> io::Result<RunWriter> {
-        for folder in ["runs", "packs", "index"] {
+        self.prepare()?;
+        RunWriter::create(self, RUNS)
+    }
+
+    /// A run that nobody sees until it is put in place, whole.
+    pub fn create_draft(&self) -> io::Result<RunWriter> {
+        self.prepare()?;
+        RunWriter::create(self, DRAFTS)
+    }
+
+    fn prepare(&self) -> io::Result<()> {
+        for folder in [RUNS, DRAFTS, "packs", "index"] {
             create_private_dir(&self.root.join(folder))?;
         }
         let root = Dir::open(&self.root)?;
@@ -73,12 +94,31 @@ impl Store {
             root.set_mode(0o700)?;
             root.write("format", format!("{FORMAT_VERSION}\n").as_bytes(), 0o600)?;
         }
-        RunWriter::create(self)
+        Ok(())
     }
 
     /// For content that belongs to no run, beside that of one which may not have published its own.
     pub fn pack_on_top_of(&self, run: Arc<Objects>) -> Objects {
         Objects::new(&self.root, fastrand::u64(..1 << 40), Some(run))
+    }
+
+    /// Keeps what the newest replay of a run came to.
+    pub fn keep_verdict(&self, id: &str, verdict: &serde_json::Value) -> io::Result<()> {
+        Dir::open(&self.run_folder(id))?.write(VERDICT, verdict.to_string().as_bytes(), 0o600)
+    }
+
+    pub fn verdict(&self, id: &str) -> Option<serde_json::Value> {
+        serde_json::from_slice(&std::fs::read(self.run_folder(id).join(VERDICT)).ok()?).ok()
+    }
+
+    pub fn has_run(&self, id: &str) -> bool {
+        is_run_id(id) && self.run_folder(id).exists()
+    }
+
+    /// The runs that ever started, whether or not they can be read.
+    pub fn run_ids(&self) -> io::Result<Vec<String>> {
+        let has_started = |id: &String| self.run_folder(id).join(run::SUMMARY).exists();
+        Ok(names_in(&self.root.join(RUNS))?.into_iter().filter(has_started).collect())
     }
 
     pub fn open_run(&self, id: &str) -> io::Result<RunReader> {
@@ -87,15 +127,13 @@ impl Store {
 
     /// Every run, newest first.
     pub fn runs(&self) -> io::Result<Vec<(Summary, Status)>> {
-        let entries = match fs_err::read_dir(self.root.join("runs")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            other => other?,
+        let ids = names_in(&self.root.join(RUNS))?;
+        // A folder with no summary belongs to a run whose agent has not started.
+        let read = |id: &String| run::read_summary(&self.run_folder(id)).ok();
+        let mut runs: Vec<_> = match ids.len() {
+            ..500 => ids.iter().filter_map(read).collect(),
+            _ => ids.par_iter().filter_map(read).collect(),
         };
-        let mut runs = Vec::new();
-        for entry in entries {
-            // A folder with no summary belongs to a run whose agent has not started.
-            runs.extend(run::read_summary(&entry?.path()).ok());
-        }
         runs.sort_by(|(a, _), (b, _)| (b.started_us, &b.id).cmp(&(a.started_us, &a.id)));
         Ok(runs)
     }
@@ -113,7 +151,15 @@ impl Store {
     }
 
     fn run_folder(&self, id: &str) -> PathBuf {
-        self.root.join("runs").join(id)
+        self.root.join(RUNS).join(id)
+    }
+}
+
+/// None if there is no such folder.
+fn names_in(folder: &Path) -> io::Result<Vec<String>> {
+    match fs_err::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        entries => entries?.map(|it| Ok(it?.file_name().to_string_lossy().into_owned())).collect(),
     }
 }
 

@@ -14,6 +14,8 @@ use crate::{damaged, lock};
 
 const SEGMENT_LEN: u64 = 32 << 20;
 const MAX_FRAME_LEN: usize = 4 << 20;
+/// More than any body that is recorded.
+const MAX_READ_LEN: u64 = 512 << 20;
 const CACHED_SEGMENTS: usize = 4;
 /// Packed length, plain length, checksum: three little-endian `u32`s.
 const HEADER_LEN: usize = 12;
@@ -105,7 +107,10 @@ impl LogReader {
         while reader.read_exact(&mut header).is_ok() {
             let [packed_len, plain_len, _] = header_fields(&header);
             let end = at + HEADER_LEN as u64 + u64::from(packed_len);
-            if end > file_len {
+            let len = u64::from(plain_len & !STARTS_SEGMENT);
+            let is_overlong = plain_len & STARTS_SEGMENT == 0
+                && segments.last().is_some_and(|it| it.plain.end - it.plain.start >= SEGMENT_LEN);
+            if end > file_len || len > MAX_FRAME_LEN as u64 || is_overlong {
                 break;
             }
             if plain_len & STARTS_SEGMENT != 0 {
@@ -131,9 +136,16 @@ impl LogReader {
         Ok(all)
     }
 
+    pub fn len(&self) -> u64 {
+        self.segments.last().map_or(0, |it| it.plain.end)
+    }
+
     pub fn read_into(&self, mut at: u64, len: u64, out: &mut Vec<u8>) -> io::Result<()> {
         let missing = || damaged("a body is missing from its run");
         let end = at.checked_add(len).ok_or_else(missing)?;
+        if len.saturating_add(out.len() as u64) > MAX_READ_LEN {
+            return Err(damaged(format!("a body passes {} MiB", MAX_READ_LEN >> 20)));
+        }
         while at < end {
             let index = self.segments.partition_point(|segment| segment.plain.end <= at);
             let span = &self.segments.get(index).ok_or_else(missing)?.plain;
@@ -159,7 +171,9 @@ impl LogReader {
     fn decode(&self, segment: &Segment) -> io::Result<Vec<u8>> {
         let mut frames = vec![0; (segment.in_file.end - segment.in_file.start) as usize];
         self.file.read_exact_at(&mut frames, segment.in_file.start)?;
-        let mut decoder = zstd::stream::write::Decoder::new(Vec::new())?;
+        // No frame can fill more than the headers have announced.
+        let mut plain = vec![0; (segment.plain.end - segment.plain.start) as usize];
+        let mut decoder = zstd::stream::write::Decoder::new(io::Cursor::new(&mut plain[..]))?;
         let mut rest = &frames[..];
         while let Some((header, after)) = rest.split_first_chunk() {
             let [packed_len, _, expected] = header_fields(header);
@@ -171,6 +185,8 @@ impl LogReader {
             rest = next;
         }
         decoder.flush()?;
-        Ok(decoder.into_inner())
+        let len = decoder.into_inner().position();
+        plain.truncate(len as usize);
+        Ok(plain)
     }
 }

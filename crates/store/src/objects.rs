@@ -24,6 +24,7 @@ pub struct Objects {
     base: Option<Arc<Objects>>,
     pack: u64,
     own: Mutex<OwnPack>,
+    _hold: Option<Arc<File>>,
 }
 
 #[derive(Default)]
@@ -38,19 +39,16 @@ struct OwnPack {
 impl Objects {
     pub(crate) fn new(store: &Path, pack: u64, base: Option<Arc<Objects>>) -> Self {
         let (packs, index) = (store.join("packs"), Index::new(store));
-        Self { packs, index, base, pack, own: Mutex::default() }
+        Self { packs, index, base, pack, own: Mutex::default(), _hold: crate::hold::shared(store) }
     }
 
     /// Finds what the run's own pack holds, whether or not the index was told.
     pub(crate) fn scan_own_pack(&self) {
         let Ok(file) = File::open(self.pack_path(self.pack)) else { return };
         let mut own = lock(&self.own);
-        let (mut at, mut row) = (0, [0; ROW_LEN]);
-        while file.read_exact_at(&mut row, at).is_ok() {
-            let Some((hash, location)) = decode_row(&row) else { break };
-            own.locations.insert(hash, location);
-            at = (at + ROW_LEN as u64).saturating_add(location.len);
-        }
+        own.unpublished =
+            rows_of(&file).map(|(hash, it)| (hash, Location { pack: self.pack, ..it })).collect();
+        (own.locations, own.file) = (own.unpublished.iter().copied().collect(), Some(file));
     }
 
     pub fn put(&self, bytes: &[u8]) -> io::Result<Hash> {
@@ -90,27 +88,44 @@ impl Objects {
     }
 
     pub fn get(&self, hash: Hash) -> io::Result<Vec<u8>> {
+        self.get_at_most(hash, u64::MAX)
+    }
+
+    pub fn get_at_most(&self, hash: Hash, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.copy_to(hash, &mut bytes)?;
+        self.copy_at_most(hash, limit, &mut bytes)?;
         Ok(bytes)
     }
 
     /// Writes content out, and fails if it is not what its name says.
     pub fn copy_to(&self, hash: Hash, out: &mut dyn Write) -> io::Result<()> {
+        self.copy_at_most(hash, u64::MAX, out)
+    }
+
+    fn copy_at_most(&self, hash: Hash, limit: u64, out: &mut dyn Write) -> io::Result<()> {
+        thread_local! {
+            static CONTEXT: RefCell<zstd::zstd_safe::DCtx<'static>> = RefCell::default();
+        }
+        let broken = |how: &str| damaged(format!("content {} {how}", hash.short()));
         let location = match (self.locate(hash), &self.base) {
             (Some(location), _) => location,
-            (None, Some(base)) => return base.copy_to(hash, out),
-            (None, None) => self
-                .index
-                .find_afresh(hash)
-                .ok_or_else(|| damaged(format!("content {} is missing", hash.short())))?,
+            (None, Some(base)) => return base.copy_at_most(hash, limit, out),
+            (None, None) => self.index.find_afresh(hash).ok_or_else(|| broken("is missing"))?,
         };
-        let mut pack = fs_err::File::open(self.pack_path(location.pack))?;
+        let mut pack = File::open(self.pack_path(location.pack)).map_err(|error| {
+            if error.kind() == io::ErrorKind::NotFound { broken("is missing") } else { error }
+        })?;
         pack.seek(SeekFrom::Start(location.at))?;
-        if copy_hashing(zstd::Decoder::new(pack.take(location.len))?, out)? != hash {
-            return Err(damaged(format!("content {} has changed", hash.short())));
-        }
-        Ok(())
+        let packed = io::BufReader::new(pack.take(location.len));
+        CONTEXT.with_borrow_mut(|context| {
+            let _ = context.reset(zstd::zstd_safe::ResetDirective::SessionOnly);
+            let mut plain = Unpacking(zstd::Decoder::with_context(packed, context)).take(limit);
+            match copy_hashing(&mut plain, out)? == hash {
+                true => Ok(()),
+                false if plain.limit() == 0 => Err(broken("is larger than it may be")),
+                false => Err(broken("has changed")),
+            }
+        })
     }
 
     pub fn contains(&self, hash: Hash) -> bool {
@@ -138,7 +153,7 @@ impl Objects {
         let own = &mut *lock(&self.own);
         let file = match &mut own.file {
             Some(file) => file,
-            none => none.insert(fs_err::File::create(self.pack_path(self.pack))?.into()),
+            none => none.insert(fs_err::File::create_new(self.pack_path(self.pack))?.into()),
         };
         let at = own.len + ROW_LEN as u64;
         file.seek(SeekFrom::Start(at))?;
@@ -152,17 +167,41 @@ impl Objects {
         Ok(hash)
     }
 
+    pub(crate) fn remove_own_pack(&self) {
+        let _ = std::fs::remove_file(self.pack_path(self.pack));
+    }
+
     fn pack_path(&self, pack: u64) -> PathBuf {
         self.packs.join(crate::run::format_id(pack))
     }
 }
 
-fn copy_hashing(mut from: impl Read, to: &mut dyn Write) -> io::Result<Hash> {
+/// Up to the first that is damaged or was cut short.
+pub(crate) fn rows_of(pack: &File) -> impl Iterator<Item = (Hash, Location)> {
+    let (mut at, mut row) = (0u64, [0; ROW_LEN]);
+    std::iter::from_fn(move || {
+        pack.read_exact_at(&mut row, at).ok()?;
+        let (hash, location) = decode_row(&row)?;
+        at = (at + ROW_LEN as u64).checked_add(location.len)?;
+        Some((hash, location))
+    })
+}
+
+fn copy_hashing(from: impl Read, to: &mut dyn Write) -> io::Result<Hash> {
     let mut hasher = blake3::Hasher::new();
+    copy_into(from, to, &mut hasher)?;
+    Ok(Hash(hasher.finalize().into()))
+}
+
+pub(crate) fn copy_into(
+    mut from: impl Read,
+    to: &mut dyn Write,
+    hasher: &mut blake3::Hasher,
+) -> io::Result<()> {
     let mut buffer = [0; 32 << 10];
     loop {
         match from.read(&mut buffer) {
-            Ok(0) => return Ok(Hash(hasher.finalize().into())),
+            Ok(0) => return Ok(()),
             Ok(len) => {
                 hasher.update(&buffer[..len]);
                 to.write_all(&buffer[..len])?;
@@ -170,5 +209,14 @@ fn copy_hashing(mut from: impl Read, to: &mut dyn Write) -> io::Result<Hash> {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
+    }
+}
+
+/// What does not decompress ends there, and so fails by its hash. Only the system's errors pass.
+struct Unpacking<R>(R);
+
+impl<R: Read> Read for Unpacking<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).or_else(|error| error.raw_os_error().map_or(Ok(0), |_| Err(error)))
     }
 }

@@ -10,14 +10,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
 use runpen_files::{Dir, OsText};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
 use crate::bodies::{self, BodyWriter};
 use crate::log::{LogReader, LogWriter};
 use crate::{Body, Event, Exit, Objects, Record, Store, damaged, lock};
 
-const SUMMARY: &str = "summary.json";
+pub(crate) const SUMMARY: &str = "summary.json";
 const EVENTS_WINDOW_LOG: u32 = 18;
+const MAX_EVENTS_LEN: u64 = 512 << 20;
 
 /// What `list` needs, so that it opens no log.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,11 +36,20 @@ pub struct Summary {
     pub exit: Option<Exit>,
     /// The run that it went on from.
     pub parent: Option<String>,
+    /// The one that answered its newest step.
+    pub model: Option<String>,
+    /// It, or a run that it went on from, came from elsewhere. `project` is where it was imported.
+    #[serde(default)]
+    pub is_imported: bool,
+    /// The stored one is damaged.
+    #[serde(skip)]
+    pub is_recovered: bool,
 }
 
 impl Summary {
     pub fn take_after(&mut self, parent: &Self) {
         (self.agent, self.project) = (parent.agent.clone(), parent.project.clone());
+        self.is_imported = parent.is_imported;
         (self.title, self.parent) = (parent.title.clone(), Some(parent.id.clone()));
     }
 }
@@ -55,9 +66,14 @@ pub(crate) fn format_id(number: u64) -> String {
     format!("{number:010x}")
 }
 
+pub fn is_run_id(text: &str) -> bool {
+    u64::from_str_radix(text, 16).is_ok_and(|number| text.len() == 10 && format_id(number) == text)
+}
+
 pub(crate) fn read_summary(folder: &Path) -> io::Result<(Summary, Status)> {
     let read = || -> io::Result<Summary> {
-        serde_json::from_slice(&fs_err::read(folder.join(SUMMARY))?).map_err(damaged)
+        Ok(serde_json::from_slice(&fs_err::read(folder.join(SUMMARY))?)
+            .unwrap_or_else(|_| recover_summary(folder)))
     };
     let summary = read()?;
     if summary.exit.is_some() {
@@ -72,6 +88,47 @@ pub(crate) fn read_summary(folder: &Path) -> io::Result<(Summary, Status)> {
     Ok((summary, status))
 }
 
+/// From the events, as far as they can be read.
+fn recover_summary(folder: &Path) -> Summary {
+    let (id, events) =
+        (folder.file_name().unwrap_or_default().to_string_lossy().into(), folder.join("events"));
+    let mut summary = Summary {
+        id,
+        title: "(its summary is damaged)".into(),
+        is_recovered: true,
+        ..Summary::default()
+    };
+    let lines = File::open(&events).and_then(LogReader::open).and_then(|it| it.read_intact());
+    for Record { at_us, event } in records_in(&lines.unwrap_or_default()) {
+        summary.duration_us = at_us;
+        match event {
+            Event::Start(it) => {
+                summary.project =
+                    it.roots.first().map(|root| root.path.clone()).unwrap_or_default();
+                (summary.agent, summary.parent, summary.is_imported) =
+                    (it.agent, it.parent, it.imported.is_some());
+            }
+            Event::Request(it) => summary.steps = it.step.unwrap_or(summary.steps),
+            Event::End { exit } => summary.exit = Some(exit),
+            _ => {}
+        }
+    }
+    let ended = events
+        .metadata()
+        .and_then(|it| it.modified())
+        .ok()
+        .and_then(|it| it.duration_since(SystemTime::UNIX_EPOCH).ok());
+    Summary {
+        started_us: (ended.unwrap_or_default().as_micros() as u64)
+            .saturating_sub(summary.duration_us),
+        ..summary
+    }
+}
+
+fn records_in(lines: &[u8]) -> Vec<Record> {
+    lines.split(|it| *it == b'\n').map_while(|it| serde_json::from_slice(it).ok()).collect()
+}
+
 pub struct RunWriter {
     id: String,
     folder: PathBuf,
@@ -83,11 +140,13 @@ pub struct RunWriter {
 }
 
 impl RunWriter {
-    pub(crate) fn create(store: &Store) -> io::Result<Self> {
+    pub(crate) fn create(store: &Store, among: &str) -> io::Result<Self> {
+        // Or a sweep would take the new folder for one that was abandoned.
+        let _hold = crate::hold::shared(&store.root);
         let (number, id, folder) = loop {
             let number = fastrand::u64(..1 << 40);
             let id = format_id(number);
-            let folder = store.run_folder(&id);
+            let folder = store.root.join(among).join(&id);
             match fs_err::create_dir(&folder) {
                 Ok(()) => break (number, id, folder),
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
@@ -120,9 +179,26 @@ impl RunWriter {
 
     pub fn event(&self, event: Event) -> io::Result<()> {
         let mut events = lock(&self.events);
-        let mut line = serde_json::to_vec(&Record { at_us: self.elapsed_us(), event })?;
-        line.push(b'\n');
-        events.append(&line)
+        events.append(&line_of(&Record { at_us: self.elapsed_us(), event })?)
+    }
+
+    /// For an event that has its time already.
+    pub fn record(&self, record: &Record) -> io::Result<()> {
+        lock(&self.events).append(&line_of(record)?)
+    }
+
+    /// Makes a draft the run that `summary` names, in one step and in place of any that is there.
+    pub fn put_in_place(self, store: &Store, summary: &Summary) -> io::Result<()> {
+        self.objects.publish()?;
+        let (dir, place) = (Dir::open(&self.folder)?, store.run_folder(&summary.id));
+        dir.write(SUMMARY, &serde_json::to_vec(summary)?, 0o600)?;
+        dir.names()?.iter().try_for_each(|name| dir.file(name)?.0.sync_data())?;
+        drop(self.events);
+        if !place.exists() {
+            return fs_err::rename(&self.folder, place);
+        }
+        renameat_with(CWD, &self.folder, CWD, place, RenameFlags::EXCHANGE)?;
+        fs_err::remove_dir_all(&self.folder)
     }
 
     pub fn body(&self, bytes: &[u8]) -> io::Result<Body> {
@@ -153,9 +229,19 @@ impl RunWriter {
         fs_err::remove_dir_all(&self.folder)
     }
 
+    /// For a draft, whose content nobody else knows of.
+    pub fn discard_whole(self) -> io::Result<()> {
+        self.objects.remove_own_pack();
+        self.discard()
+    }
+
     fn elapsed_us(&self) -> u64 {
         self.started.elapsed().as_micros() as u64
     }
+}
+
+fn line_of(record: &Record) -> io::Result<Vec<u8>> {
+    Ok([serde_json::to_vec(record)?, b"\n".into()].concat())
 }
 
 pub struct RunReader {
@@ -163,6 +249,8 @@ pub struct RunReader {
     pub status: Status,
     /// Up to the first record that is cut or damaged.
     pub records: Vec<Record>,
+    /// There was such a record, other than a last one that a kill cut short.
+    pub is_damaged: bool,
     pub objects: Arc<Objects>,
     bodies: LogReader,
 }
@@ -171,24 +259,27 @@ impl RunReader {
     pub(crate) fn open(store: &Store, id: &str) -> io::Result<Self> {
         let pack =
             u64::from_str_radix(id, 16).map_err(|_| damaged(format!("`{id}` is no run id")))?;
-        let folder = store.run_folder(id);
+        let (folder, objects) =
+            (store.run_folder(id), Arc::new(Objects::new(&store.root, pack, store.base.clone())));
         let (summary, mut status) = read_summary(&folder)?;
         let log = |name| LogReader::open(fs_err::File::open(folder.join(name))?.into());
         // Events first: all that one refers to was written before it.
-        let lines = log("events")?.read_intact()?;
-        let records: Vec<Record> = serde_json::Deserializer::from_slice(&lines)
-            .into_iter()
-            .map_while(Result::ok)
-            .collect();
+        let events = log("events")?;
+        if events.len() > MAX_EVENTS_LEN {
+            return Err(damaged(format!("its events pass {} MiB", MAX_EVENTS_LEN >> 20)));
+        }
+        let lines = events.read_intact()?;
+        let records = records_in(&lines);
         let ended = records.iter().rev().any(|record| matches!(record.event, Event::End { .. }));
+        let is_damaged =
+            !ended && (status == Status::Finished || events.len() != lines.len() as u64);
         if status == Status::Finished && !ended {
             status = Status::Interrupted;
         }
-        let objects = Arc::new(Objects::new(&store.root, pack, store.base.clone()));
         if status != Status::Finished {
             objects.scan_own_pack();
         }
-        Ok(Self { summary, status, records, objects, bodies: log("bodies")? })
+        Ok(Self { summary, status, records, is_damaged, objects, bodies: log("bodies")? })
     }
 
     pub fn body(&self, body: Body) -> io::Result<Vec<u8>> {

@@ -267,7 +267,7 @@ impl Timeline {
     }
 
     /// What the agent told the model that a call of this exchange gave.
-    fn result_of(&self, exchange: &Exchange, call_id: &str) -> Option<ToolResult> {
+    pub fn result_of(&self, exchange: &Exchange, call_id: &str) -> Option<ToolResult> {
         self.following(exchange).find_map(|later| {
             let messages = self.conversation(later).ok()?.messages.into_iter().rev();
             messages.flat_map(|message| message.results).find(|result| result.call_id == call_id)

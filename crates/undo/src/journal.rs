@@ -45,6 +45,14 @@ impl Entry {
         self.root.path().join(self.path.path())
     }
 
+    /// The content of the files on both its sides.
+    pub fn contents(&mut self) -> impl Iterator<Item = &mut Hash> {
+        [&mut self.from, &mut self.to].into_iter().filter_map(|it| match it {
+            Some(Node::File { content, .. }) => Some(content),
+            _ => None,
+        })
+    }
+
     fn is_object(&self) -> bool {
         let path = self.full_path();
         path.iter()
@@ -65,14 +73,22 @@ impl Undos {
             .root()
             .join("undos")
             .join(Hash::of(project.as_os_str().as_encoded_bytes()).short());
-        create_private_dir(&folder)?;
+        Self::at(&folder)
+    }
+
+    fn at(folder: &Path) -> io::Result<Self> {
+        create_private_dir(folder)?;
         let turn = File::create(folder.join("lock"))?;
         turn.lock()?;
-        Ok(Self { dir: Dir::open(&folder)?, _turn: turn })
+        Ok(Self { dir: Dir::open(folder)?, _turn: turn })
+    }
+
+    fn numbers(&self) -> io::Result<Vec<usize>> {
+        Ok(self.dir.names()?.iter().filter_map(|it| it.to_str()?.parse().ok()).collect())
     }
 
     fn top(&self) -> io::Result<usize> {
-        Ok(self.dir.names()?.iter().filter_map(|it| it.to_str()?.parse().ok()).max().unwrap_or(0))
+        Ok(self.numbers()?.into_iter().max().unwrap_or(0))
     }
 
     pub fn newest(&self) -> io::Result<Option<Journal>> {
@@ -217,6 +233,28 @@ fn write_root(entries: &[Entry], present: &Present<'_>, outcome: &mut Outcome) -
             }
         };
         outcome.left.extend(why.map(|why| (entry.full_path(), why)));
+    }
+    Ok(())
+}
+
+/// Shows `change` each undo of each project. It may alter one, and gives whether that is to stay.
+pub fn revise_journals(
+    store: &Store,
+    change: &mut dyn FnMut(&mut Journal) -> io::Result<bool>,
+) -> io::Result<()> {
+    let Ok(projects) = std::fs::read_dir(store.root().join("undos")) else { return Ok(()) };
+    for project in projects {
+        let undos = Undos::at(&project?.path())?;
+        for number in undos.numbers()? {
+            let bytes = undos.dir.read(number.to_string(), u64::MAX)?;
+            let mut journal = serde_json::from_slice(&bytes)
+                .map_err(|why| io::Error::other(format!("an undo's journal is damaged: {why}")))?;
+            if !change(&mut journal)? {
+                undos.dir.remove_file(number.to_string())?;
+            } else if serde_json::to_vec(&journal)? != bytes {
+                undos.write(number, &journal)?;
+            }
+        }
     }
     Ok(())
 }

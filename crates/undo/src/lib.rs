@@ -10,6 +10,6 @@ mod plan;
 mod present;
 
 pub use apply::plan_apply;
-pub use journal::{Entry, Journal, Outcome, Undos};
+pub use journal::{Entry, Journal, Outcome, Undos, revise_journals};
 pub use plan::{Plan, Scope, plan};
 pub use present::Present;

@@ -22,6 +22,8 @@ pub enum Aim {
 pub fn catalogue(machine: &Machine, recorded: &Timeline) -> Value {
     let of_run =
         recorded.catalogues.iter().filter(|it| it.status == 200 && it.url.ends_with("/api.json"));
+    // It says which key goes to which URL.
+    let of_run = of_run.filter(|_| recorded.launch.imported.is_none());
     let cache = machine.env.get("XDG_CACHE_HOME").map_or(machine.home.join(".cache"), Into::into);
     let texts = of_run
         .filter_map(|it| recorded.run.objects.get(it.content).ok())

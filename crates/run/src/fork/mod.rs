@@ -111,6 +111,8 @@ pub fn fork(
     let (mut notices, mut launch) = (Vec::new(), start::launch(&recorded, &today, wish));
     let wall = wall_again(machine, &recorded, &mut launch, &mut notices)?;
     let (scratch, store) = (Scratch::new(&machine.state)?, Store::open(&machine.store)?);
+    // A run that is live, or was killed, has content that only it knows of.
+    recorded.run.objects.publish()?;
     let grants = Grants::new(machine, wish.plan, &launch, &scratch)?;
     let writer = Arc::new(store.create_run()?);
     let unstarted = Unstarted(Some(writer.clone()));

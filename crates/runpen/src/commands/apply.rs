@@ -15,6 +15,7 @@ const MAX_ANCESTORS: usize = 1000;
 
 pub fn apply(machine: &Machine, fork: Timeline, how: &Writing) -> Result<Exit, Error> {
     let id = fork.run.summary.id.clone();
+    runs::refuse_imported(&fork)?;
     if fork.launch.parent.is_none() {
         return Err(Error::new(format!("run {id} is no fork: it worked in the project itself"))
             .hint("`runpen list` shows the forks; `runpen redo` takes an undo back"));

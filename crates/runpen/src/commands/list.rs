@@ -47,6 +47,9 @@ pub fn list(machine: &Machine, project: &Path, args: &List) -> Result<Exit, Erro
         if let Some(parent) = &summary.parent {
             title = format!("fork of {parent}: {title}");
         }
+        if summary.is_imported {
+            title = format!("imported: {title}");
+        }
         if args.all {
             title = format!("{}: {title}", one_line(&summary.project.lossy(), 60));
         }

@@ -5,14 +5,20 @@ mod compare;
 pub mod demo;
 mod diff;
 mod doctor;
+mod export;
 mod fork;
+mod gc;
+mod import;
 mod list;
 mod replay;
 mod run;
+mod scrub;
 pub mod setup;
 mod show;
 mod ssh_init;
+mod ui;
 mod undo;
+mod verify;
 mod why;
 
 use runpen_run::Error;
@@ -82,6 +88,14 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Other(Other::Why(args)) => why::why(&machine, &project, &cwd, &args),
         Task::Other(Other::Undo(args)) => undo::undo(&machine, &project, &cwd, &args),
         Task::Other(Other::Redo(args)) => undo::redo(&machine, &project, &args),
+        Task::Other(Other::Ui(args)) => ui::ui(&machine, &project, &args),
+        Task::Other(Other::Export(args)) => {
+            export::export(&machine, &runs::find(&machine, &project, &args.run)?, &args)
+        }
+        Task::Other(Other::Import(args)) => import::import(&machine, &project, &args),
+        Task::Other(Other::Scrub(args)) => scrub::scrub(&machine, &args),
+        Task::Other(Other::Gc(args)) => gc::gc(&machine, &args),
+        Task::Other(Other::Verify { json }) => verify::verify(&machine, json),
         Task::Other(Other::Demo) => demo::demo(&machine),
     }
 }

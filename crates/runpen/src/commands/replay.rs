@@ -28,6 +28,10 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Ex
     let Replayed { judgement, live, notices } =
         runpen_run::replay(machine, timeline.clone(), wish)?;
     let gaps = timeline.gaps();
+    // It is only for the viewer, so a store that cannot be written is no failure.
+    let kept =
+        json!({"verdict": judgement.verdict, "first_difference": judgement.first_difference});
+    let _ = runpen_store::Store::open(&machine.store)?.keep_verdict(id, &kept);
     if args.json {
         let (verdict, difference) = (judgement.verdict, &judgement.first_difference);
         output::print_json(

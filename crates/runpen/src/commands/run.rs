@@ -19,6 +19,7 @@ pub fn close(machine: &Machine, recorded: &Recorded) {
         output::warning(&error.message);
     }
     recorded.notices.iter().for_each(|notice| output::warning(notice));
+    recorded.id.iter().for_each(|id| super::gc::keep_to_quota(machine, id));
 }
 
 fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
@@ -28,6 +29,7 @@ fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
     let changes = timeline.changes()?;
     let undo = match timeline.launch.parent {
+        Some(_) if timeline.launch.imported.is_some() => format!(", `runpen diff {id}`"),
         Some(_) => format!(", `runpen apply {id}`"),
         None if changes.iter().any(|it| !it.is_outside) => ", `runpen undo`".into(),
         None => String::new(),

@@ -34,6 +34,7 @@ pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Resul
             .map(|(a, b)| (b, a))?,
         None => newest_that_wrote(machine, project, &paths)?,
     };
+    runs::refuse_imported(&run)?;
     let (id, checkpoint) = (&run.run.summary.id, checkpoint_of(&run, args)?);
     let is_touched = |path: &&PathBuf| history.iter().any(|it| touches(&run, it, path));
     if let Some(path) = paths.iter().find(|it| !is_touched(it)) {

@@ -14,6 +14,8 @@ pub fn summary(summary: &Summary, status: Status) -> Value {
         "agent": summary.agent,
         "parent": summary.parent,
         "status": status,
+    "imported": summary.is_imported,
+    "model": summary.model,
         "project": summary.project.lossy(),
         "title": summary.title,
         "started": timestamp(summary.started_us).to_string(),
@@ -25,13 +27,7 @@ pub fn summary(summary: &Summary, status: Status) -> Value {
 }
 
 pub fn run(timeline: &Timeline, changes: &[FileChange]) -> io::Result<Value> {
-    let gaps = timeline.gaps();
-
-    let left_out = timeline.left_out()?;
-    let mut value = summary(&timeline.run.summary, timeline.run.status);
-    value["cwd"] = json!(timeline.launch.cwd.lossy());
-    value["args"] = timeline.launch.args.iter().map(|arg| arg.lossy()).collect();
-    value["usage"] = json!(timeline.usage());
+    let mut value = outline(timeline)?;
     value["exchanges"] = timeline.exchanges.iter().map(exchange).collect();
     value["commands"] =
         timeline.commands.iter().map(|it| command(timeline, it)).collect::<io::Result<_>>()?;
@@ -46,6 +42,17 @@ pub fn run(timeline: &Timeline, changes: &[FileChange]) -> io::Result<Value> {
         .iter()
         .filter_map(|it| Some(json!({"step": it.step, "command": it.text.lossy(), "directory": it.lost.as_ref()?.lossy()})))
         .collect();
+    value["mcp"] = timeline.rpc_calls().iter().map(rpc_call).collect();
+    Ok(value)
+}
+
+/// All but what grows with each step.
+pub fn outline(timeline: &Timeline) -> io::Result<Value> {
+    let (gaps, left_out) = (timeline.gaps(), timeline.left_out()?);
+    let mut value = summary(&timeline.run.summary, timeline.run.status);
+    value["cwd"] = json!(timeline.launch.cwd.lossy());
+    value["args"] = timeline.launch.args.iter().map(|arg| arg.lossy()).collect();
+    value["usage"] = json!(timeline.usage());
     let container = timeline.launch.container.as_ref();
     value["box"] = json!(if timeline.launch.switches.no_box {
         "none"
@@ -58,7 +65,6 @@ pub fn run(timeline: &Timeline, changes: &[FileChange]) -> io::Result<Value> {
         .iter()
         .map(|(name, transport)| json!({"name": name, "transport": transport}))
         .collect();
-    value["mcp"] = timeline.rpc_calls().iter().map(rpc_call).collect();
     value["hosts"] = super::hosts(timeline)
         .iter()
         .map(|((host, port), it)| json!({"host": host, "port": port, "requests": it.requests, "bytes": it.bytes, "refused": it.refused}))
@@ -85,7 +91,8 @@ fn exchange(exchange: &Exchange) -> Value {
         "complete": exchange.response.as_ref().is_some_and(|response| response.ending == Ending::Complete),
         "duration_ms": exchange.ended_us.map(|ended| ended.saturating_sub(exchange.started_us) / 1000),
         "prompt": request.prompt,
-        "text": exchange.answer.text,
+        "reasoning": exchange.answer.reasoning,
+    "text": exchange.answer.text,
         "tool_calls": exchange.answer.calls,
         "usage": exchange.answer.usage,
         "error": exchange.answer.error,

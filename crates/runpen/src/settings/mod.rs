@@ -3,6 +3,7 @@
 mod models;
 mod saving;
 mod shell;
+mod store;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -36,6 +37,7 @@ pub struct Settings {
     pub ports: Vec<Port>,
     pub providers: BTreeMap<String, runpen_agents::Endpoint>,
     pub prices: BTreeMap<String, Price>,
+    pub quota: Option<u64>,
     pub warnings: Vec<String>,
 }
 
@@ -80,6 +82,7 @@ struct File {
     gateway: Option<GatewayTable>,
     providers: BTreeMap<String, models::ProviderTable>,
     prices: BTreeMap<String, Price>,
+    store: Option<store::Table>,
     project: BTreeMap<String, File>,
 }
 
@@ -138,6 +141,10 @@ pub fn load_own(machine: &Machine, project: Option<&Path>) -> Result<Settings, E
     let path = machine.config.join("config.toml");
     let mut file = parse(&path, std::fs::read(&path))?;
     let tables = std::mem::take(&mut file.project);
+    settings.quota = store::quota(file.store.take()).map_err(|why| invalid(&path, &why))?;
+    if tables.values().any(|it| it.store.is_some()) {
+        return Err(invalid(&path, "all projects share the store, so `store` belongs at the top"));
+    }
     let is_this_project = |named: &str| {
         let named =
             named.strip_prefix("~/").map_or_else(|| named.into(), |rest| machine.home.join(rest));
@@ -180,6 +187,7 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
         gateway,
         providers,
         prices,
+        store,
         project,
     } = parse(&path, Dir::open(project)?.read(PROJECT_FILE, 1 << 20))?;
     // A `!` pattern would take back what the user included.
@@ -197,6 +205,7 @@ pub fn load(machine: &Machine, project: &Path) -> Result<Settings, Error> {
         && gateway.is_none()
         && providers.is_empty()
         && prices.is_empty()
+        && store.is_none()
         && project.is_empty())
     {
         settings.warnings.push(format!(

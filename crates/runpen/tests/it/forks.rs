@@ -16,7 +16,7 @@ fn fork(world: &World, args: &[&str]) -> String {
     world.runpen(&[&["fork", "--json"], args].concat()).ok().json()["id"].as_str().unwrap().into()
 }
 
-fn id(world: &World) -> String {
+pub fn id(world: &World) -> String {
     world.show()["id"].as_str().unwrap().into()
 }
 
@@ -301,7 +301,7 @@ fn the_providers_own_sdks_read_the_translated_answers_of_all_twelve_pairs() {
 }
 
 /// A provider of the settings', on loopback, whose model runs these commands after `earlier` steps.
-fn local(world: &World, name: &str, earlier: usize, commands: &[&str]) -> Provider {
+pub fn local(world: &World, name: &str, earlier: usize, commands: &[&str]) -> Provider {
     let turns = std::iter::repeat_n(Turn::default(), earlier)
         .chain(commands.iter().map(|it| Turn::shell(*it)));
     let provider = Provider::start(Vec::from_iter(turns)).unwrap();

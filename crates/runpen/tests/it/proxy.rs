@@ -290,7 +290,7 @@ at = 60000
 histories, sent = [[] for _ in range(int(sys.argv[1]))], 0
 for turn in range(200):
     for history in histories:
-        signature = base64.b64encode(random.randbytes(200)).decode()
+        signature = "SignedMessages00" + base64.b64encode(random.randbytes(200)).decode()
         history.append({"role": "assistant", "content": [{"type": "thinking", "signature": signature}]})
         history.append({"role": "user", "content": [{"type": "text", "text": source[at:at + 3200]}]})
         at += 3200

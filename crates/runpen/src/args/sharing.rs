@@ -1,0 +1,89 @@
+//! The arguments of the commands that show, share and look after stored runs.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use super::commands::duration;
+
+#[derive(Args)]
+pub struct Ui {
+    /// The run to open: an id, its start, or `last`
+    pub run: Option<String>,
+    /// List the runs of every project
+    #[arg(long, short)]
+    pub all: bool,
+    /// The port to listen on, on loopback [default: a free one]
+    #[arg(long)]
+    pub port: Option<u16>,
+    /// Only print the address
+    #[arg(long)]
+    pub no_open: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    /// The viewer, as one offline file
+    Html,
+    /// All that another machine needs to replay and fork it
+    Bundle,
+    /// OpenTelemetry spans
+    Otlp,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// An id, its start, or `last`
+    #[arg(default_value = "last")]
+    pub run: String,
+    #[arg(long)]
+    pub format: Format,
+    /// The file to write; for `otlp`, also a collector's URL [default: the run's id, with an ending]
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Leave git's history out of a bundle
+    #[arg(long)]
+    pub no_git: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// A bundle, or a folder such as `.orca/runs/run_9f2c14`
+    pub path: PathBuf,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Scrub {
+    /// The secret; with `-` it is read from standard input, and so stays out of your shell's history
+    #[arg(long = "match", value_name = "TEXT", allow_hyphen_values = true)]
+    pub text: String,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    /// Remove the runs, of every project, that ended longer ago than this, such as `30d`
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub older_than: Option<Duration>,
+    /// Keep each project's newest N runs, and remove the others
+    #[arg(long, value_name = "N")]
+    pub keep: Option<usize>,
+    /// Say what would go, and remove nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}

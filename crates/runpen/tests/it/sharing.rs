@@ -1,0 +1,261 @@
+//! `export` and `import`.
+
+use runpen_scripted::{Action, Turn};
+use runpen_testkit::{KEY, Origin, Running, World, tool};
+use serde_json::{Value, json};
+
+use crate::forks::{id, local};
+use crate::undo::record;
+use crate::{headless, pick, world};
+
+const TOKEN: &str = "ghp_madeUp0123456789madeUp0123456789abcd";
+const PASSWORD: &str = "made-up-Password-42";
+
+/// Exports the last run in each format, and imports the bundle into an empty home. Gives that, and
+/// all the text of the three.
+fn exported(from: &World) -> (World, String) {
+    for format in ["html", "otlp", "bundle"] {
+        from.runpen(&["export", "--format", format, "-o", &format!("../{format}")]).ok();
+    }
+    let other = world();
+    other.runpen(&["import", from.path("~/bundle").to_str().unwrap()]).ok();
+    let text = [from.read("~/html"), from.read("~/otlp"), other.all_that_is_kept()].concat();
+    (other, text)
+}
+
+#[test]
+fn a_real_agents_bundle_has_no_secret_and_replays_and_forks_in_an_empty_home() {
+    let mut world = world();
+    world.sh(&format!(
+        "git init -q; echo OLD-$(echo HISTORY) > a; printf 'notes/\\nnode_modules\\n' > .gitignore; git add .; git commit -qm first
+        for n in $(seq 12); do echo $n > a; git commit -qam $n; done; git tag v1 -m one; git gc -q
+        git checkout -qb private; echo OTHER-$(echo BRANCH) > b; git add b; git commit -qm b; git checkout -q main
+        git remote add origin https://me:IN-$(echo REMOTE)@git.example/r; echo '# IN-'HOOK > .git/hooks/pre-push
+        mkdir notes node_modules; echo IGNORED-$(echo NOTE) > notes/a; touch node_modules/a
+        echo DB_PASSWORD={PASSWORD} > .env; printf 'token={TOKEN}\\n{PASSWORD}\\n' > untracked"
+    ));
+    let turns = vec![
+        Turn {
+            thinks: true,
+            ..Turn::shell("cat untracked; git status -sb; git log --oneline -3; git describe")
+        },
+        Turn::say(format!("It is {TOKEN}."))
+            .and(Action::Shell(format!("echo {TOKEN} > copy; echo new > a; git commit -qam new"))),
+        Turn::say("Done."),
+    ];
+    let _provider = world.provider(turns);
+    world.runpen(&headless("claude", &format!("the password is {PASSWORD}"))).ok();
+    let report =
+        world.runpen(&["export", "--format", "bundle", "--json", "-o", "../b"]).ok().json();
+    assert_eq!(
+        (pick(&report["removed"], &["what"]), &report["withheld"], &report["lacks"]),
+        (
+            json!([["the value of DB_PASSWORD"], ["a GitHub token"]]),
+            &json!([".env", "notes"]),
+            &json!(["node_modules"])
+        )
+    );
+    let (other, text) = exported(&world);
+    for secret in [KEY, &TOKEN[4..], PASSWORD, "IGNORED-NOTE", "IN-REMOTE", "IN-HOOK"] {
+        assert!(!text.contains(secret), "{secret}");
+    }
+    assert!(text.contains("SignedMessages00") && text.contains("call_0_1_0"));
+    assert_eq!(id(&other), id(&world));
+    drop(world);
+    // Only its `.env`, now withheld, showed in the status that Claude Code tells the model.
+    let replayed = other.replay();
+    assert!(
+        replayed["verdict"] == "drifted"
+            && replayed["first_difference"]["recorded"].as_str().unwrap().contains(".env"),
+        "{replayed:#}"
+    );
+
+    let look = "git fsck --no-dangling; git branch; git log --all -p | grep -c -e OLD-HISTORY -e OTHER-BRANCH; cat a copy";
+    let _local = local(&other, "local", 2, &[look]);
+    other.runpen(&["fork", "--from", "3", "--model", "local/m"]).ok();
+    assert_eq!(
+        other.show()["commands"][0]["stdout"],
+        format!("* main\n0\nnew\nREDACTED3{}\n", "x".repeat(31))
+    );
+    assert!(other.runpen(&["apply"]).stderr.contains("came from an import"));
+    assert!(
+        other
+            .runpen(&["undo", &report["run"].as_str().unwrap()[..6]])
+            .stderr
+            .contains("came from an import")
+    );
+}
+
+const SPLITTING: &str = r#"
+import json, os, subprocess, sys, urllib.request
+asked = sys.stdin.read()
+subprocess.run([os.environ["SHELL"], "-c", "head -c 20 file; sleep 0.2; tail -c +21 file"])
+def ask(text):
+    body = json.dumps({"model": "m", "stream": True, "messages": [{"role": "user", "content": text}]}).encode()
+    lines = urllib.request.urlopen(urllib.request.Request(sys.argv[1] + "/v1/chat/completions", body)).read().decode().split("\n")
+    return "".join(json.loads(it[5:])["choices"][0]["delta"]["content"] for it in lines if it)
+open("answer", "w").write(ask(ask(asked)))
+"#;
+
+#[test]
+fn a_secret_that_a_stream_split_is_removed_and_the_bundle_replays_identical() {
+    let (world, origin) = (world(), Origin::listen());
+    world.write("agent.py", SPLITTING);
+    world.write("file", TOKEN);
+    world.sh("git init -q; git add agent.py; git commit -qm first");
+    let script = format!(
+        "(head -c 9 file; sleep 0.3; tail -c +10 file) | $0 -e OPENAI_BASE_URL={0} exec -- python3 agent.py {0}",
+        origin.url()
+    );
+    let mut command = world.command("bash", &["-c", &script, crate::RUNPEN]);
+    let running = Running::new(command.env("OPENAI_BASE_URL", origin.url()));
+    for _ in 0..2 {
+        let mut connection = origin.accept();
+        connection.request();
+        let event = |piece: &[u8]| {
+            format!(
+                "data: {}\n\n",
+                json!({"choices": [{"delta": {"content": str::from_utf8(piece).unwrap()}}]})
+            )
+        };
+        connection.reply(200, &TOKEN.as_bytes().chunks(14).map(event).collect::<String>());
+    }
+    running.wait().ok();
+    let (other, text) = exported(&world);
+    assert!(!text.contains("madeUp0") && !text.contains("89abcd\""), "{}", world.read("~/otlp"));
+    drop(world);
+    other.assert_replays_identical();
+}
+
+#[test]
+fn a_secret_in_git_stops_a_bundle_and_one_that_is_not_whole_is_refused() {
+    let mut world = world();
+    world.sh(&format!("git init -q; echo {TOKEN} > key; git add .; git commit -qm a; git rm -q key; git commit -qm b; git gc -q"));
+    record(&mut world, &["echo 1 > a"]);
+    let args = ["export", "--format", "bundle", "-o", "../bundle"];
+    let refused = world.runpen(&args);
+    assert!(
+        refused.stderr.contains("(`key`) holds a GitHub token")
+            && refused.stderr.contains("--no-git"),
+        "{refused:?}"
+    );
+    assert!(!world.path("~/bundle").exists());
+    world.runpen(&[&args[..], &["--no-git"]].concat()).ok();
+
+    let (other, whole) = (crate::world(), std::fs::read(world.path("~/bundle")).unwrap());
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    for (bytes, why) in [
+        (&whole[..whole.len() - 99], "cut short"),
+        (&flipped, "damaged"),
+        (b"", "not a bundle"),
+        (b"runpen bundle 2\n", "newer"),
+    ] {
+        other.write("b", bytes);
+        assert!(other.runpen(&["import", "b"]).stderr.contains(why), "{why}");
+    }
+    assert_eq!(other.runpen(&["list", "--json"]).json(), json!([]));
+    // Beside the run that it was made from, it gets another id.
+    let imported = world.runpen(&["import", "../bundle", "--json"]).ok().json();
+    assert_eq!(
+        pick(&world.runpen(&["list", "--json"]).json(), &["imported"])
+            .to_string()
+            .matches("true")
+            .count(),
+        1
+    );
+    assert_eq!(
+        world.runpen(&["diff", imported["id"].as_str().unwrap()]).stdout.matches("+1").count(),
+        2
+    );
+}
+
+#[test]
+fn a_worktree_with_a_submodule_is_bundled_with_both_histories() {
+    let mut world = world();
+    world.sh("git init -q ../lib; git -C ../lib commit -q --allow-empty -m inner; git init -q ../main; cd ../main
+        git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm outer; git worktree add -q ../project; git worktree add -q ../another");
+    record(
+        &mut world,
+        &["git log --format=%s; echo 1 > a; git add a; git commit -qm a; git status -s"],
+    );
+    let linked = id(&world);
+    world.project = world.path("~/main");
+    record(&mut world, &["git -C lib log --format=%s; git status -s"]);
+    for run in [linked, id(&world)] {
+        world.runpen(&["export", &run, "--format", "bundle", "-o", "../bundle"]).ok();
+        let mut other = crate::world();
+        other.sh("mkdir ~/bin; ln -s $RUNPEN ~/bin/runpen-demo-agent");
+        other.put_on_path("~/bin");
+        other.runpen(&["import", world.path("~/bundle").to_str().unwrap()]).ok();
+        other.assert_replays_identical();
+    }
+}
+
+#[test]
+fn an_import_is_lent_nothing_that_it_names_and_gets_none_of_the_users_variables() {
+    let mut world = world();
+    world.sh("mkdir ~/private ~/tools node_modules; touch ~/private/a ~/tools/a node_modules/a");
+    world.write("agent.sh", "$SHELL -c 'ls ~/private/a ~/tools/a node_modules/a 2>/dev/null; echo \"[$GLOBAL]\"' > seen\ncurl -s http://llm.example/v1/messages -d '{\"model\": \"m\", \"messages\": [{\"role\": \"user\", \"content\": \"hi\"}]}'");
+    let (path, _provider) = (world.env["PATH"].clone(), world.provider(Vec::new()));
+    world.put_on_path("~/tools");
+    world.runpen(&["--add-dir", "~/private:ro", "exec", "--", "sh", "agent.sh"]).ok();
+    assert_eq!(world.read("seen").lines().count(), 4);
+    world.runpen(&["export", "--format", "bundle", "-o", "../bundle"]).ok();
+    world.set("PATH", path);
+    world.write("~/.config/runpen/.env", "GLOBAL=mine");
+    let imported = world.runpen(&["import", "../bundle", "--json"]).ok().json();
+    world.runpen(&["fork", imported["id"].as_str().unwrap(), "--from", "1"]).ok();
+    let shown = world.show();
+    assert_eq!(shown["commands"][0]["stdout"], "[]\n");
+    assert!(shown["exchanges"][0]["error"].as_str().unwrap().contains("is not allowed"));
+}
+
+/// OTLP's JSON differs from protobuf's own in one way: its ids are hex.
+const PARSE_OTLP: &str = r#"
+import base64, json, re, sys
+from google.protobuf import json_format
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+text = re.sub(r'("(?:traceId|spanId|parentSpanId)":")(\w*)', lambda it: it[1] + base64.b64encode(bytes.fromhex(it[2])).decode(), open(sys.argv[1]).read())
+spans = json_format.Parse(text, ExportTraceServiceRequest()).resource_spans[0].scope_spans[0].spans
+assert len({it.span_id for it in spans}) == len(spans)
+assert all((len(it.trace_id), len(it.span_id)) == (16, 8) and 1e18 < it.start_time_unix_nano <= it.end_time_unix_nano for it in spans)
+tokens = lambda span: sum(it.value.int_value for it in span.attributes if it.key == "gen_ai.usage.output_tokens")
+print(json.dumps([[it.name, it.parent_span_id == spans[0].span_id, it.status.code, tokens(it)] for it in spans]))
+"#;
+
+#[test]
+fn opentelemetrys_own_definitions_parse_the_spans_and_a_collector_gets_them() {
+    let mut world = world();
+    record(&mut world, &["exit 3"]);
+    world.runpen(&["export", "--format", "otlp", "-o", "spans"]).ok();
+    let parsed = Running::new(
+        &mut world.command(tool("sdks/venv/bin").join("python"), &["-c", PARSE_OTLP, "spans"]),
+    )
+    .wait()
+    .ok()
+    .json();
+    assert_eq!(
+        parsed,
+        json!([
+            ["invoke_agent exec", false, 0, 40],
+            ["chat scripted", true, 0, 20],
+            ["chat scripted", true, 0, 20],
+            ["execute_tool bash", true, 2, 0]
+        ])
+    );
+    world.set("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b");
+    let collector = Origin::listen();
+    for (status, code) in [(200, 0), (401, 2)] {
+        let running = world.start(&["export", "--format", "otlp", "-o", &collector.url()]);
+        let mut connection = collector.accept();
+        let (head, body) = connection.request();
+        assert!(head.starts_with("POST /v1/traces ") && head.contains("x-team: a b"), "{head}");
+        assert_eq!(
+            serde_json::from_slice::<Value>(&body).unwrap().to_string(),
+            world.read("spans").trim()
+        );
+        connection.reply(status, "{}");
+        assert_eq!(running.wait().status.code(), Some(code));
+    }
+}

@@ -1,0 +1,47 @@
+// What is shown of a run besides its steps.
+
+/** @param {Run} run */
+function replayNotice({ id, replay }) {
+  const first = replay?.first_difference;
+  return first && el(`details.notice.${replay.verdict === 'diverged' ? 'bad' : 'warn'}`, {},
+    el('summary', {}, el('span', {}, `The last replay ${replay.verdict} at `, el('a', { href: `#${id}/step/${first.step}` }, `step ${first.step}`)), el('code.grow', {}, first.place.replaceAll('`', ''))),
+    el('dl', {}, el('dt', {}, 'recorded'), el('dd', {}, first.recorded ?? '(nothing)'), el('dt', {}, 'replayed'), el('dd', {}, first.replayed ?? '(nothing)')));
+}
+
+/** @param {Patch[]} patches */
+const changesTab = (patches) => (patches.length ? patches.map(patchCard) : nothing('No file changed.'));
+
+/** @param {Run} run @param {Fork[]} forks */
+function forksTab(run, forks) {
+  if (!forks.length) {
+    return [nothing('This run has no forks. To try other models from one of its steps:'), commandLine(`runpen compare ${run.id} --from 1 --models A,B --verify CMD`)];
+  }
+  const column = (/** @type {Fork} */ it) => el('section.fork', {},
+    el('.bar', {}, el('h2.grow', {}, el('a', { href: `#${it.run}` }, it.model ?? it.run)), badge(it.result, it.passed === null ? '' : it.passed ? 'good' : 'bad')),
+    table([], [
+      ['From step', String(it.from ?? '–')],
+      ['Steps', String(it.steps)],
+      ['Tokens in, out', `${short(it.usage.input)}, ${short(it.usage.output)}`],
+      ['Cache read, written', `${short(it.usage.cache_read)}, ${short(it.usage.cache_write)}`],
+      ['Cost', it.cost === null ? 'unknown' : `$${it.cost.toFixed(4)}`],
+      ['Time', duration(it.duration_ms)],
+      ['Lines', `+${it.added} −${it.removed}`],
+    ]),
+    commandLine(`runpen ${run.imported ? 'diff' : 'apply'} ${it.run}`),
+    it.said && el('.said', {}, el('h3', {}, 'Last words'), el('p', {}, it.said)),
+    changesTab(it.patches));
+  return el('.forks', {}, forks.map(column));
+}
+
+/** @param {Run} run */
+function coverageTab({ coverage, hosts, providers, left_out }) {
+  const models = Object.entries(providers).map(([host, count]) => [el('code', {}, host), String(count), '', badge('model')]);
+  const others = hosts.map((it) => [el('code', {}, `${it.host}:${it.port}`), String(it.requests), short(it.bytes), it.refused && badge('refused', 'bad')]);
+  return [
+    el('h2', {}, 'Coverage'),
+    coverage.gaps.length ? coverage.gaps.map((it) => el('.notice.warn', {}, el('p', {}, it.message), it.hint && el('p.dim', {}, it.hint))) : el('p.notice.good', {}, 'The record is complete.'),
+    el('h2', {}, 'Hosts'),
+    models.length + others.length ? table(['Host', 'Requests', 'Bytes', ''], [...models, ...others]) : nothing('No host was asked for.'),
+    left_out.length > 0 && [el('h2', {}, 'Left out of the checkpoints'), table(['Path', 'Why'], left_out.map((it) => [el('code', {}, it.path), it.reason]))],
+  ];
+}

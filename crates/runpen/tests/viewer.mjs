@@ -17,7 +17,13 @@ page.on('request', (request) => request.url().startsWith(url.split('#')[0]) || p
 
 const see = (selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
 const click = (selector, text) => page.locator(selector, { hasText: text }).first().click();
-const picture = (name) => pictures && page.screenshot({ path: `${pictures}/${scene}-${name}.png` });
+
+async function picture(name) {
+  if (!pictures) return;
+  // A temporary home's name would only distract.
+  await page.locator('dd, pre:not(:has(*)), .cwd').evaluateAll((all, home) => all.forEach((it) => (it.textContent = it.textContent.replaceAll(home, '/home/dev'))), process.env.HOME);
+  await page.screenshot({ path: `${pictures}/${scene}-${name}.png` });
+}
 
 async function steps() {
   await see('article .said.reasoning', 'Let me see.');

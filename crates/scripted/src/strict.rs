@@ -23,8 +23,8 @@ pub fn refusal(dialect: Dialect, body: &Value) -> Option<String> {
     let is_marked = |it: &&Value| it["cache_control"].is_object();
     let marks = objects(body).into_iter().filter(is_marked).count();
     let is_foreign = |it: &&str| {
-        !it.starts_with(&signature(dialect))
-            && !(dialect == Dialect::Gemini && UNSIGNED.contains(it))
+        !(it.starts_with(&signature(dialect))
+            || dialect == Dialect::Gemini && UNSIGNED.contains(it))
     };
     let foreign = objects(history).into_iter().filter_map(signature_in).find(is_foreign);
     (dialect == Dialect::Messages && marks > MAX_CACHE_MARKS)

@@ -28,7 +28,7 @@ function drawRuns() {
   const item = (run) => el('li', {},
     el('a', { href: `#${run.id}`, 'aria-current': run.id === timeline?.run.id, click: () => document.body.classList.remove('shows-runs') },
       el('span.title', {}, run.parent && ids.has(run.parent) ? run.model ?? 'Fork' : run.title),
-      el('span.dim', {}, `${run.id.slice(0, 6)} · ${counted(run.steps, 'step')} · ${run.parent ? 'fork' : startOf(run)} `, statusOf(run))),
+      el('span.dim', {}, `${run.id.slice(0, 6)} · ${counted(run.steps, 'step')} · `, statusOf(run) || (run.parent ? 'fork' : startOf(run)))),
     children.has(run.id) && el('ul', {}, children.get(run.id)?.toReversed().map(item)));
   fill(runList, el('ul', {}, children.get(null)?.slice(0, 500).map(item)));
 }

@@ -35,8 +35,8 @@ function forksTab(run, forks) {
 
 /** @param {Run} run */
 function coverageTab({ coverage, hosts, providers, left_out }) {
-  const models = Object.entries(providers).map(([host, count]) => [el('code', {}, host), String(count), '', badge('model')]);
-  const others = hosts.map((it) => [el('code', {}, `${it.host}:${it.port}`), String(it.requests), short(it.bytes), it.refused && badge('refused', 'bad')]);
+  const models = Object.entries(providers).map(([host, count]) => [el('code', {}, host), String(count), '', badge('model calls')]);
+  const others = hosts.map((it) => [el('code', {}, `${it.host}:${it.port}`), String(it.requests), short(it.bytes), it.refused ? badge('refused', 'bad') : badge('other')]);
   return [
     el('h2', {}, 'Coverage'),
     coverage.gaps.length ? coverage.gaps.map((it) => el('.notice.warn', {}, el('p', {}, it.message), it.hint && el('p.dim', {}, it.hint))) : el('p.notice.good', {}, 'The record is complete.'),

@@ -56,8 +56,11 @@ fn limit(run: &Timeline) -> Option<String> {
 
 pub fn of(machine: &Machine, run: &Timeline, settings: &Settings) -> io::Result<Outcome> {
     let last = run.exchanges.iter().rfind(|it| it.request.step.is_some());
+    let destination = run.launch.fork.as_ref().and_then(|it| it.destination.as_ref());
     let mut outcome = Outcome {
-        model: last.and_then(|it| it.request.model.clone()),
+        model: destination
+            .map(|it| format!("{}/{}", it.provider, it.model))
+            .or(last.and_then(|it| it.request.model.clone())),
         run: Some(run.run.summary.id.clone()),
         passed: run.check().map(|(_, exit, _)| exit == Exit::Code(0)),
         exit_code: run.exit.map(Exit::code),

@@ -109,7 +109,8 @@ for step in range(1, 2002):
 #[test]
 fn a_live_run_of_2000_steps_draws_only_what_is_in_sight_and_updates() {
     let mut world = world();
-    let _provider = world.provider(Vec::new());
+    let provider = runpen_scripted::Provider::start(Vec::new()).unwrap();
+    world.set("HTTP_PROXY", provider.url());
     let _live = world.start(&["exec", "--", "python3", "-c", LONG]);
     wait_until(
         || world.runpen(&["list", "--json"]).json()[0]["steps"] == 2000,

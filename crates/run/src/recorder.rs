@@ -201,7 +201,16 @@ impl Recorder {
         let mut scanners = lock(&self.scanners);
         let trees: Vec<_> = scanners
             .iter_mut()
-            .map(|scanner| scanner.checkpoint(run.objects()))
+            .map(|scanner| match moment {
+                Moment::BeforeCommand | Moment::AfterCommand(_) => {
+                    scanner.quick_checkpoint(run.objects())
+                }
+                Moment::Step(0) | Moment::End => scanner.checkpoint(run.objects()),
+                Moment::Step(_) => {
+                    scanner.start_watching();
+                    scanner.checkpoint(run.objects())
+                }
+            })
             .collect::<io::Result<_>>()?;
         let mut state = lock(&self.state);
         state.trees.push(trees.clone());

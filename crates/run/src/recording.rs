@@ -22,6 +22,8 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 pub struct Recording<'a> {
     pub recorder: Arc<Recorder>,
     launch: &'a Launch,
+    /// Of the files, since the caches were last saved.
+    bytes_read: Arc<AtomicU64>,
     /// `None` if the user wants no record.
     kept: Option<(Store, Arc<RunWriter>)>,
 }
@@ -41,6 +43,7 @@ impl<'a> Recording<'a> {
             return Ok(Self {
                 recorder: Recorder::new(None, masker.clone(), Vec::new()),
                 launch,
+                bytes_read: Arc::default(),
                 kept: None,
             });
         }
@@ -50,6 +53,7 @@ impl<'a> Recording<'a> {
         let outputs = runpen_terminal::output_files();
         let scanners = launch.covered_roots().filter(|_| !plan.switches.no_fs).map(|root| {
             let mut scanner = scanner(plan, launch, root, &outputs)
+                .watching()
                 .counting(bytes_read.clone())
                 .filtering(credentials.checkpoint_filter());
             if let Some(cache) = store.read_cache(&cache_name(root)) {
@@ -58,12 +62,15 @@ impl<'a> Recording<'a> {
             scanner
         });
         let recorder = Recorder::new(Some(run.clone()), masker.clone(), scanners.collect());
-        let recording = Self { recorder, launch, kept: Some((store, run.clone())) };
+        let recording = Self {
+            recorder,
+            launch,
+            bytes_read: bytes_read.clone(),
+            kept: Some((store, run.clone())),
+        };
         with_progress(&bytes_read, notify, || recording.start(&run, home))
             .map_err(|error| Error::new(format!("cannot take the first checkpoint: {error}")))?;
-        if bytes_read.load(Ordering::Relaxed) > 0 {
-            recording.save_caches();
-        }
+        recording.save_caches();
         Ok(recording)
     }
 
@@ -94,7 +101,11 @@ impl<'a> Recording<'a> {
     }
 
     fn save_caches(&self) {
-        let Some((store, _)) = &self.kept else { return };
+        let Some((store, _)) =
+            self.kept.as_ref().filter(|_| self.bytes_read.swap(0, Ordering::Relaxed) > 0)
+        else {
+            return;
+        };
         for (root, scanner) in self.launch.covered_roots().zip(lock(&self.recorder.scanners).iter())
         {
             let _ = store.write_cache(&cache_name(root), scanner.cache());
@@ -111,6 +122,9 @@ impl<'a> Recording<'a> {
             self.save_caches();
         }
         self.kept = None;
+        // Freeing them, and closing their watchers, takes longer than all else that is left to do.
+        let scanners = std::mem::take(&mut *lock(&self.recorder.scanners));
+        drop(std::thread::Builder::new().spawn(move || drop(scanners)));
         let mut notices: Vec<_> = self.recorder.failure().into_iter().collect();
         // With no box, git could see the other worktrees, so a record that is gone was meant to go.
         if !self.launch.switches.no_box {

@@ -72,6 +72,7 @@ const scenes = {
     await page.locator('.notices summary code').click();
     await see('.notices [open]', /drifted.*step 5.*recorded.*replayed/s);
     await picture('replay');
+    await page.locator('.notices summary code').click();
     await steps();
     await click('header a', 'Forks');
     await see('.fork', /large.*passed.*subtotal \* discount/s);
@@ -93,6 +94,18 @@ const scenes = {
     await see('.row', 'Fix the failing');
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
     await picture('narrow');
+  },
+  // For the benchmarks: milliseconds until it is open, and of a slow frame while it scrolls.
+  async timed() {
+    await page.locator('article h2').waitFor();
+    console.log(await page.evaluate(async () => {
+      const [opened, list, frames] = [performance.now(), document.querySelector('.steps'), []];
+      for (let before = await new Promise(requestAnimationFrame); frames.length < 200; ) {
+        list.scrollTop += 400;
+        frames.push(-before + (before = await new Promise(requestAnimationFrame)));
+      }
+      return `${opened} ${frames.sort((a, b) => b - a)[10]}`;
+    }));
   },
   async live() {
     await see('header', /running.*2,000 steps/s);

@@ -10,8 +10,11 @@ mod place;
 mod plumbing;
 mod restore;
 mod rules;
+mod scanner;
+mod seen;
 mod tree;
 mod walk;
+mod watch;
 mod whole;
 
 pub use copy::{Overlay, PrivateCopy};
@@ -21,8 +24,9 @@ pub use place::{place, place_all};
 pub use plumbing::Plumbing;
 pub use restore::restore;
 pub use rules::{Patterns, Rules, check_pattern};
+pub use scanner::{Filter, Scanner};
 pub use tree::{Entry, Node, Reason, Tree};
-pub use walk::{Filter, MAX_DEPTH, MAX_FILTERED_LEN, Scanner};
+pub use walk::{MAX_DEPTH, MAX_FILTERED_LEN};
 pub use whole::Whole;
 
 #[cfg(test)]

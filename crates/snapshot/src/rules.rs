@@ -183,6 +183,15 @@ impl Rules {
         }
     }
 
+    /// The decision for most entries, which needs no path.
+    pub(crate) fn obvious(&self, above: Decision, name: &OsStr, meta: &Meta) -> Option<Decision> {
+        let is_plain = meta.kind != Kind::Dir && meta.size <= MAX_FILE_SIZE && name != ".git";
+        let has_no_rule =
+            self.include.is_empty() && self.exclude.is_empty() && self.left_out.is_empty();
+        (above == Decision::CoverAll || above == Decision::Cover && is_plain && has_no_rule)
+            .then_some(above)
+    }
+
     /// Decides for an entry of `parent` that no checkpoint of this run has covered.
     pub(crate) fn decide(
         &self,

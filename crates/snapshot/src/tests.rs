@@ -86,20 +86,21 @@ fn listing(folder: &Path) -> Vec<u8> {
 }
 
 #[test]
-fn every_checkpoint_of_random_changes_restores_exactly() {
+fn every_checkpoint_of_random_changes_restores_exactly_whether_walked_or_watched() {
     let fixture = Fixture::new(":");
-    let mut scanner = fixture.scanner();
+    let mut scanner = fixture.scanner().watching();
     let mut rng = fastrand::Rng::with_seed(7);
-    for round in 0..40 {
+    for round in 0..150 {
         for _ in 0..6 {
             let name = |rng: &mut fastrand::Rng| ["a", "b", "ü c", ".env"][rng.usize(..4)];
             let path: PathBuf = (0..rng.usize(1..4)).map(|_| name(&mut rng)).collect();
             let path = fixture.project.join(path);
-            let _ = match rng.u8(..7) {
+            let _ = match rng.u8(..8) {
                 0 | 1 => std::fs::write(&path, [rng.u8(..)]),
                 2 => std::fs::create_dir_all(&path),
                 3 => symlink("missing/target", &path),
                 4 => std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path)),
+                6 if round % 9 == 0 => std::fs::hard_link(&path, fixture.project.join(name(&mut rng))),
                 5 => std::fs::rename(&path, fixture.project.join(name(&mut rng))),
                 _ => std::fs::set_permissions(
                     &path,
@@ -107,10 +108,25 @@ fn every_checkpoint_of_random_changes_restores_exactly() {
                 ),
             };
         }
-        let tree = scanner.checkpoint(fixture.objects()).unwrap();
+        let take = if round % 7 == 0 { Scanner::checkpoint } else { Scanner::quick_checkpoint };
+let tree = take(&mut scanner, fixture.objects()).unwrap();
         let copy = tempfile::tempdir().unwrap();
         restore(fixture.objects(), tree, &Dir::open(copy.path()).unwrap()).unwrap();
         assert_eq!(listing(copy.path()), listing(&fixture.project), "round {round}");
+    }
+}
+
+#[test]
+fn a_watcher_that_overflows_or_loses_its_root_is_made_up_for_by_a_walk() {
+    let fixture = Fixture::new("mkdir many; echo 0 > a");
+    let mut scanner = fixture.scanner().watching();
+    let mut before = scanner.quick_checkpoint(fixture.objects()).unwrap();
+    let flood = "seq $(cat /proc/sys/fs/inotify/max_queued_events) | sed 's/.*/many many2/' | xargs touch -c; echo 1 > a";
+    let anew = "cd ..; mv project old; cp -a old project; echo 2 > project/a";
+    for script in ["touch many2", flood, anew, "echo 3 > a"] {
+        fixture.sh(script);
+        let after = scanner.quick_checkpoint(fixture.objects()).unwrap();
+        assert_eq!(fixture.changed(std::mem::replace(&mut before, after), after).len(), 1, "{script}");
     }
 }
 

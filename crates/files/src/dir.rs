@@ -52,7 +52,7 @@ impl Meta {
             mode: stat.st_mode as u32 & 0o7777,
             size: stat.st_size as u64,
             inode: stat.st_ino as u64,
-has_other_names: stat.st_nlink > 1,
+            has_other_names: stat.st_nlink > 1,
             mtime_ns: nanos(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
             ctime_ns: nanos(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
         }

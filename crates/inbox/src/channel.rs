@@ -15,8 +15,10 @@ use tokio::io::{
 };
 use tokio::sync::mpsc;
 
-const WINDOW: usize = 256 << 10;
-const MAX_DATA_LEN: usize = 64 << 10;
+const WINDOW: usize = 1 << 20;
+pub const MAX_DATA_LEN: usize = 256 << 10;
+/// Frames are gathered up to this much. Larger ones pass the buffers by.
+const SMALL_LEN: usize = 16 << 10;
 const MAX_STREAMS: usize = 2048;
 
 const OPEN: u8 = 0;
@@ -124,7 +126,7 @@ impl Channel {
         accept: &mpsc::UnboundedSender<Stream>,
     ) -> io::Result<()> {
         let broken = || io::Error::from(io::ErrorKind::InvalidData);
-        let mut reader = BufReader::with_capacity(MAX_DATA_LEN, reader);
+        let mut reader = BufReader::with_capacity(SMALL_LEN, reader);
         let mut buffer = vec![0; MAX_DATA_LEN];
         loop {
             let kind = reader.read_u8().await?;
@@ -167,7 +169,7 @@ async fn write_frames(
     mut frames: mpsc::UnboundedReceiver<Frame>,
     writer: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
-    let mut writer = BufWriter::with_capacity(2 * MAX_DATA_LEN, writer);
+    let mut writer = BufWriter::with_capacity(SMALL_LEN, writer);
     while let Some(frame) = frames.recv().await {
         writer.write_u8(frame.kind).await?;
         writer.write_u32_le(frame.id).await?;
@@ -316,7 +318,7 @@ mod tests {
             frame(OPEN, 2, 0),
             frame(99, 1, 0),
         ] {
-            let (host, mut inside) = tokio::io::duplex(1 << 20);
+            let (host, mut inside) = tokio::io::duplex(2 * WINDOW);
             let (_host, mut accepted) = end(Side::Host, host);
             inside.write_all(&[frame(OPEN, 1, 0), rubbish].concat()).await.unwrap();
             let _stream = accepted.recv().await.unwrap();

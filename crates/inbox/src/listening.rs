@@ -96,9 +96,12 @@ async fn carry(
     purpose: Purpose,
     mut local: impl AsyncRead + AsyncWrite + Unpin,
 ) -> io::Result<()> {
+    let len = if matches!(purpose, Purpose::Connection(_)) {
+        crate::channel::MAX_DATA_LEN
+    } else {
+        16 << 10
+    };
     let mut stream = channel.open();
     send(&mut stream, &purpose).await?;
-    tokio::io::copy_bidirectional_with_sizes(&mut local, &mut stream, 32 << 10, 32 << 10)
-        .await
-        .map(drop)
+    tokio::io::copy_bidirectional_with_sizes(&mut local, &mut stream, len, len).await.map(drop)
 }

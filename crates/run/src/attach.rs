@@ -17,7 +17,7 @@ use crate::effects::Effects;
 use crate::guide::Guide;
 use crate::launch::{self, Resolved};
 use crate::open_door::{OpenDoor, with_hosts_certificates};
-use crate::recording::Recording;
+use crate::recording::{Finished, Recording};
 use crate::rerun::Replay;
 use crate::scratch::Scratch;
 use crate::traffic::{Answers, Traffic};
@@ -58,7 +58,7 @@ pub fn attach(
         None,
     );
     serve(door, how, &launch, &network, &scratch, traffic)?;
-    let (id, notices) = recording.finish(STOPPED);
+    let Finished { id, notices, .. } = recording.finish(STOPPED);
     Ok(Recorded { id, exit: STOPPED, notices })
 }
 

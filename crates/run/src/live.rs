@@ -20,7 +20,7 @@ use crate::launch::{self, Resolved};
 use crate::layout::How;
 use crate::open_door::{OpenDoor, with_hosts_certificates};
 use crate::recorder::Recorder;
-use crate::recording::Recording;
+use crate::recording::{Finished, Recording};
 use crate::scratch::Scratch;
 use crate::session::Session;
 use crate::shell::Kits;
@@ -158,12 +158,12 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
     }
     .run()?;
 
-    let (id, mut notices) = recording.finish(exit);
+    let Finished { id, mut notices, left_out } = recording.finish(exit);
     notices.extend(shell.iter().flat_map(|shell| lock(shell).take_problems()));
     if is_boxed {
         notices.extend(home.share());
         notices.extend(home.settle(&machine.state.join("held").join(&name)));
-        notices.extend(Aftermath::settle(machine, scratch.path()));
+        notices.extend(Aftermath::settle(machine, scratch.path(), left_out));
         notices.extend(credentials.logins.iter().flat_map(|login| login.take_notices()));
     }
     Ok(Recorded { id, exit, notices })

@@ -28,6 +28,15 @@ pub struct Recording<'a> {
     kept: Option<(Store, Arc<RunWriter>)>,
 }
 
+#[derive(Default)]
+pub struct Finished {
+    /// `None` if the run was not kept.
+    pub id: Option<String>,
+    pub notices: Vec<String>,
+    /// What the last checkpoint does not cover, if there was one.
+    pub left_out: Option<Vec<PathBuf>>,
+}
+
 impl<'a> Recording<'a> {
     /// Records the start, and checkpoint 0.
     pub fn begin(
@@ -87,7 +96,10 @@ impl<'a> Recording<'a> {
             .collect();
         run.event(Event::Start(Box::new(stored)))?;
         self.recorder.checkpoint_now(Moment::Step(0))?;
-        run.objects().publish()?;
+        // The caches will vouch for what was read.
+        if self.bytes_read.load(Ordering::Relaxed) > 0 {
+            run.objects().publish()?;
+        }
         run.summarise(|summary| {
             summary.agent = self.launch.agent.clone();
             summary.project =
@@ -112,10 +124,9 @@ impl<'a> Recording<'a> {
         }
     }
 
-    /// Gives the run's id if it was kept, and what the user should be told.
-    pub fn finish(mut self, exit: Exit) -> (Option<String>, Vec<String>) {
+    pub fn finish(mut self, exit: Exit) -> Finished {
         let Some(run) = self.kept.as_ref().map(|(_, run)| run.clone()) else {
-            return (None, Vec::new());
+            return Finished::default();
         };
         self.recorder.wind_up();
         if self.recorder.check(run.finish(exit)).is_some() {
@@ -124,6 +135,8 @@ impl<'a> Recording<'a> {
         self.kept = None;
         // Freeing them, and closing their watchers, takes longer than all else that is left to do.
         let scanners = std::mem::take(&mut *lock(&self.recorder.scanners));
+        let left_out =
+            (!scanners.is_empty()).then(|| scanners.iter().flat_map(Scanner::left_out).collect());
         drop(std::thread::Builder::new().spawn(move || drop(scanners)));
         let mut notices: Vec<_> = self.recorder.failure().into_iter().collect();
         // With no box, git could see the other worktrees, so a record that is gone was meant to go.
@@ -136,7 +149,7 @@ impl<'a> Recording<'a> {
                 Err(error) => vec![format!("cannot check git's records of your other worktrees: {error}")],
             });
         }
-        (Some(run.id().to_owned()), notices)
+        Finished { id: Some(run.id().to_owned()), notices, left_out }
     }
 }
 

@@ -12,7 +12,7 @@ use runpen_store::{Hash, Objects};
 use crate::seen::Seen;
 use crate::walk::{Folder, Walk};
 use crate::watch::Watcher;
-use crate::{Rules, Tree};
+use crate::{Node, Rules, Tree};
 
 /// Given a file's path and bytes, what to store in their place, if not they themselves.
 pub type Filter = Box<dyn Fn(&Path, &[u8]) -> Option<Vec<u8>> + Send + Sync>;
@@ -74,6 +74,25 @@ impl Scanner {
         postcard::to_stdvec(&self.seen).unwrap_or_default()
     }
 
+    /// The full paths that the newest checkpoint does not cover.
+    pub fn left_out(&self) -> Vec<PathBuf> {
+        let (mut found, mut pending) = (Vec::new(), vec![(PathBuf::new(), &self.seen)]);
+        while let Some((folder, seen)) = pending.pop() {
+            for entry in &seen.entries {
+                match (&entry.node, &entry.folder) {
+                    (Some(Node::LeftOut(_)), _) => {
+                        found.push(self.root.join(&folder).join(&entry.name.0))
+                    }
+                    (Some(Node::Dir { .. }), Some(below)) if entry.name.0 != ".git" => {
+                        pending.push((folder.join(&entry.name.0), below))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        found
+    }
+
     /// Has the next walk set up a watcher. Closing one is slow, so a run that needs none has none.
     pub fn start_watching(&mut self) {
         if std::mem::take(&mut self.may_watch) {
@@ -114,7 +133,7 @@ impl Scanner {
             filter: self.filter.as_ref(),
             watcher: self.watcher.as_ref(),
             is_watched: touched.is_some(),
-has_met_link: &false.into(),
+            has_met_link: &false.into(),
         };
         let folder = Folder { dir: &root, path: Path::new(""), decision: self.rules.top, depth: 0 };
         // Also before a full walk, so that what was written is read again whatever its times say.

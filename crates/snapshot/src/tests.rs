@@ -100,7 +100,9 @@ fn every_checkpoint_of_random_changes_restores_exactly_whether_walked_or_watched
                 2 => std::fs::create_dir_all(&path),
                 3 => symlink("missing/target", &path),
                 4 => std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path)),
-                6 if round % 9 == 0 => std::fs::hard_link(&path, fixture.project.join(name(&mut rng))),
+                6 if round % 9 == 0 => {
+                    std::fs::hard_link(&path, fixture.project.join(name(&mut rng)))
+                }
                 5 => std::fs::rename(&path, fixture.project.join(name(&mut rng))),
                 _ => std::fs::set_permissions(
                     &path,
@@ -109,7 +111,7 @@ fn every_checkpoint_of_random_changes_restores_exactly_whether_walked_or_watched
             };
         }
         let take = if round % 7 == 0 { Scanner::checkpoint } else { Scanner::quick_checkpoint };
-let tree = take(&mut scanner, fixture.objects()).unwrap();
+        let tree = take(&mut scanner, fixture.objects()).unwrap();
         let copy = tempfile::tempdir().unwrap();
         restore(fixture.objects(), tree, &Dir::open(copy.path()).unwrap()).unwrap();
         assert_eq!(listing(copy.path()), listing(&fixture.project), "round {round}");
@@ -126,7 +128,11 @@ fn a_watcher_that_overflows_or_loses_its_root_is_made_up_for_by_a_walk() {
     for script in ["touch many2", flood, anew, "echo 3 > a"] {
         fixture.sh(script);
         let after = scanner.quick_checkpoint(fixture.objects()).unwrap();
-        assert_eq!(fixture.changed(std::mem::replace(&mut before, after), after).len(), 1, "{script}");
+        assert_eq!(
+            fixture.changed(std::mem::replace(&mut before, after), after).len(),
+            1,
+            "{script}"
+        );
     }
 }
 

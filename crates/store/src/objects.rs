@@ -61,7 +61,9 @@ impl Objects {
                 Some(compressor) => compressor.compress(bytes),
                 None => slot.insert(zstd::bulk::Compressor::new(LEVEL)?).compress(bytes),
             })?;
-            self.append(|pack| pack.write_all(&packed).map(|()| hash))?;
+            self.append(|pack, at| {
+                pack.write_all_at(&packed, at).map(|()| (hash, packed.len() as u64))
+            })?;
         }
         Ok(hash)
     }
@@ -79,11 +81,11 @@ impl Objects {
         }
         file.rewind()?;
         // Hashed again, since it may have changed between the two readings.
-        self.append(|pack| {
+        self.append(|pack, at| {
+            pack.seek(SeekFrom::Start(at))?;
             let mut encoder = zstd::Encoder::new(pack, 1)?;
             let hash = copy_hashing(file.take(size), &mut encoder)?;
-            encoder.finish()?;
-            Ok(hash)
+            Ok((hash, encoder.finish()?.stream_position()? - at))
         })
     }
 
@@ -149,19 +151,20 @@ impl Objects {
     }
 
     /// The row is written last, so a piece that was cut short is never taken for whole.
-    fn append(&self, write: impl FnOnce(&mut File) -> io::Result<Hash>) -> io::Result<Hash> {
+    fn append(
+        &self,
+        write: impl FnOnce(&mut File, u64) -> io::Result<(Hash, u64)>,
+    ) -> io::Result<Hash> {
         let own = &mut *lock(&self.own);
         let file = match &mut own.file {
             Some(file) => file,
             none => none.insert(fs_err::File::create_new(self.pack_path(self.pack))?.into()),
         };
         let at = own.len + ROW_LEN as u64;
-        file.seek(SeekFrom::Start(at))?;
-        let hash = write(file)?;
-        let end = file.stream_position()?;
-        let location = Location { pack: self.pack, at, len: end - at };
+        let (hash, len) = write(file, at)?;
+        let location = Location { pack: self.pack, at, len };
         file.write_all_at(&encode_row(hash, location), own.len)?;
-        own.len = end;
+        own.len = at + len;
         own.locations.insert(hash, location);
         own.unpublished.push((hash, location));
         Ok(hash)

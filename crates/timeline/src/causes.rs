@@ -5,10 +5,11 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
+use rayon::prelude::*;
 use runpen_agents::NAMED;
 use runpen_dialect::ToolCall;
-use runpen_snapshot::{Change, Node, is_in_git, is_same};
-use runpen_store::{Exit, Moment, RootKind};
+use runpen_snapshot::{Change, Node, diff_with_git, is_in_git, is_same};
+use runpen_store::{Checkpoint, Exit, Moment, RootKind};
 
 use crate::{Command, Exchange, Timeline};
 
@@ -83,7 +84,9 @@ struct WritingCall {
 impl Timeline {
     /// Whether the agent went on to its next step while this command ran.
     pub fn is_background(&self, command: &Command) -> bool {
-        let later = self.exchanges.iter().skip_while(|it| it.started_us <= command.started_us);
+        let later = self.exchanges
+            [self.exchanges.partition_point(|it| it.started_us <= command.started_us)..]
+            .iter();
         let mut next = later.filter(|it| it.request.step.is_some()).take(1);
         next.any(|it| command.ended_us().is_none_or(|ended| it.started_us < ended))
     }
@@ -124,14 +127,17 @@ impl Timeline {
                 && !READING.iter().any(|word| name.contains(word))
         };
         let mut all = Vec::new();
-        for exchange in &self.exchanges {
+        for (place, exchange) in self.exchanges.iter().enumerate() {
             let is_next = |later: &&Exchange| {
                 later.request.step.is_some() && later.started_us > exchange.started_us
             };
             let calls =
                 exchange.answer.calls.iter().enumerate().filter(|(_, call)| may_write(call));
             all.extend(calls.map(|(index, call)| {
-                let end = self.exchanges.iter().find(is_next).map_or(u64::MAX, |it| it.started_us);
+                let end = self.exchanges[place..]
+                    .iter()
+                    .find(is_next)
+                    .map_or(u64::MAX, |it| it.started_us);
                 // A sub-agent's calls keep no time with the main thread.
                 let own_next =
                     self.following(exchange).filter(|_| exchange.request.step.is_none()).last();
@@ -157,24 +163,39 @@ impl Timeline {
                 if let Moment::AfterCommand(number) = it.moment { Some((number, at)) } else { None }
             })
             .collect();
-        for (at, pair) in self.checkpoints.windows(2).enumerate() {
+        let diffs = |pair: &[Checkpoint]| {
+            let trees = pair[0].trees.iter().zip(&pair[1].trees);
+            trees
+                .map(|(before, after)| diff_with_git(&self.run.objects, *before, *after))
+                .collect::<io::Result<Vec<_>>>()
+        };
+        let diffs: Vec<_> = self
+            .checkpoints
+            .par_windows(2)
+            .with_min_len(16)
+            .map(diffs)
+            .collect::<io::Result<_>>()?;
+        let (mut unstarted, mut running) = ((0..self.commands.len()).peekable(), Vec::new());
+        for ((at, pair), changes) in self.checkpoints.windows(2).enumerate().zip(diffs) {
             step = if let Moment::Step(number) = pair[0].moment { number } else { step };
             if pair[0].trees == pair[1].trees {
                 continue;
             }
             let (from, to) = (self.checkpoint_times[at], self.checkpoint_times[at + 1]);
-            let is_running = |it: &Command| {
-                it.started_us < to && closed_at.get(&it.number).is_none_or(|closed| *closed > at)
-            };
+            running.extend(std::iter::from_fn(|| {
+                unstarted.next_if(|it| self.commands[*it].started_us < to)
+            }));
+            running.retain(|it| {
+                closed_at.get(&self.commands[*it].number).is_none_or(|closed| *closed > at)
+            });
             // A server runs until it is killed, and the user goes on working beside it.
             let is_server = |it: &Command| {
                 !matches!(it.exit, Some(Exit::Code(_)))
                     && step > it.during_step
                     && self.is_background(it)
             };
-            let (servers, commands): (Vec<_>, Vec<_>) = (0..self.commands.len())
-                .filter(|it| is_running(&self.commands[*it]))
-                .partition(|it| is_server(&self.commands[*it]));
+            let (servers, commands): (Vec<usize>, Vec<usize>) =
+                running.iter().partition(|it| is_server(&self.commands[**it]));
             let open_calls: Vec<_> = calls
                 .iter()
                 .filter(|it| it.step <= step && it.times.start < to && it.times.end > from)
@@ -204,14 +225,9 @@ impl Timeline {
                     }
                 }
             };
-            for (root, (its, (before, after))) in self
-                .launch
-                .covered_roots()
-                .zip(pair[0].trees.iter().zip(&pair[1].trees))
-                .enumerate()
-            {
+            for (root, (its, changes)) in self.launch.covered_roots().zip(changes).enumerate() {
                 let first = edits.len();
-                for change in runpen_snapshot::diff_with_git(&self.run.objects, *before, *after)? {
+                for change in changes {
                     let is_gits = its.kind == RootKind::Git || is_in_git(&change.path);
                     edits.push(Edit {
                         checkpoint: at,

@@ -12,6 +12,7 @@ mod servers;
 use std::collections::HashMap;
 use std::io;
 
+use rayon::prelude::*;
 use runpen_agents::Agent;
 use runpen_dialect::{Answer, Conversation, ToolResult, Usage};
 use runpen_files::OsText;
@@ -132,6 +133,7 @@ impl Timeline {
             run,
         };
         timeline.read_records();
+        timeline.read_answers();
         if timeline.launch.fork.is_some() && timeline.agent.forking().is_some() {
             // They are runpen's warm-up.
             timeline.commands.retain(|it| it.during_step > 0);
@@ -164,13 +166,6 @@ impl Timeline {
                     else {
                         continue;
                     };
-                    match self.run.body(response.body) {
-                        Ok(body) => exchange.answer = exchange.request.dialect.read_answer(&body),
-                        Err(error) => self.noted_gaps.push(Gap::new(
-                            "damaged",
-                            format!("answer {}: {error}", response.exchange),
-                        )),
-                    }
                     (exchange.response, exchange.ended_us) = (Some(response), Some(record.at_us));
                 }
                 Event::Command(command) => {
@@ -235,6 +230,21 @@ impl Timeline {
                 | Event::Limit { .. }
                 | Event::Check { .. } => {}
             }
+        }
+    }
+
+    fn read_answers(&mut self) {
+        let read = |it: &mut Exchange| {
+            let response = it.response.as_ref()?;
+            let body = self
+                .run
+                .body(response.body)
+                .map(|body| it.answer = it.request.dialect.read_answer(&body));
+            Some(Gap::new("damaged", format!("answer {}: {}", response.exchange, body.err()?)))
+        };
+        // Neighbours share a segment of the log, of which only a few are kept at hand.
+        for neighbours in self.exchanges.chunks_mut(64) {
+            self.noted_gaps.par_extend(neighbours.par_iter_mut().with_min_len(8).filter_map(read));
         }
     }
 

@@ -7,7 +7,7 @@ mod repository;
 mod unrecorded;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use runpen_files::OsText;
 use runpen_sandbox::Mount;
@@ -58,8 +58,13 @@ impl Aftermath {
         serde_json::from_slice(&std::fs::read(scratch.join(FILE)).ok()?).ok()
     }
 
-    /// Call it once nothing in the box is alive. Gives what the user must be told.
-    pub fn settle(machine: &Machine, scratch: &Path) -> Vec<String> {
+    /// Call it once nothing in the box is alive. Gives what the user must be told. `left_out` spares
+    /// it reading the checkpoints for that.
+    pub fn settle(
+        machine: &Machine,
+        scratch: &Path,
+        left_out: Option<Vec<PathBuf>>,
+    ) -> Vec<String> {
         let Some(this) = Self::read(scratch) else { return Vec::new() };
         let timeline = machine
             .store
@@ -74,7 +79,7 @@ impl Aftermath {
             (machine.state.join("held").join(&this.name), this.repositories);
         repositories.extend(timeline.iter().flat_map(repository::nested_baselines));
         notices.extend(repository::hold_back(machine, repositories, scratch, &held));
-        notices.extend(this.planted.warning(machine, timeline.as_ref()));
+        notices.extend(this.planted.warning(machine, timeline.as_ref(), left_out));
         notices
     }
 }
@@ -85,7 +90,7 @@ pub fn watch_host_run_files<'a>(
     fork: &'a Timeline,
 ) -> impl FnOnce() -> Option<String> + 'a {
     let baseline = planted::Baseline::of(&fork.launch);
-    move || baseline.warning(machine, Some(fork))
+    move || baseline.warning(machine, Some(fork), None)
 }
 
 /// Finishes what killed runs left undone. Gives what the user must be told.
@@ -94,7 +99,7 @@ pub fn sweep(machine: &Machine) -> Vec<String> {
     scratch::reap(&machine.state, |folder| {
         let name = Aftermath::read(folder).map(|it| it.name).unwrap_or_default();
         notices.extend(
-            Aftermath::settle(machine, folder)
+            Aftermath::settle(machine, folder, None)
                 .iter()
                 .map(|it| format!("run {name} was killed; {it}")),
         );

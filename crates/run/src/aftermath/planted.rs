@@ -112,7 +112,12 @@ impl Baseline {
         self.roots.iter().flat_map(of_root).collect()
     }
 
-    pub fn warning(&self, machine: &Machine, timeline: Option<&Timeline>) -> Option<String> {
+    pub fn warning(
+        &self,
+        machine: &Machine,
+        timeline: Option<&Timeline>,
+        left_out: Option<Vec<PathBuf>>,
+    ) -> Option<String> {
         let project = self.roots.first()?.path();
         let mut changed: BTreeSet<_> = self
             .now()
@@ -133,12 +138,12 @@ impl Baseline {
                 .filter(|it| it.symlink_metadata().is_ok()),
         );
         let roots: Vec<_> = self.roots.iter().map(OsText::path).collect();
+        let stored = || timeline.filter(|it| !it.launch.switches.no_fs)?.left_out().ok();
         let left_out =
-            timeline.filter(|it| !it.launch.switches.no_fs).and_then(|it| it.left_out().ok());
+            left_out.or_else(|| Some(stored()?.into_iter().map(|(path, _)| path).collect()));
         for root in &roots {
-            let within = |(path, _): &(PathBuf, _)| {
-                Some(project.join(path).strip_prefix(root).ok()?.to_owned())
-            };
+            let within =
+                |path: &PathBuf| Some(project.join(path).strip_prefix(root).ok()?.to_owned());
             let folders = left_out
                 .as_ref()
                 .map_or(vec![PathBuf::new()], |all| all.iter().filter_map(within).collect());

@@ -26,6 +26,7 @@ struct Step<'a> {
 
 struct Story<'a> {
     timeline: &'a Timeline,
+    prompts: Vec<(u32, &'a str)>,
     is_full: bool,
     text: String,
 }
@@ -44,7 +45,7 @@ pub fn tell(timeline: &Timeline, changes: &[FileChange], is_full: bool) -> io::R
     }
     changes.iter().for_each(|it| steps.entry(it.step).or_default().changes.push(it));
 
-    let mut story = Story { timeline, is_full, text: String::new() };
+    let mut story = Story { timeline, prompts: timeline.prompts(), is_full, text: String::new() };
     story.heading();
     for (number, step) in &steps {
         story.step(*number, step)?;
@@ -135,11 +136,11 @@ impl Story<'_> {
             return Ok(());
         }
         if let Some(prompt) = main.and_then(|main| main.request.prompt.as_ref()) {
-            let prompts = self.timeline.prompts();
-            let at = prompts.iter().position(|(step, _)| *step == number).unwrap_or_default();
+            let prompts = &self.prompts;
+            let at = prompts.partition_point(|(step, _)| *step < number);
             let last = prompts
                 .get(at + 1)
-                .map_or(self.timeline.steps(), |(next, _)| next.saturating_sub(1));
+                .map_or_else(|| self.timeline.steps(), |(next, _)| next.saturating_sub(1));
             let steps = if last > number {
                 format!("steps {number} to {last}")
             } else {

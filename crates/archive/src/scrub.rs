@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use runpen_files::{Dir, Kind};
 use runpen_secrets::Redactor;
-use runpen_snapshot::{MAX_DEPTH, Node, Plumbing, Tree};
-use runpen_store::{Hash, Objects, Status, Store};
+use runpen_snapshot::{MAX_DEPTH, Node, Plumbing, Tree, diff_with_git};
+use runpen_store::{Event, Gap, Hash, Objects, Record, RunReader, Status, Store};
 use runpen_undo::revise_journals;
 
 use crate::transcribe::{Choice, Transcriber};
@@ -83,9 +83,46 @@ fn scrub_run(
     let summary = transcriber.summary(&run.summary)?;
     transcriber.texts(&store.verdict(id))?;
     match copied {
-        Ok(()) if transcriber.has_changed => draft.put_in_place(store, &summary).map(|()| true),
+        Ok(()) if transcriber.has_changed => {
+            let gap = match has_lost_git_objects(
+                &run,
+                transcriber,
+                &store.pack_on_top_of(run.objects.clone()),
+            )? {
+                true => Gap::new(
+                    Gap::SCRUBBED_GIT,
+                    "a secret was scrubbed from it, with git's objects that held it, so `undo` and `apply` leave git alone",
+                ),
+                false => Gap::new(
+                    "scrubbed",
+                    "a secret was scrubbed from it, so `undo` and `apply` take a file that held it for edited",
+                ),
+            };
+            draft.record(&Record { at_us: summary.duration_us, event: Event::Gap(gap) })?;
+            draft.put_in_place(store, &summary).map(|()| true)
+        }
         _ => draft.discard().and(copied).map(|()| false),
     }
+}
+
+fn has_lost_git_objects(
+    run: &RunReader,
+    transcriber: &Transcriber,
+    objects: &Objects,
+) -> io::Result<bool> {
+    let trees = run.records.iter().filter_map(|it| {
+        if let Event::Checkpoint(it) = &it.event { Some(&it.trees) } else { None }
+    });
+    for (root, tree) in BTreeSet::from_iter(trees.flat_map(|it| it.iter().copied().enumerate())) {
+        let changes = diff_with_git(objects, tree, transcriber.copy_of(root, tree))?;
+        if changes.iter().any(|it| {
+            loose_object_at(&it.path).is_some()
+                || it.path.parent().is_some_and(|it| it.ends_with("objects/pack"))
+        }) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn loose_object_at(path: &Path) -> Option<String> {

@@ -101,10 +101,10 @@ impl Transcriber {
                         let bytes = pieces
                             .remove(&at)
                             .map_or_else(|| self.body(from, event, number, *body), Ok)?;
-                        *body = if matches!(event, Event::Request(_)) {
-                            to.request_body(&bytes)
-                        } else {
-                            to.body(&bytes)
+                        *body = match event {
+                            Event::Request(_) => to.request_body(&bytes),
+                            Event::Output { .. } => to.output(&bytes),
+                            _ => to.body(&bytes),
                         }?;
                     }
                     Part::Content(hash) => *hash = self.content(ends.from, ends.to, *hash)?.0,
@@ -257,6 +257,11 @@ impl Transcriber {
         let mut bytes = name.bytes().to_vec();
         self.redact(&mut bytes);
         OsText::from_bytes(bytes)
+    }
+
+    /// What a checkpoint of this root has become.
+    pub fn copy_of(&self, root: usize, tree: Hash) -> Hash {
+        self.done.get(&(Some(root), PathBuf::new(), tree)).map_or(tree, |(copy, _)| *copy)
     }
 
     pub fn summary(&mut self, of: &Summary) -> io::Result<Summary> {

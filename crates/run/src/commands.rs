@@ -228,7 +228,7 @@ impl<'a> Output<'a> {
             self.recorder.masker.take_settled(pending)
         };
         if !bytes.is_empty() {
-            let body = self.recorder.body(&bytes);
+            let body = self.recorder.output(&bytes);
             self.recorder.event(Event::Output { command: self.command, stream: self.stream, body });
         }
         self.last_write = Instant::now();

@@ -81,6 +81,7 @@ impl Machine {
 }
 
 /// One live run, resolved and checked. Every path is canonical.
+#[derive(Clone)]
 pub struct Plan {
     pub agent: &'static dyn Agent,
     pub program: PathBuf,
@@ -167,7 +168,7 @@ impl std::str::FromStr for Net {
     }
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Output {
     /// The agent gets runpen's standard input and output.
     Ours,

@@ -112,6 +112,10 @@ impl Recorder {
         self.write(|run| run.body(&self.masker.mask(bytes))).unwrap_or_default()
     }
 
+    pub fn output(&self, bytes: &[u8]) -> Body {
+        self.write(|run| run.output(&self.masker.mask(bytes))).unwrap_or_default()
+    }
+
     pub fn content(&self, bytes: &[u8]) -> Option<Hash> {
         self.write(|run| run.objects().put(&self.masker.mask(bytes)))
     }
@@ -245,7 +249,7 @@ impl Recorder {
         if let Err(error) = self.checkpoint_now(moment) {
             self.gap(Gap::new(
                 "checkpoint",
-                format!("a checkpoint failed, so file changes may be missing: {error}"),
+                format!("a checkpoint failed, so undo may not cover all that changed: {error}"),
             ));
         }
     }
@@ -307,7 +311,7 @@ impl Recorder {
             let mut state = lock(&self.state);
             let step = state.step;
             state.failure.get_or_insert(format!(
-                "recording failed at step {step}, so the rest is missing: {error}"
+                "recording failed at step {step}, so the rest is missing, and undo does not cover what changed from then on: {error}"
             ));
         };
         result.map_err(note).ok()

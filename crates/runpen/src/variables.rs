@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use runpen_run::{Error, Machine, is_reserved_variable};
+use runpen_secrets::Redactor;
 
 use crate::output;
 
@@ -30,6 +31,15 @@ pub fn global(machine: &Machine) -> Vec<Variable> {
         warn(format!("runpen sets `{name}` in the box itself; export yours before you start it"))
     });
     passed.into_iter().map(|(name, value)| (name, value.into())).collect()
+}
+
+/// Knows the secrets among all the user's variables.
+pub fn redactor(machine: &Machine) -> Redactor {
+    let mut redactor = Redactor::with_shapes();
+    for (name, value) in machine.env.clone().into_iter().chain(global(machine)) {
+        redactor.add_variable(&name, &value.to_string_lossy());
+    }
+    redactor
 }
 
 pub fn github_token(machine: &Machine, writable: &[&Path]) -> Result<Variable, Error> {

@@ -99,7 +99,7 @@ const scenes = {
   async timed() {
     await page.locator('article h2').waitFor();
     console.log(await page.evaluate(async () => {
-      const [opened, list, frames] = [performance.now(), document.querySelector('.steps'), []];
+      const [opened, list, frames] = [window.opened, document.querySelector('.steps'), []];
       for (let before = await new Promise(requestAnimationFrame); frames.length < 200; ) {
         list.scrollTop += 400;
         frames.push(-before + (before = await new Promise(requestAnimationFrame)));
@@ -118,6 +118,7 @@ const scenes = {
   },
 };
 
+await page.addInitScript(() => new MutationObserver(() => document.querySelector('article h2') && (window.opened ??= performance.now())).observe(document, { childList: true, subtree: true }));
 await page.goto(url);
 await scenes[scene]();
 assert.deepEqual(problems, []);

@@ -29,7 +29,7 @@ const SHAPES: [(&str, &str); 14] = [
     ("a model provider's key", r"(?:gsk_|xai-)[A-Za-z0-9]{40,}"),
     ("a SendGrid key", r"SG\.[\w-]{22}\.[\w-]{43}"),
     ("a JSON web token", r"eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}"),
-    ("a password in a URL", r#"://[\w.%-]+:[^\s/@"'\\$<>{}()*`]{12,}@"#),
+    ("a password in a URL", r#"://[\w.%@-]*:[^\s/@"'\\$<>{}()*`]{8,}@"#),
 ];
 /// A shape inside this much more base64 is chance, as in an image or a signature.
 const MIN_SURROUNDING: usize = 40;
@@ -224,7 +224,14 @@ fn secret_part(token: &[u8], before: &[u8], after: &[u8]) -> Option<Range<usize>
         return None;
     } else if let Some(rest) = token.strip_prefix(b"://") {
         let start = 4 + rest.iter().position(|it| *it == b':')?;
-        return token[start..].iter().any(u8::is_ascii_digit).then_some(start..token.len() - 1);
+        // Examples and test set-ups say `password`, and mean this machine.
+        let is_mixed = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase]
+            .iter()
+            .filter(|kind| token[start..].iter().any(kind))
+            .count()
+            > 1;
+        let is_local = after.starts_with(b"localhost") || after.starts_with(b"127.0.0.1");
+        return (is_mixed && !is_local).then_some(start..token.len() - 1);
     } else if let Some(rest) = token.strip_prefix(b"-----") {
         // Code that only names the header has no line of base64 after it.
         let (start, is_base64) = (10 + memmem::find(rest, b"-----")?, |it: &u8| {
@@ -248,7 +255,8 @@ fn secret_part(token: &[u8], before: &[u8], after: &[u8]) -> Option<Range<usize>
         after.iter().take(MIN_SURROUNDING).take_while(is_part).count(),
     );
     // As in `task-…`. The letter of an escape, such as `\n` or a colour's, is no word.
-    let is_escape = matches!(before, [.., b'\\', _] | [.., b'[' | b'0'..=b'9', b'm']);
+    let is_escape =
+        matches!(before, [.., b'\\', _] | [.., b'[' | b'0'..=b'9', b'm' | b'K'] | [.., b'%', _, _]);
     let is_word = token.starts_with(b"sk-")
         && !token.starts_with(b"sk-ant-")
         && (left > 0 && !is_escape || !token.iter().any(u8::is_ascii_digit));
@@ -280,7 +288,9 @@ mod tests {
             "gsk_",
             "eyJabcdefghijk.eyJabcdefghijk.",
         ] {
-            for around in ["={} ", "a\\n{}\"", "\x1b[0m{}", "https://a.example/{}?"] {
+            for around in
+                ["={} ", "a\\n{}\"", "\x1b[0m{}", "\x1b[K{}", "%3D{}", "https://a.example/{}?"]
+            {
                 let text =
                     redacted(&mut redactor, &around.replace("{}", &format!("{start}{random}")));
                 assert!(text.contains("REDACTED") && !text.contains("a1B2"), "{text}");
@@ -296,6 +306,9 @@ mod tests {
                 .into(),
         ];
         kept.iter().for_each(|text| assert_eq!(redacted(&mut redactor, text), *text));
+        for url in ["redis://:hunter22@db", "pg://me@a.example:HunterTwo@db"] {
+            assert!(!redacted(&mut redactor, url).contains("unter"), "{url}");
+        }
         assert_eq!(
             redacted(&mut Redactor::with_shapes(), "pg://me:hunter2hunter2@db"),
             "pg://me:REDACTED1xxxxx@db"

@@ -27,6 +27,9 @@ pub struct Body {
     /// The place holds a list of other places, which joined are the body.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     list: bool,
+    /// It is in the run's log of long output.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) output: bool,
 }
 
 pub struct BodyWriter {
@@ -42,7 +45,7 @@ impl BodyWriter {
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<Body> {
         let at = self.log.end();
         self.log.append(bytes)?;
-        Ok(Body { at, len: bytes.len() as u64, list: false })
+        Ok(Body { at, len: bytes.len() as u64, ..Body::default() })
     }
 
     /// For a body that probably repeats much of an earlier one.
@@ -68,7 +71,12 @@ impl BodyWriter {
             }
         }
         let list = postcard::to_stdvec(&places).map_err(io::Error::other)?;
-        let body = Body { at: start + unseen.len() as u64, len: list.len() as u64, list: true };
+        let body = Body {
+            at: start + unseen.len() as u64,
+            len: list.len() as u64,
+            list: true,
+            output: false,
+        };
         unseen.extend(list);
         self.log.append(&unseen)?;
         Ok(body)

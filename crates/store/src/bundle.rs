@@ -15,9 +15,15 @@ const MAX_HEADER_LEN: u64 = 1 << 20;
 const UNPACKED: &str = "0000000000";
 
 impl Store {
-    fn bundled_files(&self, id: &str, pack: &str) -> [PathBuf; 4] {
+    fn bundled_files(&self, id: &str, pack: &str) -> [PathBuf; 5] {
         let own = |name| self.run_folder(id).join(name);
-        [own(SUMMARY), own("events"), own("bodies"), self.root.join("packs").join(pack)]
+        [
+            own(SUMMARY),
+            own("events"),
+            own("bodies"),
+            own("output"),
+            self.root.join("packs").join(pack),
+        ]
     }
 
     /// For a store that holds this run alone.

@@ -421,6 +421,9 @@ pub struct Gap {
 }
 
 impl Gap {
+    /// The kind that says that git's history in the checkpoints lacks objects.
+    pub const SCRUBBED_GIT: &str = "scrubbed_git";
+
     pub fn new(kind: &str, message: impl Into<String>) -> Self {
         Self { kind: kind.to_owned(), message: message.into(), hint: None }
     }

@@ -1,4 +1,4 @@
-//! One run's folder: `events`, `bodies` and `summary.json`.
+//! One run's folder: `events`, `bodies`, `output` and `summary.json`.
 //!
 //! A live run holds a lock on `events`. With an exit in its summary a run is finished; without
 //! one it is running if the lock is held, and interrupted if not.
@@ -19,6 +19,7 @@ use crate::{Body, Event, Exit, Objects, Record, Store, damaged, lock};
 
 pub(crate) const SUMMARY: &str = "summary.json";
 const EVENTS_WINDOW_LOG: u32 = 18;
+const MIN_LONG_OUTPUT: usize = 32 << 10;
 const MAX_EVENTS_LEN: u64 = 512 << 20;
 
 /// What `list` needs, so that it opens no log.
@@ -136,6 +137,8 @@ pub struct RunWriter {
     summary: Mutex<Summary>,
     events: Mutex<LogWriter>,
     bodies: Mutex<BodyWriter>,
+    /// Made when it is first needed.
+    output: Mutex<Option<BodyWriter>>,
     objects: Arc<Objects>,
 }
 
@@ -165,6 +168,7 @@ impl RunWriter {
             started: Instant::now(),
             events: Mutex::new(LogWriter::new(events, EVENTS_WINDOW_LOG)),
             bodies: Mutex::new(BodyWriter::new(dir.create("bodies", 0o600)?)),
+            output: Mutex::default(),
             objects: Arc::new(Objects::new(&store.root, number, store.base.clone())),
         })
     }
@@ -203,6 +207,22 @@ impl RunWriter {
 
     pub fn body(&self, bytes: &[u8]) -> io::Result<Body> {
         lock(&self.bodies).append(bytes)
+    }
+
+    /// Long output is kept apart, so that reading the answers does not mean unpacking it. Short output
+    /// stays where the request that repeats it is compressed against it.
+    pub fn output(&self, bytes: &[u8]) -> io::Result<Body> {
+        if bytes.len() < MIN_LONG_OUTPUT {
+            return self.body(bytes);
+        }
+        let mut output = lock(&self.output);
+        let log = match &mut *output {
+            Some(log) => log,
+            none => none.insert(BodyWriter::new(Dir::open(&self.folder)?.create("output", 0o600)?)),
+        };
+        let mut body = log.append(bytes)?;
+        body.output = true;
+        Ok(body)
     }
 
     /// Stores a body that probably repeats much of an earlier one.
@@ -253,6 +273,7 @@ pub struct RunReader {
     pub is_damaged: bool,
     pub objects: Arc<Objects>,
     bodies: LogReader,
+    output: Option<LogReader>,
 }
 
 impl RunReader {
@@ -279,10 +300,19 @@ impl RunReader {
         if status != Status::Finished {
             objects.scan_own_pack();
         }
-        Ok(Self { summary, status, records, is_damaged, objects, bodies: log("bodies")? })
+        Ok(Self {
+            summary,
+            status,
+            records,
+            is_damaged,
+            objects,
+            bodies: log("bodies")?,
+            output: log("output").ok(),
+        })
     }
 
     pub fn body(&self, body: Body) -> io::Result<Vec<u8>> {
-        bodies::read(&self.bodies, body)
+        let log = if body.output { self.output.as_ref() } else { Some(&self.bodies) };
+        bodies::read(log.ok_or_else(|| damaged("its long output is missing"))?, body)
     }
 }

@@ -224,7 +224,7 @@ impl World {
                 continue;
             }
             let bytes = fs::read(&path).unwrap_or_default();
-            let is_log = path.ends_with("events") || path.ends_with("bodies");
+            let is_log = ["events", "bodies", "output"].iter().any(|it| path.ends_with(it));
             // The length of each header, and where in it the length of what follows is.
             let (header_len, length_at) = match path.parent() {
                 _ if is_log => (12, 0),
@@ -271,6 +271,10 @@ impl Running {
     pub fn signal(&self, signal: rustix::process::Signal) {
         rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
             .unwrap();
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn has_ended(&mut self) -> bool {

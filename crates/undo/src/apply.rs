@@ -9,11 +9,15 @@ use runpen_snapshot::{Change, Node, Tree, diff_with_git, is_in_git};
 use runpen_store::{Hash, Moment, RootKind};
 use runpen_timeline::{Cause, Edit, Timeline};
 
+use crate::plan::lacks_git_objects;
 use crate::{Plan, Present, Scope, git};
 
 /// `lineage` is the fork, its parent, and so on, each with its history.
 pub fn plan_apply(lineage: &[(Timeline, Vec<Edit>)], present: &Present<'_>) -> io::Result<Plan> {
-    let mut plan = Plan::default();
+    let mut plan = Plan {
+        spares_git: lineage.iter().any(|(run, _)| lacks_git_objects(run)),
+        ..Plan::default()
+    };
     let Some((fork, _)) = lineage.first() else { return Ok(plan) };
     for (number, root) in fork.launch.covered_roots().enumerate() {
         let trees_of = |run: &Timeline| {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_snapshot::{Node, is_same};
-use runpen_store::{Hash, Root};
+use runpen_store::{Event, Gap, Hash, Root};
 use runpen_timeline::{Edit, Timeline};
 
 use crate::{Entry, Present, git};
@@ -29,6 +29,15 @@ pub struct Plan {
     pub outside: BTreeSet<PathBuf>,
     /// What cannot be taken back, each with why.
     pub left: Vec<(PathBuf, String)>,
+    /// A ref could be moved to an object that the record lacks.
+    pub spares_git: bool,
+}
+
+pub(crate) fn lacks_git_objects(run: &Timeline) -> bool {
+    run.run
+        .records
+        .iter()
+        .any(|it| matches!(&it.event, Event::Gap(gap) if gap.kind == Gap::SCRUBBED_GIT))
 }
 
 /// The states that one thing went through.
@@ -79,7 +88,7 @@ pub fn plan(
     scope: &Scope<'_>,
     present: &Present<'_>,
 ) -> io::Result<Plan> {
-    let mut plan = Plan::default();
+    let mut plan = Plan { spares_git: lacks_git_objects(run), ..Plan::default() };
     for (number, root) in run.launch.covered_roots().enumerate() {
         let trees: Vec<Hash> =
             run.checkpoints.iter().filter_map(|it| it.trees.get(number).copied()).collect();
@@ -105,8 +114,14 @@ impl Plan {
         let is_wanted = |path: &Path| {
             scope.paths.is_empty() || scope.paths.iter().any(|it| at.join(path).starts_with(it))
         };
-        let (gits, files): (Vec<_>, Vec<_>) =
+        let (mut gits, files): (Vec<_>, Vec<_>) =
             edits.filter(|it| is_wanted(&it.change.path)).partition(|it| it.is_gits);
+        if self.spares_git && !std::mem::take(&mut gits).is_empty() {
+            self.left.push((
+                at.join(".git"),
+                "`scrub` has removed some of its objects from the record".into(),
+            ));
+        }
         let mut stories = BTreeMap::new();
         for Edit { change, cause, .. } in files {
             let is_ours = !cause.is_outside() || scope.is_forced && !scope.paths.is_empty();

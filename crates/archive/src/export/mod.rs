@@ -1,6 +1,7 @@
 //! A redacted copy of a run, from which every format of export is made.
 
 mod config;
+mod learning;
 mod repository;
 mod survey;
 

@@ -15,6 +15,19 @@ use crate::transcribe::Choice;
 
 /// Agents put the newest few commits into their prompts.
 const DEPTH: &str = "--max-count=10";
+/// Where git keeps a merge, a rebase or the like that is under way.
+const UNDER_WAY: [&str; 10] = [
+    "MERGE_HEAD",
+    "MERGE_MODE",
+    "MERGE_MSG",
+    "SQUASH_MSG",
+    "CHERRY_PICK_HEAD",
+    "REVERT_HEAD",
+    "REBASE_HEAD",
+    "rebase-merge",
+    "rebase-apply",
+    "sequencer",
+];
 const SUBMODULE_MODE: u32 = 0o160000;
 
 pub struct Slim<'a> {
@@ -61,6 +74,24 @@ fn refs_in(objects: &Objects, tree: Hash, own: &Path) -> io::Result<Refs> {
         );
     }
     Ok(refs)
+}
+
+/// The commits that what is under way names.
+fn commits_under_way(objects: &Objects, tree: Hash, own: &Path) -> io::Result<Vec<String>> {
+    let mut texts = Vec::new();
+    for path in UNDER_WAY.map(|it| own.join(it)) {
+        texts.extend(
+            Tree::file(objects, tree, &path)?.filter(|_| path.to_string_lossy().ends_with("HEAD")),
+        );
+        for name in ["onto", "orig-head", "head", "git-rebase-todo", "todo"] {
+            texts.extend(Tree::file(objects, tree, path.join(name))?);
+        }
+    }
+    let words = texts.iter().flat_map(|it| it.split(u8::is_ascii_whitespace));
+    Ok(words
+        .filter(|it| matches!(it.len(), 40 | 64) && it.iter().all(u8::is_ascii_hexdigit))
+        .map(|it| String::from_utf8_lossy(it).into())
+        .collect())
 }
 
 /// Those that were checked out, that moved, or that a command names, and the main branch.
@@ -111,7 +142,7 @@ impl<'a> Slim<'a> {
             states.iter().map(|it| refs_in(from, *it, own)).collect::<io::Result<Vec<_>>>()?;
         let mut refs = refs_in_use(run, &all);
         let is_id = |it: &&String| it.len() >= 40 && it.bytes().all(|it| it.is_ascii_hexdigit());
-        let tips: BTreeSet<_> = all
+        let mut tips: BTreeSet<_> = all
             .iter()
             .flatten()
             .filter(|(name, _)| refs.contains(*name))
@@ -134,6 +165,7 @@ impl<'a> Slim<'a> {
                     git.add(from, entry.name.path(), tree)?;
                 }
             }
+            tips.extend(commits_under_way(from, *state, own)?);
             Tree::file(from, *state, "shallow")?.iter().try_for_each(|it| git.set_shallow(it))?;
             for index in [Path::new(""), own].map(|it| it.join("index")) {
                 if let Some(Node::File { content, .. }) = Tree::find(from, *state, &index)?
@@ -244,6 +276,7 @@ impl<'a> Slim<'a> {
             ["logs", "refs", "stash"] if self.refs.contains("refs/stash") => Choice::Copy,
             ["refs" | "worktrees", ..] if leads_to_ref() => Choice::Copy,
             ["worktrees", _, "index" | "commondir" | "gitdir"] => Choice::Copy,
+            [it, ..] | ["worktrees", _, it, ..] if UNDER_WAY.contains(&it) => Choice::Copy,
             ["modules", ..] if is_dir => Choice::Copy,
             _ => Choice::Drop,
         })

@@ -5,13 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use runpen_files::{OsText, parse_dotenv};
+use runpen_files::OsText;
 use runpen_secrets::Redactor;
 use runpen_snapshot::git::index_entries;
 use runpen_snapshot::{Node, Tree};
 use runpen_store::{Event, Hash, Objects, RootKind, RunReader};
 
-const EXAMPLES: [&str; 5] = [".example", ".sample", ".template", ".dist", ".defaults"];
+use super::learning;
 
 /// Each place is a root's number, and a path there.
 #[derive(Default)]
@@ -29,6 +29,8 @@ struct Walk<'a> {
     redactor: &'a mut Redactor,
     survey: Survey,
     root: usize,
+    /// What the user has git ignore everywhere.
+    global: Vec<u8>,
     seen: HashSet<(usize, PathBuf, Hash, Hash)>,
     indexes: HashSet<Hash>,
     tracked: BTreeSet<(usize, PathBuf)>,
@@ -53,6 +55,11 @@ impl Survey {
             redactor,
             survey: Self::default(),
             root: 0,
+            global: launch
+                .home_tree
+                .map(|it| global_rules(&run.objects, it))
+                .transpose()?
+                .unwrap_or_default(),
             seen,
             indexes,
             tracked,
@@ -79,6 +86,17 @@ impl Survey {
     }
 }
 
+/// From the box's home, where each file that git's settings name is a copy beside them.
+fn global_rules(objects: &Objects, home: Hash) -> io::Result<Vec<u8>> {
+    let config =
+        String::from_utf8_lossy(&Tree::file(objects, home, ".gitconfig")?.unwrap_or_default())
+            .into_owned();
+    let named = config.lines().rev().find_map(|it| {
+        it.trim().strip_prefix("excludesfile = ")?.trim_matches('"').rsplit('/').next()
+    });
+    Ok(Tree::file(objects, home, named.unwrap_or(".config/git/ignore"))?.unwrap_or_default())
+}
+
 impl Walk<'_> {
     /// `git` is the folder's git folder if that is elsewhere, and where in it its index is. `above` stands for the rules so far.
     fn folder(
@@ -97,7 +115,11 @@ impl Walk<'_> {
         if let Some((git, own)) =
             Tree::folder(objects, hash, ".git")?.map(|it| (it, Path::new(""))).or(git)
         {
-            text = Tree::file(objects, git, "info/exclude")?.unwrap_or_default();
+            text = [
+                self.global.clone(),
+                Tree::file(objects, git, "info/exclude")?.unwrap_or_default(),
+            ]
+            .join(&b'\n');
             if let Some(Node::File { content, .. }) = Tree::find(objects, git, &own.join("index"))?
                 && self.indexes.insert(content)
             {
@@ -120,11 +142,9 @@ impl Walk<'_> {
         for entry in tree.0 {
             let (place, name) = ((self.root, path.join(&entry.name.0)), entry.name.lossy());
             let is_dir = matches!(entry.node, Node::Dir { .. });
-            let is_env = !is_dir
-                && (name == ".env" || name == ".envrc" || name.starts_with(".env."))
-                && !EXAMPLES.iter().any(|it| name.ends_with(it));
+            let is_private = !is_dir && learning::is_private(&name);
             let is_ignored =
-                name != ".git" && (is_ignored || is_env || self.is_ignored(&place.1, is_dir));
+                name != ".git" && (is_ignored || is_private || self.is_ignored(&place.1, is_dir));
             let is_tracked = self
                 .tracked
                 .range(place.clone()..)
@@ -147,10 +167,14 @@ impl Walk<'_> {
                     self.survey.ignored.extend((is_ignored && !is_tracked).then(|| place.clone()));
                     self.folder(&place.1, tree, None, above, is_ignored)?;
                 }
-                Node::File { content, .. } if is_env => {
-                    for (variable, value) in parse_dotenv(&objects.get(content)?).variables {
-                        self.redactor.add_variable(&variable, &value);
-                    }
+                Node::File { content, .. } if is_private => {
+                    learning::from_private_file(&objects.get(content)?, self.redactor)
+                }
+                Node::Symlink { target, .. } if is_private => {
+                    let below = target.path().strip_prefix(".").unwrap_or(target.path());
+                    Tree::file(objects, hash, below)?
+                        .iter()
+                        .for_each(|it| learning::from_private_file(it, self.redactor));
                 }
                 _ => {}
             }
@@ -173,6 +197,12 @@ impl Walk<'_> {
             return Ok(());
         }
         states.push(tree);
+        learning::from_git_config(
+            &String::from_utf8_lossy(
+                &Tree::file(self.objects, tree, "config")?.unwrap_or_default(),
+            ),
+            self.redactor,
+        );
         // Each submodule's is in here, under a name that may have slashes.
         let mut pending = Vec::from_iter(
             Tree::folder(self.objects, tree, "modules")?.map(|it| (path.join("modules"), it)),

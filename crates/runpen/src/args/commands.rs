@@ -65,6 +65,11 @@ pub enum Other {
     Doctor(Doctor),
     /// Give a plain agent your aliases, guards and directory rules, with no box or record
     Setup(Setup),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(hide = true)]
+    Man,
 }
 
 #[derive(Args)]

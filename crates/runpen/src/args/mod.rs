@@ -102,6 +102,9 @@ pub struct RunOptions {
     /// Record no file changes
     #[arg(long)]
     pub no_fs: bool,
+    /// Write a redacted log of the run, to attach to a bug report
+    #[arg(long)]
+    pub verbose: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, serde::Deserialize)]
@@ -172,6 +175,14 @@ pub enum Task {
     Run(RunOptions, Start),
     Attach(RunOptions, Attach),
     Other(Other),
+}
+
+/// For completions and the manual page, where the agents count as commands.
+pub fn description() -> clap::Command {
+    let agents = NAMED.map(|it| {
+        clap::Command::new(it.name()).about("Box and record this agent; what follows goes to it")
+    });
+    Cli::command().about(HELP.lines().next()).subcommands(agents)
 }
 
 /// Help and errors of usage end the process here.
@@ -266,6 +277,7 @@ impl RunOptions {
         self.no_record |= later.no_record;
         self.no_shell |= later.no_shell;
         self.no_fs |= later.no_fs;
+        self.verbose |= later.verbose;
     }
 }
 

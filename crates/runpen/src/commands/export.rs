@@ -28,6 +28,11 @@ pub fn export(machine: &Machine, run: &Timeline, args: &Export) -> Result<Exit, 
         Format::Otlp => (Files::Changed, "json"),
     };
     let target = args.output.clone().unwrap_or(format!("{id}.{ending}").into());
+    if target == Path::new("-") {
+        return Err(
+            Error::new("standard output is for the report of what was removed").hint("name a file")
+        );
+    }
     let url = target.to_str().filter(|it| it.starts_with("http://") || it.starts_with("https://"));
     if url.is_some() && args.format != Format::Otlp {
         return Err(Error::new("only `--format otlp` can be sent to a URL").hint("name a file"));
@@ -88,12 +93,7 @@ pub fn lacking(run: &Timeline) -> Result<Vec<String>, Error> {
 }
 
 fn known_secrets(machine: &Machine, run: &Timeline) -> Redactor {
-    let mut redactor = Redactor::with_shapes();
-    let global = crate::variables::global(machine);
-    for (name, value) in machine.env.iter().chain(global.iter().map(|(name, value)| (name, value)))
-    {
-        redactor.add_variable(name, &value.to_string_lossy());
-    }
+    let mut redactor = crate::variables::redactor(machine);
     keys_today(machine, run)
         .secrets()
         .iter()
@@ -123,7 +123,10 @@ fn write(
             return fill(&mut std::fs::File::options().write(true).open(target)?);
         }
         let mut draft = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))
-            .map_err(|it| it.kind())?;
+            .map_err(|it| match it.kind() {
+                std::io::ErrorKind::NotFound => std::io::Error::other("its folder does not exist"),
+                kind => kind.into(),
+            })?;
         fill(&mut draft)?;
         Ok(draft.persist(target).map(drop)?)
     };

@@ -76,6 +76,7 @@ pub fn fork(machine: &Machine, parent: Timeline, args: &Fork) -> Result<Exit, Er
     let recorded =
         runpen_run::fork(machine, parent.into(), &given.wish(args.from, args.model.as_deref()))?;
     super::run::close(machine, &recorded);
+    recorded.id.iter().for_each(|id| super::gc::count(machine, id));
     let run = runs::open(machine, recorded.id.as_deref().unwrap_or_default())?;
     output::tell(&outcome::fork_lines(&run)?);
     if args.how.json {

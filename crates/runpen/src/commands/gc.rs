@@ -71,3 +71,9 @@ pub fn keep_to_quota(machine: &Machine, id: &str) {
         }
     }
 }
+
+/// Has the run `id` count toward the quota, and removes nothing.
+pub fn count(machine: &Machine, id: &str) {
+    let _ =
+        Store::open(&machine.store).map(|store| runpen_archive::keep_to_quota(&store, id, None));
+}

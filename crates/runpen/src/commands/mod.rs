@@ -3,6 +3,7 @@ mod apply;
 mod attach;
 mod compare;
 pub mod demo;
+mod describe;
 mod diff;
 mod doctor;
 mod export;
@@ -25,7 +26,7 @@ use runpen_run::Error;
 use runpen_store::Exit;
 
 use crate::args::{Fork, Forking, Invocation, Other, Replay, Task};
-use crate::{machine, output, plan, report, runs};
+use crate::{machine, output, plan, runs};
 
 const SUCCESS: Exit = Exit::Code(0);
 
@@ -35,16 +36,7 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
     let project = plan::find_project(&machine, &cwd, project.as_deref())?;
     runpen_run::sweep(&machine).iter().for_each(|notice| output::warning(notice));
     match task {
-        Task::Run(options, start) => {
-            let is_dry = options.dry_run;
-            let plan = plan::resolve(&machine, &cwd, project, options, start)?;
-            if is_dry {
-                let preview = runpen_run::preview(&machine, &plan)?;
-                return output::print(&report::preview::tell(&machine, &plan, &preview))
-                    .map(|()| SUCCESS);
-            }
-            run::run(&machine, &plan).map(|recorded| recorded.exit)
-        }
+        Task::Run(options, start) => run::start(&machine, &cwd, project, options, start),
         Task::Other(Other::List(args)) => list::list(&machine, &project, &args),
         Task::Other(Other::Show(args)) => {
             show::show(&machine, &runs::find(&machine, &project, &args.run)?, &args)
@@ -96,6 +88,8 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Other(Other::Scrub(args)) => scrub::scrub(&machine, &args),
         Task::Other(Other::Gc(args)) => gc::gc(&machine, &args),
         Task::Other(Other::Verify { json }) => verify::verify(&machine, json),
+        Task::Other(Other::Completions { shell }) => describe::completions(shell),
+        Task::Other(Other::Man) => describe::man(),
         Task::Other(Other::Demo) => demo::demo(&machine),
     }
 }

@@ -1,15 +1,53 @@
 //! `runpen AGENT` and `runpen exec`, with the closing summary.
 
-use runpen_run::{Error, Machine, Plan, Recorded, Voice};
+use std::path::{Path, PathBuf};
 
+use runpen_run::{Error, Machine, Plan, Recorded, Voice};
+use runpen_store::Exit;
+
+use crate::args::{RunOptions, Start};
 use crate::output::{self, BOLD, DIM, YELLOW};
 use crate::report::{allowing, gap_lines, totals};
-use crate::runs;
+use crate::{plan, report, runs};
+
+pub fn start(
+    machine: &Machine,
+    cwd: &Path,
+    project: PathBuf,
+    options: RunOptions,
+    start: Start,
+) -> Result<Exit, Error> {
+    let (is_dry, is_verbose) = (options.dry_run, options.verbose);
+    let plan = plan::resolve(machine, cwd, project, options, start);
+    let preview = |plan: &Plan| {
+        runpen_run::preview(machine, plan).map(|it| report::preview::tell(machine, plan, &it))
+    };
+    if is_dry {
+        return output::print(&preview(&plan?)?).map(|()| super::SUCCESS);
+    }
+    // The arguments may hold a prompt.
+    let bare = plan
+        .as_ref()
+        .ok()
+        .filter(|_| is_verbose)
+        .and_then(|it| preview(&Plan { args: Vec::new(), ..it.clone() }).ok());
+    let outcome = plan.and_then(|plan| run(machine, &plan));
+    match is_verbose.then(|| report::log::write(machine, &bare.unwrap_or_default(), &outcome)) {
+        Some(Ok(file)) => {
+            output::note(&format!("the log for a bug report is `{}`", file.display()))
+        }
+        Some(Err(error)) => output::warning(&format!("cannot write the log: {}", error.message)),
+        None => {}
+    }
+    outcome.map(|recorded| recorded.exit)
+}
 
 pub fn run(machine: &Machine, plan: &Plan) -> Result<Recorded, Error> {
     let recorded =
         runpen_run::record(machine, plan, &Voice { note: &output::note, warn: &output::warning })?;
     close(machine, &recorded);
+    // Not after a fork, whose siblings the user has yet to look at.
+    recorded.id.iter().for_each(|id| super::gc::keep_to_quota(machine, id));
     Ok(recorded)
 }
 
@@ -19,7 +57,6 @@ pub fn close(machine: &Machine, recorded: &Recorded) {
         output::warning(&error.message);
     }
     recorded.notices.iter().for_each(|notice| output::warning(notice));
-    recorded.id.iter().for_each(|id| super::gc::keep_to_quota(machine, id));
 }
 
 fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! A run in words, and as JSON.
 
 pub mod json;
+pub mod log;
 pub mod outcome;
 pub mod preview;
 pub mod shell;

@@ -171,6 +171,27 @@ fn a_secret_in_git_stops_a_bundle_and_one_that_is_not_whole_is_refused() {
 }
 
 #[test]
+fn the_projects_own_secrets_are_learnt_and_a_merge_under_way_replays() {
+    let world = world();
+    world.sh("git init -q; echo 0 > a; git add .; git commit -qm 0; git checkout -qb side; echo 1 > a; git commit -qam 1
+        git checkout -q main; echo 2 > a; git commit -qam 2; git merge side || true
+        git remote add origin https://LEAK-in-a-remote@git.example/r; git config http.extraHeader 'Authorization: Bearer LEAK-in-a-header'
+        echo cfg > ~/ignored; git config --global core.excludesFile ~/ignored; mkdir cfg .claude; echo LEAK-ignored > cfg/other
+        echo DB_PASSWORD=LEAK-behind-a-link > cfg/dev; ln -s cfg/dev .env; echo '{\"env\": {\"A_TOKEN\": \"LEAK-in-settings\"}}' > .claude/settings.local.json");
+    world.write("agent.sh", "$SHELL -c 'echo 3 > a; git commit -qa --no-edit && git log --format=%s'; $SHELL -c 'cat .git/config .env .claude/*; true'");
+    world.runpen(&["exec", "--", "sh", "agent.sh"]).ok();
+    assert_eq!(world.show()["commands"][1]["stdout"].as_str().unwrap().matches("LEAK").count(), 4);
+    let (other, text) = exported(&world);
+    assert_eq!(text.find("LEAK").map(|at| &text[at..at + 20]), None);
+    let replayed = other.replay();
+    assert!(
+        replayed["verdict"] == "drifted"
+            && replayed["first_difference"]["place"].as_str().unwrap().contains("cat "),
+        "{replayed}"
+    );
+}
+
+#[test]
 fn a_worktree_with_a_submodule_is_bundled_with_both_histories() {
     let mut world = world();
     world.sh("git init -q ../lib; git -C ../lib commit -q --allow-empty -m inner; git init -q ../main; cd ../main

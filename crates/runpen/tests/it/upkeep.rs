@@ -81,7 +81,7 @@ fn gc_keeps_parents_live_runs_and_what_an_undo_saved() {
 
 #[test]
 fn the_quota_takes_the_oldest_but_no_projects_newest() {
-    let world = world();
+    let mut world = world();
     world.write("~/.config/runpen/config.toml", "store.quota = '1.2 MB'");
     world.sh("mkdir ~/other; cd ~/other; $RUNPEN exec -- true");
     let only = ids(&world);
@@ -94,10 +94,15 @@ fn the_quota_takes_the_oldest_but_no_projects_newest() {
         "{kept:?} of {all:?}"
     );
     assert!(gc(&world, &["--dry-run"])["size"].as_u64() < Some(1_200_000));
-    world.write("~/.config/runpen/config.toml", "store.quota = '1 kB'");
+    world.write("~/.config/runpen/config.toml", "store.quota = '1 kB'\n");
     let newest = heavy(&world);
     assert_eq!(ids(&world), [newest, only[0].clone()]);
     world.sh("$RUNPEN verify; $RUNPEN undo");
+    record(&mut world, &["true"]);
+    world.env.remove("HTTP_PROXY");
+    let _provider = local(&world, "local", 0, &[]);
+    world.runpen(&["compare", "--models", "local/m", "--repeat", "3", "--jobs", "1"]).ok();
+    assert_eq!(ids(&world).len(), 5);
     world.write("~/.config/runpen/config.toml", "store.quota = 10");
     assert!(world.runpen(&["gc"]).stderr.contains("such as \"10 GB\""));
 }
@@ -165,6 +170,21 @@ fn scrub_reaches_logs_shared_files_git_undos_and_conversations() {
     world.runpen(&["fork", &talk, "--from", "1", "--model", "local/m"]).ok();
     assert_eq!(world.show()["commands"][0]["stdout"], "1\n");
     assert!(world.runpen(&["scrub", "--match", "true"]).stderr.contains("by chance"));
+}
+
+#[test]
+fn an_undo_after_a_scrub_moves_no_ref_to_an_object_that_is_gone() {
+    let mut world = world();
+    world.sh(&format!("git init -q; git commit -q --allow-empty -m {SECRET}"));
+    record(
+        &mut world,
+        &[
+            "touch a; git commit -q --amend --allow-empty -m clean; git reflog expire --expire=now --all; git gc -q --prune=now",
+        ],
+    );
+    world.runpen(&["scrub", "--match", SECRET]).ok();
+    assert!(world.runpen(&["undo"]).ok().stdout.contains("`scrub` has removed"));
+    assert_eq!(world.sh("git fsck --full; git log --format=%s; ls"), "clean\n");
 }
 
 #[test]

@@ -1,0 +1,255 @@
+//! Kills, a full disk, a failing provider, damage, crowds and limits.
+
+use std::time::Duration;
+
+use runpen_scripted::{Provider, Turn};
+use runpen_testkit::{KEY, Origin, Running, World, wait_until};
+use serde_json::json;
+
+use crate::forks::id;
+use crate::undo::record;
+use crate::{RUNPEN, pick, world};
+
+/// Of the processes that have this world's home or name it, or are the helper above one.
+fn survivors(world: &World) -> String {
+    world.sh("for p in /proc/[0-9]*; do if grep -qsa \"$HOME/bin/runpen-demo-agen[t]\\|$HOME/.local/state/runpen/scratc[h]\" $p/cmdline; then echo $p; fi; done")
+}
+
+/// With `RUNPEN_TEST_ROUNDS=200`, so many times.
+#[test]
+fn a_kill_at_any_moment_leaves_a_run_that_opens_and_nothing_else() {
+    let (mut world, mut random) = (world(), fastrand::Rng::with_seed(3));
+    world.sh("echo 0 > count; mkdir ~/bin; ln -s $RUNPEN ~/bin/runpen-demo-agent");
+    let steps = (1..=40).map(|it| Turn::shell(format!("echo {it} > new; mv new count")));
+    let provider =
+        Provider::start(Vec::from_iter(steps.chain([Turn::shell("sleep 999")]))).unwrap();
+    world.set("HTTP_PROXY", provider.url());
+    for round in 0..std::env::var("RUNPEN_TEST_ROUNDS").map_or(9, |it| it.parse().unwrap()) {
+        let running = world.start(&[
+            "exec",
+            "--",
+            world.path("~/bin/runpen-demo-agent").to_str().unwrap(),
+            "go",
+        ]);
+        std::thread::sleep(Duration::from_millis(random.u64(..400)));
+        // From runpen, through bubblewrap and the helper, to the agent.
+        let victim = (0..[0, 2, 3][round % 3]).fold(running.id().to_string(), |it, _| {
+            format!("$(pgrep -P {it} -n -x 'bwrap|runpen-helper|runpen-demo-age' || echo 0)")
+        });
+        wait_until(
+            || {
+                world.sh(&format!("p={victim}; if [ $p != 0 ] && kill -9 $p; then echo done; fi"))
+                    == "done\n"
+            },
+            || "for the victim".into(),
+        );
+        running.wait();
+        wait_until(|| survivors(&world).is_empty(), || survivors(&world));
+        let listed = world.runpen(&["list", "--json"]).ok().json();
+        assert_eq!(world.sh("ls -A ~/.local/state/runpen/scratch 2>/dev/null || true"), "");
+        if !listed[0].is_null() {
+            let shown = world.show();
+            assert!(
+                shown["status"] == "interrupted" || shown["signal"] == 9,
+                "round {round}: {shown}"
+            );
+            world.runpen(&["verify"]).ok();
+            // The command that was cut off may have written after the last checkpoint.
+            if shown["changes"].as_array().unwrap().iter().any(|it| it["path"] == "count") {
+                assert_eq!(world.sh("$RUNPEN undo --force >&2; cat count"), "0\n", "round {round}");
+            }
+        }
+        world.sh("rm -f new; echo 0 > count; $RUNPEN gc --keep 0");
+    }
+}
+
+/// Runs `script` with a store of so many kilobytes.
+fn with_small_store(world: &World, kilobytes: u32, script: &str) -> runpen_testkit::Outcome {
+    let script = format!("mkdir -p $0; mount -t tmpfs -o size={kilobytes}k tmpfs $0; {script}");
+    Running::new(
+        world
+            .command(
+                "unshare",
+                &["--mount", "bash", "-c", &script, world.store().to_str().unwrap()],
+            )
+            .env("RUNPEN", RUNPEN),
+    )
+    .wait()
+}
+
+#[test]
+fn with_a_full_disk_the_work_goes_on_and_what_was_recorded_can_be_undone() {
+    let world = world();
+    world.write("agent.sh", "$SHELL -c 'echo early > a'; $SHELL -c 'head -c 900000 /dev/urandom > b'; $SHELL -c 'seq 999999; echo late > c' | tail -1; exit 7");
+    let ran = with_small_store(
+        &world,
+        400,
+        "$RUNPEN exec -- sh agent.sh; echo $?; mount -o remount,size=9m $0; $RUNPEN list --json | grep status; $RUNPEN undo a >&2; ls",
+    );
+    assert_eq!(
+        ran.stdout, "999999\n7\n    \"status\": \"interrupted\",\nagent.sh\nb\nc\n",
+        "{ran:?}"
+    );
+    assert!(
+        ran.stderr.contains("undo does not cover") && ran.stderr.contains("No space left"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn a_read_only_store_starts_nothing_but_can_be_read_and_replayed() {
+    let world = world();
+    let ran = with_small_store(
+        &world,
+        9000,
+        "$RUNPEN exec -- true; mount -o remount,ro $0; $RUNPEN exec -- touch a; echo $?; $RUNPEN verify; $RUNPEN replay; $RUNPEN --no-record exec -- ls",
+    );
+    assert!(
+        ran.status.success()
+            && ran.stdout.starts_with("2\nwhole")
+            && ran.stdout.trim_end().ends_with("0 commands)"),
+        "{ran:?}"
+    );
+    assert!(
+        ran.stderr.contains("Read-only file system") && ran.stderr.contains("XDG_DATA_HOME"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn a_provider_that_stalls_resets_or_sends_rubbish_is_recorded_as_it_was() {
+    let (mut world, origin) = (world(), Origin::listen());
+    world.set("ANTHROPIC_BASE_URL", origin.url());
+    let ask = r#"curl -sN $ANTHROPIC_BASE_URL/v1/messages -d '{"model": "m"}'"#;
+    let running = world.start(&["exec", "--", "sh", "-c", &format!("{ask}; {ask}; {ask}; {ask} > part & until [ -s part ]; do sleep 0.05; done; kill $!; touch left; {ask}")]);
+    let (head, deep) =
+        ("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n", "[".repeat(100_000));
+    let mut open = Vec::new();
+    for (said, stays) in [
+        ("\0rubbish\r\n\r\n".into(), false),
+        (format!("{head}3\r\ncut\r\n"), false),
+        (format!("{head}186a0\r\n{deep}\r\n0\r\n\r\n"), false),
+        (format!("{head}4\r\npart\r\n"), true),
+        (String::new(), true),
+    ] {
+        let mut connection = origin.accept();
+        connection.request();
+        connection.send(said);
+        open.extend(stays.then_some(connection));
+    }
+    running.signal(rustix::process::Signal::INT);
+    running.wait();
+    assert_eq!(
+        pick(&world.show()["exchanges"], &["status", "complete"]),
+        json!([[502, false], [200, false], [200, true], [200, false], [null, false]])
+    );
+    assert_eq!(
+        ["2", "3", "4"].map(|it| world.runpen(&["show", "--response", it]).stdout),
+        ["cut", &deep, "part"]
+    );
+}
+
+#[test]
+fn a_log_that_is_cut_or_flipped_anywhere_opens_up_to_there() {
+    let (mut world, mut random) = (world(), fastrand::Rng::with_seed(5));
+    record(&mut world, &["echo 1 > a", "echo 2 > b", "echo 3 > c"]);
+    let (run, whole) = (id(&world), world.show());
+    for name in ["events", "bodies"] {
+        let file = world.store().join("runs").join(&run).join(name);
+        let bytes = std::fs::read(&file).unwrap();
+        for round in 0..12 {
+            let (mut damaged, at) = (bytes.clone(), random.usize(..bytes.len()));
+            if round % 2 == 0 {
+                damaged.truncate(at)
+            } else {
+                damaged[at] ^= 1 << random.u8(..8)
+            }
+            std::fs::write(&file, damaged).unwrap();
+            assert_eq!(world.runpen(&["verify"]).status.code(), Some(1), "{name} at {at}");
+            let shown = world.runpen(&["show", "--json"]);
+            if shown.stderr.contains("the start of its log is damaged") {
+                continue;
+            }
+            let shown = shown.ok().json();
+            assert!(
+                whole["changes"]
+                    .as_array()
+                    .unwrap()
+                    .starts_with(shown["changes"].as_array().unwrap())
+            );
+            assert!(
+                shown["coverage"]["complete"] == false
+                    && (name == "bodies" || shown["status"] == "interrupted"),
+                "{name} at {at}: {shown}"
+            );
+            let undone = world.runpen(&["undo", &run, "--dry-run"]);
+            assert!(undone.status.success(), "{name} at {at}: {undone:?}");
+        }
+        std::fs::write(file, bytes).unwrap();
+    }
+}
+
+#[test]
+fn sixteen_runs_share_a_store_beside_gc() {
+    let world = world();
+    let run = "mkdir ~/p$n; cd ~/p$n; seq 9999 > shared; for round in 1 2; do $RUNPEN exec -- sh -c \"seq $n$round > shared\" || touch ~/failed; done";
+    world.sh(&format!("(until [ -e done ]; do $RUNPEN gc --keep 1 || touch ~/failed; sleep 0.1; done) & (for n in $(seq 16); do ({run}) & done; wait); touch done; wait"));
+    world.sh("[ ! -e ~/failed ]; $RUNPEN gc --keep 1; $RUNPEN verify; for n in $(seq 16); do cd ~/p$n; $RUNPEN undo; seq ${n}1 | cmp - shared; done");
+}
+
+#[test]
+fn files_that_change_kind_during_checkpoints_neither_stop_them_nor_lead_them_out() {
+    let world = world();
+    world.write("~/outside/a", "OUTSIDE-CONTENT");
+    let churn = "until [ -e done ]; do mkdir x; echo 1 > x/a; rm -r x; mkfifo x; rm x; ln -s ~/outside x; rm x; ln -s ~/outside/a x; rm x; echo 2 > x; rm x; done";
+    world.sh(&format!("({churn}) & $RUNPEN exec -- bash -c 'for n in $(seq 100); do $SHELL -c \"echo $n > count\"; done' || touch failed; touch done; wait; [ ! -e failed ]; $RUNPEN verify"));
+    assert_eq!(pick(&world.show()["coverage"]["gaps"], &["kind"]), json!([["no_exchange"]]));
+    world.assert_not_kept("OUTSIDE-CONTENT");
+}
+
+#[test]
+fn past_a_limit_comes_a_refusal_or_a_marked_cut_in_bounded_memory() {
+    let (mut world, origin) = (world(), Origin::listen());
+    world.set("ANTHROPIC_BASE_URL", origin.url());
+    world.write(
+        "agent.sh",
+        "$SHELL -c 'head -c 300000000 /dev/zero' | wc -c; $SHELL -c 'truncate -s 9G huge'
+        curl -so /dev/null -w '%{http_code}' -X POST -T huge $ANTHROPIC_BASE_URL/v1/messages",
+    );
+    assert_eq!(
+        world.sh("ulimit -d 1000000 -t 60; $RUNPEN exec -- sh agent.sh || true"),
+        "300000000\n413"
+    );
+    let story = world.runpen(&["show"]).ok().stdout;
+    assert!(
+        story.contains("only the first 16 MiB")
+            && story.contains("huge (too large)")
+            && !origin.was_reached(),
+        "{}",
+        &story[story.len().saturating_sub(900)..]
+    );
+}
+
+#[test]
+fn the_verbose_log_has_the_events_and_neither_secrets_nor_the_users_words() {
+    let mut world = world();
+    let _provider = world.provider(vec![Turn::shell("echo PRIVATE-COMMAND")]);
+    world.runpen(&["--verbose", "claude", "-p", "PRIVATE-PROMPT"]).ok();
+    let log = world.read("~/.local/state/runpen/verbose.log");
+    assert!(
+        ["in bubblewrap", "https://api.anthropic.com/v1/messages", "command 1: exit 0"]
+            .iter()
+            .all(|it| log.contains(it)),
+        "{log}"
+    );
+    assert!(
+        !["PRIVATE", KEY, world.home.to_str().unwrap()].iter().any(|it| log.contains(it)),
+        "{log}"
+    );
+    world.runpen(&["--verbose", "--add-dir", KEY, "claude"]);
+    assert!(
+        world
+            .read("~/.local/state/runpen/verbose.log")
+            .contains("error: there is no folder `REDACTED")
+    );
+}

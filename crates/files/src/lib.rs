@@ -5,6 +5,7 @@
 mod dir;
 mod dotenv;
 mod os_text;
+pub mod platform;
 mod text;
 mod whole;
 

@@ -1,8 +1,9 @@
 //! A run's folder: the links by which runpen's binary takes its roles, and the way to the host.
 
 use std::io;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+
+use runpen_files::platform;
 
 use crate::{DISPLACED, ENTER};
 
@@ -100,10 +101,8 @@ unset {DISPLACED}
         ]
     }
 
-    /// Gives `act` a path to the socket that is short enough, however long the folder's is.
-    pub(crate) fn at_socket<T>(&self, act: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
-        let folder = std::fs::File::open(&self.0)?;
-        act(format!("/proc/self/fd/{}/shim.socket", folder.as_raw_fd()))
+    pub(crate) fn at_socket<T>(&self, act: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+        platform::at_socket(&self.0, "shim.socket", act)
     }
 
     /// Holds the run's CA.
@@ -111,6 +110,7 @@ unset {DISPLACED}
         self.0.join("ca.pem")
     }
 
+    #[cfg(target_os = "linux")]
     pub(crate) fn pipes(&self) -> PathBuf {
         self.0.join("pipes")
     }
@@ -129,7 +129,7 @@ pub fn is_stand_in(program: &Path) -> bool {
     let identity = |path: &Path| rustix::fs::stat(path).ok().map(|it| (it.st_dev, it.st_ino));
     // As many links as the kernel would follow.
     links.take(40).any(|link| link.ends_with(HELPER))
-        || identity(program).is_some_and(|it| Some(it) == identity(Path::new("/proc/self/exe")))
+        || identity(program).is_some_and(|it| Some(it) == identity(&platform::own_binary()))
 }
 
 /// The real shell, if `shim` is the shim of any run.

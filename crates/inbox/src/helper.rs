@@ -46,7 +46,9 @@ pub fn run() -> Exit {
 /// Whatever runpen's own parent left open would be a way out of the box.
 fn close_stray_descriptors() -> io::Result<()> {
     if !process::getpid().is_init() {
-        let is_open = |number: &i32| std::fs::read_link(format!("/proc/self/fd/{number}")).is_ok();
+        let is_open = |number: &i32| {
+            std::fs::symlink_metadata(runpen_files::platform::fd_path(*number)).is_ok()
+        };
         return match STDIO_FDS.iter().chain(&[CHANNEL_FD]).all(is_open) {
             true => Ok(()),
             false => Err(io::Error::other("only runpen can start it")),
@@ -75,6 +77,7 @@ fn inherited(number: i32) -> io::Result<OwnedFd> {
 
 async fn serve(is_relayed: bool) -> io::Result<()> {
     // Keeps the channel out of the agent's sight in `/proc/1/fd`.
+    #[cfg(target_os = "linux")]
     process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?;
     let (socket, given) = match is_relayed {
         true => (relay::channel_on_stdio()?, None),

@@ -10,6 +10,7 @@ mod folder;
 mod helper;
 mod link;
 mod listening;
+#[cfg(target_os = "linux")]
 mod pipes;
 pub mod protocol;
 pub mod relay;
@@ -18,7 +19,6 @@ mod stand_in;
 mod workdir;
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use contents::{Contents, has_musl};
@@ -56,14 +56,15 @@ pub type Alone = fn(&RunFolder) -> Option<Box<dyn Adviser>>;
 /// Runs the in-box role that this process was started as and never returns, unless it has none.
 pub fn run_role(argv0: &OsStr, alone: Alone) {
     // A program found on PATH has no folder in its name, but the kernel knows it.
-    let started_as = [argv0, OsStr::from_bytes(rustix::param::linux_execfn().to_bytes())];
-    let link = started_as.map(Path::new).into_iter().find_map(|path| {
+    let started_as = runpen_files::platform::started_as();
+    let link = [Path::new(argv0), &started_as].into_iter().find_map(|path| {
         Some((RunFolder::holding(path.parent()?)?, path.parent()?, path.file_name()?.to_str()?))
     });
     let name = Path::new(argv0).file_name().and_then(OsStr::to_str).unwrap_or_default();
     // A login shell's name starts with a dash.
     let exit = match (name.trim_start_matches('-'), link) {
         (folder::HELPER, _) => helper::run(),
+        #[cfg(target_os = "linux")]
         (shim::WITNESS, _) => shim::witness(),
         (_, Some((run, links, name))) if links.ends_with(folder::SHIMS) => {
             shim::run(&run, name, argv0, alone)

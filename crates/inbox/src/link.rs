@@ -9,7 +9,7 @@ use std::process::Command;
 use serde::de::DeserializeOwned;
 
 use crate::protocol::{FromShim, Swap, receive_blocking, send_blocking};
-use crate::{HANDED_OVER, IN_COMMAND, RunFolder, pipes, shell_behind, without_stand_ins};
+use crate::{HANDED_OVER, IN_COMMAND, RunFolder, shell_behind, without_stand_ins};
 
 pub struct Link {
     pub from_host: File,
@@ -24,7 +24,10 @@ impl Link {
                 let to_host = File::from(OwnedFd::from(socket));
                 Self { from_host: to_host.try_clone()?, to_host }
             }
-            Err(_) => pipes::connect(&folder.pipes())?,
+            #[cfg(target_os = "linux")]
+            Err(_) => crate::pipes::connect(&folder.pipes())?,
+            #[cfg(not(target_os = "linux"))]
+            Err(error) => return Err(error),
         };
         send_blocking(&mut link.to_host, call)?;
         let reply = receive_blocking(&mut link.from_host)?;

@@ -7,9 +7,9 @@ use rustix::process;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 
+use crate::RunFolder;
 use crate::channel::{Channel, Stream};
 use crate::protocol::{Program, Purpose, ToBox, receive, send};
-use crate::{RunFolder, pipes};
 
 /// Serves a stream that the host has opened.
 pub async fn serve(channel: Channel, mut stream: Stream) -> io::Result<()> {
@@ -60,9 +60,22 @@ pub async fn listen(channel: &Channel, program: &Program) -> io::Result<()> {
     let folder = RunFolder(program.folder.path().to_owned());
     let console = match process::getpid().is_init() && program.relayed.is_none() {
         true => "/dev/console".into(),
-        false => std::fs::read_link("/proc/self/fd/1")?,
+        false => runpen_files::platform::path_of(rustix::stdio::stdout())?,
     };
     std::os::unix::fs::symlink(console, folder.console())?;
+    #[cfg(target_os = "linux")]
+    on_pipes(channel, &folder)?;
+    on_socket(channel, folder.at_socket(UnixListener::bind)?, || Purpose::Shell);
+    if process::getpid().is_init() {
+        on_socket(channel, UnixListener::bind(folder.ssh_agent())?, || Purpose::SshAgent);
+    }
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn on_pipes(channel: &Channel, folder: &RunFolder) -> io::Result<()> {
+    use crate::pipes;
+
     std::fs::create_dir(folder.pipes())?;
     for place in 0..pipes::SPARE_PAIRS {
         let (pipes, channel) = (folder.pipes(), channel.clone());
@@ -75,10 +88,6 @@ pub async fn listen(channel: &Channel, program: &Program) -> io::Result<()> {
             }
             io::Result::Ok(())
         });
-    }
-    on_socket(channel, folder.at_socket(UnixListener::bind)?, || Purpose::Shell);
-    if process::getpid().is_init() {
-        on_socket(channel, UnixListener::bind(folder.ssh_agent())?, || Purpose::SshAgent);
     }
     Ok(())
 }

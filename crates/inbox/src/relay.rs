@@ -9,7 +9,6 @@ use std::os::unix::net::UnixStream;
 
 use runpen_files::OsText;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::pty::OpenptFlags;
 use rustix::termios::{self, InputModes, OptionalActions, OutputModes, Winsize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::runtime::Handle;
@@ -124,13 +123,12 @@ pub(crate) async fn open(channel: &Channel, how: &Relayed) -> io::Result<([Owned
         let mut stream = channel.open();
         send(&mut stream, &Purpose::Stdio(number)).await.map(|()| tokio::io::split(stream))
     };
-    let started = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse).tv_sec;
+    let started = runpen_files::platform::file_time_now_ns() / 1_000_000_000;
     let (mut ends, mut outputs): (Vec<OwnedFd>, _) = (Vec::new(), Vec::new());
     if how.streams.contains(&Some(TERMINAL)) {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = File::from(rustix::pty::openpt(flags)?);
-        rustix::pty::unlockpt(&master)?;
-        rustix::stdio::dup2_stdout(rustix::pty::ioctl_tiocgptpeer(&master, flags)?)?;
+        let (master, slave) = runpen_files::platform::open_pty()?;
+        let master = File::from(master);
+        rustix::stdio::dup2_stdout(slave)?;
         let mut modes = termios::tcgetattr(&master)?;
         modes.input_modes |= InputModes::IUTF8;
         modes.output_modes.set(OutputModes::OPOST, !how.is_cooked);

@@ -4,7 +4,6 @@
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
-use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -111,10 +110,8 @@ pub struct Widening {
     pub hosts: Vec<String>,
 }
 
-/// Gives `act` a path to a run's control socket that is short enough.
-pub fn at_control<T>(scratch: &Path, act: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
-    let folder = std::fs::File::open(scratch)?;
-    act(format!("/proc/self/fd/{}/control.socket", folder.as_raw_fd()))
+pub fn at_control<T>(scratch: &Path, act: impl FnOnce(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    runpen_files::platform::at_socket(scratch, "control.socket", act)
 }
 
 /// Widens the project's newest live box, or the one named. Gives its name, unless there is none.

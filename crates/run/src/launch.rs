@@ -65,7 +65,7 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
         },
         container: container.map(|it| it.image.clone()),
         dot_env_except: plan.dot_env_except.clone(),
-        umask: umask.bits(),
+        umask: umask.bits() as _,
         project_mode: plan.project.metadata().map_or(0o755, |meta| meta.mode() & 0o7777),
         stdin,
         on_terminal,

@@ -136,7 +136,7 @@ pub fn replay(
         patience: Some(wish.patience.unwrap_or(least + longest_silence(&recorded) * 3)),
     };
     // The modes of new files depend on it.
-    let own_umask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask));
+    let own_umask = rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask as _));
     let (is_over, progress) = (AtomicBool::new(false), wish.progress);
     let exit = std::thread::scope(|scope| {
         if let Some((keyboard, screen)) = keyboard.zip(screen.as_ref()) {

@@ -35,6 +35,17 @@ fn loader_in(file: &std::fs::File) -> io::Result<Option<(u64, Vec<u8>)>> {
 
 /// The mounts that put `binary`, which must be this process's, at `at`. `folder` keeps the copy.
 pub fn mounts(binary: &Path, at: &Path, folder: &Path) -> io::Result<Vec<Mount>> {
+    if cfg!(not(target_os = "linux")) {
+        let beside = binary.with_file_name("runpen-linux");
+        let missing = format!(
+            "a container needs a static Linux build of this runpen, for the engine's processor; put it at `{}`",
+            beside.display()
+        );
+        return beside
+            .exists()
+            .then(|| vec![Mount::new(at, Source::ReadOnly(beside))])
+            .ok_or_else(|| io::Error::other(missing));
+    }
     let mut file = std::fs::File::open(binary)?;
     let Some((place, name)) = loader_in(&file)? else {
         return Ok(vec![Mount::new(at, Source::ReadOnly(binary.into()))]);

@@ -4,7 +4,7 @@
 //! holds runpen past the deadline.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -12,9 +12,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use command_fds::{CommandFdExt, FdMapping};
-use rustix::fs::MemfdFlags;
+use runpen_files::platform;
 use rustix::process::{Pid, Signal};
-use rustix::pty::OpenptFlags;
 
 use crate::{Family, Source};
 
@@ -34,21 +33,21 @@ pub fn script(family: Family) -> &'static str {
 }
 
 pub fn fd_path(fd: i32) -> PathBuf {
-    format!("/proc/self/fd/{fd}").into()
+    platform::fd_path(fd).into()
 }
 
 /// A plain copy of a file that has a byte-order mark or other line ends, which no shell reads.
 fn plain_copy(file: &Path) -> Option<File> {
     let bytes = std::fs::read(file).ok()?;
     let text = runpen_files::decode_text(&bytes).filter(|text| text.as_bytes() != bytes)?;
-    let mut copy = File::from(rustix::fs::memfd_create("runpen-shell", MemfdFlags::CLOEXEC).ok()?);
-    copy.write_all(text.as_bytes()).ok().map(|()| copy)
+    let mut copy = platform::nameless_file().ok()?;
+    copy.write_all(text.as_bytes()).and_then(|()| copy.rewind()).ok().map(|()| copy)
 }
 
 /// What the shell wrote, and whether it had to be stopped.
 pub fn run(source: &Source, agent_file: Option<&Path>) -> io::Result<(Vec<u8>, bool)> {
-    // In memory, since it holds every exported secret.
-    let dump = File::from(rustix::fs::memfd_create("runpen-shell", MemfdFlags::CLOEXEC)?);
+    // With no name, since it holds every exported secret.
+    let mut dump = platform::nameless_file()?;
     let copy = agent_file.and_then(plain_copy);
     let agent_file =
         if copy.is_some() { Some(fd_path(AGENT_FILE_FD)) } else { agent_file.map(Into::into) };
@@ -97,16 +96,15 @@ pub fn run(source: &Source, agent_file: Option<&Path>) -> io::Result<(Vec<u8>, b
     let _ = rustix::process::kill_process_group(Pid::from_child(&child), signal);
     child.wait()?;
     let mut bytes = Vec::new();
+    dump.rewind()?;
     dump.take(MAX_DUMP_LEN).read_to_end(&mut bytes)?;
     Ok((bytes, is_late))
 }
 
 /// A terminal at which somebody presses Ctrl-D a few times, and reads nothing.
 fn terminal() -> io::Result<OwnedFd> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let mut ours = File::from(rustix::pty::openpt(flags)?);
-    rustix::pty::unlockpt(&ours)?;
-    let theirs = rustix::pty::ioctl_tiocgptpeer(&ours, flags)?;
+    let (ours, theirs) = platform::open_pty()?;
+    let mut ours = File::from(ours);
     ours.write_all(&[4; 16])?;
     std::thread::Builder::new().spawn(move || io::copy(&mut ours, &mut io::sink()))?;
     Ok(theirs)

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use runpen_files::{Dir, copy_tree};
 use runpen_store::{Hash, Objects};
-use rustix::fs::{FileType, Mode, mknodat};
 
 use crate::rules::exceeds;
 use crate::{Reason, left_out, restore};
@@ -106,7 +105,7 @@ impl PrivateCopy {
             let layer = mask.make_dir(folder)?;
             for name in source.dir(folder)?.names()? {
                 if !shown.contains(folder.join(&name).as_path()) {
-                    mknodat(&layer, &name, FileType::CharacterDevice, Mode::empty(), 0)?;
+                    white_out(&layer, &name)?;
                 }
             }
         }
@@ -115,4 +114,16 @@ impl PrivateCopy {
             work: self.scratch.join("work"),
         })
     }
+}
+
+#[cfg(target_os = "linux")]
+fn white_out(layer: &Dir, name: &std::ffi::OsStr) -> io::Result<()> {
+    use rustix::fs::{FileType, Mode, mknodat};
+    Ok(mknodat(layer, name, FileType::CharacterDevice, Mode::empty(), 0)?)
+}
+
+/// So what is lent is copied.
+#[cfg(not(target_os = "linux"))]
+fn white_out(_: &Dir, _: &std::ffi::OsStr) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }

@@ -6,6 +6,8 @@
 mod escapes;
 mod pty;
 mod redirects;
+#[cfg_attr(target_os = "linux", path = "stdin/peeking.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "stdin/plain.rs")]
 mod stdin;
 
 use std::io::{self, IsTerminal};

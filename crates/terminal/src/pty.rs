@@ -9,10 +9,10 @@ use std::io::{self, IsTerminal, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use runpen_files::platform::{open_pty, slave_of};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, read, write};
-use rustix::pty::OpenptFlags;
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{
     self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios, Winsize,
@@ -24,8 +24,6 @@ use crate::{Input, OnInput, Worker};
 /// How often to look for what sends no signal: new modes on the pty, or a return to the foreground.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
 const LINE_MODES: LocalModes = LocalModes::ICANON.union(LocalModes::ECHO);
-const PTY_FLAGS: OpenptFlags =
-    OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
 const MAX_TAP_LEN: usize = 32 << 20;
 
 const MAX_SHOWN_LEN: usize = 256 << 10;
@@ -40,8 +38,8 @@ impl Keyboard {
     }
 
     pub fn has_unread(&self) -> bool {
-        let slave = rustix::pty::ioctl_tiocgptpeer(&self.0, PTY_FLAGS);
-        slave.and_then(rustix::io::ioctl_fionread).is_ok_and(|len| len > 0)
+        slave_of(&self.0)
+            .is_ok_and(|slave| rustix::io::ioctl_fionread(slave).is_ok_and(|len| len > 0))
     }
 }
 
@@ -76,9 +74,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn open_pair() -> io::Result<(OwnedFd, OwnedFd)> {
-    let master = rustix::pty::openpt(PTY_FLAGS)?;
-    rustix::pty::unlockpt(&master)?;
-    let slave = rustix::pty::ioctl_tiocgptpeer(&master, PTY_FLAGS)?;
+    let (master, slave) = open_pty()?;
     rustix::io::ioctl_fionbio(&master, true)?;
     Ok((master, slave))
 }
@@ -299,8 +295,7 @@ impl Relay {
                 .is_ok_and(|modes| modes.local_modes.contains(LocalModes::EXTPROC))
         };
         let has_unread = || {
-            let slave = rustix::pty::ioctl_tiocgptpeer(&self.master, PTY_FLAGS);
-            slave.is_ok_and(|slave| {
+            slave_of(&self.master).is_ok_and(|slave| {
                 poll(&mut [PollFd::new(&slave, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
             })
         };

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 /// `| tee log`, has open for writing.
 pub fn output_files() -> Vec<PathBuf> {
     let target = |link: PathBuf| link.read_link().ok();
-    let mut reached: BTreeSet<PathBuf> =
-        ["1", "2"].iter().filter_map(|fd| target(Path::new("/proc/self/fd").join(fd))).collect();
+    let mut reached: BTreeSet<PathBuf> = [rustix::stdio::stdout(), rustix::stdio::stderr()]
+        .into_iter()
+        .flat_map(runpen_files::platform::path_of)
+        .collect();
     let is_pipe = |path: &Path| path.as_os_str().as_encoded_bytes().starts_with(b"pipe:");
     if let Some(shell) =
         rustix::process::getppid().filter(|_| reached.iter().any(|path| is_pipe(path)))

@@ -4,14 +4,14 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use runpen_files::OsText;
-use rustix::fs::{MemfdFlags, memfd_create};
+use runpen_files::platform::{SharedFile, fd_path, nameless_file};
 
 use crate::protocol::{Dressing, Ending, Exit, Folder};
 use crate::{DISPLACED, ENTER};
@@ -21,7 +21,7 @@ use crate::{DISPLACED, ENTER};
 pub struct Dressed {
     prelude: Option<File>,
     /// The shell writes its directory here.
-    trail: Option<File>,
+    trail: Option<SharedFile>,
     probes: Option<Vec<OsText>>,
 }
 
@@ -65,15 +65,16 @@ pub fn dress(command: &mut Command, dressing: Dressing) -> Dressed {
 impl Dressed {
     /// Gives the code by which a shell reads `prelude`.
     fn offer(&mut self, prelude: &OsText) -> io::Result<String> {
-        let mut file = File::from(memfd_create("runpen-prelude", MemfdFlags::empty())?);
-        let trail = self.trail.insert(memfd_create("runpen-trail", MemfdFlags::CLOEXEC)?.into());
-        let (fd, trail) =
-            (file.as_raw_fd(), format!("/proc/{}/fd/{}", std::process::id(), trail.as_raw_fd()));
+        let (mut file, trail) = (nameless_file()?, self.trail.insert(SharedFile::new()?).path());
+        rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
+        let (fd, trail) = (file.as_raw_fd(), trail.to_string_lossy());
+        let trail = shlex::try_quote(&trail).map_err(io::Error::other)?;
         // The shell has opened it anew by then, and the command must not inherit it.
         let head = format!("__runpen_fd={fd} __runpen_folder={trail}; exec {{__runpen_fd}}<&-\n");
         file.write_all(&[head.as_bytes(), prelude.bytes()].concat())?;
+        file.rewind()?;
         self.prelude = Some(file);
-        Ok(format!("unset {ENTER}; . /proc/self/fd/{fd} >/dev/null 2>&1 </dev/null || :"))
+        Ok(format!("unset {ENTER}; . {} >/dev/null 2>&1 </dev/null || :", fd_path(fd)))
     }
 
     pub fn may_get_note(&self) -> bool {
@@ -82,7 +83,7 @@ impl Dressed {
 
     pub fn ending(&self, exit: Exit) -> Ending {
         let mut trail = Vec::new();
-        self.trail.iter().for_each(|mut file| drop(file.read_to_end(&mut trail)));
+        self.trail.iter().for_each(|it| drop(it.as_file().read_to_end(&mut trail)));
         let path = Some(Path::new(OsStr::from_bytes(&trail))).filter(|path| path.is_absolute());
         Ending {
             exit,

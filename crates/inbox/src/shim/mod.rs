@@ -5,6 +5,8 @@
 
 mod dressing;
 mod output;
+#[cfg_attr(target_os = "linux", path = "signals/witnessed.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "signals/plain.rs")]
 mod signals;
 mod terminal;
 
@@ -18,12 +20,13 @@ use std::path::Path;
 use std::process::Command;
 
 use runpen_files::OsText;
-use rustix::process::{self, Pid, Signal};
+use rustix::process::{self, Pid};
 
 use self::dressing::{Dressed, dress, folder_at};
 use self::output::Outputs;
 pub use self::output::release_stdio;
 use self::signals::Relay;
+#[cfg(target_os = "linux")]
 pub use self::signals::{WITNESS, witness};
 use crate::folder::{HELPER, find_real};
 use crate::link::{Link, set_environment};
@@ -161,7 +164,8 @@ fn follow(
     let (mut relay, mask) = Relay::new(is_apart)?;
     let prepare = move || {
         // SIGKILL cannot be passed on in any other way.
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        #[cfg(target_os = "linux")]
+        process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
         if is_apart {
             terminal::take_as_own()?;
         }

@@ -44,7 +44,8 @@ pub fn are_merged() -> bool {
 }
 
 fn reopen(fd: BorrowedFd<'_>) -> io::Result<File> {
-    File::open(format!("/proc/self/fd/{}", fd.as_raw_fd()))
+    let by_name = |_| File::open(runpen_files::platform::path_of(fd)?);
+    File::open(runpen_files::platform::fd_path(fd.as_raw_fd())).or_else(by_name)
 }
 
 /// Where standard output and error go, and whether that is one place.

@@ -5,7 +5,6 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::fs::OFlags;
-use rustix::pty::OpenptFlags;
 use rustix::stdio::stdin;
 use rustix::termios::{self, OptionalActions, OutputModes};
 
@@ -32,10 +31,7 @@ impl Use {
 
 /// Gives the shim's end and the command's.
 pub fn stand_in(real: BorrowedFd<'_>, how: Use) -> io::Result<(OwnedFd, OwnedFd)> {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let ours = rustix::pty::openpt(flags)?;
-    rustix::pty::unlockpt(&ours)?;
-    let theirs = rustix::pty::ioctl_tiocgptpeer(&ours, flags)?;
+    let (ours, theirs) = runpen_files::platform::open_pty()?;
     rustix::fs::fcntl_setfl(&ours, OFlags::RDWR | OFlags::NONBLOCK)?;
     termios::tcsetwinsize(&ours, termios::tcgetwinsize(real)?)?;
 

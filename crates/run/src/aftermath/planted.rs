@@ -88,10 +88,11 @@ impl Baseline {
             .filter(|it| it.kind != RootKind::Git)
             .map(|it| it.path.clone())
             .collect();
-        // The clock that files get their times from.
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
-        let mut baseline =
-            Self { roots, files: Vec::new(), started_ns: now.tv_sec * 1_000_000_000 + now.tv_nsec };
+        let mut baseline = Self {
+            roots,
+            files: Vec::new(),
+            started_ns: runpen_files::platform::file_time_now_ns(),
+        };
         baseline.files = baseline.now();
         baseline
     }

@@ -13,6 +13,7 @@ mod boxes;
 mod capture;
 mod containment;
 mod directory;
+mod docs;
 mod doctor;
 mod faults;
 mod fidelity;

@@ -1,0 +1,48 @@
+//! Each does what its namesake in `linux.rs` says.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::pty::OpenptFlags;
+pub use tempfile::{NamedTempFile as SharedFile, tempfile as nameless_file};
+
+pub const DESCRIPTORS: &str = "/dev/fd";
+
+pub(super) fn open_master() -> io::Result<OwnedFd> {
+    let master = rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
+    rustix::pty::grantpt(&master)?;
+    Ok(master)
+}
+
+pub fn slave_of(master: impl AsFd) -> io::Result<OwnedFd> {
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(rustix::pty::ptsname(master, Vec::new())?, flags, Mode::empty())?)
+}
+
+pub fn path_of(fd: BorrowedFd<'_>) -> io::Result<PathBuf> {
+    let name = rustix::termios::ttyname(fd, Vec::new()).or_else(|_| rustix::fs::getpath(fd))?;
+    Ok(crate::OsText::from_bytes(name.into_bytes()).0.into())
+}
+
+pub fn at_socket<T>(
+    folder: &Path,
+    name: &str,
+    act: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    act(folder.join(name))
+}
+
+pub fn own_binary() -> PathBuf {
+    started_as()
+}
+
+pub fn started_as() -> PathBuf {
+    std::env::current_exe().unwrap_or_default()
+}
+
+pub fn file_time_now_ns() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
+}

@@ -9,7 +9,7 @@ use runpen_ca::Authority;
 use runpen_dialect::Dialect;
 use runpen_files::OsText;
 use runpen_inbox::channel::{Channel, Side};
-use runpen_inbox::protocol::{FromShim, receive_blocking};
+use runpen_inbox::protocol::{FromShim, receive};
 use runpen_proxy::{Body, Door, Entrance, Failure, Handler, Io, Origin, Proxy, Reception};
 use runpen_store::Store;
 use runpen_timeline::Timeline;
@@ -53,7 +53,7 @@ fn sse(bytes: &[u8]) {
 }
 
 async fn channel(bytes: &[u8]) {
-    drop(receive_blocking::<FromShim>(&mut &*bytes));
+    drop(receive::<FromShim>(&mut &*bytes).await);
     let (_channel, mut streams) =
         Channel::start(Side::Host, std::io::Cursor::new(bytes.to_vec()), tokio::io::sink());
     while let Some(mut stream) = streams.recv().await {

@@ -28,6 +28,8 @@ fn main() {
     let argv0 = std::env::args_os().next().unwrap_or_default();
     runpen_inbox::run_role(&argv0, commands::setup::adviser);
 
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    use_built_in_name_services();
     let outcome = if Path::new(&argv0).ends_with(runpen_scripted::AGENT_ROLE) {
         commands::demo::be_the_agent()
     } else {
@@ -41,4 +43,21 @@ fn main() {
             Exit::Code(FAILURE)
         }
     })
+}
+
+/// A static glibc crashes in the system's modules, which it would load for a user or a host that the
+/// plain files lack.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+#[allow(unsafe_code)]
+fn use_built_in_name_services() {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(
+            database: *const std::ffi::c_char,
+            services: *const std::ffi::c_char,
+        ) -> std::ffi::c_int;
+    }
+    for (database, services) in [(c"passwd", c"files"), (c"hosts", c"files dns")] {
+        // SAFETY: both are C strings, and there is no other thread yet.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Component, Path};
 
-use runpen_store::{Import, Launch, RootKind};
+use runpen_store::{Import, Launch, RootKind, is_run_id};
 
 /// The box has these from the host, or makes them itself.
 const SYSTEM: [&str; 12] = [
@@ -20,6 +20,7 @@ pub fn confine(launch: &mut Launch, from: Import) -> io::Result<()> {
     launch.roots.retain(|it| it.kind != RootKind::ReadOnly);
     (launch.lent, launch.programs, launch.packages, launch.own_folders) = Default::default();
     (launch.container, launch.rc_env) = Default::default();
+    launch.parent.take_if(|it| !is_run_id(it));
     if runpen_agents::by_name(&launch.agent).is_none() {
         launch.agent = runpen_agents::EXEC.name().into();
     }

@@ -299,11 +299,15 @@ fn a_resumed_conversation_with_retries_replays(agent: &str) {
     provider.stumble();
     world.runpen(&crate::resuming(agent, "second"));
     let shown = world.show();
-    assert!(
-        pick(&shown["exchanges"], &["step", "status"]).to_string().contains("[1,503],[1,200]"),
-        "{}",
-        shown["exchanges"]
-    );
+    // A title may be asked for between the two.
+    let main: Value = shown["exchanges"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["step"].is_u64())
+        .cloned()
+        .collect();
+    assert!(pick(&main, &["step", "status"]).to_string().starts_with("[[1,503],[1,200]"), "{main}");
     assert!(crate::last_request(&provider).contains("Noted."));
     world.go_offline(provider);
     world.assert_replays_identical();

@@ -52,8 +52,9 @@ def conversation(port: str, turns: str, output: str) -> None:
     history: list[object] = []
     for turn in range(int(turns)):
         thought = {"type": "thinking", "signature": random.randbytes(134).hex()}
-        result = {"role": "user", "content": [{"type": "text", "text": text[60_000 + turn % 1000 * 3200 :][:3200]}]}
-        history = [*history[: turn % 200 * 2], {"role": "assistant", "content": [thought]}, result]
+        call = {"type": "tool_use", "id": f"call_{turn}", "name": "read", "input": {}}
+        result = {"type": "tool_result", "tool_use_id": call["id"], "content": text[60_000 + turn % 1000 * 3100 :][:3100]}
+        history = [*history[: turn % 200 * 2], {"role": "assistant", "content": [thought, call]}, {"role": "user", "content": [result]}]
         body = request(text[:60_000], history)
         sent += len(body)
         model.ask(body, 20)

@@ -105,8 +105,16 @@ def large(scale: float) -> None:
             return took
 
         at.run(RUNPEN, "exec", "--", "sh", "-c", "$SHELL -c 'date +%N\\ %s.%N'")
-        ours, floor = medians(3, replay, copy)
-        report(f"a replay's copy and first checkpoint, {files:,} files", ours, "`cp -a`", floor)
+
+        def first_replay() -> float:
+            at.run(RUNPEN, "gc")
+            settle()
+            return replay()
+
+        ours, floor = medians(3, first_replay, copy)
+        report(f"a first replay, to its agent's start, {files:,} files", ours, "`cp -a`", floor)
+        ours, floor = medians(5, replay, status)
+        report("a later one", ours, "`git status`", floor)
 
 
 def checkpoint(scale: float) -> None:
@@ -142,9 +150,11 @@ def proxy(scale: float) -> None:
         nginx = at.start(TOOLS / "peers/unpacked/usr/sbin/nginx", "-p", at.path, "-c", "nginx.conf", "-e", "stderr")
         with serving(nginx, int(NGINX)), serving(mitmproxy(at), int(MITM)):
             through = lambda port: float(plain_client(at, "exchanges", port, *args))
-            ours, floor, peer = medians(5, lambda: float(at.run(*at.client("exchanges", MODEL, *args))), partial(through, NGINX), partial(through, MITM))
+            recorded = lambda: float(at.run(*at.client("exchanges", MODEL, *args)))
+            ours, floor, peer, direct = medians(9, recorded, *(partial(through, port) for port in (NGINX, MITM, MODEL)))
     report(f"a request of {size // 1000} kB and {events:,} events", ours, "nginx", floor)
     report("the same", ours, "mitmproxy", peer)
+    report("the same", ours, "no proxy", direct)
 
 
 def download(scale: float) -> None:

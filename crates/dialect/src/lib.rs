@@ -113,7 +113,11 @@ impl Dialect {
     /// Reads a reply, streamed or not, whole or cut short.
     pub fn read_answer(self, body: &[u8]) -> Answer {
         let whole = serde_json::from_slice::<Value>(body).ok();
-        let events = if whole.is_some() { Vec::new() } else { sse::payloads(body) };
+        let events = match (self, &whole) {
+            (_, Some(_)) => Vec::new(),
+            (Self::Messages, None) => messages::joined_events(body),
+            (_, None) => sse::payloads(body),
+        };
         let mut answer = match (self, &whole) {
             (Self::Messages, Some(whole)) => messages::read_whole(whole),
             (Self::Messages, None) => messages::read_stream(&events),

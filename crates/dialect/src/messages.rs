@@ -1,7 +1,9 @@
 //! Anthropic Messages.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -42,6 +44,55 @@ pub fn read_whole(body: &Value) -> Answer {
         Answer { text: message.texts.concat(), calls: message.calls, ..Answer::default() };
     update_usage(&mut answer.usage, &body["usage"]);
     answer
+}
+
+/// An event that says nothing but one more piece of a text, as nearly all do.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Piece<'a> {
+    r#type: &'a str,
+    index: u64,
+    #[serde(borrow)]
+    delta: PieceDelta<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PieceDelta<'a> {
+    r#type: &'a str,
+    #[serde(borrow, alias = "partial_json", alias = "thinking")]
+    text: Cow<'a, str>,
+}
+
+/// A stream's events, with each row of pieces as one, which is many times quicker to read.
+pub fn joined_events(stream: &[u8]) -> Vec<Value> {
+    let (mut events, mut row) = (Vec::new(), None::<(u64, &str, String)>);
+    let as_event =
+        |(index, key, text): (u64, &str, String)| json!({"index": index, "delta": {key: text}});
+    crate::sse::each_data(stream, |data| {
+        let piece = serde_json::from_str::<Piece<'_>>(data).ok().and_then(|it| {
+            let key = match (it.r#type, it.delta.r#type) {
+                ("content_block_delta", "text_delta") => "text",
+                ("content_block_delta", "thinking_delta") => "thinking",
+                ("content_block_delta", "input_json_delta") => "partial_json",
+                _ => return None,
+            };
+            Some((it.index, key, it.delta.text))
+        });
+        match (piece, &mut row) {
+            (Some(piece), Some(row)) if (piece.0, piece.1) == (row.0, row.1) => {
+                row.2.push_str(&piece.2)
+            }
+            (Some((index, key, text)), _) => {
+                events.extend(row.replace((index, key, text.into())).map(as_event))
+            }
+            (None, _) => events.extend(
+                row.take().map(as_event).into_iter().chain(serde_json::from_str(data).ok()),
+            ),
+        }
+    });
+    events.extend(row.map(as_event));
+    events
 }
 
 pub fn read_stream(events: &[Value]) -> Answer {

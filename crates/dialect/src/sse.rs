@@ -16,39 +16,49 @@ impl Events {
     /// The JSON payloads that `bytes` complete. Others, such as `[DONE]`, are skipped.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<Value> {
         let mut payloads = Vec::new();
-        for part in bytes.split_inclusive(|it| matches!(it, b'\n' | b'\r')) {
-            let is_after_return =
-                std::mem::replace(&mut self.is_after_return, part.ends_with(b"\r"));
-            match part {
-                b"\n" if is_after_return => {}
-                [start @ .., b'\n' | b'\r'] => {
-                    self.line.extend_from_slice(start);
-                    payloads.extend(self.end_line());
-                }
-                start => self.line.extend_from_slice(start),
-            }
-        }
+        self.push_each(bytes, &mut |data| payloads.extend(serde_json::from_str(data).ok()));
         payloads
     }
 
-    fn end_line(&mut self) -> Option<Value> {
-        let line = std::mem::take(&mut self.line);
-        if let Some(data) =
-            line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).strip_prefix(b"data:")
-        {
+    fn push_each(&mut self, mut bytes: &[u8], on_data: &mut impl FnMut(&str)) {
+        while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
+            let is_after_return = std::mem::replace(&mut self.is_after_return, bytes[end] == b'\r');
+            if !(is_after_return && bytes[0] == b'\n') {
+                self.line.extend_from_slice(&bytes[..end]);
+                self.end_line(on_data);
+            }
+            bytes = &bytes[end + 1..];
+        }
+        self.is_after_return &= bytes.is_empty();
+        self.line.extend_from_slice(bytes);
+    }
+
+    fn end_line(&mut self, on_data: &mut impl FnMut(&str)) {
+        let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
+        if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
+        } else if self.line.is_empty() && !self.data.is_empty() {
+            match str::from_utf8(&self.data) {
+                Ok(data) => on_data(data),
+                Err(_) => on_data(&String::from_utf8_lossy(&self.data)),
+            }
+            self.data.clear();
         }
-        let data = line.is_empty().then(|| std::mem::take(&mut self.data))?;
-        serde_json::from_str(&String::from_utf8_lossy(&data)).ok()
+        self.line.clear();
     }
+}
+
+/// Hands over the data of each event in a whole stream.
+pub(crate) fn each_data(stream: &[u8], mut on_data: impl FnMut(&str)) {
+    let mut events = Events::default();
+    [stream, b"\n\n"].iter().for_each(|it| events.push_each(it, &mut on_data));
 }
 
 /// The payloads of a whole stream. A last one that is cut short is skipped.
 pub fn payloads(stream: &[u8]) -> Vec<Value> {
-    let mut events = Events::default();
-    let mut all = events.push(stream);
-    all.extend(events.push(b"\n\n"));
+    let mut all = Vec::new();
+    each_data(stream, |data| all.extend(serde_json::from_str(data).ok()));
     all
 }
 

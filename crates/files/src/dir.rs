@@ -175,6 +175,11 @@ impl Dir {
         Ok(fs::renameat(self, from, self, to)?)
     }
 
+    /// The entry keeps its name.
+    pub fn move_into(&self, name: &OsStr, other: &Dir) -> io::Result<()> {
+        Ok(fs::renameat(self, name, other, name)?)
+    }
+
     pub fn set_mtime(&self, path: impl AsRef<Path>, mtime_ns: i64) -> io::Result<()> {
         let time =
             Timespec { tv_sec: mtime_ns.div_euclid(NANOS), tv_nsec: mtime_ns.rem_euclid(NANOS) };

@@ -17,7 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::channel::{Channel, Side};
 use crate::protocol::{Exit, FromHelper, Program, Purpose, ToHelper, receive, send};
-use crate::{CHANNEL_FD, Contents, STDIO_FDS, exit_of, listening, relay};
+use crate::{CHANNEL_FD, Contents, HANDOVER_FD, STDIO_FDS, exit_of, listening, relay};
 
 pub fn run() -> Exit {
     let mut args = std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned());
@@ -31,9 +31,10 @@ pub fn run() -> Exit {
         }
         first => first == Some("--relayed") && process::getpid().is_init(),
     };
-    let runtime = close_stray_descriptors()
+    let has_handover = !is_relayed && process::getpid().is_init();
+    let runtime = close_stray_descriptors(if has_handover { HANDOVER_FD } else { STDIO_FDS[2] })
         .and_then(|()| tokio::runtime::Builder::new_current_thread().enable_all().build());
-    match runtime.and_then(|runtime| runtime.block_on(serve(is_relayed))) {
+    match runtime.and_then(|runtime| runtime.block_on(serve(is_relayed, has_handover))) {
         Ok(()) => Exit::Code(0),
         #[allow(clippy::print_stderr, reason = "the host reads this, and has no other way to hear")]
         Err(error) => {
@@ -44,7 +45,7 @@ pub fn run() -> Exit {
 }
 
 /// Whatever runpen's own parent left open would be a way out of the box.
-fn close_stray_descriptors() -> io::Result<()> {
+fn close_stray_descriptors(last_own: i32) -> io::Result<()> {
     if !process::getpid().is_init() {
         let is_open = |number: &i32| {
             std::fs::symlink_metadata(runpen_files::platform::fd_path(*number)).is_ok()
@@ -60,7 +61,7 @@ fn close_stray_descriptors() -> io::Result<()> {
     // The listing's own descriptor is among them, and closed by now.
     for path in paths.iter().filter(|path| path.is_symlink()) {
         let number = path.file_name().and_then(|name| name.to_str()?.parse().ok());
-        if let Some(stray) = number.filter(|number| *number > STDIO_FDS[2]) {
+        if let Some(stray) = number.filter(|number| *number > last_own) {
             drop(inherited(stray)?);
         }
     }
@@ -75,7 +76,7 @@ fn inherited(number: i32) -> io::Result<OwnedFd> {
     Ok(fd)
 }
 
-async fn serve(is_relayed: bool) -> io::Result<()> {
+async fn serve(is_relayed: bool, has_handover: bool) -> io::Result<()> {
     // Keeps the channel out of the agent's sight in `/proc/1/fd`.
     #[cfg(target_os = "linux")]
     process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?;
@@ -86,6 +87,7 @@ async fn serve(is_relayed: bool) -> io::Result<()> {
             (inherited(CHANNEL_FD)?.into(), Some([stdin?, stdout?, stderr?]))
         }
     };
+    let handover = has_handover.then(|| inherited(HANDOVER_FD)).transpose()?;
     socket.set_nonblocking(true)?;
     let (reader, writer) = UnixStream::from_std(socket)?.into_split();
     let (channel, mut opened) = Channel::start(Side::Box, reader, writer);
@@ -110,7 +112,7 @@ async fn serve(is_relayed: bool) -> io::Result<()> {
             })?,
             None => given.ok_or_else(|| io::Error::other("it has no input or output"))?,
         };
-        listening::listen(&channel, &program).await?;
+        listening::listen(&channel, &program, handover).await?;
         run_prelude(&program, &mut children).await?;
         spawn(&program, stdio)
     };

@@ -7,6 +7,7 @@ pub mod channel;
 mod contents;
 mod errands;
 mod folder;
+pub mod handover;
 mod helper;
 mod link;
 mod listening;
@@ -23,6 +24,7 @@ use std::path::Path;
 
 pub use contents::{Contents, has_musl};
 pub use folder::{BOX_FOLDER, RunFolder, is_stand_in, shell_behind, without_stand_ins};
+pub use listening::or_pause;
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use protocol::{Ending, Exit, ShellCall, ToShim, WorkdirCall};
 use rustix::process::{Resource, Rlimit};
@@ -41,6 +43,8 @@ pub const DISPLACED: &str = "RUNPEN_DISPLACED";
 /// The helper's end of the channel, and the agent's standard input, output and error.
 pub const CHANNEL_FD: i32 = 3;
 pub const STDIO_FDS: [i32; 3] = [4, 5, 6];
+/// For the [`handover`], in bubblewrap's box only.
+pub const HANDOVER_FD: i32 = 7;
 
 /// Answers in the host's place, where a plain agent has been set up with a shim.
 pub trait Adviser {

@@ -1,15 +1,16 @@
-//! The helper's sockets in the box, each of which leads to a stream of the channel.
+//! The helper's sockets in the box, each of which is handed over or leads to a stream of the channel.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 
 use rustix::process;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 
-use crate::RunFolder;
 use crate::channel::{Channel, Stream};
 use crate::protocol::{Program, Purpose, ToBox, receive, send};
+use crate::{RunFolder, handover};
 
 /// Serves a stream that the host has opened.
 pub async fn serve(channel: Channel, mut stream: Stream) -> io::Result<()> {
@@ -22,16 +23,19 @@ pub async fn serve(channel: Channel, mut stream: Stream) -> io::Result<()> {
             tokio::io::copy_bidirectional(&mut server, &mut stream).await.map(drop)
         }
         ToBox::Listen(index, address) => {
-            let failure = on_address(&channel, index, address).await.err();
+            let failure = bind(address).await.map(|it| on_port(&channel, index, it)).err();
             send(&mut stream, &failure.map(|it| it.to_string())).await
         }
     }
 }
 
-async fn on_address(channel: &Channel, index: usize, address: SocketAddr) -> io::Result<()> {
-    let listener = TcpListener::bind(address).await.map_err(|error| {
+async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|error| {
         io::Error::new(error.kind(), format!("cannot listen on {address} in the box: {error}"))
-    })?;
+    })
+}
+
+fn on_port(channel: &Channel, index: usize, listener: TcpListener) {
     let channel = channel.clone();
     tokio::spawn(async move {
         loop {
@@ -40,7 +44,6 @@ async fn on_address(channel: &Channel, index: usize, address: SocketAddr) -> io:
             tokio::spawn(carry(channel.clone(), Purpose::Connection(index), connection));
         }
     });
-    Ok(())
 }
 
 fn on_socket(channel: &Channel, listener: UnixListener, purpose: fn() -> Purpose) {
@@ -53,9 +56,16 @@ fn on_socket(channel: &Channel, listener: UnixListener, purpose: fn() -> Purpose
     });
 }
 
-pub async fn listen(channel: &Channel, program: &Program) -> io::Result<()> {
+pub async fn listen(
+    channel: &Channel,
+    program: &Program,
+    handover: Option<OwnedFd>,
+) -> io::Result<()> {
     for (index, address) in program.listeners.iter().enumerate() {
-        on_address(channel, index, *address).await?;
+        match (bind(*address).await?, &handover) {
+            (listener, Some(host)) => handover::give(host, listener)?,
+            (listener, None) => on_port(channel, index, listener),
+        }
     }
     let folder = RunFolder(program.folder.path().to_owned());
     let console = match process::getpid().is_init() && program.relayed.is_none() {
@@ -65,7 +75,10 @@ pub async fn listen(channel: &Channel, program: &Program) -> io::Result<()> {
     std::os::unix::fs::symlink(console, folder.console())?;
     #[cfg(target_os = "linux")]
     on_pipes(channel, &folder)?;
-    on_socket(channel, folder.at_socket(UnixListener::bind)?, || Purpose::Shell);
+    match (folder.at_socket(UnixListener::bind)?, &handover) {
+        (listener, Some(host)) => handover::give(host, listener)?,
+        (listener, None) => on_socket(channel, listener, || Purpose::Shell),
+    }
     if process::getpid().is_init() {
         on_socket(channel, UnixListener::bind(folder.ssh_agent())?, || Purpose::SshAgent);
     }
@@ -93,7 +106,7 @@ fn on_pipes(channel: &Channel, folder: &RunFolder) -> io::Result<()> {
 }
 
 /// Accepting fails when descriptors run out, which passes as connections end.
-async fn or_pause<T>(accepted: io::Result<T>) -> Option<T> {
+pub async fn or_pause<T>(accepted: io::Result<T>) -> Option<T> {
     if accepted.is_err() {
         tokio::time::sleep(std::time::Duration::from_millis(50)).await;
     }

@@ -255,7 +255,8 @@ async fn pump(
     mut to: impl AsyncWriteExt + Unpin,
     count: &mut u64,
 ) -> io::Result<()> {
-    let mut buffer = vec![0; 64 << 10];
+    // It grows only for a connection that is busy.
+    let mut buffer = vec![0; 16 << 10];
     loop {
         let len = from.read(&mut buffer).await?;
         if len == 0 {
@@ -264,5 +265,8 @@ async fn pump(
         to.write_all(&buffer[..len]).await?;
         to.flush().await?;
         *count += len as u64;
+        if len == buffer.len() {
+            buffer.resize((len * 2).min(256 << 10), 0);
+        }
     }
 }

@@ -47,7 +47,8 @@ pub fn attach(
         launch::resolve(machine, plan, &environment::in_box(false))?;
     let credentials = Credentials::gather(machine, plan, &setup, &mut launch, notify, Some(&door))?;
     let scratch = Scratch::new(&machine.state)?;
-    let recording = Recording::begin(machine, plan, &launch, &credentials, None, notify)?;
+    let recording = Recording::begin(machine, plan, &launch, &credentials, None)?;
+    recording.first_checkpoint(notify)?;
     // A client on another machine must not get this one's private network with the token.
     let live = credentials.live(network.clone(), plan, &setup, how.address.ip().is_loopback());
     let traffic = Traffic::new(
@@ -59,7 +60,7 @@ pub fn attach(
     );
     serve(door, how, &launch, &network, &scratch, traffic)?;
     let Finished { id, notices, .. } = recording.finish(STOPPED);
-    Ok(Recorded { id, exit: STOPPED, notices })
+    Ok(Recorded { id, exit: STOPPED, notices, timeline: None })
 }
 
 /// The verdict is on the requests alone.

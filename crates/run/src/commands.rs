@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use runpen_agents::{EXEC, SHELL, script_in};
 use runpen_files::OsText;
-use runpen_inbox::channel;
 use runpen_inbox::protocol::{
     self, Dressing, Ending, FromShim, MAX_OUTPUT_LEN, Role, ShellCall, Sink, Swap, ToShim,
     WorkdirCall, receive, send,
 };
+use runpen_proxy::Io;
 use runpen_shell::{Memory, Remark};
 use runpen_store::{Command, Event, Exit, Gap, Moment, Stream, Switches};
 use runpen_terminal::Tap;
@@ -48,17 +48,13 @@ pub fn exit_of(exit: protocol::Exit) -> Exit {
 }
 
 impl Commands {
-    pub async fn check_workdir(
-        &self,
-        call: WorkdirCall,
-        mut hook: channel::Stream,
-    ) -> io::Result<()> {
+    pub async fn check_workdir(&self, call: WorkdirCall, mut hook: impl Io) -> io::Result<()> {
         let is_on_host = |path: &Path| !self.switches.no_box && path.is_dir();
         let reason = lock(&self.memory).check_workdir(&call, &self.rules.ground, is_on_host);
         send(&mut hook, &reason).await
     }
 
-    pub async fn serve(&self, mut call: ShellCall, mut shim: channel::Stream) -> io::Result<()> {
+    pub async fn serve(&self, mut call: ShellCall, mut shim: impl Io) -> io::Result<()> {
         // As under `exec -- zsh -c …`, where the user's names are to be had, but no command starts.
         let is_script = self.rules.agent.name() == EXEC.name() && script_in(&call.args).is_some();
         call.is_launcher &= self.rules.agent.name() != SHELL.name();

@@ -1,13 +1,13 @@
 //! Where the helper, and so the agent, is started: in a box, or on the host itself.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use command_fds::{CommandFdExt, FdMapping};
 use runpen_files::Dir;
-use runpen_inbox::{CHANNEL_FD, RunFolder, STDIO_FDS};
+use runpen_inbox::{CHANNEL_FD, HANDOVER_FD, RunFolder, STDIO_FDS};
 use runpen_sandbox::BoxPlan;
 use runpen_store::Launch;
 use runpen_terminal::Ends;
@@ -21,13 +21,27 @@ pub enum Enclosure {
     None(RunFolder),
 }
 
+pub struct Spawned {
+    pub child: Child,
+    /// A container is handed no descriptor, so the ends are given back, to be joined to streams.
+    pub joined: Option<Joined>,
+    pub lines: Lines,
+}
+
+/// The helper ends when these are dropped.
+pub struct Lines {
+    pub from_helper: UnixStream,
+    pub to_helper: UnixStream,
+    /// Where the helper will send its listeners.
+    pub handover: Option<UnixStream>,
+}
+
 impl Enclosure {
     /// Fills the run's folder, which is empty.
     pub fn none(
         machine: &Machine,
         launch: &Launch,
         folder: RunFolder,
-
         certificates: &str,
     ) -> io::Result<Self> {
         fill_folder(machine, launch, &folder, certificates)?;
@@ -41,21 +55,39 @@ impl Enclosure {
         }
     }
 
-    /// Starts the helper, with its standard error piped. A container is handed no descriptor, so
-    /// there the ends are given back, to be joined to streams.
-    pub fn spawn(
-        &self,
-        launch: &Launch,
-        channel: OwnedFd,
-        ends: Ends,
-    ) -> io::Result<(Child, Option<Joined>)> {
+    /// Starts the helper, with its standard error piped.
+    pub fn spawn(&self, launch: &Launch, ends: Ends) -> io::Result<Spawned> {
+        let (from_helper, channel) = UnixStream::pair()?;
         if let Self::Box(Wall::Container(container), plan) = self {
             let joined = Joined::new(container, plan, launch, ends)?;
-            return Ok((container.engine.spawn(&container.image.id, plan, channel)?, Some(joined)));
+            // A socket that a killed runpen has not read to its end is reset, which Podman does not
+            // take for the end of the input. So the input has one of its own.
+            let (to_helper, input) = UnixStream::pair()?;
+            let child = container.engine.spawn(
+                &container.image.id,
+                plan,
+                [input.into(), channel.into()],
+            )?;
+            return Ok(Spawned {
+                child,
+                joined: Some(joined),
+                lines: Lines { from_helper, to_helper, handover: None },
+            });
         }
-        let fds = STDIO_FDS.into_iter().zip(ends.stdio).chain([(CHANNEL_FD, channel)]);
+        let lines = Lines { to_helper: from_helper.try_clone()?, from_helper, handover: None };
+        let fds = STDIO_FDS.into_iter().zip(ends.stdio).chain([(CHANNEL_FD, channel.into())]);
         if let Self::Box(Wall::Bubblewrap(bubblewrap), plan) = self {
-            return Ok((bubblewrap.spawn(plan, fds.collect(), ends.terminal)?, None));
+            let (ours, theirs) = UnixStream::pair()?;
+            let child = bubblewrap.spawn(
+                plan,
+                fds.chain([(HANDOVER_FD, theirs.into())]).collect(),
+                ends.terminal,
+            )?;
+            return Ok(Spawned {
+                child,
+                joined: None,
+                lines: Lines { handover: Some(ours), ..lines },
+            });
         }
         let mappings = fds.map(|(child_fd, parent_fd)| FdMapping { parent_fd, child_fd });
         let child = Command::new(self.folder().helper())
@@ -66,7 +98,7 @@ impl Enclosure {
             .stdout(ends.terminal.map_or_else(Stdio::null, Stdio::from))
             .stderr(Stdio::piped())
             .spawn()?;
-        Ok((child, None))
+        Ok(Spawned { child, joined: None, lines })
     }
 
     /// Explains a helper that ended before it started the agent.

@@ -1,7 +1,7 @@
 //! What is in the box, from a launch. A replay's box differs only in what backs the roots.
 
 use std::collections::BTreeSet;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use runpen_files::Dir;
@@ -204,8 +204,9 @@ fn made_files(
         if how.is_admin { "/etc/ssh/ssh_config.d/runpen.conf" } else { "/etc/ssh/ssh_config" };
     files.push((ssh.into(), outfit::ssh_config(launch.open_door.is_none()).into()));
     files.extend(run_files(launch, &RunFolder::in_box(), certificate));
+    let dir = Dir::open(&folder)?;
     let write = |(number, (at, content)): (usize, (PathBuf, Vec<u8>))| {
-        Dir::open(&folder)?.write(number.to_string(), &content, 0o644)?;
+        dir.create(number.to_string(), 0o644)?.write_all(&content)?;
         Ok(Mount::new(at, Source::ReadOnly(folder.join(number.to_string()))))
     };
     files.into_iter().enumerate().map(write).collect()

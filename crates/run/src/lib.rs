@@ -17,6 +17,7 @@ mod fork;
 mod frozen;
 mod grants;
 mod guide;
+mod handed_over;
 mod home;
 mod imported;
 mod interrupts;
@@ -45,6 +46,7 @@ mod session;
 pub mod setup;
 mod shell;
 mod signals;
+mod spare;
 mod stage;
 mod supervisor;
 mod traffic;
@@ -67,6 +69,7 @@ pub use preview::{Preview, preview};
 pub use rerun::{ReplayWish, Replayed, replay};
 pub use scratch::Scratch;
 pub use shell::{boxed_shell_source, shell_source};
+pub use spare::remove_spare_copies;
 pub use wall::{Container, ImageWish, WallWish, choose_container};
 
 /// Takes a line for the user. It is called only while the agent does not have the terminal.

@@ -9,8 +9,9 @@ use runpen_inbox::{BOX_FOLDER, RunFolder};
 use runpen_sandbox::{Mount, Source};
 use runpen_store::{Exit, Gap};
 use runpen_terminal::{Input, OnInput};
+use runpen_timeline::Timeline;
 
-use crate::aftermath::Aftermath;
+use crate::aftermath::{Aftermath, read_run};
 use crate::credentials::Credentials;
 use crate::dot_env::ProjectEnv;
 use crate::enclosure::Enclosure;
@@ -37,6 +38,8 @@ pub struct Recorded {
     pub exit: Exit,
     /// What the user should be told besides the summary.
     pub notices: Vec<String>,
+    /// If the run has been read back already.
+    pub timeline: Option<Timeline>,
 }
 
 /// An error means that the agent never started, and then no run is left in the store.
@@ -119,20 +122,21 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
     }
     let shell = shell.map(|shell| Arc::new(Mutex::new(shell)));
 
-    let recording =
-        Recording::begin(machine, plan, &launch, &credentials, Some(&home), voice.note)?;
+    let recording = Recording::begin(machine, plan, &launch, &credentials, Some(&home))?;
     let recorder = recording.recorder.clone();
     unrecorded_servers(its_setup).for_each(|gap| recorder.gap(gap));
-    shell.iter().for_each(|shell| drop(lock(shell).current(&recorder, &credentials.keys)));
     let name = recording.id().unwrap_or(scratch.name()).to_owned();
-    if let Enclosure::Box(_, box_plan) = &enclosure {
+    let get_ready = |enclosure: &Enclosure| {
+        recording.first_checkpoint(voice.note)?;
+        shell.iter().for_each(|it| drop(lock(it).current(&recording.recorder, &credentials.keys)));
+        let Enclosure::Box(_, box_plan) = enclosure else { return Ok(()) };
         Aftermath::prepare(&scratch, &name, &launch, &box_plan.mounts)?;
         credentials.warn_of_exposed_keys(voice.note);
-        let watched = Arc::downgrade(&recorder);
-        home.take_turn(voice.note, move || {
+        let watched = Arc::downgrade(&recording.recorder);
+        Ok(home.take_turn(voice.note, move || {
             watched.upgrade().is_none_or(|it| it.has_seen_a_model_call())
-        })?;
-    }
+        })?)
+    };
     let (stdio, patience) = match &plan.output {
         Output::Ours => (runpen_terminal::inherit(&on_input(plan, &recorder))?, None),
         Output::File(file) => (
@@ -156,17 +160,18 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
         stdio,
         patience,
     }
-    .run()?;
+    .run_when_ready(get_ready)?;
 
     let Finished { id, mut notices, left_out } = recording.finish(exit);
     notices.extend(shell.iter().flat_map(|shell| lock(shell).take_problems()));
+    let timeline = id.as_ref().and_then(|id| read_run(machine, id));
     if is_boxed {
         notices.extend(home.share());
         notices.extend(home.settle(&machine.state.join("held").join(&name)));
-        notices.extend(Aftermath::settle(machine, scratch.path(), left_out));
+        notices.extend(Aftermath::settle(machine, scratch.path(), timeline.as_ref(), left_out));
         notices.extend(credentials.logins.iter().flat_map(|login| login.take_notices()));
     }
-    Ok(Recorded { id, exit, notices })
+    Ok(Recorded { id, exit, notices, timeline })
 }
 
 /// The host cannot see when a container's terminal hides what is typed, so keys are kept only for

@@ -11,6 +11,7 @@ use runpen_store::{Hash, Moment, Objects, RootKind};
 use runpen_timeline::Timeline;
 
 use crate::scratch::Scratch;
+use crate::spare::Spare;
 use crate::stage::Staging;
 use crate::wall::Wall;
 use crate::{Error, layout};
@@ -71,12 +72,19 @@ pub fn private_copies(
     let (mut mounts, mut copies) = (Vec::new(), Vec::new());
     for (number, (root, tree)) in recorded.launch.covered_roots().zip(&trees).enumerate() {
         let at = root.path.path();
+        let (folder, spare) =
+            (scratch.folder(&format!("root-{number}"))?, Spare::of(&machine.state, at));
+        let earlier = spare.take(scratch.path().join(format!("earlier-{number}")));
         let mut copy = PrivateCopy::new(
             objects,
             *tree,
             nothing.as_deref().unwrap_or(at),
-            &scratch.folder(&format!("root-{number}"))?,
+            &folder,
+            earlier.as_deref(),
         )?;
+        if copy.is_worth_keeping {
+            scratch.before_removal(move || spare.leave(&folder));
+        }
         if root.kind == RootKind::Project {
             Dir::open(&copy.files)?.set_mode(recorded.launch.project_mode)?;
         }
@@ -110,7 +118,7 @@ pub fn private_copies(
     let scanners =
         copies.into_iter().filter(|_| !recorded.launch.switches.no_fs).map(|(root, copy)| {
             let rules = layout::rules(&recorded.launch, root, git.as_deref());
-            Scanner::new(&copy.files, rules.leaving_out(copy.left_out))
+            copy.into_scanner(rules)
         });
     Ok((mounts, scanners.collect()))
 }

@@ -38,14 +38,13 @@ pub struct Finished {
 }
 
 impl<'a> Recording<'a> {
-    /// Records the start, and checkpoint 0.
+    /// Records the start. The run is listed once it has its [first checkpoint](Self::first_checkpoint).
     pub fn begin(
         machine: &Machine,
         plan: &Plan,
         launch: &'a Launch,
         credentials: &Credentials,
         home: Option<&Home<'_>>,
-        notify: Notify<'_>,
     ) -> Result<Self, Error> {
         let masker = &credentials.masker;
         if !plan.is_recorded {
@@ -61,51 +60,59 @@ impl<'a> Recording<'a> {
         let bytes_read = Arc::new(AtomicU64::new(0));
         let outputs = runpen_terminal::output_files();
         let scanners = launch.covered_roots().filter(|_| !plan.switches.no_fs).map(|root| {
-            let mut scanner = scanner(plan, launch, root, &outputs)
+            scanner(plan, launch, root, &outputs)
                 .watching()
                 .counting(bytes_read.clone())
-                .filtering(credentials.checkpoint_filter());
-            if let Some(cache) = store.read_cache(&cache_name(root)) {
-                scanner.load_cache(&cache, run.objects());
-            }
-            scanner
+                .filtering(credentials.checkpoint_filter())
         });
         let recorder = Recorder::new(Some(run.clone()), masker.clone(), scanners.collect());
-        let recording = Self {
-            recorder,
-            launch,
-            bytes_read: bytes_read.clone(),
-            kept: Some((store, run.clone())),
-        };
-        with_progress(&bytes_read, notify, || recording.start(&run, home))
-            .map_err(|error| Error::new(format!("cannot take the first checkpoint: {error}")))?;
-        recording.save_caches();
+        let recording = Self { recorder, launch, bytes_read, kept: Some((store, run.clone())) };
+        recording
+            .start(&run, home)
+            .map_err(|error| Error::new(format!("cannot start the record: {error}")))?;
         Ok(recording)
     }
 
     fn start(&self, run: &RunWriter, home: Option<&Home<'_>>) -> io::Result<()> {
-        let masker = &self.recorder.masker;
-        let mut stored = self.launch.clone();
+        let (masker, mut stored) = (&self.recorder.masker, self.launch.clone());
         home.map(|home| home.store(&mut stored, run.objects(), masker)).transpose()?;
         mask_launch(&mut stored, masker);
-        let program = stored.program.path().file_name().unwrap_or_default();
-        let title: Vec<_> = [program]
-            .into_iter()
-            .chain(stored.args.iter().map(|arg| &*arg.0))
-            .map(quoted)
-            .collect();
-        run.event(Event::Start(Box::new(stored)))?;
-        self.recorder.checkpoint_now(Moment::Step(0))?;
-        // The caches will vouch for what was read.
-        if self.bytes_read.load(Ordering::Relaxed) > 0 {
+        run.event(Event::Start(Box::new(stored)))
+    }
+
+    /// Call it before the agent can write.
+    pub fn first_checkpoint(&self, notify: Notify<'_>) -> Result<(), Error> {
+        let Some((store, run)) = &self.kept else { return Ok(()) };
+        let take = || {
+            for (root, scanner) in
+                self.launch.covered_roots().zip(lock(&self.recorder.scanners).iter_mut())
+            {
+                store
+                    .read_cache(&cache_name(root))
+                    .inspect(|it| scanner.load_cache(it, run.objects()));
+            }
+            self.recorder.checkpoint_now(Moment::Step(0))?;
+            // The caches will vouch for what was read.
             run.objects().publish()?;
-        }
-        run.summarise(|summary| {
-            summary.agent = self.launch.agent.clone();
-            summary.project =
-                self.launch.roots.first().map(|root| root.path.clone()).unwrap_or_default();
-            summary.title = title.join(" ").chars().take(MAX_TITLE_CHARS).collect();
-        })
+            run.summarise(|summary| {
+                summary.agent = self.launch.agent.clone();
+                summary.project =
+                    self.launch.roots.first().map(|root| root.path.clone()).unwrap_or_default();
+                summary.title = self.command_line().chars().take(MAX_TITLE_CHARS).collect();
+            })
+        };
+        with_progress(&self.bytes_read, notify, take)
+            .map_err(|error| Error::new(format!("cannot take the first checkpoint: {error}")))?;
+        self.save_caches();
+        Ok(())
+    }
+
+    fn command_line(&self) -> String {
+        let program = self.launch.program.path().file_name().unwrap_or_default();
+        let masked =
+            |arg: &OsText| quoted(OsText::from_bytes(self.recorder.masker.mask(arg.bytes())).0);
+        Vec::from_iter([quoted(program)].into_iter().chain(self.launch.args.iter().map(masked)))
+            .join(" ")
     }
 
     pub fn id(&self) -> Option<&str> {

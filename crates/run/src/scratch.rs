@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use runpen_files::{Dir, create_private_dir, remove_tree};
 
@@ -11,6 +12,7 @@ const LOCK: &str = "lock";
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
+    last_acts: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
 }
 
 /// Removes the folders of runs that were killed, each after `settle` has seen it.
@@ -41,7 +43,12 @@ impl Scratch {
         let lock = Dir::open(&path)?.create("lock.new", 0o600)?;
         lock.lock()?;
         fs_err::rename(path.join("lock.new"), path.join(LOCK))?;
-        Ok(Self { path, _lock: lock })
+        Ok(Self { path, _lock: lock, last_acts: Mutex::default() })
+    }
+
+    /// It is not done if the run is killed.
+    pub fn before_removal(&self, act: impl FnOnce() + Send + 'static) {
+        crate::lock(&self.last_acts).push(Box::new(act));
     }
 
     /// No other run's has this name.
@@ -59,6 +66,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        crate::lock(&self.last_acts).drain(..).for_each(|act| act());
         let _ = remove_tree(&self.path);
     }
 }

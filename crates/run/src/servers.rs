@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use runpen_agents::Agent;
 use runpen_files::OsText;
-use runpen_inbox::channel::Stream;
 use runpen_inbox::protocol::{FromShim, StandInCall, Swap, ToStandIn, receive, send};
+use runpen_proxy::Io;
 use runpen_replay::{RecordedServer, Reply};
 use runpen_store::{Event, Gap, KnownServer, Launch};
 use runpen_timeline::Timeline;
@@ -58,7 +58,7 @@ impl Servers {
         }
     }
 
-    pub async fn serve(&self, call: StandInCall, mut stream: Stream) -> io::Result<()> {
+    pub async fn serve(&self, call: StandInCall, mut stream: impl Io) -> io::Result<()> {
         let Some(name) = self.name_of(&call) else {
             // A command gets here only if a setting has taken the agent past the shim.
             let as_shell_args = [&["-c".into()], &call.words[..]].concat();
@@ -108,7 +108,7 @@ impl Servers {
         self.recorder.event(Event::Rpc { server, from_server, body: self.recorder.body(line) });
     }
 
-    async fn record(&self, number: u32, name: &str, mut stream: Stream) -> io::Result<()> {
+    async fn record(&self, number: u32, name: &str, mut stream: impl Io) -> io::Result<()> {
         send(&mut stream, &ToStandIn::Record { env: self.swaps.clone() }).await?;
         let mut unfinished = [Vec::new(), Vec::new()];
         while let Ok(FromShim::Rpc { from_server, bytes }) = receive(&mut stream).await {
@@ -140,7 +140,7 @@ impl Servers {
         &self,
         number: u32,
         mut server: RecordedServer,
-        mut stream: Stream,
+        mut stream: impl Io,
     ) -> io::Result<()> {
         send(&mut stream, &ToStandIn::Replay).await?;
         // One that failed to start fails again.

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use runpen_inbox::channel::{Channel, Stream};
 use runpen_inbox::protocol::{FromShim, Purpose, TERMINAL, ToBox, receive, send};
 use runpen_inbox::relay::{file_to_stream, stream_to_file};
-use runpen_proxy::{Door, Entrance, HostRule, Origin, Proxy};
+use runpen_proxy::{Door, Entrance, HostRule, Io, Origin, Proxy};
 use runpen_store::Loopback;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
@@ -54,15 +54,7 @@ impl Services {
 
     pub async fn serve(self: Arc<Self>, channel: Channel, mut stream: Stream) -> io::Result<()> {
         match receive(&mut stream).await? {
-            Purpose::Shell => match receive(&mut stream).await? {
-                FromShim::Call(call) => self.commands.serve(call, stream).await?,
-                FromShim::Workdir(call) => self.commands.check_workdir(call, stream).await?,
-                FromShim::StandIn(call) => self.servers.serve(call, stream).await?,
-                FromShim::Browse(url) => {
-                    send(&mut stream, &self.begin_login(&channel, &url)).await?
-                }
-                _ => {}
-            },
+            Purpose::Shell => self.serve_shim(&channel, stream).await?,
             Purpose::Connection(index) => {
                 if let Some((_, entrance)) = lock(&self.entrances).get(index) {
                     // Nothing waits for it at the end: the far side may never close.
@@ -106,6 +98,16 @@ impl Services {
             Purpose::Control => {}
         }
         Ok(())
+    }
+
+    pub async fn serve_shim(&self, channel: &Channel, mut stream: impl Io) -> io::Result<()> {
+        match receive(&mut stream).await? {
+            FromShim::Call(call) => self.commands.serve(call, stream).await,
+            FromShim::Workdir(call) => self.commands.check_workdir(call, stream).await,
+            FromShim::StandIn(call) => self.servers.serve(call, stream).await,
+            FromShim::Browse(url) => send(&mut stream, &self.begin_login(channel, &url)).await,
+            _ => Ok(()),
+        }
     }
 
     /// Gives whether the page is being shown.
@@ -178,9 +180,8 @@ pub fn publish(channel: Channel, (listener, port): (std::net::TcpListener, u16))
     let listener = TcpListener::from_std(listener)?;
     tokio::spawn(async move {
         loop {
-            let Ok((mut connection, _)) = listener.accept().await else {
-                // Descriptors have run out, which passes as connections end.
-                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            let Some((mut connection, _)) = runpen_inbox::or_pause(listener.accept().await).await
+            else {
                 continue;
             };
             let mut stream = channel.open();

@@ -2,7 +2,6 @@
 
 use std::io::Read;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,11 +12,12 @@ use runpen_proxy::{Door, Entrance, Proxy, Reception};
 use runpen_shell::Ground;
 use runpen_store::{Exit, Launch};
 use runpen_terminal::{Ends, Relays};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::Error;
 use crate::commands::Commands;
 use crate::dot_env::ProjectEnv;
-use crate::enclosure::Enclosure;
+use crate::enclosure::{Enclosure, Spawned};
 use crate::environment::{self, AGENT_DOOR, COMMANDS_DOOR};
 use crate::grants::Grants;
 use crate::open_door::OpenDoor;
@@ -50,6 +50,14 @@ impl Session<'_> {
     /// An error means that the agent never started, or that one which nobody watched was
     /// interrupted. On return nothing in a box is alive, and the terminal is as it was.
     pub fn run(self) -> Result<Exit, Error> {
+        self.run_when_ready(|_| Ok(()))
+    }
+
+    /// The box is built while `get_ready` works, and the agent starts after both.
+    pub fn run_when_ready(
+        self,
+        get_ready: impl FnOnce(&Enclosure) -> Result<(), Error>,
+    ) -> Result<Exit, Error> {
         let Self {
             enclosure,
             launch,
@@ -64,8 +72,13 @@ impl Session<'_> {
             stdio: (relays, ends),
             patience,
         } = self;
-        let (ours, theirs) = UnixStream::pair()?;
-        let (mut child, joined) = enclosure.spawn(launch, theirs.into(), ends)?;
+        let Spawned { mut child, joined, lines } = enclosure.spawn(launch, ends)?;
+        let _more_files = MoreOpenFiles::allow();
+        if let Err(error) = get_ready(&enclosure) {
+            drop(lines);
+            child.wait()?;
+            return Err(error);
+        }
         let (relayed, files, terminal) =
             joined.map_or_else(Default::default, |it| (Some(it.for_helper), it.files, it.terminal));
 
@@ -135,7 +148,7 @@ impl Session<'_> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
             door.map(|door| door.serve(services.proxy.clone())).transpose()?;
-            supervisor.run(ours, Arc::new(services), program, grants).await
+            supervisor.run(lines, Arc::new(services), program, grants).await
         });
         // Drops what is still under way, which records it. A name lookup is not waited for.
         runtime.shutdown_background();
@@ -144,6 +157,26 @@ impl Session<'_> {
         child.stderr.take().map(|mut stderr| stderr.read_to_string(&mut said));
         child.wait()?;
         outcome?.ok_or_else(|| enclosure.diagnose(&said))
+    }
+}
+
+/// A box's connections must not use up the descriptors that checkpoints need. The agent is started
+/// first, and keeps the user's limit.
+struct MoreOpenFiles(Rlimit);
+
+impl MoreOpenFiles {
+    fn allow() -> Self {
+        const ENOUGH: u64 = 10_240;
+        let limit = getrlimit(Resource::Nofile);
+        let current = limit.current.map(|it| it.max(ENOUGH.min(limit.maximum.unwrap_or(ENOUGH))));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+        Self(limit)
+    }
+}
+
+impl Drop for MoreOpenFiles {
+    fn drop(&mut self) {
+        let _ = setrlimit(Resource::Nofile, self.0);
     }
 }
 

@@ -1,7 +1,6 @@
 //! Follows the agent over the control stream: passes signals on, and learns how it exited.
 
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -11,16 +10,17 @@ use runpen_inbox::channel::{Channel, Side, Stream};
 use runpen_inbox::protocol::{FromHelper, Program, Purpose, ToHelper, receive, send};
 use runpen_store::{Exit, Gap};
 use runpen_terminal::Relays;
-use tokio::sync::mpsc;
+use tokio::net::UnixStream;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::commands::exit_of;
-use crate::enclosure::Enclosure;
+use crate::enclosure::{Enclosure, Lines};
 use crate::grants::Grants;
 use crate::recorder::Recorder;
 use crate::services::{Services, publish};
 use crate::traffic::Traffic;
-use crate::{Error, relayed, signals};
+use crate::{Error, handed_over, relayed, signals};
 
 pub struct Supervisor<'a> {
     pub relays: Relays,
@@ -36,24 +36,28 @@ impl Supervisor<'_> {
     /// `None` if the box ended before it started the agent.
     pub async fn run(
         mut self,
-        socket: UnixStream,
+        Lines { from_helper, to_helper, handover }: Lines,
         services: Arc<Services>,
         program: Program,
         grants: Grants,
     ) -> Result<Option<Exit>, Error> {
-        socket.set_nonblocking(true)?;
-        let (reader, writer) = tokio::net::UnixStream::from_std(socket)?.into_split();
-        let (channel, mut streams) = Channel::start(Side::Host, reader, writer);
+        let [reader, writer] = [from_helper, to_helper]
+            .map(|it| it.set_nonblocking(true).and_then(|()| UnixStream::from_std(it)));
+        let (channel, mut streams) = Channel::start(Side::Host, reader?, writer?);
         let Some(mut control) = streams.recv().await else { return Ok(None) };
         let _: Purpose = receive(&mut control).await?;
         grants.ports.into_iter().try_for_each(|it| publish(channel.clone(), it))?;
         grants.control.map(|it| services.clone().take_orders(channel.clone(), it)).transpose()?;
         let serving = tokio::spawn(async move {
-            let mut tasks = JoinSet::new();
+            let (mut tasks, (lasting, ended)) = (JoinSet::new(), watch::channel(()));
+            handover.map(|it| {
+                tasks.spawn(handed_over::serve(it, services.clone(), channel.clone(), ended))
+            });
             while let Some(stream) = streams.recv().await {
                 tasks.spawn(services.clone().serve(channel.clone(), stream));
                 while tasks.try_join_next().is_some() {}
             }
+            drop(lasting);
             while tasks.join_next().await.is_some() {}
         });
 
@@ -69,6 +73,11 @@ impl Supervisor<'_> {
             Ok(FromHelper::Failed(why)) => return Err(self.enclosure.cannot_start(&path, &why)),
             _ => return Ok(None),
         };
+        self.relays
+            .pty
+            .iter()
+            .filter(|_| exit.signal().is_some())
+            .for_each(runpen_terminal::Pty::note_kill);
         // The control stream is closed, so the helper exits. What the box sent before is still read.
         let _ = serving.await;
         self.traffic.settle().await;

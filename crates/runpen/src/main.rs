@@ -27,6 +27,10 @@ fn main() {
     // First of all, since the shim is on the path of every command.
     let argv0 = std::env::args_os().next().unwrap_or_default();
     runpen_inbox::run_role(&argv0, commands::setup::adviser);
+    if argv0 == runpen_terminal::KEEPER_ROLE {
+        let _ = runpen_terminal::be_the_keeper();
+        return;
+    }
 
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     use_built_in_name_services();

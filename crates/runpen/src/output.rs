@@ -76,7 +76,12 @@ pub fn local_time(micros: u64) -> String {
 
 /// Styles are dropped unless standard output is a terminal that wants them.
 pub fn print(text: &str) -> Result<(), Error> {
-    finish(anstream::stdout().write_all(text.as_bytes()))
+    // Whole, since the stream itself would write each stretch between two styles apart.
+    let mut shown =
+        anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&io::stdout()));
+    finish(
+        shown.write_all(text.as_bytes()).and_then(|()| io::stdout().write_all(&shown.into_inner())),
+    )
 }
 
 pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {

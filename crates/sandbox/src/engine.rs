@@ -149,12 +149,17 @@ impl Engine {
 
     /// Starts the box with `channel` as its standard input and output. Its standard error is piped.
     /// Links are left to its first process.
-    pub fn spawn(&self, image: &str, plan: &BoxPlan, channel: OwnedFd) -> io::Result<Child> {
+    pub fn spawn(
+        &self,
+        image: &str,
+        plan: &BoxPlan,
+        [input, output]: [OwnedFd; 2],
+    ) -> io::Result<Child> {
         make_mount_points(&plan.mounts)?;
         let mut command = self.command();
         // A group of its own keeps Ctrl-C for the agent.
         command.args(self.arguments(image, plan)).arg("--relayed").process_group(0);
-        command.stdin(channel.try_clone()?).stdout(channel).stderr(Stdio::piped()).spawn()
+        command.stdin(input).stdout(output).stderr(Stdio::piped()).spawn()
     }
 
     pub fn diagnose(&self, stderr: &str) -> Error {

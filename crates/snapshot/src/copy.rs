@@ -5,17 +5,33 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use runpen_files::{Dir, copy_tree};
 use runpen_store::{Hash, Objects};
 
+use crate::restore::{Restore, forget_touched};
 use crate::rules::exceeds;
-use crate::{Reason, left_out, restore};
+use crate::seen::{Seen, TICK, now_ns};
+use crate::{Reason, Rules, Scanner};
 
 /// What is this small is copied even where overlays work: a folder above anything lent by
 /// overlay cannot be renamed in one step, and `__pycache__` is everywhere.
 const MAX_COPIED_ENTRIES: u64 = 200;
 const MAX_COPIED_BYTES: u64 = 16 << 20;
+/// A smaller copy is written in well under a second.
+const MIN_KEPT_ENTRIES: usize = 5000;
+
+const FILES: &str = "files";
+/// What [`FILES`] held before anything else could write there.
+const WRITTEN: &str = "written";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lent {
+    Copied,
+    Later,
+    Missing,
+}
 
 /// The layers that go under [`PrivateCopy::files`], lowest first, and the overlay's work folder.
 #[derive(Clone, Debug)]
@@ -31,41 +47,78 @@ pub struct PrivateCopy {
     pub left_out: Vec<(PathBuf, Reason)>,
     /// Those of them that could not be lent.
     pub missing: Vec<PathBuf>,
+    /// Whatever is done to it, it can spare the next copy much of its work.
+    pub is_worth_keeping: bool,
     scratch: PathBuf,
     today: PathBuf,
     large: Vec<PathBuf>,
+    seen: Seen,
 }
 
 impl PrivateCopy {
-    /// Restores `tree` below `scratch`, and copies in the small paths that it left out.
-    pub fn new(objects: &Objects, tree: Hash, today: &Path, scratch: &Path) -> io::Result<Self> {
-        let files = scratch.join("files");
+    /// Restores `tree` below `scratch`, and copies in the small paths that it left out. `earlier` is
+    /// where the `scratch` of a copy that [was worth keeping](Self::is_worth_keeping) is now, and is used up.
+    pub fn new(
+        objects: &Objects,
+        tree: Hash,
+        today: &Path,
+        scratch: &Path,
+        earlier: Option<&Path>,
+    ) -> io::Result<Self> {
+        let files = scratch.join(FILES);
         fs_err::create_dir_all(&files)?;
-        let into = Dir::open(&files)?;
-        let left_out = left_out(objects, tree)?;
-        let (mut missing, mut large) = (Vec::new(), Vec::new());
-        let source = Dir::open(today).ok();
-        for (path, _) in &left_out {
-            match source.as_ref().filter(|source| source.meta(path).is_ok()) {
+        let (into, source, lent) =
+            (Dir::open(&files)?, Dir::open(today).ok(), Mutex::new(Vec::new()));
+        let on_left_out = |path: &Path, reason| {
+            let how = match source.as_ref().filter(|source| source.meta(path).is_ok()) {
                 Some(source)
                     if exceeds(source, path.as_os_str(), MAX_COPIED_ENTRIES, MAX_COPIED_BYTES) =>
                 {
-                    large.push(path.clone());
+                    Lent::Later
                 }
-                Some(source) if copy_tree(source, &into, path.as_os_str()).is_ok() => {}
-                _ => missing.push(path.clone()),
-            }
+                Some(source) if copy_tree(source, &into, path.as_os_str()).is_ok() => Lent::Copied,
+                _ => Lent::Missing,
+            };
+            lent.lock().unwrap_or_else(PoisonError::into_inner).push((
+                path.to_owned(),
+                reason,
+                how,
+            ));
+        };
+        let (from, untouched) = earlier.and_then(untouched_in).unzip();
+        let restore = Restore { objects, on_left_out: &on_left_out };
+        let mut seen = restore.folder(tree, Path::new(""), &into, from.as_ref().zip(untouched))?;
+        let is_worth_keeping = seen.count() >= MIN_KEPT_ENTRIES;
+        if is_worth_keeping {
+            // Or the folders that were just moved could not be trusted the next time.
+            std::thread::sleep(TICK);
         }
-        // Last, so that folders end up with their recorded times and modes.
-        restore(objects, tree, &into)?;
+        seen.keep_settled(now_ns());
+        if is_worth_keeping {
+            fs_err::write(
+                scratch.join(WRITTEN),
+                postcard::to_stdvec(&seen).map_err(io::Error::other)?,
+            )?;
+        }
+        let mut lent = lent.into_inner().unwrap_or_else(PoisonError::into_inner);
+        lent.sort_by(|a, b| a.0.cmp(&b.0));
+        let those =
+            |wanted| lent.iter().filter(|it| it.2 == wanted).map(|it| it.0.clone()).collect();
         Ok(Self {
             files,
-            left_out,
-            missing,
+            missing: those(Lent::Missing),
+            large: those(Lent::Later),
+            left_out: lent.into_iter().map(|(path, reason, _)| (path, reason)).collect(),
+            is_worth_keeping,
             scratch: scratch.to_owned(),
             today: today.to_owned(),
-            large,
+            seen,
         })
+    }
+
+    /// It need not read what was just written.
+    pub fn into_scanner(self, rules: Rules) -> Scanner {
+        Scanner::new(&self.files, rules.leaving_out(self.left_out)).knowing(self.seen)
     }
 
     /// Lends the large paths: by one overlay if `works` accepts it, else by copying them.
@@ -114,6 +167,13 @@ impl PrivateCopy {
             work: self.scratch.join("work"),
         })
     }
+}
+
+fn untouched_in(earlier: &Path) -> Option<(Dir, Seen)> {
+    let mut seen = postcard::from_bytes(&std::fs::read(earlier.join(WRITTEN)).ok()?).ok()?;
+    let files = Dir::open(earlier).ok()?.dir(FILES).ok()?;
+    forget_touched(&files, &mut seen);
+    Some((files, seen))
 }
 
 #[cfg(target_os = "linux")]

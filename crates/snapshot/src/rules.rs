@@ -192,13 +192,15 @@ impl Rules {
             .then_some(above)
     }
 
-    /// Decides for an entry of `parent` that no checkpoint of this run has covered.
+    /// Decides for an entry of `parent` that no checkpoint of this run has covered. `may_hold`
+    /// spares it looking for a name in a folder.
     pub(crate) fn decide(
         &self,
         parent: &Dir,
         above: Decision,
         path: &Path,
         meta: &Meta,
+        may_hold: &dyn Fn(&str) -> bool,
     ) -> Decision {
         let name = path.file_name().unwrap_or_default();
         let is_dir = meta.kind == Kind::Dir;
@@ -212,7 +214,7 @@ impl Rules {
             Decision::CoverSome(reason) => Some(reason),
             _ if name == ".git" => return Decision::CoverAll,
             _ if self.exclude.matched(path, is_dir).is_ignore() => Some(Reason::Excluded),
-            _ if is_dir => self.reason_for_folder(parent, path, name),
+            _ if is_dir => self.reason_for_folder(parent, path, name, may_hold),
             _ => (meta.size > MAX_FILE_SIZE).then_some(Reason::TooLarge),
         };
         let Some(reason) = reason else { return Decision::Cover };
@@ -225,10 +227,19 @@ impl Rules {
         }
     }
 
-    fn reason_for_folder(&self, parent: &Dir, path: &Path, name: &OsStr) -> Option<Reason> {
+    fn reason_for_folder(
+        &self,
+        parent: &Dir,
+        path: &Path,
+        name: &OsStr,
+        may_hold: &dyn Fn(&str) -> bool,
+    ) -> Option<Reason> {
         let named = |names: &[&str]| names.iter().any(|known| name == *known);
-        let marked =
-            || MARKERS.iter().any(|marker| parent.meta(Path::new(name).join(marker)).is_ok());
+        let marked = || {
+            MARKERS
+                .iter()
+                .any(|marker| may_hold(marker) && parent.meta(Path::new(name).join(marker)).is_ok())
+        };
         if named(ALWAYS_GENERATED) || marked() {
             return Some(Reason::Dependencies);
         }

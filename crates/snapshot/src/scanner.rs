@@ -4,12 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
 
 use runpen_files::{Dir, Meta};
 use runpen_store::{Hash, Objects};
 
-use crate::seen::Seen;
+use crate::seen::{Seen, now_ns};
 use crate::walk::{Folder, Walk};
 use crate::watch::Watcher;
 use crate::{Node, Rules, Tree};
@@ -44,6 +43,10 @@ impl Scanner {
             watcher: None,
             watched: None,
         }
+    }
+
+    pub(crate) fn knowing(self, seen: Seen) -> Self {
+        Self { seen, ..self }
     }
 
     /// Passes each file that is not large through `filter`.
@@ -121,14 +124,13 @@ impl Scanner {
             }
             opened => opened?,
         };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let meta = Meta::of(&root)?;
         let touched = touched.filter(|_| watched == Some(meta.inode));
         let walk = Walk {
             objects,
             rules: &self.rules,
             is_first: std::mem::take(&mut self.is_first),
-            now_ns: now.as_nanos() as i64,
+            now_ns: now_ns(),
             bytes_read: &self.bytes_read,
             filter: self.filter.as_ref(),
             watcher: self.watcher.as_ref(),

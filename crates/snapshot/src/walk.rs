@@ -56,10 +56,7 @@ impl Walk<'_> {
             seen.listed = listed;
         }
         if self.is_first && folder.decision != Decision::CoverAll {
-            let has = |name: &str| {
-                seen.entries.binary_search_by(|it| it.name.0.as_os_str().cmp(name.as_ref())).is_ok()
-            };
-            self.rules.learn(folder.path, folder.dir, has);
+            self.rules.learn(folder.path, folder.dir, |name| seen.has(name));
         }
         // If this fails, the entries no longer go with the tree.
         let tree = seen.tree.take();
@@ -157,7 +154,16 @@ impl Walk<'_> {
                 decision
             }
             _ => self.rules.obvious(parent.decision, name, meta).unwrap_or_else(|| {
-                self.rules.decide(parent.dir, parent.decision, &parent.path.join(name), meta)
+                let listing =
+                    seen.folder.as_ref().filter(|it| it.listed == Some(Fingerprint::of(meta)));
+                let may_hold = |name: &str| listing.is_none_or(|it| it.has(name));
+                self.rules.decide(
+                    parent.dir,
+                    parent.decision,
+                    &parent.path.join(name),
+                    meta,
+                    &may_hold,
+                )
             }),
         };
         seen.decision.insert((decision, is_dir)).0

@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use crate::damaged;
 use crate::log::{LogReader, LogWriter};
 
-const WINDOW_LOG: u32 = 22;
 const CHUNK_LEN: u32 = 2048;
 /// Forgetting chunks only costs space, and keeps memory flat in a very long run.
 const MAX_KNOWN_CHUNKS: usize = 200_000;
@@ -39,7 +38,7 @@ pub struct BodyWriter {
 
 impl BodyWriter {
     pub fn new(file: File) -> Self {
-        Self { log: LogWriter::new(file, WINDOW_LOG), known: HashMap::new() }
+        Self { log: LogWriter::new(file), known: HashMap::new() }
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<Body> {
@@ -89,6 +88,7 @@ pub fn read(log: &LogReader, body: Body) -> io::Result<Vec<u8>> {
     if body.list {
         let places: Vec<(u64, u64)> = postcard::from_bytes(&bytes).map_err(damaged)?;
         bytes.clear();
+        log.expect_scattered_reads();
         for (at, len) in places {
             log.read_into(at, len, &mut bytes)?;
         }

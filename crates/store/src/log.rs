@@ -8,15 +8,20 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crate::{damaged, lock};
 
-const SEGMENT_LEN: u64 = 32 << 20;
+const SEGMENT_LEN: u64 = 1 << 20;
+/// The format allows longer ones than are written.
+const MAX_SEGMENT_LEN: u64 = 32 << 20;
 const MAX_FRAME_LEN: usize = 4 << 20;
 /// More than any body that is recorded.
 const MAX_READ_LEN: u64 = 512 << 20;
-const CACHED_SEGMENTS: usize = 4;
+/// For reading from start to end, and for reading here and there.
+const SMALL_CACHE_LEN: usize = 2 << 20;
+const LARGE_CACHE_LEN: usize = 128 << 20;
 /// Packed length, plain length, checksum: three little-endian `u32`s.
 const HEADER_LEN: usize = 12;
 /// Set in the plain length of a segment's first frame.
@@ -24,7 +29,6 @@ const STARTS_SEGMENT: u32 = 1 << 31;
 
 pub struct LogWriter {
     file: File,
-    window_log: u32,
     encoder: Option<zstd::Encoder<'static, Vec<u8>>>,
     len: u64,
     segment_start: u64,
@@ -33,8 +37,8 @@ pub struct LogWriter {
 }
 
 impl LogWriter {
-    pub fn new(file: File, window_log: u32) -> Self {
-        Self { file, window_log, encoder: None, len: 0, segment_start: 0, failed: false }
+    pub fn new(file: File) -> Self {
+        Self { file, encoder: None, len: 0, segment_start: 0, failed: false }
     }
 
     /// Where the next byte will be.
@@ -59,7 +63,7 @@ impl LogWriter {
                 plain_len |= STARTS_SEGMENT;
                 self.segment_start = self.len;
                 let encoder = stale.insert(zstd::Encoder::new(Vec::new(), 3)?);
-                encoder.window_log(self.window_log)?;
+                encoder.window_log(SEGMENT_LEN.ilog2())?;
                 encoder
             }
         };
@@ -95,6 +99,7 @@ pub struct LogReader {
     file: File,
     segments: Vec<Segment>,
     cache: Mutex<VecDeque<(usize, Arc<Vec<u8>>)>>,
+    cache_len: AtomicUsize,
 }
 
 impl LogReader {
@@ -109,7 +114,9 @@ impl LogReader {
             let end = at + HEADER_LEN as u64 + u64::from(packed_len);
             let len = u64::from(plain_len & !STARTS_SEGMENT);
             let is_overlong = plain_len & STARTS_SEGMENT == 0
-                && segments.last().is_some_and(|it| it.plain.end - it.plain.start >= SEGMENT_LEN);
+                && segments
+                    .last()
+                    .is_some_and(|it| it.plain.end - it.plain.start >= MAX_SEGMENT_LEN);
             if end > file_len || len > MAX_FRAME_LEN as u64 || is_overlong {
                 break;
             }
@@ -121,14 +128,17 @@ impl LogReader {
             (segment.in_file.end, segment.plain.end) = (at, plain_at);
             reader.seek_relative(packed_len.into())?;
         }
-        Ok(Self { file, segments, cache: Mutex::default() })
+        Ok(Self { file, segments, cache: Mutex::default(), cache_len: SMALL_CACHE_LEN.into() })
     }
 
     /// Everything before the first frame that is cut or damaged.
     pub fn read_intact(&self) -> io::Result<Vec<u8>> {
         let mut all = Vec::new();
         for segment in &self.segments {
-            all.extend(self.decode(segment)?);
+            match self.decode(segment)? {
+                first if all.is_empty() => all = first,
+                next => all.extend(next),
+            }
             if all.len() as u64 != segment.plain.end {
                 break;
             }
@@ -138,6 +148,11 @@ impl LogReader {
 
     pub fn len(&self) -> u64 {
         self.segments.last().map_or(0, |it| it.plain.end)
+    }
+
+    /// Spends memory so that reads far apart do not unpack the same segments again and again.
+    pub fn expect_scattered_reads(&self) {
+        self.cache_len.store(LARGE_CACHE_LEN, Ordering::Relaxed);
     }
 
     pub fn read_into(&self, mut at: u64, len: u64, out: &mut Vec<u8>) -> io::Result<()> {
@@ -162,9 +177,13 @@ impl LogReader {
         if let Some((_, plain)) = cache.iter().find(|(cached, _)| *cached == index) {
             return Ok(plain.clone());
         }
+        while cache.iter().map(|(_, it)| it.len()).sum::<usize>()
+            > self.cache_len.load(Ordering::Relaxed)
+        {
+            cache.pop_back();
+        }
         let plain = Arc::new(self.decode(&self.segments[index])?);
         cache.push_front((index, plain.clone()));
-        cache.truncate(CACHED_SEGMENTS);
         Ok(plain)
     }
 

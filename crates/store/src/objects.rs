@@ -16,7 +16,10 @@ use crate::{Hash, damaged, lock};
 
 /// Anything larger is streamed.
 const MAX_IN_MEMORY: u64 = 4 << 20;
-const LEVEL: i32 = 3;
+const LEVEL: i32 = 1;
+const MAX_OPEN_PACKS: usize = 32;
+/// The disk is given a pack in steps of this size, so that little is left for [`Objects::publish`].
+const WRITE_OUT_LEN: u64 = 4 << 20;
 
 pub struct Objects {
     packs: PathBuf,
@@ -24,6 +27,7 @@ pub struct Objects {
     base: Option<Arc<Objects>>,
     pack: u64,
     own: Mutex<OwnPack>,
+    open_packs: Mutex<HashMap<u64, Arc<File>>>,
     _hold: Option<Arc<File>>,
 }
 
@@ -32,6 +36,7 @@ struct OwnPack {
     /// Made on the first write: most runs of a known project add little or nothing.
     file: Option<File>,
     len: u64,
+    written_out: u64,
     locations: HashMap<Hash, Location>,
     unpublished: Vec<(Hash, Location)>,
 }
@@ -39,7 +44,15 @@ struct OwnPack {
 impl Objects {
     pub(crate) fn new(store: &Path, pack: u64, base: Option<Arc<Objects>>) -> Self {
         let (packs, index) = (store.join("packs"), Index::new(store));
-        Self { packs, index, base, pack, own: Mutex::default(), _hold: crate::hold::shared(store) }
+        Self {
+            packs,
+            index,
+            base,
+            pack,
+            own: Mutex::default(),
+            open_packs: Mutex::default(),
+            _hold: crate::hold::shared(store),
+        }
     }
 
     /// Finds what the run's own pack holds, whether or not the index was told.
@@ -61,8 +74,8 @@ impl Objects {
                 Some(compressor) => compressor.compress(bytes),
                 None => slot.insert(zstd::bulk::Compressor::new(LEVEL)?).compress(bytes),
             })?;
-            self.append(|pack, at| {
-                pack.write_all_at(&packed, at).map(|()| (hash, packed.len() as u64))
+            self.append(hash, packed.len() as u64, |pack, row, at| {
+                pack.write_all_at(&[row, &packed].concat(), at)
             })?;
         }
         Ok(hash)
@@ -80,13 +93,18 @@ impl Objects {
             return Ok(hash);
         }
         file.rewind()?;
+        // Apart, so that others can write to the pack meanwhile.
+        let mut encoder = zstd::Encoder::new(tempfile::tempfile_in(&self.packs)?, LEVEL)?;
         // Hashed again, since it may have changed between the two readings.
-        self.append(|pack, at| {
+        let hash = copy_hashing(file.take(size), &mut encoder)?;
+        let mut packed = encoder.finish()?;
+        self.append(hash, packed.stream_position()?, |mut pack, row, at| {
             pack.seek(SeekFrom::Start(at))?;
-            let mut encoder = zstd::Encoder::new(pack, 1)?;
-            let hash = copy_hashing(file.take(size), &mut encoder)?;
-            Ok((hash, encoder.finish()?.stream_position()? - at))
-        })
+            pack.write_all(row)?;
+            packed.rewind()?;
+            io::copy(&mut packed, &mut pack).map(drop)
+        })?;
+        Ok(hash)
     }
 
     pub fn get(&self, hash: Hash) -> io::Result<Vec<u8>> {
@@ -114,11 +132,11 @@ impl Objects {
             (None, Some(base)) => return base.copy_at_most(hash, limit, out),
             (None, None) => self.index.find_afresh(hash).ok_or_else(|| broken("is missing"))?,
         };
-        let mut pack = File::open(self.pack_path(location.pack)).map_err(|error| {
+        let pack = self.open_pack(location.pack).map_err(|error| {
             if error.kind() == io::ErrorKind::NotFound { broken("is missing") } else { error }
         })?;
-        pack.seek(SeekFrom::Start(location.at))?;
-        let packed = io::BufReader::new(pack.take(location.len));
+        let piece = ReadAt { file: &pack, at: location.at }.take(location.len);
+        let packed = io::BufReader::with_capacity(location.len.min(128 << 10) as usize, piece);
         CONTEXT.with_borrow_mut(|context| {
             let _ = context.reset(zstd::zstd_safe::ResetDirective::SessionOnly);
             let mut plain = Unpacking(zstd::Decoder::with_context(packed, context)).take(limit);
@@ -150,24 +168,42 @@ impl Objects {
         own.or_else(|| self.index.find(hash))
     }
 
-    /// The row is written last, so a piece that was cut short is never taken for whole.
+    fn open_pack(&self, pack: u64) -> io::Result<Arc<File>> {
+        let mut open = lock(&self.open_packs);
+        if let Some(file) = open.get(&pack) {
+            return Ok(file.clone());
+        } else if open.len() == MAX_OPEN_PACKS {
+            open.clear();
+        }
+        let file = Arc::new(File::open(self.pack_path(pack))?);
+        open.insert(pack, file.clone());
+        Ok(file)
+    }
+
+    /// `write` is given the row and its place, and puts `len` bytes after it.
     fn append(
         &self,
-        write: impl FnOnce(&mut File, u64) -> io::Result<(Hash, u64)>,
-    ) -> io::Result<Hash> {
+        hash: Hash,
+        len: u64,
+        write: impl FnOnce(&File, &[u8], u64) -> io::Result<()>,
+    ) -> io::Result<()> {
         let own = &mut *lock(&self.own);
         let file = match &mut own.file {
             Some(file) => file,
             none => none.insert(fs_err::File::create_new(self.pack_path(self.pack))?.into()),
         };
-        let at = own.len + ROW_LEN as u64;
-        let (hash, len) = write(file, at)?;
-        let location = Location { pack: self.pack, at, len };
-        file.write_all_at(&encode_row(hash, location), own.len)?;
-        own.len = at + len;
+        let location = Location { pack: self.pack, at: own.len + ROW_LEN as u64, len };
+        // A piece that was cut short must stay the pack's last, which is how it is known.
+        write(file, &encode_row(hash, location), own.len)
+            .inspect_err(|_| drop(file.set_len(own.len)))?;
+        own.len = location.at + len;
+        if own.len - own.written_out >= WRITE_OUT_LEN {
+            runpen_files::platform::start_writing_out(file, own.written_out..own.len);
+            own.written_out = own.len;
+        }
         own.locations.insert(hash, location);
         own.unpublished.push((hash, location));
-        Ok(hash)
+        Ok(())
     }
 
     pub(crate) fn remove_own_pack(&self) {
@@ -182,10 +218,11 @@ impl Objects {
 /// Up to the first that is damaged or was cut short.
 pub(crate) fn rows_of(pack: &File) -> impl Iterator<Item = (Hash, Location)> {
     let (mut at, mut row) = (0u64, [0; ROW_LEN]);
+    let pack_len = pack.metadata().map_or(0, |it| it.len());
     std::iter::from_fn(move || {
         pack.read_exact_at(&mut row, at).ok()?;
         let (hash, location) = decode_row(&row)?;
-        at = (at + ROW_LEN as u64).checked_add(location.len)?;
+        at = (at + ROW_LEN as u64).checked_add(location.len).filter(|end| *end <= pack_len)?;
         Some((hash, location))
     })
 }
@@ -201,13 +238,17 @@ pub(crate) fn copy_into(
     to: &mut dyn Write,
     hasher: &mut blake3::Hasher,
 ) -> io::Result<()> {
-    let mut buffer = [0; 32 << 10];
+    // Most pieces are small, and clearing a large buffer would cost more than reading them.
+    let mut buffer = vec![0; 4 << 10];
     loop {
         match from.read(&mut buffer) {
             Ok(0) => return Ok(()),
             Ok(len) => {
                 hasher.update(&buffer[..len]);
                 to.write_all(&buffer[..len])?;
+                if len == buffer.len() {
+                    buffer.resize((len * 4).min(256 << 10), 0);
+                }
             }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
@@ -221,5 +262,17 @@ struct Unpacking<R>(R);
 impl<R: Read> Read for Unpacking<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).or_else(|error| error.raw_os_error().map_or(Ok(0), |_| Err(error)))
+    }
+}
+
+/// Reads a file that other threads read too.
+struct ReadAt<'a> {
+    file: &'a File,
+    at: u64,
+}
+
+impl Read for ReadAt<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.at).inspect(|len| self.at += *len as u64)
     }
 }

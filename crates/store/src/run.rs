@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
+use rayon::prelude::*;
 use runpen_files::{Dir, OsText};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,6 @@ use crate::log::{LogReader, LogWriter};
 use crate::{Body, Event, Exit, Objects, Record, Store, damaged, lock};
 
 pub(crate) const SUMMARY: &str = "summary.json";
-const EVENTS_WINDOW_LOG: u32 = 18;
 const MIN_LONG_OUTPUT: usize = 32 << 10;
 const MAX_EVENTS_LEN: u64 = 512 << 20;
 
@@ -127,7 +127,14 @@ fn recover_summary(folder: &Path) -> Summary {
 }
 
 fn records_in(lines: &[u8]) -> Vec<Record> {
-    lines.split(|it| *it == b'\n').map_while(|it| serde_json::from_slice(it).ok()).collect()
+    const FEW_LINES: usize = 256;
+    let lines: Vec<_> = lines.split(|it| *it == b'\n').collect();
+    let parse = |line: &&[u8]| serde_json::from_str(str::from_utf8(line).ok()?).ok();
+    if lines.len() <= FEW_LINES {
+        return lines.iter().map_while(parse).collect();
+    }
+    let parsed: Vec<_> = lines.par_iter().with_min_len(FEW_LINES).map(parse).collect();
+    parsed.into_iter().map_while(|it| it).collect()
 }
 
 pub struct RunWriter {
@@ -166,7 +173,7 @@ impl RunWriter {
             id,
             folder,
             started: Instant::now(),
-            events: Mutex::new(LogWriter::new(events, EVENTS_WINDOW_LOG)),
+            events: Mutex::new(LogWriter::new(events)),
             bodies: Mutex::new(BodyWriter::new(dir.create("bodies", 0o600)?)),
             output: Mutex::default(),
             objects: Arc::new(Objects::new(&store.root, number, store.base.clone())),

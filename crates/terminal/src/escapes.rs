@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-const ESC: u8 = 0x1b;
+pub const ESC: u8 = 0x1b;
 const MIN_WORD_LEN: usize = 4;
 
 /// Each whole escape sequence, and each byte between them.
-fn parts(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn parts(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let len = match bytes {
             [ESC, b'[', rest @ ..] => {

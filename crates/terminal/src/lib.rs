@@ -4,8 +4,10 @@
 //! box and no store, and reports what passes through a callback.
 
 mod escapes;
+mod keeper;
 mod pty;
 mod redirects;
+mod screen_modes;
 #[cfg_attr(target_os = "linux", path = "stdin/peeking.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "stdin/plain.rs")]
 mod stdin;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use rustix::fs::FileType;
 
 pub use escapes::keys_in;
+pub use keeper::{KEEPER_ROLE, be_the_keeper};
 pub use pty::{Keyboard, Pty, Tap};
 pub use redirects::output_files;
 pub use stdin::Feeder;

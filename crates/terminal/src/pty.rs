@@ -19,6 +19,8 @@ use rustix::termios::{
 };
 
 use crate::escapes::{keys_in, words_in};
+use crate::keeper::Keeper;
+use crate::screen_modes::ScreenModes;
 use crate::{Input, OnInput, Worker};
 
 /// How often to look for what sends no signal: new modes on the pty, or a return to the foreground.
@@ -60,6 +62,10 @@ struct Relay {
     user: Option<Arc<OwnedFd>>,
     /// The user's own modes, while the terminal is taken.
     saved: Option<Termios>,
+    screen_modes: ScreenModes,
+    keeper: Option<Keeper>,
+    /// The agent had no chance to undo its own modes.
+    was_cut_short: bool,
     starts_shared: bool,
     is_suspended: bool,
     unsent: Vec<u8>,
@@ -129,9 +135,17 @@ impl Pty {
 
     /// Begins relaying. Until then the user's terminal is untouched.
     pub fn start(&mut self) -> io::Result<()> {
+        let mut relay = lock(&self.relay);
+        relay.keeper = relay.user.as_ref().and_then(|it| Keeper::start(it).ok());
+        drop(relay);
         let relay = self.relay.clone();
         self.worker = Some(Worker::spawn(move |stopped| run(&relay, &stopped))?);
         Ok(())
+    }
+
+    /// Has the modes that the agent set on the screen undone at the end.
+    pub fn note_kill(&self) {
+        lock(&self.relay).was_cut_short = true;
     }
 
     pub fn resize(&self) {
@@ -171,8 +185,12 @@ impl Drop for Pty {
         self.worker = None;
         let mut relay = lock(&self.relay);
         relay.show_output();
+        if let Some(user) = relay.user.as_ref().filter(|_| relay.was_cut_short) {
+            write_all(user, relay.screen_modes.undoing().as_bytes());
+        }
         relay.is_suspended = true;
         relay.follow_modes();
+        relay.keeper = None;
     }
 }
 
@@ -239,6 +257,9 @@ impl Relay {
             master: Arc::new(master),
             user: None,
             saved: None,
+            screen_modes: ScreenModes::default(),
+            keeper: None,
+            was_cut_short: false,
             starts_shared: false,
             is_suspended: false,
             unsent: Vec::new(),
@@ -269,6 +290,7 @@ impl Relay {
         let should_take = is_ours && !inner.local_modes.contains(LocalModes::EXTPROC);
         if should_take && self.saved.is_none() {
             let mut raw = self.saved.insert(termios::tcgetattr(&user).ok()?).clone();
+            self.tell_keeper();
             raw.make_raw();
             if self.starts_shared {
                 // The neighbours still print.
@@ -277,6 +299,7 @@ impl Relay {
             let _ = termios::tcsetattr(&user, OptionalActions::Now, &raw);
         } else if let Some(saved) = self.saved.take_if(|_| !should_take) {
             let _ = termios::tcsetattr(&user, OptionalActions::Now, &saved);
+            self.tell_keeper();
         }
         // If a neighbour has changed the modes of a shared terminal, the keys are for it.
         let reads_lines = || {
@@ -285,6 +308,15 @@ impl Relay {
                     .is_ok_and(|modes| modes.local_modes.contains(LINE_MODES))
         };
         (is_ours && self.unsent.is_empty() && (should_take || reads_lines())).then_some(user)
+    }
+
+    fn tell_keeper(&mut self) {
+        if let Some(keeper) = &mut self.keeper {
+            // While it is suspended, the screen is another program's.
+            let escapes =
+                if self.is_suspended { String::new() } else { self.screen_modes.undoing() };
+            keeper.tell(&escapes, self.saved.as_ref());
+        }
     }
 
     /// Under `EXTPROC` an end of file counts only if it is read alone, so each line waits until the
@@ -353,6 +385,9 @@ impl Relay {
                 };
                 tap.upgrade().map(collect).is_some()
             });
+            if self.keeper.is_some() && self.screen_modes.follow(bytes) {
+                self.tell_keeper();
+            }
             let Some(user) = &self.user else { continue };
             let adds_returns = (self.starts_shared || self.saved.is_none())
                 && termios::tcgetattr(user).is_ok_and(|modes| {

@@ -82,6 +82,15 @@ impl Screen {
             .contains(LocalModes::ICANON | LocalModes::ECHO)
     }
 
+    /// Whether the other screen, a hidden cursor or mouse reports are on.
+    pub fn has_a_programs_modes(&self) -> bool {
+        let terminal = self.terminal.lock().unwrap();
+        let screen = terminal.screen();
+        screen.alternate_screen()
+            || screen.hide_cursor()
+            || screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None
+    }
+
     pub fn wait_for_exit(&mut self) -> ExitStatus {
         let terminal = &self.terminal;
         let describe =

@@ -3,6 +3,7 @@
 //! Invariant: all that it refers to has been read from the bundle itself and named anew, so it is
 //! whole, and can neither spoil nor reach what the store has.
 
+mod expansion;
 mod launch;
 mod orca;
 mod orca_files;
@@ -29,6 +30,7 @@ pub fn import(path: &Path, store: &Store, project: &Path, scratch: &Store) -> io
         ),
     };
     let agent = confine(&mut run, from)?;
+    expansion::check(&mut run, LIMITS)?;
     let draft = store.create_draft()?;
     let copied = Transcriber::new(Redactor::default(), Some(LIMITS)).copy(
         &run,

@@ -68,3 +68,9 @@ pub fn file_time_now_ns() -> i64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
     now.tv_sec * 1_000_000_000 + now.tv_nsec
 }
+
+/// Has the disk begin on a part of a file that is not about to be read. It does not wait.
+pub fn start_writing_out(file: &std::fs::File, part: std::ops::Range<u64>) {
+    let len = std::num::NonZeroU64::new(part.end - part.start);
+    let _ = rustix::fs::fadvise(file, part.start, len, rustix::fs::Advice::DontNeed);
+}

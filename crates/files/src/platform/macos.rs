@@ -46,3 +46,5 @@ pub fn started_as() -> PathBuf {
 pub fn file_time_now_ns() -> i64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
 }
+
+pub fn start_writing_out(_: &std::fs::File, _: std::ops::Range<u64>) {}

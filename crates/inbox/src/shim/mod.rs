@@ -137,11 +137,13 @@ impl Host {
     }
 
     /// Waits until the agent may go on. Gives a line to add to the command's output.
-    fn finish(&mut self, ending: Ending) -> Option<String> {
+    fn finish(&mut self, ending: Ending, meanwhile: impl FnOnce()) -> Option<String> {
         if let Self::Alone(adviser) = self {
+            meanwhile();
             return adviser.after(&ending);
         }
         self.tell(&FromShim::Exited(ending));
+        meanwhile();
         let Self::Linked(link) = self else { return None };
         match receive_blocking(&mut link.from_host) {
             Ok(ToShim::Done { note }) => note,
@@ -180,6 +182,8 @@ fn follow(
     // Whoever waits for the other end of one of these to close must not wait for us.
     drop(command);
     output::release_stdio();
+    #[cfg(target_os = "linux")]
+    relay.start_witness();
 
     let exit = loop {
         outputs.pump(Some(relay.fd()), &mut host);
@@ -187,9 +191,8 @@ fn follow(
             break exit;
         }
     };
-    drop(relay);
     outputs.drain(&mut host);
-    if let Some((note, stderr)) = host.finish(dressed.ending(exit)).zip(for_note) {
+    if let Some((note, stderr)) = host.finish(dressed.ending(exit), || drop(relay)).zip(for_note) {
         let _ = File::from(stderr).write_all(format!("{note}\n").as_bytes());
     }
 

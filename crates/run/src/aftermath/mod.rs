@@ -63,25 +63,23 @@ impl Aftermath {
     pub fn settle(
         machine: &Machine,
         scratch: &Path,
+        timeline: Option<&Timeline>,
         left_out: Option<Vec<PathBuf>>,
     ) -> Vec<String> {
         let Some(this) = Self::read(scratch) else { return Vec::new() };
-        let timeline = machine
-            .store
-            .exists()
-            .then(|| {
-                Timeline::new(Store::open(&machine.store).ok()?.open_run(&this.name).ok()?).ok()
-            })
-            .flatten();
         let mut notices =
             this.leftovers.keep(scratch, &machine.state.join("kept").join(&this.name));
         let (held, mut repositories) =
             (machine.state.join("held").join(&this.name), this.repositories);
-        repositories.extend(timeline.iter().flat_map(repository::nested_baselines));
+        repositories.extend(timeline.into_iter().flat_map(repository::nested_baselines));
         notices.extend(repository::hold_back(machine, repositories, scratch, &held));
-        notices.extend(this.planted.warning(machine, timeline.as_ref(), left_out));
+        notices.extend(this.planted.warning(machine, timeline, left_out));
         notices
     }
+}
+
+pub fn read_run(machine: &Machine, id: &str) -> Option<Timeline> {
+    Timeline::new(Store::open(&machine.store).ok()?.open_run(id).ok()?).ok()
 }
 
 /// Call it before a fork's files are brought home. What it gives then gives the warning about them.
@@ -99,7 +97,7 @@ pub fn sweep(machine: &Machine) -> Vec<String> {
     scratch::reap(&machine.state, |folder| {
         let name = Aftermath::read(folder).map(|it| it.name).unwrap_or_default();
         notices.extend(
-            Aftermath::settle(machine, folder, None)
+            Aftermath::settle(machine, folder, read_run(machine, &name).as_ref(), None)
                 .iter()
                 .map(|it| format!("run {name} was killed; {it}")),
         );

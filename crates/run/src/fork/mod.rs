@@ -181,7 +181,7 @@ pub fn fork(
     recorder.check(writer.finish(exit));
     notices.extend(recorder.failure());
     notices.extend(credentials.logins.iter().flat_map(|login| login.take_notices()));
-    Ok(Recorded { id: Some(writer.id().into()), exit, notices })
+    Ok(Recorded { id: Some(writer.id().into()), exit, notices, timeline: None })
 }
 
 /// A run that leaves the store again, unless it is kept.

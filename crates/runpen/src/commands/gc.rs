@@ -19,6 +19,9 @@ pub fn gc(machine: &Machine, args: &Gc) -> Result<Exit, Error> {
     };
     let Collected { removed, freed, is_deferred } =
         runpen_archive::collect(&store, retention, args.dry_run)?;
+    if !args.dry_run {
+        runpen_run::remove_spare_copies(&machine.state)?;
+    }
     if args.json {
         let ids = Vec::from_iter(removed.iter().map(|it| &it.id));
         return output::print_json(

@@ -48,7 +48,10 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Ex
         "it went on live from the first request that had no answer, on a copy of the project",
     );
     let exit = runs::open(machine, &live)?.exit.unwrap_or(super::SUCCESS);
-    super::run::close(machine, &Recorded { id: Some(live), exit, notices: Vec::new() });
+    super::run::close(
+        machine,
+        &Recorded { id: Some(live), exit, notices: Vec::new(), timeline: None },
+    );
     Ok(exit)
 }
 

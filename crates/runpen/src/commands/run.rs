@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use runpen_run::{Error, Machine, Plan, Recorded, Voice};
 use runpen_store::Exit;
+use runpen_timeline::Timeline;
 
 use crate::args::{RunOptions, Start};
 use crate::output::{self, BOLD, DIM, YELLOW};
@@ -53,15 +54,19 @@ pub fn run(machine: &Machine, plan: &Plan) -> Result<Recorded, Error> {
 
 pub fn close(machine: &Machine, recorded: &Recorded) {
     // The agent's status must get through, whatever became of the record.
-    if let Some(Err(error)) = recorded.id.as_ref().map(|id| summarise(machine, id)) {
+    let told = match (&recorded.timeline, &recorded.id) {
+        (Some(timeline), _) => summarise(timeline),
+        (None, Some(id)) => runs::open(machine, id).and_then(|it| summarise(&it)),
+        (None, None) => Ok(()),
+    };
+    if let Err(error) = told {
         output::warning(&error.message);
     }
     recorded.notices.iter().for_each(|notice| output::warning(notice));
 }
 
-fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
-    let timeline = runs::open(machine, id)?;
-    let gaps = timeline.gaps();
+fn summarise(timeline: &Timeline) -> Result<(), Error> {
+    let (id, gaps) = (&timeline.run.summary.id, timeline.gaps());
     let coverage =
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
     let changes = timeline.changes()?;
@@ -78,10 +83,10 @@ fn summarise(machine: &Machine, id: &str) -> Result<(), Error> {
     };
     output::tell(&format!(
         "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n{DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{undo}{replay}\n{}",
-        totals(&timeline, &changes),
+        totals(timeline, &changes),
         gap_lines(&gaps),
     ));
-    if let Some(options) = allowing(&timeline) {
+    if let Some(options) = allowing(timeline) {
         output::note(&format!("some hosts were refused; to allow them: `{options}`"));
     }
     Ok(())

@@ -32,6 +32,7 @@ pub fn scrub(machine: &Machine, args: &Scrub) -> Result<Exit, Error> {
     let scratch = Scratch::new(&machine.state)?;
     let done =
         runpen_archive::scrub(&Store::open(&machine.store)?, redactor(), &scratch.folder("git")?)?;
+    runpen_run::remove_spare_copies(&machine.state)?;
     // A live agent has its conversation open.
     let files =
         if done.is_swept { runpen_archive::scrub_state(&machine.state, redactor())? } else { 0 };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use runpen_scripted::{Provider, Turn};
-use runpen_testkit::{KEY, Origin, Running, World, wait_until};
+use runpen_testkit::{KEY, Origin, Running, Screen, World, wait_until};
 use serde_json::json;
 
 use crate::forks::id;
@@ -61,6 +61,42 @@ fn a_kill_at_any_moment_leaves_a_run_that_opens_and_nothing_else() {
         }
         world.sh("rm -f new; echo 0 > count; $RUNPEN gc --keep 0");
     }
+}
+
+#[test]
+fn the_terminal_is_put_back_whoever_is_killed() {
+    let world = world();
+    world.write(
+        "agent.sh",
+        r"printf '\033[?1049;1000h\033[?25lready'; [ $1 = 9 ] || exec sleep 999",
+    );
+    // No shell is there to put it back, and the terminal outlasts runpen.
+    let start = |depth: usize| {
+        let line = format!(
+            "(exec sh -c 'echo $$ > ~/pid; exec $RUNPEN exec -- sh agent.sh {depth}'); echo over; sleep 999"
+        );
+        Screen::start(&world, "sh", &["-c", &line])
+    };
+    for depth in [0, 2, 3] {
+        let screen = start(depth);
+        screen.wait_for("ready");
+        assert!(screen.has_a_programs_modes() && !screen.is_cooked());
+        let victim = (0..depth).fold("$(cat ~/pid)".to_owned(), |it, _| {
+            format!("$(pgrep -P {it} -x 'bwrap|runpen-helper|sleep')")
+        });
+        wait_until(
+            || world.sh(&format!("kill -9 {victim} && echo done || true")) == "done\n",
+            || "for the victim".into(),
+        );
+        wait_until(
+            || screen.is_cooked() && !screen.has_a_programs_modes(),
+            || format!("for the terminal, at depth {depth}"),
+        );
+    }
+    // What a program means to leave is left.
+    let screen = start(9);
+    screen.wait_for("over");
+    assert!(screen.has_a_programs_modes() && screen.is_cooked());
 }
 
 /// Runs `script` with a store of so many kilobytes.
@@ -183,7 +219,10 @@ fn a_log_that_is_cut_or_flipped_anywhere_opens_up_to_there() {
                 "{name} at {at}: {shown}"
             );
             let undone = world.runpen(&["undo", &run, "--dry-run"]);
-            assert!(undone.status.success(), "{name} at {at}: {undone:?}");
+            let is_before_all = name == "events"
+                && shown["exchanges"] == json!([])
+                && undone.stderr.contains("has no checkpoint");
+            assert!(undone.status.success() || is_before_all, "{name} at {at}: {undone:?}");
         }
         std::fs::write(file, bytes).unwrap();
     }
@@ -228,6 +267,43 @@ fn past_a_limit_comes_a_refusal_or_a_marked_cut_in_bounded_memory() {
         "{}",
         &story[story.len().saturating_sub(900)..]
     );
+}
+
+const CROWD: &str = r#"
+import os, resource, socket, subprocess
+print(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+resource.setrlimit(resource.RLIMIT_NOFILE, (12000, 12000))
+door = ("127.0.0.1", int(os.environ["HTTP_PROXY"].rsplit(":", 1)[1].strip("/")))
+crowd = []
+def is_served():
+    crowd.append(socket.create_connection(door))
+    try:
+        crowd[-1].sendall(b"GET / HTTP/1.1\r\nhost: x\r\n\r\n")
+        return crowd[-1].recv(4096).startswith(b"HTTP/1.1 400")
+    except ConnectionError:
+        return False
+while is_served():
+    pass
+print(2048 <= len(crowd) < 5000)
+subprocess.run([os.environ["SHELL"], "-c", "echo > during"], check=True)
+del crowd[:]
+while not is_served():
+    pass
+"#;
+
+#[test]
+fn past_the_limit_on_connections_the_next_is_closed_and_the_record_goes_on() {
+    let world = world();
+    world.write("crowd.py", CROWD);
+    assert_eq!(
+        world.sh(
+            "ulimit -d 1000000 -t 60 -n 12000; ulimit -Sn 1024; $RUNPEN exec -- python3 crowd.py"
+        ),
+        "1024\nTrue\n"
+    );
+    let shown = world.show();
+    assert_eq!(pick(&shown["commands"], &["command"]), json!([["echo > during"]]));
+    assert_eq!(pick(&shown["changes"], &["path"]), json!([["during"]]));
 }
 
 #[test]

@@ -270,3 +270,24 @@ fn a_catalogue_is_replayed_and_any_other_request_gets_404() {
         "{found}"
     );
 }
+
+#[test]
+fn a_large_copy_is_made_from_the_last_one_and_has_nothing_of_what_was_done_to_it() {
+    let mut world = world();
+    world.sh("for d in a b c d e f; do mkdir -p $d/in; (cd $d/in; echo $d > own; seq 900 | xargs touch; touch -d @1 *); done; ln -s own e/in/link");
+    let look = "find . -mindepth 1 -printf '%p %m %n %T@ %l\\n' | sort | cksum; cat */in/own";
+    // Each keeps a file's size and time, or a folder's names.
+    let spoil = "echo X > a/in/own; touch -d @1 a/in/own; mv b x; mv c b; mv x c; ln -f d/in/1 d/in/2; touch -hd @2 e/in/link";
+    record(&mut world, &[look, spoil]);
+    let inode = || world.sh("stat -c %i.%W.%z ~/.local/state/runpen/copies/*/files/f/in/own");
+    world.assert_replays_identical();
+    let first = inode();
+    for _ in 0..2 {
+        world.assert_replays_identical();
+        assert_eq!(inode(), first);
+    }
+    assert_eq!(
+        world.sh("$RUNPEN gc >&2; ls ~/.local/state/runpen | grep -c copies || true"),
+        "0\n"
+    );
+}

@@ -1,6 +1,8 @@
 //! `export` and `import`.
 
 use runpen_scripted::{Action, Turn};
+use runpen_snapshot::{Entry, Node, Tree};
+use runpen_store::{Event, Hash, Objects, Store};
 use runpen_testkit::{KEY, Origin, Running, World, tool};
 use serde_json::{Value, json};
 
@@ -230,6 +232,56 @@ fn an_import_is_lent_nothing_that_it_names_and_gets_none_of_the_users_variables(
     let shown = world.show();
     assert_eq!(shown["commands"][0]["stdout"], "[]\n");
     assert!(shown["exchanges"][0]["error"].as_str().unwrap().contains("is not allowed"));
+}
+
+/// Imports a bundle of the last run's start, with the checkpoint that `make` gives. Gives the refusal.
+fn refusal_of_made(world: &World, make: impl FnOnce(&Objects) -> Node) -> String {
+    let real = Store::open(&world.store()).unwrap().open_run(&id(world)).unwrap();
+    world.sh("rm -rf ~/made");
+    let store = Store::open(&world.path("~/made")).unwrap();
+    let (run, mut start) = (store.create_run().unwrap(), real.records[0].event.clone());
+    if let Event::Start(launch) = &mut start {
+        launch.home_tree = None;
+    }
+    let trees = vec![
+        Tree(vec![Entry { name: "a".into(), node: make(run.objects()) }])
+            .write(run.objects())
+            .unwrap(),
+    ];
+    run.event(start).unwrap();
+    run.event(Event::Checkpoint(runpen_store::Checkpoint {
+        moment: runpen_store::Moment::Step(0),
+        trees,
+    }))
+    .unwrap();
+    run.finish(runpen_store::Exit::Code(0)).unwrap();
+    store
+        .write_bundle(run.id(), &mut std::fs::File::create(world.path("~/bundle")).unwrap())
+        .unwrap();
+    world.sh("ulimit -d 500000 -t 20; if $RUNPEN import ~/bundle 2>&1; then exit 1; fi")
+}
+
+#[test]
+fn a_bundle_that_lacks_content_or_expands_without_end_is_refused_at_once() {
+    let world = world();
+    world.in_box("true").ok();
+    let file = |content, size| Node::File { content, size, mode: 0o644, mtime_ns: 0 };
+    let doubled = |objects: &Objects, size: usize, times| {
+        (0..times).fold(file(objects.put(&vec![0; size]).unwrap(), size as u64), |node, _| {
+            let twice =
+                Tree(["a", "b"].map(|name| Entry { name: name.into(), node: node.clone() }).into());
+            Node::Dir { tree: twice.write(objects).unwrap(), mode: 0o755, mtime_ns: 0 }
+        })
+    };
+    let kept = world.sh("cd ~/.local/share/runpen; ls runs packs drafts");
+    for (said, wanted) in [
+        (refusal_of_made(&world, |it| doubled(it, 0, 70)), "expands past the limits"),
+        (refusal_of_made(&world, |it| doubled(it, 1 << 20, 15)), "expands past the limits"),
+        (refusal_of_made(&world, |_| file(Hash::of(b"absent"), 6)), "is missing"),
+    ] {
+        assert!(said.contains(wanted), "{said}");
+    }
+    assert_eq!(world.sh("cd ~/.local/share/runpen; ls runs packs drafts"), kept);
 }
 
 /// OTLP's JSON differs from protobuf's own in one way: its ids are hex.

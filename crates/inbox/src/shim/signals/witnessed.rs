@@ -73,7 +73,12 @@ impl Relay {
         let mask = watched().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let signals =
             SignalFd::with_flags(&watched(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok((Self { signals, witness: Witness::start(), is_apart }, mask))
+        Ok((Self { signals, witness: None, is_apart }, mask))
+    }
+
+    /// Call it once the shell is in the group. It starts up beside the shell, and so costs no time.
+    pub fn start_witness(&mut self) {
+        self.witness = Witness::start();
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -107,7 +112,7 @@ impl Relay {
             Err(_) => return Some(Exit::Code(0)),
         }
         if witness_is_spent {
-            self.witness = Witness::start();
+            self.start_witness();
         }
         None
     }

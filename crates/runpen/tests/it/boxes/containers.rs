@@ -6,21 +6,54 @@ use super::*;
 
 crate::for_each_agent!(
     a_container_is_named_for_its_project_and_gone_after_a_kill [docker, podman],
+    a_kill_at_any_moment_leaves_no_container [docker, podman],
     any_image_runs_as_it_is [docker, podman],
     admin_gives_root_and_the_files_stay_the_users [docker, podman],
     a_python_project_gets_an_environment_beside_the_hosts [docker, podman],
     the_image_is_built_when_it_must_be [docker, podman],
 );
 
+/// How many the world's project has, as a line.
+fn containers(world: &World, engine: &str) -> String {
+    let start = "runpen-$(printf %s $PWD | sha256sum | cut -c-12)-";
+    world.sh(&format!("{engine} ps --all --format '{{{{.Names}}}}' | grep -c ^{start} || true"))
+}
+
+/// With `RUNPEN_TEST_ROUNDS=200`, so many times.
+fn a_kill_at_any_moment_leaves_no_container(engine: &'static str) {
+    let (mut world, mut random) = (Boxed::new(engine), fastrand::Rng::with_seed(4));
+    world.options[3] = BUSYBOX;
+    world.says("echo 0 > count");
+    for round in 0..std::env::var("RUNPEN_TEST_ROUNDS").map_or(2, |it| it.parse().unwrap()) {
+        world.sh("$RUNPEN gc --keep 0");
+        let running = world.begin(
+            &[],
+            "for n in $(seq 999); do $SHELL -c \"echo $n > new; mv new count\"; done; sleep 999",
+        );
+        std::thread::sleep(std::time::Duration::from_millis(random.u64(..900)));
+        running.signal(rustix::process::Signal::KILL);
+        running.wait();
+        let clients =
+            format!("pgrep -fc -- '--mount=.*src={}[,]' || true", world.project.display());
+        wait_until(
+            || world.sh(&clients) == "0\n" && containers(&world, engine) == "0\n",
+            || format!("for round {round} to end"),
+        );
+        if world.runpen(&["list", "--json"]).ok().json()[0]["status"] == "interrupted" {
+            let has_changes =
+                world.show()["changes"].as_array().unwrap().iter().any(|it| it["path"] == "count");
+            assert!(
+                !has_changes
+                    || world.sh("$RUNPEN verify >&2; $RUNPEN undo --force >&2; cat count") == "0\n"
+            );
+        }
+        assert_eq!(world.sh("ls -A ~/.local/state/runpen/scratch; rm -f new; echo 0 > count"), "");
+    }
+}
+
 fn a_container_is_named_for_its_project_and_gone_after_a_kill(engine: &'static str) {
     let world = Boxed::new(engine);
-    let start = world.sh("echo runpen-$(printf %s $PWD | sha256sum | cut -c-12)-");
-    let count = || {
-        world.sh(&format!(
-            "{engine} ps --all --format '{{{{.Names}}}}' | grep -c ^{} || true",
-            start.trim()
-        ))
-    };
+    let count = || containers(&world, engine);
     let runs = ["a", "b"].map(|name| world.begin(&[], &format!("touch {name}; exec sleep 999")));
     ["a", "b"].iter().for_each(|name| world.wait_for_file(name));
     assert_eq!(count(), "2\n");

@@ -1,0 +1,39 @@
+//! The private copy of a large root, kept after its replay or fork to make the next one from.
+//!
+//! It only saves time, so nothing here fails. Whoever takes it moves it, and so has it alone.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_files::{create_private_dir, remove_tree};
+use runpen_sandbox::short_hash;
+
+const FOLDER: &str = "copies";
+const MAX_KEPT: usize = 4;
+
+pub struct Spare(PathBuf);
+
+impl Spare {
+    pub fn of(state: &Path, root: &Path) -> Self {
+        Self(state.join(FOLDER).join(short_hash(root.as_os_str().as_encoded_bytes())))
+    }
+
+    pub fn take(&self, to: PathBuf) -> Option<PathBuf> {
+        std::fs::rename(&self.0, &to).ok().map(|()| to)
+    }
+
+    pub fn leave(&self, copy: &Path) {
+        let Some(all) = self.0.parent().filter(|it| create_private_dir(it).is_ok()) else { return };
+        let _ = std::fs::rename(copy, &self.0);
+        let kept = std::fs::read_dir(all).into_iter().flatten().flatten();
+        let mut kept = Vec::from_iter(
+            kept.map(|it| (it.metadata().and_then(|it| it.modified()).ok(), it.path())),
+        );
+        kept.sort();
+        kept.iter().rev().skip(MAX_KEPT).for_each(|(_, old)| drop(remove_tree(old)));
+    }
+}
+
+pub fn remove_spare_copies(state: &Path) -> io::Result<()> {
+    remove_tree(&state.join(FOLDER))
+}

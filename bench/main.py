@@ -75,7 +75,7 @@ def large(scale: float) -> None:
     with with_model() as at, home() as small:
         at.fill(files := int(100_000 * scale))
         small.fill(1000)
-        status = partial(at.took, "git", "status")
+        status, slow_rounds = partial(at.took, "git", "status"), 1 if scale > 1 else 3
 
         def until_it_says(*words: str | Path) -> float:
             began = time.time()
@@ -85,7 +85,7 @@ def large(scale: float) -> None:
             shutil.rmtree(at.store, ignore_errors=True)
             return until_it_says(*at.client("first_answer", MODEL))
 
-        ours, floor = medians(3, first, status)
+        ours, floor = medians(slow_rounds, first, status)
         report(f"first run, to its first answer, {files:,} files", ours, "`git status`", floor)
         ours, base, floor = medians(15, *(partial(it.took, RUNPEN, "exec", "--", "true") for it in (at, small)), status)
         report(f"start to exit, {files:,} files", ours, "`git status` + the same with 1,000", floor + base)
@@ -111,7 +111,7 @@ def large(scale: float) -> None:
             settle()
             return replay()
 
-        ours, floor = medians(3, first_replay, copy)
+        ours, floor = medians(slow_rounds, first_replay, copy)
         report(f"a first replay, to its agent's start, {files:,} files", ours, "`cp -a`", floor)
         ours, floor = medians(5, replay, status)
         report("a later one", ours, "`git status`", floor)

@@ -110,10 +110,9 @@ fn has_lost_git_objects(
     transcriber: &Transcriber,
     objects: &Objects,
 ) -> io::Result<bool> {
-    let trees = run.records.iter().filter_map(|it| {
-        if let Event::Checkpoint(it) = &it.event { Some(&it.trees) } else { None }
-    });
-    for (root, tree) in BTreeSet::from_iter(trees.flat_map(|it| it.iter().copied().enumerate())) {
+    for (root, tree) in
+        BTreeSet::from_iter(run.trees().flat_map(|it| it.iter().copied().enumerate()))
+    {
         let changes = diff_with_git(objects, tree, transcriber.copy_of(root, tree))?;
         if changes.iter().any(|it| {
             loose_object_at(&it.path).is_some()

@@ -104,12 +104,8 @@ pub fn explain(
 }
 
 pub fn named(paths: impl Iterator<Item = impl AsRef<Path>>) -> Option<String> {
-    let mut names: Vec<_> = paths.map(|path| path.as_ref().display().to_string()).collect();
-    if names.len() > MAX_NAMED {
-        let more = names.split_off(MAX_NAMED).len();
-        names.push(format!("{more} more"));
-    }
-    (!names.is_empty()).then(|| names.join(", "))
+    let names = paths.map(|path| path.as_ref().display().to_string());
+    Some(crate::first_few(names, MAX_NAMED)).filter(|it| !it.is_empty())
 }
 
 /// As the agent names itself to its provider.

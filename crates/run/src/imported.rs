@@ -2,7 +2,6 @@
 //!
 //! Invariant: nothing that its launch names decides what of the host is in the box.
 
-use runpen_inbox::BOX_FOLDER;
 use runpen_sandbox::{Mount, Toolchains, find_program};
 use runpen_store::Launch;
 
@@ -10,9 +9,7 @@ use crate::{Error, Machine, launch, layout};
 
 pub fn adopt(machine: &Machine, launch: &mut Launch) -> Result<(), Error> {
     let program = launch.program.path();
-    let is_in_box = program.starts_with(BOX_FOLDER)
-        || layout::writable_roots(launch).iter().any(|root| program.starts_with(root));
-    if !is_in_box {
+    if !layout::brings_program(launch) {
         let agent = runpen_agents::by_name(&launch.agent).unwrap_or(runpen_agents::EXEC);
         let name = program.file_name().unwrap_or_default().to_string_lossy();
         let find = |name: &str| find_program(name, machine.search_path());

@@ -12,9 +12,7 @@ use crate::{Machine, environment, layout};
 /// A checkpoint has a placeholder for each that a file held.
 pub fn keys_today(machine: &Machine, run: &Timeline) -> Masker {
     let (launch, mut env) = (&run.launch, machine.env.clone());
-    let global = [machine.config.join(".env"), machine.home.join(".agentbox/.env")]
-        .iter()
-        .find_map(|it| std::fs::read(it).ok());
+    let global = machine.global_dot_env().and_then(|it| std::fs::read(it).ok());
     env.extend(
         runpen_files::parse_dotenv(&global.unwrap_or_default())
             .variables

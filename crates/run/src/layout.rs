@@ -20,6 +20,13 @@ pub fn writable_roots(launch: &Launch) -> Vec<&Path> {
     launch.covered_roots().map(|root| root.path.path()).collect()
 }
 
+/// Whether the program comes with the box or its roots, and so is not looked for on the host.
+pub fn brings_program(launch: &Launch) -> bool {
+    let program = launch.program.path();
+    program.starts_with(BOX_FOLDER)
+        || writable_roots(launch).iter().any(|root| program.starts_with(root))
+}
+
 /// What checkpoints cover of a root. `git` is where the git root's files are, if there is one.
 pub fn rules(launch: &Launch, root: &Root, git: Option<&Path>) -> Rules {
     let rules =

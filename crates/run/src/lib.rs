@@ -52,6 +52,7 @@ mod supervisor;
 mod traffic;
 mod typist;
 mod wall;
+mod words;
 mod worktrees;
 
 pub use aftermath::{sweep, watch_host_run_files};
@@ -71,6 +72,7 @@ pub use scratch::Scratch;
 pub use shell::{boxed_shell_source, shell_source};
 pub use spare::remove_spare_copies;
 pub use wall::{Container, ImageWish, WallWish, choose_container};
+pub use words::first_few;
 
 /// Takes a line for the user. It is called only while the agent does not have the terminal.
 pub type Notify<'a> = &'a (dyn Fn(&str) + Sync);

@@ -70,6 +70,13 @@ impl Machine {
         Some(HostGit { program: self.find_trusted("git", writable)?, env })
     }
 
+    /// The file of variables for every run: runpen's own, or else AgentBox's.
+    pub fn global_dot_env(&self) -> Option<PathBuf> {
+        [self.config.join(".env"), self.home.join(".agentbox/.env")]
+            .into_iter()
+            .find(|it| it.exists())
+    }
+
     /// Holds the key that boxes have.
     pub fn ssh_folder(&self) -> PathBuf {
         self.config.join("ssh")

@@ -167,7 +167,7 @@ impl Recorder {
 
         let (number, prompt, model) =
             (request.exchange, request.prompt.clone(), request.model.clone());
-        self.event(Event::Request(request));
+        self.event(Event::Request(request.into()));
         if let Some(step) = begun {
             self.write(|run| {
                 run.summarise(|summary| {

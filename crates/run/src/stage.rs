@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use runpen_ca::Authority;
-use runpen_inbox::BOX_FOLDER;
 use runpen_sandbox::{BoxPlan, Mount, Source, find_program};
 use runpen_snapshot::Scanner;
 use runpen_store::{Event, Launch, Objects, Stdin};
@@ -131,10 +130,7 @@ fn find_agent(
     notices: &mut Vec<String>,
 ) -> Result<(), Error> {
     let program = recorded.launch.program.path();
-    if program.exists()
-        || program.starts_with(BOX_FOLDER)
-        || layout::writable_roots(launch).iter().any(|root| program.starts_with(root))
-    {
+    if program.exists() || layout::brings_program(launch) {
         return Ok(());
     }
     let Some(found) = find_program(program.file_name().unwrap_or_default(), machine.search_path())

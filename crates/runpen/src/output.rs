@@ -42,9 +42,8 @@ pub fn counted(count: impl TryInto<u64>, thing: &str) -> String {
 /// The first few, each in backticks. `None` for none.
 pub fn listed(all: &[impl AsRef<str>]) -> Option<String> {
     const MAX_NAMED: usize = 8;
-    let named = all.iter().take(MAX_NAMED).map(|it| format!("`{}`", one_line(it.as_ref(), 120)));
-    let more = (all.len() > MAX_NAMED).then(|| format!("and {} more", all.len() - MAX_NAMED));
-    Some(Vec::from_iter(named.chain(more)).join(", ")).filter(|it| !it.is_empty())
+    let named = all.iter().map(|it| format!("`{}`", one_line(it.as_ref(), 120)));
+    Some(runpen_run::first_few(named, MAX_NAMED)).filter(|it| !it.is_empty())
 }
 
 pub fn size(bytes: u64) -> String {

@@ -12,10 +12,8 @@ use crate::output;
 
 pub type Variable = (String, OsString);
 
-/// From runpen's own file, or else from AgentBox's.
 pub fn global(machine: &Machine) -> Vec<Variable> {
-    let files = [machine.config.join(".env"), machine.home.join(".agentbox/.env")];
-    let Some(file) = files.iter().find(|it| it.exists()) else { return Vec::new() };
+    let Some(file) = &machine.global_dot_env() else { return Vec::new() };
     let warn = |what: String| output::warning(&format!("`{}`: {what}", file.display()));
     let found = runpen_files::parse_dotenv(
         &std::fs::read(file).map_err(|error| warn(error.to_string())).unwrap_or_default(),

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use runpen_files::{Dir, copy_tree};
 use runpen_store::{Hash, Objects};
@@ -89,17 +90,17 @@ impl PrivateCopy {
         let restore = Restore { objects, on_left_out: &on_left_out };
         let mut seen = restore.folder(tree, Path::new(""), &into, from.as_ref().zip(untouched))?;
         let is_worth_keeping = seen.count() >= MIN_KEPT_ENTRIES;
-        if is_worth_keeping {
-            // Or the folders that were just moved could not be trusted the next time.
-            std::thread::sleep(TICK);
-        }
-        seen.keep_settled(now_ns());
+        // Without a wait, the folders that were just moved could not be trusted the next time.
+        let (written, wait) =
+            (Instant::now(), if is_worth_keeping { TICK } else { Duration::ZERO });
+        seen.keep_settled(now_ns() + wait.as_nanos() as i64);
         if is_worth_keeping {
             fs_err::write(
                 scratch.join(WRITTEN),
                 postcard::to_stdvec(&seen).map_err(io::Error::other)?,
             )?;
         }
+        std::thread::sleep(wait.saturating_sub(written.elapsed()));
         let mut lent = lent.into_inner().unwrap_or_else(PoisonError::into_inner);
         lent.sort_by(|a, b| a.0.cmp(&b.0));
         let those =

@@ -23,10 +23,10 @@ pub struct Record {
 pub enum Event {
     Start(Box<Launch>),
     Checkpoint(Checkpoint),
-    Request(Request),
+    Request(Box<Request>),
     Response(Response),
     Catalogue(Catalogue),
-    Visit(Visit),
+    Visit(Box<Visit>),
     Command(Command),
     Output {
         command: u32,

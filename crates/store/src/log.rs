@@ -11,6 +11,8 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use rayon::prelude::*;
+
 use crate::{damaged, lock};
 
 const SEGMENT_LEN: u64 = 1 << 20;
@@ -22,6 +24,7 @@ const MAX_READ_LEN: u64 = 512 << 20;
 /// For reading from start to end, and for reading here and there.
 const SMALL_CACHE_LEN: usize = 2 << 20;
 const LARGE_CACHE_LEN: usize = 128 << 20;
+const PARALLEL_SEGMENTS: usize = 4;
 /// Packed length, plain length, checksum: three little-endian `u32`s.
 const HEADER_LEN: usize = 12;
 /// Set in the plain length of a segment's first frame.
@@ -95,6 +98,14 @@ struct Segment {
     plain: std::ops::Range<u64>,
 }
 
+struct Lines<T> {
+    head: Option<Vec<u8>>,
+    inner: Vec<T>,
+    is_all_parsed: bool,
+    tail: Vec<u8>,
+    is_intact: bool,
+}
+
 pub struct LogReader {
     file: File,
     segments: Vec<Segment>,
@@ -131,19 +142,43 @@ impl LogReader {
         Ok(Self { file, segments, cache: Mutex::default(), cache_len: SMALL_CACHE_LEN.into() })
     }
 
-    /// Everything before the first frame that is cut or damaged.
-    pub fn read_intact(&self) -> io::Result<Vec<u8>> {
-        let mut all = Vec::new();
-        for segment in &self.segments {
-            match self.decode(segment)? {
-                first if all.is_empty() => all = first,
-                next => all.extend(next),
-            }
-            if all.len() as u64 != segment.plain.end {
-                break;
+    /// Parses each line before the first frame that is cut or damaged, up to one that does not parse.
+    /// Also gives whether there was no such frame.
+    pub fn parse_lines<T: Send>(
+        &self,
+        parse: fn(&[u8]) -> Option<T>,
+    ) -> io::Result<(Vec<T>, bool)> {
+        let (mut all, mut unfinished, mut is_parsing) = (Vec::new(), Vec::new(), true);
+        let lines_of = |segment: &Segment| {
+            let plain = self.decode(segment)?;
+            // The first line may have begun in the segment before, and the last may go on in the next.
+            let ends = Vec::from_iter(memchr::memchr_iter(b'\n', &plain));
+            let inner =
+                Vec::from_iter(ends.windows(2).map_while(|it| parse(&plain[it[0] + 1..it[1]])));
+            io::Result::Ok(Lines {
+                head: ends.first().map(|end| plain[..*end].to_vec()),
+                is_all_parsed: inner.len() + 1 >= ends.len(),
+                inner,
+                tail: plain[ends.last().map_or(0, |end| end + 1)..].to_vec(),
+                is_intact: plain.len() as u64 == segment.plain.end - segment.plain.start,
+            })
+        };
+        for some in self.segments.chunks(PARALLEL_SEGMENTS) {
+            for lines in some.par_iter().map(lines_of).collect::<io::Result<Vec<_>>>()? {
+                if let Some(head) = lines.head.filter(|_| is_parsing) {
+                    let first = parse(&[std::mem::take(&mut unfinished), head].concat());
+                    is_parsing = first.is_some() && lines.is_all_parsed;
+                    all.extend(
+                        first.map(|it| [it].into_iter().chain(lines.inner)).into_iter().flatten(),
+                    );
+                }
+                unfinished.extend(lines.tail);
+                if !lines.is_intact {
+                    return Ok((all, false));
+                }
             }
         }
-        Ok(all)
+        Ok((all, true))
     }
 
     pub fn len(&self) -> u64 {

@@ -9,14 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
 
-use rayon::prelude::*;
 use runpen_files::{Dir, OsText};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
 use crate::bodies::{self, BodyWriter};
 use crate::log::{LogReader, LogWriter};
-use crate::{Body, Event, Exit, Objects, Record, Store, damaged, lock};
+use crate::{Body, Event, Exit, Hash, Objects, Record, Store, damaged, lock};
 
 pub(crate) const SUMMARY: &str = "summary.json";
 const MIN_LONG_OUTPUT: usize = 32 << 10;
@@ -99,8 +98,8 @@ fn recover_summary(folder: &Path) -> Summary {
         is_recovered: true,
         ..Summary::default()
     };
-    let lines = File::open(&events).and_then(LogReader::open).and_then(|it| it.read_intact());
-    for Record { at_us, event } in records_in(&lines.unwrap_or_default()) {
+    let records = File::open(&events).and_then(LogReader::open).and_then(|it| records_in(&it));
+    for Record { at_us, event } in records.unwrap_or_default().0 {
         summary.duration_us = at_us;
         match event {
             Event::Start(it) => {
@@ -126,15 +125,9 @@ fn recover_summary(folder: &Path) -> Summary {
     }
 }
 
-fn records_in(lines: &[u8]) -> Vec<Record> {
-    const FEW_LINES: usize = 256;
-    let lines: Vec<_> = lines.split(|it| *it == b'\n').collect();
-    let parse = |line: &&[u8]| serde_json::from_str(str::from_utf8(line).ok()?).ok();
-    if lines.len() <= FEW_LINES {
-        return lines.iter().map_while(parse).collect();
-    }
-    let parsed: Vec<_> = lines.par_iter().with_min_len(FEW_LINES).map(parse).collect();
-    parsed.into_iter().map_while(|it| it).collect()
+/// Also gives whether no frame is damaged.
+fn records_in(events: &LogReader) -> io::Result<(Vec<Record>, bool)> {
+    events.parse_lines(|line| serde_json::from_str(str::from_utf8(line).ok()?).ok())
 }
 
 pub struct RunWriter {
@@ -296,11 +289,9 @@ impl RunReader {
         if events.len() > MAX_EVENTS_LEN {
             return Err(damaged(format!("its events pass {} MiB", MAX_EVENTS_LEN >> 20)));
         }
-        let lines = events.read_intact()?;
-        let records = records_in(&lines);
+        let (records, is_intact) = records_in(&events)?;
         let ended = records.iter().rev().any(|record| matches!(record.event, Event::End { .. }));
-        let is_damaged =
-            !ended && (status == Status::Finished || events.len() != lines.len() as u64);
+        let is_damaged = !ended && (status == Status::Finished || !is_intact);
         if status == Status::Finished && !ended {
             status = Status::Interrupted;
         }
@@ -315,6 +306,13 @@ impl RunReader {
             objects,
             bodies: log("bodies")?,
             output: log("output").ok(),
+        })
+    }
+
+    /// Each checkpoint's trees, oldest first.
+    pub fn trees(&self) -> impl Iterator<Item = &Vec<Hash>> {
+        self.records.iter().filter_map(|it| {
+            if let Event::Checkpoint(it) = &it.event { Some(&it.trees) } else { None }
         })
     }
 

@@ -118,3 +118,28 @@ fn a_store_of_another_format_is_refused() {
     std::fs::write(store.root().join("format"), "2\n").unwrap();
     assert!(matches!(Store::open(store.root()), Err(Error::Format { .. })));
 }
+
+#[test]
+fn events_read_back_across_segments_also_where_one_is_longer_than_a_frame() {
+    let (_folder, store) = store();
+    let run = listed_run(&store);
+    let lengths = [10, 700_000, 700_000, 0, 9 << 20, 5].into_iter().chain([900; 3000]);
+    let events = Vec::from_iter(lengths.map(|len| Event::Lost { what: "x".repeat(len) }));
+    events.iter().for_each(|it| run.event(it.clone()).unwrap());
+    let read = store.open_run(run.id()).unwrap();
+    assert!(read.records.iter().map(|it| &it.event).eq(&events) && !read.is_damaged);
+}
+
+#[test]
+fn a_piece_that_a_kill_cut_short_is_not_taken_for_whole() {
+    let (_folder, store) = store();
+    let run = listed_run(&store);
+    let (id, hashes) =
+        (run.id().to_owned(), [1, 2].map(|it| run.objects().put(&noise(it, 900)).unwrap()));
+    drop(run);
+    let pack =
+        std::fs::File::options().write(true).open(store.root().join("packs").join(&id)).unwrap();
+    pack.set_len(pack_bytes(&store) - 1).unwrap();
+    let objects = store.open_run(&id).unwrap().objects;
+    assert_eq!(hashes.map(|it| objects.contains(it)), [true, false]);
+}

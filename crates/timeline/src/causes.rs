@@ -166,8 +166,10 @@ impl Timeline {
         let diffs = |pair: &[Checkpoint]| {
             let trees = pair[0].trees.iter().zip(&pair[1].trees);
             trees
-                .map(|(before, after)| diff_with_git(&self.run.objects, *before, *after))
-                .collect::<io::Result<Vec<_>>>()
+                .map(|(before, after)| {
+                    diff_with_git(&self.run.objects, *before, *after).map(Vec::into_boxed_slice)
+                })
+                .collect::<io::Result<Box<_>>>()
         };
         let diffs: Vec<_> = self
             .checkpoints

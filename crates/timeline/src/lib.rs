@@ -152,7 +152,7 @@ impl Timeline {
                     step = request.step.unwrap_or(step);
                     exchanges.insert(request.exchange, self.exchanges.len());
                     self.exchanges.push(Exchange {
-                        request,
+                        request: *request,
                         response: None,
                         answer: Answer::default(),
                         during_step: step,
@@ -217,7 +217,7 @@ impl Timeline {
                     self.checkpoint_times.push(record.at_us);
                 }
                 Event::Catalogue(catalogue) => self.catalogues.push(catalogue),
-                Event::Visit(visit) => self.visits.push(visit),
+                Event::Visit(visit) => self.visits.push(*visit),
                 Event::Gap(gap) => self.noted_gaps.push(gap),
                 Event::End { exit } => self.exit = Some(exit),
                 Event::Start(_)

@@ -40,10 +40,7 @@ struct Walk<'a> {
 
 impl Survey {
     pub fn of(run: &RunReader, redactor: &mut Redactor) -> io::Result<Self> {
-        let trees = run.records.iter().filter_map(|it| {
-            if let Event::Checkpoint(it) = &it.event { Some(it.trees.clone()) } else { None }
-        });
-        let mut checkpoints: Vec<_> = trees.collect();
+        let mut checkpoints: Vec<_> = run.trees().cloned().collect();
         checkpoints.dedup();
         let Some(Event::Start(launch)) = run.records.first().map(|it| &it.event) else {
             return Ok(Self::default());

@@ -229,7 +229,7 @@ impl<'a> Reader<'a> {
                 failed_calls: Vec::new(),
                 answered_by: None,
             };
-            self.records.push(Record { at_us, event: Event::Request(request) });
+            self.records.push(Record { at_us, event: Event::Request(request.into()) });
             let Some(answer) = answer else { continue };
             let mut body = self.payload(answer);
             if body.is_empty() {

@@ -105,12 +105,7 @@ pub fn sweep(machine: &Machine) -> Vec<String> {
     notices
 }
 
-/// At most a screenful, and how many more there are.
-fn some_of(mut names: Vec<String>) -> String {
-    const MAX_NAMED: usize = 60;
-    if names.len() > MAX_NAMED {
-        let more = names.split_off(MAX_NAMED).len();
-        names.push(format!("{more} more"));
-    }
-    names.join(", ")
+/// At most a screenful, since the user should look at each.
+fn some_of(names: Vec<String>) -> String {
+    crate::first_few(names, 60)
 }

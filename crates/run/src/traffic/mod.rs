@@ -340,19 +340,15 @@ impl Handler for Traffic {
             Answers::Recorded(_) => Err(Failure::Offline),
         };
         opened.inspect_err(|failure| {
-            self.recorder.event(Event::Visit(self.visit(
-                door,
-                to,
-                &Method::CONNECT,
-                failure.status(),
-                Some(failure),
-            )));
+            self.recorder.event(Event::Visit(
+                self.visit(door, to, &Method::CONNECT, failure.status(), Some(failure)).into(),
+            ));
         })
     }
 
     fn tunnel_ended(&self, door: Door, to: &Origin, bytes: u64) {
         let visit = self.visit(door, to, &Method::CONNECT, StatusCode::OK, None);
-        self.recorder.event(Event::Visit(Visit { bytes, ..visit }));
+        self.recorder.event(Event::Visit(Visit { bytes, ..visit }.into()));
     }
 
     fn certificate_refused(&self, to: &Origin) -> bool {
@@ -389,6 +385,6 @@ impl Observer for Visiting {
 
 impl Drop for Visiting {
     fn drop(&mut self) {
-        self.recorder.event(Event::Visit(self.visit.clone()));
+        self.recorder.event(Event::Visit(self.visit.clone().into()));
     }
 }

@@ -39,7 +39,9 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Run(options, start) => run::start(&machine, &cwd, project, options, start),
         Task::Other(Other::List(args)) => list::list(&machine, &project, &args),
         Task::Other(Other::Show(args)) => {
-            show::show(&machine, &runs::find(&machine, &project, &args.run)?, &args)
+            // Freeing a long run would only delay the exit.
+            let run = std::mem::ManuallyDrop::new(runs::find(&machine, &project, &args.run)?);
+            show::show(&machine, &run, &args)
         }
         Task::Other(Other::Replay(Replay {
             run, from: Some(from), model, prompt, json, ..

@@ -96,3 +96,25 @@ fn every_example_of_settings_loads_and_every_command_is_listed() {
         );
     }
 }
+
+#[test]
+fn each_crate_uses_only_those_below_it_in_the_table() {
+    let (pages, crates) = (pages(), PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(".."));
+    let table = pages.iter().find_map(|it| it.split_once("| crate | owns |")).unwrap().1;
+    let names = Vec::from_iter(
+        table.split("\n\n").next().unwrap().lines().filter_map(|it| it.split('`').nth(1)),
+    );
+    assert_eq!(names.len(), crates.read_dir().unwrap().count());
+    for (place, name) in names.iter().enumerate().filter(|(_, it)| **it != "testkit") {
+        let manifest: toml::Table =
+            std::fs::read_to_string(crates.join(name).join("Cargo.toml")).unwrap().parse().unwrap();
+        for used in manifest["dependencies"]
+            .as_table()
+            .unwrap()
+            .keys()
+            .filter_map(|it| it.strip_prefix("runpen-"))
+        {
+            assert!(names[place + 1..].contains(&used), "`{name}` uses `{used}`");
+        }
+    }
+}

@@ -51,7 +51,12 @@ class Home:
             folder = self.project / f"d{number // 1000}/d{number // 10 % 100}"
             folder.mkdir(parents=True, exist_ok=True)
             (folder / f"f{number % 10}.py").write_text(f"# {number}\n{text[number % 50_000:][:1900]}")
-        self.run("sh", "-c", "git init -q && git -c core.bigFileThreshold=1 add -A && git commit -qm first")
+        self.run("git", "init", "-q")
+        # Packing as it adds takes git quadratic time, so a huge tree goes in parts.
+        tops, at_once = sorted(it.name for it in self.project.glob("d*")), 100 if files <= 100_000 else 25
+        for first in range(0, len(tops), at_once):
+            self.run("git", "-c", "core.bigFileThreshold=1", "add", *tops[first : first + at_once])
+        self.run("git", "commit", "-qm", "first")
         settle()
         self.run("git", "status")
 

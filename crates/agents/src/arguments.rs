@@ -50,7 +50,14 @@ pub(crate) fn values_of(
             _ => None,
         }
     };
-    (0..end_of_options(args)).filter_map(value_at).collect()
+    let mut found: Vec<(std::ops::Range<usize>, String)> = Vec::new();
+    for at in 0..end_of_options(args) {
+        // A value may look like the option.
+        if found.last().is_none_or(|(places, _)| places.end <= at) {
+            found.extend(value_at(at));
+        }
+    }
+    found
 }
 
 /// The place of the first argument that is no option, nor the value of one of `with_values`, if it
@@ -88,5 +95,11 @@ mod tests {
         }
         assert_eq!(script(&["file.sh", "-c", "ls"]), None);
         assert_eq!(script(&["-c"]), None);
+    }
+
+    #[test]
+    fn a_value_that_looks_like_its_option_is_taken_once() {
+        let args = ["-m", "-m", "x", "-m=y"].map(OsString::from);
+        assert_eq!(values_of(&args, &["-m"]), [(0..2, "-m".into()), (3..4, "y".into())]);
     }
 }

@@ -39,6 +39,16 @@ pub struct Place {
     pub folder: RunFolder,
 }
 
+pub(crate) fn folder_in(
+    env: &BTreeMap<String, OsString>,
+    home: &Path,
+    variable: &str,
+    default: &str,
+) -> PathBuf {
+    let named = env.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    named.unwrap_or_else(|| home.join(default))
+}
+
 impl Host<'_> {
     pub(crate) fn text(&self, name: &str) -> Option<String> {
         self.env
@@ -50,14 +60,12 @@ impl Host<'_> {
 
     /// The folder that a variable names, else `default` in the home.
     pub(crate) fn folder(&self, variable: &str, default: &str) -> PathBuf {
-        let named = self.env.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-        named.unwrap_or_else(|| self.home.join(default))
+        folder_in(self.env, self.home, variable, default)
     }
 
     /// Whether a box could have written `path`, or a link on the way to it.
     pub(crate) fn is_writable(&self, path: &Path) -> bool {
-        let mut real = path.ancestors().filter_map(|above| above.canonicalize().ok());
-        real.any(|real| self.writable.iter().any(|folder| real.starts_with(folder)))
+        runpen_files::passes_through(path, self.writable)
     }
 
     /// Whether `path` is a link that a box could have planted.

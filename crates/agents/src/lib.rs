@@ -1,7 +1,7 @@
 //! All that is peculiar to each agent: one module apiece, behind [`Agent`].
 //!
 //! It reads the user's settings, writes nothing but a renewed login, and knows no box, proxy or
-//! store. Adding an agent means one new module, and its entry in [`NAMED`].
+//! store. `docs/architecture.md` says how to add an agent.
 
 mod arguments;
 mod attached;
@@ -42,6 +42,7 @@ pub use self::install::{Edit, Install};
 pub use self::login::{LoginSpec, unsign_identity, with_claims_of};
 pub use self::mcp::Server;
 pub use self::normalise::{Normaliser, Rule};
+pub use self::opencode::catalogue_file;
 pub use self::providers::{is_provider_variable, provider_urls};
 pub use self::setup::{HomeFile, KeyCommand, Lasting, Needed, ProviderKey, Returns, Setup, Shared};
 
@@ -66,6 +67,9 @@ pub fn by_program(name: &str) -> Option<&'static dyn Agent> {
 
 /// The thread that steps are counted on.
 pub const MAIN_THREAD: &str = "main";
+pub const SUBAGENT_THREAD: &str = "subagent";
+/// Titles, summaries and the like, which have no tools.
+pub const AUXILIARY_THREAD: &str = "auxiliary";
 
 pub trait Agent: Sync {
     /// Also the name of its program.
@@ -78,6 +82,26 @@ pub trait Agent: Sync {
 
     /// A command that installs it.
     fn install_command(&self) -> Option<&'static str>;
+
+    /// Whether it is one of [`NAMED`], whose ways are known.
+    fn is_named(&self) -> bool {
+        NAMED.iter().any(|it| it.name() == self.name())
+    }
+
+    /// Its files and folders in a project that can make it run code there, with spaces between.
+    fn project_settings(&self) -> &'static str {
+        ""
+    }
+
+    /// Those of its login pages.
+    fn login_hosts(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The variables by which a shell can tell that it runs under this agent.
+    fn signs(&self) -> &'static [&'static str] {
+        &[]
+    }
 
     /// The argument, if any, that would hand its work to a server outside the run.
     fn escaping_argument(&self, _: &[OsString]) -> Option<&'static str> {
@@ -190,10 +214,14 @@ pub trait Agent: Sync {
     /// What the user has just said, if anything.
     fn prompt_in(&self, conversation: &Conversation) -> Option<String> {
         let said = conversation.news().iter().filter(|message| message.role == Role::User);
-        // Agents put their own notes in tags.
         let mut texts = said.flat_map(|message| &message.texts).map(|text| text.trim());
-        texts.rfind(|text| !(text.starts_with('<') && text.ends_with('>'))).map(str::to_owned)
+        texts.rfind(|text| !is_agents_note(text)).map(str::to_owned)
     }
+}
+
+/// Agents put their own notes in tags.
+pub fn is_agents_note(text: &str) -> bool {
+    text.starts_with('<') && text.ends_with('>')
 }
 
 /// How to start `agent`, and what of the user's goes with it into a box.

@@ -12,6 +12,7 @@ use runpen_undo::revise_journals;
 
 use crate::transcribe::{Choice, Transcriber};
 
+const MAX_GIT_OBJECT_LEN: u64 = 1 << 30;
 const MAX_STATE_FILE_LEN: u64 = 4 << 30;
 
 #[derive(Default)]
@@ -70,7 +71,12 @@ fn scrub_run(
         }
         Node::File { content, .. } if let Some(id) = loose_object_at(path) => {
             let mut plain = Vec::new();
-            let _ = flate2::read::ZlibDecoder::new(&from.get(content)?[..]).read_to_end(&mut plain);
+            let _ = flate2::read::ZlibDecoder::new(&from.get(content)?[..])
+                .take(MAX_GIT_OBJECT_LEN)
+                .read_to_end(&mut plain);
+            if plain.len() as u64 == MAX_GIT_OBJECT_LEN {
+                return Err(io::Error::other(format!("git's object {id} is too large to search")));
+            }
             Ok(redactor.redact(&mut plain).map_or(Choice::Copy, |_| {
                 dropped.insert(id);
                 Choice::Drop

@@ -57,7 +57,7 @@ pub fn past_the_limits() -> io::Error {
     io::Error::other("it expands past the limits for a bundle")
 }
 
-fn spend(left: &mut u64, amount: usize) -> io::Result<()> {
+pub fn spend(left: &mut u64, amount: usize) -> io::Result<()> {
     *left = left.checked_sub(amount as u64).ok_or_else(past_the_limits)?;
     Ok(())
 }

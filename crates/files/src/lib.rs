@@ -5,6 +5,7 @@
 mod dir;
 mod dotenv;
 mod os_text;
+mod paths;
 pub mod platform;
 mod text;
 mod whole;
@@ -12,5 +13,6 @@ mod whole;
 pub use dir::{Dir, Kind, Meta};
 pub use dotenv::{DotEnv, parse_dotenv};
 pub use os_text::OsText;
+pub use paths::{find_program, find_programs, is_program, normalise, passes_through};
 pub use text::decode_text;
 pub use whole::{copy_tree, create_private_dir, remove_tree, replace_file};

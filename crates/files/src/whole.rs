@@ -17,11 +17,7 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// Replaces one of the user's own files at once and durably, keeping its mode and writing
 /// through a symlink, as dotfile managers need. A new file is private.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // A link may lead to a file that is yet to be made.
-    let links = std::iter::successors(Some(path.to_owned()), |it| {
-        Some(it.parent()?.join(it.read_link().ok()?))
-    });
-    let path = links.take(40).last().unwrap_or_default();
+    let path = crate::paths::link_chain(path).last().unwrap_or_default();
     let folder = path.parent().unwrap_or(Path::new("/"));
     create_private_dir(folder)?;
     let mode = path.metadata().map_or(0o600, |meta| meta.permissions().mode() & 0o777);

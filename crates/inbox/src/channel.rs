@@ -19,7 +19,7 @@ const WINDOW: usize = 1 << 20;
 pub const MAX_DATA_LEN: usize = 256 << 10;
 /// Frames are gathered up to this much. Larger ones pass the buffers by.
 const SMALL_LEN: usize = 16 << 10;
-pub const MAX_STREAMS: usize = 2048;
+const MAX_STREAMS: usize = 2048;
 
 const OPEN: u8 = 0;
 const DATA: u8 = 1;

@@ -147,10 +147,6 @@ pub fn without_stand_ins(path: &std::ffi::OsStr) -> std::ffi::OsString {
 pub(crate) fn find_real(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(["/usr/bin".into(), "/bin".into()]);
-    let is_real = |path: &PathBuf| {
-        path.is_file()
-            && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-            && !is_stand_in(path)
-    };
+    let is_real = |path: &PathBuf| runpen_files::is_program(path) && !is_stand_in(path);
     folders.map(|folder| folder.join(name)).find(is_real).unwrap_or_else(|| "/nonexistent".into())
 }

@@ -3,6 +3,7 @@
 //! Invariant: the opening is known by its content and its place, both learnt from the first request.
 //! Once a compaction has replaced it, the summary holds the history, and nothing is put in.
 
+use runpen_agents::{AUXILIARY_THREAD, SUBAGENT_THREAD};
 use runpen_dialect::{Conversation, Dialect, Role};
 use serde_json::{Value, json};
 
@@ -67,9 +68,8 @@ fn text_of(block: &Value) -> &str {
     block["text"].as_str().unwrap_or_default().trim()
 }
 
-/// Agents put their own notes in tags.
 fn is_prompt(text: &str) -> bool {
-    !(text.is_empty() || text.starts_with('<') && text.ends_with('>'))
+    !(text.is_empty() || runpen_agents::is_agents_note(text))
 }
 
 fn replace_in_texts(value: &mut Value, old: &str, new: &str) {
@@ -215,8 +215,8 @@ impl Splicer {
         };
         let continues = match thread {
             // One of Codex's starts from its parent's history. Others start anew.
-            "subagent" => rest.iter().any(|it| it["type"] == "agent_message"),
-            "auxiliary" => rest.iter().any(is_models),
+            SUBAGENT_THREAD => rest.iter().any(|it| it["type"] == "agent_message"),
+            AUXILIARY_THREAD => rest.iter().any(is_models),
             _ => true,
         };
         if !continues || rest.iter().take_while(|it| !is_models(it)).any(is_summary) {

@@ -5,6 +5,7 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use runpen_agents::AUXILIARY_THREAD;
 use runpen_files::OsText;
 use runpen_snapshot::{Node, git};
 use runpen_store::{Ending, Exit, Hash, Objects, RootKind, Stream};
@@ -93,7 +94,9 @@ impl Judge<'_> {
             let found = match self.requests(&steps)? {
                 None if self.is_only_requests() => None,
                 None => match self.commands(&steps)? {
-                    None if recorded.is_settled_at(steps.end() + 1) => self.files(*steps.end())?,
+                    None if recorded.is_settled_at(steps.end().saturating_add(1)) => {
+                        self.files(*steps.end())?
+                    }
                     found => found,
                 },
                 found => found,
@@ -155,11 +158,10 @@ impl Judge<'_> {
             !self.answered.contains_key(&exchange.request.exchange)
                 && (was_awaited || exchange.request.step.is_some())
         });
-        let unanswered = replayed
-            .exchanges
-            .iter()
-            .filter(within)
-            .find(|it| it.request.answered_by.is_none() && it.request.thread != "auxiliary");
+        let unanswered =
+            replayed.exchanges.iter().filter(within).find(|it| {
+                it.request.answered_by.is_none() && it.request.thread != AUXILIARY_THREAD
+            });
         match (unused.next(), unanswered) {
             (Some(expected), Some(asked)) if expected.request.thread == asked.request.thread => {
                 let found = self.compare_requests(expected, asked)?;

@@ -169,7 +169,7 @@ impl Commands {
             if let Some((guide, at)) = again {
                 let recorded = &guide.recorded.commands[at];
                 guide.effects.after(Moment::AfterCommand(recorded.number));
-                if guide.recorded.agent.install_command().is_some() {
+                if guide.recorded.agent.is_named() {
                     guide.hold(recorded.ended_us().unwrap_or(0), Some(at), &self.recorder).await;
                 }
             }

@@ -1,4 +1,4 @@
-//! The variables that the agent gets, those that its commands get, and those that the host obeys.
+//! The variables that the agent gets, and those that its commands get.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -9,12 +9,12 @@ use runpen_agents::{Place, SHELL, Setup};
 use runpen_files::OsText;
 use runpen_inbox::protocol::Swap;
 use runpen_inbox::{IN_COMMAND, RunFolder};
-use runpen_proxy::{HostNetwork, HostRule, Origin};
+use runpen_proxy::{HostRule, Origin};
 use runpen_sandbox::{Toolchains, User};
 use runpen_store::Launch;
 
 use crate::open_door::OpenDoor;
-use crate::{Error, Machine, Net, Plan, node_fetch};
+use crate::{Net, Plan, node_fetch};
 
 pub type Variables = BTreeMap<String, OsString>;
 
@@ -245,49 +245,4 @@ pub fn fill(
     }
     launch.env =
         for_commands.into_iter().chain(for_agent).map(|(name, it)| (name, OsText(it))).collect();
-}
-
-/// Whether runpen can use the host's own proxy settings.
-pub fn check_network(machine: &Machine) -> Result<(), Error> {
-    host_network(&machine.env).map(drop)
-}
-
-pub fn host_network(env: &Variables) -> Result<HostNetwork, Error> {
-    let find = |names: &[&str]| {
-        let spellings =
-            names.iter().flat_map(|name| [name.to_ascii_lowercase(), (*name).to_owned()]);
-        spellings
-            .filter_map(|name| Some((env.get(&name)?.to_str()?.trim().to_owned(), name)))
-            .find(|(value, _)| !value.is_empty())
-    };
-    let proxy = |names: &[&str]| match find(names) {
-        Some((url, name)) if !HostNetwork::is_usable_proxy(&url) => Err(Error::new(format!(
-            "`{name}` is not the URL of an HTTP proxy, the only kind that runpen can use"
-        ))
-        .hint(format!("`export {name}=http://HOST:PORT`, or `unset {name}`"))),
-        found => Ok(found.map(|(url, _)| url)),
-    };
-    let https_proxy = proxy(&["HTTPS_PROXY", "ALL_PROXY"])?;
-    // `ALL_PROXY` is often a SOCKS proxy, set beside an HTTP one that does the work.
-    let http_proxy = proxy(&["HTTP_PROXY"])?.or(proxy(&["ALL_PROXY"]).unwrap_or_default());
-    let paths = |name: &str| {
-        env.get(name)
-            .map(|list| std::env::split_paths(list).collect::<Vec<_>>())
-            .unwrap_or_default()
-    };
-    Ok(HostNetwork {
-        https_proxy,
-        http_proxy,
-        no_proxy: find(&["NO_PROXY"]).unwrap_or_default().0,
-        certificate_files: [
-            "SSL_CERT_FILE",
-            "NODE_EXTRA_CA_CERTS",
-            "REQUESTS_CA_BUNDLE",
-            "CODEX_CA_CERTIFICATE",
-        ]
-        .into_iter()
-        .flat_map(paths)
-        .collect(),
-        certificate_folders: paths("SSL_CERT_DIR"),
-    })
 }

@@ -17,16 +17,6 @@ use crate::aftermath::Aftermath;
 use crate::scratch::Scratch;
 use crate::{Error, Machine, Plan, layout};
 
-const LOGIN_HOSTS: [&str; 7] = [
-    "claude.ai",
-    "claude.com",
-    "platform.claude.com",
-    "console.anthropic.com",
-    "auth.openai.com",
-    "accounts.google.com",
-    "opencode.ai",
-];
-
 /// A port of the box's loopback, as the host offers it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Port {
@@ -154,7 +144,7 @@ pub fn widen(
 pub fn login_callback(url: &str) -> Option<Option<u16>> {
     Origin::of_url(url).filter(|it| {
         it.tls
-            && LOGIN_HOSTS.contains(&&*it.host)
+            && runpen_agents::NAMED.iter().any(|agent| agent.login_hosts().contains(&&*it.host))
             && url.starts_with(&format!("https://{}/", it.host))
     })?;
     let (path, query) = url.split_once('?')?;

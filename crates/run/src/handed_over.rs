@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::pin::pin;
 use std::sync::Arc;
 
-use runpen_inbox::channel::{Channel, MAX_STREAMS};
+use runpen_inbox::channel::Channel;
 use runpen_inbox::{handover, or_pause};
 use runpen_proxy::Entrance;
 use rustix::process::{Resource, getrlimit};
@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::lock;
+use crate::open_files::OPEN_FILES;
 use crate::services::Services;
 
 /// Descriptors for the record itself.
@@ -44,7 +45,9 @@ pub async fn serve(
             _ = own_end.changed() => break,
         };
         // A command goes on record even while the doors are crowded.
-        if let Some((shim, _)) = accepted.filter(|(it, _)| has_room_for(it, RESERVED / 2)) {
+        if let Some((shim, _)) =
+            accepted.filter(|(it, _)| is_below(it, open_files_allowed() - RESERVED / 2))
+        {
             tasks.spawn(serve_shim(shim, services.clone(), channel.clone(), ended.clone()));
         }
         while tasks.try_join_next().is_some() {}
@@ -53,19 +56,22 @@ pub async fn serve(
     Ok(())
 }
 
-/// A descriptor gets the lowest free number, which so tells how many are open. Each connection may
-/// come to need a second one.
-fn has_room_for(connection: &impl AsRawFd, more: u64) -> bool {
-    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let most = (allowed.saturating_sub(RESERVED) / 2)
-        .clamp(RESERVED / 2, 2 * MAX_STREAMS as u64 + RESERVED);
-    (connection.as_raw_fd() as u64) < most + more
+/// A descriptor gets the lowest free number, which so tells how many are open.
+fn is_below(connection: &impl AsRawFd, most: u64) -> bool {
+    (connection.as_raw_fd() as u64) < most
+}
+
+fn open_files_allowed() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).clamp(2 * RESERVED, OPEN_FILES)
 }
 
 async fn door(listener: TcpListener, entrance: Entrance, services: Arc<Services>) {
     loop {
         let accepted = or_pause(listener.accept().await).await;
-        if let Some((connection, _)) = accepted.filter(|(it, _)| has_room_for(it, 0)) {
+        // Each may come to need a second descriptor.
+        if let Some((connection, _)) =
+            accepted.filter(|(it, _)| is_below(it, (open_files_allowed() - RESERVED) / 2))
+        {
             let _ = connection.set_nodelay(true);
             tokio::spawn(services.proxy.clone().serve(entrance.clone(), connection));
         }

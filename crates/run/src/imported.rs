@@ -2,7 +2,8 @@
 //!
 //! Invariant: nothing that its launch names decides what of the host is in the box.
 
-use runpen_sandbox::{Mount, Toolchains, find_program};
+use runpen_files::find_program;
+use runpen_sandbox::{Mount, Toolchains};
 use runpen_store::Launch;
 
 use crate::{Error, Machine, launch, layout};

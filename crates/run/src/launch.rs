@@ -145,7 +145,7 @@ pub fn resolve(machine: &Machine, plan: &Plan, place: &Place) -> Result<Resolved
         &layout::user(machine, container, plan.is_admin),
         place,
     );
-    Ok(Resolved { launch, setup, network: environment::host_network(&env)?, shell })
+    Ok(Resolved { launch, setup, network: crate::host_network::host_network(&env)?, shell })
 }
 
 /// So that `exec -- zsh -c …` has the user's aliases too.

@@ -178,7 +178,7 @@ pub fn record(machine: &Machine, plan: &Plan, voice: &Voice<'_>) -> Result<Recor
 /// an agent, which asks for no password.
 fn on_input(plan: &Plan, recorder: &Arc<Recorder>) -> OnInput {
     let (record, keeps_keys) =
-        (recorder.on_input(), plan.container.is_none() || plan.agent.install_command().is_some());
+        (recorder.on_input(), plan.container.is_none() || plan.agent.is_named());
     Arc::new(move |input| {
         if keeps_keys || !matches!(input, Input::Keys(_)) {
             record(input)

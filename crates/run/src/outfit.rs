@@ -26,11 +26,7 @@ pub fn git(
 ) -> Files {
     let writable = layout::writable_roots(launch);
     let Some(git) = machine.git(&writable) else { return Vec::new() };
-    let is_planted = |path: &Path| {
-        path.ancestors()
-            .filter_map(|it| it.canonicalize().ok())
-            .any(|real| writable.iter().any(|it| real.starts_with(it)))
-    };
+    let is_planted = |path: &Path| runpen_files::passes_through(path, &writable);
     let mut settings = git.settings_for_box(&machine.home, plan.ssh_agent.is_some(), &is_planted);
     let own =
         plan.git.as_ref().map_or((&*plan.project, ".git/config"), |it| (&it.common, "config"));

@@ -5,8 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use runpen_agents::Agent;
+use runpen_files::find_programs;
 use runpen_proxy::{Gateway, HostRule};
-use runpen_sandbox::{GitFolders, HostGit, find_programs};
+use runpen_sandbox::{GitFolders, HostGit};
 use runpen_snapshot::Patterns;
 use runpen_store::{Root, Switches};
 
@@ -48,11 +49,8 @@ impl Machine {
 
     /// The first program of this name on PATH that no box could have written.
     pub fn find_trusted(&self, name: &str, writable: &[&Path]) -> Option<PathBuf> {
-        let is_trusted = |program: &PathBuf| {
-            let mut real = program.ancestors().filter_map(|it| it.canonicalize().ok());
-            !real.any(|real| writable.iter().any(|root| real.starts_with(root)))
-        };
-        find_programs(name.as_ref(), self.search_path()).find(is_trusted)
+        find_programs(name.as_ref(), self.search_path())
+            .find(|it| !runpen_files::passes_through(it, writable))
     }
 
     pub(crate) fn git(&self, writable: &[&Path]) -> Option<HostGit> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, Request, header};
 use runpen_proxy::{Origin, Policy, Reach, Upstream, full, read_whole};
 
-use crate::{Error, Machine, environment};
+use crate::{Error, Machine};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_REPLY_LEN: usize = 1 << 20;
@@ -26,7 +26,7 @@ pub fn post_json(
     request.headers_mut().extend(headers);
     let policy = Policy::new(vec![(&origin).into()], Reach::Nowhere);
     let upstream =
-        Upstream::new(environment::host_network(&machine.env)?, policy, Vec::new(), None);
+        Upstream::new(crate::host_network::host_network(&machine.env)?, policy, Vec::new(), None);
     let exchange = async {
         let (head, body) = upstream.send(&origin, request).await.map_err(Error::new)?.into_parts();
         let said =

@@ -1,4 +1,5 @@
-//! The one way into the store: it masks secrets, counts steps and takes checkpoints.
+//! The way into the store for all that happens in a run: it masks secrets, counts steps and takes
+//! checkpoints. Only the launch, masked by `mask_launch`, and what a parent run had stored go around it.
 //!
 //! Invariant: a failure to record never fails the agent's work. The first one is kept and told.
 

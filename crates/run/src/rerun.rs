@@ -267,7 +267,7 @@ fn check_replayable(recorded: &Timeline) -> Result<(), Error> {
         Status::Finished
             if recorded.launch.interactive
                 && recorded.launch.container.is_some()
-                && recorded.agent.install_command().is_none() =>
+                && !recorded.agent.is_named() =>
         {
             refuse("was a shell in a container, whose keys are not recorded")
         }

@@ -12,7 +12,6 @@ use runpen_proxy::{Door, Entrance, Proxy, Reception};
 use runpen_shell::Ground;
 use runpen_store::{Exit, Launch};
 use runpen_terminal::{Ends, Relays};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::Error;
 use crate::commands::Commands;
@@ -21,6 +20,7 @@ use crate::enclosure::{Enclosure, Spawned};
 use crate::environment::{self, AGENT_DOOR, COMMANDS_DOOR};
 use crate::grants::Grants;
 use crate::open_door::OpenDoor;
+use crate::open_files::MoreOpenFiles;
 use crate::recorder::Recorder;
 use crate::servers::Servers;
 use crate::services::{Services, entrance_for};
@@ -157,26 +157,6 @@ impl Session<'_> {
         child.stderr.take().map(|mut stderr| stderr.read_to_string(&mut said));
         child.wait()?;
         outcome?.ok_or_else(|| enclosure.diagnose(&said))
-    }
-}
-
-/// A box's connections must not use up the descriptors that checkpoints need. The agent is started
-/// first, and keeps the user's limit.
-struct MoreOpenFiles(Rlimit);
-
-impl MoreOpenFiles {
-    fn allow() -> Self {
-        const ENOUGH: u64 = 10_240;
-        let limit = getrlimit(Resource::Nofile);
-        let current = limit.current.map(|it| it.max(ENOUGH.min(limit.maximum.unwrap_or(ENOUGH))));
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
-        Self(limit)
-    }
-}
-
-impl Drop for MoreOpenFiles {
-    fn drop(&mut self) {
-        let _ = setrlimit(Resource::Nofile, self.0);
     }
 }
 

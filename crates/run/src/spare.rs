@@ -30,10 +30,20 @@ impl Spare {
             kept.map(|it| (it.metadata().and_then(|it| it.modified()).ok(), it.path())),
         );
         kept.sort();
-        kept.iter().rev().skip(MAX_KEPT).for_each(|(_, old)| drop(remove_tree(old)));
+        kept.iter().rev().skip(MAX_KEPT).for_each(|(_, old)| drop(remove(old)));
     }
 }
 
 pub fn remove_spare_copies(state: &Path) -> io::Result<()> {
-    remove_tree(&state.join(FOLDER))
+    let all = std::fs::read_dir(state.join(FOLDER)).into_iter().flatten().flatten();
+    Vec::from_iter(all).iter().try_for_each(|it| remove(&it.path()))
+}
+
+/// Under another name, so that nobody takes a copy that is half gone.
+fn remove(copy: &Path) -> io::Result<()> {
+    let aside = copy.with_file_name(format!("gone-{:016x}", fastrand::u64(..)));
+    match fs_err::rename(copy, &aside) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        renamed => renamed.and_then(|()| remove_tree(&aside)),
+    }
 }

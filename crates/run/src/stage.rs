@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use runpen_ca::Authority;
-use runpen_sandbox::{BoxPlan, Mount, Source, find_program};
+use runpen_files::find_program;
+use runpen_sandbox::{BoxPlan, Mount, Source};
 use runpen_snapshot::Scanner;
 use runpen_store::{Event, Launch, Objects, Stdin};
 use runpen_terminal::{Detached, StdinKind};

@@ -38,7 +38,7 @@ impl Supervisor<'_> {
         mut self,
         Lines { from_helper, to_helper, handover }: Lines,
         services: Arc<Services>,
-        program: Program,
+        mut program: Program,
         grants: Grants,
     ) -> Result<Option<Exit>, Error> {
         let [reader, writer] = [from_helper, to_helper]
@@ -66,6 +66,9 @@ impl Supervisor<'_> {
             Some(_) => signals::listen(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?,
         };
         self.relays.pty.as_mut().map(runpen_terminal::Pty::start).transpose()?;
+        if let Some((how, terminal)) = program.relayed.as_mut().zip(self.relayed.as_ref()) {
+            how.size = relayed::size_of(terminal);
+        }
         let path = program.path.path().to_owned();
         send(&mut control, &ToHelper::Start(program.into())).await?;
         let exit = match receive(&mut control).await {

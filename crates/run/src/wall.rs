@@ -6,9 +6,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use runpen_agents::NAMED;
+use runpen_files::find_program;
 use runpen_inbox::{Contents, RunFolder, SHELLS};
 use runpen_sandbox::{
-    BUILT_IN, Bubblewrap, Engine, EngineKind, Mount, Recipe, Toolchains, find_program, short_hash,
+    BUILT_IN, Bubblewrap, Engine, EngineKind, Mount, Recipe, Toolchains, short_hash,
 };
 use runpen_store::StoredImage;
 

@@ -6,6 +6,7 @@
 mod args;
 mod boxing;
 mod commands;
+mod folders;
 mod machine;
 mod output;
 mod plan;

@@ -1,33 +1,16 @@
 //! Resolves the options and the settings, once, into a checked plan.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use runpen_run::{Error, Machine, Net, Output, Plan, quoted};
-use runpen_sandbox::{OutsideGit, work_tree_of};
-use runpen_store::{Root, RootKind, Switches};
+use runpen_sandbox::OutsideGit;
+use runpen_store::{RootKind, Switches};
 use runpen_timeline::Timeline;
 
 use crate::args::{BackEnd, RunOptions, Start};
+use crate::folders::{added_folders, real_path, why_not_mountable};
 use crate::{boxing, output, program, settings, variables};
-
-const SYSTEM_FOLDERS: &str = "/usr /usr/bin /usr/sbin /usr/lib /usr/lib64 /bin /sbin /lib /lib64 /etc /var /run /run/runpen /boot /dev";
-const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/sys"];
-
-/// The folder named, else the enclosing work tree, else `cwd`. A home that is itself a
-/// repository, as for dotfiles, does not count as enclosing.
-pub fn find_project(machine: &Machine, cwd: &Path, named: Option<&Path>) -> Result<PathBuf, Error> {
-    let home = real_path(&machine.home);
-    match named {
-        Some(named) => existing_folder(machine, named)
-            .map_err(|why| Error::new(why).hint("give `--project` a folder that exists")),
-        None => {
-            Ok(work_tree_of(cwd).filter(|tree| !home.starts_with(tree)).unwrap_or(cwd).to_owned())
-        }
-    }
-}
 
 pub fn resolve(
     machine: &Machine,
@@ -159,9 +142,8 @@ pub fn for_today(machine: &Machine, run: &Timeline, settings: &settings::Setting
     if launch.imported.is_some() {
         // Its arguments could send a key anywhere, and its commands could send on all that they are given.
         variables.retain(|(name, _)| runpen_agents::is_provider_variable(name));
-        let program = machine
-            .find_trusted(run.agent.name(), &[project])
-            .filter(|_| run.agent.install_command().is_some());
+        let program =
+            machine.find_trusted(run.agent.name(), &[project]).filter(|_| run.agent.is_named());
         let plain = Plan::plain(run.agent, program.unwrap_or_default(), Vec::new(), project);
         return Plan { variables, gateway: settings.gateway.clone(), net: Net::Model, ..plain };
     }
@@ -176,97 +158,6 @@ pub fn for_today(machine: &Machine, run: &Timeline, settings: &settings::Setting
             launch.args.iter().map(|it| it.0.clone()).collect(),
             project,
         )
-    }
-}
-
-/// Canonical as far as it exists.
-pub fn real_path(path: &Path) -> PathBuf {
-    let real = path
-        .ancestors()
-        .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
-    real.unwrap_or_else(|| path.to_owned())
-}
-
-fn existing_folder(machine: &Machine, named: &Path) -> Result<PathBuf, String> {
-    let path =
-        named.strip_prefix("~").map_or_else(|_| named.to_owned(), |rest| machine.home.join(rest));
-    path.canonicalize()
-        .ok()
-        .filter(|path| path.is_dir())
-        .ok_or_else(|| format!("there is no folder `{}`", named.display()))
-}
-
-fn why_not_mountable(machine: &Machine, folder: &Path) -> Option<String> {
-    let home = real_path(&machine.home);
-    let is_system = SYSTEM_FOLDERS.split(' ').any(|system| folder == Path::new(system))
-        || KERNEL_FOLDERS.iter().any(|kernel| folder.starts_with(kernel));
-    let mut own = machine.own_folders().into_iter().map(|own| real_path(own));
-    if folder == home {
-        Some("it is your home, with all your secrets".into())
-    } else if home.starts_with(folder) {
-        Some("it holds your home, with all your secrets".into())
-    } else if is_system {
-        Some("it is a system folder".into())
-    } else {
-        let own = own.find(|own| own.starts_with(folder) || folder.starts_with(own))?;
-        Some(format!("the agent could then change runpen's own files in `{}`", own.display()))
-    }
-}
-
-fn added_folders(
-    machine: &Machine,
-    project: &Path,
-    given: &[OsString],
-) -> Result<Vec<Root>, Error> {
-    let (mut roots, mut problems) = (Vec::<Root>::new(), Vec::new());
-    for given in given {
-        let (named, kind) = match given.as_bytes().strip_suffix(b":ro") {
-            Some(named) => (OsStr::from_bytes(named), RootKind::ReadOnly),
-            None => (
-                given.as_bytes().strip_suffix(b":rw").map_or(&**given, OsStr::from_bytes),
-                RootKind::Added,
-            ),
-        };
-        let checked = existing_folder(machine, Path::new(named)).and_then(|folder| {
-            match why_not_mountable(machine, &folder) {
-                None if Path::new(named).iter().any(|part| part == "..") => Err(format!(
-                    "`{}` has `..` in it; if you mean `{}`, write that",
-                    named.display(),
-                    folder.display()
-                )),
-                Some(why) => Err(format!("`{}` cannot be added: {why}", folder.display())),
-                None if folder.starts_with(project)
-                    || kind == RootKind::Added && project.starts_with(&folder) =>
-                {
-                    Err(format!("`{}` cannot be added: it overlaps the project", folder.display()))
-                }
-                None => Ok(folder),
-            }
-        });
-        match checked {
-            Ok(folder) if roots.iter().any(|root| root.path.path() == folder) => {}
-            Ok(folder) => roots.push(Root { path: folder.into(), kind }),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    let is_within_writable = |inner: &&Root| {
-        roots.iter().any(|outer| {
-            outer != *inner
-                && outer.kind == RootKind::Added
-                && inner.path.path().starts_with(outer.path.path())
-        })
-    };
-    problems.extend(
-        roots
-            .iter()
-            .filter(is_within_writable)
-            .map(|root| format!("`{}` is inside another added folder", root.path.lossy())),
-    );
-    if problems.is_empty() {
-        Ok(roots)
-    } else {
-        Err(Error::new(problems.join("; "))
-            .hint("give `--add-dir` a folder of its own, outside the project; the box has it at the same path"))
     }
 }
 

@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use runpen_agents::{Agent, NAMED, SHELL, by_program};
+use runpen_files::find_program;
 use runpen_run::{Container, Error, Machine, quoted};
-use runpen_sandbox::find_program;
 
-use crate::plan::real_path;
+use crate::folders::real_path;
 
 pub fn installed(machine: &Machine, agent: &dyn Agent) -> Option<PathBuf> {
     let mut names = [agent.name()].into_iter().chain(agent.other_programs().iter().copied());

@@ -60,7 +60,11 @@ pub fn history(machine: &Machine, run: &Timeline) -> Result<Vec<Edit>, Error> {
     let span = |it: &Summary, status| {
         (
             it.started_us,
-            if status == Status::Running { u64::MAX } else { it.started_us + it.duration_us },
+            if status == Status::Running {
+                u64::MAX
+            } else {
+                it.started_us.saturating_add(it.duration_us)
+            },
         )
     };
     let (start, end) = span(own, run.run.status);
@@ -99,8 +103,8 @@ pub fn refuse_imported(run: &Timeline) -> Result<(), Error> {
 pub fn absolute(cwd: &Path, typed: &Path) -> PathBuf {
     let path = cwd.join(typed);
     match path.parent().zip(path.file_name()) {
-        Some((folder, name)) => crate::plan::real_path(folder).join(name),
-        None => crate::plan::real_path(&path),
+        Some((folder, name)) => crate::folders::real_path(folder).join(name),
+        None => crate::folders::real_path(&path),
     }
 }
 

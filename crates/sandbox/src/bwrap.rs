@@ -69,7 +69,7 @@ pub struct Bubblewrap {
 impl Bubblewrap {
     /// Looks on `path`, passing over folders that a box could have written.
     pub fn find(path: &OsStr, untrusted: &[&Path]) -> Result<Self, Error> {
-        let mut found = crate::find_programs(OsStr::new("bwrap"), path)
+        let mut found = runpen_files::find_programs(OsStr::new("bwrap"), path)
             .filter_map(|program| program.canonicalize().ok());
         let program =
             found.find(|program| !untrusted.iter().any(|folder| program.starts_with(folder)));

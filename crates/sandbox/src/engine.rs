@@ -62,7 +62,8 @@ impl Engine {
             .flat_map(std::env::split_paths)
             .filter(|it| it.is_absolute() && is_trusted(it));
         let path = std::env::join_paths(folders).unwrap_or_default();
-        let Some(program) = crate::find_programs(name.as_ref(), &path).find(is_trusted) else {
+        let Some(program) = runpen_files::find_programs(name.as_ref(), &path).find(is_trusted)
+        else {
             let package = if kind == EngineKind::Docker { "docker.io" } else { "podman uidmap" };
             return Err(unusable(
                 format!("{name} is not installed"),

@@ -20,7 +20,7 @@ pub use git_settings::{HostGit, git_setting, split_git_key};
 pub use image::{BUILT_IN, Recipe, TOOLCHAINS, short_hash};
 pub use repository::{GitFolders, OutsideGit, work_tree_of};
 pub use system::{User, account_files, name_files, system_mounts};
-pub use toolchains::{Toolchains, find_program, find_programs};
+pub use toolchains::Toolchains;
 
 /// One thing in the box. Later ones go on top of earlier ones at the same depth or above.
 #[derive(Clone, Debug, PartialEq, Eq)]

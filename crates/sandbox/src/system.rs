@@ -44,6 +44,7 @@ const ETC: &[&str] = &[
     "php",
     "R",
     "texmf",
+    // An administrator's rules for that agent hold in any box, whoever starts it there.
     "claude-code",
 ];
 const ETC_PREFIXES: &[&str] = &["java", "python"];

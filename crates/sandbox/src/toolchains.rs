@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+
+use runpen_files::{find_program, normalise, passes_through};
 
 use crate::system::SYSTEM_FOLDERS;
 use crate::{Mount, Source};
@@ -75,20 +77,6 @@ const CREDENTIAL_FILES: [&str; 13] = [
     "credentials.json",
     ".git/config",
 ];
-
-/// Each executable file called `name` in the absolute folders of `path`.
-pub fn find_programs<'a>(name: &'a OsStr, path: &'a OsStr) -> impl Iterator<Item = PathBuf> + 'a {
-    let candidates = std::env::split_paths(path)
-        .filter(|folder| folder.is_absolute())
-        .map(move |folder| folder.join(name));
-    candidates.filter(|file| {
-        file.is_file() && rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok()
-    })
-}
-
-pub fn find_program(name: impl AsRef<OsStr>, path: &OsStr) -> Option<PathBuf> {
-    find_programs(name.as_ref(), path).next()
-}
 
 /// Collects the read-only mounts for the user's tools.
 pub struct Toolchains<'a> {
@@ -239,10 +227,8 @@ impl<'a> Toolchains<'a> {
         mounts
     }
 
-    /// Also where the path only passes through a writable folder, as a link planted there would.
     fn is_writable(&self, path: &Path) -> bool {
-        let mut real = path.ancestors().filter_map(|above| above.canonicalize().ok());
-        real.any(|real| self.writable.iter().any(|folder| real.starts_with(folder)))
+        passes_through(path, self.writable)
     }
 
     fn add_folder_of_programs(&mut self, folder: &Path) {
@@ -292,19 +278,6 @@ impl<'a> Toolchains<'a> {
             self.home_files.push((settings.into(), table.to_string().into_bytes()));
         }
     }
-}
-
-/// Resolves `.` and `..` by the text alone.
-fn normalise(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(normal.pop()),
-            Component::CurDir => {}
-            other => normal.push(other),
-        }
-    }
-    normal
 }
 
 /// A script's interpreter, and the program that a small wrapper hands over to with `exec`.

@@ -1,6 +1,6 @@
 //! What the model is told when its agent forgets a `cd`, and only when that matters.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use runpen_files::OsText;
 use runpen_inbox::protocol::{Ending, Folder, WorkdirCall};
@@ -76,17 +76,8 @@ fn shown(path: &Path) -> String {
     one_line(&path.to_string_lossy())
 }
 
-/// Resolves `.` and `..` by the text alone, as `cd` does.
 fn joined(base: &Path, path: &Path) -> PathBuf {
-    let mut all = PathBuf::new();
-    for part in base.join(path).components() {
-        if part == Component::ParentDir {
-            all.pop();
-        } else {
-            all.push(part);
-        }
-    }
-    all
+    runpen_files::normalise(&base.join(path))
 }
 
 fn expanded(text: &str, home: &Path) -> PathBuf {

@@ -425,10 +425,7 @@ impl<'a> Dump<'a> {
         for folder in self.final_path().iter().rev() {
             for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
                 let (name, path) = (entry.file_name(), entry.path());
-                if defined.contains(&*name)
-                    && path.is_file()
-                    && rustix::fs::access(&path, rustix::fs::Access::EXEC_OK).is_ok()
-                {
+                if defined.contains(&*name) && runpen_files::is_program(&path) {
                     real.insert(name.to_string_lossy().into_owned(), path.display().to_string());
                 }
             }

@@ -8,7 +8,6 @@ use runpen_inbox::{ENTER, RunFolder};
 use runpen_secrets::Secret;
 use serde::{Deserialize, Serialize};
 
-use crate::cache::find_on_path;
 use crate::directory::{Trip, moves};
 use crate::reach::Reach;
 use crate::state::{Definition, Origin, tokens_in};
@@ -103,7 +102,7 @@ impl Kit {
                 || [path]
                     .into_iter()
                     .chain(self.state.path.iter().map(|it| &*it.0))
-                    .any(|it| find_on_path(program, it).is_some())
+                    .any(|it| runpen_files::find_program(program, it).is_some())
         };
         let is_redefined = || {
             self.state.named(name).any(|(_, it)| it.origin == Origin::AgentFile)

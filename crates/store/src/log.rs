@@ -24,6 +24,7 @@ const MAX_READ_LEN: u64 = 512 << 20;
 /// For reading from start to end, and for reading here and there.
 const SMALL_CACHE_LEN: usize = 2 << 20;
 const LARGE_CACHE_LEN: usize = 128 << 20;
+const MAX_CACHED_SEGMENTS: usize = 128;
 const PARALLEL_SEGMENTS: usize = 4;
 /// Packed length, plain length, checksum: three little-endian `u32`s.
 const HEADER_LEN: usize = 12;
@@ -212,6 +213,7 @@ impl LogReader {
         if let Some((_, plain)) = cache.iter().find(|(cached, _)| *cached == index) {
             return Ok(plain.clone());
         }
+        cache.truncate(MAX_CACHED_SEGMENTS);
         while cache.iter().map(|(_, it)| it.len()).sum::<usize>()
             > self.cache_len.load(Ordering::Relaxed)
         {

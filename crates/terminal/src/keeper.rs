@@ -15,7 +15,8 @@ use rustix::termios::{
     Termios,
 };
 
-pub const KEEPER_ROLE: &str = "runpen-terminal";
+/// One that `pkill runpen` spares.
+pub const KEEPER_ROLE: &str = "terminal-keeper";
 
 pub struct Keeper(Child);
 
@@ -57,6 +58,8 @@ impl Drop for Keeper {
 }
 
 pub fn be_the_keeper() -> Option<()> {
+    #[cfg(target_os = "linux")]
+    let _ = std::ffi::CString::new(KEEPER_ROLE).map(|name| nix::sys::prctl::set_name(&name));
     // It is in the background, where it could otherwise change nothing.
     SigSet::from(Signal::SIGTTOU).thread_block().ok()?;
     let last = io::stdin().lock().lines().map_while(Result::ok).last()?;

@@ -7,6 +7,7 @@ mod escapes;
 mod keeper;
 mod pty;
 mod redirects;
+mod relay;
 mod screen_modes;
 #[cfg_attr(target_os = "linux", path = "stdin/peeking.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "stdin/plain.rs")]

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use rayon::prelude::*;
-use runpen_agents::NAMED;
+use runpen_agents::AUXILIARY_THREAD;
 use runpen_dialect::ToolCall;
 use runpen_snapshot::{Change, Node, diff_with_git, is_in_git, is_same};
 use runpen_store::{Checkpoint, Exit, Moment, RootKind};
@@ -114,7 +114,7 @@ impl Timeline {
         });
         // A sub-agent that goes on after this step's request, and began before its answer.
         let is_side =
-            |it: &&Exchange| it.request.step.is_none() && it.request.thread != "auxiliary";
+            |it: &&Exchange| it.request.step.is_none() && it.request.thread != AUXILIARY_THREAD;
         let opens = |it: &Exchange| it.request.prompt.is_some() && it.started_us > answered;
         let next_side = self.exchanges.iter().filter(is_side).find(|it| it.started_us > time);
         !is_beside && !self.commands.iter().any(is_running) && next_side.is_none_or(opens)
@@ -155,7 +155,7 @@ impl Timeline {
     /// Every change in order, git's own files included.
     pub fn history(&self) -> io::Result<Vec<Edit>> {
         let (mut edits, mut step, calls) = (Vec::new(), 0, self.writing_calls());
-        let sees_all = NAMED.iter().any(|it| it.name() == self.agent.name())
+        let sees_all = self.agent.is_named()
             && !self.launch.switches.no_shell
             && self.unseen_commands().is_none();
         let closed_at: HashMap<_, _> = (self.checkpoints.iter().enumerate())

@@ -43,8 +43,10 @@ impl ChangeKind {
 impl Timeline {
     /// The files as step `step` left them.
     pub fn state_after(&self, step: u32) -> Option<&Checkpoint> {
-        let next =
-            self.checkpoints.iter().find(|checkpoint| checkpoint.moment == Moment::Step(step + 1));
+        let next = self
+            .checkpoints
+            .iter()
+            .find(|checkpoint| checkpoint.moment == Moment::Step(step.saturating_add(1)));
         next.or(self.checkpoints.last())
     }
 

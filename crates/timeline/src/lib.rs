@@ -14,7 +14,7 @@ use std::io;
 
 use rayon::prelude::*;
 use runpen_agents::Agent;
-use runpen_dialect::{Answer, Conversation, ToolResult, Usage};
+use runpen_dialect::{Answer, Conversation, ToolCall, ToolResult, Usage};
 use runpen_files::OsText;
 use runpen_store::{
     Body, Catalogue, Checkpoint, Event, Exit, Gap, Launch, Request, Response, RunReader, Stream,
@@ -100,6 +100,14 @@ impl Command {
     pub fn ended_us(&self) -> Option<u64> {
         Some(self.started_us + self.duration_us?)
     }
+}
+
+/// What a tool was used on, if its input says. A path in the project is relative to it.
+pub fn subject_of<'a>(call: &'a ToolCall, project: &str) -> Option<&'a str> {
+    const KEYS: [&str; 8] =
+        ["command", "file_path", "filePath", "pattern", "path", "url", "query", "description"];
+    let subject = KEYS.iter().find_map(|key| call.input[key].as_str())?;
+    Some(subject.strip_prefix(project).and_then(|it| it.strip_prefix('/')).unwrap_or(subject))
 }
 
 impl Timeline {

@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use runpen_agents::Agent;
+use runpen_agents::{AUXILIARY_THREAD, Agent};
 
 use crate::{Command, Exchange};
 
@@ -57,7 +57,9 @@ fn pair_with_code(agent: &dyn Agent, exchanges: &[Exchange], command: &mut Comma
     let literal = serde_json::Value::from(command.text.lossy()).to_string();
     // The main thread's older calls have ended.
     let is_current = |it: &Exchange| {
-        it.request.step.map_or(it.request.thread != "auxiliary", |step| step == command.during_step)
+        it.request
+            .step
+            .map_or(it.request.thread != AUXILIARY_THREAD, |step| step == command.during_step)
     };
     let named = calls.clone().find(|(it, _, code)| is_current(it) && code.contains(&literal));
     if let Some((exchange, index, _)) = named.or_else(|| calls.find(|(it, ..)| is_current(it))) {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 
+use runpen_agents::AUXILIARY_THREAD;
 use runpen_dialect::{Role, ToolCall};
 use runpen_snapshot::patch;
 use runpen_store::{Body, Exit, Stream};
@@ -40,11 +41,7 @@ fn shortened(bytes: &[u8]) -> String {
 }
 
 fn gist(call: &ToolCall, project: &str) -> String {
-    let telling = ["file_path", "filePath", "path", "pattern", "description", "query", "url"]
-        .iter()
-        .find_map(|it| call.input[it].as_str());
-    telling
-        .map(|it| it.strip_prefix(project).and_then(|it| it.strip_prefix('/')).unwrap_or(it))
+    runpen_timeline::subject_of(call, project)
         .or(call.input.as_str())
         .map_or_else(|| line(&call.input.to_string()), line)
 }
@@ -118,7 +115,7 @@ impl View {
     /// Sub-agents share their thread's name, and are told apart by how their conversations open.
     fn lane(&self, exchange: &Exchange, openings: &mut Vec<Vec<String>>) -> usize {
         if exchange.request.step.is_some()
-            || ["auxiliary", "compaction"].contains(&&*exchange.request.thread)
+            || [AUXILIARY_THREAD, "compaction"].contains(&&*exchange.request.thread)
         {
             return 0;
         }

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use crate::arguments::values_of;
 use crate::normalise::common_and;
 use crate::{
-    Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag,
-    parse_settings, script_in,
+    AUXILIARY_THREAD, Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule,
+    SUBAGENT_THREAD, Setup, files, has_flag, parse_settings, script_in,
 };
 
 pub struct Claude;
@@ -51,10 +51,7 @@ fn take_given_settings(host: &Host<'_>, args: &mut Vec<OsString>) -> [Value; 2] 
     let in_file = || files::read(host, &file).ok().filter(|_| file.exists());
     if let Some(settings) = inline.ok().or_else(in_file) {
         taken[usize::from(is_writable)] = settings;
-        given
-            .into_iter()
-            .rev()
-            .for_each(|(places, _)| drop(args.drain(places.start..places.end.min(args.len()))));
+        given.into_iter().rev().for_each(|(places, _)| drop(args.drain(places)));
     }
     taken
 }
@@ -93,6 +90,19 @@ fn is_subcommand(args: &[OsString]) -> bool {
 impl Agent for Claude {
     fn name(&self) -> &'static str {
         "claude"
+    }
+
+    fn project_settings(&self) -> &'static str {
+        ".mcp.json .claude/settings.json .claude/settings.local.json .claude/hooks .claude/commands \
+         .claude/agents .claude/skills"
+    }
+
+    fn login_hosts(&self) -> &'static [&'static str] {
+        &["claude.ai", "claude.com", "platform.claude.com", "console.anthropic.com"]
+    }
+
+    fn signs(&self) -> &'static [&'static str] {
+        &["CLAUDECODE", "AI_AGENT"]
     }
 
     fn install_command(&self) -> Option<&'static str> {
@@ -226,8 +236,8 @@ impl Agent for Claude {
     ) -> String {
         header("x-claude-code-request-class").unwrap_or_else(|| {
             match header("x-claude-code-agent-id") {
-                Some(_) => "subagent".into(),
-                None if conversation.tools.is_empty() => "auxiliary".into(),
+                Some(_) => SUBAGENT_THREAD.into(),
+                None if conversation.tools.is_empty() => AUXILIARY_THREAD.into(),
                 None => MAIN_THREAD.into(),
             }
         })

@@ -13,7 +13,8 @@ use serde_json::Value;
 use crate::arguments::{end_of_options, subcommand_at};
 use crate::normalise::common_and;
 use crate::{
-    Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, has_flag, script_in,
+    AUXILIARY_THREAD, Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule,
+    SUBAGENT_THREAD, Setup, has_flag, script_in,
 };
 
 pub struct Codex;
@@ -91,6 +92,18 @@ fn has_subcommand(args: &[OsString], names: &[&str]) -> bool {
 impl Agent for Codex {
     fn name(&self) -> &'static str {
         "codex"
+    }
+
+    fn project_settings(&self) -> &'static str {
+        ".codex"
+    }
+
+    fn login_hosts(&self) -> &'static [&'static str] {
+        &["auth.openai.com"]
+    }
+
+    fn signs(&self) -> &'static [&'static str] {
+        &["CODEX_THREAD_ID"]
     }
 
     fn install_command(&self) -> Option<&'static str> {
@@ -247,12 +260,12 @@ impl Agent for Codex {
         match header("x-openai-subagent").as_deref() {
             // `codex review` has no other.
             Some("review") => MAIN_THREAD,
-            Some(_) => "subagent",
-            None if conversation.tools.is_empty() => "auxiliary",
+            Some(_) => SUBAGENT_THREAD,
+            None if conversation.tools.is_empty() => AUXILIARY_THREAD,
             None if is_other("request_kind", "turn")
                 || about["thread_source"] == "thread_title" =>
             {
-                "auxiliary"
+                AUXILIARY_THREAD
             }
             None => MAIN_THREAD,
         }

@@ -14,8 +14,8 @@ use crate::arguments::subcommand_at;
 use crate::normalise::common_and;
 use crate::shell::quoted;
 use crate::{
-    Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag,
-    script_in,
+    AUXILIARY_THREAD, Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule,
+    SUBAGENT_THREAD, Setup, files, has_flag, script_in,
 };
 
 pub struct Gemini;
@@ -59,6 +59,18 @@ fn is_subcommand(args: &[OsString]) -> bool {
 impl Agent for Gemini {
     fn name(&self) -> &'static str {
         "gemini"
+    }
+
+    fn project_settings(&self) -> &'static str {
+        ".gemini"
+    }
+
+    fn login_hosts(&self) -> &'static [&'static str] {
+        &["accounts.google.com"]
+    }
+
+    fn signs(&self) -> &'static [&'static str] {
+        &["GEMINI_CLI"]
     }
 
     fn install_command(&self) -> Option<&'static str> {
@@ -183,8 +195,8 @@ impl Agent for Gemini {
 
     fn thread_of(&self, _: &dyn Fn(&str) -> Option<String>, conversation: &Conversation) -> String {
         match &conversation.tools {
-            tools if tools.is_empty() => "auxiliary",
-            tools if tools.iter().any(|tool| tool == "complete_task") => "subagent",
+            tools if tools.is_empty() => AUXILIARY_THREAD,
+            tools if tools.iter().any(|tool| tool == "complete_task") => SUBAGENT_THREAD,
             _ => MAIN_THREAD,
         }
         .into()

@@ -320,7 +320,7 @@ impl Gathering<'_> {
     }
 
     fn catalogue_file(&self) -> PathBuf {
-        self.host.folder("XDG_CACHE_HOME", ".cache").join("opencode/models.json")
+        super::catalogue_file(self.host.env, self.host.home)
     }
 
     pub fn urls_of(&self, id: &str) -> Vec<String> {

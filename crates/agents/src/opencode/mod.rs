@@ -6,8 +6,9 @@ mod overlay;
 mod plugin;
 mod version;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use runpen_dialect::{Conversation, ToolCall, ToolResult};
 use runpen_files::OsText;
@@ -15,11 +16,16 @@ use runpen_files::OsText;
 use crate::arguments::{self, end_of_options};
 use crate::normalise::common_and;
 use crate::{
-    Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule, Setup, files, has_flag,
-    script_in,
+    AUXILIARY_THREAD, Agent, Edit, Forking, Host, Install, MAIN_THREAD, Normaliser, Rule,
+    SUBAGENT_THREAD, Setup, files, has_flag, script_in,
 };
 
 pub struct OpenCode;
+
+/// Where OpenCode keeps its list of providers, models and prices.
+pub fn catalogue_file(env: &BTreeMap<String, OsString>, home: &Path) -> PathBuf {
+    crate::host::folder_in(env, home, "XDG_CACHE_HOME", ".cache").join("opencode/models.json")
+}
 
 const SUBCOMMANDS: [&str; 28] = [
     "run",
@@ -73,6 +79,19 @@ fn subcommand_at(args: &[OsString]) -> Option<usize> {
 impl Agent for OpenCode {
     fn name(&self) -> &'static str {
         "opencode"
+    }
+
+    fn project_settings(&self) -> &'static str {
+        "opencode.json opencode.jsonc .opencode/opencode.json .opencode/opencode.jsonc .opencode/plugin \
+         .opencode/plugins .opencode/tool .opencode/tools"
+    }
+
+    fn login_hosts(&self) -> &'static [&'static str] {
+        &["opencode.ai"]
+    }
+
+    fn signs(&self) -> &'static [&'static str] {
+        &["OPENCODE", "AGENT"]
     }
 
     fn install_command(&self) -> Option<&'static str> {
@@ -218,8 +237,8 @@ impl Agent for OpenCode {
         conversation: &Conversation,
     ) -> String {
         match header("x-parent-session-id") {
-            Some(_) => "subagent",
-            None if conversation.tools.is_empty() => "auxiliary",
+            Some(_) => SUBAGENT_THREAD,
+            None if conversation.tools.is_empty() => AUXILIARY_THREAD,
             None => MAIN_THREAD,
         }
         .into()

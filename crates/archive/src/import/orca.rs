@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use runpen_agents::{Agent, EXEC, MAIN_THREAD};
+use runpen_agents::{AUXILIARY_THREAD, Agent, EXEC, MAIN_THREAD};
 use runpen_dialect::{Answer, Dialect, ToolCall, Usage};
 use runpen_files::{Dir, OsText};
 use runpen_store::{
@@ -218,7 +218,7 @@ impl<'a> Reader<'a> {
             let request = Request {
                 exchange,
                 step: (!is_side).then_some(starts.len() as u32),
-                thread: if is_side { "auxiliary" } else { MAIN_THREAD }.into(),
+                thread: if is_side { AUXILIARY_THREAD } else { MAIN_THREAD }.into(),
                 dialect,
                 sent_as: None,
                 url: path.into(),

@@ -14,10 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::{some_of, unrecorded};
 use crate::Machine;
 
-const WATCHED: &str = ".envrc .runpen.toml .mcp.json mise.toml .mise.toml \
-    .claude/settings.json .claude/settings.local.json .claude/hooks .claude/commands .claude/agents .claude/skills \
-    .codex .gemini opencode.json opencode.jsonc .opencode/opencode.json .opencode/opencode.jsonc \
-    .opencode/plugin .opencode/plugins .opencode/tool .opencode/tools .cursor/mcp.json .cursor/hooks.json \
+/// Besides each agent's own.
+const OF_OTHER_TOOLS: &str = ".envrc .runpen.toml mise.toml .mise.toml .cursor/mcp.json .cursor/hooks.json \
     .vscode/tasks.json .vscode/launch.json .vscode/settings.json .vscode/mcp.json .zed/tasks.json .zed/settings.json \
     .idea/runConfigurations .devcontainer .husky .githooks .pre-commit-config.yaml lefthook.yml .lefthook.yml";
 const MAX_FILES: usize = 2000;
@@ -28,6 +26,11 @@ pub struct Baseline {
     roots: Vec<OsText>,
     files: Vec<(OsText, Hash)>,
     started_ns: i64,
+}
+
+fn watched() -> impl Iterator<Item = &'static str> {
+    let of_agents = runpen_agents::NAMED.iter().map(|it| it.project_settings());
+    of_agents.chain([OF_OTHER_TOOLS]).flat_map(str::split_whitespace)
 }
 
 /// Each file or link at or below `paths`, or a link on the way to one, with a hash of what it is.
@@ -76,9 +79,7 @@ pub(super) fn fingerprints(
 
 /// Whether it is one of those in a subfolder.
 pub(super) fn is_watched(path: &Path) -> bool {
-    path.ancestors().any(|above| {
-        WATCHED.split_whitespace().any(|it| above.ends_with(it) && above != Path::new(it))
-    })
+    path.ancestors().any(|above| watched().any(|it| above.ends_with(it) && above != Path::new(it)))
 }
 
 impl Baseline {
@@ -102,10 +103,7 @@ impl Baseline {
             // A file or link of this name leads git to any config.
             let pointer = Some(".git")
                 .filter(|it| !root.path().join(it).symlink_metadata().is_ok_and(|it| it.is_dir()));
-            let found = fingerprints(
-                root.path(),
-                WATCHED.split_whitespace().chain(pointer).map(PathBuf::from),
-            );
+            let found = fingerprints(root.path(), watched().chain(pointer).map(PathBuf::from));
             Vec::from_iter(
                 found.into_iter().map(|(path, hash)| (root.path().join(path).into(), hash)),
             )

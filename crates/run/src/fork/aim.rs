@@ -24,10 +24,9 @@ pub fn catalogue(machine: &Machine, recorded: &Timeline) -> Value {
         recorded.catalogues.iter().filter(|it| it.status == 200 && it.url.ends_with("/api.json"));
     // It says which key goes to which URL.
     let of_run = of_run.filter(|_| recorded.launch.imported.is_none());
-    let cache = machine.env.get("XDG_CACHE_HOME").map_or(machine.home.join(".cache"), Into::into);
     let texts = of_run
         .filter_map(|it| recorded.run.objects.get(it.content).ok())
-        .chain(std::fs::read(cache.join("opencode/models.json")));
+        .chain(std::fs::read(runpen_agents::catalogue_file(&machine.env, &machine.home)));
     texts
         .filter_map(|it| serde_json::from_slice(&it).ok())
         .find(Value::is_object)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Response, StatusCode, header};
+use runpen_agents::AUXILIARY_THREAD;
 use runpen_proxy::{Body, Origin, full, then};
 use runpen_replay::Matcher;
 use runpen_store::{Ending, Moment};
@@ -49,7 +50,7 @@ impl Recorded {
         let may_go_live = traffic.then.is_some();
         let Some(recorded) = found.map(|at| &timeline.exchanges[at]) else {
             // A title that the recording never asked for changes nothing.
-            if call.thread != "auxiliary" {
+            if call.thread != AUXILIARY_THREAD {
                 guide.part();
             }
             if may_go_live && guide.has_parted() {
@@ -97,8 +98,10 @@ impl Recorded {
         let first = postcard::from_bytes::<Vec<(u64, u64)>>(&chunks)
             .ok()
             .and_then(|it| Some(it.first()?.0));
-        if timeline.agent.install_command().is_some() {
-            guide.hold(recorded.started_us + first.unwrap_or(0), None, recorder).await;
+        if timeline.agent.is_named() {
+            guide
+                .hold(recorded.started_us.saturating_add(first.unwrap_or(0)), None, recorder)
+                .await;
         }
         guide.answered(number);
         Ok(self.answer(traffic, recorded, exchange).await)

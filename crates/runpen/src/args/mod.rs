@@ -239,10 +239,7 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
                 agent.name()
             ))
             .hint("leave out one of them"));
-        } else if agent.install_command().is_some()
-            && options == RunOptions::default()
-            && project.is_none()
-        {
+        } else if agent.is_named() && options == RunOptions::default() && project.is_none() {
             warn_of_misplaced_option(*agent, &start.args);
         }
     }

@@ -89,9 +89,9 @@ pub fn doctor(machine: &Machine, project: &std::path::Path, args: &Doctor) -> Re
         )?;
     }
     for (agent, program) in &agents {
-        let in_image = container.as_ref().and_then(|it| {
-            it.find(agent.name()).or(agent.install_command().is_none().then(|| program.clone()))
-        });
+        let in_image = container
+            .as_ref()
+            .and_then(|it| it.find(agent.name()).or((!agent.is_named()).then(|| program.clone())));
         match (&container, in_image) {
             (None, _) => report(
                 agent.name(),

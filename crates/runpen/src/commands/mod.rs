@@ -26,14 +26,14 @@ use runpen_run::Error;
 use runpen_store::Exit;
 
 use crate::args::{Fork, Forking, Invocation, Other, Replay, Task};
-use crate::{machine, output, plan, runs};
+use crate::{machine, output, runs};
 
 const SUCCESS: Exit = Exit::Code(0);
 
 pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error> {
     let machine = machine::detect()?;
     let cwd = machine::current_folder()?;
-    let project = plan::find_project(&machine, &cwd, project.as_deref())?;
+    let project = crate::folders::find_project(&machine, &cwd, project.as_deref())?;
     runpen_run::sweep(&machine).iter().for_each(|notice| output::warning(notice));
     match task {
         Task::Run(options, start) => run::start(&machine, &cwd, project, options, start),

@@ -32,11 +32,15 @@ pub fn scrub(machine: &Machine, args: &Scrub) -> Result<Exit, Error> {
     let scratch = Scratch::new(&machine.state)?;
     let done =
         runpen_archive::scrub(&Store::open(&machine.store)?, redactor(), &scratch.folder("git")?)?;
-    runpen_run::remove_spare_copies(&machine.state)?;
+    let has_no_copy = runpen_run::remove_spare_copies(&machine.state)
+        .inspect_err(|error| {
+            output::warning(&format!("a spare copy of a project may still have it: {error}"))
+        })
+        .is_ok();
     // A live agent has its conversation open.
     let files =
         if done.is_swept { runpen_archive::scrub_state(&machine.state, redactor())? } else { 0 };
-    let is_complete = done.is_swept && done.skipped.is_empty();
+    let is_complete = done.is_swept && done.skipped.is_empty() && has_no_copy;
     if args.json {
         output::print_json(
             &json!({"complete": is_complete, "runs": done.runs, "files": files, "git_objects": done.git_objects}),

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::SUCCESS;
 use crate::args::Setup;
-use crate::{machine, output, plan, program, settings};
+use crate::{machine, output, program, settings};
 
 pub fn setup(machine: &Machine, args: &Setup) -> Result<Exit, Error> {
     let agent = program::agent_called(&args.agent, "the command")?;
@@ -46,7 +46,8 @@ pub fn setup(machine: &Machine, args: &Setup) -> Result<Exit, Error> {
 pub fn adviser(folder: &RunFolder) -> Option<Box<dyn Adviser>> {
     let agent = setup::agent_set_up_in(folder)?;
     let machine = machine::detect().ok()?;
-    let project = plan::find_project(&machine, &machine::current_folder().ok()?, None).ok()?;
+    let project =
+        crate::folders::find_project(&machine, &machine::current_folder().ok()?, None).ok()?;
     let settings = settings::load_own(&machine, Some(&project)).unwrap_or_default();
     Some(setup::adviser(machine, agent, folder.clone(), project, settings.shell))
 }

@@ -88,7 +88,11 @@ impl Answer {
         };
         Some(Self {
             run: run.run.summary.id.clone(),
-            at_us: run.run.summary.started_us + run.checkpoint_times[edit.checkpoint + 1],
+            at_us: run
+                .run
+                .summary
+                .started_us
+                .saturating_add(run.checkpoint_times[edit.checkpoint + 1]),
             step: edit.step,
             path: run.path_of(edit).to_string_lossy().into(),
             kind: ChangeKind::of(&edit.change)?,

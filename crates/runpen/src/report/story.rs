@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 
+use runpen_agents::AUXILIARY_THREAD;
 use runpen_dialect::ToolCall;
 use runpen_run::quoted;
 use runpen_store::{Ending, Exit, Status, Stream};
@@ -126,7 +127,7 @@ impl Story<'_> {
         let main = step.exchanges.iter().find(|exchange| exchange.request.step.is_some());
         // Titles and the like are in the JSON, and would only be noise here.
         let is_told =
-            |exchange: &&&Exchange| self.is_full || exchange.request.thread != "auxiliary";
+            |exchange: &&&Exchange| self.is_full || exchange.request.thread != AUXILIARY_THREAD;
         let exchanges: Vec<_> = step.exchanges.iter().filter(is_told).collect();
         if exchanges.is_empty()
             && step.commands.is_empty()
@@ -229,11 +230,9 @@ impl Story<'_> {
 
     /// What a tool was used on, or else all of its input.
     fn subject(&self, call: &ToolCall) -> String {
-        const KEYS: [&str; 8] =
-            ["command", "file_path", "filePath", "pattern", "path", "url", "query", "description"];
-        let project = format!("{}/", self.timeline.run.summary.project.lossy());
-        match KEYS.iter().find_map(|key| call.input[key].as_str()).filter(|_| !self.is_full) {
-            Some(subject) => subject.strip_prefix(&project).unwrap_or(subject).to_owned(),
+        let project = self.timeline.run.summary.project.lossy();
+        match runpen_timeline::subject_of(call, &project).filter(|_| !self.is_full) {
+            Some(subject) => subject.to_owned(),
             None => call.input.as_str().map_or_else(|| call.input.to_string(), str::to_owned),
         }
     }

@@ -122,13 +122,29 @@ fn each_crate_uses_only_those_below_it_in_the_table() {
 #[test]
 fn every_link_leads_to_a_page_and_its_heading() {
     let docs = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../docs");
-    let anchor = |line: &str| line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['\'', '`', ','], "");
+    let anchor = |line: &str| {
+        line.trim_start_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(['\'', '`', ','], "")
+    };
     for page in pages() {
         for link in page.split("](").skip(1).map(|it| it.split(')').next().unwrap()) {
-            let (file, heading) = link.trim_start_matches("docs/").split_once('#').unwrap_or((link.trim_start_matches("docs/"), ""));
-            let target = if file.is_empty() { page.clone().into() } else { std::fs::read(docs.join(file)).expect(link) };
+            let (file, heading) = link
+                .trim_start_matches("docs/")
+                .split_once('#')
+                .unwrap_or((link.trim_start_matches("docs/"), ""));
+            let target = if file.is_empty() {
+                page.clone().into()
+            } else {
+                std::fs::read(docs.join(file)).expect(link)
+            };
             let target = String::from_utf8_lossy(&target);
-            assert!(heading.is_empty() || target.lines().any(|it| it.starts_with('#') && anchor(it) == heading), "{link}");
+            assert!(
+                heading.is_empty()
+                    || target.lines().any(|it| it.starts_with('#') && anchor(it) == heading),
+                "{link}"
+            );
         }
     }
 }

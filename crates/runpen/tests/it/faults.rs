@@ -81,6 +81,11 @@ fn the_terminal_is_put_back_whoever_is_killed() {
         let screen = start(depth);
         screen.wait_for("ready");
         assert!(screen.has_a_programs_modes() && !screen.is_cooked());
+        let namesakes = || world.sh("pgrep -c -P $(cat ~/pid) runpen || true");
+        wait_until(
+            || namesakes() == "0\n",
+            || "for the keeper to be safe from `pkill runpen`".into(),
+        );
         let victim = (0..depth).fold("$(cat ~/pid)".to_owned(), |it, _| {
             format!("$(pgrep -P {it} -x 'bwrap|runpen-helper|sleep')")
         });

@@ -286,8 +286,5 @@ fn a_large_copy_is_made_from_the_last_one_and_has_nothing_of_what_was_done_to_it
         world.assert_replays_identical();
         assert_eq!(inode(), first);
     }
-    assert_eq!(
-        world.sh("$RUNPEN gc >&2; ls ~/.local/state/runpen | grep -c copies || true"),
-        "0\n"
-    );
+    assert_eq!(world.sh("$RUNPEN gc >&2; ls ~/.local/state/runpen/copies"), "");
 }

@@ -77,6 +77,7 @@ impl Relay {
     }
 
     /// Call it once the shell is in the group. It starts up beside the shell, and so costs no time.
+    /// A group signal before then is sent again, to a shell that is too young to have a trap.
     pub fn start_witness(&mut self) {
         self.witness = Witness::start();
     }

@@ -1,67 +1,27 @@
 //! The user's shell in a run: kept fresh while it is live, and as it was in a replay.
 
+mod rules;
+mod source;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use runpen_agents::{Agent, script_in};
 use runpen_files::OsText;
-use runpen_inbox::RunFolder;
-use runpen_inbox::protocol::ShellCall;
-use runpen_sandbox::{Bubblewrap, Toolchains};
+use runpen_sandbox::Toolchains;
 use runpen_secrets::Masker;
-use runpen_shell::{Call, Captured, Family, Ground, Kit, Memory, Outlook, Settings, Source};
+use runpen_shell::{Captured, Kit, Settings, Source};
 use runpen_store::{Event, Hash};
 use runpen_timeline::Timeline;
 
+pub use self::rules::Rules;
+pub use self::source::{boxed_shell_source, shell_source};
 use crate::recorder::Recorder;
-use crate::{Container, Error, Machine, lock};
+use crate::{Container, Machine, lock};
 
 const MAX_NAMED: usize = 40;
-/// An rc may act otherwise under an agent, and its state is shared with every run.
-const AGENTS_SIGNS: [&str; 6] =
-    ["CLAUDECODE", "OPENCODE", "AGENT", "AI_AGENT", "GEMINI_CLI", "CODEX_THREAD_ID"];
-
-/// The shell whose rc counts: zsh if the user or the agent has it, else bash.
-pub fn shell_source(machine: &Machine, settings: &Settings, agent_shell: Option<&Path>) -> Source {
-    let own = machine.env.get("SHELL").map(PathBuf::from).or_else(crate::launch::login_shell);
-    let wishes = [Family::Zsh, Family::Bash].into_iter().flat_map(|family| {
-        [own.as_deref(), agent_shell]
-            .into_iter()
-            .flatten()
-            .filter(move |it| Family::of(it) == Some(family))
-    });
-    let shell = wishes.chain(["bash".as_ref()]).find_map(|it| machine.find_real(it.to_str()?));
-    let mut env = machine.env.clone();
-    env.retain(|name, value| {
-        !AGENTS_SIGNS.contains(&&**name) && (name != "TERM" || value != "dumb")
-    });
-    env.entry("TERM".into()).or_insert("xterm".into());
-    let folder = machine.state.join("shell");
-    Source::new(
-        shell.unwrap_or("/bin/bash".into()),
-        env,
-        &machine.settings_home,
-        &machine.config,
-        folder,
-        settings,
-    )
-}
-
-/// Like [`shell_source`], with the folders that a box can write out of the rc's sight.
-pub fn boxed_shell_source(
-    machine: &Machine,
-    settings: &Settings,
-    agent_shell: Option<&Path>,
-    writable: &[&Path],
-) -> Result<Source, Error> {
-    let folders: Vec<_> = writable.iter().map(|it| it.to_path_buf()).collect();
-    let wrapper = Bubblewrap::find(machine.search_path(), writable)?.hiding(&folders);
-    Ok(shell_source(machine, settings, agent_shell).hiding(folders, wrapper))
-}
-
 pub struct LiveShell {
     source: Source,
     settings: Settings,
@@ -233,39 +193,5 @@ impl Kits {
             }
         };
         found.unwrap_or_default()
-    }
-}
-
-/// One agent's commands, as the user's shell sees them.
-pub struct Rules {
-    pub agent: &'static dyn Agent,
-    pub ground: Ground,
-    pub folder: RunFolder,
-}
-
-impl Rules {
-    pub fn before(
-        &self,
-        kit: &Kit,
-        call: &ShellCall,
-        command: &OsText,
-        step: Option<u32>,
-        memory: &mut Memory,
-    ) -> Outlook {
-        let script = script_in(&call.args);
-        let call = Call {
-            shell: &call.shell,
-            args: &call.args,
-            script_at: call
-                .args
-                .iter()
-                .position(|arg| script.is_some_and(|it| std::ptr::eq(it, arg))),
-            command: &command.lossy(),
-            opening: self.agent.opening(script.map_or(&[], OsText::bytes)),
-            start: &call.start,
-            step,
-            folder: &self.folder,
-        };
-        kit.before(&call, &self.ground, memory)
     }
 }

@@ -226,7 +226,15 @@ impl Setup {
     }
 
     fn note_secrets_under(&mut self, name: &str, value: &Value) {
+        let names_variable = name.split('_').any(|word| word == "env") && name != "env";
         match value {
+            // Such as `env_key`, `bearer_token_env_var` or `env_http_headers`.
+            Value::String(text)
+                if names_variable
+                    && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {}
+            Value::Object(fields) if names_variable && name.ends_with("headers") => {
+                fields.values().for_each(|it| self.note_secrets_under(name, it))
+            }
             Value::Object(fields) => {
                 fields.iter().for_each(|(name, value)| self.note_secrets_under(name, value))
             }

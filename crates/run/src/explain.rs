@@ -79,7 +79,18 @@ pub fn explain(
         recorded.commands.iter().any(|command| command.during_step <= it.step)
             && !matches!(it.kind, Kind::Mcp | Kind::Command)
     };
-    if judgement.first_difference.as_ref().filter(is_commands).is_some() && !is_frozen {
+    let was_stopped = |it: &Difference| {
+        recorded.commands.iter().any(|command| {
+            command.during_step == it.step
+                && command.exit.is_some_and(|exit| exit.signal().is_some())
+        })
+    };
+    if !is_frozen && judgement.first_difference.as_ref().is_some_and(was_stopped) {
+        notes.push(
+            "a signal stopped a command of that step, as after Ctrl-C, and a replay sends none"
+                .into(),
+        );
+    } else if judgement.first_difference.as_ref().filter(is_commands).is_some() && !is_frozen {
         notes.push("if a command used the network, the clock or chance, `--frozen` answers commands from the record".into());
     }
     let has_placeholder =

@@ -7,6 +7,7 @@ mod attach;
 mod caches;
 mod commands;
 mod credentials;
+mod cut_off;
 mod dot_env;
 mod effects;
 mod enclosure;
@@ -59,6 +60,7 @@ mod worktrees;
 
 pub use aftermath::{sweep, watch_host_run_files};
 pub use attach::{Attach, attach, attach_replay};
+pub use cut_off::end_with_today;
 pub use environment::is_reserved_variable;
 pub use error::Error;
 pub use fork::{ForkWish, Limits, catalogue, check_fork, fork};

@@ -34,6 +34,10 @@ pub fn find(machine: &Machine, project: &Path, wanted: &str) -> Result<Timeline,
         .collect();
     match matching[..] {
         [id] => open(machine, id),
+        [] if Path::new(wanted).exists() => {
+            Err(Error::new(format!("`{wanted}` is a path, where a run is expected"))
+                .hint(format!("for what changed it: `runpen why {}`", runpen_run::quoted(wanted))))
+        }
         [] => Err(Error::new(format!("there is no run `{wanted}`")).hint("runpen list --all")),
         [first, ..] => Err(Error::new(format!("{} runs start with `{wanted}`", matching.len()))
             .hint(format!("give more of the id, such as `{first}`; see `runpen list --all`"))),

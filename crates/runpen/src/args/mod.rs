@@ -6,6 +6,7 @@ mod sharing;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use runpen_agents::{Agent, EXEC, NAMED, SHELL};
 use runpen_proxy::HostRule;
@@ -194,7 +195,7 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
             .then(|| (cli, args[at + 1..].to_vec()))
     });
     let (Cli { project, mut options, command }, args) =
-        for_default.unwrap_or_else(|| (Cli::parse_from(args), Vec::new()));
+        for_default.map_or_else(|| parse_or_explain(&args).map(|it| (it, Vec::new())), Ok)?;
     let not_a_run =
         || Error::new("that option is for starting an agent").hint("see `runpen --help`");
     let start = match command {
@@ -246,12 +247,30 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
     Ok(Invocation { project, task: Task::Run(options, start) })
 }
 
+fn parse_or_explain(args: &[OsString]) -> Result<Cli, Error> {
+    Cli::try_parse_from(args).map_err(|error| {
+        let option = error
+            .get(ContextKind::InvalidArg)
+            .filter(|_| error.kind() == ErrorKind::UnknownArgument);
+        let is_command = args.get(1).is_some_and(|it| Cli::command().find_subcommand(it).is_some());
+        let agent = args.iter().find_map(|it| runpen_agents::by_program(it.to_str()?));
+        match option
+            .zip(agent.map(Agent::name))
+            .filter(|_| !is_command && error.get(ContextKind::SuggestedArg).is_none())
+        {
+            Some((option, agent)) => Error::new(format!("runpen has no option `{option}`"))
+                .hint(format!("an agent's options go after its name: `runpen {agent} {option} …`")),
+            None => error.exit(),
+        }
+    })
+}
+
 fn named(words: Vec<OsString>) -> Result<Start, Error> {
     let mut words = words.into_iter().peekable();
     let program = words.next().unwrap_or_default();
     words.next_if(|word| word == "--");
     let name = program.to_string_lossy();
-    let agent = runpen_agents::by_program(&name).ok_or_else(|| unknown(&name))?;
+    let agent = runpen_agents::by_program(&name).ok_or_else(|| unknown(&name, words.clone()))?;
     Ok(Start { named: Some((agent, program)), args: words.collect() })
 }
 
@@ -290,6 +309,9 @@ fn warn_of_misplaced_option(agent: &dyn Agent, args: &[OsString]) {
         "--box",
         "--net",
         "--ssh-agent",
+        "--dry-run",
+        "--gh",
+        "--ignore-dot-env",
         "--no-record",
         "--no-shell",
         "--no-fs",
@@ -304,7 +326,7 @@ fn warn_of_misplaced_option(agent: &dyn Agent, args: &[OsString]) {
     }
 }
 
-fn unknown(word: &str) -> Error {
+fn unknown(word: &str, rest: impl Iterator<Item = OsString>) -> Error {
     let cli = Cli::command();
     let agents = NAMED.map(Agent::name);
     let known = agents.into_iter().chain(cli.get_subcommands().map(clap::Command::get_name));
@@ -315,10 +337,19 @@ fn unknown(word: &str) -> Error {
     ));
     match nearest.filter(|(distance, name)| *distance <= name.len() / 3) {
         Some((_, name)) => error.hint(format!("did you mean `runpen {name}`?")),
-        None => error.hint(format!(
-            "to box and record any program: `runpen exec -- {}`",
+        None if ["log", "history", "runs"].contains(&word) => {
+            error.hint("did you mean `runpen list`?")
+        }
+        None if word.contains(' ') && !word.contains('/') => error.hint(format!(
+            "a prompt follows the agent's name: `runpen claude {}`",
             runpen_run::quoted(word)
         )),
+        None => {
+            let line =
+                Vec::from_iter([word.into()].into_iter().chain(rest).map(runpen_run::quoted))
+                    .join(" ");
+            error.hint(format!("to box and record any program: `runpen exec -- {line}`"))
+        }
     }
 }
 

@@ -40,8 +40,9 @@ pub struct Export {
     /// An id, its start, or `last`
     #[arg(default_value = "last")]
     pub run: String,
+    /// What to write [default: by the ending of FILE, else `html`]
     #[arg(long)]
-    pub format: Format,
+    format: Option<Format>,
     /// The file to write; for `otlp`, also a collector's URL [default: the run's id, with an ending]
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -51,6 +52,18 @@ pub struct Export {
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,
+}
+
+impl Export {
+    pub fn format(&self) -> Format {
+        let name = self.output.as_ref().map(|it| it.to_string_lossy()).unwrap_or_default();
+        self.format.unwrap_or(match name.rsplit('.').next() {
+            _ if name.contains("://") => Format::Otlp,
+            Some("json") => Format::Otlp,
+            Some("runpen" | "bundle") => Format::Bundle,
+            _ => Format::Html,
+        })
+    }
 }
 
 #[derive(Args)]

@@ -20,6 +20,11 @@ pub fn diff(
     args: &Diff,
 ) -> Result<Exit, Error> {
     args.step.map(|step| runs::check_step(run, step)).transpose()?;
+    if run.run.status == runpen_store::Status::Interrupted {
+        output::warning(
+            "the record was cut off, so what changed last may be missing; `runpen undo --dry-run` looks for it",
+        );
+    }
     let history = if other.is_some() { Vec::new() } else { runs::history(machine, run)? };
     let edits = history.iter().filter(|it| args.step.is_none_or(|step| it.step == step));
     let (outside, own): (Vec<&Edit>, Vec<_>) = edits.partition(|it| it.cause.is_outside());

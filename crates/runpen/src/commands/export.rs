@@ -19,7 +19,7 @@ use crate::report::json;
 
 pub fn export(machine: &Machine, run: &Timeline, args: &Export) -> Result<Exit, Error> {
     let (id, scratch) = (&run.run.summary.id, Scratch::new(&machine.state)?);
-    let (files, ending) = match args.format {
+    let (files, ending) = match args.format() {
         Format::Bundle if run.run.status == Status::Running => {
             return Err(Error::new(format!("run {id} is still going")).hint("wait for its end"));
         }
@@ -34,7 +34,7 @@ pub fn export(machine: &Machine, run: &Timeline, args: &Export) -> Result<Exit, 
         );
     }
     let url = target.to_str().filter(|it| it.starts_with("http://") || it.starts_with("https://"));
-    if url.is_some() && args.format != Format::Otlp {
+    if url.is_some() && args.format() != Format::Otlp {
         return Err(Error::new("only `--format otlp` can be sent to a URL").hint("name a file"));
     }
     let store = Store::open(&scratch.folder("store")?)?;
@@ -47,8 +47,8 @@ pub fn export(machine: &Machine, run: &Timeline, args: &Export) -> Result<Exit, 
     )
     .map_err(explain)?;
     let copy = Timeline::new(store.open_run(id)?)?;
-    let lacks = if args.format == Format::Bundle { lacking(&copy)? } else { Vec::new() };
-    match (args.format, url) {
+    let lacks = if args.format() == Format::Bundle { lacking(&copy)? } else { Vec::new() };
+    match (args.format(), url) {
         (Format::Otlp, Some(url)) => send(machine, url, &runpen_viewer::spans(&copy)?)?,
         (Format::Otlp, None) => {
             write(&target, |to| writeln!(to, "{}", runpen_viewer::spans(&copy)?))?

@@ -72,6 +72,7 @@ fn summarise(timeline: &Timeline) -> Result<(), Error> {
     let changes = timeline.changes()?;
     let undo = match timeline.launch.parent {
         Some(_) if timeline.launch.imported.is_some() => format!(", `runpen diff {id}`"),
+        Some(_) if timeline.steps() == 0 => String::new(),
         Some(_) => format!(", `runpen apply {id}`"),
         None if changes.iter().any(|it| !it.is_outside) => ", `runpen undo`".into(),
         None => String::new(),

@@ -11,6 +11,34 @@ use crate::args::{Undo, Writing};
 use crate::report::undo::{Deed, Report, beyond_reach};
 use crate::{output, runs};
 
+/// A run to take back.
+struct Target {
+    run: Timeline,
+    history: Vec<Edit>,
+    /// So many of those are in its record. The rest came after a kill had cut that off.
+    recorded: usize,
+}
+
+impl Target {
+    fn of(machine: &Machine, mut run: Timeline) -> Result<Self, Error> {
+        let (own, taken) = (run.run.summary.clone(), run.checkpoints.len());
+        // After a later run, today's files say little of this one.
+        if run.run.status == Status::Interrupted
+            && runs::in_project(machine, own.project.path())?
+                .next()
+                .is_some_and(|it| it.run.summary.id == own.id)
+            && let Err(error) =
+                runpen_run::end_with_today(machine, &Store::open(&machine.store)?, &mut run)
+        {
+            output::warning(&format!(
+                "cannot look for what changed after the record was cut off: {error}"
+            ));
+        }
+        let history = runs::history(machine, &run)?;
+        Ok(Self { recorded: history.partition_point(|it| it.checkpoint + 1 < taken), run, history })
+    }
+}
+
 pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Result<Exit, Error> {
     let is_id = |word: &&str| {
         *word == "last"
@@ -28,10 +56,8 @@ pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Resul
     {
         return Ok(status);
     }
-    let (run, history) = match named.filter(|it| *it != "last") {
-        Some(id) => runs::find(machine, project, id)
-            .and_then(|run| Ok((runs::history(machine, &run)?, run)))
-            .map(|(a, b)| (b, a))?,
+    let Target { run, mut history, recorded } = match named.filter(|it| *it != "last") {
+        Some(id) => Target::of(machine, runs::find(machine, project, id)?)?,
         None => newest_that_wrote(machine, project, &paths)?,
     };
     runs::refuse_imported(&run)?;
@@ -57,12 +83,37 @@ pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Resul
         Undos::open(&store, run.run.summary.project.path())?,
     );
     finish_interrupted(&undos, &present, &args.how)?;
-    let plan = runpen_undo::plan(
+    // Nobody saw who made these, so they go back only by force.
+    let unseen = if args.how.force { Vec::new() } else { history.split_off(recorded) };
+    let mut plan = runpen_undo::plan(
         &run,
         &history,
         &Scope { checkpoint, paths: &paths, is_forced: args.how.force },
         &present,
     )?;
+    let is_wanted =
+        |it: &&Edit| paths.is_empty() || paths.iter().any(|path| touches(&run, it, path));
+    let unseen =
+        run.net_changes(unseen.iter().filter(|it| !it.cause.is_outside()).filter(is_wanted));
+    plan.left.extend(unseen.iter().map(|it| {
+        let why = "it changed after the record was cut off; `--force` takes back all that did, in git too";
+        (run.run.summary.project.path().join(&it.path), why.into())
+    }));
+    if plan.entries.is_empty()
+        && plan.left.is_empty()
+        && named.is_none()
+        && paths.is_empty()
+        && !args.how.json
+    {
+        let mut earlier =
+            runs::in_project(machine, project)?.skip_while(|it| it.run.summary.id != *id).skip(1);
+        if let Some(earlier) = earlier.find(|it| it.changes().is_ok_and(|all| !all.is_empty())) {
+            output::note(&format!(
+                "for the run before this one: `runpen undo {}`",
+                earlier.run.summary.id
+            ));
+        }
+    }
     let beyond = if paths.is_empty() { beyond_reach(&run, checkpoint) } else { Vec::new() };
     let report = Report { run: &run, deed: Deed::Undo, how: &args.how, beyond };
     write(&report, plan, |plan| undos.undo(id, plan, &present))
@@ -84,7 +135,7 @@ fn undo_apply(
     let is_meant = match named.filter(|it| *it != "last") {
         Some(id) => journal.run.starts_with(id),
         None => !newest_that_wrote(machine, project, &[])
-            .is_ok_and(|(run, _)| run.run.summary.started_us > applied_us),
+            .is_ok_and(|it| it.run.run.summary.started_us > applied_us),
     };
     if !is_meant {
         return Ok(None);
@@ -106,7 +157,7 @@ pub fn redo(machine: &Machine, project: &Path, how: &Writing) -> Result<Exit, Er
     let undos = Undos::open(&store, project)?;
     let Some(journal) = undos.newest()? else {
         return Err(Error::new("there is no undo to take back in this project")
-            .hint("runpen undo --dry-run"));
+            .hint("`redo` follows an `undo`; to run a recording again: `runpen replay`"));
     };
     let run = runs::open(machine, &journal.run)?;
     let (objects, keys) =
@@ -157,20 +208,24 @@ fn newest_that_wrote(
     machine: &Machine,
     project: &Path,
     paths: &[PathBuf],
-) -> Result<(Timeline, Vec<Edit>), Error> {
+) -> Result<Target, Error> {
     for run in runs::in_project(machine, project)? {
-        let history = runs::history(machine, &run)?;
+        let target = Target::of(machine, run)?;
+        let Target { run, history, .. } = &target;
+        // What it is writing is in no checkpoint yet, and an earlier run is not what is meant.
+        let is_at_work = run.run.status == Status::Running && !is_idle(run);
         // Looking at a repository writes its index.
         let counts = |it: &&Edit| {
             !(it.is_gits && it.change.path.ends_with("index")
                 || paths.is_empty() && it.cause.is_outside())
         };
-        if history
-            .iter()
-            .filter(counts)
-            .any(|it| paths.is_empty() || paths.iter().any(|path| touches(&run, it, path)))
+        if is_at_work && paths.is_empty()
+            || history
+                .iter()
+                .filter(counts)
+                .any(|it| paths.is_empty() || paths.iter().any(|path| touches(run, it, path)))
         {
-            return Ok((run, history));
+            return Ok(target);
         }
     }
     let what = paths.first().map_or("a file".into(), |it| format!("`{}`", it.display()));

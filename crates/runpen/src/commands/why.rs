@@ -29,7 +29,18 @@ struct Answer {
 }
 
 pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &Why) -> Result<Exit, Error> {
-    let (wanted, mut answers) = (runs::absolute(cwd, &args.path), Vec::new());
+    // As editors and compilers write a place.
+    let in_file = args
+        .path
+        .to_str()
+        .map(|it| Path::new(it.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':')));
+    let is_place = |file: &&Path| {
+        !cwd.join(&args.path).exists()
+            && cwd.join(file).is_file()
+            && args.path.as_os_str().as_encoded_bytes().get(file.as_os_str().len()) == Some(&b':')
+    };
+    let (wanted, mut answers) =
+        (runs::absolute(cwd, in_file.filter(is_place).unwrap_or(&args.path)), Vec::new());
     for run in runs::in_project(machine, project)? {
         let is_it =
             |edit: &&Edit| !edit.is_gits && project.join(run.path_of(edit)).starts_with(&wanted);

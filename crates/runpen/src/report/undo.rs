@@ -168,11 +168,21 @@ impl Report<'_> {
             let title = format!(
                 "{RED}error:{RED:#} nothing was written, since these were changed by somebody else too:"
             );
+            let mut hints = vec![format!(
+                "add `--force`; they are saved first, and `runpen {back}` brings them back"
+            )];
+            hints.extend(
+                conflicts
+                    .iter()
+                    .any(|it| it.contains("refs/heads/"))
+                    .then(|| "that also takes the commits made since off their branch".into()),
+            );
+            hints.extend((self.deed == Deed::Undo).then(|| {
+                "or take back only some files, and leave git alone: `runpen undo PATH…`".into()
+            }));
             output::tell(
                 &(list(title, plain(&conflicts))
-                    + &hint_line(&format!(
-                        "add `--force`; they are saved first, and `runpen {back}` brings them back"
-                    ))),
+                    + &String::from_iter(hints.iter().map(|it| hint_line(it)))),
             );
             return Ok(status);
         }
@@ -191,7 +201,9 @@ impl Report<'_> {
             format!("{}, none of them a file of yours", counted(outcome.done.len(), "path"))
         }));
         let text = [
-            if outcome.done.is_empty() {
+            if outcome.done.is_empty() && !plan.left.is_empty() {
+                format!("Nothing was written for run {id}.\n")
+            } else if outcome.done.is_empty() {
                 format!("There is nothing to {name} in run {id}.\n")
             } else {
                 list(title, lines)

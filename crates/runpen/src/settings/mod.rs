@@ -43,7 +43,7 @@ pub struct Settings {
 
 /// How the built-in image is made.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table with `base`, `ca` or `without`")]
 pub struct Image {
     pub base: Option<String>,
     pub ca: Option<PathBuf>,
@@ -87,7 +87,7 @@ struct File {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, as in `gateway.url = \"https://…\"`")]
 struct GatewayTable {
     url: String,
     #[serde(default)]
@@ -121,14 +121,14 @@ impl GatewayTable {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table with `include` or `exclude`")]
 struct Checkpoint {
     include: Vec<String>,
     exclude: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table, as in `net.mode = \"model\"`")]
 struct Net {
     mode: Option<runpen_run::Net>,
     allow_hosts: Vec<String>,

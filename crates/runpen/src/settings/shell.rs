@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table, as in `shell.rc = false`")]
 pub struct Table {
     rc: Option<bool>,
     shadow: Option<Value>,

@@ -5,7 +5,7 @@ use serde::Deserialize;
 const USUAL_QUOTA: u64 = 10_000_000_000;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table, as in `store.quota = \"10 GB\"`")]
 pub(super) struct Table {
     quota: Option<toml::Value>,
 }

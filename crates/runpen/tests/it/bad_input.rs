@@ -24,7 +24,7 @@ fn mistakes_on_the_command_line() {
     world.write_program("orphan", "#!/no/such/interpreter");
     for (args, error, hint) in [
         ("cluade", "`cluade` is not a command", "`runpen claude`"),
-        ("aider --yes", "`aider` is not a command", "`runpen exec -- aider`"),
+        ("aider --yes", "`aider` is not a command", "`runpen exec -- aider --yes`"),
         ("--projcet . claude", "unexpected argument '--projcet'", "'--project'"),
         ("exec -- no-such-program", "is not on your PATH", "./no-such-program"),
         ("exec -- ./plain", "is not executable", "chmod +x"),
@@ -115,4 +115,29 @@ fn a_program_that_a_link_in_the_project_leads_to_names_the_folder_to_add() {
         &format!("--add-dir {folder}"),
     );
     assert_eq!(world.runpen(&["--add-dir", &folder, "claude"]).ok().stdout, "started\n");
+}
+
+#[test]
+fn a_newcomers_mistakes_each_get_their_fix() {
+    let world = world();
+    ["echo 1 > z", "echo 2 > b"].into_iter().for_each(|it| drop(world.in_box(it).ok()));
+    world.runpen(&["undo"]).ok();
+    for (args, fix) in [
+        (&["--model", "sonnet", "claude"][..], "`runpen claude --model …`"),
+        (&["fix the bug"], "`runpen claude 'fix the bug'`"),
+        (&["log"], "`runpen list`"),
+        (&["python3", "x.py"], "`runpen exec -- python3 x.py`"),
+        (&["diff", "z"], "`runpen why z`"),
+        (&["undo"], "for the run before this one: `runpen undo "),
+    ] {
+        let said = world.runpen(args).stderr;
+        assert!(said.contains(fix), "{args:?}: {said}");
+    }
+    assert_eq!(world.runpen(&["why", "z:1:5", "--json"]).json()[0]["path"], "z");
+    assert_eq!(
+        world.sh("$RUNPEN export -o ~/x.runpen >&2; head -1 ~/x.runpen"),
+        "runpen bundle 1\n"
+    );
+    world.write("~/.config/runpen/config.toml", "net = 'model'");
+    assert!(world.in_box("true").stderr.contains("as in `net.mode = "));
 }

@@ -58,6 +58,7 @@ fn every_command_in_a_block_runs() {
                 );
             }
             "claude" => {
+                world.sh("echo 0 > src/parse.rs");
                 world.sh(&format!("echo 'the task' | $RUNPEN {line}"));
                 run = id(&world);
             }

@@ -54,13 +54,40 @@ fn a_kill_at_any_moment_leaves_a_run_that_opens_and_nothing_else() {
                 "round {round}: {shown}"
             );
             world.runpen(&["verify"]).ok();
-            // The command that was cut off may have written after the last checkpoint.
-            if shown["changes"].as_array().unwrap().iter().any(|it| it["path"] == "count") {
+            if world.read("count") != "0\n" {
                 assert_eq!(world.sh("$RUNPEN undo --force >&2; cat count"), "0\n", "round {round}");
             }
         }
         world.sh("rm -f new; echo 0 > count; $RUNPEN gc --keep 0");
     }
+}
+
+#[test]
+fn what_a_killed_command_wrote_is_named_and_goes_back_by_force_and_no_earlier_run_does() {
+    let world = world();
+    world.sh("echo old > a; git init -q; git config user.name A; git config user.email a@example.com; git add a; git commit -qm first");
+    world.in_box("echo good > good").ok();
+    let running = world.start(&[
+        "exec",
+        "--",
+        "sh",
+        "-c",
+        "$SHELL -c 'echo new > a; git commit -qam second; touch ready; sleep 999'; exit",
+    ]);
+    world.wait_for_file("ready");
+    assert!(world.runpen(&["undo"]).stderr.contains("is at work"));
+    running.signal(rustix::process::Signal::KILL);
+    running.wait();
+    let state = || world.sh("cat a good; git log --format=%s; git status --short");
+    assert!(
+        world.runpen(&["undo"]).ok().stdout.contains("a: it changed after the record was cut off")
+    );
+    let left = state();
+    assert_eq!(left, "new\ngood\nsecond\nfirst\n?? good\n?? ready\n");
+    world.runpen(&["undo", "--force"]).ok();
+    assert_eq!(state(), "old\ngood\nfirst\n?? good\n");
+    world.sh("$RUNPEN gc; $RUNPEN verify; $RUNPEN redo --force");
+    assert_eq!(state(), left);
 }
 
 #[test]

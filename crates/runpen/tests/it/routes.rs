@@ -398,3 +398,18 @@ fn with_no_box_opencode2_keeps_the_users_overlay_and_plugins_and_its_local_model
         world.env.remove(name);
     }
 }
+
+#[test]
+fn a_setting_that_names_a_variable_is_no_secret_and_so_replays() {
+    let mut world = world();
+    let provider = world.provider_for("codex", vec![Turn::shell("echo made > file")]);
+    world.write(
+        "~/.codex/config.toml",
+        "model_provider = 'own'\n[model_providers.own]\nname = 'Own'\nbase_url = 'https://api.openai.com/v1'\n\
+         env_key = 'CODEX_API_KEY'\nenv_http_headers = { x-team-token = 'NAME_OF_A_VARIABLE' }",
+    );
+    world.runpen(&crate::headless("codex", "go")).ok();
+    world.go_offline(provider);
+    assert!(world.all_that_is_kept().contains("NAME_OF_A_VARIABLE"));
+    world.assert_replays_identical();
+}

@@ -216,7 +216,7 @@ fn only_the_runs_refs_move_and_what_is_beyond_reach_is_listed() {
         format!("first\n{second}{second}")
     );
     record(&mut world, &["git status"]);
-    assert!(world.runpen(&["undo"]).ok().stdout.contains("There is nothing to undo"));
+    assert!(world.runpen(&["undo"]).ok().stdout.contains("Nothing was written"));
 }
 
 #[test]

@@ -40,8 +40,7 @@ fn a_kill_at_any_moment_leaves_no_container(engine: &'static str) {
             || format!("for round {round} to end"),
         );
         if world.runpen(&["list", "--json"]).ok().json()[0]["status"] == "interrupted" {
-            let has_changes =
-                world.show()["changes"].as_array().unwrap().iter().any(|it| it["path"] == "count");
+            let has_changes = world.read("count") != "0\n";
             assert!(
                 !has_changes
                     || world.sh("$RUNPEN verify >&2; $RUNPEN undo --force >&2; cat count") == "0\n"

@@ -1,4 +1,4 @@
-"""Stands for an agent, in a box or out of one. Usage: client.py SCENE ARG…"""
+"""Plays an agent, in a box or out of one. Usage: client.py FUNCTION ARG…"""
 
 import glob
 import json
@@ -12,7 +12,7 @@ import time
 
 
 class Model:
-    """It reads answers as bytes, so that its own work hides little of a proxy's."""
+    """A connection to the model. Answers are read as bytes, so that the client's own work hides little of a proxy's."""
 
     def __init__(self, port: str) -> None:
         self.port, self.connection = port, socket.create_connection(("127.0.0.1", int(port)))
@@ -20,18 +20,19 @@ class Model:
 
     def ask(self, body: bytes, events: int) -> float:
         head = f"POST /v1/messages HTTP/1.1\r\nhost: 127.0.0.1:{self.port}\r\nx-events: {events}\r\ncontent-length: {len(body)}\r\n\r\n"
-        start, said = time.perf_counter(), bytearray()
+        start, reply = time.perf_counter(), bytearray()
         self.connection.sendall(head.encode() + body)
-        while not said.endswith(b"\r\n0\r\n\r\n"):
+        while not reply.endswith(b"\r\n0\r\n\r\n"):
             more = self.connection.recv(1 << 20)
-            said += more
-            assert more and said.startswith(b"HTTP/1.1 200"), said[:300]
+            reply += more
+            assert more and reply.startswith(b"HTTP/1.1 200"), reply[:300]
         took = time.perf_counter() - start
-        assert said.count(b'"word "') >= events // 2, said[:300]
+        assert reply.count(b'"word "') >= events // 2, reply[:300]
         return took
 
 
 def library() -> str:
+    """Real text to fill requests with: the source of Python's standard library."""
     paths = sorted(glob.glob(os.path.dirname(os.__file__) + "/**/*.py", recursive=True))
     return "".join(open(path, errors="replace").read() for path in paths[:400])
 
@@ -41,13 +42,14 @@ def request(system: str, messages: list[object]) -> bytes:
 
 
 def exchanges(port: str, size: str, events: str) -> None:
+    """Prints the median time for a request of `size` bytes whose answer has so many events."""
     model, text = Model(port), library()[: int(size) * 19 // 20]
-    messages: list[object] = [{"role": "user", "content": text[at : at + 2000]} for at in range(0, len(text), 2000)]
+    messages: list[object] = [{"role": "user", "content": text[offset : offset + 2000]} for offset in range(0, len(text), 2000)]
     print(statistics.median(model.ask(request("", messages), int(events)) for _ in range(20)))
 
 
 def conversation(port: str, turns: str, output: str) -> None:
-    """The history grows by 3.7 kB a turn, and starts anew after 200, as if compacted. Each turn's command edits a file."""
+    """Prints the bytes sent. The history grows by 3.7 kB a turn, and starts anew after 200, as if compacted. Each turn's command edits a file."""
     model, text, sent = Model(port), library(), 0
     history: list[object] = []
     for turn in range(int(turns)):
@@ -64,6 +66,7 @@ def conversation(port: str, turns: str, output: str) -> None:
 
 
 def steps(port: str, count: str) -> None:
+    """Makes a run of so many steps, each a small request and one command."""
     model = Model(port)
     for step in range(int(count)):
         model.ask(request("", [{"role": "user", "content": f"step {step}"}]), 20)
@@ -71,6 +74,7 @@ def steps(port: str, count: str) -> None:
 
 
 def first_answer(port: str) -> None:
+    """Prints the time at which the first answer has arrived."""
     Model(port).ask(request("", [{"role": "user", "content": "hi"}]), 20)
     print(time.time())
 

@@ -36,6 +36,7 @@ class Home:
         return done.stdout
 
     def took(self, *words: Word) -> float:
+        """Runs a command, and gives the seconds that it took."""
         start = time.perf_counter()
         assert self.start(*words).wait() == 0, words
         return time.perf_counter() - start
@@ -53,7 +54,7 @@ class Home:
             (folder / f"f{number % 10}.py").write_text(f"# {number}\n{text[number % 50_000:][:1900]}")
         self.run("git", "init", "-q")
         # Packing as it adds takes git quadratic time, so a huge tree goes in parts.
-        tops, at_once = sorted(it.name for it in self.project.glob("d*")), 100 if files <= 100_000 else 25
+        tops, at_once = sorted(folder.name for folder in self.project.glob("d*")), 100 if files <= 100_000 else 25
         for first in range(0, len(tops), at_once):
             self.run("git", "-c", "core.bigFileThreshold=1", "add", *tops[first : first + at_once])
         self.run("git", "commit", "-qm", "first")
@@ -75,6 +76,7 @@ def home() -> Iterator[Home]:
 
 @contextmanager
 def serving(process: subprocess.Popen[bytes], port: int) -> Iterator[None]:
+    """Waits until `process` listens on `port`, and ends the process afterwards."""
     try:
         while socket.socket().connect_ex(("127.0.0.1", port)):
             assert process.poll() is None, process.args
@@ -103,6 +105,7 @@ def mb(size: float) -> str:
 
 
 def report(work: str, ours: float, peer: str, theirs: float, spell: Callable[[float], str] = ms) -> None:
+    """Prints one row of the table. `spell` formats both figures."""
     ratio = ours / theirs
-    said = f"{ratio:.2f}" if ratio > 0.25 else f"1/{1 / ratio:.1f}"
-    print(f"| {work} | {spell(ours)} | {peer} | {spell(theirs)} | {said} |", flush=True)
+    shown = f"{ratio:.2f}" if ratio > 0.25 else f"1/{1 / ratio:.1f}"
+    print(f"| {work} | {spell(ours)} | {peer} | {spell(theirs)} | {shown} |", flush=True)

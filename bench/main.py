@@ -1,4 +1,7 @@
-"""Measures runpen beside its peers and floors. Usage: main.py [--scale 0.1|10] [ROW…]"""
+"""Measures runpen beside peers (similar tools) and floors (the least that the work can cost).
+
+Usage: main.py [--scale 0.1|10] [ROW…]
+"""
 
 import argparse
 import json
@@ -26,88 +29,89 @@ http {{ access_log off; client_max_body_size 0; client_body_temp_path body; prox
 
 @contextmanager
 def with_model() -> Iterator[Home]:
-    with home() as at, serving(at.start(sys.executable, HERE / "provider.py", MODEL), int(MODEL)):
-        at.env["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{MODEL}"
-        yield at
+    """A home whose base URL leads to `provider.py`."""
+    with home() as user, serving(user.start(sys.executable, HERE / "provider.py", MODEL), int(MODEL)):
+        user.env["ANTHROPIC_BASE_URL"] = f"http://127.0.0.1:{MODEL}"
+        yield user
 
 
-def mitmproxy(at: Home) -> subprocess.Popen[bytes]:
+def mitmproxy(user: Home) -> subprocess.Popen[bytes]:
     mode = f"reverse:http://127.0.0.1:{MODEL}@127.0.0.1:{MITM}"
-    return at.start(TOOLS / "peers/venv/bin/mitmdump", "--mode", mode, "-w", at.path / "flows", "--quiet", "-s", HERE / "keep_streams.py")
+    return user.start(TOOLS / "peers/venv/bin/mitmdump", "--mode", mode, "-w", user.path / "flows", "--quiet", "-s", HERE / "keep_streams.py")
 
 
-def plain_client(at: Home, *args: str) -> str:
-    return at.run("python3", HERE / "client.py", *args)
+def plain_client(user: Home, *args: str) -> str:
+    return user.run("python3", HERE / "client.py", *args)
 
 
-def same_bubblewrap(at: Home) -> Callable[[], float]:
+def same_bubblewrap(user: Home) -> Callable[[], float]:
     """Bubblewrap with the arguments of a run, which is kept alive so that its folders are there."""
-    run = at.start(RUNPEN, "exec", "--", "sh", "-c", "touch ready; while [ -e ready ]; do sleep 1; done")
-    while not (at.project / "ready").exists():
+    run = user.start(RUNPEN, "exec", "--", "sh", "-c", "touch ready; while [ -e ready ]; do sleep 1; done")
+    while not (user.project / "ready").exists():
         time.sleep(0.05)
     child = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()[0]
     words = Path(f"/proc/{child}/cmdline").read_text().split("\0")[:-2]
-    scratch = at.path / ".local/state/runpen/scratch"
-    at.run("sh", "-c", f"cp -a {scratch} {scratch}-copy; rm ready")
+    scratch = user.path / ".local/state/runpen/scratch"
+    user.run("sh", "-c", f"cp -a {scratch} {scratch}-copy; rm ready")
     run.wait()
-    return partial(at.took, *(word.replace(f"{scratch}/", f"{scratch}-copy/") for word in words), "/bin/true")
+    return partial(user.took, *(word.replace(f"{scratch}/", f"{scratch}-copy/") for word in words), "/bin/true")
 
 
 def start(scale: float) -> None:
-    with home() as at:
-        at.fill(files := int(1000 * scale))
+    with home() as user:
+        user.fill(files := int(1000 * scale))
         settings = {"network": {"allowedDomains": [], "deniedDomains": []}, "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}
-        (at.path / ".srt-settings.json").write_text(json.dumps(settings))
-        recorded, srt = partial(at.took, RUNPEN, "exec", "--", "true"), partial(at.took, TOOLS / "peers/node_modules/.bin/srt", "true")
-        ours, floor = medians(60, recorded, same_bubblewrap(at))
+        (user.path / ".srt-settings.json").write_text(json.dumps(settings))
+        recorded, srt = partial(user.took, RUNPEN, "exec", "--", "true"), partial(user.took, TOOLS / "peers/node_modules/.bin/srt", "true")
+        ours, floor = medians(60, recorded, same_bubblewrap(user))
         report(f"start to exit, {files:,} files", ours, "bubblewrap", floor)
         ours, peer = medians(9, recorded, srt)
         report("the same", ours, "srt", peer)
-        command(at, files)
+        command(user, files)
 
 
-def command(at: Home, files: int) -> None:
-    bare, ours = map(float, at.run(*at.client("commands", "/usr/bin/bash", "/run/runpen/bin/bash")).split())
+def command(user: Home, files: int) -> None:
+    bare, ours = map(float, user.run(*user.client("commands", "/usr/bin/bash", "/run/runpen/bin/bash")).split())
     report(f"a command that writes a file, {files:,} files", ours, "`bash -c`", bare)
 
 
 def large(scale: float) -> None:
-    with with_model() as at, home() as small:
-        at.fill(files := int(100_000 * scale))
+    with with_model() as user, home() as small:
+        user.fill(files := int(100_000 * scale))
         small.fill(1000)
-        status, slow_rounds = partial(at.took, "git", "status"), 1 if scale > 1 else 3
+        status, slow_rounds = partial(user.took, "git", "status"), 1 if scale > 1 else 3
 
-        def until_it_says(*words: str | Path) -> float:
+        def until_printed_time(*words: str | Path) -> float:
             began = time.time()
-            return float(at.run(*words)) - began
+            return float(user.run(*words)) - began
 
         def first() -> float:
-            shutil.rmtree(at.store, ignore_errors=True)
-            return until_it_says(*at.client("first_answer", MODEL))
+            shutil.rmtree(user.store, ignore_errors=True)
+            return until_printed_time(*user.client("first_answer", MODEL))
 
         ours, floor = medians(slow_rounds, first, status)
         report(f"first run, to its first answer, {files:,} files", ours, "`git status`", floor)
-        ours, base, floor = medians(15, *(partial(it.took, RUNPEN, "exec", "--", "true") for it in (at, small)), status)
+        ours, base, floor = medians(15, *(partial(each.took, RUNPEN, "exec", "--", "true") for each in (user, small)), status)
         report(f"start to exit, {files:,} files", ours, "`git status` + the same with 1,000", floor + base)
-        command(at, files)
+        command(user, files)
 
         def replay() -> float:
             """The agent's first act is to print the time, which the verdict then shows."""
             began = time.time()
-            said = subprocess.run([RUNPEN, "replay", "--json"], cwd=at.project, env=at.env, capture_output=True).stdout
+            printed = subprocess.run([RUNPEN, "replay", "--json"], cwd=user.project, env=user.env, capture_output=True).stdout
             settle()
-            return float(json.loads(said)["first_difference"]["replayed"].split()[-1]) - began
+            return float(json.loads(printed)["first_difference"]["replayed"].split()[-1]) - began
 
         def copy() -> float:
-            took = at.took("cp", "-a", ".", "../copy")
-            shutil.rmtree(at.path / "copy")
+            took = user.took("cp", "-a", ".", "../copy")
+            shutil.rmtree(user.path / "copy")
             settle()
             return took
 
-        at.run(RUNPEN, "exec", "--", "sh", "-c", "$SHELL -c 'date +%N\\ %s.%N'")
+        user.run(RUNPEN, "exec", "--", "sh", "-c", "$SHELL -c 'date +%N\\ %s.%N'")
 
         def first_replay() -> float:
-            at.run(RUNPEN, "gc")
+            user.run(RUNPEN, "gc")
             settle()
             return replay()
 
@@ -120,37 +124,37 @@ def large(scale: float) -> None:
 def checkpoint(scale: float) -> None:
     sources = [path for top in (sysconfig.get_path("stdlib"), "/usr/include", "/usr/share") for path in sorted(Path(top).rglob("*"))]
     real = [path for path in sources if path.is_file() and not {"__pycache__", "node_modules"} & set(path.parts)]
-    with home() as at:
+    with home() as user:
         for path in (chosen := real[: int(5000 * scale)]):
-            (copy := at.project / path.relative_to("/")).parent.mkdir(parents=True, exist_ok=True)
+            (copy := user.project / path.relative_to("/")).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)
         settle()
-        git = at.path / "git"
+        git = user.path / "git"
 
         def first() -> float:
-            shutil.rmtree(at.store, ignore_errors=True)
-            return at.took(RUNPEN, "exec", "--", "true")
+            shutil.rmtree(user.store, ignore_errors=True)
+            return user.took(RUNPEN, "exec", "--", "true")
 
         def add() -> float:
             shutil.rmtree(git, ignore_errors=True)
-            at.run("git", "init", "-q", "--bare", git)
-            took = at.took("git", f"--git-dir={git}", "--work-tree=.", "add", "-A")
+            user.run("git", "init", "-q", "--bare", git)
+            took = user.took("git", f"--git-dir={git}", "--work-tree=.", "add", "-A")
             os.sync()
             return took
 
         ours, peer = medians(5, first, add)
-        report(f"a whole first run, {len(chosen):,} real files of {mb(on_disk(at.project))}", ours, "`git add -A`", peer)
-        report("its disk", on_disk(at.store), "the same", on_disk(git), mb)
+        report(f"a whole first run, {len(chosen):,} real files of {mb(on_disk(user.project))}", ours, "`git add -A`", peer)
+        report("its disk", on_disk(user.store), "the same", on_disk(git), mb)
 
 
 def proxy(scale: float) -> None:
     args = (str(size := int(200_000 * scale)), str(events := int(500 * scale)))
-    with with_model() as at:
-        (at.path / "nginx.conf").write_text(NGINX_CONF)
-        nginx = at.start(TOOLS / "peers/unpacked/usr/sbin/nginx", "-p", at.path, "-c", "nginx.conf", "-e", "stderr")
-        with serving(nginx, int(NGINX)), serving(mitmproxy(at), int(MITM)):
-            through = lambda port: float(plain_client(at, "exchanges", port, *args))
-            recorded = lambda: float(at.run(*at.client("exchanges", MODEL, *args)))
+    with with_model() as user:
+        (user.path / "nginx.conf").write_text(NGINX_CONF)
+        nginx = user.start(TOOLS / "peers/unpacked/usr/sbin/nginx", "-p", user.path, "-c", "nginx.conf", "-e", "stderr")
+        with serving(nginx, int(NGINX)), serving(mitmproxy(user), int(MITM)):
+            through = lambda port: float(plain_client(user, "exchanges", port, *args))
+            recorded = lambda: float(user.run(*user.client("exchanges", MODEL, *args)))
             ours, floor, peer, direct = medians(9, recorded, *(partial(through, port) for port in (NGINX, MITM, MODEL)))
     report(f"a request of {size // 1000} kB and {events:,} events", ours, "nginx", floor)
     report("the same", ours, "mitmproxy", peer)
@@ -158,80 +162,80 @@ def proxy(scale: float) -> None:
 
 
 def download(scale: float) -> None:
-    with with_model() as at:
-        del at.env["ANTHROPIC_BASE_URL"]
+    with with_model() as user:
+        del user.env["ANTHROPIC_BASE_URL"]
         line = f"curl -sfo /dev/null -w %{{time_total}} http://127.0.0.1:{MODEL}/{int(1000 * scale)}"
         boxed = [RUNPEN, "--allow-host", f"127.0.0.1:{MODEL}", "exec", "--", "sh", "-c", f"$SHELL -c '{line}'"]
-        ours, floor = medians(5, lambda: float(at.run(*boxed)), lambda: float(at.run("sh", "-c", line)))
+        ours, floor = medians(5, lambda: float(user.run(*boxed)), lambda: float(user.run("sh", "-c", line)))
         report(f"a download of {scale:g} GB", ours, "direct", floor)
 
 
 def size(scale: float) -> None:
     args = (str(turns := int(200 * scale)), "0")
-    with with_model() as at:
-        sent = int(at.run(*at.client("conversation", MODEL, *args)))
-        with serving(mitmproxy(at), int(MITM)):
-            plain_client(at, "conversation", MITM, *args)
-        report(f"disk for {turns:,} turns, {mb(sent)} sent", on_disk(at.store), "mitmproxy", on_disk(at.path / "flows"), mb)
+    with with_model() as user:
+        sent = int(user.run(*user.client("conversation", MODEL, *args)))
+        with serving(mitmproxy(user), int(MITM)):
+            plain_client(user, "conversation", MITM, *args)
+        report(f"disk for {turns:,} turns, {mb(sent)} sent", on_disk(user.store), "mitmproxy", on_disk(user.path / "flows"), mb)
 
 
 def peak_memory(process: subprocess.Popen[bytes]) -> int:
-    """Of that process alone, so far."""
+    """The most memory that the process has used so far, without its children."""
     lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM"))
 
 
 def memory(scale: float) -> None:
     turns = int(2000 * scale)
-    with with_model() as at:
-        run, ours = at.start(*at.client("conversation", MODEL, str(turns), "500000")), 0
+    with with_model() as user:
+        run, ours = user.start(*user.client("conversation", MODEL, str(turns), "500000")), 0
         while run.poll() is None:
             ours = max(ours, peak_memory(run))
             time.sleep(0.005)
         assert run.returncode == 0
-        with serving(peer := mitmproxy(at), int(MITM)):
-            plain_client(at, "conversation", MITM, str(turns), "0")
+        with serving(peer := mitmproxy(user), int(MITM)):
+            plain_client(user, "conversation", MITM, str(turns), "0")
             report(f"peak memory, {turns:,} turns and {mb(turns * 5e5)} of output", ours, "mitmproxy", peak_memory(peer), mb)
 
 
 def reading(scale: float) -> None:
-    with with_model() as at:
+    with with_model() as user:
         def commits(count: int) -> Callable[[], float]:
-            script = "".join(f"commit refs/heads/main\ncommitter A <a@example.com> {1_700_000_000 + it} +0000\ndata 8\n{it:08}\n" for it in range(count))
-            at.run("git", "init", "-q", "--bare", "-b", "main", git := at.path / f"{count}.git")
-            subprocess.run(["git", "-C", git, "fast-import", "--quiet"], input=script, text=True, env=at.env, check=True)
-            return partial(at.took, "git", "-C", git, "log")
+            script = "".join(f"commit refs/heads/main\ncommitter A <a@example.com> {1_700_000_000 + number} +0000\ndata 8\n{number:08}\n" for number in range(count))
+            user.run("git", "init", "-q", "--bare", "-b", "main", git := user.path / f"{count}.git")
+            subprocess.run(["git", "-C", git, "fast-import", "--quiet"], input=script, text=True, env=user.env, check=True)
+            return partial(user.took, "git", "-C", git, "log")
 
-        at.run(*at.client("steps", MODEL, str(steps := int(2000 * scale))))
-        ours, floor = medians(9, partial(at.took, RUNPEN, "show"), commits(steps))
+        user.run(*user.client("steps", MODEL, str(steps := int(2000 * scale))))
+        ours, floor = medians(9, partial(user.took, RUNPEN, "show"), commits(steps))
         report(f"`show`, {steps:,} steps", ours, "`git log`", floor)
-        viewer = subprocess.Popen([RUNPEN, "ui"], cwd=at.project, env=at.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        viewer = subprocess.Popen([RUNPEN, "ui"], cwd=user.project, env=user.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         assert viewer.stdout
-        at.env["NODE_PATH"] = str(TOOLS / "browser/node_modules")
-        opened, frame = map(float, at.run("node", HERE.parent / "crates/runpen/tests/viewer.mjs", "timed", viewer.stdout.readline().strip()).split())
+        user.env["NODE_PATH"] = str(TOOLS / "browser/node_modules")
+        opened, frame = map(float, user.run("node", HERE.parent / "crates/runpen/tests/viewer.mjs", "timed", viewer.stdout.readline().strip()).split())
         viewer.terminate()
         report(f"the viewer opens {steps:,} steps", opened / 1000, "its goal", 1)
         report("its slowest frame in 20, scrolling", frame / 1000, "60 a second", 1 / 60)
 
-        shutil.rmtree(at.store)
-        at.run(RUNPEN, "exec", "--", "true")
-        one = next((at.store / "runs").iterdir())
+        shutil.rmtree(user.store)
+        user.run(RUNPEN, "exec", "--", "true")
+        one = next((user.store / "runs").iterdir())
         for number in range(1, runs := int(10_000 * scale)):
             summary = shutil.copytree(one, one.with_name(f"{number:010x}")) / "summary.json"
             summary.write_text(summary.read_text().replace(one.name, f"{number:010x}"))
-        ours, floor = medians(9, partial(at.took, RUNPEN, "list"), commits(runs))
+        ours, floor = medians(9, partial(user.took, RUNPEN, "list"), commits(runs))
         report(f"`list`, {runs:,} runs", ours, "`git log`", floor)
 
 
 def fork(scale: float) -> None:
-    with with_model() as at:
-        at.fill(1000)
-        at.run(*at.client("conversation", MODEL, str(last := int(200 * scale)), "0"))
+    with with_model() as user:
+        user.fill(1000)
+        user.run(*user.client("conversation", MODEL, str(last := int(200 * scale)), "0"))
 
         def first_request(step: int) -> float:
             began = time.time()
-            subprocess.run([RUNPEN, "fork", "--from", str(step), "--max-steps", "1"], cwd=at.project, env=at.env, capture_output=True)
-            return float(at.run("curl", "-s", f"http://127.0.0.1:{MODEL}/asked")) - began
+            subprocess.run([RUNPEN, "fork", "--from", str(step), "--max-steps", "1"], cwd=user.project, env=user.env, capture_output=True)
+            return float(user.run("curl", "-s", f"http://127.0.0.1:{MODEL}/asked")) - began
 
         late, early = medians(11, partial(first_request, last), partial(first_request, 2))
         report(f"a fork from step {last:,}, to its first request", late, "from step 2", early)

@@ -1,4 +1,8 @@
-"""The far end: a model that streams so many events, a file of any size, and when it was last asked. Usage: provider.py PORT"""
+"""The server that the benchmarks talk to. Usage: provider.py PORT
+
+A POST is a model call, answered with as many events as its `x-events` header says. `GET /N` sends N MiB,
+and `GET /asked` the time of the last model call.
+"""
 
 import json
 import socket

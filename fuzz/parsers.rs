@@ -1,4 +1,6 @@
-//! Feeds the parser that `PARSER` names. Any panic, hang or runaway memory is a finding.
+//! Feeds random bytes to the parser that the variable `PARSER` names.
+//!
+//! Any panic, hang or runaway memory is a finding.
 
 #![no_main]
 
@@ -8,13 +10,14 @@ use std::sync::{Arc, LazyLock};
 use runpen_ca::Authority;
 use runpen_dialect::Dialect;
 use runpen_files::OsText;
-use runpen_inbox::channel::{Channel, Side};
-use runpen_inbox::protocol::{FromShim, receive};
-use runpen_proxy::{Body, Door, Entrance, Failure, Handler, Io, Origin, Proxy, Reception};
+use runpen_guest::channel::{Channel, Side};
+use runpen_guest::protocol::{FromShim, receive};
+use runpen_proxy::{Body, Failure, Handler, Io, Listener, Origin, Proxy, ProxyConfig, ProxyPort};
 use runpen_store::Store;
 use runpen_timeline::Timeline;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+/// The tests' store of format 1, whose first run the `log` and `bundle` inputs are put into.
 const STORE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/runpen/tests/stores/1");
 const DIALECTS: [Dialect; 4] =
     [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
@@ -35,23 +38,25 @@ fn block_on(work: impl Future<Output = ()>) {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work);
 }
 
+/// All that reads a model's requests and streams: the dialects, redaction and translation.
 fn sse(bytes: &[u8]) {
-    let (request, mut redactor) = (
-        serde_json::from_slice(bytes).unwrap_or_default(),
-        runpen_secrets::Redactor::with_shapes(),
-    );
-    runpen_dialect::change_pieces(bytes, &mut |text| redactor.redact(text).is_some());
+    let request = serde_json::from_slice(bytes).unwrap_or_default();
+    let mut redactor = runpen_secrets::Redactor::with_shapes();
+    runpen_dialect::change_streamed_texts(bytes, &mut |text| redactor.redact(text).is_some());
     redactor.redact(&mut bytes.to_vec());
-    runpen_dialect::change_arguments(bytes, &|it| it.repeat(2));
-    for (at, dialect) in DIALECTS.into_iter().enumerate() {
-        drop((dialect.read_answer(bytes), dialect.read_request(&request)));
+    runpen_dialect::change_arguments(bytes, &|text| text.repeat(2));
+    for (index, dialect) in DIALECTS.into_iter().enumerate() {
+        dialect.read_answer(bytes);
+        dialect.read_request(&request);
         let translator = runpen_translate::Translator::new(dialect, "m", None, false);
-        let mut reply =
-            translator.request(DIALECTS[(at + bytes.len()) % 4], true, &request, "1").reply;
-        drop((reply.push(bytes), reply.finish()));
+        let from = DIALECTS[(index + bytes.len()) % DIALECTS.len()];
+        let mut reply = translator.request(from, true, &request, "1").reply;
+        reply.push(bytes);
+        reply.finish();
     }
 }
 
+/// What the host reads from the box: a shim's message, and the channel's frames.
 async fn channel(bytes: &[u8]) {
     drop(receive::<FromShim>(&mut &*bytes).await);
     let (_channel, mut streams) =
@@ -62,12 +67,13 @@ async fn channel(bytes: &[u8]) {
     }
 }
 
-struct Nowhere;
+/// A handler that connects to nothing, and checks the host of each request.
+struct OfflineHandler;
 
-impl Handler for Nowhere {
+impl Handler for OfflineHandler {
     async fn request(
         &self,
-        _: Door,
+        _: ProxyPort,
         origin: Origin,
         _: http::Request<Body>,
     ) -> http::Response<Body> {
@@ -75,54 +81,59 @@ impl Handler for Nowhere {
         http::Response::new(runpen_proxy::full(""))
     }
 
-    async fn tunnel(&self, _: Door, _: &Origin) -> Result<Box<dyn Io>, Failure> {
+    async fn tunnel(&self, _: ProxyPort, _: &Origin) -> Result<Box<dyn Io>, Failure> {
         Ok(Box::new(tokio::io::empty()))
     }
 
-    fn tunnel_ended(&self, _: Door, _: &Origin, _: u64) {}
+    fn tunnel_ended(&self, _: ProxyPort, _: &Origin, _: u64) {}
 
     fn certificate_refused(&self, _: &Origin) -> bool {
         false
     }
 }
 
+/// The proxy's parsing of a `/forward/` path.
 async fn forward(path: &[u8]) {
     static AUTHORITY: LazyLock<Arc<Authority>> =
         LazyLock::new(|| Authority::new("fuzz").unwrap().into());
     let proxy = Proxy::new(
         AUTHORITY.clone(),
-        Reception { ports: Vec::new(), token: None, gateway: None },
-        Arc::new(Nowhere),
+        ProxyConfig { ports: Vec::new(), token: None, gateway: None },
+        Arc::new(OfflineHandler),
     );
     let request = [b"GET /forward/", path, b" HTTP/1.1\r\nconnection: close\r\n\r\n"].concat();
     proxy
         .serve(
-            Entrance::Proxy(Door::Agent),
+            Listener::Proxy(ProxyPort::Agent),
             tokio::io::join(std::io::Cursor::new(request), tokio::io::sink()),
         )
         .await;
 }
 
+/// Each agent's search for the model's command in its shell wrapper.
 fn wrappers(script: &[u8]) {
     for agent in runpen_agents::NAMED.into_iter().chain([runpen_agents::EXEC]) {
         agent.command_in(&["-c".into(), OsText::from_bytes(script)]);
-        agent.command_in(&Vec::from_iter(script.split(|it| *it == 0).map(OsText::from_bytes)));
+        agent.command_in(&Vec::from_iter(script.split(|byte| *byte == 0).map(OsText::from_bytes)));
         drop((agent.opening(script), agent.with_command(script, "true")));
     }
 }
 
-/// The files of the first run in the tests' store, with `events` in place of its own. They are taken as
-/// they are unless they start like JSON, and then get a frame that checks.
+/// `json` as one frame of an event log, with a valid checksum.
+fn framed(json: &[u8]) -> Vec<u8> {
+    let packed = zstd::bulk::compress(json, 1).unwrap();
+    let lengths = [packed.len() as u32, json.len() as u32 | 1 << 31].map(u32::to_le_bytes).concat();
+    let checksum = crc32fast::hash(&[&lengths[..], &packed].concat()).to_le_bytes().to_vec();
+    [lengths, checksum, packed].concat()
+}
+
+/// The files of the first run in the tests' store, with `events` as the event log. Events that start
+/// like JSON are framed first, so that they get past the checksum.
 fn files_with(events: &[u8]) -> [Vec<u8>; 5] {
     let store = Store::open(Path::new(STORE)).unwrap();
     let id = store.runs().unwrap().pop().unwrap().0.id;
     let read = |path: String| std::fs::read(Path::new(STORE).join(path)).unwrap();
-    let packed = zstd::bulk::compress(events, 1).unwrap();
-    let lengths =
-        [packed.len() as u32, events.len() as u32 | 1 << 31].map(u32::to_le_bytes).concat();
-    let checksum = crc32fast::hash(&[&lengths[..], &packed].concat()).to_le_bytes().to_vec();
-    let events =
-        if events.starts_with(b"{") { [lengths, checksum, packed].concat() } else { events.into() };
+    let events = if events.starts_with(b"{") { framed(events) } else { events.into() };
     [
         read(format!("runs/{id}/summary.json")),
         events,
@@ -135,13 +146,14 @@ fn files_with(events: &[u8]) -> [Vec<u8>; 5] {
 fn bundle_with(events: &[u8]) -> Vec<u8> {
     let files = files_with(events);
     let head = format!("runpen bundle 1\n{{\"lengths\":{:?}}}\n", files.each_ref().map(Vec::len));
-    let all = [head.into_bytes(), files.concat()].concat();
-    [&all[..], blake3::hash(&all).as_bytes()].concat()
+    let content = [head.into_bytes(), files.concat()].concat();
+    [&content[..], blake3::hash(&content).as_bytes()].concat()
 }
 
+/// The event log, and all that a timeline derives from it.
 fn log(events: &[u8]) {
-    let top = tempfile::tempdir().unwrap();
-    let run = Store::open(top.path()).unwrap().read_bundle(&mut &*bundle_with(events));
+    let folder = tempfile::tempdir().unwrap();
+    let run = Store::open(folder.path()).unwrap().read_bundle(&mut &*bundle_with(events));
     if let Ok(timeline) = run.and_then(Timeline::new) {
         drop((
             timeline.gaps(),
@@ -153,9 +165,11 @@ fn log(events: &[u8]) {
     }
 }
 
+/// The import of a bundle. Bytes that do not start like a bundle become the event log of one.
 fn bundle(bytes: &[u8]) {
-    let top = tempfile::tempdir().unwrap();
-    let [file, store, scratch] = ["bundle", "store", "scratch"].map(|it| top.path().join(it));
+    let folder = tempfile::tempdir().unwrap();
+    let [file, store, scratch] =
+        ["bundle", "store", "scratch"].map(|name| folder.path().join(name));
     std::fs::write(
         &file,
         if bytes.starts_with(b"runpen") { bytes.into() } else { bundle_with(bytes) },
@@ -164,7 +178,7 @@ fn bundle(bytes: &[u8]) {
     drop(runpen_archive::import(
         &file,
         &Store::open(&store).unwrap(),
-        top.path(),
+        folder.path(),
         &Store::open(&scratch).unwrap(),
     ));
 }

@@ -1,6 +1,7 @@
 //! Reads the command lines of agents and shells.
 
 use std::ffi::OsString;
+use std::ops::Range;
 
 use runpen_files::OsText;
 
@@ -11,7 +12,9 @@ pub fn script_in(shell_args: &[OsText]) -> Option<&OsText> {
     while let Some(arg) = args.next() {
         match arg.bytes() {
             b"--" | b"-" => return args.next().filter(|_| has_script),
-            b"--rcfile" | b"--init-file" => drop(args.next()),
+            b"--rcfile" | b"--init-file" => {
+                args.next();
+            }
             [b'-', b'-', ..] => {}
             [b'-' | b'+', letters @ ..] => {
                 has_script |= letters.contains(&b'c');
@@ -25,21 +28,19 @@ pub fn script_in(shell_args: &[OsText]) -> Option<&OsText> {
     None
 }
 
+/// Whether one of `flags` is among the options, alone or as `FLAG=VALUE`.
 pub(crate) fn has_flag(args: &[OsString], flags: &[&str]) -> bool {
     let mut options = args[..end_of_options(args)].iter().map(|arg| arg.to_string_lossy());
     options.any(|arg| flags.contains(&arg.split('=').next().unwrap_or_default()))
 }
 
-/// Where the options end.
+/// The index of `--`, or else the number of arguments.
 pub(crate) fn end_of_options(args: &[OsString]) -> usize {
     args.iter().position(|arg| arg == "--").unwrap_or(args.len())
 }
 
-/// Each value of one of these options, with the places of the arguments that give it.
-pub(crate) fn values_of(
-    args: &[OsString],
-    options: &[&str],
-) -> Vec<(std::ops::Range<usize>, String)> {
+/// Each value of one of these options, with the indices of the arguments that give it.
+pub(crate) fn values_of(args: &[OsString], options: &[&str]) -> Vec<(Range<usize>, String)> {
     let value_at = |at: usize| {
         let arg = args[at].to_str()?;
         match arg.split_once('=') {
@@ -50,29 +51,42 @@ pub(crate) fn values_of(
             _ => None,
         }
     };
-    let mut found: Vec<(std::ops::Range<usize>, String)> = Vec::new();
+    let mut values: Vec<(Range<usize>, String)> = Vec::new();
     for at in 0..end_of_options(args) {
         // A value may look like the option.
-        if found.last().is_none_or(|(places, _)| places.end <= at) {
-            found.extend(value_at(at));
+        if values.last().is_none_or(|(indices, _)| indices.end <= at) {
+            values.extend(value_at(at));
         }
     }
-    found
+    values
 }
 
-/// The place of the first argument that is no option, nor the value of one of `with_values`, if it
-/// is one of `names`.
+/// The last value of one of these options.
+pub(crate) fn last_value_of(args: &[OsString], options: &[&str]) -> Option<String> {
+    values_of(args, options).pop().map(|(_, value)| value)
+}
+
+/// Removes each of these options with its value. Gives the index at which the first one was.
+pub(crate) fn remove_options(args: &mut Vec<OsString>, options: &[&str]) -> Option<usize> {
+    let values = values_of(args, options);
+    for (indices, _) in values.iter().rev() {
+        args.drain(indices.clone());
+    }
+    values.first().map(|(indices, _)| indices.start)
+}
+
+/// The index of the first positional argument, if that is one of `subcommands`.
 pub(crate) fn subcommand_at(
     args: &[OsString],
-    names: &[&str],
-    with_values: &[&str],
+    subcommands: &[&str],
+    options_with_values: &[&str],
 ) -> Option<usize> {
     let is_one_of = |arg: &OsString, names: &[&str]| names.iter().any(|name| arg == name);
-    let is_word = |at: &usize| {
+    let is_positional = |at: &usize| {
         !args[*at].as_encoded_bytes().starts_with(b"-")
-            && (*at == 0 || !is_one_of(&args[at - 1], with_values))
+            && (*at == 0 || !is_one_of(&args[at - 1], options_with_values))
     };
-    (0..end_of_options(args)).find(is_word).filter(|at| is_one_of(&args[*at], names))
+    (0..end_of_options(args)).find(is_positional).filter(|at| is_one_of(&args[*at], subcommands))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Where a provider that the user names for a fork serves a model, and with which key.
+//! Where a provider that the user names for a fork serves a model, and with which API key.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,11 +7,12 @@ use runpen_dialect::Dialect;
 use runpen_secrets::Secret;
 use serde_json::Value;
 
-use crate::providers::PROVIDERS;
-use crate::{ProviderKey, Setup};
+use crate::providers::{PROVIDERS, Provider};
+use crate::{AgentSetup, ProviderKey};
 
-/// What follows each known provider's origin. All but the first three speak Chat Completions.
-const BASES: [(&str, &str); 21] = [
+/// The path that follows each known provider's origin. All but the first three speak Chat
+/// Completions.
+const BASE_PATHS: [(&str, &str); 21] = [
     ("anthropic", "/v1"),
     ("openai", "/v1"),
     ("google", "/v1beta"),
@@ -35,105 +36,129 @@ const BASES: [(&str, &str); 21] = [
     ("zai-coding-plan", "/api/coding/paas/v4"),
 ];
 
-/// A provider in the agent's own settings.
-#[derive(Clone, Default)]
-pub struct Configured {
-    pub url: String,
-    pub dialect: Option<Dialect>,
-    pub has_key: bool,
-}
-
+/// Where and how to ask for a model.
 #[derive(Clone)]
 pub struct Endpoint {
     pub url: String,
     pub dialect: Dialect,
-    /// With the header that it goes in, if that is not the dialect's own.
+    /// The API key, with the header that it goes in if that is not the dialect's own.
     pub key: Option<(Secret, Option<String>)>,
-    /// If it needs a key and has none, how to give it one.
+    /// How to supply an API key, if the endpoint needs one and has none.
     pub missing_key: Option<String>,
     pub max_tokens: Option<u64>,
 }
 
-/// By the name of the package that OpenCode speaks to it with.
-pub(crate) fn dialect_of_package(package: &Value) -> Option<Dialect> {
-    let name = package.as_str()?;
-    let signs = [
-        ("anthropic", Dialect::Messages),
-        ("google", Dialect::Gemini),
-        ("responses", Dialect::Responses),
-    ];
-    let usual = if name.ends_with("/openai") { Dialect::Responses } else { Dialect::Chat };
-    Some(signs.into_iter().find(|(sign, _)| name.contains(sign)).map_or(usual, |(_, it)| it))
-}
-
-fn is_under(url: &str, base: &str) -> bool {
-    url.strip_prefix(base.trim_end_matches('/'))
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-/// `catalogue` is OpenCode's, or null. It may say where a model is, but a key goes only where the
-/// user's settings or runpen's own table tie it.
+/// The endpoint at which the provider `id` serves `model`.
+///
+/// `catalogue` is OpenCode's list of models, or null. It may say where a model is, but an API key
+/// goes only where the user's settings or runpen's own table tie it.
 pub fn endpoint(
     id: &str,
     model: &str,
-    setup: &Setup,
+    setup: &AgentSetup,
     env: &BTreeMap<String, OsString>,
     catalogue: &Value,
 ) -> Option<Endpoint> {
-    let variable =
-        |name: &str| Some(env.get(name)?.to_str()?.trim().to_owned()).filter(|it| !it.is_empty());
-    let (known, configured) = (PROVIDERS.iter().find(|it| it.id == id), setup.configured.get(id));
-    let listed = |key: &str| {
-        catalogue[id]["models"][model]["provider"].get(key).unwrap_or(&catalogue[id][key])
+    let known = PROVIDERS.iter().find(|provider| provider.id == id);
+    let configured = setup.configured.get(id);
+    let in_catalogue = |field: &str| {
+        catalogue[id]["models"][model]["provider"].get(field).unwrap_or(&catalogue[id][field])
     };
-    let named =
-        configured.map(|it| it.url.clone()).or(known.and_then(|it| variable(it.url_variable?)));
-    let usual =
-        || Some(format!("{}{}", known?.urls.first()?, BASES.iter().find(|it| it.0 == id)?.1));
-    let url = named.clone().or(listed("api").as_str().map(str::to_owned)).or_else(usual)?;
-    let vendors = [
-        ("anthropic", Dialect::Messages),
-        ("openai", Dialect::Responses),
-        ("google", Dialect::Gemini),
-    ];
-    let dialect = configured.and_then(|it| it.dialect).or(dialect_of_package(listed("npm")));
-    let dialect = dialect
-        .or(vendors.into_iter().find(|it| it.0 == id).map(|it| it.1))
-        .unwrap_or(Dialect::Chat);
 
-    // A subscription's token is for its own agent alone.
-    let is_key = |key: &Secret| !key.expose().starts_with("sk-ant-oat");
-    let tied = || {
-        setup
-            .keys
-            .iter()
-            .filter(|key| is_key(&key.real) && key.urls.iter().any(|it| is_under(&url, it)))
+    let users_url = match configured {
+        Some(provider) => Some(provider.url.clone()),
+        None => known.and_then(|provider| trimmed_variable(env, provider.url_variable?)),
     };
-    let told = |key: &ProviderKey| (key.real.clone(), key.header.clone());
-    let is_own = |key: &&ProviderKey| {
-        ["key", "stored-key"].iter().any(|it| key.placeholder.ends_with(&format!("-{id}-{it}_0")))
+    let is_users_url = users_url.is_some();
+    let url = users_url
+        .or_else(|| in_catalogue("api").as_str().map(str::to_owned))
+        .or_else(|| default_url(known?))?;
+    let dialect = configured
+        .and_then(|provider| provider.dialect)
+        .or_else(|| dialect_of_package(in_catalogue("npm")))
+        .unwrap_or_else(|| default_dialect(id));
+
+    let key_variables = match known {
+        Some(provider) if is_users_url || is_under_any(&url, provider.urls) => {
+            provider.key_variables
+        }
+        _ => &[],
     };
-    let names = known
-        .filter(|it| named.is_some() || it.urls.iter().any(|it| is_under(&url, it)))
-        .map_or(&[][..], |it| it.key_variables);
-    let in_variable = |name: &&str| {
-        let header = name.ends_with("_AUTH_TOKEN").then(|| "authorization".into());
-        Some((Secret::new(variable(name)?), header)).filter(|(key, _)| is_key(key))
-    };
-    let needs_key = configured.is_none_or(|it| it.has_key);
-    let key = tied()
-        .find(is_own)
-        .map(told)
-        .or(names.iter().find_map(in_variable))
-        .or(tied().next().filter(|_| needs_key).map(told));
-    let how = names
-        .first()
-        .map_or("give it one in your agent's settings".into(), |name| format!("set `{name}`"));
-    Some(Endpoint {
-        missing_key: (key.is_none() && needs_key).then_some(how),
-        url,
-        dialect,
-        key,
-        max_tokens: None,
+    let needs_key = configured.is_none_or(|provider| provider.has_key);
+    let tied_keys: Vec<_> = setup
+        .keys
+        .iter()
+        .filter(|key| is_api_key(&key.real) && is_under_any(&url, &key.urls))
+        .collect();
+    let with_header = |key: &&ProviderKey| (key.real.clone(), key.header.clone());
+    let key = tied_keys
+        .iter()
+        .find(|key| is_key_of(key, id))
+        .map(with_header)
+        .or_else(|| key_variables.iter().find_map(|name| key_in_variable(env, name)))
+        .or_else(|| tied_keys.first().filter(|_| needs_key).map(with_header));
+    let missing_key = (needs_key && key.is_none()).then(|| match key_variables.first() {
+        Some(name) => format!("set `{name}`"),
+        None => "give it one in your agent's settings".into(),
+    });
+    Some(Endpoint { url, dialect, key, missing_key, max_tokens: None })
+}
+
+/// A provider's dialect, by the name of the npm package that OpenCode speaks to it with.
+pub(crate) fn dialect_of_package(package: &Value) -> Option<Dialect> {
+    Some(match package.as_str()? {
+        name if name.contains("anthropic") => Dialect::Messages,
+        name if name.contains("google") => Dialect::Gemini,
+        name if name.contains("responses") || name.ends_with("/openai") => Dialect::Responses,
+        _ => Dialect::Chat,
     })
+}
+
+fn default_dialect(provider_id: &str) -> Dialect {
+    match provider_id {
+        "anthropic" => Dialect::Messages,
+        "openai" => Dialect::Responses,
+        "google" => Dialect::Gemini,
+        _ => Dialect::Chat,
+    }
+}
+
+fn default_url(provider: &Provider) -> Option<String> {
+    let origin = provider.urls.first()?;
+    let (_, path) = BASE_PATHS.iter().find(|(id, _)| *id == provider.id)?;
+    Some(format!("{origin}{path}"))
+}
+
+fn is_under_any(url: &str, bases: &[impl AsRef<str>]) -> bool {
+    bases.iter().any(|base| {
+        url.strip_prefix(base.as_ref().trim_end_matches('/'))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    })
+}
+
+fn trimmed_variable(env: &BTreeMap<String, OsString>, name: &str) -> Option<String> {
+    let text = env.get(name)?.to_str()?.trim();
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+/// A subscription's token is no API key: it is for its own agent alone.
+fn is_api_key(secret: &Secret) -> bool {
+    !secret.expose().starts_with("sk-ant-oat")
+}
+
+/// Whether the agent's settings or stored logins give `key` for this very provider.
+fn is_key_of(key: &ProviderKey, provider_id: &str) -> bool {
+    ["key", "stored-key"]
+        .iter()
+        .any(|label| key.placeholder.ends_with(&format!("-{provider_id}-{label}_0")))
+}
+
+/// The API key in a variable, in the shape of [`Endpoint::key`].
+fn key_in_variable(
+    env: &BTreeMap<String, OsString>,
+    name: &str,
+) -> Option<(Secret, Option<String>)> {
+    let key = Secret::new(trimmed_variable(env, name)?);
+    let header = name.ends_with("_AUTH_TOKEN").then(|| "authorization".into());
+    is_api_key(&key).then_some((key, header))
 }

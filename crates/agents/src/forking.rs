@@ -2,56 +2,62 @@
 
 use std::ffi::OsString;
 
-use crate::arguments::{end_of_options, values_of};
+use crate::arguments::{end_of_options, remove_options};
 
+/// The arguments that must change for a recorded session to start afresh with a new prompt.
+#[derive(Clone, Copy, Debug)]
 pub struct Forking {
     /// Options and subcommands that choose a conversation or open one. Each may have a value.
-    pub(crate) openers: &'static [&'static str],
-    /// What comes before a prompt that opens its screen.
-    pub(crate) typed: &'static [&'static str],
-    /// With no screen: what comes first of all, and what comes before the prompt.
-    pub(crate) headless: [&'static [&'static str]; 2],
-    /// Whether `--model` takes a provider's own name for one.
-    pub(crate) takes_model: bool,
+    pub session_args: &'static [&'static str],
+    /// What comes before a prompt that opens the agent's screen.
+    pub before_interactive_prompt: &'static [&'static str],
+    /// What comes before all other arguments when there is no screen.
+    pub headless_start: &'static [&'static str],
+    /// What comes before the prompt when there is no screen.
+    pub before_headless_prompt: &'static [&'static str],
+    /// Whether `--model` takes a provider's own name for a model.
+    pub takes_model: bool,
 }
 
 impl Forking {
-    /// A typed session's arguments, changed to open with `prompt` and with none of `old_prompts`.
-    pub fn opening_with(
+    /// An interactive session's `args`, changed to open with `prompt` and with none of
+    /// `old_prompts`. `is_interactive` says whether the fork has a screen too.
+    pub fn args_with_prompt(
         &self,
         args: &[OsString],
         old_prompts: &[&str],
         prompt: &str,
-        is_typed: bool,
+        is_interactive: bool,
     ) -> Vec<OsString> {
-        let (mut kept, mut is_after_opener) = (Vec::new(), false);
+        let (start, before_prompt) = if is_interactive {
+            (&[][..], self.before_interactive_prompt)
+        } else {
+            (self.headless_start, self.before_headless_prompt)
+        };
+        let mut new_args: Vec<_> = start.iter().map(OsString::from).collect();
+        let mut may_be_value = false;
         for arg in &args[..end_of_options(args)] {
             let text = arg.to_string_lossy();
-            let is_opener = self.openers.contains(&text.split('=').next().unwrap_or_default());
-            let is_value = is_after_opener && !text.starts_with('-');
-            is_after_opener = is_opener && !text.contains('=');
-            kept.extend(
-                (!is_opener && !is_value && !old_prompts.contains(&text.trim()))
-                    .then(|| arg.clone()),
-            );
+            let name = text.split('=').next().unwrap_or_default();
+            let is_session_arg = self.session_args.contains(&name);
+            let is_value = may_be_value && !text.starts_with('-');
+            may_be_value = is_session_arg && !text.contains('=');
+            if !is_session_arg && !is_value && !old_prompts.contains(&text.trim()) {
+                new_args.push(arg.clone());
+            }
         }
-        let [first, last] = if is_typed { [&[], self.typed] } else { self.headless };
-        first
-            .iter()
-            .map(OsString::from)
-            .chain(kept)
-            .chain(last.iter().chain([&prompt]).map(OsString::from))
-            .collect()
+        new_args.extend(before_prompt.iter().map(OsString::from));
+        new_args.push(prompt.into());
+        new_args
     }
 
-    /// False if the agent cannot be told.
+    /// Puts `model` in place of any model that `args` name. False if the agent cannot be told.
     pub fn choose_model(&self, args: &mut Vec<OsString>, model: &str) -> bool {
-        if self.takes_model {
-            let given = values_of(args, &["--model", "-m"]);
-            given.iter().rev().for_each(|(places, _)| drop(args.drain(places.clone())));
-            let at = given.first().map_or(end_of_options(args), |(places, _)| places.start);
-            args.insert(at, format!("--model={model}").into());
+        if !self.takes_model {
+            return false;
         }
-        self.takes_model
+        let at = remove_options(args, &["--model", "-m"]).unwrap_or_else(|| end_of_options(args));
+        args.insert(at, format!("--model={model}").into());
+        true
     }
 }

@@ -1,20 +1,23 @@
-//! What gives a plain agent the user's shell for good, as data.
+//! What `runpen setup` changes so that an agent run without runpen has the user's shell, as data.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::Setup;
+use crate::AgentSetup;
 
+/// The changes that `runpen setup` makes for one agent.
 #[derive(Default)]
 pub struct Install {
-    /// Only its shell and its files for the folder count.
-    pub setup: Setup,
-    /// Each with the user's file that it is made in.
+    /// Only the `shell` and the `run_files` of this setup count.
+    pub setup: AgentSetup,
+    /// Each edit, with the user's file that it is made in.
     pub edits: Vec<(PathBuf, Edit)>,
+    /// What the user should be told.
     pub notes: Vec<String>,
 }
 
+/// A change to one of the user's settings files. A list of fields leads to the place in the file.
 pub enum Edit {
     /// Sets a value in JSON or TOML, as the file's name says.
     Set(&'static [&'static str], Value),

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use runpen_secrets::{Secret, placeholder};
 use serde_json::{Value, json};
 
-use crate::parse_settings;
+use crate::settings::parse_settings;
 
 /// A subscription login, which stays in the user's own file.
 #[derive(Clone, Debug)]
@@ -17,32 +17,36 @@ pub struct LoginSpec {
     pub file: PathBuf,
     /// If the file is OpenCode 2's database, the login's row. That row's value stands for the file.
     pub row: Option<String>,
-    /// The top-level key of the login in that file, unless it is the whole file.
+    /// The top-level field that holds the login, unless the login is the whole file.
     pub entry: Option<&'static str>,
-    /// The keys of its parts.
+    /// The field that holds the access token.
     pub access: &'static str,
+    /// The field that holds the refresh token.
     pub refresh: &'static str,
-    /// In milliseconds since the Unix epoch. Without it, the access token itself says.
+    /// The field that holds the expiry, in milliseconds since the Unix epoch. With no such field,
+    /// the expiry is among the access token's claims.
     pub expires: Option<&'static str>,
-    /// The box's stand-ins for the access and the refresh token.
+    /// What the box gets in place of the access token and the refresh token, in that order.
     pub placeholders: [String; 2],
     /// Where the access token may go.
     pub urls: Vec<String>,
+    /// The endpoints that grant and refresh tokens.
     pub token_urls: &'static [&'static str],
-    /// Folders that the plain agent makes as locks, in order, to refresh and to write.
+    /// Folders that the agent run without runpen makes as locks, in this order, before it refreshes.
     pub refresh_locks: Vec<PathBuf>,
+    /// Folders that the agent run without runpen makes as locks before it writes the file.
     pub write_locks: Vec<PathBuf>,
-    /// Fills in the rest of an entry from the token endpoint's reply. A new login's is empty.
+    /// Fills in the rest of an entry from the token endpoint's reply. A new login's entry starts empty.
     pub complete: fn(&mut Value, &Value),
 }
 
-/// What a JSON Web Token says.
+/// The claims of a JSON Web Token.
 pub(crate) fn claims_of(token: &str) -> Option<Value> {
     serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()
 }
 
-/// `placeholder`, after the claims of `token` if it has any: agents read them, and they are of no
-/// use without the signature.
+/// `placeholder`, after the claims of `token` if it has any: agents read the claims, which are of
+/// no use without the signature.
 pub fn with_claims_of(token: &str, placeholder: &str) -> String {
     match token.rsplit_once('.').filter(|_| claims_of(token).is_some()) {
         Some((unsigned, _)) => format!("{unsigned}.{placeholder}"),
@@ -76,6 +80,7 @@ impl LoginSpec {
         }
     }
 
+    /// Placeholders for an access token and a refresh token that begin with these prefixes.
     pub(crate) fn placeholders_for(name: &str, prefixes: [&str; 2]) -> [String; 2] {
         [("access", prefixes[0]), ("refresh", prefixes[1])].map(|(part, prefix)| {
             placeholder(&format!("{name}-login-{part}"), &Secret::new(prefix))
@@ -87,7 +92,7 @@ impl LoginSpec {
         if let Some(row) = &self.row {
             let query = "select value from credential where id = ?";
             let text = open_database(&self.file).and_then(|database| {
-                database.query_row(query, [row], |found| found.get::<_, String>(0))
+                database.query_row(query, [row], |result| result.get::<_, String>(0))
             });
             return parse_settings(text.ok()?.as_bytes()).ok();
         }
@@ -102,17 +107,19 @@ impl LoginSpec {
         parse_settings(&std::fs::read(&self.file).unwrap_or_default()).ok()
     }
 
+    /// Replaces the login file, or the value of the database's row.
     pub fn write(&self, file: &Value) -> io::Result<()> {
         let Some(row) = &self.row else {
             return runpen_files::replace_file(&self.file, file.to_string().as_bytes());
         };
-        let change =
+        let update =
             "update credential set value = ?, time_updated = unixepoch() * 1000 where id = ?";
-        let changed =
-            open_database(&self.file).and_then(|it| it.execute(change, [&file.to_string(), row]));
-        changed.map(drop).map_err(io::Error::other)
+        let database = open_database(&self.file).map_err(io::Error::other)?;
+        database.execute(update, [&file.to_string(), row]).map_err(io::Error::other)?;
+        Ok(())
     }
 
+    /// The part of a login file that is this login.
     pub fn entry_in<'a>(&self, file: &'a Value) -> &'a Value {
         self.entry.map_or(file, |key| &file[key])
     }
@@ -120,11 +127,11 @@ impl LoginSpec {
     /// The access and refresh token in a login file, unless the login is missing or blank.
     pub fn tokens_in(&self, file: &Value) -> Option<[Secret; 2]> {
         let token = |key: &str| Secret::new(self.entry_in(file)[key].as_str().unwrap_or_default());
-        Some([token(self.access), token(self.refresh)])
-            .filter(|tokens| tokens.iter().any(|it| !it.expose().is_empty()))
+        let tokens = [token(self.access), token(self.refresh)];
+        tokens.iter().any(|token| !token.expose().is_empty()).then_some(tokens)
     }
 
-    /// In milliseconds since the Unix epoch, if that is known.
+    /// When the access token expires, in milliseconds since the Unix epoch, if that is known.
     pub fn expiry_in(&self, file: &Value) -> Option<u64> {
         let entry = self.entry_in(file);
         let millis = match self.expires {
@@ -136,7 +143,7 @@ impl LoginSpec {
 
     /// Puts what the token endpoint granted into `file`, which is an object.
     pub fn put_grant(&self, file: &mut Value, grant: &Value, is_new: bool, now_ms: u64) {
-        // Codex takes a file without this for no login.
+        // Codex takes a file without `last_refresh` for no login.
         if self.entry == Some("tokens") && (is_new || file["last_refresh"].is_null()) {
             file["last_refresh"] = jiff::Timestamp::from_millisecond(now_ms as i64)
                 .unwrap_or_default()
@@ -157,8 +164,8 @@ impl LoginSpec {
             }
         }
         if let Some(key) = self.expires {
-            let lasts_s = grant["expires_in"].as_u64().unwrap_or(3600);
-            entry[key] = now_ms.saturating_add(lasts_s.saturating_mul(1000)).into();
+            let lifetime_s = grant["expires_in"].as_u64().unwrap_or(3600);
+            entry[key] = now_ms.saturating_add(lifetime_s.saturating_mul(1000)).into();
         }
     }
 
@@ -173,7 +180,8 @@ impl LoginSpec {
     }
 }
 
-/// An identity token can be traded for a key.
+/// Replaces the signature of `holder`'s identity token, since a signed one can be traded for an
+/// API key.
 pub fn unsign_identity(holder: &mut Value) {
     if let Some(token) = holder["id_token"].as_str() {
         holder["id_token"] =

@@ -1,13 +1,15 @@
-//! Which variable holds whose key, and where that key may go.
+//! The model providers that runpen knows: which variables hold their API keys, and where those keys
+//! may go.
 
-use crate::{Host, Setup};
+use crate::{AgentSetup, SetupContext};
 
 pub(crate) struct Provider {
-    /// As OpenCode names it.
+    /// The provider's name in OpenCode.
     pub id: &'static str,
     pub key_variables: &'static [&'static str],
+    /// The origins that the provider's API keys may be sent to.
     pub urls: &'static [&'static str],
-    /// A variable by which the user sends its traffic, and so its key, elsewhere.
+    /// A variable by which the user sends the provider's traffic, and so its API key, elsewhere.
     pub url_variable: Option<&'static str>,
 }
 
@@ -76,33 +78,36 @@ pub(crate) const PROVIDERS: &[Provider] = &[
 
 impl Provider {
     /// Where the user's environment sends this provider's traffic.
-    pub fn urls_for(&self, host: &Host<'_>) -> Vec<String> {
-        match self.url_variable.and_then(|name| host.text(name)) {
+    pub fn urls_for(&self, context: &SetupContext<'_>) -> Vec<String> {
+        match self.url_variable.and_then(|name| context.variable(name)) {
             Some(url) => vec![url],
             None => self.urls.iter().map(|url| (*url).to_owned()).collect(),
         }
     }
 
     /// Gives the box this provider's base URL, and a placeholder for each of its keys that is set.
-    pub fn pass_on(&self, host: &Host<'_>, setup: &mut Setup) {
-        if let Some((name, url)) = self.url_variable.and_then(|name| Some((name, host.text(name)?)))
+    pub fn pass_on(&self, context: &SetupContext<'_>, setup: &mut AgentSetup) {
+        if let Some(name) = self.url_variable
+            && let Some(url) = context.variable(name)
         {
             setup.env.insert(name.into(), (&url).into());
             setup.base_urls.push(url);
         }
         for name in self.key_variables {
-            setup.add_key_variable(host, name, self.urls_for(host));
+            setup.add_key_variable(context, name, self.urls_for(context));
         }
     }
 }
 
 /// Where the providers that runpen knows by name serve their models.
 pub fn provider_urls() -> impl Iterator<Item = &'static str> {
-    let of_logins = ["https://chatgpt.com", "https://cloudcode-pa.googleapis.com"];
-    PROVIDERS.iter().flat_map(|provider| provider.urls.iter().copied()).chain(of_logins)
+    let subscription_urls = ["https://chatgpt.com", "https://cloudcode-pa.googleapis.com"];
+    PROVIDERS.iter().flat_map(|provider| provider.urls.iter().copied()).chain(subscription_urls)
 }
 
 /// Whether this variable chooses a provider, or the account that pays there.
 pub fn is_provider_variable(name: &str) -> bool {
-    PROVIDERS.iter().any(|it| it.key_variables.contains(&name) || it.url_variable == Some(name))
+    PROVIDERS.iter().any(|provider| {
+        provider.key_variables.contains(&name) || provider.url_variable == Some(name)
+    })
 }

@@ -1,21 +1,20 @@
-//! Whole runs, once they are recorded: redacted copies, imports, and the upkeep of the store.
+//! Whole runs, once they are recorded: exports, imports, and the upkeep of the store.
 //!
-//! It starts no agent and reaches no network. A run is never edited: a changed copy takes its place.
+//! It starts no agent and reads no settings. It reaches the network only to send spans to a
+//! collector that the user names. A run is never edited: a changed copy takes its place.
 
+mod copier;
+mod errors;
 mod export;
 mod gc;
 mod import;
+mod limits;
+mod missing_paths;
 mod scrub;
-mod transcribe;
 mod verify;
 
-pub use export::{Export, ExportError, Files, export};
-pub use gc::{Collected, Retention, collect, keep_to_quota};
-pub use import::import;
-pub use scrub::{Scrubbed, scrub, scrub_state};
-pub use verify::{Damage, Verified, verify};
-
-/// As opposed to a failure of the system, which may pass.
-fn is_damage(error: &std::io::Error) -> bool {
-    matches!(error.kind(), std::io::ErrorKind::InvalidData | std::io::ErrorKind::NotFound)
-}
+pub use export::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory, export};
+pub use gc::{Collected, GcOptions, GcReport, Retention, count_toward_quota, gc, keep_to_quota};
+pub use import::{ImportReport, import, import_into_project};
+pub use scrub::{ScrubReport, SkippedRun, scrub};
+pub use verify::{Damage, VerifyReport, verify};

@@ -2,133 +2,195 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::Path;
 
+use runpen_host::{Error, Machine};
 use runpen_snapshot::{Node, Tree};
-use runpen_store::{Event, Hash, Objects, Part, Status, Store};
+use runpen_store::{ContentRef, Event, Hash, Objects, RunReader, Status, Store};
 use runpen_undo::revise_journals;
 use serde::Serialize;
 
-/// Of one run.
-const MAX_NAMED: usize = 20;
+use crate::errors::{damage_detail, store_error};
 
+const MAX_PROBLEMS_PER_RUN: usize = 20;
+
+/// One damaged thing. `verify --json` prints these keys.
 #[derive(Serialize)]
 pub struct Damage {
+    /// The run's id.
     pub run: String,
+    /// The part of the run that is damaged, such as `request 3`.
     pub place: String,
     pub problem: String,
 }
 
-#[derive(Default, Serialize)]
-pub struct Verified {
+pub struct VerifyReport {
+    /// How many runs were checked.
     pub runs: usize,
+    /// How many distinct files and trees were checked.
     pub pieces: usize,
     pub damage: Vec<Damage>,
 }
 
-/// Each is a place and its problem.
-type Problems = Vec<(String, String)>;
-
-#[derive(Default)]
-struct Checker {
-    /// For each piece, whether it is a tree, and the problems at or below it.
-    checked: HashMap<(Hash, bool), Problems>,
+/// Checks every run in the user's store, and all that undos have saved.
+pub fn verify(machine: &Machine) -> Result<VerifyReport, Error> {
+    verify_store(&Store::open(&machine.store)?).map_err(store_error)
 }
 
-impl Checker {
-    fn piece(&mut self, objects: &Objects, hash: Hash, is_tree: bool) -> Problems {
-        if let Some(known) = self.checked.get(&(hash, is_tree)) {
-            return known.clone();
-        }
-        let read = if is_tree {
-            Tree::read(objects, hash)
-        } else {
-            objects.copy_to(hash, &mut io::sink()).map(|()| Tree::default())
-        };
-        let mut problems =
-            Vec::from_iter(read.as_ref().err().map(|it| (String::new(), it.to_string())));
-        for entry in read.unwrap_or_default().0 {
-            let below = match entry.node {
-                Node::File { content, .. } => self.piece(objects, content, false),
-                Node::Dir { tree, .. } => self.piece(objects, tree, true),
-                _ => continue,
-            };
-            let path = |rest: String| {
-                Path::new(&entry.name.0).join(rest).to_string_lossy().trim_end_matches('/').into()
-            };
-            problems.extend(below.into_iter().map(|(rest, problem)| (path(rest), problem)));
-        }
-        problems.truncate(MAX_NAMED);
-        self.checked.insert((hash, is_tree), problems.clone());
-        problems
-    }
-
-    fn run(&mut self, store: &Store, id: &str) -> io::Result<Problems> {
-        let (run, mut problems) = (store.open_run(id)?, Problems::new());
-        if run.status != Status::Running && (run.is_damaged || run.records.is_empty()) {
-            problems.push((
-                "its events".into(),
-                format!("only the first {} can be read", run.records.len()),
-            ));
-        }
-        problems.extend(run.summary.is_recovered.then(|| {
-            ("its summary".into(), "it cannot be read, so it is worked out from the events".into())
-        }));
-        for mut event in run.records.iter().map(|it| it.event.clone()) {
-            let place = match &event {
-                Event::Request(it) => format!("request {}", it.exchange),
-                Event::Response(it) => format!("answer {}", it.exchange),
-                Event::Output { command, .. } => format!("the output of command {command}"),
-                Event::Checkpoint(_) => "a checkpoint".into(),
-                _ => "its input or settings".into(),
-            };
-            for part in event.parts() {
-                let found = match part {
-                    Part::Body(body) => Vec::from_iter(
-                        run.body(*body).err().map(|it| (String::new(), it.to_string())),
-                    ),
-                    Part::Content(hash) => self.piece(&run.objects, *hash, false),
-                    Part::Root(_, hash) | Part::Home(hash) => self.piece(&run.objects, *hash, true),
-                };
-                for found in found.into_iter().map(|(path, it)| {
-                    (if path.is_empty() { place.clone() } else { format!("the file `{path}`") }, it)
-                }) {
-                    problems.extend(
-                        (problems.len() < MAX_NAMED && !problems.contains(&found)).then_some(found),
-                    );
-                }
-            }
-        }
-        Ok(problems)
-    }
-}
-
-pub fn verify(store: &Store) -> io::Result<Verified> {
-    let (mut checker, mut ids, mut damage) = (Checker::default(), store.run_ids()?, Vec::new());
-    let mut tell = |run: &str, problems: Problems| {
-        let problem = |it: String| it.trim_start_matches("the store is damaged: ").to_owned();
-        damage.extend(problems.into_iter().map(|(place, it)| Damage {
-            run: run.into(),
-            place,
-            problem: problem(it),
-        }));
-    };
+fn verify_store(store: &Store) -> io::Result<VerifyReport> {
+    let mut checker = Checker::default();
+    let mut damage = Vec::new();
+    let mut ids = store.run_ids()?;
     ids.sort();
     for id in &ids {
-        let problems = checker
-            .run(store, id)
-            .unwrap_or_else(|error| vec![("its folder".into(), error.to_string())]);
-        // `gc` may have taken it meanwhile.
-        tell(id, if store.has_run(id) { problems } else { Vec::new() });
+        let problems = match store.open_run(id) {
+            Ok(run) => checker.check_run(&run),
+            Err(error) => vec![Problem::from_error(&error).at("its folder")],
+        };
+        // `gc` may have removed the run meanwhile, and that is no damage.
+        if store.has_run(id) {
+            damage.extend(problems.into_iter().map(|problem| problem.in_run(id)));
+        }
     }
     revise_journals(store, &mut |journal| {
         let Ok(run) = store.open_run(&journal.run) else { return Ok(true) };
         for entry in &mut journal.entries {
             let place = format!("what an undo saved of `{}`", entry.path.lossy());
-            let problems = entry.contents().flat_map(|it| checker.piece(&run.objects, *it, false));
-            tell(&journal.run, problems.map(|(_, it)| (place.clone(), it)).collect());
+            for content in entry.contents() {
+                for problem in checker.check_piece(&run.objects, Piece::File(*content)) {
+                    damage.push(problem.at(&place).in_run(&journal.run));
+                }
+            }
         }
         Ok(true)
     })?;
-    Ok(Verified { runs: ids.len(), pieces: checker.checked.len(), damage })
+    Ok(VerifyReport { runs: ids.len(), pieces: checker.checked.len(), damage })
+}
+
+#[derive(Clone, PartialEq)]
+struct Problem {
+    /// Where the problem is. Within a piece, this is a relative path, or empty for the piece itself.
+    place: String,
+    description: String,
+}
+
+impl Problem {
+    fn new(description: impl Into<String>) -> Self {
+        Self { place: String::new(), description: description.into() }
+    }
+
+    fn from_error(error: &io::Error) -> Self {
+        match damage_detail(error) {
+            Some(detail) => Self::new(detail),
+            None => Self::new(error.to_string()),
+        }
+    }
+
+    fn at(self, place: &str) -> Self {
+        Self { place: place.into(), ..self }
+    }
+
+    fn in_run(self, id: &str) -> Damage {
+        Damage { run: id.into(), place: self.place, problem: self.description }
+    }
+}
+
+/// Stored content, and how to read it. A file may have the very bytes of a tree.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Piece {
+    File(Hash),
+    Tree(Hash),
+}
+
+#[derive(Default)]
+struct Checker {
+    /// The problems at or below each piece that has been read. Runs share most pieces.
+    checked: HashMap<Piece, Vec<Problem>>,
+}
+
+impl Checker {
+    fn check_run(&mut self, run: &RunReader) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if run.status != Status::Running && (run.is_damaged || run.records.is_empty()) {
+            let description = format!("only the first {} can be read", run.records.len());
+            problems.push(Problem::new(description).at("its events"));
+        }
+        if run.summary.is_recovered {
+            let description = "it cannot be read, so it is worked out from the events";
+            problems.push(Problem::new(description).at("its summary"));
+        }
+        for record in &run.records {
+            for problem in self.check_event(run, &record.event) {
+                if problems.len() < MAX_PROBLEMS_PER_RUN && !problems.contains(&problem) {
+                    problems.push(problem);
+                }
+            }
+        }
+        problems
+    }
+
+    fn check_event(&mut self, run: &RunReader, event: &Event) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for part in event.clone().content_refs() {
+            problems.extend(match part {
+                ContentRef::Body(body) => match run.body(*body) {
+                    Ok(_) => Vec::new(),
+                    Err(error) => vec![Problem::from_error(&error)],
+                },
+                ContentRef::Content(hash) => self.check_piece(&run.objects, Piece::File(*hash)),
+                ContentRef::Root(_, hash) | ContentRef::Home(hash) => {
+                    self.check_piece(&run.objects, Piece::Tree(*hash))
+                }
+            });
+        }
+        for problem in &mut problems {
+            problem.place = match problem.place.as_str() {
+                "" => describe(event),
+                path => format!("the file `{path}`"),
+            };
+        }
+        problems
+    }
+
+    fn check_piece(&mut self, objects: &Objects, piece: Piece) -> Vec<Problem> {
+        if let Some(known) = self.checked.get(&piece) {
+            return known.clone();
+        }
+        let checked = match piece {
+            Piece::File(hash) => objects.copy_to(hash, &mut io::sink()).map(|()| Vec::new()),
+            Piece::Tree(hash) => {
+                Tree::read(objects, hash).map(|tree| self.check_entries(objects, tree))
+            }
+        };
+        let problems = checked.unwrap_or_else(|error| vec![Problem::from_error(&error)]);
+        self.checked.insert(piece, problems.clone());
+        problems
+    }
+
+    fn check_entries(&mut self, objects: &Objects, tree: Tree) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for entry in tree.0 {
+            let piece = match entry.node {
+                Node::File { content, .. } => Piece::File(content),
+                Node::Dir { tree, .. } => Piece::Tree(tree),
+                _ => continue,
+            };
+            for problem in self.check_piece(objects, piece) {
+                let path = entry.name.path().join(&problem.place);
+                problems.push(problem.at(path.to_string_lossy().trim_end_matches('/')));
+            }
+        }
+        problems.truncate(MAX_PROBLEMS_PER_RUN);
+        problems
+    }
+}
+
+/// An event, as the place of a problem.
+fn describe(event: &Event) -> String {
+    match event {
+        Event::Request(request) => format!("request {}", request.exchange),
+        Event::Response(response) => format!("answer {}", response.exchange),
+        Event::Output { command, .. } => format!("the output of command {command}"),
+        Event::Checkpoint(_) => "a checkpoint".into(),
+        _ => "its input or settings".into(),
+    }
 }

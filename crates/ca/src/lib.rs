@@ -1,10 +1,11 @@
-//! A certificate authority whose key never leaves memory.
+//! A certificate authority whose private key never leaves memory.
 //!
-//! It knows nothing of HTTP, or of who trusts it.
+//! This crate knows nothing of HTTP, or of who trusts the authority.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
@@ -24,49 +25,57 @@ pub enum Error {
     Tls(#[from] rustls::Error),
 }
 
+/// Signs a certificate for any host, on demand.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
+    /// The settings made so far, by host.
     servers: Mutex<HashMap<String, Arc<ServerConfig>>>,
 }
 
 impl Authority {
+    /// Makes a new authority, whose certificate has `name` as its common name.
     pub fn new(name: &str) -> Result<Self, Error> {
-        let mut params = params(name, Vec::new())?;
+        let mut params = certificate_params(name, Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let issuer = CertifiedIssuer::self_signed(params, key()?)?;
+        let issuer = CertifiedIssuer::self_signed(params, new_key_pair()?)?;
         Ok(Self { issuer, servers: Mutex::default() })
     }
 
+    /// The certificate that a client must trust.
     pub fn certificate_pem(&self) -> String {
         self.issuer.pem()
     }
 
     /// TLS settings for serving HTTP/1.1 as `host`, a name or an address.
     pub fn server(&self, host: &str) -> Result<Arc<ServerConfig>, Error> {
-        let mut servers = self.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut servers = self.servers.lock();
         if let Some(server) = servers.get(host) {
             return Ok(server.clone());
         }
-        let mut params = params("runpen", vec![host.to_owned()])?;
-        // Python verifies strictly, and refuses a certificate without these.
+        let server = Arc::new(self.new_server(host)?);
+        if servers.len() < MAX_CACHED_HOSTS {
+            servers.insert(host.to_owned(), server.clone());
+        }
+        Ok(server)
+    }
+
+    fn new_server(&self, host: &str) -> Result<ServerConfig, Error> {
+        let mut params = certificate_params("runpen", vec![host.to_owned()])?;
+        // Python verifies strictly, and refuses a certificate without these extensions.
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = key()?;
-        let certificate = params.signed_by(&key, &self.issuer)?;
+        let key_pair = new_key_pair()?;
+        let certificate = params.signed_by(&key_pair, &self.issuer)?;
         let mut server = ServerConfig::builder_with_provider(crypto())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(
                 vec![certificate.der().clone()],
-                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+                PrivateKeyDer::Pkcs8(key_pair.serialize_der().into()),
             )?;
         server.alpn_protocols = vec![b"http/1.1".to_vec()];
-        let server = Arc::new(server);
-        if servers.len() < MAX_CACHED_HOSTS {
-            servers.insert(host.to_owned(), server.clone());
-        }
         Ok(server)
     }
 }
@@ -81,11 +90,11 @@ pub fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
 }
 
 /// P-256 is the one curve that every client takes.
-fn key() -> Result<KeyPair, rcgen::Error> {
+fn new_key_pair() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
-fn params(name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
+fn certificate_params(name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);

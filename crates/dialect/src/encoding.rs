@@ -1,4 +1,4 @@
-//! HTTP content encodings.
+//! Decompresses HTTP bodies, by their `content-encoding`.
 
 use std::io::{self, Read};
 
@@ -6,7 +6,7 @@ use std::io::{self, Read};
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decoded {
     Whole(Vec<u8>),
-    /// The body ended early, is damaged from here on, or passed the limit.
+    /// The body ended early, is damaged after these bytes, or passed the limit.
     Partial(Vec<u8>),
     /// The encoding is unknown, or the body is not in it.
     Unreadable,

@@ -1,19 +1,22 @@
-//! Server-sent events.
+//! Reading and writing server-sent events.
 
 use std::fmt::Display;
 
 use serde_json::Value;
 
-/// Reads a stream as it arrives.
+/// Reads a stream of server-sent events as its bytes arrive.
 #[derive(Default)]
-pub struct Events {
+pub struct SseDecoder {
+    /// The line that has not ended yet.
     line: Vec<u8>,
+    /// The data of the event that has not ended yet.
     data: Vec<u8>,
+    /// Whether the last byte was `\r`, so that a `\n` next belongs to the same line ending.
     is_after_return: bool,
 }
 
-impl Events {
-    /// The JSON payloads that `bytes` complete. Others, such as `[DONE]`, are skipped.
+impl SseDecoder {
+    /// The JSON payloads that `bytes` complete. Other data, such as `[DONE]`, is skipped.
     pub fn push(&mut self, bytes: &[u8]) -> Vec<Value> {
         let mut payloads = Vec::new();
         self.push_each(bytes, &mut |data| payloads.extend(serde_json::from_str(data).ok()));
@@ -49,24 +52,27 @@ impl Events {
     }
 }
 
-/// Hands over the data of each event in a whole stream.
-pub(crate) fn each_data(stream: &[u8], mut on_data: impl FnMut(&str)) {
-    let mut events = Events::default();
-    [stream, b"\n\n"].iter().for_each(|it| events.push_each(it, &mut on_data));
+/// Calls `on_data` with the data of each event in a whole stream.
+pub fn for_each_data(stream: &[u8], mut on_data: impl FnMut(&str)) {
+    let mut decoder = SseDecoder::default();
+    decoder.push_each(stream, &mut on_data);
+    // The last event may lack its blank line.
+    decoder.push_each(b"\n\n", &mut on_data);
 }
 
-/// The payloads of a whole stream. A last one that is cut short is skipped.
+/// The JSON payloads of a whole stream. A last payload that is cut short is skipped.
 pub fn payloads(stream: &[u8]) -> Vec<Value> {
-    let mut all = Vec::new();
-    each_data(stream, |data| all.extend(serde_json::from_str(data).ok()));
-    all
+    let mut payloads = Vec::new();
+    for_each_data(stream, |data| payloads.extend(serde_json::from_str(data).ok()));
+    payloads
 }
 
-/// An event named after its payload's `type`.
+/// Writes an event that is named after its payload's `type`.
 pub fn named(payload: &Value) -> String {
     format!("event: {}\ndata: {payload}\n\n", payload["type"].as_str().unwrap_or_default())
 }
 
+/// Writes an event that has only data.
 pub fn unnamed(payload: impl Display) -> String {
     format!("data: {payload}\n\n")
 }

@@ -1,4 +1,8 @@
-use super::*;
+//! Tests that hold for every dialect.
+
+use serde_json::{Value, json};
+
+use crate::{Answer, Dialect, ToolCall, Usage, change_arguments, error_body, sse};
 
 const ALL: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
 
@@ -124,15 +128,15 @@ fn every_dialect_gives_the_same_history() {
         let conversation = dialect.read_request(body);
         assert_eq!(conversation, Dialect::Messages.read_request(&bodies[0]), "{dialect:?}");
         assert_eq!(conversation.answers().count(), 1);
-        assert_eq!(conversation.news()[0].results[0].text, "done");
+        assert_eq!(conversation.new_messages()[0].results[0].text, "done");
     }
 }
 
 #[test]
 fn geminis_model_is_in_the_path_and_its_stream_may_be_an_array_or_in_an_envelope() {
-    let asked =
+    let request =
         Dialect::Gemini.read_request_at("/v1beta/models/g-3:streamGenerateContent", &json!({}));
-    assert_eq!((asked.model.as_deref(), asked.streamed), (Some("g-3"), true));
+    assert_eq!((request.model.as_deref(), request.streamed), (Some("g-3"), true));
     let chunk = |text| json!({"candidates": [{"content": {"parts": [{"text": text}]}}]});
     let enveloped = ["a", "b"].map(|text| sse::unnamed(json!({"response": chunk(text)})));
     for body in [json!([chunk("a"), chunk("b")]).to_string(), enveloped.concat()] {
@@ -142,31 +146,27 @@ fn geminis_model_is_in_the_path_and_its_stream_may_be_an_array_or_in_an_envelope
 
 #[test]
 fn a_word_changes_in_arguments_and_nowhere_else_however_the_stream_splits_it() {
-    let call = |id: u32| crate::ToolCall {
+    let call = |id: u32| ToolCall {
         id: "t#1".into(),
         name: "t".into(),
-        input: serde_json::json!({"id": id, "path": format!("/a/{id}")}),
+        input: json!({"id": id, "path": format!("/a/{id}")}),
     };
-    let answer = |id| crate::Answer {
-        text: "about 12345".into(),
-        calls: vec![call(id)],
-        ..Default::default()
-    };
+    let answer =
+        |id| Answer { text: "about 12345".into(), calls: vec![call(id)], ..Default::default() };
     let change = |text: &str| text.replace("12345", "678");
-    for dialect in [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini] {
+    for dialect in ALL {
         for body in [
             dialect.write_stream(&answer(12345), "1", "m").concat(),
             dialect.write_whole(&answer(12345), "1", "m"),
         ] {
             assert_eq!(
-                dialect.read_answer(&crate::change_arguments(body.as_bytes(), &change)),
+                dialect.read_answer(&change_arguments(body.as_bytes(), &change)),
                 answer(678)
             );
         }
     }
-    let piece = |text| {
-        format!("data: {}\n\n", serde_json::json!({"index": 1, "delta": {"partial_json": text}}))
-    };
-    let changed = crate::change_arguments((piece("[123") + &piece("45]")).as_bytes(), &change);
+    let piece =
+        |text| format!("data: {}\n\n", json!({"index": 1, "delta": {"partial_json": text}}));
+    let changed = change_arguments((piece("[123") + &piece("45]")).as_bytes(), &change);
     assert_eq!(String::from_utf8(changed).unwrap(), piece("[678]") + &piece(""));
 }

@@ -1,3 +1,5 @@
+//! File access below an open folder, which follows no symlink and never leaves that folder.
+
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -7,12 +9,13 @@ use std::path::{Component, Path};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat, Timespec, Timestamps};
 
-const NANOS: i64 = 1_000_000_000;
+const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// An open folder. Nothing reached through it follows a symlink or leaves it.
 #[derive(Debug)]
 pub struct Dir(OwnedFd);
 
+/// The type of a folder's entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     File,
@@ -22,6 +25,7 @@ pub enum Kind {
     Special,
 }
 
+/// The metadata of an entry. For a symlink it describes the link, and not the target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Meta {
     pub kind: Kind,
@@ -29,19 +33,29 @@ pub struct Meta {
     pub mode: u32,
     pub size: u64,
     pub inode: u64,
-    pub has_other_names: bool,
+    /// Whether the inode has more than one name.
+    pub has_hard_links: bool,
     pub mtime_ns: i64,
     pub ctime_ns: i64,
 }
 
+/// What to do about a folder on a path that does not exist.
+#[derive(Clone, Copy, PartialEq)]
+enum IfMissing {
+    Fail,
+    Create,
+}
+
 impl Meta {
+    /// The metadata of an open file or folder.
     pub fn of(file: impl AsFd) -> io::Result<Self> {
         Ok(Self::from_stat(&fs::fstat(file)?))
     }
 
     #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
     fn from_stat(stat: &Stat) -> Self {
-        let nanos = |seconds: i64, rest: i64| seconds.saturating_mul(NANOS).saturating_add(rest);
+        let nanos =
+            |seconds: i64, rest: i64| seconds.saturating_mul(NANOS_PER_SECOND).saturating_add(rest);
         Self {
             kind: match FileType::from_raw_mode(stat.st_mode) {
                 FileType::RegularFile => Kind::File,
@@ -52,7 +66,7 @@ impl Meta {
             mode: stat.st_mode as u32 & 0o7777,
             size: stat.st_size as u64,
             inode: stat.st_ino as u64,
-            has_other_names: stat.st_nlink > 1,
+            has_hard_links: stat.st_nlink > 1,
             mtime_ns: nanos(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
             ctime_ns: nanos(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
         }
@@ -69,14 +83,14 @@ impl Dir {
             })
     }
 
-    /// Opens the folder at a relative path; an empty one is this folder.
+    /// Opens the folder at a relative path. The empty path means this folder.
     pub fn dir(&self, path: impl AsRef<Path>) -> io::Result<Self> {
-        self.descend(path.as_ref(), false)
+        self.descend(path.as_ref(), IfMissing::Fail)
     }
 
     /// Like [`Dir::dir`], making the folders that are missing.
     pub fn make_dir(&self, path: impl AsRef<Path>) -> io::Result<Self> {
-        self.descend(path.as_ref(), true)
+        self.descend(path.as_ref(), IfMissing::Create)
     }
 
     /// The names in the folder, sorted by their bytes.
@@ -94,7 +108,7 @@ impl Dir {
     }
 
     pub fn meta(&self, path: impl AsRef<Path>) -> io::Result<Meta> {
-        self.at(path.as_ref(), false, |dir, name| {
+        self.in_parent(path.as_ref(), IfMissing::Fail, |dir, name| {
             Ok(Meta::from_stat(&fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?))
         })
     }
@@ -102,7 +116,7 @@ impl Dir {
     /// Opens a regular file. A FIFO put in its place cannot block the caller.
     pub fn file(&self, path: impl AsRef<Path>) -> io::Result<(File, Meta)> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
-        let file = self.at(path.as_ref(), false, |dir, name| {
+        let file = self.in_parent(path.as_ref(), IfMissing::Fail, |dir, name| {
             Ok(File::from(fs::openat(dir, name, flags | OFlags::CLOEXEC, Mode::empty())?))
         })?;
         let meta = Meta::of(&file)?;
@@ -127,7 +141,7 @@ impl Dir {
     }
 
     pub fn link_target(&self, path: impl AsRef<Path>) -> io::Result<OsString> {
-        self.at(path.as_ref(), false, |dir, name| {
+        self.in_parent(path.as_ref(), IfMissing::Fail, |dir, name| {
             Ok(OsString::from_vec(fs::readlinkat(dir, name, Vec::new())?.into_bytes()))
         })
     }
@@ -135,17 +149,17 @@ impl Dir {
     /// Makes a new file, and the folders above it.
     pub fn create(&self, path: impl AsRef<Path>, mode: u32) -> io::Result<File> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        self.at(path.as_ref(), true, |dir, name| {
+        self.in_parent(path.as_ref(), IfMissing::Create, |dir, name| {
             let file = fs::openat(dir, name, flags, Mode::RUSR | Mode::WUSR)?;
             fs::fchmod(&file, Mode::from_raw_mode(mode as _))?;
             Ok(File::from(file))
         })
     }
 
-    /// Puts a whole file in place at once, replacing any file or link of that name.
+    /// Writes a whole file atomically, replacing any file or link of that name.
     pub fn write(&self, path: impl AsRef<Path>, bytes: &[u8], mode: u32) -> io::Result<()> {
-        self.at(path.as_ref(), true, |dir, name| {
-            let draft = format!(".runpen-{:016x}.tmp", fastrand::u64(..));
+        self.in_parent(path.as_ref(), IfMissing::Create, |dir, name| {
+            let draft = temporary_name();
             let written = dir
                 .create(&draft, mode)
                 .and_then(|mut file| file.write_all(bytes))
@@ -157,34 +171,44 @@ impl Dir {
         })
     }
 
+    /// Makes a symlink, and the folders above it.
     pub fn symlink(&self, path: impl AsRef<Path>, target: &OsStr) -> io::Result<()> {
-        self.at(path.as_ref(), true, |dir, name| Ok(fs::symlinkat(target, dir, name)?))
+        self.in_parent(path.as_ref(), IfMissing::Create, |dir, name| {
+            Ok(fs::symlinkat(target, dir, name)?)
+        })
     }
 
     pub fn remove_file(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        self.at(path.as_ref(), false, |dir, name| Ok(fs::unlinkat(dir, name, AtFlags::empty())?))
+        self.in_parent(path.as_ref(), IfMissing::Fail, |dir, name| {
+            Ok(fs::unlinkat(dir, name, AtFlags::empty())?)
+        })
     }
 
-    /// Only an empty one.
+    /// Removes a folder, which must be empty.
     pub fn remove_dir(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        self.at(path.as_ref(), false, |dir, name| Ok(fs::unlinkat(dir, name, AtFlags::REMOVEDIR)?))
+        self.in_parent(path.as_ref(), IfMissing::Fail, |dir, name| {
+            Ok(fs::unlinkat(dir, name, AtFlags::REMOVEDIR)?)
+        })
     }
 
-    /// Both are names in this folder.
+    /// Renames an entry. `from` and `to` are both plain names in this folder.
     pub fn rename(&self, from: &OsStr, to: &OsStr) -> io::Result<()> {
         Ok(fs::renameat(self, from, self, to)?)
     }
 
-    /// The entry keeps its name.
+    /// Moves an entry into the folder `other`, under the same name.
     pub fn move_into(&self, name: &OsStr, other: &Dir) -> io::Result<()> {
         Ok(fs::renameat(self, name, other, name)?)
     }
 
+    /// Sets an entry's modification time, and its access time to the same.
     pub fn set_mtime(&self, path: impl AsRef<Path>, mtime_ns: i64) -> io::Result<()> {
-        let time =
-            Timespec { tv_sec: mtime_ns.div_euclid(NANOS), tv_nsec: mtime_ns.rem_euclid(NANOS) };
+        let time = Timespec {
+            tv_sec: mtime_ns.div_euclid(NANOS_PER_SECOND),
+            tv_nsec: mtime_ns.rem_euclid(NANOS_PER_SECOND),
+        };
         let times = Timestamps { last_access: time, last_modification: time };
-        self.at(path.as_ref(), false, |dir, name| {
+        self.in_parent(path.as_ref(), IfMissing::Fail, |dir, name| {
             Ok(fs::utimensat(dir, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
         })
     }
@@ -194,29 +218,31 @@ impl Dir {
         Ok(fs::fchmod(self, Mode::from_raw_mode(mode as _))?)
     }
 
-    fn at<T>(
+    /// Opens the folder that holds `path`, and calls `act` with that folder and the last name.
+    fn in_parent<T>(
         &self,
         path: &Path,
-        make_parents: bool,
+        if_missing: IfMissing,
         act: impl FnOnce(&Dir, &OsStr) -> io::Result<T>,
     ) -> io::Result<T> {
         let mut parts = path.components();
         let Some(Component::Normal(name)) = parts.next_back() else {
-            return Err(escapes(path));
+            return Err(outside_error(path));
         };
         match parts.as_path() {
             parent if parent.as_os_str().is_empty() => act(self, name),
-            parent => act(&self.descend(parent, make_parents)?, name),
+            parent => act(&self.descend(parent, if_missing)?, name),
         }
     }
 
-    fn descend(&self, path: &Path, make: bool) -> io::Result<Self> {
+    /// Opens a folder one name at a time, so that the system follows no symlink on the way.
+    fn descend(&self, path: &Path, if_missing: IfMissing) -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let mut reached: Option<Self> = None;
         for part in path.components() {
-            let Component::Normal(name) = part else { return Err(escapes(path)) };
+            let Component::Normal(name) = part else { return Err(outside_error(path)) };
             let parent = reached.as_ref().unwrap_or(self);
-            if make {
+            if if_missing == IfMissing::Create {
                 match fs::mkdirat(parent, name, Mode::from_raw_mode(0o755)) {
                     Ok(()) | Err(rustix::io::Errno::EXIST) => {}
                     Err(errno) => return Err(errno.into()),
@@ -224,7 +250,10 @@ impl Dir {
             }
             reached = Some(Self(fs::openat(parent, name, flags, Mode::empty())?));
         }
-        reached.map_or_else(|| self.0.try_clone().map(Self), Ok)
+        match reached {
+            Some(dir) => Ok(dir),
+            None => self.0.try_clone().map(Self),
+        }
     }
 }
 
@@ -234,7 +263,12 @@ impl AsFd for Dir {
     }
 }
 
-fn escapes(path: &Path) -> io::Error {
+/// A random name for a file that is written first, and then renamed into place.
+pub(crate) fn temporary_name() -> String {
+    format!(".runpen-{:016x}.tmp", fastrand::u64(..))
+}
+
+fn outside_error(path: &Path) -> io::Error {
     let message = format!("`{}` is not a path inside the folder", path.display());
     io::Error::new(io::ErrorKind::InvalidInput, message)
 }

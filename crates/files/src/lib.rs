@@ -4,15 +4,19 @@
 
 mod dir;
 mod dotenv;
+mod encoding;
+mod folders;
 mod os_text;
 mod paths;
 pub mod platform;
-mod text;
-mod whole;
+mod replace;
 
 pub use dir::{Dir, Kind, Meta};
 pub use dotenv::{DotEnv, parse_dotenv};
+pub use encoding::decode_text;
+pub use folders::{copy_tree, create_private_dir, remove_tree};
 pub use os_text::OsText;
-pub use paths::{find_program, find_programs, is_program, normalise, passes_through};
-pub use text::decode_text;
-pub use whole::{copy_tree, create_private_dir, remove_tree, replace_file};
+pub use paths::{
+    absolute_path, find_program, find_programs, is_program, normalise, passes_through, real_path,
+};
+pub use replace::replace_file;

@@ -1,3 +1,5 @@
+//! A string of the operating system that can be serialised, whether or not it is UTF-8.
+
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -22,6 +24,7 @@ impl OsText {
         Path::new(&self.0)
     }
 
+    /// The text for display, with U+FFFD in place of bytes that are not UTF-8.
     pub fn lossy(&self) -> Cow<'_, str> {
         self.0.to_string_lossy()
     }
@@ -69,9 +72,9 @@ impl<'de> Visitor<'de> for TextOrBytes {
         Ok(OsText::from_bytes(bytes))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<OsText, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<OsText, A::Error> {
         let mut bytes = Vec::new();
-        while let Some(byte) = items.next_element()? {
+        while let Some(byte) = sequence.next_element()? {
             bytes.push(byte);
         }
         Ok(OsText::from_bytes(bytes))

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
-/// The path, then each that its links lead to. The last may not exist.
+/// Yields `path`, and then the target of each symlink in turn. The last path may not exist.
 pub(crate) fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
     const MAX_LINKS: usize = 40;
     let next = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
@@ -11,11 +11,12 @@ pub(crate) fn link_chain(path: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Whether whoever can write `folders` could have written `path`, or a link on the way to it.
-/// The folders are canonical.
+/// The paths in `folders` must be canonical.
 pub fn passes_through(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
     let is_within = |link: PathBuf| {
-        let mut real = link.ancestors().filter_map(|above| above.canonicalize().ok());
-        real.any(|real| folders.iter().any(|folder| real.starts_with(folder)))
+        link.ancestors()
+            .filter_map(|ancestor| ancestor.canonicalize().ok())
+            .any(|real| folders.iter().any(|folder| real.starts_with(folder)))
     };
     !folders.is_empty() && link_chain(path).any(is_within)
 }
@@ -25,7 +26,9 @@ pub fn normalise(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {
-            Component::ParentDir => drop(normal.pop()),
+            Component::ParentDir => {
+                normal.pop();
+            }
             Component::CurDir => {}
             other => normal.push(other),
         }
@@ -33,18 +36,41 @@ pub fn normalise(path: &Path) -> PathBuf {
     normal
 }
 
+/// Makes `path` canonical as far as it exists, and keeps the rest as it is.
+pub fn real_path(path: &Path) -> PathBuf {
+    let real = path.ancestors().find_map(|ancestor| {
+        Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?))
+    });
+    real.unwrap_or_else(|| path.to_owned())
+}
+
+/// Makes a path that the user typed absolute. Its last part may be a link, and none of it need exist.
+pub fn absolute_path(cwd: &Path, typed: &Path) -> PathBuf {
+    let path = cwd.join(typed);
+    match path.parent().zip(path.file_name()) {
+        Some((folder, name)) => real_path(folder).join(name),
+        None => real_path(&path),
+    }
+}
+
+/// Whether `path` is a file that this user may execute.
 pub fn is_program(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
 
-/// Each program called `name` in the absolute folders of `path`.
-pub fn find_programs<'a>(name: &'a OsStr, path: &'a OsStr) -> impl Iterator<Item = PathBuf> + 'a {
-    let folders = std::env::split_paths(path).filter(|folder| folder.is_absolute());
+/// Each program called `name` in `search_path`, a list in the form of `PATH`. Relative folders in
+/// the list are skipped.
+pub fn find_programs<'a>(
+    name: &'a OsStr,
+    search_path: &'a OsStr,
+) -> impl Iterator<Item = PathBuf> + 'a {
+    let folders = std::env::split_paths(search_path).filter(|folder| folder.is_absolute());
     folders.map(move |folder| folder.join(name)).filter(|file| is_program(file))
 }
 
-pub fn find_program(name: impl AsRef<OsStr>, path: impl AsRef<OsStr>) -> Option<PathBuf> {
-    find_programs(name.as_ref(), path.as_ref()).next()
+/// The first result of [`find_programs`].
+pub fn find_program(name: impl AsRef<OsStr>, search_path: impl AsRef<OsStr>) -> Option<PathBuf> {
+    find_programs(name.as_ref(), search_path.as_ref()).next()
 }
 
 #[cfg(test)]
@@ -54,8 +80,8 @@ mod tests {
     #[test]
     fn a_link_in_the_middle_of_a_chain_counts() {
         let top = tempfile::tempdir().unwrap();
-        let (top, dir) =
-            (top.path().canonicalize().unwrap(), crate::Dir::open(top.path()).unwrap());
+        let top = top.path().canonicalize().unwrap();
+        let dir = crate::Dir::open(&top).unwrap();
         dir.write("outside/real", b"", 0o600).unwrap();
         dir.symlink("project/middle", "../outside/real".as_ref()).unwrap();
         dir.symlink("outside/first", "../project/middle".as_ref()).unwrap();

@@ -9,9 +9,13 @@ use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Frame, SizeHint};
 
+use crate::failure::root_cause;
+
 type Error = Box<dyn std::error::Error + Send + Sync>;
+/// The body of any request or response.
 pub type Body = http_body_util::combinators::UnsyncBoxBody<Bytes, Error>;
 
+/// A body whose bytes are all known.
 pub fn full(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
 }
@@ -20,6 +24,7 @@ pub(crate) fn boxed(body: hyper::body::Incoming) -> Body {
     body.map_err(Error::from).boxed_unsync()
 }
 
+/// Reads a body to its end, and fails if it is longer than `limit`.
 pub async fn read_whole(mut body: Body, limit: usize) -> Result<Bytes, Error> {
     let mut whole = Vec::new();
     while let Some(frame) = body.frame().await {
@@ -43,19 +48,19 @@ pub fn error_response(status: StatusCode, message: &str) -> Response<Body> {
 }
 
 /// A body of `bytes` that stays open until `ending` is ready, then ends or, with an error, breaks.
-pub fn then(
+pub fn held_open(
     bytes: Bytes,
     ending: impl Future<Output = Result<(), String>> + Send + 'static,
 ) -> Body {
-    Then { bytes: Some(bytes), ending: Box::pin(ending) }.boxed_unsync()
+    HeldOpen { bytes: Some(bytes), ending: Box::pin(ending) }.boxed_unsync()
 }
 
-struct Then {
+struct HeldOpen {
     bytes: Option<Bytes>,
     ending: Pin<Box<dyn Future<Output = Result<(), String>> + Send>>,
 }
 
-impl hyper::body::Body for Then {
+impl hyper::body::Body for HeldOpen {
     type Data = Bytes;
     type Error = Error;
 
@@ -69,21 +74,22 @@ impl hyper::body::Body for Then {
                 .ending
                 .as_mut()
                 .poll(context)
-                .map(|ending| ending.err().map(|why| Err(why.into()))),
+                .map(|ending| ending.err().map(|reason| Err(reason.into()))),
         }
     }
 }
 
+/// How a body ended.
 #[derive(Debug)]
 pub enum BodyEnd {
     Complete,
     Broken(String),
 }
 
-/// Watches a body. It is dropped with no call to `end` if the reader goes away first.
+/// Watches a body. An observer is dropped with no call to `end` if the reader goes away first.
 pub trait Observer: Send + Unpin + 'static {
     fn data(&mut self, bytes: &Bytes);
-    fn end(self, how: BodyEnd);
+    fn end(self, end: BodyEnd);
 }
 
 /// Passes `body` on chunk by chunk, as it arrives.
@@ -96,13 +102,14 @@ pub fn observe(body: Body, observer: impl Observer) -> Body {
 struct Observed<O> {
     body: Body,
     observer: Option<O>,
+    /// An error that is held back for one poll.
     error: Option<Error>,
 }
 
 impl<O: Observer> Observed<O> {
-    fn end(&mut self, how: BodyEnd) {
+    fn end(&mut self, end: BodyEnd) {
         if let Some(observer) = self.observer.take() {
-            observer.end(how);
+            observer.end(end);
         }
     }
 
@@ -134,7 +141,7 @@ impl<O: Observer> hyper::body::Body for Observed<O> {
                 Poll::Ready(Some(Ok(frame)))
             }
             Some(Err(error)) => {
-                self.end(BodyEnd::Broken(crate::dial::root_cause(&*error)));
+                self.end(BodyEnd::Broken(root_cause(&*error)));
                 // hyper drops what it has not flushed when a body fails, so let it flush first.
                 self.error = Some(error);
                 context.waker().wake_by_ref();
@@ -156,13 +163,14 @@ impl<O: Observer> hyper::body::Body for Observed<O> {
     }
 }
 
-/// Makes other bytes of a body's.
+/// Turns a body's bytes into other bytes, chunk by chunk.
 pub trait Rewriter: Send + Unpin + 'static {
     fn data(&mut self, bytes: &Bytes) -> Bytes;
-    /// Also if the body broke off.
+    /// Returns the last bytes. This is called also if the body broke off.
     fn end(self) -> Bytes;
 }
 
+/// Passes on what `rewriter` makes of `body`.
 pub fn rewrite(body: Body, rewriter: impl Rewriter) -> Body {
     Rewritten { body, rewriter: Some(rewriter) }.boxed_unsync()
 }

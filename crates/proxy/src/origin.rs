@@ -1,3 +1,5 @@
+//! Where a request goes, and the rules by which the user names such places.
+
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -15,7 +17,7 @@ pub struct Origin {
 
 impl Origin {
     pub fn new(tls: bool, host: &str, port: u16) -> Self {
-        Self { tls, host: plain_host(host), port }
+        Self { tls, host: normalise_host(host), port }
     }
 
     /// The origin of an absolute `http` or `https` URL.
@@ -33,12 +35,12 @@ impl Origin {
         Self::of_uri(&url.trim().parse().ok()?)
     }
 
-    /// Always with the port, as `CONNECT` needs.
+    /// The host, always with the port, as `CONNECT` needs.
     pub fn host_and_port(&self) -> String {
         format!("{}:{}", self.bracketed_host(), self.port)
     }
 
-    /// As in a URL or a `Host` header.
+    /// The host and any unusual port, as in a URL or a `Host` header.
     pub fn authority(&self) -> String {
         if self.port == default_port(self.tls) {
             self.bracketed_host()
@@ -47,7 +49,7 @@ impl Origin {
         }
     }
 
-    /// Makes this the `Host`, whatever the client said.
+    /// Makes this origin the `Host` header, whatever the client said.
     pub fn set_host(&self, headers: &mut HeaderMap) {
         match self.authority().parse() {
             Ok(host) => headers.insert(header::HOST, host),
@@ -70,7 +72,7 @@ fn default_port(tls: bool) -> u16 {
     if tls { 443 } else { 80 }
 }
 
-pub(crate) fn plain_host(host: &str) -> String {
+fn normalise_host(host: &str) -> String {
     host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
 }
 
@@ -78,13 +80,14 @@ pub(crate) fn plain_host(host: &str) -> String {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostRule {
     pub host: String,
+    /// `None` stands for any port.
     pub port: Option<u16>,
 }
 
 impl HostRule {
     pub fn matches(&self, origin: &Origin) -> bool {
         let host_matches = match self.host.strip_prefix('*') {
-            Some(ending) => origin.host.ends_with(ending),
+            Some(suffix) => origin.host.ends_with(suffix),
             None => origin.host == self.host,
         };
         host_matches && self.port.is_none_or(|port| port == origin.port)
@@ -116,21 +119,21 @@ impl FromStr for HostRule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let wrong = || "expected HOST or HOST:PORT, such as `db.internal:5432`".to_owned();
+        let invalid = || "expected HOST or HOST:PORT, such as `db.internal:5432`".to_owned();
         let (host, port) = match text.rsplit_once(':') {
             Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
-                (host, Some(port.parse().ok().filter(|port| *port != 0).ok_or_else(wrong)?))
+                (host, Some(port.parse().ok().filter(|port| *port != 0).ok_or_else(invalid)?))
             }
             _ => (text, None),
         };
-        let host = plain_host(host);
+        let host = normalise_host(host);
         let name = host.strip_prefix("*.").unwrap_or(&host);
         let is_name = !name.is_empty()
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         if is_name || host.parse::<IpAddr>().is_ok() {
             Ok(Self { host, port })
         } else {
-            Err(wrong())
+            Err(invalid())
         }
     }
 }

@@ -2,12 +2,15 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use std::sync::{PoisonError, RwLock};
+use parking_lot::RwLock;
 
-use crate::{HostRule, Origin};
+use crate::origin::{HostRule, Origin};
 
+/// The network policy of a run.
 pub struct Policy {
+    /// The hosts that the user has allowed.
     named: RwLock<Vec<HostRule>>,
+    /// The reach of every other host.
     pub(crate) unnamed: Reach,
 }
 
@@ -17,13 +20,13 @@ pub enum Reach {
     /// The name is not even looked up, since a lookup can carry data out.
     Nowhere,
     Public,
-    /// All but this machine's own and its link's, where metadata services are.
+    /// All addresses but this machine's own and the link-local ones, where metadata services are.
     Remote,
     Anywhere,
 }
 
 impl Reach {
-    pub(crate) fn has(self, address: IpAddr) -> bool {
+    pub(crate) fn allows(self, address: IpAddr) -> bool {
         let is_local = match address.to_canonical() {
             IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
             IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified() || v6.is_unicast_link_local(),
@@ -45,19 +48,21 @@ impl Policy {
     }
 
     pub(crate) fn allow(&self, rule: HostRule) {
-        self.named.write().unwrap_or_else(PoisonError::into_inner).push(rule);
+        self.named.write().push(rule);
     }
 
-    /// Anybody may be able to point a name under a wildcard at this machine.
+    /// The widest reach that a rule gives `origin`, and at least `unnamed`. A wildcard gives less than
+    /// a whole name, since anybody may be able to point a name under it at this machine.
     pub(crate) fn reach(&self, origin: &Origin, unnamed: Reach) -> Reach {
-        let named = self.named.read().unwrap_or_else(PoisonError::into_inner);
-        let of_rule =
-            |it: &HostRule| if it.host.starts_with('*') { Reach::Remote } else { Reach::Anywhere };
-        named.iter().filter(|rule| rule.matches(origin)).map(of_rule).fold(unnamed, Reach::max)
+        let named = self.named.read();
+        let reach_of = |rule: &HostRule| {
+            if rule.host.starts_with('*') { Reach::Remote } else { Reach::Anywhere }
+        };
+        named.iter().filter(|rule| rule.matches(origin)).map(reach_of).fold(unnamed, Reach::max)
     }
 }
 
-pub fn is_public_address(address: IpAddr) -> bool {
+fn is_public_address(address: IpAddr) -> bool {
     let v6 = match address {
         IpAddr::V4(v4) => return is_public_v4(v4),
         IpAddr::V6(v6) => v6,
@@ -85,7 +90,7 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
         ))
 }
 
-/// For a name that only the user's proxy can resolve.
+/// Judges by its ending a name that only the user's proxy can resolve.
 pub fn is_public_name(host: &str) -> bool {
     const PRIVATE_ENDINGS: &[&str] = &[
         "localhost",
@@ -112,12 +117,39 @@ mod tests {
 
     #[test]
     fn addresses() {
-        let private = "127.0.0.1 127.9.9.9 0.0.0.0 10.1.2.3 172.16.0.1 172.31.255.255 192.168.1.1 \
-            169.254.169.254 100.100.100.200 192.0.0.192 224.0.0.1 255.255.255.255 ::1 :: fe80::1 fd00:ec2::254 \
-            ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::a00:1 2002:c0a8:101::";
-        let public = "1.1.1.1 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808";
-        for (list, expected) in [(private, false), (public, true)] {
-            for address in list.split_whitespace() {
+        let private: &[&str] = &[
+            "127.0.0.1",
+            "127.9.9.9",
+            "0.0.0.0",
+            "10.1.2.3",
+            "172.16.0.1",
+            "172.31.255.255",
+            "192.168.1.1",
+            "169.254.169.254",
+            "100.100.100.200",
+            "192.0.0.192",
+            "224.0.0.1",
+            "255.255.255.255",
+            "::1",
+            "::",
+            "fe80::1",
+            "fd00:ec2::254",
+            "ff02::1",
+            "::ffff:127.0.0.1",
+            "::127.0.0.1",
+            "64:ff9b::a00:1",
+            "2002:c0a8:101::",
+        ];
+        let public: &[&str] = &[
+            "1.1.1.1",
+            "172.32.0.1",
+            "100.128.0.1",
+            "2606:4700::1",
+            "::ffff:8.8.8.8",
+            "64:ff9b::808:808",
+        ];
+        for (addresses, expected) in [(private, false), (public, true)] {
+            for address in addresses {
                 assert_eq!(is_public_address(address.parse().unwrap()), expected, "{address}");
             }
         }
@@ -126,21 +158,23 @@ mod tests {
     #[test]
     fn a_wildcard_reaches_a_private_network_but_never_this_machine() {
         let policy = Policy::new(
-            ["*.corp.example", "db.example:5432"].map(|it| it.parse().unwrap()).into(),
+            ["*.corp.example", "db.example:5432"].map(|rule| rule.parse().unwrap()).into(),
             Reach::Nowhere,
         );
-        let may = |host, port, address: &str| {
+        let may_dial = |host, port, address: &str| {
             policy
                 .reach(&Origin::new(false, host, port), policy.unnamed)
-                .has(address.parse().unwrap())
+                .allows(address.parse().unwrap())
         };
-        assert!(may("a.corp.example", 80, "10.0.0.1") && may("db.example", 5432, "127.0.0.1"));
+        assert!(
+            may_dial("a.corp.example", 80, "10.0.0.1") && may_dial("db.example", 5432, "127.0.0.1")
+        );
         for address in
             ["127.0.0.1", "0.0.0.0", "169.254.169.254", "::1", "::ffff:127.0.0.1", "fe80::1"]
         {
-            assert!(!may("a.corp.example", 80, address), "{address}");
+            assert!(!may_dial("a.corp.example", 80, address), "{address}");
         }
-        assert!(!may("db.example", 80, "1.1.1.1") && !may("corp.example", 80, "1.1.1.1"));
+        assert!(!may_dial("db.example", 80, "1.1.1.1") && !may_dial("corp.example", 80, "1.1.1.1"));
     }
 
     #[test]

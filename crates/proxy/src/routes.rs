@@ -1,20 +1,20 @@
-//! Where a request goes that is addressed to a door itself: to the base URL in its path, or else to
-//! the user's gateway.
+//! Where a request goes that is addressed to a proxy port itself: to the base URL in its path, or
+//! else to the user's gateway.
 
 use std::fmt;
 use std::str::FromStr;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use runpen_secrets::{Secret, is_secret_name};
+use http::Uri;
 
-use crate::Origin;
-use crate::keys::CREDENTIAL_HEADERS;
+use crate::origin::Origin;
 
 /// How a request's origin was found. It is among the request's extensions, unless the client named
 /// the origin as it would to any proxy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
+    /// The path started with `/forward/` and a base URL.
     Forwarded,
+    /// The request named no destination, and goes to the user's gateway.
     Gateway,
 }
 
@@ -22,7 +22,7 @@ pub enum Route {
 #[derive(Clone, Debug, PartialEq)]
 pub struct BaseUrl {
     pub origin: Origin,
-    /// With no final slash.
+    /// The path, with no final slash.
     path: String,
 }
 
@@ -49,62 +49,27 @@ impl fmt::Display for BaseUrl {
     }
 }
 
-/// `target` is a path and a query. Gives the real origin, and the real path and query.
+/// `target` is a path and a query. Returns the real origin, and the real path and query.
 pub(crate) fn resolve(target: &str, gateway: Option<&BaseUrl>) -> Option<(Route, Origin, String)> {
-    if let Some((base, rest)) = forwarded(target) {
+    if let Some((base, rest)) = split_forwarded(target) {
         let slash = if base.path.is_empty() && !rest.starts_with('/') { "/" } else { "" };
         return Some((Route::Forwarded, base.origin, format!("{}{slash}{rest}", base.path)));
     }
     let gateway = gateway?;
     // Some clients take a base URL that ends in `/v1`, and others add that themselves.
-    let path = gateway.path.strip_suffix("/v1").filter(|_| target.starts_with("/v1/"));
-    Some((
-        Route::Gateway,
-        gateway.origin.clone(),
-        format!("{}{target}", path.unwrap_or(&gateway.path)),
-    ))
+    let prefix = match gateway.path.strip_suffix("/v1") {
+        Some(without_version) if target.starts_with("/v1/") => without_version,
+        _ => &gateway.path,
+    };
+    Some((Route::Gateway, gateway.origin.clone(), format!("{prefix}{target}")))
 }
 
-fn forwarded(target: &str) -> Option<(BaseUrl, &str)> {
+/// Splits `/forward/<percent-encoded base URL><rest>` into the base URL and the rest.
+fn split_forwarded(target: &str) -> Option<(BaseUrl, &str)> {
     let after = target.strip_prefix("/forward/")?;
     let (encoded, rest) = after.split_at(after.find(['/', '?']).unwrap_or(after.len()));
-    Some((percent_encoding::percent_decode_str(encoded).decode_utf8().ok()?.parse().ok()?, rest))
-}
-
-#[derive(Clone)]
-pub struct Gateway {
-    pub url: BaseUrl,
-    pub headers: Vec<(HeaderName, Secret)>,
-    pub key: Option<Secret>,
-}
-
-impl Gateway {
-    /// Its credentials, each with a name.
-    pub fn secrets(&self) -> impl Iterator<Item = (&str, Secret)> {
-        let in_headers = self.headers.iter().filter(|(name, _)| is_secret_name(name.as_str()));
-        let tokens = in_headers
-            .map(|(name, it)| (name.as_str(), Secret::new(runpen_secrets::token_of(it.expose()))));
-        tokens.chain(self.key.clone().map(|key| ("gateway-key", key)))
-    }
-
-    /// Its key goes where the client put its own, which is no business of a gateway that has one.
-    pub(crate) fn sign(&self, headers: &mut HeaderMap) {
-        let used = CREDENTIAL_HEADERS.into_iter().find(|name| headers.contains_key(*name));
-        if self.secrets().next().is_some() {
-            CREDENTIAL_HEADERS.into_iter().for_each(|name| drop(headers.remove(name)));
-        }
-        let key = self.key.as_ref().map(|key| match used.unwrap_or("authorization") {
-            "authorization" => {
-                (http::header::AUTHORIZATION, Secret::new(format!("Bearer {}", key.expose())))
-            }
-            other => (HeaderName::from_static(other), key.clone()),
-        });
-        for (name, value) in key.iter().chain(&self.headers) {
-            if let Ok(value) = HeaderValue::from_str(value.expose()) {
-                headers.insert(name, value);
-            }
-        }
-    }
+    let base = percent_encoding::percent_decode_str(encoded).decode_utf8().ok()?;
+    Some((base.parse().ok()?, rest))
 }
 
 #[cfg(test)]

@@ -1,25 +1,16 @@
-//! The command line: arguments, settings and the plan, and one file for each command.
+//! The command line: it parses the arguments, calls the crate that does the work, and prints.
 //!
-//! This is the only crate that prints on the host. It knows nothing of how a box, a proxy or the
-//! store works.
+//! This is the only crate that prints on the host. It opens no store, and decides nothing else.
 
 mod args;
-mod boxing;
 mod commands;
-mod folders;
-mod machine;
 mod output;
-mod plan;
-mod program;
-mod rehearsal;
 mod report;
-mod runs;
-mod settings;
-mod variables;
+mod verbose_log;
 
 use std::path::Path;
 
-use runpen_inbox::protocol::Exit;
+use runpen_guest::protocol::Exit;
 
 /// runpen's own failures. A replay that diverged is 1, and a run has its agent's status.
 const FAILURE: i32 = 2;
@@ -27,20 +18,20 @@ const FAILURE: i32 = 2;
 fn main() {
     // First of all, since the shim is on the path of every command.
     let argv0 = std::env::args_os().next().unwrap_or_default();
-    runpen_inbox::run_role(&argv0, commands::setup::adviser);
-    if argv0 == runpen_terminal::KEEPER_ROLE {
-        let _ = runpen_terminal::be_the_keeper();
+    runpen_guest::run_role(&argv0, commands::setup::shim_policy);
+    if argv0 == runpen_terminal::RESTORER_ROLE {
+        let _ = runpen_terminal::run_restorer();
         return;
     }
 
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     use_built_in_name_services();
     let outcome = if Path::new(&argv0).ends_with(runpen_scripted::AGENT_ROLE) {
-        commands::demo::be_the_agent()
+        commands::demo::run_built_in_agent()
     } else {
         args::parse(std::env::args_os().collect()).and_then(commands::dispatch)
     };
-    runpen_inbox::exit_as(match outcome {
+    runpen_guest::exit_as(match outcome {
         Ok(runpen_store::Exit::Code(code)) => Exit::Code(code),
         Ok(runpen_store::Exit::Signal(signal)) => Exit::Signal(signal),
         Err(error) => {

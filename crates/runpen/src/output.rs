@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use runpen_run::Error;
+use runpen_host::{Error, ErrorKind, Level, Notices, Reporter};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -34,16 +34,11 @@ pub fn one_line(text: &str, width: usize) -> String {
     }
 }
 
-pub fn counted(count: impl TryInto<u64>, thing: &str) -> String {
-    let count = count.try_into().unwrap_or(u64::MAX);
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
-}
-
 /// The first few, each in backticks. `None` for none.
 pub fn listed(all: &[impl AsRef<str>]) -> Option<String> {
     const MAX_NAMED: usize = 8;
     let named = all.iter().map(|it| format!("`{}`", one_line(it.as_ref(), 120)));
-    Some(runpen_run::first_few(named, MAX_NAMED)).filter(|it| !it.is_empty())
+    Some(runpen_host::first_few(named, MAX_NAMED)).filter(|it| !it.is_empty())
 }
 
 pub fn size(bytes: u64) -> String {
@@ -95,7 +90,7 @@ pub fn print_json(value: &serde_json::Value) -> Result<(), Error> {
 fn finish(written: io::Result<()>) -> Result<(), Error> {
     match written.and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(format!("cannot write the output: {error}")))
+            Err(Error::new(ErrorKind::Io, format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
     }
@@ -111,6 +106,7 @@ pub fn note(message: &str) {
 }
 
 pub fn warning(message: &str) {
+    tracing::info!("warning: {message}");
     tell(&format!("{YELLOW}warning:{YELLOW:#} {}\n", safe(message)));
 }
 
@@ -119,6 +115,40 @@ pub fn hint_line(hint: &str) -> String {
 }
 
 pub fn error(error: &Error) {
-    let hint = error.hint.as_deref().map(hint_line).unwrap_or_default();
-    tell(&format!("{RED}error:{RED:#} {}\n{hint}", safe(&error.message)));
+    let hints: String = error.hints().iter().map(|hint| hint_line(hint)).collect();
+    tell(&format!("{RED}error:{RED:#} {}\n{hints}", safe(&error.to_string())));
+}
+
+/// Prints each notice on standard error as it comes.
+pub struct Stderr;
+
+impl Reporter for Stderr {
+    fn report(&self, level: Level, message: &str) {
+        match level {
+            Level::Progress | Level::Note => note(message),
+            Level::Warning | Level::Finding => warning(message),
+        }
+    }
+}
+
+/// Like [`Stderr`], but it holds a run's findings back until it is dropped: after the summary, an
+/// error or a panic.
+#[derive(Default)]
+pub struct RunReporter {
+    findings: Notices,
+}
+
+impl Reporter for RunReporter {
+    fn report(&self, level: Level, message: &str) {
+        match level {
+            Level::Finding => self.findings.finding(message),
+            Level::Progress | Level::Note | Level::Warning => Stderr.report(level, message),
+        }
+    }
+}
+
+impl Drop for RunReporter {
+    fn drop(&mut self) {
+        self.findings.pass_to(&Stderr);
+    }
 }

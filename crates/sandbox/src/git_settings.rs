@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use runpen_host::Machine;
 use runpen_secrets::{is_secret_name, secrets_in_code};
 
 /// A section, or a key with any subsection left out.
@@ -32,6 +33,19 @@ pub struct GitSettings {
 }
 
 impl HostGit {
+    /// Finds a git that no box with these `writable` folders could have written.
+    pub fn find(machine: &Machine, writable: &[&Path]) -> Option<Self> {
+        let names = [
+            "HOME",
+            "XDG_CONFIG_HOME",
+            "GIT_CONFIG_GLOBAL",
+            "GIT_CONFIG_SYSTEM",
+            "GIT_CONFIG_NOSYSTEM",
+        ];
+        let env = names.into_iter().filter_map(|name| Some((name, machine.env.get(name)?.clone())));
+        Some(Self { program: machine.find_trusted("git", writable)?, env: env.collect() })
+    }
+
     pub fn config(&self) -> Command {
         let mut command = Command::new(&self.program);
         command

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use runpen_files::{find_program, normalise, passes_through};
 
-use crate::system::SYSTEM_FOLDERS;
-use crate::{Mount, Source};
+use crate::system_files::SYSTEM_FOLDERS;
+use crate::{Mount, MountSource};
 
 /// A version manager: its shims or links are useless without the rest of it.
 struct Manager {
@@ -195,7 +195,7 @@ impl<'a> Toolchains<'a> {
             // A link must stay one: programs find their files from where they really are.
             match path.canonicalize() {
                 Ok(real) if real != *path && path.is_file() => {
-                    mounts.push(Mount::new(path, Source::Symlink(real)))
+                    mounts.push(Mount::new(path, MountSource::Symlink(real)))
                 }
                 _ => mounts.push(Mount::read_only(path)),
             }
@@ -221,7 +221,7 @@ impl<'a> Toolchains<'a> {
                 let present = files.filter(|file| {
                     file.symlink_metadata().is_ok_and(|meta| meta.is_file() && meta.len() > 0)
                 });
-                mounts.extend(present.map(|file| Mount::new(file, Source::Hidden)));
+                mounts.extend(present.map(|file| Mount::new(file, MountSource::Hidden)));
             }
         }
         mounts

@@ -2,16 +2,21 @@
 //!
 //! It serves `demo`, `doctor` and the tests, and knows nothing of the box or the record.
 
-mod agent;
+mod account_endpoints;
+mod action;
+mod agent_tools;
+mod demo_agent;
 mod logins;
-mod pages;
 mod provider;
+mod responder;
 mod script;
-mod strict;
-mod tools;
+mod server;
+mod validation;
 
-pub use agent::{AGENT_ROLE, run_agent};
+pub use action::Action;
+pub use demo_agent::{AGENT_ROLE, run_agent};
 pub use logins::web_token;
-pub use provider::{Provider, Seen};
-pub use script::{Action, Script, Turn};
-pub use strict::{refusal, signature};
+pub use provider::Provider;
+pub use responder::ReceivedRequest;
+pub use script::{Script, Turn};
+pub use validation::{refusal, signature};

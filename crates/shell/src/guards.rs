@@ -1,4 +1,4 @@
-//! Commands that the user has the model replace with others.
+//! Guards: commands that the user has blocked, each with what the model should use in its place.
 //!
 //! A guard refuses the whole command before any of it runs. A function in the command's place would
 //! give a pipe or an `if` a false empty result, and would stop the user's own functions too.
@@ -6,94 +6,112 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::syntax::{Script, Simple};
+use crate::syntax::{Script, SimpleCommand};
 use crate::text::one_line;
 
+/// The keys under which the settings may give a guard's replacement.
+const REPLACEMENT_KEYS: &[&str] = &["replacement", "alternative", "use"];
+const OTHER_KEYS: &[&str] = &["name", "reason", "except"];
+
+/// One blocked command. Runs store this type: add to it, never rename.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Guard {
     pub name: String,
     pub replacement: String,
     pub reason: Option<String>,
-    /// The subcommands that pass.
+    /// The subcommands that are not blocked.
     pub except: Vec<String>,
 }
 
-/// Reads a map of names to replacements, or an array of entries that each have their `name`.
+/// Reads the setting `shell.blocked`: a map of names to replacements, or an array of entries that each
+/// have their `name`.
 pub fn read_guards(blocked: &Value) -> Result<Vec<Guard>, String> {
     match blocked {
         Value::Null => Ok(Vec::new()),
-        Value::Object(all) => all.iter().map(|(name, entry)| read(name, entry)).collect(),
-        Value::Array(all) => {
-            all.iter().map(|it| read(it["name"].as_str().unwrap_or_default(), it)).collect()
+        Value::Object(entries) => {
+            entries.iter().map(|(name, entry)| read_guard(name, entry)).collect()
         }
+        Value::Array(entries) => entries
+            .iter()
+            .map(|entry| read_guard(entry["name"].as_str().unwrap_or_default(), entry))
+            .collect(),
         _ => Err("it is neither a map nor an array".into()),
     }
 }
 
-fn read(name: &str, entry: &Value) -> Result<Guard, String> {
-    const REPLACEMENT: [&str; 3] = ["replacement", "alternative", "use"];
+fn read_guard(name: &str, entry: &Value) -> Result<Guard, String> {
     if name.is_empty() || name.contains(|c: char| c.is_whitespace() || "/;|&$`'\"()<>".contains(c))
     {
         return Err(format!("`{}` is not the name of a command", one_line(name)));
     }
-    let is_known = |key: &&String| {
-        REPLACEMENT.contains(&&***key) || matches!(&***key, "name" | "reason" | "except")
-    };
-    if let Some(key) = entry.as_object().and_then(|it| it.keys().find(|key| !is_known(key))) {
+    let is_known = |key: &str| REPLACEMENT_KEYS.contains(&key) || OTHER_KEYS.contains(&key);
+    if let Some(fields) = entry.as_object()
+        && let Some(key) = fields.keys().find(|key| !is_known(key))
+    {
         return Err(format!(
             "`{name}` has `{}`, and only `replacement`, `reason` and `except` are known",
             one_line(key)
         ));
     }
-    let replacement = entry.as_str().or(REPLACEMENT.iter().find_map(|key| entry[key].as_str()));
-    let replacement = replacement.map(str::trim).filter(|it| !it.is_empty());
-    let wrong = |key: &'static str, kind: &'static str| {
-        move |_| format!("the `{key}` of `{name}` is not {kind}")
-    };
     let except = Option::<Vec<String>>::deserialize(&entry["except"])
-        .map_err(wrong("except", "a list of words"))?;
+        .map_err(|_| format!("the `except` of `{name}` is not a list of words"))?;
+    let replacement =
+        entry.as_str().or(REPLACEMENT_KEYS.iter().find_map(|key| entry[key].as_str()));
+    let replacement = replacement.unwrap_or_default().trim();
+    if replacement.is_empty() {
+        return Err(format!("`{name}` has no replacement"));
+    }
+    let reason = Option::deserialize(&entry["reason"])
+        .map_err(|_| format!("the `reason` of `{name}` is not text"))?;
     Ok(Guard {
         name: name.to_owned(),
-        replacement: replacement.ok_or_else(|| format!("`{name}` has no replacement"))?.to_owned(),
-        reason: Option::deserialize(&entry["reason"]).map_err(wrong("reason", "text"))?,
+        replacement: replacement.to_owned(),
+        reason,
         except: except.unwrap_or_default(),
     })
 }
 
 impl Guard {
-    /// The program in the replacement.
+    /// The first word of the replacement, which is taken to be a program.
     pub fn program(&self) -> &str {
         self.replacement.split([' ', ',']).next().unwrap_or_default()
     }
 
-    fn stops(&self, command: &Simple) -> bool {
-        let words: Vec<_> = command.started().iter().map(|word| &*word.text).collect();
-        let is_exempt = |exempt: &String| {
-            let exempt = exempt.strip_prefix(&format!("{} ", self.name)).unwrap_or(exempt);
-            let exempt: Vec<_> = exempt.split(' ').collect();
-            // Only options, and what may be their values, come before a subcommand.
-            let starts = (1..words.len()).take_while(|at| {
-                *at == 1
-                    || words[at - 1].starts_with('-')
-                    || *at > 2 && words[at - 2].starts_with('-')
-            });
-            starts.into_iter().any(|at| words[at..].starts_with(&exempt))
-        };
-        words[0] == self.name && !self.except.iter().any(is_exempt)
+    fn blocks(&self, command: &SimpleCommand) -> bool {
+        let words: Vec<_> = command.without_launchers().iter().map(|word| &*word.text).collect();
+        words[0] == self.name
+            && !self.except.iter().any(|exception| self.is_excepted(&words, exception))
     }
 
-    /// `grep` is blocked: use `rg` (it is faster)
+    /// Whether `words` run the subcommand in `exception`, which may start with the guard's own name.
+    fn is_excepted(&self, words: &[&str], exception: &str) -> bool {
+        let exception = exception.strip_prefix(&format!("{} ", self.name)).unwrap_or(exception);
+        let subcommand: Vec<_> = exception.split(' ').collect();
+        // Only options, and what may be their values, come before a subcommand.
+        let is_option = |index: usize| words[index].starts_with('-');
+        (1..words.len())
+            .take_while(|&index| {
+                index == 1 || is_option(index - 1) || index > 2 && is_option(index - 2)
+            })
+            .any(|index| words[index..].starts_with(&subcommand))
+    }
+
+    /// What the model is told, such as "`grep` is blocked: use `rg` (it is faster)".
     pub(crate) fn advice(&self) -> String {
-        let reason =
-            self.reason.as_deref().map(|it| format!(" ({})", one_line(it))).unwrap_or_default();
-        format!("`{}` is blocked: use `{}`{reason}", self.name, one_line(&self.replacement))
+        let advice = format!("`{}` is blocked: use `{}`", self.name, one_line(&self.replacement));
+        match &self.reason {
+            Some(reason) => format!("{advice} ({})", one_line(reason)),
+            None => advice,
+        }
     }
 }
 
+/// The message with which `guards` refuse a script, if they do.
 pub(crate) fn refusal(guards: &[Guard], script: &Script) -> Option<String> {
-    let stops = |guard: &&Guard| {
-        !script.functions.contains(&guard.name) && script.commands.iter().any(|it| guard.stops(it))
+    let blocks_script = |guard: &&Guard| {
+        !script.defines_function(&guard.name)
+            && script.commands.iter().any(|command| guard.blocks(command))
     };
-    let advice: Vec<_> = guards.iter().filter(stops).map(Guard::advice).collect();
+    let advice: Vec<_> = guards.iter().filter(blocks_script).map(Guard::advice).collect();
     (!advice.is_empty()).then(|| format!("{}. Nothing was run.", advice.join("; ")))
 }

@@ -2,30 +2,38 @@
 //!
 //! It knows no agent, box or store. It decides, and the shim acts.
 //!
+//! An [`RcSource`] captures the [`State`] of the user's shell. With the settings, that makes a
+//! [`ShellSnapshot`], which gives each command a [`CommandPlan`].
+//!
 //! Invariant: a command that names nothing of the user's and changes no directory is given no shell
 //! code at all.
 
-mod bridge;
-mod cache;
 mod capture;
-mod directory;
-mod dump;
+mod cwd;
+mod definition;
+mod family;
 mod guards;
 pub mod index;
-mod kit;
-mod mentions;
+mod injection;
+mod interactive_rc;
+mod plan;
 mod prelude;
 mod reach;
 mod settings;
+mod snapshot;
 mod state;
 mod syntax;
 mod text;
-mod typing;
-mod watch;
+mod variables;
+mod zsh_bridge;
 
-pub use cache::{Captured, Source};
-pub use directory::{Ground, Memory, Remark};
+pub use capture::{Captured, RcSource};
+pub use cwd::{CwdContext, CwdMemory, CwdNote};
+pub use family::Family;
 pub use guards::{Guard, read_guards};
-pub use kit::{Call, Kit, Opening, Outlook};
+pub use injection::{Call, InjectionPoint};
+pub use plan::CommandPlan;
 pub use settings::{CdMode, Settings, Shadow};
-pub use state::{Family, LeftOut, State, is_locale};
+pub use snapshot::ShellSnapshot;
+pub use state::{LeftOut, State};
+pub use variables::is_locale;

@@ -1,10 +1,10 @@
-//! What the user can set.
+//! The `[shell]` section of the user's settings.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Guard;
+use crate::guards::Guard;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -15,7 +15,7 @@ pub struct Settings {
     pub cd: CdMode,
     /// How long the rc files may take.
     pub timeout: Duration,
-    /// Whether they are read on a terminal.
+    /// Whether the rc files are read on a terminal.
     pub terminal: bool,
 }
 
@@ -32,7 +32,7 @@ impl Default for Settings {
     }
 }
 
-/// The names that may shadow a real command.
+/// Which of the user's names the agent gets even though they hide a real command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shadow {
@@ -49,7 +49,7 @@ impl Default for Shadow {
 impl Shadow {
     pub(crate) fn allows(&self, name: &str) -> bool {
         match self {
-            Self::Only(names) => names.iter().any(|it| it == name),
+            Self::Only(names) => names.iter().any(|allowed| allowed == name),
             Self::All => true,
         }
     }
@@ -59,8 +59,11 @@ impl Shadow {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CdMode {
+    /// Tell the model when a lost `cd` matters.
     Warn,
+    /// Also refuse a `cd` out of the project, and git in the wrong directory.
     Strict,
+    /// Say nothing to the model.
     #[default]
     Off,
 }

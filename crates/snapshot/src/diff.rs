@@ -1,4 +1,4 @@
-//! Comparing checkpoints.
+//! Lists the paths that differ between two checkpoints, and those that a checkpoint left out.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use runpen_store::{Hash, Objects};
 
-use crate::{Node, Reason, Tree};
+use crate::tree::{Node, Reason, Tree};
+
+const SET_GROUP_ID: u32 = 0o2000;
 
 /// One path that differs. A folder is a change of its own, besides what it holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,11 +19,12 @@ pub struct Change {
 }
 
 impl Change {
+    /// Whether neither checkpoint left the path out.
     fn is_covered(&self) -> bool {
         ![&self.before, &self.after].iter().any(|node| matches!(node, Some(Node::LeftOut(_))))
     }
 
-    /// Whether a file or link was there before, and after.
+    /// Whether a file or symlink was at the path before, and whether one is there after.
     pub fn files(&self) -> (bool, bool) {
         let is_file =
             |node: &Option<Node>| matches!(node, Some(Node::File { .. } | Node::Symlink { .. }));
@@ -29,52 +32,54 @@ impl Change {
     }
 }
 
-/// What differs in content, mode or kind. Times, git's folders and what either side left out
-/// do not count.
+/// The paths that differ in content, mode or kind. Times, `.git` folders and paths that either
+/// checkpoint left out do not count.
 pub fn diff(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<Change>> {
     changes(objects, [before, after], &|change| {
         !change.path.ends_with(".git") && change.is_covered()
     })
 }
 
-/// Like [`diff`], with git's folders.
+/// Like [`diff`], but includes the `.git` folders.
 pub fn diff_with_git(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<Change>> {
     changes(objects, [before, after], &Change::is_covered)
 }
 
-/// What was left out, and so cannot be brought back, and is gone.
+/// The paths that `before` left out and that are gone in `after`. They cannot be brought back.
 pub fn removed_uncovered(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<PathBuf>> {
-    let all = changes(objects, [before, after], &|it| {
-        matches!(it.before, Some(Node::Dir { .. } | Node::LeftOut(_)))
+    let candidates = changes(objects, [before, after], &|change| {
+        matches!(change.before, Some(Node::Dir { .. } | Node::LeftOut(_)))
     })?;
-    Ok(all
+    Ok(candidates
         .into_iter()
-        .filter(|it| !it.is_covered() && it.after.is_none())
-        .map(|it| it.path)
+        .filter(|change| !change.is_covered() && change.after.is_none())
+        .map(|change| change.path)
         .collect())
 }
 
-pub fn is_in_git(path: &Path) -> bool {
+/// Whether `path` is a `.git` folder, or is inside one.
+pub fn is_in_git_dir(path: &Path) -> bool {
     path.iter().any(|part| part == ".git")
 }
 
-/// Apart from times, and from what a folder holds.
+/// Whether two nodes are the same, apart from their times and from what a folder holds.
 pub fn is_same(a: &Option<Node>, b: &Option<Node>) -> bool {
-    a.as_ref().map(without_times) == b.as_ref().map(without_times)
+    a.as_ref().map(comparable) == b.as_ref().map(comparable)
 }
 
-/// A folder comes before what it holds. Nothing at or below an unwanted change is looked at.
+/// Lists the changes, with each folder before what it holds. A change that `is_wanted` rejects is
+/// skipped, with all below it.
 fn changes(
     objects: &Objects,
     roots: [Hash; 2],
     is_wanted: &dyn Fn(&Change) -> bool,
 ) -> io::Result<Vec<Change>> {
     let mut found = Vec::new();
-    compare(objects, Path::new(""), roots.map(Some), is_wanted, &mut found)?;
+    collect_changes(objects, Path::new(""), roots.map(Some), is_wanted, &mut found)?;
     Ok(found)
 }
 
-fn compare(
+fn collect_changes(
     objects: &Objects,
     folder: &Path,
     [before, after]: [Option<Hash>; 2],
@@ -86,7 +91,8 @@ fn compare(
     }
     let read =
         |hash: Option<Hash>| hash.map_or(Ok(Tree::default()), |hash| Tree::read(objects, hash));
-    let (before, after) = (read(before)?, read(after)?);
+    let before = read(before)?;
+    let after = read(after)?;
     let names: BTreeSet<_> = before.0.iter().chain(&after.0).map(|entry| &entry.name).collect();
     for name in names.into_iter().filter(|name| before.get(name) != after.get(name)) {
         let change = Change {
@@ -95,12 +101,12 @@ fn compare(
             after: after.get(name).cloned(),
         };
         if is_wanted(&change) {
-            let (path, trees) = (
-                change.path.clone(),
-                [&change.before, &change.after].map(|it| it.as_ref().and_then(subtree)),
-            );
-            found.extend((!is_same(&change.before, &change.after)).then_some(change));
-            compare(objects, &path, trees, is_wanted, found)?;
+            let path = change.path.clone();
+            let trees = [&change.before, &change.after].map(|node| node.as_ref().and_then(subtree));
+            if !is_same(&change.before, &change.after) {
+                found.push(change);
+            }
+            collect_changes(objects, &path, trees, is_wanted, found)?;
         }
     }
     Ok(())
@@ -113,21 +119,23 @@ fn subtree(node: &Node) -> Option<Hash> {
     }
 }
 
-/// The node's own meaning: no times, and for a folder nothing of what it holds.
-fn without_times(node: &Node) -> Node {
+/// A copy of the node with no time and, for a folder, with nothing of what the folder holds.
+fn comparable(node: &Node) -> Node {
     let mut node = node.clone();
     match &mut node {
         Node::File { mtime_ns, .. } | Node::Symlink { mtime_ns, .. } => *mtime_ns = 0,
-        // A folder inherits its set-group-id bit from where it is made.
         Node::Dir { tree, mode, mtime_ns } => {
-            (*tree, *mode, *mtime_ns) = (Hash::of(b""), *mode & !0o2000, 0)
+            *tree = Hash::of(b"");
+            *mtime_ns = 0;
+            // A folder inherits its set-group-id bit from where it is made.
+            *mode &= !SET_GROUP_ID;
         }
         Node::LeftOut(_) => {}
     }
     node
 }
 
-/// The paths that a checkpoint does not cover.
+/// The paths that a checkpoint does not cover, sorted, each with the reason.
 pub fn left_out(objects: &Objects, root: Hash) -> io::Result<Vec<(PathBuf, Reason)>> {
     let mut found = Vec::new();
     let mut pending = vec![(PathBuf::new(), root)];
@@ -142,6 +150,6 @@ pub fn left_out(objects: &Objects, root: Hash) -> io::Result<Vec<(PathBuf, Reaso
             }
         }
     }
-    found.sort_by(|a, b| a.0.cmp(&b.0));
+    found.sort_by(|(a, _), (b, _)| a.cmp(b));
     Ok(found)
 }

@@ -1,33 +1,36 @@
 //! Checkpoints of a folder: taking them, comparing them, and making a private copy from one.
 //!
 //! It knows no agent, step or box. The folder may be changing, and hostile, while it is read.
+//!
+//! A [`Scanner`] walks the folder, asks its [`Rules`] what to cover, and stores each folder as a
+//! [`Tree`]. A checkpoint is the hash of the topmost tree.
 
-mod copy;
 mod diff;
 pub mod git;
 mod patch;
 mod place;
-mod plumbing;
+mod private_copy;
 mod restore;
 mod rules;
 mod scanner;
-mod seen;
+mod size_limit;
+mod stat_cache;
+mod store_folder;
 mod tree;
 mod walk;
 mod watch;
-mod whole;
 
-pub use copy::{Overlay, PrivateCopy};
-pub use diff::{Change, diff, diff_with_git, is_in_git, is_same, left_out, removed_uncovered};
+pub use diff::{Change, diff, diff_with_git, is_in_git_dir, is_same, left_out, removed_uncovered};
+pub use git::plumbing::Plumbing;
 pub use patch::{Patch, patch};
 pub use place::{place, place_all};
-pub use plumbing::Plumbing;
+pub use private_copy::{Overlay, PrivateCopy};
 pub use restore::restore;
 pub use rules::{Patterns, Rules, check_pattern};
-pub use scanner::{Filter, Scanner};
+pub use scanner::Scanner;
+pub use store_folder::FolderStorer;
 pub use tree::{Entry, Node, Reason, Tree};
-pub use walk::{MAX_DEPTH, MAX_FILTERED_LEN};
-pub use whole::Whole;
+pub use walk::{Filter, MAX_DEPTH, MAX_FILTERED_LEN};
 
 #[cfg(test)]
 mod tests;

@@ -5,134 +5,168 @@ use std::time::Duration;
 
 use runpen_store::Objects;
 use sha1::{Digest, Sha1};
-use similar::TextDiff;
+use similar::{ChangeTag, TextDiff};
 
-use crate::{Change, Node};
+use crate::diff::Change;
+use crate::tree::Node;
 
-const LINK_MODE: u32 = 0o120000;
-/// Past it, a diff is still right but no longer the shortest.
-const PATIENCE: Duration = Duration::from_secs(2);
+const FILE_MODE: u32 = 0o100644;
+const EXECUTABLE_MODE: u32 = 0o100755;
+const SYMLINK_MODE: u32 = 0o120000;
+/// After this long, the diff is still right but no longer the shortest.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A patch that `git apply` accepts.
 #[derive(Default)]
 pub struct Patch {
     pub text: Vec<u8>,
-    /// Lines added and removed. `None` for a binary file.
+    /// The numbers of lines added and removed. `None` for a binary file.
     pub counts: Option<[usize; 2]>,
 }
 
-/// Git's mode, and the content.
-type Side = Option<(u32, Vec<u8>)>;
+/// A file or symlink as git would store it.
+#[derive(PartialEq)]
+struct Blob {
+    mode: u32,
+    bytes: Vec<u8>,
+}
 
-/// Empty for what git does not keep: a folder, or a mode other than the executable bit.
-pub fn patch(objects: &Objects, change: &Change) -> io::Result<Patch> {
-    let side = |node: &Option<Node>| {
-        io::Result::Ok(match node {
+impl Blob {
+    /// `None` unless `node` is a file or a symlink.
+    fn read(objects: &Objects, node: Option<&Node>) -> io::Result<Option<Self>> {
+        Ok(match node {
             Some(Node::File { content, mode, .. }) => {
-                Some((if mode & 0o100 == 0 { 0o100644 } else { 0o100755 }, objects.get(*content)?))
+                let mode = if mode & 0o100 == 0 { FILE_MODE } else { EXECUTABLE_MODE };
+                Some(Self { mode, bytes: objects.get(*content)? })
             }
-            Some(Node::Symlink { target, .. }) => Some((LINK_MODE, target.bytes().to_vec())),
+            Some(Node::Symlink { target, .. }) => {
+                Some(Self { mode: SYMLINK_MODE, bytes: target.bytes().to_vec() })
+            }
             _ => None,
         })
-    };
-    let (before, after, path) =
-        (side(&change.before)?, side(&change.after)?, change.path.as_os_str().as_encoded_bytes());
+    }
+
+    fn is_symlink(&self) -> bool {
+        self.mode == SYMLINK_MODE
+    }
+}
+
+/// The patch for one change. It is empty for what git does not keep: a folder, or a change of mode
+/// other than the executable bit.
+pub fn patch(objects: &Objects, change: &Change) -> io::Result<Patch> {
+    let before = Blob::read(objects, change.before.as_ref())?;
+    let after = Blob::read(objects, change.after.as_ref())?;
+    let path = change.path.as_os_str().as_encoded_bytes();
     let mut patch = Patch { text: Vec::new(), counts: Some([0, 0]) };
-    if before
-        .as_ref()
-        .zip(after.as_ref())
-        .is_some_and(|(a, b)| (a.0 == LINK_MODE) != (b.0 == LINK_MODE))
+    if let (Some(before), Some(after)) = (&before, &after)
+        && before.is_symlink() != after.is_symlink()
     {
-        patch.add(path, &before, &None)?;
-        patch.add(path, &None, &after)?;
+        // Git writes a change of type as a deletion and a creation.
+        patch.add_file(path, Some(before), None)?;
+        patch.add_file(path, None, Some(after))?;
     } else if before != after {
-        patch.add(path, &before, &after)?;
+        patch.add_file(path, before.as_ref(), after.as_ref())?;
     }
     Ok(patch)
 }
 
 impl Patch {
-    fn add(&mut self, path: &[u8], before: &Side, after: &Side) -> io::Result<()> {
-        let (text, [a, b]) = (&mut self.text, ["a/", "b/"].map(|start| quoted(start, path)));
-        writeln!(text, "diff --git {a} {b}")?;
+    fn add_file(
+        &mut self,
+        path: &[u8],
+        before: Option<&Blob>,
+        after: Option<&Blob>,
+    ) -> io::Result<()> {
+        let old_name = quote_path("a/", path);
+        let new_name = quote_path("b/", path);
+        let text = &mut self.text;
+        writeln!(text, "diff --git {old_name} {new_name}")?;
         match (before, after) {
-            (None, Some((mode, _))) => writeln!(text, "new file mode {mode:o}")?,
-            (Some((mode, _)), None) => writeln!(text, "deleted file mode {mode:o}")?,
-            (Some((old, _)), Some((new, _))) if old != new => {
-                writeln!(text, "old mode {old:o}\nnew mode {new:o}")?
+            (None, Some(new)) => writeln!(text, "new file mode {:o}", new.mode)?,
+            (Some(old), None) => writeln!(text, "deleted file mode {:o}", old.mode)?,
+            (Some(old), Some(new)) if old.mode != new.mode => {
+                writeln!(text, "old mode {:o}\nnew mode {:o}", old.mode, new.mode)?
             }
             _ => {}
         }
-        let [old, new] = [before, after].map(|side| side.as_ref().map_or(&[][..], |it| &it.1));
+        let [old, new] = [before, after].map(|blob| blob.map_or(&[][..], |blob| &blob.bytes));
         if old == new {
             return Ok(());
-        } else if old.contains(&0) || new.contains(&0) {
+        }
+        if old.contains(&0) || new.contains(&0) {
             self.counts = None;
             writeln!(text, "index {}..{}\nGIT binary patch", blob_id(before), blob_id(after))?;
-            return literal(text, new);
+            return write_binary_literal(text, new);
         }
-        let [a, b] = [(before, a), (after, b)]
-            .map(|(side, name)| if side.is_some() { name } else { "/dev/null".into() });
-        writeln!(text, "--- {a}\n+++ {b}")?;
-        // Only a line feed ends a line for git.
-        let [old, new] =
-            [old, new].map(|it| it.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
-        let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+        writeln!(text, "--- {}", if before.is_some() { &old_name } else { "/dev/null" })?;
+        writeln!(text, "+++ {}", if after.is_some() { &new_name } else { "/dev/null" })?;
+        self.add_hunks(old, new)
+    }
+
+    fn add_hunks(&mut self, old: &[u8], new: &[u8]) -> io::Result<()> {
+        let old_lines = split_lines(old);
+        let new_lines = split_lines(new);
+        let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old_lines, &new_lines);
         for hunk in diff.unified_diff().iter_hunks() {
-            writeln!(text, "{}", hunk.header())?;
+            writeln!(self.text, "{}", hunk.header())?;
             for line in hunk.iter_changes() {
-                let mark = line.tag().to_string();
-                text.extend([mark.as_bytes(), line.value()].concat());
-                text.extend(if line.value().ends_with(b"\n") {
-                    &b""[..]
-                } else {
-                    b"\n\\ No newline at end of file\n"
-                });
-                self.counts
-                    .iter_mut()
-                    .zip(["+", "-"].iter().position(|it| *it == mark))
-                    .for_each(|(counts, at)| counts[at] += 1);
+                write!(self.text, "{}", line.tag())?;
+                self.text.extend(line.value());
+                if !line.value().ends_with(b"\n") {
+                    self.text.extend(b"\n\\ No newline at end of file\n");
+                }
+                match (&mut self.counts, line.tag()) {
+                    (Some([added, _]), ChangeTag::Insert) => *added += 1,
+                    (Some([_, removed]), ChangeTag::Delete) => *removed += 1,
+                    _ => {}
+                }
             }
         }
         Ok(())
     }
 }
 
-fn quoted(start: &str, path: &[u8]) -> String {
+/// Splits at line feeds only, as git does.
+fn split_lines(bytes: &[u8]) -> Vec<&[u8]> {
+    bytes.split_inclusive(|byte| *byte == b'\n').collect()
+}
+
+/// Writes `prefix` and `path` for a patch's header, in quotes and with octal escapes if need be.
+fn quote_path(prefix: &str, path: &[u8]) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"\\".contains(byte);
-    let spelled = |byte: &u8| {
+    let escape = |byte: &u8| {
         if is_plain(byte) || *byte == b' ' {
             char::from(*byte).to_string()
         } else {
             format!("\\{byte:03o}")
         }
     };
-    let (text, quote) = (
-        path.iter().map(spelled).collect::<String>(),
-        if path.iter().all(is_plain) { "" } else { "\"" },
-    );
-    format!("{quote}{start}{text}{quote}")
+    let escaped: String = path.iter().map(escape).collect();
+    let quote = if path.iter().all(is_plain) { "" } else { "\"" };
+    format!("{quote}{prefix}{escaped}{quote}")
 }
 
-fn blob_id(side: &Side) -> String {
-    let Some((_, bytes)) = side else { return "0".repeat(40) };
-    format!(
-        "{:x}",
-        Sha1::new().chain_update(format!("blob {}\0", bytes.len())).chain_update(bytes).finalize()
-    )
+/// Git's SHA-1 id of a blob, or all zeros for none.
+fn blob_id(blob: Option<&Blob>) -> String {
+    let Some(Blob { bytes, .. }) = blob else { return "0".repeat(40) };
+    let header = format!("blob {}\0", bytes.len());
+    format!("{:x}", Sha1::new().chain_update(header).chain_update(bytes).finalize())
 }
 
-/// Deflated, in lines of base 85 that each start with their length as a letter.
-fn literal(text: &mut Vec<u8>, bytes: &[u8]) -> io::Result<()> {
+/// Writes `bytes` deflated, in lines of base 85 that each start with their length as a letter.
+fn write_binary_literal(text: &mut Vec<u8>, bytes: &[u8]) -> io::Result<()> {
     const DIGITS: &[u8; 85] =
         b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
-    let mut deflating = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
-    deflating.write_all(bytes)?;
+    let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes)?;
     writeln!(text, "literal {}", bytes.len())?;
-    for line in deflating.finish()?.chunks(52) {
+    for line in encoder.finish()?.chunks(52) {
+        // `A` stands for a length of 1, and `z` for 52.
         text.push(DIGITS[9 + line.len()]);
         for group in line.chunks(4) {
-            let number = (0..4)
-                .fold(0, |number, at| number << 8 | usize::from(*group.get(at).unwrap_or(&0)));
+            let mut padded = [0; 4];
+            padded[..group.len()].copy_from_slice(group);
+            let number = u32::from_be_bytes(padded) as usize;
             text.extend((0..5).rev().map(|power| DIGITS[number / 85_usize.pow(power) % 85]));
         }
         text.push(b'\n');

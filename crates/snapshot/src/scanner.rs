@@ -3,53 +3,61 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use runpen_files::{Dir, Meta};
 use runpen_store::{Hash, Objects};
 
-use crate::seen::{Seen, now_ns};
-use crate::walk::{Folder, Walk};
+use crate::rules::Rules;
+use crate::stat_cache::{CachedFolder, now_ns};
+use crate::tree::{Node, Tree};
+use crate::walk::{Filter, Folder, Walk};
 use crate::watch::Watcher;
-use crate::{Node, Rules, Tree};
 
-/// Given a file's path and bytes, what to store in their place, if not they themselves.
-pub type Filter = Box<dyn Fn(&Path, &[u8]) -> Option<Vec<u8>> + Send + Sync>;
-
+/// Takes checkpoints of one root. Each reads only the files that changed since the one before.
 pub struct Scanner {
     root: PathBuf,
     rules: Rules,
-    seen: Seen,
+    cache: CachedFolder,
+    /// Whether checkpoint 0 is still to be taken.
     is_first: bool,
     bytes_read: Arc<AtomicU64>,
     filter: Option<Filter>,
+    /// Whether a watcher is allowed, and none has been tried yet.
     may_watch: bool,
     watcher: Option<Watcher>,
-    /// The inode of the root that the watcher has all of.
-    watched: Option<u64>,
+    /// The root's inode, once the watcher watches all of its folders.
+    watched_inode: Option<u64>,
+}
+
+/// How much of the root a checkpoint looks at.
+#[derive(Clone, Copy, PartialEq)]
+enum Scan {
+    Full,
+    /// Only the paths that the watcher has reported, if it can be relied on.
+    Quick,
 }
 
 impl Scanner {
     pub fn new(root: &Path, rules: Rules) -> Self {
-        let (root, seen) = (root.to_owned(), Seen::default());
         Self {
-            root,
+            root: root.to_owned(),
             rules,
-            seen,
+            cache: CachedFolder::default(),
             is_first: true,
             bytes_read: Arc::default(),
             filter: None,
             may_watch: false,
             watcher: None,
-            watched: None,
+            watched_inode: None,
         }
     }
 
-    pub(crate) fn knowing(self, seen: Seen) -> Self {
-        Self { seen, ..self }
+    pub(crate) fn with_cache(self, cache: CachedFolder) -> Self {
+        Self { cache, ..self }
     }
 
-    /// Passes each file that is not large through `filter`.
+    /// Passes each file of up to [`MAX_FILTERED_LEN`](crate::MAX_FILTERED_LEN) bytes through `filter`.
     pub fn filtering(self, filter: Filter) -> Self {
         Self { filter: Some(filter), ..self }
     }
@@ -59,73 +67,82 @@ impl Scanner {
         Self { bytes_read: counter, ..self }
     }
 
-    /// Lets [`Scanner::quick_checkpoint`] go by a watcher. Not for a folder that is written through an overlay.
+    /// Lets [`Scanner::quick_checkpoint`] rely on a watcher. Do not use this for a folder that is
+    /// written through an overlay.
     pub fn watching(self) -> Self {
         Self { may_watch: true, ..self }
     }
 
-    /// Starts from what an earlier run saw, if that run's content is still in `objects`.
-    pub fn load_cache(&mut self, cache: &[u8], objects: &Objects) {
-        let seen = postcard::from_bytes::<Seen>(cache).ok();
-        self.seen = seen
-            .filter(|seen| seen.tree.is_some_and(|tree| objects.contains(tree)))
-            .unwrap_or_default();
+    /// Starts from the [cache](Scanner::cache) of an earlier run, if that run's content is still in
+    /// `objects`.
+    pub fn load_cache(&mut self, bytes: &[u8], objects: &Objects) {
+        self.cache = match postcard::from_bytes::<CachedFolder>(bytes) {
+            Ok(cache) if cache.tree.is_some_and(|tree| objects.contains(tree)) => cache,
+            _ => CachedFolder::default(),
+        };
     }
 
-    /// Only of use once the content is published.
+    /// The stat cache as bytes. Another run can use it only once this run's content is published.
     pub fn cache(&self) -> Vec<u8> {
-        postcard::to_stdvec(&self.seen).unwrap_or_default()
+        postcard::to_stdvec(&self.cache).unwrap_or_default()
     }
 
     /// The full paths that the newest checkpoint does not cover.
     pub fn left_out(&self) -> Vec<PathBuf> {
-        let (mut found, mut pending) = (Vec::new(), vec![(PathBuf::new(), &self.seen)]);
-        while let Some((folder, seen)) = pending.pop() {
-            for entry in &seen.entries {
+        let mut paths = Vec::new();
+        let mut pending = vec![(PathBuf::new(), &self.cache)];
+        while let Some((folder, cache)) = pending.pop() {
+            for entry in &cache.entries {
                 match (&entry.node, &entry.folder) {
                     (Some(Node::LeftOut(_)), _) => {
-                        found.push(self.root.join(&folder).join(&entry.name.0))
+                        paths.push(self.root.join(&folder).join(&entry.name.0))
                     }
-                    (Some(Node::Dir { .. }), Some(below)) if entry.name.0 != ".git" => {
-                        pending.push((folder.join(&entry.name.0), below))
+                    (Some(Node::Dir { .. }), Some(subfolder)) if entry.name.0 != ".git" => {
+                        pending.push((folder.join(&entry.name.0), subfolder))
                     }
                     _ => {}
                 }
             }
         }
-        found
+        paths
     }
 
-    /// Has the next walk set up a watcher. Closing one is slow, so a run that needs none has none.
+    /// Makes the watcher, which the next walk then sets up. This is not done sooner because closing
+    /// a watcher is slow, and many runs need none.
     pub fn start_watching(&mut self) {
         if std::mem::take(&mut self.may_watch) {
             self.watcher = Watcher::new();
         }
     }
 
-    /// Fails only if the store does, or the folder itself cannot be opened. One that has gone is empty.
+    /// Walks the whole root, and returns its tree. It fails only if the store does, or if the root
+    /// itself cannot be opened. A root that has gone since checkpoint 0 counts as empty.
     pub fn checkpoint(&mut self, objects: &Objects) -> io::Result<Hash> {
-        self.take(objects, false)
+        self.scan(objects, Scan::Full)
     }
 
-    /// Looks only at what the watcher has named, if it has missed nothing. It cannot see a write
-    /// through a hard link in a folder that is not covered, or through a mapping that is still open.
+    /// Like [`Scanner::checkpoint`], but looks only at the paths that the watcher has reported, if
+    /// the watcher has missed nothing. It cannot see a write through a hard link in a folder that is
+    /// not covered, or through a memory mapping that is still open.
     pub fn quick_checkpoint(&mut self, objects: &Objects) -> io::Result<Hash> {
         self.start_watching();
-        self.take(objects, true)
+        self.scan(objects, Scan::Quick)
     }
 
-    fn take(&mut self, objects: &Objects, is_quick: bool) -> io::Result<Hash> {
-        let (watched, touched) =
-            (self.watched.take(), self.watcher.as_mut().and_then(Watcher::touched));
+    fn scan(&mut self, objects: &Objects, scan: Scan) -> io::Result<Hash> {
+        let watched_inode = self.watched_inode.take();
+        let mut touched = self.watcher.as_mut().and_then(Watcher::take_touched);
         let root = match Dir::open(&self.root) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !self.is_first => {
                 return Tree::default().write(objects);
             }
             opened => opened?,
         };
-        let meta = Meta::of(&root)?;
-        let touched = touched.filter(|_| watched == Some(meta.inode));
+        let inode = Meta::of(&root)?.inode;
+        if watched_inode != Some(inode) {
+            touched = None;
+        }
+        let has_read_hard_link = AtomicBool::new(false);
         let walk = Walk {
             objects,
             rules: &self.rules,
@@ -135,19 +152,26 @@ impl Scanner {
             filter: self.filter.as_ref(),
             watcher: self.watcher.as_ref(),
             is_watched: touched.is_some(),
-            has_met_link: &false.into(),
+            has_read_hard_link: &has_read_hard_link,
         };
-        let folder = Folder { dir: &root, path: Path::new(""), decision: self.rules.top, depth: 0 };
-        // Also before a full walk, so that what was written is read again whatever its times say.
-        let quick = touched.map(|it| walk.touched_in(&folder, &it, &mut self.seen)).transpose()?;
-        let tree = match quick.filter(|_| is_quick && !walk.has_met_link.load(Ordering::Relaxed)) {
-            Some(tree) => tree,
-            None => walk.folder(&folder, &mut self.seen)?.ok_or_else(|| {
+        let decision = self.rules.root_decision;
+        let folder = Folder { dir: &root, path: Path::new(""), decision, depth: 0 };
+        // A full scan visits the touched paths too, so that a file that was written is read again
+        // whatever its times say.
+        let quick_tree = match touched {
+            Some(touched) => Some(walk.visit_touched(&folder, &touched, &mut self.cache)?),
+            None => None,
+        };
+        let tree = match quick_tree {
+            Some(tree) if scan == Scan::Quick && !has_read_hard_link.load(Ordering::Relaxed) => {
+                tree
+            }
+            _ => walk.visit_folder(&folder, &mut self.cache)?.ok_or_else(|| {
                 io::Error::other(format!("cannot list `{}`", self.root.display()))
             })?,
         };
-        self.watcher.take_if(|it| it.has_run_out());
-        self.watched = self.watcher.as_ref().map(|_| meta.inode);
+        self.watcher.take_if(|watcher| watcher.is_exhausted());
+        self.watched_inode = self.watcher.is_some().then_some(inode);
         Ok(tree)
     }
 }

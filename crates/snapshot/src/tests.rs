@@ -1,3 +1,5 @@
+//! Tests that take checkpoints of real folders, and restore and compare them.
+
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -28,7 +30,7 @@ impl Fixture {
         let output = Command::new("sh")
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
-            .envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_NAME"), "Test")))
+            .envs(["AUTHOR", "COMMITTER"].map(|role| (format!("GIT_{role}_NAME"), "Test")))
             .env("EMAIL", "test@example.com")
             .args(["-ec", script])
             .current_dir(&self.project)
@@ -74,11 +76,11 @@ impl Fixture {
         assert_eq!(folders.len(), 1);
         git::compare(self.objects(), folders[0].1, self.top.path())
             .unwrap()
-            .map(|found| found.place)
+            .map(|difference| difference.place)
     }
 }
 
-/// An independent description of a folder.
+/// Describes a folder with `find`, independently of the code under test.
 fn listing(folder: &Path) -> Vec<u8> {
     let script =
         "find . -mindepth 1 -printf '%p %y %m %l %T@\\n' -type f -exec cksum {} \\; | sort";
@@ -124,15 +126,12 @@ fn a_watcher_that_overflows_or_loses_its_root_is_made_up_for_by_a_walk() {
     let mut scanner = fixture.scanner().watching();
     let mut before = scanner.quick_checkpoint(fixture.objects()).unwrap();
     let flood = "seq $(cat /proc/sys/fs/inotify/max_queued_events) | sed 's/.*/many many2/' | xargs touch -c; echo 1 > a";
-    let anew = "cd ..; mv project old; cp -a old project; echo 2 > project/a";
-    for script in ["touch many2", flood, anew, "echo 3 > a"] {
+    let replace_root = "cd ..; mv project old; cp -a old project; echo 2 > project/a";
+    for script in ["touch many2", flood, replace_root, "echo 3 > a"] {
         fixture.sh(script);
         let after = scanner.quick_checkpoint(fixture.objects()).unwrap();
-        assert_eq!(
-            fixture.changed(std::mem::replace(&mut before, after), after).len(),
-            1,
-            "{script}"
-        );
+        assert_eq!(fixture.changed(before, after).len(), 1, "{script}");
+        before = after;
     }
 }
 
@@ -148,13 +147,13 @@ fn a_change_that_keeps_size_and_mtime_is_seen_but_a_touch_is_none() {
 
 #[test]
 fn ignored_files_are_covered_but_not_dependencies_or_what_is_too_large() {
-    for index in ["2", "4"] {
+    for version in ["2", "4"] {
         let fixture = Fixture::new(&format!(
             "git init -q; printf '\\357\\273\\277dist\\r\\n.env\\r\\nnotes/\\r\\ndata/\\r\\n' > .gitignore
              mkdir -p dist notes node_modules/x build sub/env data sub/dist
              touch .env notes/n dist/out dist/tracked node_modules/x/i build/source sub/env/pyvenv.cfg
              truncate -s 65M big; truncate -s 60M data/1 data/2 data/3 data/4 data/5
-             git add -f .gitignore dist/tracked; git update-index --index-version {index}"
+             git add -f .gitignore dist/tracked; git update-index --index-version {version}"
         ));
         let tree = fixture.scanner().checkpoint(fixture.objects()).unwrap();
         assert_eq!(

@@ -7,20 +7,22 @@ use runpen_files::OsText;
 use runpen_store::{Hash, Objects};
 use serde::{Deserialize, Serialize};
 
-/// Enough for a folder of some millions of files.
+/// The longest stored tree that is read. It is enough for a folder of some millions of files.
 const MAX_LEN: u64 = 256 << 20;
 
 /// A folder's entries, sorted by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tree(pub Vec<Entry>);
 
+/// One name in a folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub name: OsText,
     pub node: Node,
 }
 
-/// Times are restored, because builds and listings depend on them, but never compared.
+/// What a name in a folder stands for. Times are restored, because builds and listings depend on
+/// them, but are never compared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Node {
     File { content: Hash, size: u64, mode: u32, mtime_ns: i64 },
@@ -37,13 +39,14 @@ pub enum Reason {
     Excluded,
     Unreadable,
     TooDeep,
-    /// The user sent the run's own output there.
+    /// The user sent the run's own output to this path.
     RunOutput,
-    /// An export withheld it.
+    /// An export withheld the content.
     Withheld,
 }
 
 impl Reason {
+    /// The reason as a message shows it.
     pub fn describe(self) -> &'static str {
         match self {
             Self::Dependencies => "dependencies or build output",
@@ -60,7 +63,7 @@ impl Reason {
 impl Tree {
     pub fn read(objects: &Objects, hash: Hash) -> io::Result<Self> {
         postcard::from_bytes(&objects.get_at_most(hash, MAX_LEN)?)
-            .map_err(|why| io::Error::new(io::ErrorKind::InvalidData, why))
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
     }
 
     pub fn write(&self, objects: &Objects) -> io::Result<Hash> {
@@ -84,6 +87,7 @@ impl Tree {
         }
     }
 
+    /// The tree of the folder at a relative path below the tree `root`.
     pub fn folder(
         objects: &Objects,
         root: Hash,
@@ -95,7 +99,7 @@ impl Tree {
         })
     }
 
-    /// What is at a relative path below the tree `root`.
+    /// The node at a relative path below the tree `root`.
     pub fn find(objects: &Objects, root: Hash, path: &Path) -> io::Result<Option<Node>> {
         let mut node = Some(Node::Dir { tree: root, mode: 0, mtime_ns: 0 });
         for name in path {

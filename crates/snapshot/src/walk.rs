@@ -1,6 +1,5 @@
-//! One look at a folder, which reads only the files whose metadata changed.
+//! One pass over a folder and all below it, which reads only the files whose metadata changed.
 
-use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -9,221 +8,260 @@ use rayon::prelude::*;
 use runpen_files::{Dir, Kind, Meta, OsText};
 use runpen_store::{Hash, Objects};
 
-use crate::rules::Decision;
-use crate::seen::{Fingerprint, Seen, SeenEntry};
+use crate::rules::{Decision, Rules};
+use crate::stat_cache::{CachedEntry, CachedFolder, Decided, Fingerprint};
+use crate::tree::{Node, Reason};
 use crate::watch::{Touched, Watcher};
-use crate::{Filter, Node, Reason, Rules};
 
-/// Bounds the stack and the open descriptors.
+/// How deeply folders may be nested. It bounds the stack and the number of open descriptors.
 pub const MAX_DEPTH: usize = 128;
+/// A larger file is stored without passing the [`Filter`].
 pub const MAX_FILTERED_LEN: u64 = 4 << 20;
+/// A folder with fewer entries, all of them cached files, is not worth sharing between threads.
+const MIN_PARALLEL_ENTRIES: usize = 64;
+
+/// Takes a file's path and bytes. Returns other bytes to store in their place, or `None` to store
+/// the file as it is.
+pub type Filter = Box<dyn Fn(&Path, &[u8]) -> Option<Vec<u8>> + Send + Sync>;
 
 #[derive(Clone, Copy)]
 pub struct Walk<'a> {
     pub objects: &'a Objects,
     pub rules: &'a Rules,
+    /// Whether this walk takes checkpoint 0, from which the rules learn.
     pub is_first: bool,
     pub now_ns: i64,
     pub bytes_read: &'a AtomicU64,
     pub filter: Option<&'a Filter>,
     pub watcher: Option<&'a Watcher>,
-    /// The watcher has every folder that is where it was.
+    /// Whether the watcher already watches every folder that has not moved.
     pub is_watched: bool,
-    /// Set if it reads a file that has other names, which have changed with it.
-    pub has_met_link: &'a AtomicBool,
+    /// Set when the walk reads a file with several hard links. The file's other paths have then
+    /// changed too, and the watcher has not reported them.
+    pub has_read_hard_link: &'a AtomicBool,
 }
 
+/// The folder that the walk is in.
 pub struct Folder<'a> {
     pub dir: &'a Dir,
+    /// Relative to the root.
     pub path: &'a Path,
     pub decision: Decision,
     pub depth: usize,
 }
 
 impl Walk<'_> {
-    /// `None` if it cannot be listed.
-    pub fn folder(&self, folder: &Folder<'_>, seen: &mut Seen) -> io::Result<Option<Hash>> {
-        // Before it is listed, so that nothing falls between the two.
-        self.watcher
-            .iter()
-            .filter(|_| !self.is_watched)
-            .for_each(|it| it.add(folder.dir, folder.path));
-        let listed =
-            Meta::of(folder.dir).ok().and_then(|it| Fingerprint::of(&it).if_settled(self.now_ns));
-        if listed.is_none() || listed != seen.listed {
+    /// Visits every entry of a folder, and returns its tree. `None` if it cannot be listed.
+    pub fn visit_folder(
+        &self,
+        folder: &Folder<'_>,
+        cache: &mut CachedFolder,
+    ) -> io::Result<Option<Hash>> {
+        // The watch starts before the listing, so that no change falls between the two.
+        if let Some(watcher) = self.watcher
+            && !self.is_watched
+        {
+            watcher.add(folder.dir, folder.path);
+        }
+        let fingerprint =
+            Meta::of(folder.dir).ok().and_then(|meta| Fingerprint::if_settled(&meta, self.now_ns));
+        if fingerprint.is_none() || fingerprint != cache.fingerprint {
             let Ok(names) = folder.dir.names() else { return Ok(None) };
-            seen.add_names(names.into_iter().map(OsText).collect());
-            seen.listed = listed;
+            cache.add_names(names.into_iter().map(OsText).collect());
+            cache.fingerprint = fingerprint;
         }
         if self.is_first && folder.decision != Decision::CoverAll {
-            self.rules.learn(folder.path, folder.dir, |name| seen.has(name));
+            self.rules.learn(folder.path, folder.dir, |name| cache.contains(name));
         }
-        // If this fails, the entries no longer go with the tree.
-        let tree = seen.tree.take();
-        let look = |it: &mut SeenEntry| self.look(folder, it, None);
-        let has_changed = match seen.entries.len() < 64
-            && seen.entries.iter().all(|it| it.file.is_some())
-        {
-            true => seen.entries.iter_mut().try_fold(false, |has, it| look(it).map(|it| has || it)),
-            false => seen.entries.par_iter_mut().map(look).try_reduce(|| false, |a, b| Ok(a || b)),
-        };
-        let tree = if has_changed? { None } else { tree };
-        self.store(seen, tree).map(Some)
+        // The tree leaves the cache first: after a failure, the entries would no longer match it.
+        let old_tree = cache.tree.take();
+        let has_changed = self.visit_entries(folder, &mut cache.entries)?;
+        self.store_tree(cache, if has_changed { None } else { old_tree }).map(Some)
     }
 
-    /// Like [`Walk::folder`], where nothing but what was touched can have changed.
-    pub fn touched_in(
+    /// Like [`Walk::visit_folder`], when nothing but the `touched` paths can have changed.
+    pub fn visit_touched(
         &self,
         folder: &Folder<'_>,
         touched: &Touched,
-        seen: &mut Seen,
+        cache: &mut CachedFolder,
     ) -> io::Result<Hash> {
-        let mut tree = seen.tree.take();
-        for (name, below) in &touched.below {
-            let entry = seen.entry(name);
-            let has_changed = match entry.node {
-                Some(Node::Dir { .. }) if !below.is_itself => {
-                    self.look(folder, entry, Some(below))?
+        let mut unchanged_tree = cache.tree.take();
+        for (name, child) in &touched.children {
+            let entry = cache.entry(name);
+            let has_changed = if matches!(entry.node, Some(Node::Dir { .. })) && !child.has_event {
+                self.visit_entry(folder, entry, Some(child))?
+            } else {
+                if child.is_written {
+                    entry.file = None;
                 }
-                _ => {
-                    entry.file.take_if(|_| below.is_written);
-                    Walk { is_watched: false, ..*self }.look(folder, entry, None)?
-                }
+                Walk { is_watched: false, ..*self }.visit_entry(folder, entry, None)?
             };
-            tree.take_if(|_| has_changed);
+            if has_changed {
+                unchanged_tree = None;
+            }
         }
-        self.store(seen, tree)
+        self.store_tree(cache, unchanged_tree)
     }
 
-    /// `known` is the folder's tree, if none of its entries has changed.
-    fn store(&self, seen: &mut Seen, known: Option<Hash>) -> io::Result<Hash> {
-        let tree = known.map_or_else(
-            || {
-                // A path that was covered is covered again if it comes back.
-                seen.entries.retain(|it| {
-                    it.node.is_some() || matches!(it.decision, Some((Decision::Cover, _)))
+    /// Returns whether any of the entries has changed.
+    fn visit_entries(&self, folder: &Folder<'_>, entries: &mut [CachedEntry]) -> io::Result<bool> {
+        let visit = |entry: &mut CachedEntry| self.visit_entry(folder, entry, None);
+        if entries.len() < MIN_PARALLEL_ENTRIES && entries.iter().all(|entry| entry.file.is_some())
+        {
+            let mut has_changed = false;
+            for entry in entries {
+                has_changed |= visit(entry)?;
+            }
+            return Ok(has_changed);
+        }
+        entries.par_iter_mut().map(visit).try_reduce(|| false, |a, b| Ok(a || b))
+    }
+
+    /// Stores the folder's tree, unless `unchanged_tree` is that tree already.
+    fn store_tree(
+        &self,
+        cache: &mut CachedFolder,
+        unchanged_tree: Option<Hash>,
+    ) -> io::Result<Hash> {
+        let tree = match unchanged_tree {
+            Some(tree) => tree,
+            None => {
+                // A path that was covered keeps its entry, to be covered again if it comes back.
+                cache.entries.retain(|entry| {
+                    entry.node.is_some()
+                        || entry.decided.is_some_and(|decided| decided.decision == Decision::Cover)
                 });
-                let entries: Vec<_> = seen
+                // These pairs are encoded exactly as a `Tree` is, and need no copy of the names.
+                let entries: Vec<_> = cache
                     .entries
                     .iter()
-                    .filter_map(|it| Some((&it.name, it.node.as_ref()?)))
+                    .filter_map(|entry| Some((&entry.name, entry.node.as_ref()?)))
                     .collect();
-                self.objects.put(&postcard::to_stdvec(&entries).map_err(io::Error::other)?)
-            },
-            Ok,
-        )?;
-        Ok(*seen.tree.insert(tree))
+                self.objects.put(&postcard::to_stdvec(&entries).map_err(io::Error::other)?)?
+            }
+        };
+        cache.tree = Some(tree);
+        Ok(tree)
     }
 
-    /// Gives whether it has changed.
-    fn look(
+    /// Brings `entry` up to date, and returns whether its node has changed. With `touched`, only
+    /// those paths below the entry are visited.
+    fn visit_entry(
         &self,
         parent: &Folder<'_>,
-        seen: &mut SeenEntry,
+        entry: &mut CachedEntry,
         touched: Option<&Touched>,
     ) -> io::Result<bool> {
-        let known = seen.file.take();
-        let node = match parent.dir.meta(&seen.name.0) {
+        let cached = entry.file.take();
+        let node = match parent.dir.meta(&entry.name.0) {
             Ok(meta) if meta.kind == Kind::Special => None,
-            Ok(meta) => match self.decide(parent, seen, &meta) {
-                Decision::Leave(reason) => Some(Node::LeftOut(reason)),
-                _ if meta.kind == Kind::File && known == Some(Fingerprint::of(&meta)) => {
-                    seen.file = known;
+            Ok(meta) => match (self.decide(parent, entry, &meta), meta.kind) {
+                (Decision::LeaveOut(reason), _) => Some(Node::LeftOut(reason)),
+                (_, Kind::File) if cached == Some(Fingerprint::of(&meta)) => {
+                    entry.file = cached;
                     return Ok(false);
                 }
-                _ if meta.kind == Kind::File => self.file(parent, seen)?,
-                decision if meta.kind == Kind::Dir => {
-                    self.below(parent, seen, decision, meta, touched)?
-                }
-                _ => parent.dir.link_target(&seen.name.0).map_or_else(
-                    |it| unreadable(&it),
-                    |it| Some(Node::Symlink { target: OsText(it), mtime_ns: meta.mtime_ns }),
-                ),
+                (_, Kind::File) => self.store_file(parent, entry)?,
+                (decision, Kind::Dir) => self.descend(parent, entry, decision, meta, touched)?,
+                _ => match parent.dir.link_target(&entry.name.0) {
+                    Ok(target) => {
+                        Some(Node::Symlink { target: OsText(target), mtime_ns: meta.mtime_ns })
+                    }
+                    Err(error) => node_for_error(&error),
+                },
             },
-            Err(error) => unreadable(&error),
+            Err(error) => node_for_error(&error),
         };
-        Ok(std::mem::replace(&mut seen.node, node) != seen.node)
+        let has_changed = entry.node != node;
+        entry.node = node;
+        Ok(has_changed)
     }
 
-    fn decide(&self, parent: &Folder<'_>, seen: &mut SeenEntry, meta: &Meta) -> Decision {
-        let (is_dir, name): (_, &OsStr) = (meta.kind == Kind::Dir, &seen.name.0);
-        let decision = match seen.decision {
-            Some((decision, was_dir))
-                if was_dir == is_dir && (is_dir || decision == Decision::Cover) =>
-            {
-                decision
-            }
-            _ => self.rules.obvious(parent.decision, name, meta).unwrap_or_else(|| {
-                let listing =
-                    seen.folder.as_ref().filter(|it| it.listed == Some(Fingerprint::of(meta)));
-                let may_hold = |name: &str| listing.is_none_or(|it| it.has(name));
-                self.rules.decide(
-                    parent.dir,
-                    parent.decision,
-                    &parent.path.join(name),
-                    meta,
-                    &may_hold,
-                )
-            }),
-        };
-        seen.decision.insert((decision, is_dir)).0
+    /// A decision about a folder, or to cover a file, stands for the whole run. Any other is made
+    /// again at each walk.
+    fn decide(&self, parent: &Folder<'_>, entry: &mut CachedEntry, meta: &Meta) -> Decision {
+        let is_dir = meta.kind == Kind::Dir;
+        if let Some(earlier) = entry.decided
+            && earlier.is_dir == is_dir
+            && (is_dir || earlier.decision == Decision::Cover)
+        {
+            return earlier.decision;
+        }
+        let name = entry.name.0.as_os_str();
+        let decision =
+            self.rules.decide_quickly(parent.decision, name, meta).unwrap_or_else(|| {
+                let is_current =
+                    |folder: &&CachedFolder| folder.fingerprint == Some(Fingerprint::of(meta));
+                let listing = entry.folder.as_deref().filter(is_current);
+                let may_contain = |name: &str| listing.is_none_or(|folder| folder.contains(name));
+                let path = parent.path.join(name);
+                self.rules.decide(parent.dir, parent.decision, &path, meta, &may_contain)
+            });
+        entry.decided = Some(Decided { decision, is_dir });
+        decision
     }
 
-    fn below(
+    /// Walks the subfolder `entry`, and returns its node.
+    fn descend(
         &self,
         parent: &Folder<'_>,
-        seen: &mut SeenEntry,
+        entry: &mut CachedEntry,
         decision: Decision,
         meta: Meta,
         touched: Option<&Touched>,
     ) -> io::Result<Option<Node>> {
-        let dir = match parent.dir.dir(&seen.name.0) {
-            _ if parent.depth == MAX_DEPTH => return Ok(Some(Node::LeftOut(Reason::TooDeep))),
+        if parent.depth == MAX_DEPTH {
+            return Ok(Some(Node::LeftOut(Reason::TooDeep)));
+        }
+        let dir = match parent.dir.dir(&entry.name.0) {
             Ok(dir) => dir,
-            Err(error) => return Ok(unreadable(&error)),
+            Err(error) => return Ok(node_for_error(&error)),
         };
-        let (path, below) = (parent.path.join(&seen.name.0), seen.folder.get_or_insert_default());
+        let path = parent.path.join(&entry.name.0);
         let folder = Folder { dir: &dir, path: &path, decision, depth: parent.depth + 1 };
+        let cache = entry.folder.get_or_insert_default();
         let tree = match touched {
-            Some(touched) => Some(self.touched_in(&folder, touched, below)?),
-            None => self.folder(&folder, below)?,
+            Some(touched) => Some(self.visit_touched(&folder, touched, cache)?),
+            None => self.visit_folder(&folder, cache)?,
         };
-        Ok(Some(tree.map_or(Node::LeftOut(Reason::Unreadable), |tree| Node::Dir {
-            tree,
-            mode: meta.mode,
-            mtime_ns: meta.mtime_ns,
-        })))
+        Ok(Some(match tree {
+            Some(tree) => Node::Dir { tree, mode: meta.mode, mtime_ns: meta.mtime_ns },
+            None => Node::LeftOut(Reason::Unreadable),
+        }))
     }
 
-    fn file(&self, parent: &Folder<'_>, seen: &mut SeenEntry) -> io::Result<Option<Node>> {
-        let (mut file, meta) = match parent.dir.file(&seen.name.0) {
+    /// Stores the content of the file `entry`, and returns its node.
+    fn store_file(&self, parent: &Folder<'_>, entry: &mut CachedEntry) -> io::Result<Option<Node>> {
+        let (mut file, meta) = match parent.dir.file(&entry.name.0) {
             Ok(opened) => opened,
-            Err(error) => return Ok(unreadable(&error)),
+            Err(error) => return Ok(node_for_error(&error)),
         };
         let node = |content, size| {
             Some(Node::File { content, size, mode: meta.mode, mtime_ns: meta.mtime_ns })
         };
         self.bytes_read.fetch_add(meta.size.max(1), Ordering::Relaxed);
-        self.has_met_link.fetch_or(meta.has_other_names, Ordering::Relaxed);
-        let content = match self.filter.filter(|_| meta.size <= MAX_FILTERED_LEN) {
-            None => self.objects.put_file(&mut file, meta.size)?,
-            Some(filter) => {
+        self.has_read_hard_link.fetch_or(meta.has_hard_links, Ordering::Relaxed);
+        let content = match self.filter {
+            Some(filter) if meta.size <= MAX_FILTERED_LEN => {
                 let mut bytes = Vec::with_capacity(meta.size as usize);
                 if let Err(error) = file.take(meta.size).read_to_end(&mut bytes) {
-                    return Ok(unreadable(&error));
+                    return Ok(node_for_error(&error));
                 }
-                // Not remembered, since the next run's filter may differ.
-                if let Some(filtered) = filter(&parent.path.join(&seen.name.0), &bytes) {
+                // A file that the filter changes is not cached: the next run's filter may differ.
+                if let Some(filtered) = filter(&parent.path.join(&entry.name.0), &bytes) {
                     return Ok(node(self.objects.put(&filtered)?, filtered.len() as u64));
                 }
                 self.objects.put(&bytes)?
             }
+            _ => self.objects.put_file(&mut file, meta.size)?,
         };
-        seen.file = Fingerprint::of(&meta).if_settled(self.now_ns);
+        entry.file = Fingerprint::if_settled(&meta, self.now_ns);
         Ok(node(content, meta.size))
     }
 }
 
-fn unreadable(error: &io::Error) -> Option<Node> {
+/// An entry that has vanished gets no node. After any other error it is left out as unreadable.
+fn node_for_error(error: &io::Error) -> Option<Node> {
     (error.kind() != io::ErrorKind::NotFound).then_some(Node::LeftOut(Reason::Unreadable))
 }

@@ -11,7 +11,7 @@ use std::io;
 use fastcdc::v2020::FastCDC;
 use serde::{Deserialize, Serialize};
 
-use crate::damaged;
+use crate::error::damaged;
 use crate::log::{LogReader, LogWriter};
 
 const CHUNK_LEN: u32 = 2048;
@@ -23,22 +23,23 @@ const MAX_KNOWN_CHUNKS: usize = 200_000;
 pub struct Body {
     at: u64,
     len: u64,
-    /// The place holds a list of other places, which joined are the body.
+    /// Whether the place holds a list of other places, which joined are the body.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     list: bool,
-    /// It is in the run's log of long output.
+    /// Whether the place is in the run's log of long output.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) output: bool,
 }
 
 pub struct BodyWriter {
     log: LogWriter,
-    known: HashMap<[u8; 16], u64>,
+    /// Where in the log each chunk is, by the start of its hash.
+    known_chunks: HashMap<[u8; 16], u64>,
 }
 
 impl BodyWriter {
     pub fn new(file: File) -> Self {
-        Self { log: LogWriter::new(file), known: HashMap::new() }
+        Self { log: LogWriter::new(file), known_chunks: HashMap::new() }
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<Body> {
@@ -47,10 +48,10 @@ impl BodyWriter {
         Ok(Body { at, len: bytes.len() as u64, ..Body::default() })
     }
 
-    /// For a body that probably repeats much of an earlier one.
+    /// Appends a body that probably repeats much of an earlier one.
     pub fn append_repetitive(&mut self, bytes: &[u8]) -> io::Result<Body> {
-        if self.known.len() > MAX_KNOWN_CHUNKS {
-            self.known.clear();
+        if self.known_chunks.len() > MAX_KNOWN_CHUNKS {
+            self.known_chunks.clear();
         }
         let start = self.log.end();
         let mut unseen = Vec::new();
@@ -59,7 +60,7 @@ impl BodyWriter {
             let chunk = &bytes[chunk.offset..][..chunk.length];
             let mut name = [0; 16];
             name.copy_from_slice(&blake3::hash(chunk).as_bytes()[..16]);
-            let at = *self.known.entry(name).or_insert_with(|| {
+            let at = *self.known_chunks.entry(name).or_insert_with(|| {
                 let at = start + unseen.len() as u64;
                 unseen.extend_from_slice(chunk);
                 at
@@ -82,6 +83,7 @@ impl BodyWriter {
     }
 }
 
+/// Reads a body back from the log that it was written to.
 pub fn read(log: &LogReader, body: Body) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     log.read_into(body.at, body.len, &mut bytes)?;

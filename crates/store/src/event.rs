@@ -1,16 +1,20 @@
 //! What a run's log can say. These types are the stored format: add to them, never rename.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::{fmt, io};
 
 use runpen_dialect::Dialect;
 use runpen_files::OsText;
 use serde::{Deserialize, Serialize};
 
-use crate::{Body, Hash};
+use crate::bodies::Body;
+use crate::gap::Gap;
+use crate::hash::Hash;
+use crate::launch::StoredLaunch;
 
+/// HTTP headers, in their order.
 pub type Headers = Vec<(String, OsText)>;
 
+/// One line of a run's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// Microseconds since the run began. Order is by place in the log, not by this.
@@ -18,16 +22,32 @@ pub struct Record {
     pub event: Event,
 }
 
+impl Record {
+    pub(crate) fn to_line(&self) -> io::Result<Vec<u8>> {
+        let mut line = serde_json::to_vec(self)?;
+        line.push(b'\n');
+        Ok(line)
+    }
+
+    pub(crate) fn from_line(line: &[u8]) -> Option<Self> {
+        serde_json::from_str(str::from_utf8(line).ok()?).ok()
+    }
+}
+
+/// Something that happened in a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    Start(Box<Launch>),
+    Start(Box<StoredLaunch>),
     Checkpoint(Checkpoint),
     Request(Box<Request>),
     Response(Response),
-    Catalogue(Catalogue),
-    Visit(Box<Visit>),
+    #[serde(rename = "catalogue")]
+    AuxResponse(AuxResponse),
+    #[serde(rename = "visit")]
+    NetworkRequest(Box<NetworkRequest>),
     Command(Command),
+    /// A piece of a command's output.
     Output {
         command: u32,
         stream: Stream,
@@ -36,24 +56,25 @@ pub enum Event {
     CommandEnd {
         command: u32,
         exit: Exit,
-        /// Where its shell was at the end, if that is known.
+        /// Where the command's shell was at the end, if that is known.
         cwd: Option<OsText>,
-        /// What runpen told the model of it.
+        /// What runpen told the model of the command.
         note: Option<String>,
-        /// The directory of a `cd` that it shows to have been lost.
+        /// The directory of a `cd` that the command shows to have been lost.
         lost: Option<OsText>,
     },
     /// The user's shell from this step on, as JSON.
     Shell {
         step: u32,
-        kit: Hash,
+        #[serde(rename = "kit")]
+        snapshot: Hash,
     },
     /// An MCP server on standard input and output was started.
     Server {
         server: u32,
         name: String,
     },
-    /// One line between the agent and such a server.
+    /// One line between the agent and an MCP server.
     Rpc {
         server: u32,
         from_server: bool,
@@ -63,13 +84,16 @@ pub enum Event {
     Stdin {
         body: Body,
     },
-    Keys {
+    /// Keystrokes that the agent received.
+    #[serde(rename = "keys")]
+    Keystrokes {
         body: Body,
     },
-    /// Words on the screen when the first key was typed.
+    /// Words on the screen when the first keystroke came.
     Screen {
         words: Vec<String>,
     },
+    /// The terminal got a new size.
     Resize {
         rows: u16,
         columns: u16,
@@ -95,221 +119,51 @@ pub enum Event {
     },
 }
 
-/// All that is needed to start the agent again as it was started, but always in a box. It holds no
-/// secret.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
-    pub agent: String,
-    pub program: OsText,
-    /// As the user gave them.
-    pub args: Vec<OsText>,
-    /// What the program was given: the user's arguments, and runpen's.
-    pub full_args: Vec<OsText>,
-    pub cwd: OsText,
-    /// Where the agent starts a command that names no directory, if that is known.
-    pub start: Option<OsText>,
-    pub home: OsText,
-    /// The project comes first.
-    pub roots: Vec<Root>,
-    /// Where in the [`RootKind::Git`] root the project's own HEAD and index are.
-    pub own_git_folder: OsText,
-    pub env: BTreeMap<String, OsText>,
-    /// What the shim sets each of these back to for a command; `None` unsets it.
-    pub command_env: BTreeMap<String, Option<OsText>>,
-    /// The real shell behind each shim.
-    pub shells: BTreeMap<String, OsText>,
-    /// Which of them the agent uses, and whether its account record names that one's shim.
-    pub agent_shell: Option<String>,
-    pub shim_in_passwd: bool,
-    /// What the user's rc adds to PATH, and its variables that say where tools are.
-    pub rc_env: BTreeMap<String, OsText>,
-    /// Files in the run's folder: each one's path there, and its text.
-    pub run_files: Vec<(String, OsText)>,
-    /// A script for `sh` that runs before the program.
-    pub prelude: Option<String>,
-    /// The MCP servers in the agent's settings.
-    pub servers: Vec<KnownServer>,
-    /// Those of their programs that have a stand-in on PATH.
-    pub caught_on_path: Vec<String>,
-    /// Programs that the user's settings name, and the files and folders that those need.
-    pub programs: Vec<OsText>,
-    pub packages: Vec<OsText>,
-    /// Where a request goes that names no destination.
-    pub gateway: Option<String>,
-    pub switches: Switches,
-    pub umask: u32,
-    pub project_mode: u32,
-    /// Whether runpen knew of a key or a login for the agent.
-    pub has_credentials: bool,
-    pub stdin: Stdin,
-    /// Whether standard output and error were terminals.
-    pub on_terminal: [bool; 2],
-    /// Whether the agent showed its own screen and was typed into.
-    pub interactive: bool,
-    /// Origins on the host's loopback that the box reaches at the same address.
-    pub loopback: Vec<Loopback>,
-    pub include: Vec<String>,
-    pub exclude: Vec<String>,
-    /// The agent's home at the start.
-    pub home_tree: Option<Hash>,
-    /// Folders of the home that lasting state was mounted over, and what the run needed of them.
-    pub state_trees: Vec<(OsText, Hash)>,
-    /// Plugins, tools and certificates that are not stored: where each is on the host, and in the box.
-    pub lent: Vec<(OsText, OsText)>,
-    pub container: Option<StoredImage>,
-    /// Lasting folders of the project's boxes: each one's name, and its path in the box.
-    pub own_folders: Vec<(String, OsText)>,
-    /// The variables that the project's `.env` must not set. `None` if it is not read.
-    pub dot_env_except: Option<Vec<String>>,
-    /// Where the box had the host's network, the port of the agent's door.
-    pub open_door: Option<u16>,
-    /// The run that this one went on from, on a private copy.
-    pub parent: Option<String>,
-    pub fork: Option<Fork>,
-    /// It had `--net model`, which its forks keep.
-    pub reaches_only_model: bool,
-    /// Where it, or a run that it went on from, was imported from. All else here is then untrusted.
-    pub imported: Option<Import>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Import {
-    Bundle,
-    OrcaReplay,
-}
-
-/// What is done to the requests of an agent that goes on from a step of its parent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fork {
-    pub step: u32,
-    pub dialect: Dialect,
-    /// That step's request, with the user's new prompt.
-    pub history: Hash,
-    /// The prompt that the agent was started with, if that is none of the user's.
-    pub marker: Option<String>,
-    /// Where the parent's last command ended, unless that is where the agent starts.
-    pub directory: Option<OsText>,
-    /// In place of the one that the agent asks its own provider for.
-    pub model: Option<String>,
-    pub destination: Option<Destination>,
-}
-
-/// Another provider than the agent's own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Destination {
-    pub provider: String,
-    /// Up to its version segment.
-    pub url: String,
-    pub dialect: Dialect,
-    pub model: String,
-    pub max_tokens: Option<u64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StoredImage {
-    pub engine: String,
-    pub name: String,
-    pub id: String,
-}
-
-/// The parts of a run that the user switched off.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Switches {
-    pub no_box: bool,
-    pub no_shell: bool,
-    pub no_fs: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KnownServer {
-    pub name: String,
-    /// Empty for one that is reached over HTTP.
-    pub command: Vec<String>,
-    pub url: Option<String>,
-}
-
-impl Launch {
-    /// The roots that the box can write and checkpoints cover, in the checkpoints' order.
-    pub fn covered_roots(&self) -> impl Iterator<Item = &Root> {
-        self.roots.iter().filter(|root| root.kind != RootKind::ReadOnly)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Root {
-    pub path: OsText,
-    pub kind: RootKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RootKind {
-    Project,
-    /// The git folder of a linked worktree or a submodule.
-    Git,
-    Added,
-    /// Mounted, but neither writable nor checkpointed.
-    ReadOnly,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stdin {
-    #[default]
-    Null,
-    Stream,
-    Terminal,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Loopback {
-    pub host: String,
-    pub port: u16,
-    /// Whether it is a provider, whose traffic is opened and recorded.
-    pub provider: bool,
-}
-
+/// The state of the files at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub moment: Moment,
-    /// One for each root that is writable, in the launch's order.
+    /// One tree for each root that is writable, in the launch's order.
     pub trees: Vec<Hash>,
 }
 
+/// When a checkpoint was taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Moment {
     /// When this step's request was sent; step 0 is before the agent could write.
     Step(u32),
-    /// Left out if the one before it is only just taken.
+    /// Left out if the checkpoint before it has only just been taken.
     BeforeCommand,
+    /// After the command with this number.
     AfterCommand(u32),
     End,
 }
 
+/// A request to a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
-    /// From 1, in order of arrival.
+    /// The exchange's number: from 1, in order of arrival.
     pub exchange: u32,
     /// `None` on a side thread. A retry has the step of the request that it repeats.
     pub step: Option<u32>,
     pub thread: String,
     pub dialect: Dialect,
-    /// In a fork, the dialect that it was translated into for `url`. The bodies are the agent's.
+    /// In a fork, the dialect that the request was translated into for `url`. The bodies are the agent's.
     pub sent_as: Option<Dialect>,
     pub url: String,
     pub headers: Headers,
     pub body: Body,
-    /// These three spare a reader from parsing every request.
+    /// This field and the next two spare a reader from parsing every request.
     pub model: Option<String>,
     pub prompt: Option<String>,
-    /// The tool calls that it reports as failed: each one's id, and the start of its result.
+    /// The tool calls that the request reports as failed: each one's id, and the start of its result.
     pub failed_calls: Vec<(String, String)>,
     /// In a replay, the recorded exchange that answered this one.
     pub answered_by: Option<u32>,
 }
 
+/// A model's response to the [`Request`] of the same exchange.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Response {
     pub exchange: u32,
@@ -324,6 +178,7 @@ pub struct Response {
     pub ending: Ending,
 }
 
+/// How a response ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
@@ -337,31 +192,33 @@ pub enum Ending {
 
 /// A reply that is no model's but shapes the agent's requests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Catalogue {
+pub struct AuxResponse {
     pub method: String,
-    /// With no query.
+    /// The URL, with no query.
     pub url: String,
     pub status: u16,
     pub content_type: Option<String>,
     pub content: Hash,
 }
 
-/// Any other request, or a tunnel.
+/// A request that is no model call and has no [`AuxResponse`], or a tunnel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Visit {
+pub struct NetworkRequest {
+    /// Whether a command made the request, and not the agent.
     pub by_command: bool,
     pub method: String,
     pub host: String,
     pub port: u16,
     pub status: u16,
     pub bytes: u64,
-    /// Why runpen did not pass it on.
+    /// Why runpen did not pass the request on.
     pub problem: Option<String>,
     pub refused: bool,
-    /// If it was JSON-RPC, as to an MCP server: the method, and the tool that it called.
+    /// If the request was JSON-RPC, as to an MCP server: the method, and the tool that it called.
     pub rpc: Option<(String, Option<String>)>,
 }
 
+/// A shell command has started.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
     pub command: u32,
@@ -380,6 +237,7 @@ pub enum Stream {
     Stderr,
 }
 
+/// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exit {
@@ -388,7 +246,9 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// As a shell reports it.
+    pub const SUCCESS: Self = Self::Code(0);
+
+    /// The status as a shell reports it.
     pub fn code(self) -> i32 {
         match self {
             Self::Code(code) => code,
@@ -410,25 +270,5 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(f, "exit {code}"),
             Self::Signal(signal) => write!(f, "signal {signal}"),
         }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gap {
-    pub kind: String,
-    pub message: String,
-    pub hint: Option<String>,
-}
-
-impl Gap {
-    /// The kind that says that git's history in the checkpoints lacks objects.
-    pub const SCRUBBED_GIT: &str = "scrubbed_git";
-
-    pub fn new(kind: &str, message: impl Into<String>) -> Self {
-        Self { kind: kind.to_owned(), message: message.into(), hint: None }
-    }
-
-    pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
     }
 }

@@ -1,4 +1,7 @@
+//! The hash that names content, and hashing while copying.
+
 use std::fmt;
+use std::io::{self, Read, Write};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -9,6 +12,13 @@ pub struct Hash(pub(crate) [u8; 32]);
 impl Hash {
     pub fn of(bytes: &[u8]) -> Self {
         Self(blake3::hash(bytes).into())
+    }
+
+    /// Copies `from` to its end, and returns the hash of what was copied.
+    pub(crate) fn of_copied(from: impl Read, to: &mut dyn Write) -> io::Result<Self> {
+        let mut hasher = blake3::Hasher::new();
+        copy_and_hash(from, to, &mut hasher)?;
+        Ok(Self(hasher.finalize().into()))
     }
 
     /// Enough digits to tell things apart in a message or a file name.
@@ -46,6 +56,30 @@ impl<'de> Deserialize<'de> for Hash {
             hash.map(|hash| Self(hash.into())).map_err(de::Error::custom)
         } else {
             Deserialize::deserialize(deserializer).map(Self)
+        }
+    }
+}
+
+/// Copies `from` to its end, and gives the same bytes to `hasher`.
+pub(crate) fn copy_and_hash(
+    mut from: impl Read,
+    to: &mut dyn Write,
+    hasher: &mut blake3::Hasher,
+) -> io::Result<()> {
+    // Most pieces are small, and clearing a large buffer would cost more than reading them.
+    let mut buffer = vec![0; 4 << 10];
+    loop {
+        match from.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(len) => {
+                hasher.update(&buffer[..len]);
+                to.write_all(&buffer[..len])?;
+                if len == buffer.len() {
+                    buffer.resize((len * 4).min(256 << 10), 0);
+                }
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
         }
     }
 }

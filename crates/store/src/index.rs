@@ -8,18 +8,27 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::Hash;
+use crate::hash::Hash;
+use crate::layout::INDEX;
 
 /// A lookup reads one shard, so a run that changes few files reads little.
 const SHARDS: usize = 16;
-/// Hash, then pack, offset and packed length as little-endian `u64`s, then a CRC-32.
+/// A row is a hash, then pack, offset and packed length as little-endian `u64`s, then a CRC-32.
 pub const ROW_LEN: usize = 60;
 
+/// Where a piece's packed bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Location {
     pub pack: u64,
     pub at: u64,
     pub len: u64,
+}
+
+impl Location {
+    /// The bytes that the piece takes in its pack.
+    pub fn len_with_row(&self) -> u64 {
+        self.len + ROW_LEN as u64
+    }
 }
 
 pub fn encode_row(hash: Hash, location: Location) -> Vec<u8> {
@@ -29,6 +38,7 @@ pub fn encode_row(hash: Hash, location: Location) -> Vec<u8> {
     row
 }
 
+/// `None` if the checksum is wrong.
 pub fn decode_row(row: &[u8; ROW_LEN]) -> Option<(Hash, Location)> {
     let (fields, checksum) = row.split_last_chunk::<4>()?;
     let (hash, numbers) = fields.split_first_chunk::<32>()?;
@@ -44,7 +54,7 @@ pub struct Index {
 
 impl Index {
     pub fn new(store: &Path) -> Self {
-        Self { folder: store.join("index"), shards: Default::default() }
+        Self { folder: store.join(INDEX), shards: Default::default() }
     }
 
     pub fn find(&self, hash: Hash) -> Option<Location> {
@@ -58,7 +68,7 @@ impl Index {
     }
 
     pub fn add(&self, entries: &[(Hash, Location)]) -> io::Result<()> {
-        let shards = in_shards(entries.iter().copied());
+        let shards = rows_by_shard(entries.iter().copied());
         for (shard, rows) in shards.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             let mut file = File::options().append(true).create(true).open(self.path(shard))?;
             file.lock()?;
@@ -70,16 +80,15 @@ impl Index {
         Ok(())
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (Hash, Location)> {
+    pub fn entries(&self) -> impl Iterator<Item = (Hash, Location)> {
         (0..SHARDS).flat_map(|shard| self.load(shard))
     }
 
-    /// Only for one who has the store alone.
+    /// Makes `entries` the whole index. The caller must hold the content lock alone.
     pub fn replace(&self, entries: &HashMap<Hash, Location>) -> io::Result<()> {
         let draft = self.folder.join("draft");
-        for (shard, rows) in
-            in_shards(entries.iter().map(|(hash, it)| (*hash, *it))).iter().enumerate()
-        {
+        let shards = rows_by_shard(entries.iter().map(|(hash, location)| (*hash, *location)));
+        for (shard, rows) in shards.iter().enumerate() {
             let mut file = File::create(&draft)?;
             file.write_all(rows)?;
             file.sync_data()?;
@@ -98,9 +107,11 @@ impl Index {
     }
 }
 
-fn in_shards(entries: impl Iterator<Item = (Hash, Location)>) -> [Vec<u8>; SHARDS] {
+fn rows_by_shard(entries: impl Iterator<Item = (Hash, Location)>) -> [Vec<u8>; SHARDS] {
     let mut shards: [Vec<u8>; SHARDS] = Default::default();
-    entries.for_each(|(hash, location)| shards[shard_of(hash)].extend(encode_row(hash, location)));
+    for (hash, location) in entries {
+        shards[shard_of(hash)].extend(encode_row(hash, location));
+    }
     shards
 }
 

@@ -7,22 +7,25 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use crate::{damaged, lock};
+use crate::error::damaged;
 
 const SEGMENT_LEN: u64 = 1 << 20;
-/// The format allows longer ones than are written.
+/// The format allows longer segments than are written.
 const MAX_SEGMENT_LEN: u64 = 32 << 20;
 const MAX_FRAME_LEN: usize = 4 << 20;
 /// More than any body that is recorded.
 const MAX_READ_LEN: u64 = 512 << 20;
-/// For reading from start to end, and for reading here and there.
+/// The cache for reading from start to end.
 const SMALL_CACHE_LEN: usize = 2 << 20;
+/// The cache for reading here and there.
 const LARGE_CACHE_LEN: usize = 128 << 20;
 const MAX_CACHED_SEGMENTS: usize = 128;
 const PARALLEL_SEGMENTS: usize = 4;
@@ -36,7 +39,7 @@ pub struct LogWriter {
     encoder: Option<zstd::Encoder<'static, Vec<u8>>>,
     len: u64,
     segment_start: u64,
-    /// After a failed write the file ends in half a frame, and no later one could be read.
+    /// After a failed write the file ends in half a frame, and no later frame could be read.
     failed: bool,
 }
 
@@ -54,7 +57,9 @@ impl LogWriter {
         if std::mem::replace(&mut self.failed, true) {
             return Err(io::Error::other("an earlier write to the log failed"));
         }
-        bytes.chunks(MAX_FRAME_LEN).try_for_each(|plain| self.write_frame(plain))?;
+        for plain in bytes.chunks(MAX_FRAME_LEN) {
+            self.write_frame(plain)?;
+        }
         self.failed = false;
         Ok(())
     }
@@ -95,23 +100,44 @@ fn header_fields(header: &[u8; HEADER_LEN]) -> [u32; 3] {
 }
 
 struct Segment {
-    in_file: std::ops::Range<u64>,
-    plain: std::ops::Range<u64>,
+    /// Where the segment's frames are in the file.
+    in_file: Range<u64>,
+    /// Which of the log's plain bytes the segment holds.
+    plain: Range<u64>,
 }
 
-struct Lines<T> {
+impl Segment {
+    fn plain_len(&self) -> u64 {
+        self.plain.end - self.plain.start
+    }
+}
+
+/// One segment, split into lines. Its first line may have begun in the segment before, and its last
+/// may go on in the next.
+struct SegmentLines<T> {
+    /// The bytes before the first line end. `None` if the segment has no line end.
     head: Option<Vec<u8>>,
+    /// The lines that lie wholly in the segment, up to one that does not parse.
     inner: Vec<T>,
-    is_all_parsed: bool,
+    is_inner_complete: bool,
+    /// The bytes after the last line end.
     tail: Vec<u8>,
     is_intact: bool,
+}
+
+/// What [`LogReader::parse_lines`] found.
+pub struct ParsedLog<T> {
+    pub lines: Vec<T>,
+    /// Whether every frame could be read.
+    pub is_intact: bool,
 }
 
 pub struct LogReader {
     file: File,
     segments: Vec<Segment>,
+    /// Decoded segments, each with its index, the newest first.
     cache: Mutex<VecDeque<(usize, Arc<Vec<u8>>)>>,
-    cache_len: AtomicUsize,
+    cache_limit: AtomicUsize,
 }
 
 impl LogReader {
@@ -119,78 +145,87 @@ impl LogReader {
         let file_len = file.metadata()?.len();
         let mut reader = BufReader::new(&file);
         let mut segments: Vec<Segment> = Vec::new();
-        let (mut at, mut plain_at) = (0, 0);
+        let mut at = 0;
+        let mut plain_at = 0;
         let mut header = [0; HEADER_LEN];
         while reader.read_exact(&mut header).is_ok() {
-            let [packed_len, plain_len, _] = header_fields(&header);
+            let [packed_len, flagged_len, _] = header_fields(&header);
+            let starts_segment = flagged_len & STARTS_SEGMENT != 0;
+            let plain_len = u64::from(flagged_len & !STARTS_SEGMENT);
             let end = at + HEADER_LEN as u64 + u64::from(packed_len);
-            let len = u64::from(plain_len & !STARTS_SEGMENT);
-            let is_overlong = plain_len & STARTS_SEGMENT == 0
-                && segments
-                    .last()
-                    .is_some_and(|it| it.plain.end - it.plain.start >= MAX_SEGMENT_LEN);
-            if end > file_len || len > MAX_FRAME_LEN as u64 || is_overlong {
+            let is_overlong = !starts_segment
+                && segments.last().is_some_and(|segment| segment.plain_len() >= MAX_SEGMENT_LEN);
+            if end > file_len || plain_len > MAX_FRAME_LEN as u64 || is_overlong {
                 break;
             }
-            if plain_len & STARTS_SEGMENT != 0 {
+            if starts_segment {
                 segments.push(Segment { in_file: at..at, plain: plain_at..plain_at });
             }
             let Some(segment) = segments.last_mut() else { break };
-            (at, plain_at) = (end, plain_at + u64::from(plain_len & !STARTS_SEGMENT));
-            (segment.in_file.end, segment.plain.end) = (at, plain_at);
+            at = end;
+            plain_at += plain_len;
+            segment.in_file.end = at;
+            segment.plain.end = plain_at;
             reader.seek_relative(packed_len.into())?;
         }
-        Ok(Self { file, segments, cache: Mutex::default(), cache_len: SMALL_CACHE_LEN.into() })
+        Ok(Self { file, segments, cache: Mutex::default(), cache_limit: SMALL_CACHE_LEN.into() })
     }
 
     /// Parses each line before the first frame that is cut or damaged, up to one that does not parse.
-    /// Also gives whether there was no such frame.
-    pub fn parse_lines<T: Send>(
-        &self,
-        parse: fn(&[u8]) -> Option<T>,
-    ) -> io::Result<(Vec<T>, bool)> {
-        let (mut all, mut unfinished, mut is_parsing) = (Vec::new(), Vec::new(), true);
-        let lines_of = |segment: &Segment| {
-            let plain = self.decode(segment)?;
-            // The first line may have begun in the segment before, and the last may go on in the next.
-            let ends = Vec::from_iter(memchr::memchr_iter(b'\n', &plain));
-            let inner =
-                Vec::from_iter(ends.windows(2).map_while(|it| parse(&plain[it[0] + 1..it[1]])));
-            io::Result::Ok(Lines {
-                head: ends.first().map(|end| plain[..*end].to_vec()),
-                is_all_parsed: inner.len() + 1 >= ends.len(),
-                inner,
-                tail: plain[ends.last().map_or(0, |end| end + 1)..].to_vec(),
-                is_intact: plain.len() as u64 == segment.plain.end - segment.plain.start,
-            })
-        };
-        for some in self.segments.chunks(PARALLEL_SEGMENTS) {
-            for lines in some.par_iter().map(lines_of).collect::<io::Result<Vec<_>>>()? {
-                if let Some(head) = lines.head.filter(|_| is_parsing) {
-                    let first = parse(&[std::mem::take(&mut unfinished), head].concat());
-                    is_parsing = first.is_some() && lines.is_all_parsed;
-                    all.extend(
-                        first.map(|it| [it].into_iter().chain(lines.inner)).into_iter().flatten(),
-                    );
+    pub fn parse_lines<T: Send>(&self, parse: fn(&[u8]) -> Option<T>) -> io::Result<ParsedLog<T>> {
+        let mut lines = Vec::new();
+        let mut unfinished_line = Vec::new();
+        // After a line that does not parse, the frames are still checked.
+        let mut is_parsing = true;
+        for batch in self.segments.chunks(PARALLEL_SEGMENTS) {
+            let batch = batch.par_iter().map(|segment| self.lines_of(segment, parse));
+            for segment in batch.collect::<io::Result<Vec<_>>>()? {
+                if is_parsing && let Some(head) = segment.head {
+                    let first = parse(&[std::mem::take(&mut unfinished_line), head].concat());
+                    is_parsing = first.is_some() && segment.is_inner_complete;
+                    if let Some(first) = first {
+                        lines.push(first);
+                        lines.extend(segment.inner);
+                    }
                 }
-                unfinished.extend(lines.tail);
-                if !lines.is_intact {
-                    return Ok((all, false));
+                unfinished_line.extend(segment.tail);
+                if !segment.is_intact {
+                    return Ok(ParsedLog { lines, is_intact: false });
                 }
             }
         }
-        Ok((all, true))
+        Ok(ParsedLog { lines, is_intact: true })
     }
 
+    fn lines_of<T>(
+        &self,
+        segment: &Segment,
+        parse: fn(&[u8]) -> Option<T>,
+    ) -> io::Result<SegmentLines<T>> {
+        let plain = self.decode(segment)?;
+        let ends: Vec<_> = memchr::memchr_iter(b'\n', &plain).collect();
+        let inner: Vec<_> =
+            ends.windows(2).map_while(|pair| parse(&plain[pair[0] + 1..pair[1]])).collect();
+        Ok(SegmentLines {
+            head: ends.first().map(|end| plain[..*end].to_vec()),
+            is_inner_complete: inner.len() + 1 >= ends.len(),
+            inner,
+            tail: plain[ends.last().map_or(0, |end| end + 1)..].to_vec(),
+            is_intact: plain.len() as u64 == segment.plain_len(),
+        })
+    }
+
+    /// The number of plain bytes.
     pub fn len(&self) -> u64 {
-        self.segments.last().map_or(0, |it| it.plain.end)
+        self.segments.last().map_or(0, |segment| segment.plain.end)
     }
 
     /// Spends memory so that reads far apart do not unpack the same segments again and again.
     pub fn expect_scattered_reads(&self) {
-        self.cache_len.store(LARGE_CACHE_LEN, Ordering::Relaxed);
+        self.cache_limit.store(LARGE_CACHE_LEN, Ordering::Relaxed);
     }
 
+    /// Appends to `out` the `len` plain bytes that start at `at`.
     pub fn read_into(&self, mut at: u64, len: u64, out: &mut Vec<u8>) -> io::Result<()> {
         let missing = || damaged("a body is missing from its run");
         let end = at.checked_add(len).ok_or_else(missing)?;
@@ -209,13 +244,13 @@ impl LogReader {
     }
 
     fn cached(&self, index: usize) -> io::Result<Arc<Vec<u8>>> {
-        let mut cache = lock(&self.cache);
+        let mut cache = self.cache.lock();
         if let Some((_, plain)) = cache.iter().find(|(cached, _)| *cached == index) {
             return Ok(plain.clone());
         }
         cache.truncate(MAX_CACHED_SEGMENTS);
-        while cache.iter().map(|(_, it)| it.len()).sum::<usize>()
-            > self.cache_len.load(Ordering::Relaxed)
+        while cache.iter().map(|(_, plain)| plain.len()).sum::<usize>()
+            > self.cache_limit.load(Ordering::Relaxed)
         {
             cache.pop_back();
         }
@@ -224,11 +259,12 @@ impl LogReader {
         Ok(plain)
     }
 
+    /// A segment's plain bytes, up to its first frame that is damaged.
     fn decode(&self, segment: &Segment) -> io::Result<Vec<u8>> {
         let mut frames = vec![0; (segment.in_file.end - segment.in_file.start) as usize];
         self.file.read_exact_at(&mut frames, segment.in_file.start)?;
         // No frame can fill more than the headers have announced.
-        let mut plain = vec![0; (segment.plain.end - segment.plain.start) as usize];
+        let mut plain = vec![0; segment.plain_len() as usize];
         let mut decoder = zstd::stream::write::Decoder::new(io::Cursor::new(&mut plain[..]))?;
         let mut rest = &frames[..];
         while let Some((header, after)) = rest.split_first_chunk() {

@@ -9,61 +9,74 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+use crate::content_lock;
+use crate::error::damaged;
+use crate::hash::Hash;
 use crate::index::{Index, Location, ROW_LEN, decode_row, encode_row};
-use crate::{Hash, damaged, lock};
+use crate::layout::{PACKS, format_id};
 
-/// Anything larger is streamed.
+/// A larger file is streamed.
 const MAX_IN_MEMORY: u64 = 4 << 20;
-const LEVEL: i32 = 1;
+const ZSTD_LEVEL: i32 = 1;
 const MAX_OPEN_PACKS: usize = 32;
 /// The disk is given a pack in steps of this size, so that little is left for [`Objects::publish`].
 const WRITE_OUT_LEN: u64 = 4 << 20;
 
+/// Reads all of a store's content, and adds to one pack.
 pub struct Objects {
     packs: PathBuf,
     index: Index,
+    /// Where content is looked for that this store lacks.
     base: Option<Arc<Objects>>,
+    /// The number of the pack that new content goes to.
     pack: u64,
-    own: Mutex<OwnPack>,
+    own_pack: Mutex<OwnPack>,
     open_packs: Mutex<HashMap<u64, Arc<File>>>,
-    _hold: Option<Arc<File>>,
+    /// Keeps a sweep from removing content that this process may rely on.
+    _lock: Option<Arc<File>>,
 }
 
 #[derive(Default)]
 struct OwnPack {
-    /// Made on the first write: most runs of a known project add little or nothing.
+    /// The file is made on the first write, since most runs of a known project add little or nothing.
     file: Option<File>,
     len: u64,
+    /// How much of the file the disk has been asked to write.
     written_out: u64,
     locations: HashMap<Hash, Location>,
+    /// The pieces that the index does not name yet.
     unpublished: Vec<(Hash, Location)>,
 }
 
 impl Objects {
     pub(crate) fn new(store: &Path, pack: u64, base: Option<Arc<Objects>>) -> Self {
-        let (packs, index) = (store.join("packs"), Index::new(store));
         Self {
-            packs,
-            index,
+            packs: store.join(PACKS),
+            index: Index::new(store),
             base,
             pack,
-            own: Mutex::default(),
+            own_pack: Mutex::default(),
             open_packs: Mutex::default(),
-            _hold: crate::hold::shared(store),
+            _lock: content_lock::shared(store),
         }
     }
 
     /// Finds what the run's own pack holds, whether or not the index was told.
     pub(crate) fn scan_own_pack(&self) {
         let Ok(file) = File::open(self.pack_path(self.pack)) else { return };
-        let mut own = lock(&self.own);
-        own.unpublished =
-            rows_of(&file).map(|(hash, it)| (hash, Location { pack: self.pack, ..it })).collect();
-        (own.locations, own.file) = (own.unpublished.iter().copied().collect(), Some(file));
+        let mut own_pack = self.own_pack.lock();
+        own_pack.unpublished = rows_of(&file)
+            .map(|(hash, location)| (hash, Location { pack: self.pack, ..location }))
+            .collect();
+        own_pack.locations = own_pack.unpublished.iter().copied().collect();
+        own_pack.file = Some(file);
     }
 
+    /// Stores `bytes`, unless the store has them already.
     pub fn put(&self, bytes: &[u8]) -> io::Result<Hash> {
         thread_local! {
             static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
@@ -72,7 +85,7 @@ impl Objects {
         if !self.contains(hash) {
             let packed = COMPRESSOR.with_borrow_mut(|slot| match slot {
                 Some(compressor) => compressor.compress(bytes),
-                None => slot.insert(zstd::bulk::Compressor::new(LEVEL)?).compress(bytes),
+                None => slot.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(bytes),
             })?;
             self.append(hash, packed.len() as u64, |pack, row, at| {
                 pack.write_all_at(&[row, &packed].concat(), at)
@@ -81,22 +94,22 @@ impl Objects {
         Ok(hash)
     }
 
-    /// Stores the first `size` bytes of a file, so one that keeps growing cannot hold us.
+    /// Stores the first `size` bytes of a file, so that one which keeps growing cannot hold us up.
     pub fn put_file(&self, file: &mut File, size: u64) -> io::Result<Hash> {
         if size <= MAX_IN_MEMORY {
             let mut bytes = Vec::with_capacity(size as usize);
             file.take(size).read_to_end(&mut bytes)?;
             return self.put(&bytes);
         }
-        let hash = copy_hashing(file.take(size), &mut io::sink())?;
+        let hash = Hash::of_copied(file.take(size), &mut io::sink())?;
         if self.contains(hash) {
             return Ok(hash);
         }
         file.rewind()?;
-        // Apart, so that others can write to the pack meanwhile.
-        let mut encoder = zstd::Encoder::new(tempfile::tempfile_in(&self.packs)?, LEVEL)?;
-        // Hashed again, since it may have changed between the two readings.
-        let hash = copy_hashing(file.take(size), &mut encoder)?;
+        // The file is compressed outside the pack, so that others can write to the pack meanwhile.
+        let mut encoder = zstd::Encoder::new(tempfile::tempfile_in(&self.packs)?, ZSTD_LEVEL)?;
+        // The file is hashed again, since it may have changed between the two readings.
+        let hash = Hash::of_copied(file.take(size), &mut encoder)?;
         let mut packed = encoder.finish()?;
         self.append(hash, packed.stream_position()?, |mut pack, row, at| {
             pack.seek(SeekFrom::Start(at))?;
@@ -111,13 +124,14 @@ impl Objects {
         self.get_at_most(hash, u64::MAX)
     }
 
+    /// Like [`Self::get`], but fails for content that is longer than `limit`.
     pub fn get_at_most(&self, hash: Hash, limit: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.copy_at_most(hash, limit, &mut bytes)?;
         Ok(bytes)
     }
 
-    /// Writes content out, and fails if it is not what its name says.
+    /// Writes content out, and fails if the content does not match its hash.
     pub fn copy_to(&self, hash: Hash, out: &mut dyn Write) -> io::Result<()> {
         self.copy_at_most(hash, u64::MAX, out)
     }
@@ -126,7 +140,7 @@ impl Objects {
         thread_local! {
             static CONTEXT: RefCell<zstd::zstd_safe::DCtx<'static>> = RefCell::default();
         }
-        let broken = |how: &str| damaged(format!("content {} {how}", hash.short()));
+        let broken = |problem: &str| damaged(format!("content {} {problem}", hash.short()));
         let location = match (self.locate(hash), &self.base) {
             (Some(location), _) => location,
             (None, Some(base)) => return base.copy_at_most(hash, limit, out),
@@ -139,11 +153,14 @@ impl Objects {
         let packed = io::BufReader::with_capacity(location.len.min(128 << 10) as usize, piece);
         CONTEXT.with_borrow_mut(|context| {
             let _ = context.reset(zstd::zstd_safe::ResetDirective::SessionOnly);
-            let mut plain = Unpacking(zstd::Decoder::with_context(packed, context)).take(limit);
-            match copy_hashing(&mut plain, out)? == hash {
-                true => Ok(()),
-                false if plain.limit() == 0 => Err(broken("is larger than it may be")),
-                false => Err(broken("has changed")),
+            let mut plain =
+                LenientDecoder(zstd::Decoder::with_context(packed, context)).take(limit);
+            if Hash::of_copied(&mut plain, out)? == hash {
+                Ok(())
+            } else if plain.limit() == 0 {
+                Err(broken("is larger than it may be"))
+            } else {
+                Err(broken("has changed"))
             }
         })
     }
@@ -154,25 +171,28 @@ impl Objects {
 
     /// Makes what this run has added durable, and known to other runs.
     pub fn publish(&self) -> io::Result<()> {
-        let mut own = lock(&self.own);
-        if let Some(file) = own.file.as_ref().filter(|_| !own.unpublished.is_empty()) {
+        let mut own_pack = self.own_pack.lock();
+        if let Some(file) = &own_pack.file
+            && !own_pack.unpublished.is_empty()
+        {
             file.sync_data()?;
-            self.index.add(&own.unpublished)?;
-            own.unpublished.clear();
+            self.index.add(&own_pack.unpublished)?;
+            own_pack.unpublished.clear();
         }
         Ok(())
     }
 
     fn locate(&self, hash: Hash) -> Option<Location> {
-        let own = lock(&self.own).locations.get(&hash).copied();
-        own.or_else(|| self.index.find(hash))
+        let in_own_pack = self.own_pack.lock().locations.get(&hash).copied();
+        in_own_pack.or_else(|| self.index.find(hash))
     }
 
     fn open_pack(&self, pack: u64) -> io::Result<Arc<File>> {
-        let mut open = lock(&self.open_packs);
+        let mut open = self.open_packs.lock();
         if let Some(file) = open.get(&pack) {
             return Ok(file.clone());
-        } else if open.len() == MAX_OPEN_PACKS {
+        }
+        if open.len() == MAX_OPEN_PACKS {
             open.clear();
         }
         let file = Arc::new(File::open(self.pack_path(pack))?);
@@ -180,29 +200,30 @@ impl Objects {
         Ok(file)
     }
 
-    /// `write` is given the row and its place, and puts `len` bytes after it.
+    /// Appends a piece of `len` packed bytes to the own pack. `write` is given the pack, the row and the
+    /// row's offset, and writes the row and then the piece.
     fn append(
         &self,
         hash: Hash,
         len: u64,
         write: impl FnOnce(&File, &[u8], u64) -> io::Result<()>,
     ) -> io::Result<()> {
-        let own = &mut *lock(&self.own);
-        let file = match &mut own.file {
+        let own_pack = &mut *self.own_pack.lock();
+        let file = match &mut own_pack.file {
             Some(file) => file,
             none => none.insert(fs_err::File::create_new(self.pack_path(self.pack))?.into()),
         };
-        let location = Location { pack: self.pack, at: own.len + ROW_LEN as u64, len };
-        // A piece that was cut short must stay the pack's last, which is how it is known.
-        write(file, &encode_row(hash, location), own.len)
-            .inspect_err(|_| drop(file.set_len(own.len)))?;
-        own.len = location.at + len;
-        if own.len - own.written_out >= WRITE_OUT_LEN {
-            runpen_files::platform::start_writing_out(file, own.written_out..own.len);
-            own.written_out = own.len;
+        let location = Location { pack: self.pack, at: own_pack.len + ROW_LEN as u64, len };
+        // A piece that was cut short must stay the pack's last, since that is how a reader knows it.
+        write(file, &encode_row(hash, location), own_pack.len)
+            .inspect_err(|_| drop(file.set_len(own_pack.len)))?;
+        own_pack.len = location.at + len;
+        if own_pack.len - own_pack.written_out >= WRITE_OUT_LEN {
+            runpen_files::platform::start_writing_out(file, own_pack.written_out..own_pack.len);
+            own_pack.written_out = own_pack.len;
         }
-        own.locations.insert(hash, location);
-        own.unpublished.push((hash, location));
+        own_pack.locations.insert(hash, location);
+        own_pack.unpublished.push((hash, location));
         Ok(())
     }
 
@@ -211,14 +232,15 @@ impl Objects {
     }
 
     fn pack_path(&self, pack: u64) -> PathBuf {
-        self.packs.join(crate::run::format_id(pack))
+        self.packs.join(format_id(pack))
     }
 }
 
-/// Up to the first that is damaged or was cut short.
+/// A pack's rows, up to the first piece that is damaged or was cut short.
 pub(crate) fn rows_of(pack: &File) -> impl Iterator<Item = (Hash, Location)> {
-    let (mut at, mut row) = (0u64, [0; ROW_LEN]);
-    let pack_len = pack.metadata().map_or(0, |it| it.len());
+    let mut at = 0u64;
+    let mut row = [0; ROW_LEN];
+    let pack_len = pack.metadata().map_or(0, |meta| meta.len());
     std::iter::from_fn(move || {
         pack.read_exact_at(&mut row, at).ok()?;
         let (hash, location) = decode_row(&row)?;
@@ -227,41 +249,16 @@ pub(crate) fn rows_of(pack: &File) -> impl Iterator<Item = (Hash, Location)> {
     })
 }
 
-fn copy_hashing(from: impl Read, to: &mut dyn Write) -> io::Result<Hash> {
-    let mut hasher = blake3::Hasher::new();
-    copy_into(from, to, &mut hasher)?;
-    Ok(Hash(hasher.finalize().into()))
-}
+/// Ends the data where it stops decompressing, so that it fails by its hash. Only the system's
+/// errors are passed on.
+struct LenientDecoder<R>(R);
 
-pub(crate) fn copy_into(
-    mut from: impl Read,
-    to: &mut dyn Write,
-    hasher: &mut blake3::Hasher,
-) -> io::Result<()> {
-    // Most pieces are small, and clearing a large buffer would cost more than reading them.
-    let mut buffer = vec![0; 4 << 10];
-    loop {
-        match from.read(&mut buffer) {
-            Ok(0) => return Ok(()),
-            Ok(len) => {
-                hasher.update(&buffer[..len]);
-                to.write_all(&buffer[..len])?;
-                if len == buffer.len() {
-                    buffer.resize((len * 4).min(256 << 10), 0);
-                }
-            }
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-}
-
-/// What does not decompress ends there, and so fails by its hash. Only the system's errors pass.
-struct Unpacking<R>(R);
-
-impl<R: Read> Read for Unpacking<R> {
+impl<R: Read> Read for LenientDecoder<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).or_else(|error| error.raw_os_error().map_or(Ok(0), |_| Err(error)))
+        match self.0.read(buffer) {
+            Err(error) if error.raw_os_error().is_none() => Ok(0),
+            result => result,
+        }
     }
 }
 

@@ -1,90 +1,98 @@
-//! Removing runs, and then the content that nothing needs.
+//! Measuring the store, removing runs, and then removing the content that nothing needs.
 //!
 //! Invariant: at any moment, each piece that is needed is whole in a pack that the index names.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use runpen_files::remove_tree;
 
-use crate::hold::Alone;
+use crate::content_lock::Exclusive;
+use crate::hash::Hash;
 use crate::index::{Index, Location, ROW_LEN, encode_row};
+use crate::layout::{
+    CACHE, DRAFTS, MAINTENANCE_LOCK, PACKS, RUNS, SUMMARY, SWEEP_DUE, format_id, paths_in,
+    random_number,
+};
 use crate::objects::rows_of;
-use crate::run::{SUMMARY, format_id};
-use crate::{DRAFTS, Hash, RUNS, Store, names_in};
-
-/// Says that content was given up while the store was in use.
-const DUE: &str = "sweep-due";
+use crate::store::Store;
 
 /// The right to remove or replace runs, which one process has at a time.
-pub struct Upkeep<'a> {
+pub struct MaintenanceLock<'a> {
     store: &'a Store,
-    _turn: File,
+    _lock: File,
 }
 
 impl Store {
-    /// `None` if another process has the turn, unless it is to wait.
-    pub fn upkeep(&self, waits: bool) -> io::Result<Option<Upkeep<'_>>> {
-        self.prepare()?;
-        let turn = File::create(self.root.join("upkeep"))?;
-        let has_turn = if waits { turn.lock().map(|()| true)? } else { turn.try_lock().is_ok() };
-        Ok(has_turn.then_some(Upkeep { store: self, _turn: turn }))
+    /// Takes the maintenance lock. If another process has it, this waits or else returns `None`.
+    pub fn lock_for_maintenance(&self, waits: bool) -> io::Result<Option<MaintenanceLock<'_>>> {
+        self.create_layout()?;
+        let lock = File::create(self.root.join(MAINTENANCE_LOCK))?;
+        if waits {
+            lock.lock()?;
+        } else if lock.try_lock().is_err() {
+            return Ok(None);
+        }
+        Ok(Some(MaintenanceLock { store: self, _lock: lock }))
     }
 
+    /// Whether content has been given up that no sweep has freed yet.
     pub fn is_sweep_due(&self) -> bool {
-        self.root.join(DUE).exists()
+        self.root.join(SWEEP_DUE).exists()
     }
 
+    /// The bytes of all runs and all content.
     pub fn size(&self) -> u64 {
-        [RUNS, DRAFTS, "packs"].iter().map(|it| size_of(&self.root.join(it))).sum()
+        [RUNS, DRAFTS, PACKS].iter().map(|folder| size_of(&self.root.join(folder))).sum()
     }
 
+    /// The bytes in a run's own folder.
     pub fn size_of_logs(&self, id: &str) -> u64 {
         size_of(&self.run_folder(id))
     }
 
-    /// Of the content that this run was the first to store.
+    /// The bytes of the content that this run was the first to store.
     pub fn size_of_pack(&self, id: &str) -> u64 {
-        size_of(&self.root.join("packs").join(id))
+        size_of(&self.root.join(PACKS).join(id))
     }
 
     /// The bytes on disk of each piece of content.
     pub fn content_sizes(&self) -> io::Result<HashMap<Hash, u64>> {
-        Ok(self
-            .locations()?
-            .into_iter()
-            .map(|(hash, it)| (hash, it.len + ROW_LEN as u64))
-            .collect())
+        let locations = self.locations()?.into_iter();
+        Ok(locations.map(|(hash, location)| (hash, location.len_with_row())).collect())
     }
 
-    /// The index wins, since only what it names is known to have reached the disk.
+    /// Where each piece is. Of two places the index's wins, since only what the index names is known
+    /// to have reached the disk.
     fn locations(&self) -> io::Result<HashMap<Hash, Location>> {
-        let (mut all, packs) = (HashMap::new(), self.root.join("packs"));
-        for name in names_in(&packs)? {
-            all.extend(rows_of(fs_err::File::open(packs.join(name))?.file()));
+        let mut locations = HashMap::new();
+        for pack in paths_in(&self.root.join(PACKS))? {
+            locations.extend(rows_of(fs_err::File::open(pack)?.file()));
         }
-        all.extend(Index::new(&self.root).all());
-        Ok(all)
+        locations.extend(Index::new(&self.root).entries());
+        Ok(locations)
     }
 }
 
 fn size_of(path: &Path) -> u64 {
     match path.symlink_metadata() {
         Ok(meta) if meta.is_dir() => {
-            names_in(path).unwrap_or_default().iter().map(|it| size_of(&path.join(it))).sum()
+            paths_in(path).unwrap_or_default().iter().map(|child| size_of(child)).sum()
         }
-        meta => meta.map_or(0, |it| it.len()),
+        Ok(meta) => meta.len(),
+        Err(_) => 0,
     }
 }
 
-impl Upkeep<'_> {
-    /// Call it before content is given up, so that a later sweep makes up for a kill.
+impl MaintenanceLock<'_> {
+    /// Call this before content is given up, so that a later sweep makes up for a kill.
     pub fn note_sweep_due(&self) -> io::Result<()> {
-        fs_err::write(self.store.root.join(DUE), "")
+        fs_err::write(self.store.root.join(SWEEP_DUE), "")
     }
 
+    /// Removes a run's folder in one step. Its content stays until a sweep.
     pub fn remove_run(&self, id: &str) -> io::Result<()> {
         self.note_sweep_due()?;
         let aside = self.store.root.join(DRAFTS).join(format!("{id}-{}", fastrand::u32(..)));
@@ -92,71 +100,94 @@ impl Upkeep<'_> {
         remove_tree(&aside)
     }
 
-    /// Removes all content but the `needed`. A live run may come to rely on any piece, so it gives
-    /// false, and does nothing, while another process uses the store.
+    /// Removes all content but the `needed`. A live run may come to rely on any piece, so this
+    /// returns false, and does nothing, while another process uses the store.
     pub fn sweep(&self, needed: impl FnOnce() -> io::Result<HashSet<Hash>>) -> io::Result<bool> {
         let root = &self.store.root;
-        let Some(_alone) = Alone::try_for(root) else { return Ok(false) };
-        let in_folder = |name| {
-            Ok::<_, io::Error>(
-                names_in(&root.join(name))?.into_iter().map(move |it| root.join(name).join(it)),
-            )
-        };
-        let unstarted =
-            in_folder(RUNS)?.filter(|it| it.join(SUMMARY).try_exists().is_ok_and(|is| !is));
-        in_folder(DRAFTS)?.chain(unstarted).try_for_each(|it| remove_tree(&it))?;
+        let Some(_lock) = Exclusive::try_take(root) else { return Ok(false) };
+        self.remove_abandoned_folders()?;
 
-        let (needed, mut kept) = (needed()?, self.store.locations()?);
-        let all = kept.len();
+        let needed = needed()?;
+        let mut kept = self.store.locations()?;
+        let stored_count = kept.len();
         kept.retain(|hash, _| needed.contains(hash));
-        if kept.len() < all {
-            // A cache vouches for all that is below its tree.
-            in_folder("cache")?.try_for_each(fs_err::remove_file)?;
-        }
-        let mut by_pack: BTreeMap<_, Vec<_>> =
-            in_folder("packs")?.map(|it| (it, Vec::new())).collect();
-        for (hash, it) in &kept {
-            by_pack
-                .entry(root.join("packs").join(format_id(it.pack)))
-                .or_default()
-                .push((*hash, *it));
-        }
-        for (path, pieces) in &by_pack {
-            File::open(path).iter().try_for_each(File::sync_data)?;
-            if pieces.is_empty() {
-                continue;
-            }
-            let used: u64 = pieces.iter().map(|(_, it)| it.len + ROW_LEN as u64).sum();
-            if used < size_of(path) {
-                kept.extend(self.repack(path, pieces)?);
+        if kept.len() < stored_count {
+            // A cache vouches for all the content below its tree, and some of that may now go.
+            for cache in paths_in(&root.join(CACHE))? {
+                fs_err::remove_file(cache)?;
             }
         }
-        Index::new(root).replace(&kept)?;
-        let used: HashSet<_> =
-            kept.values().map(|it| root.join("packs").join(format_id(it.pack))).collect();
-        by_pack.keys().filter(|it| !used.contains(*it)).try_for_each(fs_err::remove_file)?;
-        let _ = std::fs::remove_file(root.join(DUE));
+        self.compact_packs(kept)?;
+        let _ = std::fs::remove_file(root.join(SWEEP_DUE));
         Ok(true)
     }
 
+    /// Removes all drafts, and each run whose agent never started.
+    fn remove_abandoned_folders(&self) -> io::Result<()> {
+        let runs = paths_in(&self.store.root.join(RUNS))?;
+        for draft in paths_in(&self.store.root.join(DRAFTS))? {
+            remove_tree(&draft)?;
+        }
+        for run in runs {
+            if matches!(run.join(SUMMARY).try_exists(), Ok(false)) {
+                remove_tree(&run)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves only the `kept` pieces: they are copied to new packs where need be, the index is
+    /// replaced, and the old packs go last.
+    fn compact_packs(&self, mut kept: HashMap<Hash, Location>) -> io::Result<()> {
+        let packs = paths_in(&self.store.root.join(PACKS))?;
+        let mut pieces_by_pack: BTreeMap<_, Vec<_>> =
+            packs.into_iter().map(|pack| (pack, Vec::new())).collect();
+        for (hash, location) in &kept {
+            let pieces = pieces_by_pack.entry(self.pack_path(location.pack)).or_default();
+            pieces.push((*hash, *location));
+        }
+        for (pack, pieces) in &pieces_by_pack {
+            if let Ok(file) = File::open(pack) {
+                file.sync_data()?;
+            }
+            let used_len: u64 = pieces.iter().map(|(_, location)| location.len_with_row()).sum();
+            if !pieces.is_empty() && used_len < size_of(pack) {
+                kept.extend(self.repack(pack, pieces)?);
+            }
+        }
+        Index::new(&self.store.root).replace(&kept)?;
+        let used_packs: HashSet<_> =
+            kept.values().map(|location| self.pack_path(location.pack)).collect();
+        for pack in pieces_by_pack.keys().filter(|pack| !used_packs.contains(*pack)) {
+            fs_err::remove_file(pack)?;
+        }
+        Ok(())
+    }
+
+    /// Copies `pieces` from the `old` pack to a new one, and returns their new places.
     fn repack(&self, old: &Path, pieces: &[(Hash, Location)]) -> io::Result<Vec<(Hash, Location)>> {
-        let (pack, mut from) = (fastrand::u64(..1 << 40), File::open(old)?);
-        let [draft, whole] =
-            [DRAFTS, "packs"].map(|it| self.store.root.join(it).join(format_id(pack)));
-        let (mut to, mut moved, mut end) =
-            (io::BufWriter::new(File::create(&draft)?), Vec::new(), 0);
+        let pack = random_number();
+        let mut from = File::open(old)?;
+        let draft = self.store.root.join(DRAFTS).join(format_id(pack));
+        let mut to = io::BufWriter::new(File::create(&draft)?);
+        let mut moved = Vec::new();
+        let mut end = 0;
         for (hash, Location { at, len, .. }) in pieces {
             let location = Location { pack, at: end + ROW_LEN as u64, len: *len };
             to.write_all(&encode_row(*hash, location))?;
             from.seek(io::SeekFrom::Start(*at))?;
-            // Padded, so that a piece which was cut short does not spoil those after it.
+            // A piece that was cut short is padded, so that it does not spoil the pieces after it.
             io::copy(&mut (&from).chain(io::repeat(0)).take(*len), &mut to)?;
             end = location.at + len;
             moved.push((*hash, location));
         }
         to.into_inner()?.sync_data()?;
-        fs_err::rename(draft, whole)?;
-        File::open(self.store.root.join("packs"))?.sync_all()?;
+        fs_err::rename(draft, self.pack_path(pack))?;
+        File::open(self.store.root.join(PACKS))?.sync_all()?;
         Ok(moved)
+    }
+
+    fn pack_path(&self, pack: u64) -> PathBuf {
+        self.store.root.join(PACKS).join(format_id(pack))
     }
 }

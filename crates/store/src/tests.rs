@@ -1,3 +1,5 @@
+//! Tests of the store as a whole, in a temporary folder.
+
 use std::io::{Seek, Write};
 
 use super::*;
@@ -29,12 +31,14 @@ fn pack_bytes(store: &Store) -> u64 {
 fn a_run_is_running_then_finished_or_interrupted() {
     let (_folder, store) = store();
     let status = |id: &str| store.open_run(id).unwrap().status;
-    let (finishing, dying) = (listed_run(&store), listed_run(&store));
+    let finishing = listed_run(&store);
+    let dying = listed_run(&store);
     assert_eq!(status(finishing.id()), Status::Running);
     finishing.finish(Exit::Code(3)).unwrap();
     assert_eq!(status(finishing.id()), Status::Finished);
 
-    let (id, hash) = (dying.id().to_owned(), dying.objects().put(b"unpublished").unwrap());
+    let id = dying.id().to_owned();
+    let hash = dying.objects().put(b"unpublished").unwrap();
     drop(dying);
     assert_eq!(status(&id), Status::Interrupted);
     assert_eq!(store.open_run(&id).unwrap().objects.get(hash).unwrap(), b"unpublished");
@@ -84,8 +88,8 @@ fn a_cut_or_flipped_log_gives_its_intact_start() {
     }
     run.finish(Exit::Code(0)).unwrap();
     let path = store.run_folder(run.id()).join("events");
-    let (whole, records) =
-        (std::fs::read(&path).unwrap(), store.open_run(run.id()).unwrap().records);
+    let whole = std::fs::read(&path).unwrap();
+    let records = store.open_run(run.id()).unwrap().records;
     assert_eq!(records.len(), 6);
     for at in 0..whole.len() {
         let mut flipped = whole.clone();
@@ -112,6 +116,18 @@ fn changed_content_is_refused() {
 }
 
 #[test]
+fn damage_can_be_told_by_its_type() {
+    let (_folder, store) = store();
+    let hash = Hash::of(b"never stored");
+    let error = listed_run(&store).objects().get(hash).unwrap_err();
+
+    let Damaged(problem) = error.get_ref().unwrap().downcast_ref().unwrap();
+    assert_eq!(*problem, format!("content {} is missing", hash.short()));
+    assert_eq!(error.to_string(), format!("the store is damaged: {problem}"));
+    assert_eq!(error.kind(), std::io::ErrorKind::InvalidData);
+}
+
+#[test]
 fn a_store_of_another_format_is_refused() {
     let (_folder, store) = store();
     listed_run(&store);
@@ -125,21 +141,23 @@ fn events_read_back_across_segments_also_where_one_is_longer_than_a_frame() {
     let run = listed_run(&store);
     let lengths = [10, 700_000, 700_000, 0, 9 << 20, 5].into_iter().chain([900; 3000]);
     let events = Vec::from_iter(lengths.map(|len| Event::Lost { what: "x".repeat(len) }));
-    events.iter().for_each(|it| run.event(it.clone()).unwrap());
+    for event in &events {
+        run.event(event.clone()).unwrap();
+    }
     let read = store.open_run(run.id()).unwrap();
-    assert!(read.records.iter().map(|it| &it.event).eq(&events) && !read.is_damaged);
+    assert!(read.records.iter().map(|record| &record.event).eq(&events) && !read.is_damaged);
 }
 
 #[test]
 fn a_piece_that_a_kill_cut_short_is_not_taken_for_whole() {
     let (_folder, store) = store();
     let run = listed_run(&store);
-    let (id, hashes) =
-        (run.id().to_owned(), [1, 2].map(|it| run.objects().put(&noise(it, 900)).unwrap()));
+    let id = run.id().to_owned();
+    let hashes = [1, 2].map(|seed| run.objects().put(&noise(seed, 900)).unwrap());
     drop(run);
     let pack =
         std::fs::File::options().write(true).open(store.root().join("packs").join(&id)).unwrap();
     pack.set_len(pack_bytes(&store) - 1).unwrap();
     let objects = store.open_run(&id).unwrap().objects;
-    assert_eq!(hashes.map(|it| objects.contains(it)), [true, false]);
+    assert_eq!(hashes.map(|hash| objects.contains(hash)), [true, false]);
 }

@@ -1,48 +1,52 @@
 //! The box's pty, as the rest of a run holds it.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use runpen_files::platform::{open_pty, slave_of};
 use rustix::fs::{Mode, OFlags};
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, LocalModes, OptionalActions, Winsize};
 
 use crate::escapes::words_in;
-use crate::keeper::Keeper;
-use crate::relay::{LINE_MODES, Relay, is_in_foreground, run, without_carriage_returns, write_all};
-use crate::{OnInput, Worker};
+use crate::input::OnInput;
+use crate::relay::{
+    LINE_MODES, Relay, is_in_foreground, run_relay, without_carriage_returns, write_all,
+};
+use crate::restorer::Restorer;
+use crate::worker::Worker;
 
 /// Types into a pty that nobody watches.
 pub struct Keyboard(Arc<OwnedFd>);
 
 impl Keyboard {
-    pub fn type_in(&self, keys: &[u8]) {
-        write_all(&self.0, keys);
+    pub fn type_in(&self, keystrokes: &[u8]) {
+        write_all(&self.0, keystrokes);
     }
 
+    /// Whether the agent has yet to read something that was typed.
     pub fn has_unread(&self) -> bool {
         slave_of(&self.0)
             .is_ok_and(|slave| rustix::io::ioctl_fionread(slave).is_ok_and(|len| len > 0))
     }
 }
 
+/// The box's pty, with the thread that relays it. Dropping it restores the user's terminal.
 pub struct Pty {
     relay: Arc<Mutex<Relay>>,
     worker: Option<Worker>,
 }
 
-/// Collects what the agent's side writes to the terminal, for as long as it is held.
+/// Collects what the agent's side writes to the terminal, for as long as the tap is held.
 pub struct Tap {
     relay: Arc<Mutex<Relay>>,
     bytes: Arc<Mutex<Vec<u8>>>,
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
+/// Returns a non-blocking master, and its slave.
 fn open_pair() -> io::Result<(OwnedFd, OwnedFd)> {
     let (master, slave) = open_pty()?;
     rustix::io::ioctl_fionbio(&master, true)?;
@@ -83,48 +87,48 @@ impl Pty {
         Ok(Some((Self { relay: Arc::new(Mutex::new(relay)), worker: None }, slave)))
     }
 
-    /// A pty that nobody watches, with `keys` typed into it.
+    /// A pty that nobody watches, with `keystrokes` typed into it.
     pub(crate) fn unattended(
-        keys: Vec<u8>,
+        keystrokes: Vec<u8>,
         (rows, columns): (u16, u16),
     ) -> io::Result<(Self, OwnedFd)> {
         let (master, slave) = open_pair()?;
-        termios::tcsetwinsize(
-            &master,
-            Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 },
-        )?;
-        let relay = Relay { unsent: keys, ..Relay::new(master, Arc::new(|_| {})) };
+        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        termios::tcsetwinsize(&master, size)?;
+        let relay = Relay { unsent: keystrokes, ..Relay::new(master, Arc::new(|_| {})) };
         Ok((Self { relay: Arc::new(Mutex::new(relay)), worker: None }, slave))
     }
 
     /// Begins relaying. Until then the user's terminal is untouched.
     pub fn start(&mut self) -> io::Result<()> {
-        let mut relay = lock(&self.relay);
-        let size =
-            |it: &Arc<OwnedFd>| termios::tcgetwinsize(it).ok().map(|it| (it.ws_row, it.ws_col));
-        // A long first checkpoint may have come between.
-        if relay.user.as_ref().is_some_and(|it| size(it) != size(&relay.master)) {
+        let mut relay = self.relay.lock();
+        let size_of = |terminal: &OwnedFd| {
+            termios::tcgetwinsize(terminal).ok().map(|size| (size.ws_row, size.ws_col))
+        };
+        // The user may have resized the terminal during a long first checkpoint.
+        if relay.user.as_ref().is_some_and(|user| size_of(user) != size_of(&relay.master)) {
             relay.resize();
         }
-        relay.keeper = relay.user.as_ref().and_then(|it| Keeper::start(it).ok());
+        relay.restorer = relay.user.as_ref().and_then(|user| Restorer::start(user).ok());
         drop(relay);
         let relay = self.relay.clone();
-        self.worker = Some(Worker::spawn(move |stopped| run(&relay, &stopped))?);
+        self.worker = Some(Worker::spawn(move |stopped| run_relay(&relay, &stopped))?);
         Ok(())
     }
 
-    /// Has the modes that the agent set on the screen undone at the end.
+    /// Notes that the agent was killed, so the modes that it set on the screen are undone at the end.
     pub fn note_kill(&self) {
-        lock(&self.relay).was_cut_short = true;
+        self.relay.lock().agent_was_killed = true;
     }
 
+    /// Gives the pty the size of the user's terminal.
     pub fn resize(&self) {
-        lock(&self.relay).resize();
+        self.relay.lock().resize();
     }
 
     /// Gives the terminal back while `wait` runs, as when runpen stops with the agent.
     pub fn suspended(&self, wait: impl FnOnce()) {
-        let mut relay = lock(&self.relay);
+        let mut relay = self.relay.lock();
         relay.show_output();
         relay.is_suspended = true;
         relay.follow_modes();
@@ -135,14 +139,15 @@ impl Pty {
     }
 
     pub fn keyboard(&self) -> Keyboard {
-        Keyboard(lock(&self.relay).master.clone())
+        Keyboard(self.relay.lock().master.clone())
     }
 
-    /// A way to start taps from other threads.
+    /// Returns a function that starts a [`Tap`], which other threads may call.
     pub fn tapper(&self) -> impl Fn() -> Tap + Send + Sync + use<> {
         let shared = self.relay.clone();
         move || {
-            let (mut relay, bytes) = (lock(&shared), Arc::default());
+            let mut relay = shared.lock();
+            let bytes = Arc::default();
             relay.show_output();
             relay.taps.push(Arc::downgrade(&bytes));
             Tap { relay: shared.clone(), bytes }
@@ -153,29 +158,32 @@ impl Pty {
 impl Drop for Pty {
     fn drop(&mut self) {
         self.worker = None;
-        let mut relay = lock(&self.relay);
+        let mut relay = self.relay.lock();
         relay.show_output();
-        if let Some(user) = relay.user.as_ref().filter(|_| relay.was_cut_short) {
-            write_all(user, relay.screen_modes.undoing().as_bytes());
+        if relay.agent_was_killed
+            && let Some(user) = &relay.user
+        {
+            write_all(user, relay.screen_modes.reset_sequences().as_bytes());
         }
         relay.is_suspended = true;
         relay.follow_modes();
-        relay.keeper = None;
+        relay.restorer = None;
     }
 }
 
 impl Tap {
-    pub fn words_so_far(&self) -> std::collections::BTreeSet<String> {
-        words_in(&lock(&self.bytes))
+    /// The longer words that have been shown since the tap began.
+    pub fn words_so_far(&self) -> BTreeSet<String> {
+        words_in(&self.bytes.lock())
     }
 
     pub fn len_so_far(&self) -> usize {
-        lock(&self.bytes).len()
+        self.bytes.lock().len()
     }
 
     /// All that was written since the tap began, with line ends as the program wrote them.
     pub fn finish(self) -> Vec<u8> {
-        lock(&self.relay).show_output();
-        without_carriage_returns(&lock(&self.bytes))
+        self.relay.lock().show_output();
+        without_carriage_returns(&self.bytes.lock())
     }
 }

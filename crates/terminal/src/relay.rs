@@ -7,48 +7,52 @@
 
 use std::io::{IsTerminal, PipeReader};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use runpen_files::platform::slave_of;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, read, write};
 use rustix::stdio::stdin;
 use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCodeIndex, Termios};
 
-use crate::escapes::{keys_in, words_in};
-use crate::keeper::Keeper;
+use crate::escapes::{keystrokes_in, words_in};
+use crate::input::{Input, OnInput};
+use crate::restorer::Restorer;
 use crate::screen_modes::ScreenModes;
-use crate::{Input, OnInput};
-
-use crate::pty::lock;
 
 /// How often to look for what sends no signal: new modes on the pty, or a return to the foreground.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
+/// The modes of a terminal that edits and echoes lines.
 pub const LINE_MODES: LocalModes = LocalModes::ICANON.union(LocalModes::ECHO);
 const MAX_TAP_LEN: usize = 32 << 20;
+const MAX_FIRST_SCREEN_LEN: usize = 256 << 10;
+const MAX_FIRST_SCREEN_WORDS: usize = 200;
 
-const MAX_SHOWN_LEN: usize = 256 << 10;
-const MAX_WORDS: usize = 200;
-
+/// The state that the relay's thread shares with [`Pty`](crate::Pty).
 pub struct Relay {
     pub master: Arc<OwnedFd>,
     /// The user's terminal, opened afresh so that it can be non-blocking for us alone.
     pub user: Option<Arc<OwnedFd>>,
     /// The user's own modes, while the terminal is taken.
-    pub saved: Option<Termios>,
+    pub saved_modes: Option<Termios>,
     pub screen_modes: ScreenModes,
-    pub keeper: Option<Keeper>,
+    pub restorer: Option<Restorer>,
     /// The agent had no chance to undo its own modes.
-    pub was_cut_short: bool,
+    pub agent_was_killed: bool,
+    /// Whether runpen is in a pipeline, where others use the terminal too.
     pub starts_shared: bool,
+    /// Whether the terminal is left to the user's shell, because runpen is stopped or ending.
     pub is_suspended: bool,
+    /// Keystrokes that the pty has not taken yet.
     pub unsent: Vec<u8>,
-    /// Until the first key.
-    pub shown: Option<Vec<u8>>,
+    /// The agent's output so far, which is kept until the first keystroke.
+    pub first_screen: Option<Vec<u8>>,
     pub taps: Vec<Weak<Mutex<Vec<u8>>>>,
     pub on_input: OnInput,
 }
 
+/// Turns each `\r\n` back into `\n`.
 pub fn without_carriage_returns(bytes: &[u8]) -> Vec<u8> {
     let kept = (0..bytes.len()).filter(|at| !bytes[*at..].starts_with(b"\r\n"));
     kept.map(|at| bytes[at]).collect()
@@ -59,25 +63,30 @@ pub fn is_in_foreground(terminal: impl AsFd) -> bool {
     termios::tcgetpgrp(terminal).map_or(true, |group| group == rustix::process::getpgrp())
 }
 
-pub fn run(shared: &Mutex<Relay>, stopped: &PipeReader) {
+/// The relay's thread. It returns when `stopped` is closed, or nothing has the slave open.
+pub fn run_relay(shared: &Mutex<Relay>, stopped: &PipeReader) {
     loop {
-        let mut relay = lock(shared);
-        let (master, keyboard) = (relay.master.clone(), relay.follow_modes());
+        let mut relay = shared.lock();
+        let master = relay.master.clone();
+        let keyboard = relay.follow_modes();
         let master_flags =
             if relay.can_send() { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
-        let is_settled = relay.user.is_none() || relay.saved.is_some() && !relay.starts_shared;
+        let is_settled =
+            relay.user.is_none() || relay.saved_modes.is_some() && !relay.starts_shared;
         drop(relay);
 
         let mut fds = vec![PollFd::new(stopped, PollFlags::IN), PollFd::new(&master, master_flags)];
-        fds.extend(keyboard.as_ref().map(|keyboard| PollFd::new(keyboard, PollFlags::IN)));
+        if let Some(keyboard) = &keyboard {
+            fds.push(PollFd::new(keyboard, PollFlags::IN));
+        }
         let _ = poll(&mut fds, (!is_settled).then_some(&TICK));
         if !fds[0].revents().is_empty() {
             return;
         }
-        let mut relay = lock(shared);
+        let mut relay = shared.lock();
         // The modes may have changed while we waited.
         if relay.follow_modes().is_some() && fds.get(2).is_some_and(|fd| !fd.revents().is_empty()) {
-            relay.read_keys();
+            relay.read_keystrokes();
         }
         if relay.can_send()
             && let Ok(len) = write(&master, &relay.unsent)
@@ -95,14 +104,14 @@ impl Relay {
         Self {
             master: Arc::new(master),
             user: None,
-            saved: None,
+            saved_modes: None,
             screen_modes: ScreenModes::default(),
-            keeper: None,
-            was_cut_short: false,
+            restorer: None,
+            agent_was_killed: false,
             starts_shared: false,
             is_suspended: false,
             unsent: Vec::new(),
-            shown: Some(Vec::new()),
+            first_screen: Some(Vec::new()),
             taps: Vec::new(),
             on_input,
         }
@@ -115,32 +124,33 @@ impl Relay {
         }
     }
 
-    /// Takes the user's terminal or gives it back. Yields it if keys should be read from it now.
+    /// Takes the user's terminal or gives it back, as the pty's modes require. Returns the terminal
+    /// if keystrokes should be read from it now.
     pub fn follow_modes(&mut self) -> Option<Arc<OwnedFd>> {
         let user = self.user.clone()?;
-        let mut inner = termios::tcgetattr(&self.master).ok()?;
-        if inner.local_modes.contains(LocalModes::EXTPROC)
-            && !inner.local_modes.contains(LINE_MODES)
+        let mut pty_modes = termios::tcgetattr(&self.master).ok()?;
+        if pty_modes.local_modes.contains(LocalModes::EXTPROC)
+            && !pty_modes.local_modes.contains(LINE_MODES)
         {
-            inner.local_modes -= LocalModes::EXTPROC;
-            let _ = termios::tcsetattr(&self.master, OptionalActions::Now, &inner);
+            pty_modes.local_modes -= LocalModes::EXTPROC;
+            let _ = termios::tcsetattr(&self.master, OptionalActions::Now, &pty_modes);
         }
         let is_ours = !self.is_suspended && is_in_foreground(&user);
-        let should_take = is_ours && !inner.local_modes.contains(LocalModes::EXTPROC);
-        if should_take && self.saved.is_none() {
-            let mut raw = self.saved.insert(termios::tcgetattr(&user).ok()?).clone();
-            self.tell_keeper();
+        let should_take = is_ours && !pty_modes.local_modes.contains(LocalModes::EXTPROC);
+        if should_take && self.saved_modes.is_none() {
+            let mut raw = self.saved_modes.insert(termios::tcgetattr(&user).ok()?).clone();
+            self.update_restorer();
             raw.make_raw();
             if self.starts_shared {
-                // The neighbours still print.
-                raw.output_modes = inner.output_modes;
+                // The pipeline's other programs still print.
+                raw.output_modes = pty_modes.output_modes;
             }
             let _ = termios::tcsetattr(&user, OptionalActions::Now, &raw);
-        } else if let Some(saved) = self.saved.take_if(|_| !should_take) {
+        } else if let Some(saved) = self.saved_modes.take_if(|_| !should_take) {
             let _ = termios::tcsetattr(&user, OptionalActions::Now, &saved);
-            self.tell_keeper();
+            self.update_restorer();
         }
-        // If a neighbour has changed the modes of a shared terminal, the keys are for it.
+        // If another program has changed the modes of a shared terminal, the input is for it.
         let reads_lines = || {
             stdin().is_terminal()
                 && termios::tcgetattr(&user)
@@ -149,17 +159,17 @@ impl Relay {
         (is_ours && self.unsent.is_empty() && (should_take || reads_lines())).then_some(user)
     }
 
-    fn tell_keeper(&mut self) {
-        if let Some(keeper) = &mut self.keeper {
-            // While it is suspended, the screen is another program's.
+    fn update_restorer(&mut self) {
+        if let Some(restorer) = &mut self.restorer {
+            // While runpen is suspended, the screen is another program's.
             let escapes =
-                if self.is_suspended { String::new() } else { self.screen_modes.undoing() };
-            keeper.tell(&escapes, self.saved.as_ref());
+                if self.is_suspended { String::new() } else { self.screen_modes.reset_sequences() };
+            restorer.update(&escapes, self.saved_modes.as_ref());
         }
     }
 
-    /// Under `EXTPROC` an end of file counts only if it is read alone, so each line waits until the
-    /// one before it has been read.
+    /// Whether there are keystrokes to send now. Under `EXTPROC` an end of file counts only if it is
+    /// read alone, so each line waits until the one before it has been read.
     fn can_send(&self) -> bool {
         let is_shared = || {
             termios::tcgetattr(&self.master)
@@ -173,37 +183,38 @@ impl Relay {
         !(self.unsent.is_empty() || is_shared() && has_unread())
     }
 
-    fn read_keys(&mut self) {
-        let (Some(user), Ok(inner)) = (&self.user, termios::tcgetattr(&self.master)) else {
+    fn read_keystrokes(&mut self) {
+        let (Some(user), Ok(pty_modes)) = (&self.user, termios::tcgetattr(&self.master)) else {
             return;
         };
         let mut buffer = [0; 4096];
-        let keys = match read(user, &mut buffer) {
+        let keystrokes = match read(user, &mut buffer) {
             Err(Errno::AGAIN | Errno::INTR) => return,
-            Ok(0) if self.saved.is_none() && user.is_terminal() => {
-                &[inner.special_codes[SpecialCodeIndex::VEOF]][..]
+            Ok(0) if self.saved_modes.is_none() && user.is_terminal() => {
+                &[pty_modes.special_codes[SpecialCodeIndex::VEOF]][..]
             }
             Ok(0) | Err(_) => {
-                // Hung up. The signal for that goes its own way.
+                // The terminal has hung up. SIGHUP reaches the agent by another way.
                 self.user = None;
                 return;
             }
             Ok(len) => &buffer[..len],
         };
-        if let Some(shown) = self.shown.take_if(|_| !keys_in(keys).is_empty()) {
-            (self.on_input)(Input::Screen(words_in(&shown).into_iter().take(MAX_WORDS).collect()));
+        if let Some(screen) = self.first_screen.take_if(|_| !keystrokes_in(keystrokes).is_empty()) {
+            let words = words_in(&screen).into_iter().take(MAX_FIRST_SCREEN_WORDS).collect();
+            (self.on_input)(Input::Screen(words));
         }
-        // Line editing with no echo is a password prompt.
-        if inner.local_modes & LINE_MODES != LocalModes::ICANON {
-            (self.on_input)(Input::Keys(keys));
+        // Line editing with no echo is a password prompt, whose keystrokes are not reported.
+        if pty_modes.local_modes & LINE_MODES != LocalModes::ICANON {
+            (self.on_input)(Input::Keystrokes(keystrokes));
         }
-        self.unsent.extend_from_slice(keys);
+        self.unsent.extend_from_slice(keystrokes);
     }
 
     /// Passes on what the pty holds now. False once nothing has the slave open.
     pub fn show_output(&mut self) -> bool {
         let mut buffer = [0; 4096];
-        // More than a pty can hold, yet bounded, so that an endless writer does not starve the keys.
+        // More than a pty can hold, yet bounded, so that an endless writer cannot starve input.
         for _ in 0..32 {
             let bytes = match read(&self.master, &mut buffer) {
                 Err(Errno::INTR) => continue,
@@ -211,37 +222,47 @@ impl Relay {
                 Ok(0) | Err(_) => return false,
                 Ok(len) => &buffer[..len],
             };
-            self.shown
-                .iter_mut()
-                .filter(|it| it.len() < MAX_SHOWN_LEN)
-                .for_each(|it| it.extend_from_slice(bytes));
-            self.taps.retain(|tap| {
-                let collect = |tap: Arc<Mutex<Vec<u8>>>| {
-                    let mut collected = lock(&tap);
-                    if collected.len() < MAX_TAP_LEN {
-                        collected.extend_from_slice(bytes);
-                    }
-                };
-                tap.upgrade().map(collect).is_some()
-            });
-            if self.keeper.is_some() && self.screen_modes.follow(bytes) {
-                self.tell_keeper();
-            }
-            let Some(user) = &self.user else { continue };
-            let adds_returns = (self.starts_shared || self.saved.is_none())
-                && termios::tcgetattr(user).is_ok_and(|modes| {
-                    modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR)
-                });
-            if adds_returns {
-                write_all(user, &without_carriage_returns(bytes))
-            } else {
-                write_all(user, bytes)
-            }
+            self.observe_output(bytes);
+            self.write_to_user(bytes);
         }
         true
     }
+
+    /// Gives the agent's output to all that follow it: the first screen, the taps and the restorer.
+    fn observe_output(&mut self, bytes: &[u8]) {
+        if let Some(screen) = &mut self.first_screen
+            && screen.len() < MAX_FIRST_SCREEN_LEN
+        {
+            screen.extend_from_slice(bytes);
+        }
+        self.taps.retain(|tap| {
+            let Some(tap) = tap.upgrade() else { return false };
+            let mut collected = tap.lock();
+            if collected.len() < MAX_TAP_LEN {
+                collected.extend_from_slice(bytes);
+            }
+            true
+        });
+        if self.restorer.is_some() && self.screen_modes.follow(bytes) {
+            self.update_restorer();
+        }
+    }
+
+    fn write_to_user(&self, bytes: &[u8]) {
+        let Some(user) = &self.user else { return };
+        let adds_carriage_returns = (self.starts_shared || self.saved_modes.is_none())
+            && termios::tcgetattr(user).is_ok_and(|modes| {
+                modes.output_modes.contains(OutputModes::OPOST | OutputModes::ONLCR)
+            });
+        if adds_carriage_returns {
+            write_all(user, &without_carriage_returns(bytes))
+        } else {
+            write_all(user, bytes)
+        }
+    }
 }
 
+/// Writes to a non-blocking terminal as to a blocking one, and gives up at an error.
 pub fn write_all(terminal: &OwnedFd, mut bytes: &[u8]) {
     while !bytes.is_empty() {
         match write(terminal, bytes) {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::escapes::{ESC, parts};
+use crate::escapes::{ESC, tokens};
 
-/// Application keys, the other screen, the mouse, focus reports, bracketed paste, and held-back drawing.
+/// Application cursor keys, the alternate screen, the mouse, focus reports, bracketed paste, and held-back drawing.
 const USUALLY_OFF: [&str; 12] =
     ["1", "47", "1047", "1049", "1000", "1002", "1003", "1004", "1006", "1015", "2004", "2026"];
 /// Wrapping, and the cursor.
@@ -13,33 +13,39 @@ const MAX_SEQUENCE_LEN: usize = 64;
 
 #[derive(Default)]
 pub struct ScreenModes {
-    /// Each as it follows `ESC [`.
-    undoing: BTreeSet<String>,
+    /// The sequences that would undo the modes now set, each less its `ESC [`.
+    resets: BTreeSet<String>,
     /// The start of a sequence that the last read cut.
     unfinished: Vec<u8>,
 }
 
 impl ScreenModes {
-    /// Gives whether any has changed.
+    /// Takes in more of the program's output. Returns whether any mode has changed.
     pub fn follow(&mut self, output: &[u8]) -> bool {
         let mut bytes = [&std::mem::take(&mut self.unfinished), output].concat();
-        if let Some(at) = bytes.iter().rposition(|it| *it == ESC)
+        if let Some(at) = bytes.iter().rposition(|byte| *byte == ESC)
             && bytes.len() - at < MAX_SEQUENCE_LEN
             && !bytes[at..].iter().skip(2).any(u8::is_ascii_alphabetic)
         {
             self.unfinished = bytes.split_off(at);
         }
-        let before = self.undoing.clone();
+        let before = self.resets.clone();
         let sequences =
-            parts(&bytes).filter_map(|it| str::from_utf8(it.strip_prefix(b"\x1b[")?).ok());
-        sequences.for_each(|it| self.obey(it));
-        self.undoing != before
+            tokens(&bytes).filter_map(|token| str::from_utf8(token.strip_prefix(b"\x1b[")?).ok());
+        for sequence in sequences {
+            self.apply(sequence);
+        }
+        self.resets != before
     }
 
-    fn obey(&mut self, sequence: &str) {
-        let mut set = |undo: String, is_needed: bool| {
-            self.undoing.remove(&undo);
-            self.undoing.extend(is_needed.then_some(undo));
+    /// `sequence` is what follows `ESC [`.
+    fn apply(&mut self, sequence: &str) {
+        let mut set = |reset: String, is_needed: bool| {
+            if is_needed {
+                self.resets.insert(reset);
+            } else {
+                self.resets.remove(&reset);
+            }
         };
         let Some((body, end)) = sequence.split_at_checked(sequence.len().saturating_sub(1)) else {
             return;
@@ -54,8 +60,8 @@ impl ScreenModes {
                     }
                 }
             }
-            // kitty's way to report keys, and xterm's.
-            (Some((way @ (">" | "<"), _)), "u") => set("<u".into(), way == ">"),
+            // kitty's way to report keystrokes, and xterm's.
+            (Some((direction @ (">" | "<"), _)), "u") => set("<u".into(), direction == ">"),
             (Some((">", level)), "m") if level.starts_with('4') => {
                 set(">4m".into(), level.ends_with(['1', '2']))
             }
@@ -63,8 +69,9 @@ impl ScreenModes {
         }
     }
 
-    pub fn undoing(&self) -> String {
-        self.undoing.iter().flat_map(|it| ["\x1b[", it]).collect()
+    /// The escape sequences that undo every mode that is still set.
+    pub fn reset_sequences(&self) -> String {
+        self.resets.iter().flat_map(|reset| ["\x1b[", reset]).collect()
     }
 }
 
@@ -76,10 +83,10 @@ mod tests {
     fn only_what_is_left_set_is_undone_wherever_the_output_is_cut() {
         let output = "\x1b[?1049;2004h\x1b[?25l\x1b[>1u\x1b[>4;2mé\x1b[1mtext\x1b[?2004l\x1b[>4;0m\x1b[?u\x1b[?9999h";
         for at in 0..output.len() {
-            let (mut modes, (start, rest)) =
-                (ScreenModes::default(), output.as_bytes().split_at(at));
+            let mut modes = ScreenModes::default();
+            let (start, rest) = output.as_bytes().split_at(at);
             assert!(modes.follow(start) | modes.follow(rest));
-            assert_eq!(modes.undoing(), "\x1b[<u\x1b[?1049l\x1b[?25h", "{at}");
+            assert_eq!(modes.reset_sequences(), "\x1b[<u\x1b[?1049l\x1b[?25h", "{at}");
         }
     }
 }

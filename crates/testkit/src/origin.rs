@@ -1,7 +1,9 @@
+//! An HTTP server that a test works by hand.
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::{PATIENCE, wait_until};
+use crate::wait::{TIMEOUT, wait_until};
 
 /// A plain socket on the host's loopback, so that a test decides every byte and when it is sent.
 pub struct Origin {
@@ -9,6 +11,7 @@ pub struct Origin {
     pub port: u16,
 }
 
+/// A connection that an [`Origin`] has accepted.
 pub struct Connection(BufReader<TcpStream>);
 
 impl Origin {
@@ -22,16 +25,21 @@ impl Origin {
         format!("http://127.0.0.1:{}", self.port)
     }
 
+    /// Whether a connection is waiting to be accepted. This drops that connection.
     pub fn was_reached(&self) -> bool {
         self.listener.accept().is_ok()
     }
 
+    /// Waits for the next connection.
     pub fn accept(&self) -> Connection {
         let mut stream = None;
-        let accept = || self.listener.accept().map(|(accepted, _)| stream = Some(accepted)).is_ok();
+        let accept = || {
+            stream = self.listener.accept().ok();
+            stream.is_some()
+        };
         wait_until(accept, || "for a connection".into());
-        let stream = stream.unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let (stream, _) = stream.unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         Connection(BufReader::new(stream))
     }
 }
@@ -60,6 +68,7 @@ impl Connection {
         self.0.get_mut().write_all(bytes.as_ref()).unwrap();
     }
 
+    /// Sends one chunk of a chunked body. An empty chunk ends the body.
     pub fn send_chunk(&mut self, text: &str) {
         self.send(format!("{:x}\r\n{text}\r\n", text.len()));
     }

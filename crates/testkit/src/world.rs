@@ -1,33 +1,47 @@
+//! One test's own home, project and environment, and the ways to run programs in them.
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 
 use runpen_scripted::{Provider, Script};
 use serde_json::Value;
 
-use crate::wait_until;
+use crate::tools::{agent_programs, search_path};
+use crate::{Outcome, Running, tool, wait_until};
 
 /// The made-up key that stands for the user's real one.
 pub const KEY: &str = "sk-ant-api03-made-up-0123456789-REAL-KEY";
 
-/// A path in the folder of pinned tools.
-pub fn tool(path: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tools").join(path);
-    path.canonicalize().expect("the tools are not installed: use `./dev test`")
-}
+/// The variables that every world starts with, besides `HOME` and `PATH`.
+const VARIABLES: [(&str, &str); 8] = [
+    ("SHELL", "/bin/bash"),
+    ("TERM", "xterm-256color"),
+    ("LANG", "C.UTF-8"),
+    ("USER", "tester"),
+    // No test may reach this machine's own engines.
+    ("DOCKER_HOST", "unix:///nonexistent"),
+    ("CONTAINERS_CONF", "/nonexistent"),
+    // No agent's SDK may look for a cloud's metadata server.
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+    ("METADATA_SERVER_DETECTION", "none"),
+];
 
 /// A home, a project and an environment that share nothing with the machine's.
 pub struct World {
+    /// The temporary folder that holds the home.
     pub top: PathBuf,
     pub home: PathBuf,
     pub project: PathBuf,
+    /// runpen itself.
     pub binary: PathBuf,
+    /// The whole environment of the programs that the world runs.
     pub env: BTreeMap<String, OsString>,
-    /// The user and group that its programs run as, if not this process's.
+    /// The user and group that those programs run as, if not this process's.
     pub user: Option<u32>,
     _folder: tempfile::TempDir,
 }
@@ -37,40 +51,24 @@ impl World {
         Self::with_project(binary, "project")
     }
 
-    /// The project is in the home, as most are.
+    /// Makes a world whose project is the folder `name` in the home, where most projects are.
     pub fn with_project(binary: &str, name: impl AsRef<Path>) -> Self {
-        let interfaces = fs::read_to_string("/proc/net/dev").unwrap();
-        let routes = fs::read_to_string("/proc/net/route").unwrap();
-        assert!(
-            interfaces.contains("lo:") && routes.lines().count() <= 1,
-            "these tests run agents, so they need a network with only loopback: use `./dev test`"
-        );
-        // OpenCode 2 comes second, so it is found only as `opencode2`.
-        let agents = ["agents", "opencode2"].map(|name| tool(&format!("{name}/node_modules/.bin")));
-        let path =
-            std::env::join_paths(agents.into_iter().chain(["/usr/bin".into(), "/bin".into()]))
-                .unwrap();
-
+        assert_network_is_sealed();
         // Codex will not set up its own sandbox with a home in `/tmp`.
         let folder = tempfile::tempdir_in("/var/tmp").unwrap();
         let top = folder.path().canonicalize().unwrap();
         let home = top.join("home");
         let project = home.join(name);
         fs::create_dir_all(&project).unwrap();
-        let fixed = [
-            ("SHELL", "/bin/bash"),
-            ("TERM", "xterm-256color"),
-            ("LANG", "C.UTF-8"),
-            ("USER", "tester"),
-            // No test may reach this machine's own engines.
-            ("DOCKER_HOST", "unix:///nonexistent"),
-            ("CONTAINERS_CONF", "/nonexistent"),
-        ];
-        let mut env: BTreeMap<_, _> =
-            fixed.map(|(name, value)| (name.to_owned(), value.into())).into();
-        env.extend([("HOME".into(), home.clone().into()), ("PATH".into(), path)]);
-        let world =
-            Self { top, home, project, binary: binary.into(), env, user: None, _folder: folder };
+        let binary = at_plain_path(binary, &top);
+
+        let mut env = BTreeMap::from(VARIABLES.map(|(name, value)| (name.into(), value.into())));
+        env.insert("HOME".into(), home.clone().into());
+        // OpenCode 2 comes second, so it is found only as `opencode2`.
+        let agents = ["agents", "opencode2"].map(|package| agent_programs(&tool("."), package));
+        env.insert("PATH".into(), search_path(agents));
+
+        let world = Self { top, home, project, binary, env, user: None, _folder: folder };
         world.write(
             "~/.gitconfig",
             "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n",
@@ -78,17 +76,19 @@ impl World {
         world
     }
 
+    /// Sets a variable for the programs that are started from now on.
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
         self.env.insert(name.into(), value.as_ref().into());
     }
 
+    /// Puts a folder first on `PATH`.
     pub fn put_on_path(&mut self, folder: &str) {
         let mut path = self.path(folder).into_os_string();
         path.extend([":".as_ref(), self.env["PATH"].as_os_str()]);
         self.set("PATH", path);
     }
 
-    /// Starts a scripted provider as this machine's company proxy, and sets the key that it wants.
+    /// Starts a scripted provider as the user's company proxy, and sets the key that it wants.
     pub fn provider(&mut self, script: impl Into<Script>) -> Provider {
         let provider = Provider::start(script).unwrap();
         provider.require_key(KEY);
@@ -121,10 +121,12 @@ impl World {
         path.strip_prefix("~/").map_or_else(|| self.project.join(path), |rest| self.home.join(rest))
     }
 
+    /// Writes a file, making its folders. All of them belong to the world's user.
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
-        fs::write(self.path(path), content).unwrap();
-        for made in self.path(path).ancestors().take_while(|it| it.starts_with(&self.top)) {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        for made in path.ancestors().take_while(|ancestor| ancestor.starts_with(&self.top)) {
             std::os::unix::fs::chown(made, self.user, self.user).unwrap();
         }
     }
@@ -142,6 +144,7 @@ impl World {
         wait_until(|| self.path(path).exists(), || format!("for {path}"));
     }
 
+    /// A command that runs in the project, with the world's user and variables and no input.
     pub fn command(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
         let mut command = Command::new(program);
         command
@@ -150,14 +153,18 @@ impl World {
             .envs(&self.env)
             .current_dir(&self.project)
             .stdin(Stdio::null());
-        self.user.map(|id| command.uid(id).gid(id));
+        if let Some(id) = self.user {
+            command.uid(id).gid(id);
+        }
         command
     }
 
+    /// Starts runpen, and does not wait for it.
     pub fn start(&self, args: &[&str]) -> Running {
         Running::new(&mut self.command(&self.binary, args))
     }
 
+    /// Runs runpen to its end.
     pub fn runpen(&self, args: &[&str]) -> Outcome {
         self.start(args).wait()
     }
@@ -167,7 +174,8 @@ impl World {
         self.runpen(&["exec", "--", "bash", "-c", script])
     }
 
-    /// Runs a script on the host, where `$RUNPEN` is runpen. It must succeed.
+    /// Runs a script on the host, where `$RUNPEN` is runpen, and gives its standard output. The
+    /// script must succeed.
     pub fn sh(&self, script: &str) -> String {
         Running::new(self.command("bash", &["-ec", script]).env("RUNPEN", &self.binary))
             .wait()
@@ -198,132 +206,43 @@ impl World {
         assert_eq!(report["verdict"], "identical", "{report:#}");
     }
 
-    /// Every name, mode, time and byte of the project.
+    /// A checksum of every name, mode, time and byte of the project.
     pub fn fingerprint(&self) -> String {
         self.sh("find . -printf '%p %y %m %l %T@ %C@\\n' -type f -exec cksum {} + | sort | cksum")
     }
 
+    /// The folder of runpen's store.
     pub fn store(&self) -> PathBuf {
         self.path("~/.local/share/runpen")
     }
-
-    /// Fails if `secret` is in anything that runpen keeps, compressed or not.
-    #[track_caller]
-    pub fn assert_not_kept(&self, secret: &str) {
-        let kept = self.all_that_is_kept();
-        assert!(!kept.contains(secret), "`{secret}` is in the store");
-    }
-
-    /// The store and the state folder as text, unpacked without the code that wrote them.
-    pub fn all_that_is_kept(&self) -> String {
-        let mut all = Vec::new();
-        let mut pending = vec![self.store(), self.path("~/.local/state/runpen")];
-        while let Some(path) = pending.pop() {
-            if path.is_dir() {
-                pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
-                continue;
-            }
-            let bytes = fs::read(&path).unwrap_or_default();
-            let is_log = ["events", "bodies", "output"].iter().any(|it| path.ends_with(it));
-            // The length of each header, and where in it the length of what follows is.
-            let (header_len, length_at) = match path.parent() {
-                _ if is_log => (12, 0),
-                Some(folder) if folder == self.store().join("packs") => (60, 48),
-                _ => {
-                    all.extend(bytes);
-                    continue;
-                }
-            };
-            let (mut rest, mut decoder) =
-                (&bytes[..], zstd::stream::write::Decoder::new(&mut all).unwrap());
-            while let Some(header) = rest.split_off(..header_len) {
-                let len = u32::from_le_bytes(*header[length_at..].first_chunk().unwrap());
-                std::io::Write::write_all(&mut decoder, rest.split_off(..len as usize).unwrap())
-                    .unwrap();
-            }
-            std::io::Write::flush(&mut decoder).unwrap();
-        }
-        String::from_utf8_lossy(&all).into_owned()
-    }
 }
 
+fn assert_network_is_sealed() {
+    let interfaces = fs::read_to_string("/proc/net/dev").unwrap();
+    let routes = fs::read_to_string("/proc/net/route").unwrap();
+    assert!(
+        interfaces.contains("lo:") && routes.lines().count() <= 1,
+        "these tests run agents, so they need a network with only loopback: use `./dev test`"
+    );
+}
+
+/// The tests' scripts leave `$RUNPEN` unquoted. If the checkout's path would need quotes, this
+/// copies the binary to a path in `top` that needs none.
+fn at_plain_path(binary: &str, top: &Path) -> PathBuf {
+    if binary.chars().all(|c| c.is_alphanumeric() || "/-_.".contains(c)) {
+        return binary.into();
+    }
+    let copy = top.join("bin/runpen");
+    fs::create_dir(top.join("bin")).unwrap();
+    fs::copy(binary, &copy).unwrap();
+    copy
+}
+
+/// The variable from which this agent reads its API key.
 pub fn key_variable(agent: &str) -> &'static str {
     match agent {
         "codex" => "CODEX_API_KEY",
         "gemini" => "GEMINI_API_KEY",
         _ => "ANTHROPIC_API_KEY",
-    }
-}
-
-/// A process whose output goes to files. It is killed if the test ends first.
-pub struct Running {
-    child: Child,
-    outputs: [File; 2],
-}
-
-impl Running {
-    pub fn new(command: &mut Command) -> Self {
-        let outputs = [(); 2].map(|()| tempfile::tempfile().unwrap());
-        command.stdout(outputs[0].try_clone().unwrap()).stderr(outputs[1].try_clone().unwrap());
-        Self { child: command.spawn().unwrap(), outputs }
-    }
-
-    pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
-            .unwrap();
-    }
-
-    pub fn id(&self) -> u32 {
-        self.child.id()
-    }
-
-    pub fn has_ended(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_some()
-    }
-
-    pub fn stdout_so_far(&self) -> String {
-        read_again(&self.outputs[0])
-    }
-
-    pub fn wait(mut self) -> Outcome {
-        let read = |index: usize| read_again(&self.outputs[index]);
-        wait_until(
-            || self.child.try_wait().unwrap().is_some(),
-            || format!("for a program that said:\n{}\n{}", read(0), read(1)),
-        );
-        Outcome { status: self.child.wait().unwrap(), stdout: read(0), stderr: read(1) }
-    }
-}
-
-fn read_again(file: &File) -> String {
-    let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
-    String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-#[derive(Debug)]
-pub struct Outcome {
-    pub status: ExitStatus,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Outcome {
-    #[track_caller]
-    pub fn ok(self) -> Self {
-        assert!(self.status.success(), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout)
-            .unwrap_or_else(|_| panic!("not one JSON value: {self:?}"))
     }
 }

@@ -1,42 +1,48 @@
 //! Joins each command to the tool call that asked for it.
 //!
-//! By text, not by position: a call that the agent refuses never reaches a shell.
+//! It goes by text, not by position: a call that the agent refuses never reaches a shell.
 
 use std::collections::HashSet;
 
-use runpen_agents::{AUXILIARY_THREAD, Agent};
+use runpen_agents::Agent;
+use runpen_dialect::ToolCall;
 
-use crate::{Command, Exchange};
+use crate::command::Command;
+use crate::exchange::{CallPosition, Exchange};
 
 /// How many answers back a command's call can be. Side threads come in between.
 const LOOK_BACK: usize = 64;
 
-pub fn pair(agent: &dyn Agent, exchanges: &[Exchange], commands: &mut [Command]) {
+/// A tool call that may have asked for a command.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    exchange: &'a Exchange,
+    position: CallPosition,
+    /// The command that the call asks for, or the code that it runs.
+    text: &'a str,
+}
+
+impl Candidate<'_> {
+    fn claim(self, command: &mut Command) {
+        command.call = Some(self.position);
+        command.step = self.exchange.request.step;
+    }
+}
+
+pub(crate) fn pair(agent: &dyn Agent, exchanges: &[Exchange], commands: &mut [Command]) {
     let mut taken = HashSet::new();
     // Agents trim a command, drop a leading `cd`, or add a wrapper, so equal texts go first.
-    let equal = |asked: &str, ran: &str| asked == ran;
-    let nested =
-        |asked: &str, ran: &str| !ran.is_empty() && (asked.ends_with(ran) || ran.contains(asked));
-    for matches in [&equal as &dyn Fn(&str, &str) -> bool, &nested] {
+    for is_match in [is_equal, is_nested] {
         for command in commands.iter_mut().filter(|command| command.call.is_none()) {
-            let earlier = &exchanges
-                [..exchanges.partition_point(|exchange| exchange.started_us <= command.started_us)];
-            let mut calls = earlier.iter().rev().take(LOOK_BACK).flat_map(|exchange| {
-                let calls = exchange.answer.calls.iter().enumerate();
-                calls.filter_map(move |(index, call)| {
-                    Some((exchange, index, agent.shell_command(call)?))
-                })
-            });
             let ran = command.text.lossy();
-            let found = calls.find(|(exchange, index, asked)| {
-                !taken.contains(&(exchange.request.exchange, *index))
-                    && matches(asked.trim(), ran.trim())
-            });
-            if let Some((exchange, index, asked)) = found {
-                taken.insert((exchange.request.exchange, index));
-                command.call = Some((exchange.request.exchange, index));
-                command.step = exchange.request.step;
-                command.text = asked.into();
+            let found = candidates(exchanges, command.started_us, |call| agent.shell_command(call))
+                .find(|call| {
+                    !taken.contains(&call.position) && is_match(call.text.trim(), ran.trim())
+                });
+            if let Some(call) = found {
+                taken.insert(call.position);
+                call.claim(command);
+                command.text = call.text.into();
             }
         }
     }
@@ -45,25 +51,42 @@ pub fn pair(agent: &dyn Agent, exchanges: &[Exchange], commands: &mut [Command])
     }
 }
 
-/// Code may build its commands, so failing their text it is the newest that ran them.
+fn is_equal(asked: &str, ran: &str) -> bool {
+    asked == ran
+}
+
+fn is_nested(asked: &str, ran: &str) -> bool {
+    !ran.is_empty() && (asked.ends_with(ran) || ran.contains(asked))
+}
+
+/// Pairs a command with the call whose code holds its text. Code may also build its commands, so
+/// failing that, the newest code is taken to have run the command.
 fn pair_with_code(agent: &dyn Agent, exchanges: &[Exchange], command: &mut Command) {
-    let earlier = &exchanges[..exchanges.partition_point(|it| it.started_us <= command.started_us)];
-    let mut calls = earlier.iter().rev().take(LOOK_BACK).flat_map(|exchange| {
-        let calls = exchange.answer.calls.iter().enumerate();
-        calls.filter_map(move |(index, call)| {
-            Some((exchange, index, agent.code_with_commands(call)?))
-        })
-    });
+    let during_step = command.during_step;
+    // The main thread's calls of earlier steps have ended.
+    let mut running =
+        candidates(exchanges, command.started_us, |call| agent.code_with_commands(call)).filter(
+            |call| {
+                call.exchange.request.step == Some(during_step) || call.exchange.is_by_subagent()
+            },
+        );
     let literal = serde_json::Value::from(command.text.lossy()).to_string();
-    // The main thread's older calls have ended.
-    let is_current = |it: &Exchange| {
-        it.request
-            .step
-            .map_or(it.request.thread != AUXILIARY_THREAD, |step| step == command.during_step)
-    };
-    let named = calls.clone().find(|(it, _, code)| is_current(it) && code.contains(&literal));
-    if let Some((exchange, index, _)) = named.or_else(|| calls.find(|(it, ..)| is_current(it))) {
-        command.call = Some((exchange.request.exchange, index));
-        command.step = exchange.request.step;
+    let by_text = running.clone().find(|call| call.text.contains(&literal));
+    if let Some(call) = by_text.or_else(|| running.next()) {
+        call.claim(command);
     }
+}
+
+/// The recent calls before `time_us` in which `text_of` finds a text, the newest answer's first.
+fn candidates<'a>(
+    exchanges: &'a [Exchange],
+    time_us: u64,
+    text_of: impl Fn(&'a ToolCall) -> Option<&'a str> + Copy,
+) -> impl Iterator<Item = Candidate<'a>> + Clone {
+    let end = exchanges.partition_point(|exchange| exchange.started_us <= time_us);
+    exchanges[..end].iter().rev().take(LOOK_BACK).flat_map(move |exchange| {
+        exchange.calls().filter_map(move |(position, call)| {
+            Some(Candidate { exchange, position, text: text_of(call)? })
+        })
+    })
 }

@@ -1,8 +1,10 @@
+//! Tests that translate between every pair of dialects.
+
 use runpen_dialect::{Answer, Dialect, ToolCall, Usage};
 use runpen_scripted::{refusal, signature};
 use serde_json::{Value, json};
 
-use crate::{Translated, Translator, error_in};
+use crate::{Translated, Translator, translate_error};
 
 const ALL: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
 
@@ -14,48 +16,71 @@ fn translator(to: Dialect) -> Translator {
     Translator::new(to, "m", None, false)
 }
 
-/// A request that began as one of Anthropic's.
+/// Translates a request of Anthropic Messages into `dialect`.
 fn in_dialect(dialect: Dialect, body: &Value) -> Value {
     translator(dialect).request(Dialect::Messages, true, body, "1").body
 }
 
+/// A short text with characters that are awkward in JSON or in a stream.
 fn words(random: &mut fastrand::Rng) -> String {
-    let all = ["a", "é", "🦀", "\"", "\\", "\n\n", "\r\n", "data: x", "{", " ", "\u{2028}"];
+    let awkward = ["a", "é", "🦀", "\"", "\\", "\n\n", "\r\n", "data: x", "{", " ", "\u{2028}"];
     format!(
         "w{}",
-        String::from_iter((0..random.usize(..6)).map(|_| all[random.usize(..all.len())]))
+        String::from_iter((0..random.usize(..6)).map(|_| awkward[random.usize(..awkward.len())]))
     )
 }
 
-/// With awkward names and ids, results out of order, and, if `is_broken`, some missing or stray.
+/// A request of Anthropic Messages with awkward names and ids, and results out of order. If
+/// `is_broken`, some results are missing or have no call.
 fn history(random: &mut fastrand::Rng, is_broken: bool) -> Value {
     let names = ["plain", "a.b", "a_b", "9 lives", &"long".repeat(30)];
     let mut messages = vec![json!({"role": "user", "content": words(random)})];
     for _ in 0..random.usize(1..5) {
-        let mut said = vec![
+        let mut blocks = vec![
             json!({"type": "thinking", "thinking": "hm", "signature": "foreign"}),
             json!({"type": "text", "text": words(random)}),
         ];
         let mut results = Vec::new();
         for number in 0..random.usize(..4) {
             let id = format!("{}{number}", ["same", "a:b|", &"x".repeat(70)][random.usize(..3)]);
-            said.push(json!({"type": "tool_use", "id": id, "name": names[random.usize(..5)], "input": {"x": words(random)}}));
+            blocks.push(json!({
+                "type": "tool_use",
+                "id": id,
+                "name": names[random.usize(..5)],
+                "input": {"x": words(random)},
+            }));
             let id = if is_broken && random.bool() { "stray".into() } else { id };
-            let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "UElDVFVSRQ=="}});
-            results.push(json!({"type": "tool_result", "tool_use_id": id, "content": [{"type": "text", "text": words(random)}, image]}));
+            let image = json!({
+                "type": "image",
+                "source": {"type": "base64", "media_type": "image/png", "data": "UElDVFVSRQ=="},
+            });
+            results.push(json!({
+                "type": "tool_result",
+                "tool_use_id": id,
+                "content": [{"type": "text", "text": words(random)}, image],
+            }));
         }
         random.shuffle(&mut results);
         results.push(
             json!({"type": "text", "text": words(random), "cache_control": {"type": "ephemeral"}}),
         );
         messages.extend([
-            json!({"role": "assistant", "content": said}),
+            json!({"role": "assistant", "content": blocks}),
             json!({"role": "user", "content": results}),
         ]);
     }
     let schema = json!({
-        "$schema": "draft", "type": "object", "additionalProperties": false, "$defs": {"d": {"type": "array"}, "tree": {"properties": {"up": {"$ref": "#/$defs/tree"}}}},
-        "properties": {"x": {"type": ["string", "null"]}, "const": {"const": "c"}, "n": {"type": "number", "exclusiveMinimum": 0}, "r": {"$ref": "#/$defs/d"}, "t": {"$ref": "#/$defs/tree"}},
+        "$schema": "draft",
+        "type": "object",
+        "additionalProperties": false,
+        "$defs": {"d": {"type": "array"}, "tree": {"properties": {"up": {"$ref": "#/$defs/tree"}}}},
+        "properties": {
+            "x": {"type": ["string", "null"]},
+            "const": {"const": "c"},
+            "n": {"type": "number", "exclusiveMinimum": 0},
+            "r": {"$ref": "#/$defs/d"},
+            "t": {"$ref": "#/$defs/tree"},
+        },
         "oneOf": [{"required": ["x"]}],
     });
     let tools = names.map(|name| json!({"name": name, "input_schema": schema}));
@@ -65,17 +90,19 @@ fn history(random: &mut fastrand::Rng, is_broken: bool) -> Value {
 /// Each turn's texts, each call's input with its result, and how many images there are.
 fn meaning(dialect: Dialect, body: &Value) -> Value {
     let conversation = dialect.read_request(body);
-    let (mut all, messages) = (Vec::new(), &conversation.messages);
+    let messages = &conversation.messages;
+    let mut contents = Vec::new();
     for (at, message) in messages.iter().enumerate() {
-        all.extend(message.texts.iter().filter(|it| *it != "Be brief.").map(|it| json!(it)));
+        let texts = message.texts.iter().filter(|text| *text != "Be brief.");
+        contents.extend(texts.map(|text| json!(text)));
         for call in &message.calls {
-            let result =
-                messages[at..].iter().flat_map(|it| &it.results).find(|it| it.call_id == call.id);
-            all.push(json!([call.input, result.unwrap().text]));
+            let mut results = messages[at..].iter().flat_map(|later| &later.results);
+            let result = results.find(|result| result.call_id == call.id);
+            contents.push(json!([call.input, result.unwrap().text]));
         }
     }
     json!([
-        all,
+        contents,
         conversation.tools.len(),
         body.to_string().matches("UElDVFVSRQ==").count(),
         body.to_string().contains("Be brief.")
@@ -101,7 +128,8 @@ fn random_requests_keep_their_meaning_and_are_accepted_in_every_pair() {
     }
 }
 
-fn asking(from: Dialect, to: Dialect) -> Translated {
+/// A short request with one tool, translated from one dialect to another.
+fn short_request(from: Dialect, to: Dialect) -> Translated {
     let body = json!({"messages": [{"role": "user", "content": "hi"}], "tools": [{"name": "t", "input_schema": {}}]});
     translator(to).request(from, true, &in_dialect(from, &body), "1")
 }
@@ -130,41 +158,44 @@ fn a_stream_comes_out_the_same_wherever_it_is_split() {
             .concat()
             .replace('\n', ["\n", "\r\n", "\r"][seed as usize % 3]);
         let split = |at: usize| {
-            let mut reply = asking(from, to).reply;
+            let mut reply = short_request(from, to).reply;
             reply.push(&stream.as_bytes()[..at])
                 + &reply.push(&stream.as_bytes()[at..])
                 + &reply.finish().0
         };
         let whole = split(0);
-        (1..stream.len()).for_each(|at| assert_eq!(split(at), whole, "{from:?} to {to:?} at {at}"));
-        let told = |it: Answer| {
-            json!([
-                it.text,
-                it.usage,
-                it.error,
-                Vec::from_iter(it.calls.iter().map(|it| (&it.name, &it.input)))
-            ])
+        for at in 1..stream.len() {
+            assert_eq!(split(at), whole, "{from:?} to {to:?} at {at}");
+        }
+        let without_ids = |answer: Answer| {
+            let calls = Vec::from_iter(answer.calls.iter().map(|call| (&call.name, &call.input)));
+            json!([answer.text, answer.usage, answer.error, calls])
         };
-        assert_eq!(told(from.read_answer(whole.as_bytes())), told(answer), "{from:?} to {to:?}");
+        assert_eq!(
+            without_ids(from.read_answer(whole.as_bytes())),
+            without_ids(answer),
+            "{from:?} to {to:?}"
+        );
     }
 }
 
 #[test]
 fn text_passes_before_the_end_and_a_cut_or_a_limit_is_said() {
-    let limits = [
+    // For each dialect, how a finished answer ends, and how one that reached a limit does.
+    let endings = [
         ("end_turn", "max_tokens"),
         ("\"stop\"", "\"length\""),
         ("\"status\":\"completed\"", "\"incomplete_details\":{\"reason\":\"max_output_tokens\"}"),
         ("STOP", "MAX_TOKENS"),
     ];
-    let of = |dialect| limits[ALL.iter().position(|it| *it == dialect).unwrap()];
+    let endings_of = |dialect| endings[ALL.iter().position(|other| *other == dialect).unwrap()];
     for (from, to) in pairs() {
         let stream = to
             .write_stream(&Answer { text: "early".into(), ..Answer::default() }, "1", "m")
             .concat();
         let unfinished = stream.replace(",\"finishReason\":\"STOP\"", "");
         let text_at = unfinished.find("early").unwrap();
-        let mut reply = asking(from, to).reply;
+        let mut reply = short_request(from, to).reply;
         let start = reply.push(
             &unfinished.as_bytes()[..text_at + unfinished[text_at..].find("\n\n").unwrap() + 2],
         );
@@ -172,9 +203,11 @@ fn text_passes_before_the_end_and_a_cut_or_a_limit_is_said() {
         assert!(start.contains("early") && is_error, "{from:?} to {to:?}");
         assert!(from.read_answer((start + &rest).as_bytes()).error.unwrap().contains("cut off"));
 
-        let mut reply = asking(from, to).reply;
-        let out = reply.push(stream.replace(of(to).0, of(to).1).as_bytes()) + &reply.finish().0;
-        assert!(out.contains(of(from).1), "{from:?} to {to:?}: {out}");
+        let mut reply = short_request(from, to).reply;
+        let (finished, limited) = endings_of(to);
+        let out = reply.push(stream.replace(finished, limited).as_bytes()) + &reply.finish().0;
+        let (_, expected) = endings_of(from);
+        assert!(out.contains(expected), "{from:?} to {to:?}: {out}");
     }
 }
 
@@ -184,10 +217,9 @@ fn a_free_form_tool_in_a_group_keeps_its_name_and_its_text_and_reasoning_goes_ba
         let tool = json!({"type": "custom", "name": "patch", "format": {"definition": "start: X"}});
         let tools =
             json!([{"type": "namespace", "name": "edit", "tools": [tool]}, {"type": "web_search"}]);
-        let (translator, mut body) = (
-            translator(to),
-            json!({"stream": true, "input": [{"role": "user", "content": "hi"}], "tools": tools}),
-        );
+        let translator = translator(to);
+        let mut body =
+            json!({"stream": true, "input": [{"role": "user", "content": "hi"}], "tools": tools});
         let Translated { body: sent, lost, mut reply } =
             translator.request(Dialect::Responses, true, &body, "1");
         assert!(
@@ -245,24 +277,22 @@ fn calls_that_interleave_or_share_an_index_stay_apart_and_a_server_need_not_stre
         (stream, json!([{"n": 1}, {"n": 2}, {"invalid_json": "{\"n\""}])),
         (whole, json!([{"n": 1}])),
     ] {
-        let mut reply = asking(Dialect::Messages, Dialect::Chat).reply;
+        let mut reply = short_request(Dialect::Messages, Dialect::Chat).reply;
         let out = reply.push(body.as_bytes()) + &reply.finish().0;
-        assert_eq!(
-            Value::from_iter(
-                Dialect::Messages.read_answer(out.as_bytes()).calls.into_iter().map(|it| it.input)
-            ),
-            expected
-        );
+        let calls = Dialect::Messages.read_answer(out.as_bytes()).calls;
+        assert_eq!(Value::from_iter(calls.into_iter().map(|call| call.input)), expected);
     }
 }
 
 #[test]
 fn an_error_has_the_sign_that_the_agent_acts_on() {
     let google = br#"[{"error": {"message": "The input token count exceeds the maximum number of tokens allowed"}}]"#;
-    assert!(error_in(Dialect::Messages, 400, google).contains("prompt is too long: The input"));
-    assert!(error_in(Dialect::Responses, 400, google).contains("context_length_exceeded"));
+    assert!(
+        translate_error(Dialect::Messages, 400, google).contains("prompt is too long: The input")
+    );
+    assert!(translate_error(Dialect::Responses, 400, google).contains("context_length_exceeded"));
     let limit: Value =
-        serde_json::from_str(&error_in(Dialect::Gemini, 429, b"<html>slow down")).unwrap();
+        serde_json::from_str(&translate_error(Dialect::Gemini, 429, b"<html>slow down")).unwrap();
     assert_eq!(
         limit,
         json!({"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "<html>slow down"}})

@@ -1,103 +1,189 @@
-//! Works out what brings a fork's result into the project.
+//! `runpen apply`: brings a fork's result into the project.
 //!
-//! It is the undo of a run that never was: one that starts at the fork's end and goes through each
-//! state that the project may be in by the doing of the fork's ancestors.
+//! An apply is planned as the undo of an imaginary run. That run starts at the fork's end, and goes
+//! through each state that the fork's ancestors may have left the project in.
 
 use std::io;
 
-use runpen_snapshot::{Change, Node, Tree, diff_with_git, is_in_git};
-use runpen_store::{Hash, Moment, RootKind};
-use runpen_timeline::{Cause, Edit, Timeline};
+use runpen_host::{Error, ErrorKind, Machine};
+use runpen_snapshot::{Change, Node, Tree, diff_with_git, is_in_git_dir};
+use runpen_store::{Hash, Moment, Objects, Root, RootKind, Status};
+use runpen_timeline::{Cause, Edit, Timeline, runs};
 
-use crate::plan::lacks_git_objects;
-use crate::{Plan, Present, Scope, git};
+use crate::context::Context;
+use crate::git::layout::may_run_code;
+use crate::operation::Operation;
+use crate::plan::Plan;
+use crate::report::{Action, Report};
+use crate::revert::{self, Scope, lacks_git_objects, trees_of_root};
+use crate::working_copy::WorkingCopy;
 
-/// `lineage` is the fork, its parent, and so on, each with its history.
-pub fn plan_apply(lineage: &[(Timeline, Vec<Edit>)], present: &Present<'_>) -> io::Result<Plan> {
-    let mut plan = Plan {
-        spares_git: lineage.iter().any(|(run, _)| lacks_git_objects(run)),
-        ..Plan::default()
-    };
-    let Some((fork, _)) = lineage.first() else { return Ok(plan) };
-    for (number, root) in fork.launch.covered_roots().enumerate() {
-        let trees_of = |run: &Timeline| {
-            Vec::from_iter(run.checkpoints.iter().filter_map(|it| it.trees.get(number).copied()))
-        };
-        let own = trees_of(fork);
-        let Some((start, end)) = own.first().zip(own.last()) else { continue };
-        let mut journey = Journey { trees: vec![*end, *start], edits: Vec::new() };
-        for change in diff_with_git(present.objects, *end, *start)? {
-            let is_gits = root.kind == RootKind::Git || is_in_git(&change.path);
-            journey.edits.push(Edit {
-                checkpoint: 0,
-                step: 0,
-                root: number,
-                change,
-                is_gits,
-                cause: Cause::Program,
-            });
-        }
-        for pair in lineage.windows(2) {
-            let ((child, _), (parent, history)) = (&pair[0], &pair[1]);
-            let step = child.launch.fork.as_ref().map_or(0, |it| it.step);
-            let trees = trees_of(parent);
-            let Some(at) = parent
-                .checkpoints
-                .iter()
-                .position(|it| it.moment == Moment::Step(step))
-                .filter(|it| *it < trees.len())
-            else {
-                continue;
-            };
-            for edit in history.iter().filter(|it| it.root == number) {
-                if edit.checkpoint >= at {
-                    journey
-                        .push([trees[edit.checkpoint], trees[edit.checkpoint + 1]], edit.clone());
-                } else if !edit.cause.is_outside() {
-                    // The user may have undone it.
-                    let before = Tree::find(present.objects, trees[at], &edit.change.path)?;
-                    let change = Change {
-                        path: edit.change.path.clone(),
-                        before,
-                        after: edit.change.before.clone(),
-                    };
-                    journey
-                        .push([trees[at], trees[edit.checkpoint]], Edit { change, ..edit.clone() });
-                }
-            }
-        }
-        for Edit { change, checkpoint, .. } in journey
-            .edits
-            .extract_if(.., |it| it.is_gits && git::may_run_code(root, &it.change.path))
-        {
-            if checkpoint == 0
-                && !matches!(change.before, None | Some(Node::Dir { .. }))
-                && change.path.extension().is_none_or(|it| it != "sample")
-            {
-                plan.left.push((
-                    root.path.path().join(change.path),
-                    "git would obey it on this machine".into(),
-                ));
-            }
-        }
-        let scope = Scope { checkpoint: 0, paths: &[], is_forced: false };
-        plan.go_back(root, &journey.trees, journey.edits.iter(), &scope, present)?;
-    }
-    plan.clear_the_way(present)?;
-    Ok(plan)
+/// Far more runs than anybody forks from each other by hand. It ends a loop in a damaged store.
+const MAX_LINEAGE: usize = 1000;
+
+/// An apply that is planned, but has written none of the fork's files yet. The caller may look at
+/// the project in between, and no other undo can start there.
+pub struct PendingApply<'a> {
+    operation: Operation<'a>,
+    plan: Plan,
 }
 
-/// Each edit leads from the tree at its `checkpoint` to the next.
-struct Journey {
+impl<'a> PendingApply<'a> {
+    pub fn plan(context: &'a Context<'a>, fork: &'a Timeline) -> Result<Self, Error> {
+        check_fork(fork)?;
+        let ancestors = ancestors_of(context.machine, fork)?;
+        let journals = context.lock_journals(fork.project())?;
+        let operation =
+            Operation::begin(context, Action::Apply, fork, journals, context.keys_of(fork))?;
+        let plan = plan_apply(fork, &ancestors, &operation.working_copy)?;
+        Ok(Self { operation, plan })
+    }
+
+    /// Writes the fork's files, unless conflicts or a dry run forbid that.
+    pub fn carry_out(self) -> Result<Report, Error> {
+        self.operation.carry_out(self.plan)
+    }
+}
+
+fn check_fork(fork: &Timeline) -> Result<(), Error> {
+    runs::refuse_imported(fork)?;
+    let id = fork.id();
+    if fork.launch.parent.is_none() {
+        return Err(Error::usage(format!("run {id} is no fork: it worked in the project itself"))
+            .hint("`runpen list` shows the forks; `runpen redo` takes an undo back"));
+    }
+    if fork.record.status == Status::Running {
+        return Err(Error::new(ErrorKind::Busy, format!("run {id} is still going"))
+            .hint("wait for its end, or interrupt it"));
+    }
+    Ok(())
+}
+
+/// A run that the fork descends from.
+struct Ancestor {
+    run: Timeline,
+    history: Vec<Edit>,
+    /// The step of this run at which its child was forked.
+    forked_at_step: u32,
+}
+
+/// The fork's parent, that run's parent, and so on.
+fn ancestors_of(machine: &Machine, fork: &Timeline) -> Result<Vec<Ancestor>, Error> {
+    let mut ancestors: Vec<Ancestor> = Vec::new();
+    while ancestors.len() + 1 < MAX_LINEAGE {
+        let child = ancestors.last().map_or(fork, |ancestor| &ancestor.run);
+        let Some(parent_id) = &child.launch.parent else { break };
+        let forked_at_step = child.launch.fork.as_ref().map_or(0, |fork| fork.step);
+        let run = runs::open(machine, parent_id)?;
+        let history = runs::history(machine, &run)?;
+        ancestors.push(Ancestor { run, history, forked_at_step });
+    }
+    Ok(ancestors)
+}
+
+fn plan_apply(
+    fork: &Timeline,
+    ancestors: &[Ancestor],
+    working_copy: &WorkingCopy,
+) -> io::Result<Plan> {
+    let objects = &working_copy.objects;
+    let scope = Scope {
+        lacks_git_objects: lacks_git_objects(fork)
+            || ancestors.iter().any(|ancestor| lacks_git_objects(&ancestor.run)),
+        ..Scope::default()
+    };
+    let mut plan = Plan::default();
+    for (root_index, root) in fork.launch.covered_roots().enumerate() {
+        let trees = trees_of_root(fork, root_index);
+        let (Some(start), Some(end)) = (trees.first(), trees.last()) else { continue };
+        let mut run =
+            ImaginaryRun { root, root_index, trees: vec![*end, *start], edits: Vec::new() };
+        run.add_fork_in_reverse(objects)?;
+        for ancestor in ancestors {
+            run.add_ancestor(ancestor, objects)?;
+        }
+        run.hold_back_git_settings(&mut plan);
+        revert::plan_root(&mut plan, root, &run.trees, run.edits.iter(), &scope, working_copy)?;
+    }
+    plan.finish(working_copy)
+}
+
+/// The run whose undo is the apply, for one root.
+struct ImaginaryRun<'a> {
+    root: &'a Root,
+    /// The index of `root` among the covered roots.
+    root_index: usize,
+    /// The first two are the fork's end and the fork's start.
     trees: Vec<Hash>,
+    /// Each leads from the tree at its `checkpoint` to the next tree.
     edits: Vec<Edit>,
 }
 
-impl Journey {
-    fn push(&mut self, between: [Hash; 2], edit: Edit) {
-        if !self.trees.ends_with(&between) {
-            self.trees.extend(between);
+impl ImaginaryRun<'_> {
+    /// Adds the edits that lead from the fork's end to its start.
+    fn add_fork_in_reverse(&mut self, objects: &Objects) -> io::Result<()> {
+        for change in diff_with_git(objects, self.trees[0], self.trees[1])? {
+            self.edits.push(Edit {
+                checkpoint: 0,
+                step: 0,
+                root: self.root_index,
+                is_in_git_dir: self.root.kind == RootKind::Git || is_in_git_dir(&change.path),
+                change,
+                cause: Cause::Program,
+            });
+        }
+        Ok(())
+    }
+
+    /// Adds what an ancestor did after it was forked. What it did before is added in reverse, since
+    /// the user may have undone it.
+    fn add_ancestor(&mut self, ancestor: &Ancestor, objects: &Objects) -> io::Result<()> {
+        let trees = trees_of_root(&ancestor.run, self.root_index);
+        let fork_moment = Moment::Step(ancestor.forked_at_step);
+        let mut moments = ancestor.run.checkpoints.iter().map(|checkpoint| checkpoint.moment);
+        let fork_point = moments.position(|moment| moment == fork_moment);
+        let Some(fork_point) = fork_point.filter(|index| *index < trees.len()) else {
+            return Ok(());
+        };
+        let root_index = self.root_index;
+        for edit in ancestor.history.iter().filter(|edit| edit.root == root_index) {
+            if edit.checkpoint >= fork_point {
+                self.push([trees[edit.checkpoint], trees[edit.checkpoint + 1]], edit.clone());
+            } else if !edit.cause.is_outside() {
+                let change = Change {
+                    path: edit.change.path.clone(),
+                    before: Tree::find(objects, trees[fork_point], &edit.change.path)?,
+                    after: edit.change.before.clone(),
+                };
+                let reversed = Edit { change, ..edit.clone() };
+                self.push([trees[fork_point], trees[edit.checkpoint]], reversed);
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, before_and_after: [Hash; 2], edit: Edit) {
+        if !self.trees.ends_with(&before_and_after) {
+            self.trees.extend(before_and_after);
         }
         self.edits.push(Edit { checkpoint: self.trees.len() - 2, ..edit });
+    }
+
+    /// Drops the edits to git's configs and hooks, and notes in `plan` each such file that the fork
+    /// wrote.
+    fn hold_back_git_settings(&mut self, plan: &mut Plan) {
+        let root = self.root;
+        let held_back = self.edits.extract_if(.., |edit| {
+            edit.is_in_git_dir && may_run_code(root.kind, &edit.change.path)
+        });
+        for Edit { change, checkpoint, .. } in held_back {
+            // The fork's own edits are in reverse, so `before` is what the fork left.
+            let is_forks_file =
+                checkpoint == 0 && !matches!(change.before, None | Some(Node::Dir { .. }));
+            let is_sample = change.path.extension().is_some_and(|extension| extension == "sample");
+            if is_forks_file && !is_sample {
+                plan.skip(root.path.path().join(change.path), "git would obey it on this machine");
+            }
+        }
     }
 }

@@ -1,15 +1,37 @@
-//! Takes a run's changes back or a fork's home, and takes that back.
+//! Takes a run's changes back ([`undo`]), brings a fork's changes into the project
+//! ([`PendingApply`]), and takes an undo back ([`redo`]).
+//!
+//! Each works out a plan, writes the plan into a journal, carries it out, and returns a [`Report`].
 //!
 //! Invariants: what a path holds is in the store before it is replaced or removed. No link is
 //! followed. Git's objects are only ever added. It knows no agent, box or network.
 
 mod apply;
+mod context;
 mod git;
+mod interrupted;
 mod journal;
+mod operation;
 mod plan;
-mod present;
+mod redo;
+mod report;
+mod revert;
+mod side_effects;
+mod states;
+mod target;
+mod undo;
+mod working_copy;
+mod write;
 
-pub use apply::plan_apply;
-pub use journal::{Entry, Journal, Outcome, Undos, revise_journals};
-pub use plan::{Plan, Scope, plan};
-pub use present::Present;
+pub use apply::PendingApply;
+pub use context::Context;
+pub use journal::{Entry, Journal, revise_journals};
+pub use plan::PathProblem;
+pub use redo::redo;
+pub use report::{Action, Disposition, Report};
+pub use side_effects::SideEffect;
+pub use target::BackTo;
+pub use undo::{UndoOptions, undo};
+
+#[cfg(test)]
+mod tests;

@@ -32,7 +32,7 @@ function chart(steps, title, series, spell, choose) {
         pen.fillRect(at * width, (floor -= rise), Math.max(width - (width > 5 ? 2 : 0), 1), rise);
       });
     });
-    const at = steps.findIndex((it) => it.exchange === chosen);
+    const at = steps.findIndex((step) => step.exchange === chosen);
     pen.strokeStyle = style.color;
     if (at >= 0) pen.strokeRect(at * width + 0.5, 0.5, Math.max(width - 3, 1), height - 1);
   }
@@ -51,9 +51,9 @@ function chart(steps, title, series, spell, choose) {
 
 /** @param {Run} run @param {(row: Row) => void} choose */
 function charts(run, choose) {
-  const steps = run.rows.filter((it) => it.step);
+  const steps = run.rows.filter((row) => row.step);
   return steps.length === 0 ? [] : [
-    chart(steps, 'Tokens', [['cached', (it) => it.usage.cache_read], ['in', (it) => it.usage.input + it.usage.cache_write], ['out', (it) => it.usage.output]], short, choose),
-    chart(steps, 'Time', [['commands', (it) => it.command_ms], ['model', (it) => it.model_ms]], duration, choose),
+    chart(steps, 'Tokens', [['cached', (row) => row.usage.cache_read], ['in', (row) => row.usage.input + row.usage.cache_write], ['out', (row) => row.usage.output]], short, choose),
+    chart(steps, 'Time', [['commands', (row) => row.command_ms], ['model', (row) => row.model_ms]], duration, choose),
   ];
 }

@@ -6,24 +6,24 @@ function rowTitle(row) {
   return `${row.lane ? `Sub-agent ${row.lane}` : row.thread === 'compaction' ? 'Compaction' : 'Side request'}, exchange ${row.exchange}`;
 }
 
-/** @param {Command} it */
-function commandCard(it) {
-  const status = it.exit ? badge(it.exit, it.exit === 'exit 0' ? 'good' : 'bad') : badge('no end', 'warn');
+/** @param {Command} command */
+function commandCard(command) {
+  const status = command.exit ? badge(command.exit, command.exit === 'exit 0' ? 'good' : 'bad') : badge('no end', 'warn');
   return card(
-    [el('code.grow', {}, el('span.dim', {}, '$ '), it.text), it.ms !== null && el('span.dim', {}, duration(it.ms)), status],
-    el('p.cwd', {}, `in ${it.cwd}`),
-    it.stdout && el('pre', {}, it.stdout),
-    it.stderr && el('pre.stderr', { title: 'standard error' }, it.stderr),
-    it.note && el('p.cwd', {}, `runpen told the model: ${it.note}`),
+    [el('code.grow', {}, el('span.dim', {}, '$ '), command.text), command.ms !== null && el('span.dim', {}, duration(command.ms)), status],
+    el('p.cwd', {}, `in ${command.cwd}`),
+    command.stdout && el('pre', {}, command.stdout),
+    command.stderr && el('pre.stderr', { title: 'standard error' }, command.stderr),
+    command.note && el('p.cwd', {}, `runpen told the model: ${command.note}`),
   );
 }
 
-/** @param {Tool} it */
-function toolCard(it) {
+/** @param {Tool} tool */
+function toolCard(tool) {
   /** @type {[string, Json][]} */
-  const fields = it.input && typeof it.input === 'object' ? Object.entries(it.input) : [['input', it.input]];
+  const fields = tool.input && typeof tool.input === 'object' ? Object.entries(tool.input) : [['input', tool.input]];
   const input = el('dl', {}, fields.map(([key, value]) => [el('dt', {}, key), el('dd', {}, pretty(value))]));
-  return card([el('b.grow', {}, it.name), it.failed && badge('failed', 'bad')], input, it.result && el('pre', {}, it.result));
+  return card([el('b.grow', {}, tool.name), tool.failed && badge('failed', 'bad')], input, tool.result && el('pre', {}, tool.result));
 }
 
 /** @param {Run} run @param {Row} row @param {Detail} detail */
@@ -37,7 +37,7 @@ function story(run, row, { call, tools, commands, patches }) {
     said('Model', call?.text),
     call?.error && el('p.notice.bad', {}, call.error),
     call && call.status === null && nothing(run.status === 'running' ? 'Waiting for the answer…' : 'No answer came.'),
-    [...tools, ...commands].sort((a, b) => a.place - b.place).map((it) => ('name' in it ? toolCard(it) : commandCard(it))),
+    [...tools, ...commands].sort((a, b) => a.place - b.place).map((action) => ('name' in action ? toolCard(action) : commandCard(action))),
     patches.map(patchCard),
     !!row.step && [
       el('h3', {}, 'From this step'),

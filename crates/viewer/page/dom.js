@@ -30,7 +30,7 @@ function fill(node, ...children) {
 
 /** Drops colours, and spells out what else would steer a terminal or reorder a line. @param {string} text */
 function visible(text) {
-  const spelled = (/** @type {string} */ it) => `\\u{${it.charCodeAt(0).toString(16)}}`;
+  const spelled = (/** @type {string} */ character) => `\\u{${character.charCodeAt(0).toString(16)}}`;
   return text.replace(/\x1b\[[\d;]*m|\r(?=\n)/g, '').replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, spelled);
 }
 
@@ -74,28 +74,28 @@ const commandLine = (line) => el('.line', {}, el('code', {}, line), copyButton('
 
 /** @param {string[]} titles @param {Child[][]} rows */
 function table(titles, rows) {
-  const cells = (/** @type {string} */ tag, /** @type {Child[]} */ row) => el('tr', {}, row.map((it) => el(tag, {}, it)));
+  const cells = (/** @type {string} */ tag, /** @type {Child[]} */ row) => el('tr', {}, row.map((cell) => el(tag, {}, cell)));
   return el('table', {}, titles.length > 0 && cells('th', titles), rows.map((row) => cells('td', row)));
 }
 
 /** @param {Patch} patch */
 function patchCard(patch) {
   const lines = (patch.text ?? '').trimEnd().split('\n');
-  const first = lines.findIndex((it) => it.startsWith('@@'));
+  const first = lines.findIndex((line) => line.startsWith('@@'));
   /** @type {Record<string, string>} */
   const tones = { '+': 'added', '-': 'removed', '@': 'hunk' };
   const body = first < 0
     ? nothing(patch.text === null ? 'Too many files changed to show them all: use `runpen diff`.' : patch.counts ? 'No line changed.' : 'A binary file.')
-    : el('pre.patch', {}, lines.slice(first).map((it) => el(`span.${tones[it[0]] ?? ''}`, {}, it + '\n')));
+    : el('pre.patch', {}, lines.slice(first).map((line) => el(`span.${tones[line[0]] ?? ''}`, {}, line + '\n')));
   const counts = patch.counts && [el('span.good', {}, `+${patch.counts[0]}`), el('span.bad', {}, `−${patch.counts[1]}`)];
   return card([el('code.grow', {}, patch.path), patch.outside && badge('outside the run', 'warn'), badge(patch.kind), counts], body);
 }
 
 /** Fills `node` when the answer comes, unless a later one is wanted by then.
- * @template T @param {HTMLElement} node @param {Promise<T>} answer @param {(it: T) => Child} draw */
+ * @template T @param {HTMLElement} node @param {Promise<T>} answer @param {(result: T) => Child} draw */
 function later(node, answer, draw) {
   const turn = (node.dataset.turn = String(Number(node.dataset.turn ?? 0) + 1));
   const drawn = answer.then(draw).catch((error) => el('p.notice.bad', {}, String(error.message)));
-  drawn.then((it) => node.dataset.turn === turn && fill(node, it));
+  drawn.then((child) => node.dataset.turn === turn && fill(node, child));
   return node;
 }

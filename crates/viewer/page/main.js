@@ -17,7 +17,7 @@ function statusOf(run) {
 const startOf = (run) => new Date(run.started).toLocaleString(undefined, { month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit' });
 
 function drawRuns() {
-  const ids = new Set(runs.map((it) => it.id));
+  const ids = new Set(runs.map((run) => run.id));
   /** @type {Map<string | null, Summary[]>} */
   const children = new Map();
   for (const run of runs) {
@@ -40,7 +40,7 @@ function drawHeading(run, place) {
   const origin = run.parent && [' · forked from ', el('a', { href: `#${run.parent}/step/${run.from}` }, `step ${run.from ?? '?'} of ${run.parent}`)];
   const verdict = run.replay && badge(`replay ${run.replay.verdict}`, { identical: 'good', drifted: 'warn' }[run.replay.verdict] ?? 'bad');
   fill(heading, el('.bar', {}, el('h1', { title: run.title }, run.title), statusOf(run), verdict, run.imported && badge('imported')), el('p.dim', { title: run.project }, facts.join(' · '), origin));
-  const forks = runs.filter((it) => it.parent === run.id).length;
+  const forks = runs.filter((other) => other.parent === run.id).length;
   /** @type {[string, string, number][]} */
   const tabs = [['', 'Timeline', 0], ['changes', 'Changes', run.files], ['forks', 'Forks', forks], ['coverage', 'Coverage', run.coverage.gaps.length]];
   fill(tabBar, tabs.filter(([name]) => !embedded || name !== 'forks').map(([name, title, count]) =>
@@ -66,7 +66,7 @@ async function route() {
   drawHeading(run, place);
   if (place.tab === 'coverage') fill(content, el('.page.narrow', {}, coverageTab(run)));
   else if (place.tab === 'changes') fill(content, later(el('.page'), ask(`runs/${id}/patches`), changesTab));
-  else if (place.tab === 'forks') fill(content, later(el('.page'), ask(`runs/${id}/forks`), (it) => forksTab(run, it)));
+  else if (place.tab === 'forks') fill(content, later(el('.page'), ask(`runs/${id}/forks`), (forkList) => forksTab(run, forkList)));
   else {
     if (!timeline.node.isConnected) fill(content, timeline.node);
     timeline.show(place);
@@ -97,7 +97,7 @@ function fail(error) {
 /** @param {boolean} isDark */
 function setTheme(isDark) {
   document.documentElement.classList.toggle('dark', isDark);
-  timeline?.charts.forEach((it) => it.mark(timeline?.chosen()?.exchange ?? null));
+  timeline?.charts.forEach((chart) => chart.mark(timeline?.chosen()?.exchange ?? null));
 }
 
 const toggleTheme = () => setTheme(!document.documentElement.classList.contains('dark'));

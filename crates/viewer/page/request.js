@@ -21,7 +21,7 @@ function unmarked(_, value) {
 /** Both lists, less what they start and end with alike, and the length of that start.
  * @template T @param {T[]} before @param {T[]} after @returns {[T[], T[], number]} */
 function middles(before, after) {
-  const [a, b] = [before, after].map((list) => list.map((it) => JSON.stringify(it, unmarked)));
+  const [a, b] = [before, after].map((list) => list.map((element) => JSON.stringify(element, unmarked)));
   let [start, end] = [0, 0];
   const most = Math.min(a.length, b.length);
   while (start < most && a[start] === b[start]) start++;
@@ -39,18 +39,18 @@ function differences(before, after, path) {
   if (before && after && typeof before === 'object' && typeof after === 'object' && !Array.isArray(before) && !Array.isArray(after)) {
     return Object.keys({ ...before, ...after }).flatMap((key) => differences(before[key], after[key], path ? `${path}.${key}` : key));
   }
-  const linesOf = (/** @type {Json | undefined} */ it) => (it === undefined ? [] : pretty(it).split('\n'));
+  const linesOf = (/** @type {Json | undefined} */ json) => (json === undefined ? [] : pretty(json).split('\n'));
   const [gone, come] = middles(linesOf(before), linesOf(after));
   const kind = before === undefined ? 'added' : after === undefined ? 'removed' : 'changed';
-  const lines = [gone.map((it) => el('span.removed', {}, it + '\n')), come.map((it) => el('span.added', {}, it + '\n'))];
+  const lines = [gone.map((line) => el('span.removed', {}, line + '\n')), come.map((line) => el('span.added', {}, line + '\n'))];
   return [card([el('code.grow', {}, path || 'the body'), badge(kind)], el('pre.patch', {}, lines))];
 }
 
 /** @param {Run} run @param {Row} row */
 async function sinceBefore(run, row) {
-  const earlier = run.rows.findLast((it) => it.exchange > 0 && it.exchange < row.exchange && it.thread === row.thread && it.lane === row.lane);
+  const earlier = run.rows.findLast((other) => other.exchange > 0 && other.exchange < row.exchange && other.thread === row.thread && other.lane === row.lane);
   if (!earlier) return nothing('This is the first request of its conversation.');
-  const [before, after] = await Promise.all([earlier, row].map((it) => ask(`runs/${run.id}/${it.exchange}/request`).then(parsed)));
+  const [before, after] = await Promise.all([earlier, row].map((side) => ask(`runs/${run.id}/${side.exchange}/request`).then(parsed)));
   const found = differences(before, after, '');
   return [el('p.dim', {}, `${counted(found.length, 'change')} since ${rowTitle(earlier).toLowerCase()}, apart from cache marks.`), found];
 }

@@ -17,18 +17,18 @@ async function ask(path) {
 
 /** @param {Run} run @returns {Promise<Detail[]>} */
 function allDetails(run) {
-  return embedded ? Promise.all(run.rows.map((it) => ask(`runs/${run.id}/${it.exchange}`))) : ask(`runs/${run.id}/details`);
+  return embedded ? Promise.all(run.rows.map((row) => ask(`runs/${run.id}/${row.exchange}`))) : ask(`runs/${run.id}/details`);
 }
 
 /** @param {Row} row A retry and a side thread have no step of their own, so they go by exchange. @param {Run} run */
 function rowName(row, run) {
-  return row.step !== null && run.rows.findLast((it) => it.step === row.step) === row ? `step/${row.step}` : `exchange/${row.exchange}`;
+  return row.step !== null && run.rows.findLast((other) => other.step === row.step) === row ? `step/${row.step}` : `exchange/${row.exchange}`;
 }
 
 /** `#RUN/TAB`, or `#RUN/step/N/PANE`. @param {Run} run @returns {Place} */
 function placeIn(run) {
   const [, tab, number, pane] = location.hash.slice(1).split('/');
-  const row = run.rows.findLast((it) => (tab === 'step' ? it.step : tab === 'exchange' ? it.exchange : null) === Number(number));
+  const row = run.rows.findLast((candidate) => (tab === 'step' ? candidate.step : tab === 'exchange' ? candidate.exchange : null) === Number(number));
   const isOwnTab = ['changes', 'forks', 'coverage'].includes(tab);
   return { id: run.id, tab: isOwnTab ? tab : '', exchange: row?.exchange ?? null, pane: pane ?? '' };
 }

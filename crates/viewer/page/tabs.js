@@ -16,32 +16,32 @@ function forksTab(run, forks) {
   if (!forks.length) {
     return [nothing('This run has no forks. To try other models from one of its steps:'), commandLine(`runpen compare ${run.id} --from 1 --models A,B --verify CMD`)];
   }
-  const column = (/** @type {Fork} */ it) => el('section.fork', {},
-    el('.bar', {}, el('h2.grow', {}, el('a', { href: `#${it.run}` }, it.model ?? it.run)), badge(it.result, it.passed === null ? '' : it.passed ? 'good' : 'bad')),
+  const column = (/** @type {Fork} */ fork) => el('section.fork', {},
+    el('.bar', {}, el('h2.grow', {}, el('a', { href: `#${fork.run}` }, fork.model ?? fork.run)), badge(fork.result, fork.passed === null ? '' : fork.passed ? 'good' : 'bad')),
     table([], [
-      ['From step', String(it.from ?? '–')],
-      ['Steps', String(it.steps)],
-      ['Tokens in, out', `${short(it.usage.input)}, ${short(it.usage.output)}`],
-      ['Cache read, written', `${short(it.usage.cache_read)}, ${short(it.usage.cache_write)}`],
-      ['Cost', it.cost === null ? 'unknown' : `$${it.cost.toFixed(4)}`],
-      ['Time', duration(it.duration_ms)],
-      ['Lines', `+${it.added} −${it.removed}`],
+      ['From step', String(fork.from ?? '–')],
+      ['Steps', String(fork.steps)],
+      ['Tokens in, out', `${short(fork.usage.input)}, ${short(fork.usage.output)}`],
+      ['Cache read, written', `${short(fork.usage.cache_read)}, ${short(fork.usage.cache_write)}`],
+      ['Cost', fork.cost === null ? 'unknown' : `$${fork.cost.toFixed(4)}`],
+      ['Time', duration(fork.duration_ms)],
+      ['Lines', `+${fork.added} −${fork.removed}`],
     ]),
-    commandLine(`runpen ${run.imported ? 'diff' : 'apply'} ${it.run}`),
-    it.said && el('.said', {}, el('h3', {}, 'Last words'), el('p', {}, it.said)),
-    changesTab(it.patches));
+    commandLine(`runpen ${run.imported ? 'diff' : 'apply'} ${fork.run}`),
+    fork.said && el('.said', {}, el('h3', {}, 'Last words'), el('p', {}, fork.said)),
+    changesTab(fork.patches));
   return el('.forks', {}, forks.map(column));
 }
 
 /** @param {Run} run */
 function coverageTab({ coverage, hosts, providers, left_out }) {
   const models = Object.entries(providers).map(([host, count]) => [el('code', {}, host), String(count), '', badge('model calls')]);
-  const others = hosts.map((it) => [el('code', {}, `${it.host}:${it.port}`), String(it.requests), short(it.bytes), it.refused ? badge('refused', 'bad') : badge('other')]);
+  const others = hosts.map((traffic) => [el('code', {}, `${traffic.host}:${traffic.port}`), String(traffic.requests), short(traffic.bytes), traffic.refused ? badge('refused', 'bad') : badge('other')]);
   return [
     el('h2', {}, 'Coverage'),
-    coverage.gaps.length ? coverage.gaps.map((it) => el('.notice.warn', {}, el('p', {}, it.message), it.hint && el('p.dim', {}, it.hint))) : el('p.notice.good', {}, 'The record is complete.'),
+    coverage.gaps.length ? coverage.gaps.map((gap) => el('.notice.warn', {}, el('p', {}, gap.message), gap.hint && el('p.dim', {}, gap.hint))) : el('p.notice.good', {}, 'The record is complete.'),
     el('h2', {}, 'Hosts'),
     models.length + others.length ? table(['Host', 'Requests', 'Bytes', ''], [...models, ...others]) : nothing('No host was asked for.'),
-    left_out.length > 0 && [el('h2', {}, 'Left out of the checkpoints'), table(['Path', 'Why'], left_out.map((it) => [el('code', {}, it.path), it.reason]))],
+    left_out.length > 0 && [el('h2', {}, 'Left out of the checkpoints'), table(['Path', 'Why'], left_out.map((entry) => [el('code', {}, entry.path), entry.reason]))],
   ];
 }

@@ -33,15 +33,15 @@ class Timeline {
     const wasAtEnd = this.list.scrollTop > 0 && this.list.scrollHeight - this.list.scrollTop - this.list.clientHeight < ROW_HEIGHT;
     [this.run, this.texts] = [run, null];
     this.charts = charts(run, (row) => this.choose(row));
-    fill(this.figures, this.charts.map((it) => it.node));
-    this.charts.forEach((it) => it.mark(this.chosen()?.exchange ?? null));
+    fill(this.figures, this.charts.map((chart) => chart.node));
+    this.charts.forEach((chart) => chart.mark(this.chosen()?.exchange ?? null));
     this.filter().then(() => wasAtEnd && this.list.scrollTo(0, this.list.scrollHeight));
   }
 
   async filter() {
     const wanted = this.search.value.trim().toLowerCase();
     if (wanted) fill(this.found, 'Searching…');
-    const texts = wanted && (await (this.texts ??= allDetails(this.run).then((all) => all.map((it) => textIn(it).toLowerCase()))));
+    const texts = wanted && (await (this.texts ??= allDetails(this.run).then((details) => details.map((detail) => textIn(detail).toLowerCase()))));
     if (wanted !== this.search.value.trim().toLowerCase()) return;
     this.rows = this.run.rows.filter((_, at) => !texts || texts[at]?.includes(wanted));
     fill(this.found, wanted && `${this.rows.length} of ${this.run.rows.length} match`);
@@ -49,7 +49,7 @@ class Timeline {
   }
 
   chosen() {
-    return this.run.rows.find((it) => it.exchange === this.place.exchange) ?? this.run.rows.find((it) => it.step) ?? this.run.rows.at(0);
+    return this.run.rows.find((row) => row.exchange === this.place.exchange) ?? this.run.rows.find((row) => row.step) ?? this.run.rows.at(0);
   }
 
   /** @param {Row | undefined} row */
@@ -59,7 +59,7 @@ class Timeline {
 
   /** @param {number} by */
   move(by) {
-    const at = this.rows.findIndex((it) => it === this.chosen());
+    const at = this.rows.findIndex((row) => row === this.chosen());
     this.choose(this.rows[Math.max(0, Math.min(this.rows.length - 1, at + by))]);
   }
 
@@ -67,18 +67,18 @@ class Timeline {
   show(place) {
     this.place = place;
     const row = this.chosen();
-    const top = this.rows.findIndex((it) => it === row) * ROW_HEIGHT;
+    const top = this.rows.findIndex((other) => other === row) * ROW_HEIGHT;
     this.node.classList.toggle('is-open', place.exchange !== null);
     this.drawRows();
     if (top >= 0) this.list.scrollTop = Math.min(top, Math.max(this.list.scrollTop, top + ROW_HEIGHT - this.list.clientHeight));
-    this.charts.forEach((it) => it.mark(row?.exchange ?? null));
+    this.charts.forEach((chart) => chart.mark(row?.exchange ?? null));
     this.drawDetail();
     this.detail.scrollTop = 0;
   }
 
   drawDetail() {
     const row = this.chosen();
-    if (row) later(this.detail, detailOf(this.run, row, this.place.pane), (it) => it);
+    if (row) later(this.detail, detailOf(this.run, row, this.place.pane), (detail) => detail);
     else fill(this.detail, nothing('No model call, command or change is recorded.'));
   }
 
@@ -86,7 +86,7 @@ class Timeline {
     const [first, chosen] = [Math.max(0, Math.floor(this.list.scrollTop / ROW_HEIGHT) - 8), this.chosen()];
     this.sheet.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     this.sheet.style.paddingTop = `${first * ROW_HEIGHT}px`;
-    fill(this.sheet, this.rows.slice(first, first + 16 + this.list.clientHeight / ROW_HEIGHT).map((it) => this.row(it, it === chosen)));
+    fill(this.sheet, this.rows.slice(first, first + 16 + this.list.clientHeight / ROW_HEIGHT).map((row) => this.row(row, row === chosen)));
   }
 
   /** @param {Row} row @param {boolean} isChosen */
@@ -100,7 +100,7 @@ class Timeline {
     const href = `#${this.run.id}/${rowName(row, this.run)}${this.place.pane && `/${this.place.pane}`}`;
     return el(`a.row.lane-${lane}.${isAside ? 'aside' : ''}`, { href, 'aria-current': isChosen, 'aria-label': rowTitle(row) },
       el('span.number', {}, row.step === null ? (row.lane ? `S${row.lane}` : '·') : String(row.step)),
-      el('span.words', {}, lines.length ? lines.map((it) => el('span', {}, it)) : el('span.dim', {}, row.step === 0 ? rowTitle(row) : 'No words')),
+      el('span.words', {}, lines.length ? lines.map((line) => el('span', {}, line)) : el('span.dim', {}, row.step === 0 ? rowTitle(row) : 'No words')),
       el('span.marks', {}, row.failed && badge('failed', 'bad'), row.files > 0 && badge(counted(row.files, 'file'))));
   }
 }

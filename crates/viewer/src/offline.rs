@@ -1,53 +1,89 @@
-//! The page with one run inside it.
+//! The page as one file that needs no server, with one run inside it.
 
 use std::collections::HashMap;
 use std::io;
 
+use runpen_timeline::Timeline;
 use serde_json::{Value, json};
 
-use crate::View;
+use crate::page;
+use crate::run_view::RunView;
 
-/// Each request repeats the one before, so bodies are kept as runs of numbered pieces.
-#[derive(Default)]
-struct Pieces {
-    numbers: HashMap<String, usize>,
-    all: Vec<String>,
+pub struct OfflinePage {
+    outline: Value,
+    view: RunView,
 }
 
-impl Pieces {
-    /// Gives each run's first piece and length.
+impl OfflinePage {
+    pub fn new(run: Timeline) -> io::Result<Self> {
+        let outline = runpen_report::json::outline(&run)?;
+        let history = run.history()?;
+        Ok(Self { outline, view: RunView::new(run, history) })
+    }
+
+    /// The page, with the answer to each request that it would otherwise send to a server.
+    pub fn html(self) -> io::Result<String> {
+        let Self { outline, view } = self;
+        let run_path = format!("runs/{}", view.run.id());
+        let mut answers = json!({"runs": [outline]});
+        answers[&run_path] = view.overview(outline);
+        answers[format!("{run_path}/patches")] = view.patches()?;
+        let mut requests = json!({});
+        let mut pieces = PieceTable::default();
+        for number in view.row_numbers() {
+            let row_path = format!("{run_path}/{number}");
+            answers[&row_path] = view.detail(number)?;
+            requests[format!("{row_path}/request")] =
+                json!(pieces.add(&view.request_body(number)?));
+            answers[format!("{row_path}/response")] = view.response_body(number)?.into();
+        }
+        Ok(page::with_data(
+            &json!({"answers": answers, "bodies": requests, "pieces": pieces.texts}),
+        ))
+    }
+}
+
+/// Each request repeats the one before, so requests are cut into numbered pieces, and each piece
+/// is kept once.
+#[derive(Default)]
+struct PieceTable {
+    numbers: HashMap<String, usize>,
+    texts: Vec<String>,
+}
+
+impl PieceTable {
+    /// Returns `body` as spans of pieces: the number of each span's first piece, and its length.
     fn add(&mut self, body: &str) -> Vec<[usize; 2]> {
-        let mut runs: Vec<[usize; 2]> = Vec::new();
+        let mut spans: Vec<[usize; 2]> = Vec::new();
         for piece in body.split_inclusive("},") {
-            let goes_on = runs
-                .last_mut()
-                .filter(|[first, len]| self.all.get(first + len).is_some_and(|it| it == piece));
-            if let Some([_, len]) = goes_on {
+            // Most pieces carry on the current span, which is cheaper to check than to look up.
+            if let Some([first, len]) = spans.last_mut()
+                && self.texts.get(*first + *len).is_some_and(|next| next == piece)
+            {
                 *len += 1;
                 continue;
             }
-            let number = *self.numbers.entry(piece.into()).or_insert(self.all.len());
-            self.all.extend((number == self.all.len()).then(|| piece.into()));
-            match runs.last_mut() {
+            let number = self.number_of(piece);
+            match spans.last_mut() {
                 Some([first, len]) if *first + *len == number => *len += 1,
-                _ => runs.push([number, 1]),
+                _ => spans.push([number, 1]),
             }
         }
-        runs
+        spans
+    }
+
+    fn number_of(&mut self, piece: &str) -> usize {
+        *self.numbers.entry(piece.into()).or_insert_with(|| {
+            self.texts.push(piece.into());
+            self.texts.len() - 1
+        })
     }
 }
 
-/// `known` is as for [`View::overview`].
-pub fn html(view: &View, known: Value) -> io::Result<String> {
-    let (home, mut pieces) = (format!("runs/{}", view.run.run.summary.id), Pieces::default());
-    let mut answers = json!({"runs": [known], &home: view.overview(known.clone()), format!("{home}/patches"): view.patches()?});
-    let mut bodies = json!({});
-    for number in view.numbers() {
-        answers[format!("{home}/{number}")] = view.detail(number)?;
-        bodies[format!("{home}/{number}/request")] = json!(pieces.add(&view.body(number, true)?));
-        answers[format!("{home}/{number}/response")] = view.body(number, false)?.into();
-    }
-    Ok(crate::page::page(Some(
-        &json!({"answers": answers, "bodies": bodies, "pieces": pieces.all}),
-    )))
+#[test]
+fn a_piece_that_requests_share_is_kept_once() {
+    let mut pieces = PieceTable::default();
+    assert_eq!(pieces.add("{a},{b},{c}"), [[0, 3]]);
+    assert_eq!(pieces.add("{a},{b},{c},{d}"), [[0, 2], [3, 2]]);
+    assert_eq!(pieces.texts, ["{a},", "{b},", "{c}", "{c},", "{d}"]);
 }

@@ -1,21 +1,27 @@
-//! Serves the page on loopback, to whoever has the token.
+//! The HTTP server: it serves the page on loopback, to whoever has the token.
 
 use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use runpen_host::Error;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-/// Answers the page's questions, given the parts of the path.
-pub type Source = Box<dyn Fn(&[&str]) -> Result<Option<Value>, String> + Send + Sync>;
+use crate::page;
+
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// Gives the JSON for the segments of a path after the token, or `None` if nothing is there.
+pub type Handler = Box<dyn Fn(&[&str]) -> Result<Option<Value>, Error> + Send + Sync>;
 
 pub struct Server {
     listener: TcpListener,
@@ -24,130 +30,194 @@ pub struct Server {
 
 struct Site {
     port: u16,
+    /// The secret that is the first segment of every path.
     token: String,
-    /// Leads to the token once. Other users can read a browser's command line.
+    /// A secret that redirects to the token once. A browser is started with the ticket, because
+    /// other users can read its command line.
     ticket: String,
     is_ticket_used: AtomicBool,
-    source: Source,
-}
-
-fn random() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
-    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
+    handler: Handler,
 }
 
 impl Server {
-    /// Port 0 is any that is free.
-    pub fn bind(port: u16, source: Source) -> io::Result<Self> {
+    /// Port 0 asks for any free port.
+    pub fn bind(port: u16, handler: Handler) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        let port = listener.local_addr()?.port();
-        Ok(Self {
-            listener,
-            site: Site {
-                port,
-                token: random()?,
-                ticket: random()?,
-                is_ticket_used: false.into(),
-                source,
-            },
-        })
+        let site = Site {
+            port: listener.local_addr()?.port(),
+            token: random_secret()?,
+            ticket: random_secret()?,
+            is_ticket_used: false.into(),
+            handler,
+        };
+        Ok(Self { listener, site })
     }
 
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}/{}/", self.site.port, self.site.token)
     }
 
-    pub fn url_for_one_visit(&self) -> String {
+    /// An address that leads to [`Self::url`] once.
+    pub fn single_use_url(&self) -> String {
         format!("http://127.0.0.1:{}/{}/", self.site.port, self.site.ticket)
     }
 
-    /// Returns only if it fails.
+    /// Returns only if the server fails.
     pub fn serve(self) -> io::Result<Infallible> {
         self.listener.set_nonblocking(true)?;
         let site = Arc::new(self.site);
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
             loop {
-                let Ok((connection, _)) = listener.accept().await else {
-                    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-                    continue;
-                };
-                let site = site.clone();
-                let service = hyper::service::service_fn(move |request| {
-                    let (site, (head, _)) = (site.clone(), request.into_parts());
-                    tokio::task::spawn_blocking(move || site.respond(&head))
-                });
-                tokio::spawn(
-                    hyper::server::conn::http1::Builder::new()
-                        .timer(TokioTimer::new())
-                        .serve_connection(TokioIo::new(connection), service),
-                );
+                match listener.accept().await {
+                    Ok((connection, _)) => spawn_connection(connection, site.clone()),
+                    Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
+                }
             }
         })
     }
 }
 
+fn spawn_connection(connection: tokio::net::TcpStream, site: Arc<Site>) {
+    let service = hyper::service::service_fn(move |request| {
+        let site = site.clone();
+        let (head, _) = request.into_parts();
+        tokio::task::spawn_blocking(move || site.respond(&head))
+    });
+    tokio::spawn(
+        hyper::server::conn::http1::Builder::new()
+            .timer(TokioTimer::new())
+            .serve_connection(TokioIo::new(connection), service),
+    );
+}
+
 impl Site {
     fn respond(&self, head: &Parts) -> Response<Full<Bytes>> {
-        let text = |name| head.headers.get(name).map(|it| it.to_str().unwrap_or_default());
-        // Any port will do, since ssh may forward another.
-        let is_local = |host: &&str| {
-            matches!(
-                host.rsplit_once(':').map_or(*host, |(name, _)| name),
-                "127.0.0.1" | "localhost"
-            )
-        };
-        let is_own = text(header::HOST).filter(is_local).is_some_and(|host| {
-            text(header::ORIGIN).is_none_or(|it| it.strip_prefix("http://") == Some(host))
-        });
-        let parts: Vec<_> = head.uri.path().split('/').skip(1).collect();
-        let starts_with = |secret: &str| {
-            is_own && parts.first().is_some_and(|it| it.as_bytes().ct_eq(secret.as_bytes()).into())
-        };
-        let has_ticket =
-            starts_with(&self.ticket) && !self.is_ticket_used.swap(true, Ordering::Relaxed);
-        let (status, kind, body) = match parts.get(1..).unwrap_or_default() {
-            _ if !has_ticket && !starts_with(&self.token) => (
-                StatusCode::FORBIDDEN,
-                "text/plain",
-                "Open the address that `runpen ui` printed.".into(),
-            ),
-            _ if head.method != Method::GET => {
-                (StatusCode::METHOD_NOT_ALLOWED, "text/plain", String::new())
-            }
-            path if has_ticket || path.is_empty() => {
-                (StatusCode::SEE_OTHER, "text/plain", String::new())
-            }
-            [""] => (StatusCode::OK, "text/html", crate::page::page(None)),
-            path => match (self.source)(path) {
-                Ok(Some(value)) => (StatusCode::OK, "application/json", value.to_string()),
-                Ok(None) => (
-                    StatusCode::NOT_FOUND,
-                    "text/plain",
-                    "There is nothing at this address.".into(),
-                ),
-                Err(why) => (StatusCode::INTERNAL_SERVER_ERROR, "text/plain", why),
-            },
-        };
+        let forbidden =
+            || self.plain_text(StatusCode::FORBIDDEN, "Open the address that `runpen ui` printed.");
+        let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
+        let Some((secret, path)) = segments.split_first() else { return forbidden() };
+        if !is_local_and_same_origin(head) {
+            return forbidden();
+        }
+        let has_ticket = is_same_secret(secret, &self.ticket)
+            && !self.is_ticket_used.swap(true, Ordering::Relaxed);
+        if !has_ticket && !is_same_secret(secret, &self.token) {
+            return forbidden();
+        }
+        if head.method != Method::GET {
+            return self.plain_text(StatusCode::METHOD_NOT_ALLOWED, "");
+        }
+        if has_ticket || path.is_empty() {
+            return self.plain_text(StatusCode::SEE_OTHER, "");
+        }
+        if path == [""] {
+            return self.response(StatusCode::OK, "text/html", page::served());
+        }
+        match (self.handler)(path) {
+            Ok(Some(json)) => self.response(StatusCode::OK, "application/json", json.to_string()),
+            Ok(None) => self.plain_text(StatusCode::NOT_FOUND, "There is nothing at this address."),
+            Err(error) => self.plain_text(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+        }
+    }
+
+    fn plain_text(&self, status: StatusCode, text: &str) -> Response<Full<Bytes>> {
+        self.response(status, "text/plain", text.into())
+    }
+
+    /// A response with the headers that keep the token and the run private. A redirect always
+    /// leads to the page.
+    fn response(
+        &self,
+        status: StatusCode,
+        media_type: &str,
+        body: String,
+    ) -> Response<Full<Bytes>> {
         let mut response = Response::new(Full::from(body));
         *response.status_mut() = status;
-        let fixed = [
-            (header::CACHE_CONTROL, "no-store"),
-            (header::REFERRER_POLICY, "no-referrer"),
-            (header::X_FRAME_OPTIONS, "DENY"),
-            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        ];
-        let location = (status == StatusCode::SEE_OTHER)
-            .then(|| (header::LOCATION, format!("/{}/", self.token)));
-        let all = fixed
-            .map(|(name, it)| (name, it.to_owned()))
-            .into_iter()
-            .chain(location)
-            .chain([(header::CONTENT_TYPE, format!("{kind}; charset=utf-8"))]);
+        let mut set_header = |name, text: &str| {
+            if let Ok(value) = HeaderValue::from_str(text) {
+                response.headers_mut().insert(name, value);
+            }
+        };
+        set_header(header::CACHE_CONTROL, "no-store");
+        set_header(header::REFERRER_POLICY, "no-referrer");
+        set_header(header::X_FRAME_OPTIONS, "DENY");
+        set_header(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+        if status == StatusCode::SEE_OTHER {
+            set_header(header::LOCATION, &format!("/{}/", self.token));
+        }
+        set_header(header::CONTENT_TYPE, &format!("{media_type}; charset=utf-8"));
         response
-            .headers_mut()
-            .extend(all.filter_map(|(name, it)| Some((name, HeaderValue::try_from(it).ok()?))));
-        response
+    }
+}
+
+/// Whether a request names this machine as its host, and comes from no other site's page.
+fn is_local_and_same_origin(head: &Parts) -> bool {
+    let header_text = |name| head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let Some(host) = header_text(header::HOST) else { return false };
+    // Any port will do, since ssh may forward the viewer to another.
+    let host_name = host.rsplit_once(':').map_or(host, |(name, _)| name);
+    matches!(host_name, "127.0.0.1" | "localhost")
+        && header_text(header::ORIGIN)
+            .is_none_or(|origin| origin.strip_prefix("http://") == Some(host))
+}
+
+/// Compares in constant time.
+fn is_same_secret(given: &str, expected: &str) -> bool {
+    given.as_bytes().ct_eq(expected.as_bytes()).into()
+}
+
+fn random_secret() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn site() -> Site {
+        Site {
+            port: 1,
+            token: "token".into(),
+            ticket: "ticket".into(),
+            is_ticket_used: false.into(),
+            handler: Box::new(|path| Ok((path == ["runs"]).then_some(Value::Null))),
+        }
+    }
+
+    fn status(site: &Site, path: &str, headers: &[(&str, &str)]) -> u16 {
+        let mut request = http::Request::get(path);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        site.respond(&request.body(()).unwrap().into_parts().0).status().as_u16()
+    }
+
+    const LOCAL: (&str, &str) = ("host", "localhost:8");
+
+    #[test]
+    fn a_request_needs_the_token_a_local_host_and_no_other_origin() {
+        let check = |path, headers: &[_], expected| {
+            assert_eq!(status(&site(), path, headers), expected, "{path} {headers:?}");
+        };
+        check("/token/", &[LOCAL], 200);
+        check("/token", &[LOCAL], 303);
+        check("/token/runs", &[LOCAL, ("origin", "http://localhost:8")], 200);
+        check("/token/other", &[LOCAL], 404);
+        check("/wrong/runs", &[LOCAL], 403);
+        check("/token/runs", &[], 403);
+        check("/token/runs", &[("host", "a.example")], 403);
+        check("/token/runs", &[LOCAL, ("origin", "http://a.example")], 403);
+    }
+
+    #[test]
+    fn the_ticket_works_once() {
+        let site = site();
+        assert_eq!(status(&site, "/ticket/", &[("host", "a.example")]), 403);
+        assert_eq!(status(&site, "/ticket/", &[LOCAL]), 303);
+        assert_eq!(status(&site, "/ticket/", &[LOCAL]), 403);
     }
 }

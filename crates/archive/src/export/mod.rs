@@ -1,106 +1,194 @@
-//! A redacted copy of a run, from which every format of export is made.
+//! Exports a run as a bundle, a page or OpenTelemetry spans.
+//!
+//! Invariant: every format is made from a redacted copy of the run, and never from the run itself.
 
-mod config;
-mod learning;
-mod repository;
+mod atomic_file;
+mod copy_error;
+mod git_config;
+mod git_folder;
+mod git_refs;
+mod otlp_spans;
+mod otlp_upload;
+mod redacted_copy;
+mod secret_files;
 mod survey;
 
-use std::collections::{BTreeSet, HashSet};
-use std::io;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use runpen_secrets::{Finding, Redactor};
-use runpen_snapshot::{Node, Reason};
-use runpen_store::{RunReader, Store};
+use runpen_host::{Error, ErrorKind, Machine, Reporter, Scratch};
+use runpen_proxy::HostNetwork;
+use runpen_secrets::{Finding, Masker, Redactor};
+use runpen_store::{Status, Store};
+use runpen_timeline::Timeline;
+use runpen_viewer::OfflinePage;
 
-use self::repository::Slim;
-use self::survey::Survey;
-use crate::transcribe::{Choice, Transcriber};
+use self::atomic_file::write_atomically;
+use self::redacted_copy::{FileSelection, make_redacted_copy};
+use crate::missing_paths::missing_paths;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Files {
-    /// Enough for the diffs.
-    Changed,
-    AllButGit,
-    All,
+pub enum ExportFormat {
+    /// The viewer, as one offline file.
+    Html,
+    /// All that another machine needs to replay and fork the run.
+    Bundle(GitHistory),
+    /// OpenTelemetry spans.
+    Otlp,
 }
 
-pub struct Export {
-    pub removed: Vec<Finding>,
-    /// Those that git ignores.
-    pub withheld: BTreeSet<PathBuf>,
+/// Whether a bundle has the newest commits of the project's repositories.
+#[derive(Clone, Copy, PartialEq)]
+pub enum GitHistory {
+    Included,
+    LeftOut,
 }
 
-pub enum ExportError {
-    /// Redacting it would change every id after it.
-    SecretInGit {
-        what: String,
-        object: String,
-    },
-    Git(io::Error),
-    Io(io::Error),
-}
+impl ExportFormat {
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Html => "html",
+            Self::Bundle(_) => "runpen",
+            Self::Otlp => "json",
+        }
+    }
 
-impl From<io::Error> for ExportError {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
+    fn file_selection(self) -> FileSelection {
+        match self {
+            Self::Html | Self::Otlp => FileSelection::Changed,
+            Self::Bundle(GitHistory::LeftOut) => FileSelection::AllButGit,
+            Self::Bundle(GitHistory::Included) => FileSelection::All,
+        }
     }
 }
 
-/// Copies `run` into the empty store `into`, under its own id. `redactor` has the known secrets.
-pub fn export(
-    run: &RunReader,
-    mut redactor: Redactor,
-    files: Files,
-    into: &Store,
-    scratch: &Path,
-) -> Result<Export, ExportError> {
-    let (survey, draft) = (Survey::of(run, &mut redactor)?, into.create_draft()?);
-    let mut slims = std::collections::HashMap::new();
-    for (number, (place, states)) in
-        survey.repositories.iter().enumerate().filter(|_| files == Files::All)
-    {
-        let folder = scratch.join(number.to_string());
-        slims.insert(place, Slim::new(run, states, &mut redactor, draft.objects(), &folder)?);
-    }
-    let changed = if files == Files::Changed { Some(changed_paths(run, &survey)?) } else { None };
-    let (mut transcriber, mut withheld) = (Transcriber::new(redactor, None), BTreeSet::new());
-    transcriber.copy(run, &draft, &mut |redactor, root, path, node| {
-        let Some(root) = root else {
-            return Ok(if changed.is_some() { Choice::Drop } else { Choice::Copy });
+/// Where an export goes.
+pub enum ExportTarget {
+    File(PathBuf),
+    /// The URL of an OpenTelemetry collector. Only spans go there.
+    Collector(String),
+}
+
+impl ExportTarget {
+    /// The target that the user named as `output`, or else a file named after the run `id`.
+    fn choose(id: &str, format: ExportFormat, output: Option<&Path>) -> Result<Self, Error> {
+        let Some(output) = output else {
+            return Ok(Self::File(format!("{id}.{}", format.extension()).into()));
         };
-        let place = (root, path.to_owned());
-        let repository = path
-            .ancestors()
-            .skip(1)
-            .map(|it| (root, it.to_owned()))
-            .find(|it| survey.repositories.contains_key(it));
-        if changed.as_ref().is_some_and(|it| !it.contains(&place)) {
-            return Ok(Choice::Drop);
-        } else if let Some(above) = repository {
-            let Some(slim) = slims.get(&above) else { return Ok(Choice::Drop) };
-            return slim.choose(redactor, path.strip_prefix(&above.1).unwrap_or(path), node);
-        } else if survey.ignored.contains(&place) {
-            withheld.insert(place.1);
-        } else if files == Files::All || !path.ends_with(".git") {
-            return Ok(Choice::Copy);
+        if output == Path::new("-") {
+            return Err(Error::usage("standard output is for the report of what was removed")
+                .hint("name a file"));
         }
-        Ok(Choice::Put(Node::LeftOut(Reason::Withheld)))
-    })?;
-    let summary = transcriber.summary(&run.summary)?;
-    draft.put_in_place(into, &summary)?;
-    Ok(Export { removed: transcriber.redactor.findings(), withheld })
-}
-
-/// With the folders above them.
-fn changed_paths(run: &RunReader, survey: &Survey) -> io::Result<HashSet<(usize, PathBuf)>> {
-    let mut all = HashSet::new();
-    for (root, (before, after)) in
-        survey.checkpoints.windows(2).flat_map(|it| it[0].iter().zip(&it[1]).enumerate())
-    {
-        for change in runpen_snapshot::diff(&run.objects, *before, *after)? {
-            all.extend(change.path.ancestors().map(|it| (root, it.to_owned())));
+        match output.to_str() {
+            Some(url) if url.starts_with("http://") || url.starts_with("https://") => {
+                if format != ExportFormat::Otlp {
+                    return Err(Error::usage("only `--format otlp` can be sent to a URL")
+                        .hint("name a file"));
+                }
+                Ok(Self::Collector(url.into()))
+            }
+            _ => Ok(Self::File(output.into())),
         }
     }
-    Ok(all)
+}
+
+/// What an export needs from the crates above. Each function is called only when it is needed.
+pub struct ExportContext<'a> {
+    pub machine: &'a Machine,
+    /// Makes a redactor that knows the secrets among the user's variables.
+    pub redactor: &'a dyn Fn() -> Redactor,
+    /// Finds the API keys that the run's agent would be given today.
+    pub provider_keys: &'a dyn Fn() -> Masker,
+    /// Finds the proxies and certificates with which to reach a collector.
+    pub host_network: &'a dyn Fn() -> Result<HostNetwork, Error>,
+    pub reporter: &'a dyn Reporter,
+}
+
+impl ExportContext<'_> {
+    fn redactor_with_keys(&self) -> Redactor {
+        let mut redactor = (self.redactor)();
+        for key in (self.provider_keys)().secrets() {
+            redactor.add("your provider's key", key.expose());
+        }
+        redactor
+    }
+}
+
+pub struct ExportReport {
+    pub target: ExportTarget,
+    /// The secrets that were redacted.
+    pub removed: Vec<Finding>,
+    /// The files that were left out because git ignores them.
+    pub withheld: BTreeSet<PathBuf>,
+    /// The paths that a bundle lacks because no checkpoint covers them. Empty for other formats.
+    pub missing_paths: Vec<String>,
+}
+
+/// Exports `run`. `output` is the file or the collector's URL that the user named, if any.
+pub fn export(
+    context: &ExportContext<'_>,
+    run: &Timeline,
+    format: ExportFormat,
+    output: Option<&Path>,
+) -> Result<ExportReport, Error> {
+    let id = run.id();
+    let scratch = Scratch::new(&context.machine.state)?;
+    let is_bundle = matches!(format, ExportFormat::Bundle(_));
+    if is_bundle && run.record.status == Status::Running {
+        return Err(Error::new(ErrorKind::Busy, format!("run {id} is still going"))
+            .hint("wait for its end"));
+    }
+    let target = ExportTarget::choose(id, format, output)?;
+
+    let store = Store::open(&scratch.folder("store")?)?;
+    let redactions = make_redacted_copy(
+        &run.record,
+        context.redactor_with_keys(),
+        format.file_selection(),
+        &store,
+        &scratch.folder("git")?,
+    )?;
+    let copy = Timeline::new(store.open_run(id)?)?;
+    let missing_paths = if is_bundle { missing_paths(&copy)? } else { Vec::new() };
+
+    match &target {
+        ExportTarget::File(path) => write_file(path, format, &store, copy)?,
+        ExportTarget::Collector(url) => {
+            let trace = otlp_spans::trace(&copy)?;
+            otlp_upload::upload(
+                context.machine,
+                url,
+                &trace,
+                context.host_network,
+                context.reporter,
+            )?;
+        }
+    }
+    Ok(ExportReport {
+        target,
+        removed: redactions.secrets,
+        withheld: redactions.withheld,
+        missing_paths,
+    })
+}
+
+/// Writes the redacted `copy`, which is the only run in `store`.
+fn write_file(
+    path: &Path,
+    format: ExportFormat,
+    store: &Store,
+    copy: Timeline,
+) -> Result<(), Error> {
+    match format {
+        ExportFormat::Html => {
+            let page = OfflinePage::new(copy)?;
+            write_atomically(path, |file| file.write_all(page.html()?.as_bytes()))
+        }
+        ExportFormat::Bundle(_) => {
+            write_atomically(path, |file| store.write_bundle(copy.id(), file))
+        }
+        ExportFormat::Otlp => {
+            write_atomically(path, |file| writeln!(file, "{}", otlp_spans::trace(&copy)?))
+        }
+    }
 }

@@ -1,4 +1,5 @@
-//! A look through every checkpoint, for what git ignores, the repositories, and the secrets in `.env` files.
+//! A walk through every checkpoint before an export. It finds what git ignores, the git folders,
+//! and the secrets in `.env` files.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
@@ -8,216 +9,282 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use runpen_files::OsText;
 use runpen_secrets::Redactor;
 use runpen_snapshot::git::index_entries;
-use runpen_snapshot::{Node, Tree};
+use runpen_snapshot::{Entry, Node, Tree};
 use runpen_store::{Event, Hash, Objects, RootKind, RunReader};
 
-use super::learning;
+use super::secret_files::{is_env_file, learn_from_env_file, learn_from_git_config};
 
-/// Each place is a root's number, and a path there.
+/// A path within one of a run's covered roots.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RootedPath {
+    /// The root's number.
+    pub root: usize,
+    pub path: PathBuf,
+}
+
+impl RootedPath {
+    pub fn new(root: usize, path: impl Into<PathBuf>) -> Self {
+        Self { root, path: path.into() }
+    }
+
+    fn starts_with(&self, base: &Self) -> bool {
+        self.root == base.root && self.path.starts_with(&base.path)
+    }
+}
+
 #[derive(Default)]
 pub struct Survey {
-    /// Each one's trees.
+    /// Each checkpoint's trees, one for each root. A checkpoint that repeats the last is left out.
     pub checkpoints: Vec<Vec<Hash>>,
-    /// What is ignored at any checkpoint stays out of all.
-    pub ignored: HashSet<(usize, PathBuf)>,
-    /// Each git folder's trees, oldest first.
-    pub repositories: BTreeMap<(usize, PathBuf), Vec<Hash>>,
+    /// The untracked paths that git ignores. What is ignored at any checkpoint stays out of all.
+    pub ignored: HashSet<RootedPath>,
+    /// The distinct trees of each git folder, oldest first.
+    pub git_folders: BTreeMap<RootedPath, Vec<Hash>>,
+}
+
+impl Survey {
+    /// Surveys `run`, and teaches `redactor` the secrets that the run's files hold.
+    pub fn of(run: &RunReader, redactor: &mut Redactor) -> io::Result<Self> {
+        let Some(Event::Start(launch)) = run.records.first().map(|record| &record.event) else {
+            return Ok(Self::default());
+        };
+        let mut checkpoints: Vec<_> = run.trees().cloned().collect();
+        checkpoints.dedup();
+        let git_root = launch.covered_roots().position(|root| root.kind == RootKind::Git);
+        let mut walk = Walk {
+            objects: &run.objects,
+            redactor,
+            survey: Self::default(),
+            root: 0,
+            global_excludes: match launch.home_tree {
+                Some(home) => global_excludes(&run.objects, home)?,
+                None => Vec::new(),
+            },
+            visited: HashSet::new(),
+            read_indexes: HashSet::new(),
+            tracked: BTreeSet::new(),
+            rules: Vec::new(),
+        };
+        for trees in &checkpoints {
+            let project_git = git_root
+                .and_then(|root| trees.get(root))
+                .map(|tree| GitFolder { tree: *tree, worktree: launch.own_git_folder.path() });
+            for (root, tree) in trees.iter().enumerate() {
+                walk.root = root;
+                if Some(root) == git_root {
+                    walk.visit_git_folder(Path::new(""), *tree)?;
+                } else {
+                    let outside_git = if root == 0 { project_git } else { None };
+                    let inherited = Inherited { rules_hash: Hash::of(b""), is_ignored: false };
+                    walk.visit_folder(Path::new(""), *tree, outside_git, inherited)?;
+                }
+            }
+        }
+        Ok(Self { checkpoints, ..walk.survey })
+    }
+
+    /// The nearest git folder that `location` is inside of.
+    pub fn git_folder_above(&self, location: &RootedPath) -> Option<RootedPath> {
+        let folders = location.path.ancestors().skip(1);
+        folders
+            .map(|folder| RootedPath::new(location.root, folder))
+            .find(|folder| self.git_folders.contains_key(folder))
+    }
+}
+
+/// The rules that the user has git apply in every repository. They are read from the box's home,
+/// where each file that git's settings name is a copy beside those settings.
+fn global_excludes(objects: &Objects, home: Hash) -> io::Result<Vec<u8>> {
+    let config = Tree::file(objects, home, ".gitconfig")?.unwrap_or_default();
+    let config = String::from_utf8_lossy(&config);
+    let named_file = config.lines().rev().find_map(|line| {
+        let path = line.trim().strip_prefix("excludesfile = ")?.trim_matches('"');
+        path.rsplit('/').next()
+    });
+    Ok(Tree::file(objects, home, named_file.unwrap_or(".config/git/ignore"))?.unwrap_or_default())
+}
+
+/// The git folder of a work tree, at one checkpoint.
+#[derive(Clone, Copy)]
+struct GitFolder<'a> {
+    tree: Hash,
+    /// The folder within it that has the work tree's index. It is empty except for a linked worktree.
+    worktree: &'a Path,
+}
+
+/// What a folder takes over from the folders above it.
+#[derive(Clone, Copy)]
+struct Inherited {
+    /// A hash of all the ignore rules so far.
+    rules_hash: Hash,
+    /// Whether the folder itself is ignored, and with it all that it holds.
+    is_ignored: bool,
 }
 
 struct Walk<'a> {
     objects: &'a Objects,
     redactor: &'a mut Redactor,
     survey: Survey,
+    /// The number of the root that is being walked.
     root: usize,
-    /// What the user has git ignore everywhere.
-    global: Vec<u8>,
-    seen: HashSet<(usize, PathBuf, Hash, Hash)>,
-    indexes: HashSet<Hash>,
-    tracked: BTreeSet<(usize, PathBuf)>,
-    /// The folders above, each with its rules.
+    global_excludes: Vec<u8>,
+    /// Each folder that was visited, with its tree and the hash of the rules above it.
+    visited: HashSet<(RootedPath, Hash, Hash)>,
+    read_indexes: HashSet<Hash>,
+    /// The files in any index that was read so far.
+    tracked: BTreeSet<RootedPath>,
+    /// The current folder and those above it, outermost first, each with its ignore rules.
     rules: Vec<(PathBuf, Gitignore)>,
 }
 
-impl Survey {
-    pub fn of(run: &RunReader, redactor: &mut Redactor) -> io::Result<Self> {
-        let mut checkpoints: Vec<_> = run.trees().cloned().collect();
-        checkpoints.dedup();
-        let Some(Event::Start(launch)) = run.records.first().map(|it| &it.event) else {
-            return Ok(Self::default());
-        };
-        let git_root = launch.covered_roots().position(|it| it.kind == RootKind::Git);
-        let (seen, indexes, tracked, rules) = Default::default();
-        let mut walk = Walk {
-            objects: &run.objects,
-            redactor,
-            survey: Self::default(),
-            root: 0,
-            global: launch
-                .home_tree
-                .map(|it| global_rules(&run.objects, it))
-                .transpose()?
-                .unwrap_or_default(),
-            seen,
-            indexes,
-            tracked,
-            rules,
-        };
-        for trees in &checkpoints {
-            let shared =
-                git_root.and_then(|it| trees.get(it)).map(|it| (*it, launch.own_git_folder.path()));
-            for (root, tree) in trees.iter().enumerate() {
-                walk.root = root;
-                match Some(root) == git_root {
-                    true => walk.repository(Path::new(""), *tree)?,
-                    false => walk.folder(
-                        Path::new(""),
-                        *tree,
-                        shared.filter(|_| root == 0),
-                        Hash::of(b""),
-                        false,
-                    )?,
-                }
-            }
-        }
-        Ok(Self { checkpoints, ..walk.survey })
-    }
-}
-
-/// From the box's home, where each file that git's settings name is a copy beside them.
-fn global_rules(objects: &Objects, home: Hash) -> io::Result<Vec<u8>> {
-    let config =
-        String::from_utf8_lossy(&Tree::file(objects, home, ".gitconfig")?.unwrap_or_default())
-            .into_owned();
-    let named = config.lines().rev().find_map(|it| {
-        it.trim().strip_prefix("excludesfile = ")?.trim_matches('"').rsplit('/').next()
-    });
-    Ok(Tree::file(objects, home, named.unwrap_or(".config/git/ignore"))?.unwrap_or_default())
-}
-
 impl Walk<'_> {
-    /// `git` is the folder's git folder if that is elsewhere, and where in it its index is. `above` stands for the rules so far.
-    fn folder(
+    /// `outside_git` is given for the top of a work tree whose git folder is elsewhere.
+    fn visit_folder(
         &mut self,
         path: &Path,
-        hash: Hash,
-        git: Option<(Hash, &Path)>,
-        above: Hash,
-        is_ignored: bool,
+        tree: Hash,
+        outside_git: Option<GitFolder<'_>>,
+        inherited: Inherited,
     ) -> io::Result<()> {
-        if !self.seen.insert((self.root, path.into(), hash, above)) {
+        if !self.visited.insert((RootedPath::new(self.root, path), tree, inherited.rules_hash)) {
             return Ok(());
         }
-        let (objects, mut text) = (self.objects, Vec::new());
-        let tree = Tree::read(objects, hash)?;
-        if let Some((git, own)) =
-            Tree::folder(objects, hash, ".git")?.map(|it| (it, Path::new(""))).or(git)
-        {
-            text = [
-                self.global.clone(),
-                Tree::file(objects, git, "info/exclude")?.unwrap_or_default(),
-            ]
-            .join(&b'\n');
-            if let Some(Node::File { content, .. }) = Tree::find(objects, git, &own.join("index"))?
-                && self.indexes.insert(content)
-            {
-                let entries = index_entries(&objects.get(content)?).unwrap_or_default();
-                self.tracked.extend(
-                    entries
-                        .into_iter()
-                        .map(|it| (self.root, path.join(OsText::from_bytes(it.path).0))),
-                );
-            }
+        let Tree(entries) = Tree::read(self.objects, tree)?;
+        let git = match Tree::folder(self.objects, tree, ".git")? {
+            Some(tree) => Some(GitFolder { tree, worktree: Path::new("") }),
+            None => outside_git,
+        };
+        let mut repository_rules = Vec::new();
+        if let Some(git) = git {
+            let exclude = Tree::file(self.objects, git.tree, "info/exclude")?.unwrap_or_default();
+            repository_rules = [&self.global_excludes[..], &exclude].join(&b'\n');
+            self.read_index(path, git)?;
         }
-        let own = Tree::file(objects, hash, ".gitignore")?.unwrap_or_default();
-        let text = [text, own]
-            .map(|it| String::from_utf8_lossy(&it).trim_start_matches('\u{feff}').to_owned())
-            .join("\n");
-        let mut builder = GitignoreBuilder::new("");
-        text.lines().for_each(|line| drop(builder.add_line(None, line)));
-        self.rules.push((path.into(), builder.build().unwrap_or_else(|_| Gitignore::empty())));
-        let above = Hash::of(format!("{above}{text}").as_bytes());
-        for entry in tree.0 {
-            let (place, name) = ((self.root, path.join(&entry.name.0)), entry.name.lossy());
-            let is_dir = matches!(entry.node, Node::Dir { .. });
-            let is_private = !is_dir && learning::is_private(&name);
-            let is_ignored =
-                name != ".git" && (is_ignored || is_private || self.is_ignored(&place.1, is_dir));
-            let is_tracked = self
-                .tracked
-                .range(place.clone()..)
-                .next()
-                .is_some_and(|(root, it)| *root == place.0 && it.starts_with(&place.1));
-            match entry.node {
-                Node::LeftOut(_) => continue,
-                Node::Dir { tree, .. }
-                    if name == ".git"
-                        && !self
-                            .survey
-                            .ignored
-                            .iter()
-                            .any(|(root, it)| *root == self.root && path.starts_with(it)) =>
-                {
-                    self.repository(&place.1, tree)?
-                }
-                Node::Dir { .. } if name == ".git" => {}
-                Node::Dir { tree, .. } => {
-                    self.survey.ignored.extend((is_ignored && !is_tracked).then(|| place.clone()));
-                    self.folder(&place.1, tree, None, above, is_ignored)?;
-                }
-                Node::File { content, .. } if is_private => {
-                    learning::from_private_file(&objects.get(content)?, self.redactor)
-                }
-                Node::Symlink { target, .. } if is_private => {
-                    let below = target.path().strip_prefix(".").unwrap_or(target.path());
-                    Tree::file(objects, hash, below)?
-                        .iter()
-                        .for_each(|it| learning::from_private_file(it, self.redactor));
-                }
-                _ => {}
-            }
-            self.survey.ignored.extend((is_ignored && !is_tracked).then_some(place));
+        let folder_rules = Tree::file(self.objects, tree, ".gitignore")?.unwrap_or_default();
+        let rules = format!("{}\n{}", without_bom(&repository_rules), without_bom(&folder_rules));
+        let rules_hash = Hash::of(format!("{}{rules}", inherited.rules_hash).as_bytes());
+
+        self.rules.push((path.into(), parse_rules(&rules)));
+        for entry in entries {
+            self.visit_entry(path, tree, entry, Inherited { rules_hash, ..inherited })?;
         }
         self.rules.pop();
         Ok(())
     }
 
-    fn is_ignored(&self, path: &Path, is_dir: bool) -> bool {
+    /// Notes the files that git tracks in the work tree at `path`.
+    fn read_index(&mut self, path: &Path, git: GitFolder<'_>) -> io::Result<()> {
+        let index = Tree::find(self.objects, git.tree, &git.worktree.join("index"))?;
+        if let Some(Node::File { content, .. }) = index
+            && self.read_indexes.insert(content)
+        {
+            for entry in index_entries(&self.objects.get(content)?).unwrap_or_default() {
+                let file = path.join(OsText::from_bytes(entry.path).0);
+                self.tracked.insert(RootedPath::new(self.root, file));
+            }
+        }
+        Ok(())
+    }
+
+    fn visit_entry(
+        &mut self,
+        folder: &Path,
+        folder_tree: Hash,
+        entry: Entry,
+        inherited: Inherited,
+    ) -> io::Result<()> {
+        if matches!(entry.node, Node::LeftOut(_)) {
+            return Ok(());
+        }
+        let location = RootedPath::new(self.root, folder.join(&entry.name.0));
+        let name = entry.name.lossy();
+        let is_dir = matches!(entry.node, Node::Dir { .. });
+        let has_variables = !is_dir && is_env_file(&name);
+        let is_ignored = name != ".git"
+            && (inherited.is_ignored
+                || has_variables
+                || self.matches_rules(&location.path, is_dir));
+        if is_ignored && !self.is_tracked(&location) {
+            self.survey.ignored.insert(location.clone());
+        }
+        match entry.node {
+            Node::Dir { tree, .. } if name == ".git" => {
+                let work_tree = RootedPath::new(self.root, folder);
+                if !self.survey.ignored.iter().any(|ignored| work_tree.starts_with(ignored)) {
+                    self.visit_git_folder(&location.path, tree)?;
+                }
+            }
+            Node::Dir { tree, .. } => {
+                self.visit_folder(
+                    &location.path,
+                    tree,
+                    None,
+                    Inherited { is_ignored, ..inherited },
+                )?;
+            }
+            Node::File { content, .. } if has_variables => {
+                learn_from_env_file(&self.objects.get(content)?, self.redactor);
+            }
+            Node::Symlink { target, .. } if has_variables => {
+                let target = target.path().strip_prefix(".").unwrap_or(target.path());
+                if let Some(bytes) = Tree::file(self.objects, folder_tree, target)? {
+                    learn_from_env_file(&bytes, self.redactor);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Whether git tracks the file at `location`, or any file below it.
+    fn is_tracked(&self, location: &RootedPath) -> bool {
+        self.tracked.range(location..).next().is_some_and(|file| file.starts_with(location))
+    }
+
+    /// Whether the rules ignore `path`. The innermost folder that has a rule for it decides.
+    fn matches_rules(&self, path: &Path, is_dir: bool) -> bool {
         let mut verdicts = self.rules.iter().rev().filter_map(|(folder, rules)| {
             Some(rules.matched(path.strip_prefix(folder).ok()?, is_dir))
         });
-        verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 
-    fn repository(&mut self, path: &Path, tree: Hash) -> io::Result<()> {
-        let states = self.survey.repositories.entry((self.root, path.into())).or_default();
+    fn visit_git_folder(&mut self, path: &Path, tree: Hash) -> io::Result<()> {
+        let states = self.survey.git_folders.entry(RootedPath::new(self.root, path)).or_default();
         if states.contains(&tree) {
             return Ok(());
         }
         states.push(tree);
-        learning::from_git_config(
-            &String::from_utf8_lossy(
-                &Tree::file(self.objects, tree, "config")?.unwrap_or_default(),
-            ),
-            self.redactor,
-        );
-        // Each submodule's is in here, under a name that may have slashes.
-        let mut pending = Vec::from_iter(
-            Tree::folder(self.objects, tree, "modules")?.map(|it| (path.join("modules"), it)),
-        );
+        let config = Tree::file(self.objects, tree, "config")?.unwrap_or_default();
+        learn_from_git_config(&String::from_utf8_lossy(&config), self.redactor);
+
+        // Each submodule's git folder is below `modules`, under a name that may have slashes.
+        let Some(modules) = Tree::folder(self.objects, tree, "modules")? else { return Ok(()) };
+        let mut pending = vec![(path.join("modules"), modules)];
         while let Some((path, tree)) = pending.pop() {
             if Tree::file(self.objects, tree, "HEAD")?.is_some() {
-                self.repository(&path, tree)?;
+                self.visit_git_folder(&path, tree)?;
                 continue;
             }
-            let entries = Tree::read(self.objects, tree)?.0.into_iter();
-            pending.extend(entries.filter_map(|it| {
-                if let Node::Dir { tree, .. } = it.node {
-                    Some((path.join(it.name.0), tree))
-                } else {
-                    None
+            for entry in Tree::read(self.objects, tree)?.0 {
+                if let Node::Dir { tree, .. } = entry.node {
+                    pending.push((path.join(entry.name.0), tree));
                 }
-            }));
+            }
         }
         Ok(())
     }
+}
+
+fn without_bom(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned()
+}
+
+/// Parses the text of a `.gitignore`. A line that is no valid pattern is skipped.
+fn parse_rules(text: &str) -> Gitignore {
+    let mut builder = GitignoreBuilder::new("");
+    for line in text.lines() {
+        let _ = builder.add_line(None, line);
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
 }

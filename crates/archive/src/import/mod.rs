@@ -1,87 +1,139 @@
-//! Takes in a run from elsewhere.
+//! Takes in a run from elsewhere: a bundle, or a run that OrcaReplay recorded.
 //!
-//! Invariant: all that it refers to has been read from the bundle itself and named anew, so it is
-//! whole, and can neither spoil nor reach what the store has.
+//! Invariant: all that an imported run refers to has been read from the bundle itself and hashed
+//! anew. So the run is whole, and can neither spoil nor reach what the store already has.
 
-mod expansion;
-mod launch;
 mod orca;
-mod orca_files;
+mod size_check;
+mod untrusted_launch;
 
 use std::io;
 use std::path::Path;
 
+use runpen_host::{Error, ErrorKind, Machine, Scratch};
 use runpen_secrets::Redactor;
 use runpen_snapshot::Node;
 use runpen_store::{Event, Import, RunReader, Status, Store, Summary, is_run_id};
+use runpen_timeline::runs;
 
-use crate::transcribe::{Choice, Limits, Transcriber};
+use self::untrusted_launch::UntrustedLaunch;
+use crate::copier::{Area, Choice, Copier};
+use crate::errors::damage_detail;
+use crate::limits::Limits;
+use crate::missing_paths::missing_paths;
 
-const LIMITS: Limits =
-    Limits { piece: 1 << 30, files: 16 << 30, entries: 5_000_000, bodies: 64 << 30 };
+const SETUID_AND_SETGID: u32 = 0o6000;
 
-/// `path` is a bundle, or a run's folder of OrcaReplay's. The run is listed under `project`. Gives its id.
-pub fn import(path: &Path, store: &Store, project: &Path, scratch: &Store) -> io::Result<String> {
-    let (mut run, from) = match path.is_dir() {
-        true => (orca::read(path, scratch)?, Import::OrcaReplay),
-        false => (
-            scratch.read_bundle(&mut io::BufReader::new(fs_err::File::open(path)?))?,
-            Import::Bundle,
-        ),
-    };
-    let agent = confine(&mut run, from)?;
-    expansion::check(&mut run, LIMITS)?;
-    let draft = store.create_draft()?;
-    let copied = Transcriber::new(Redactor::default(), Some(LIMITS)).copy(
-        &run,
-        &draft,
-        &mut |_, root, path, node| match node {
-            // Mount points are made in the home, and must not be led out of it.
-            Node::Symlink { .. } if root.is_none() => Ok(Choice::Drop),
-            Node::File { mode, .. } if mode & 0o6000 != 0 => {
-                Err(io::Error::other(format!("`{}` would run as its owner", path.display())))
-            }
-            _ => Ok(Choice::Copy),
-        },
-    );
-    if let Err(error) = copied {
-        return draft.discard_whole().and(Err(error));
-    }
-    let own = run.summary;
-    let id = if is_run_id(&own.id) && !store.has_run(&own.id) {
-        own.id.clone()
-    } else {
-        draft.id().into()
-    };
-    let parent = own.parent.clone().filter(|it| is_run_id(it));
-    let exit = own.exit.filter(|_| run.status == Status::Finished);
-    draft.put_in_place(
-        store,
-        &Summary {
-            id: id.clone(),
-            agent,
-            project: project.into(),
-            parent,
-            exit,
-            is_imported: true,
-            ..own
-        },
-    )?;
-    Ok(id)
+pub struct ImportReport {
+    /// The run's id in the user's store.
+    pub id: String,
+    /// The paths that the run lacks because no checkpoint covers them.
+    pub missing_paths: Vec<String>,
+    /// A run that OrcaReplay recorded can only be looked at.
+    pub is_replayable: bool,
 }
 
-/// Gives the agent's name.
-fn confine(run: &mut RunReader, from: Import) -> io::Result<String> {
-    match run.records.split_first_mut() {
-        Some((first, rest))
-            if !run.is_damaged && rest.iter().all(|it| !matches!(it.event, Event::Start(_))) =>
-        {
-            let Event::Start(launch) = &mut first.event else {
-                return Err(io::Error::other("its log has no start"));
-            };
-            launch::confine(launch, from)?;
-            Ok(launch.agent.clone())
-        }
-        _ => Err(io::Error::other("its log is damaged, or a newer runpen wrote it")),
+/// Imports the run at `path` into the user's store, and lists it under `project`.
+pub fn import_into_project(
+    machine: &Machine,
+    path: &Path,
+    project: &Path,
+) -> Result<ImportReport, Error> {
+    let scratch = Scratch::new(&machine.state)?;
+    let store = Store::open(&machine.store)?;
+    let scratch_store = Store::open(&scratch.folder("store")?)?;
+    let id =
+        import(path, &store, project, &scratch_store).map_err(|error| import_error(path, error))?;
+    let run = runs::open(machine, &id)?;
+    Ok(ImportReport {
+        id,
+        missing_paths: missing_paths(&run)?,
+        is_replayable: run.launch.imported == Some(Import::Bundle),
+    })
+}
+
+fn import_error(path: &Path, cause: io::Error) -> Error {
+    let error = Error::new(ErrorKind::Store, format!("cannot import `{}`", path.display())).hint(
+        "name a file from `runpen export --format bundle`, or a folder such as `.orca/runs/run_9f2c14`",
+    );
+    match damage_detail(&cause) {
+        // The damaged store is the unpacked bundle, and not the user's.
+        Some(detail) => error.cause(format!("it is not whole: {detail}")),
+        None => error.cause(cause),
     }
+}
+
+/// Copies the bundle, or OrcaReplay's folder, at `path` into `store`, and returns the run's id
+/// there. The run is first unpacked into the empty store `scratch`.
+pub fn import(path: &Path, store: &Store, project: &Path, scratch: &Store) -> io::Result<String> {
+    let (mut run, source) = unpack(path, scratch)?;
+    let agent = confine_launch(&mut run, source)?;
+    size_check::check(&mut run, Limits::IMPORT)?;
+
+    let draft = store.create_draft()?;
+    let mut copier = Copier::new(Redactor::default(), Limits::IMPORT);
+    let copied = copier.copy_run(&run, &draft, &mut |_, area, path, node| choose(area, path, node));
+    if let Err(error) = copied {
+        draft.discard_with_pack()?;
+        return Err(error);
+    }
+
+    let claimed = run.summary;
+    let is_id_free = is_run_id(&claimed.id) && !store.has_run(&claimed.id);
+    let summary = Summary {
+        id: if is_id_free { claimed.id } else { draft.id().into() },
+        agent,
+        project: project.into(),
+        parent: claimed.parent.filter(|parent| is_run_id(parent)),
+        exit: if run.status == Status::Finished { claimed.exit } else { None },
+        is_imported: true,
+        ..claimed
+    };
+    draft.put_in_place(store, &summary)?;
+    Ok(summary.id)
+}
+
+fn unpack(path: &Path, into: &Store) -> io::Result<(RunReader, Import)> {
+    if path.is_dir() {
+        return Ok((orca::read(path, into)?, Import::OrcaReplay));
+    }
+    let mut bundle = io::BufReader::new(fs_err::File::open(path)?);
+    Ok((into.read_bundle(&mut bundle)?, Import::Bundle))
+}
+
+/// Replaces the run's launch by the confined one, and returns the name of its agent.
+fn confine_launch(run: &mut RunReader, source: Import) -> io::Result<String> {
+    let unreadable = || io::Error::other("its log is damaged, or a newer runpen wrote it");
+    let (first, rest) = run.records.split_first_mut().ok_or_else(unreadable)?;
+    // A second launch would get into the store unconfined.
+    if run.is_damaged || rest.iter().any(|record| matches!(record.event, Event::Start(_))) {
+        return Err(unreadable());
+    }
+    let Event::Start(launch) = &mut first.event else {
+        return Err(io::Error::other("its log has no start"));
+    };
+    **launch = UntrustedLaunch::new(std::mem::take(&mut **launch)).confine(source)?;
+    Ok(launch.agent.clone())
+}
+
+/// Decides what becomes of each of a stranger's files.
+fn choose(area: Area, path: &Path, node: &Node) -> io::Result<Choice> {
+    match node {
+        // Mount points are made in the home, and a link must not lead one out of it.
+        Node::Symlink { .. } if area == Area::Home => Ok(Choice::Drop),
+        Node::File { mode, .. } if mode & SETUID_AND_SETGID != 0 => {
+            Err(io::Error::other(format!("`{}` would run as its owner", path.display())))
+        }
+        _ => Ok(Choice::Copy),
+    }
+}
+
+#[test]
+fn damage_is_blamed_on_the_bundle_and_not_on_the_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let damage = Store::open(folder.path()).unwrap().open_run("x").err().unwrap();
+    assert_eq!(
+        import_error(Path::new("a.runpen"), damage).to_string(),
+        "cannot import `a.runpen`: it is not whole: `x` is no run id"
+    );
 }

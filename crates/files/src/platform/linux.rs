@@ -1,3 +1,5 @@
+//! Descriptors, terminals and clocks on Linux. `macos.rs` has the same items.
+
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -6,7 +8,6 @@ use std::path::{Path, PathBuf};
 use rustix::fs::MemfdFlags;
 use rustix::pty::OpenptFlags;
 
-pub const DESCRIPTORS: &str = "/proc/self/fd";
 const PTY_FLAGS: OpenptFlags =
     OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
 
@@ -14,16 +15,17 @@ pub(super) fn open_master() -> io::Result<OwnedFd> {
     Ok(rustix::pty::openpt(PTY_FLAGS)?)
 }
 
+/// Opens the slave side of a pseudo-terminal.
 pub fn slave_of(master: impl AsFd) -> io::Result<OwnedFd> {
     Ok(rustix::pty::ioctl_tiocgptpeer(master, PTY_FLAGS)?)
 }
 
-/// A file in no folder.
+/// Creates a file that is in no folder, and is gone once it is closed.
 pub fn nameless_file() -> io::Result<File> {
     Ok(rustix::fs::memfd_create("runpen", MemfdFlags::CLOEXEC)?.into())
 }
 
-/// A file that lasts as long as this, and that another process can open by its path.
+/// A temporary file that another process can open by its path, until this value is dropped.
 pub struct SharedFile(File);
 
 impl SharedFile {
@@ -40,20 +42,28 @@ impl SharedFile {
     }
 }
 
-pub fn path_of(fd: BorrowedFd<'_>) -> io::Result<PathBuf> {
-    std::fs::read_link(super::fd_path(fd.as_raw_fd()))
+/// The path by which a process opens its own descriptor `number`.
+pub fn fd_path(number: i32) -> String {
+    format!("/proc/self/fd/{number}")
 }
 
-/// Gives `act` a path to a socket that is short enough, however long the folder's is.
+/// The path of the file or terminal that `fd` has open.
+pub fn path_of(fd: BorrowedFd<'_>) -> io::Result<PathBuf> {
+    std::fs::read_link(fd_path(fd.as_raw_fd()))
+}
+
+/// Calls `act` with a path to the socket `name` in `folder`. That path fits into a socket address,
+/// however long the folder's own path is.
 pub fn at_socket<T>(
     folder: &Path,
     name: &str,
     act: impl FnOnce(PathBuf) -> io::Result<T>,
 ) -> io::Result<T> {
     let folder = File::open(folder)?;
-    act(Path::new(&super::fd_path(folder.as_raw_fd())).join(name))
+    act(Path::new(&fd_path(folder.as_raw_fd())).join(name))
 }
 
+/// A path to the binary that this process runs.
 pub fn own_binary() -> PathBuf {
     "/proc/self/exe".into()
 }
@@ -63,14 +73,15 @@ pub fn started_as() -> PathBuf {
     crate::OsText::from_bytes(rustix::param::linux_execfn().to_bytes()).0.into()
 }
 
-/// By the clock that files get their times from.
+/// The present time in nanoseconds since the Unix epoch, by the clock that stamps files.
 pub fn file_time_now_ns() -> i64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::RealtimeCoarse);
     now.tv_sec * 1_000_000_000 + now.tv_nsec
 }
 
-/// Has the disk begin on a part of a file that is not about to be read. It does not wait.
-pub fn start_writing_out(file: &std::fs::File, part: std::ops::Range<u64>) {
+/// Asks the system to start writing `part` of a file to disk, without waiting for the write. Use it
+/// only for a part that will not be read soon.
+pub fn start_writing_out(file: &File, part: std::ops::Range<u64>) {
     let len = std::num::NonZeroU64::new(part.end - part.start);
     let _ = rustix::fs::fadvise(file, part.start, len, rustix::fs::Advice::DontNeed);
 }

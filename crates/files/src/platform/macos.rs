@@ -1,4 +1,4 @@
-//! Each does what its namesake in `linux.rs` says.
+//! Descriptors, terminals and clocks on macOS. Each item is documented in `linux.rs`.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -7,8 +7,6 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::OpenptFlags;
 pub use tempfile::{NamedTempFile as SharedFile, tempfile as nameless_file};
-
-pub const DESCRIPTORS: &str = "/dev/fd";
 
 pub(super) fn open_master() -> io::Result<OwnedFd> {
     let master = rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
@@ -20,6 +18,10 @@ pub(super) fn open_master() -> io::Result<OwnedFd> {
 pub fn slave_of(master: impl AsFd) -> io::Result<OwnedFd> {
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok(rustix::fs::open(rustix::pty::ptsname(master, Vec::new())?, flags, Mode::empty())?)
+}
+
+pub fn fd_path(number: i32) -> String {
+    format!("/dev/fd/{number}")
 }
 
 pub fn path_of(fd: BorrowedFd<'_>) -> io::Result<PathBuf> {

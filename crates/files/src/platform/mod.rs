@@ -2,21 +2,20 @@
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "macos.rs")]
-mod own;
+mod system;
 
 use std::io;
 use std::os::fd::OwnedFd;
 
-pub use self::own::*;
+pub use self::system::{
+    SharedFile, at_socket, fd_path, file_time_now_ns, nameless_file, own_binary, path_of, slave_of,
+    start_writing_out, started_as,
+};
 
-/// Its master, and its slave.
+/// Opens a pseudo-terminal. Returns its master, and then its slave.
 pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
-    let master = open_master()?;
+    let master = system::open_master()?;
     rustix::pty::unlockpt(&master)?;
-    slave_of(&master).map(|slave| (master, slave))
-}
-
-/// The path by which a process opens its own descriptor `number`.
-pub fn fd_path(number: i32) -> String {
-    format!("{DESCRIPTORS}/{number}")
+    let slave = slave_of(&master)?;
+    Ok((master, slave))
 }

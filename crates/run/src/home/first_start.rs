@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::Notify;
+use runpen_host::Reporter;
 
 /// An agent that sits idle at its screen never shows that it is up.
 const LONGEST_HOLD: Duration = Duration::from_secs(20);
@@ -16,12 +16,12 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// back until `is_up`.
 pub fn take_turn(
     folder: &Path,
-    notify: Notify<'_>,
+    reporter: &dyn Reporter,
     is_up: impl Fn() -> bool + Send + 'static,
 ) -> io::Result<()> {
     let turn = File::create(folder.with_added_extension("starting"))?;
     if turn.try_lock().is_err() {
-        notify("waiting for another run's first start in this project");
+        reporter.note("waiting for another run's first start in this project");
         turn.lock()?;
     }
     if fs_err::read_dir(folder)?.next().is_none() {

@@ -11,12 +11,12 @@ use runpen_dialect::{Conversation, Dialect};
 use runpen_files::OsText;
 use runpen_proxy::{Body, BodyEnd, Observer, Origin, observe};
 use runpen_secrets::{Masker, Secret, is_secret_name, secrets_in_url, token_of};
-use runpen_store::{Ending, Event, Gap, Hash, Headers, Moment};
+use runpen_store::{Ending, Event, Gap, GapKind, Hash, Headers, Moment};
 use serde_json::Value;
 use tokio::task::JoinHandle;
 
-use super::{MAX_BODY_LEN, plain};
-use crate::recorder::{Recorder, StepOf};
+use crate::record::recorder::{Recorder, StepOf};
+use crate::traffic::body::{MAX_BODY_LEN, decoded_body};
 
 /// The whole texts are in the request's body.
 const MAX_PROMPT_CHARS: usize = 4000;
@@ -35,7 +35,7 @@ pub struct ModelCall {
 
 impl ModelCall {
     pub fn recognise(agent: &dyn Agent, head: &Parts, body: &Bytes) -> Option<Self> {
-        let body = plain(&head.headers, body).unwrap_or_else(|| body.clone());
+        let body = decoded_body(&head.headers, body).unwrap_or_else(|| body.clone());
         let json = serde_json::from_slice::<Value>(&body).ok();
         let dialect = Dialect::recognise(head.uri.path(), json.as_ref())?;
         let conversation = dialect.read_request_at(head.uri.path(), &json.unwrap_or_default());
@@ -110,7 +110,7 @@ impl Exchange {
             |text: &str, chars| masker.mask_text(text).chars().take(chars).collect::<String>();
         let failed = call
             .conversation
-            .news()
+            .new_messages()
             .iter()
             .flat_map(|message| &message.results)
             .filter(|result| result.is_error);
@@ -174,7 +174,7 @@ impl Observer for Exchange {
                 MAX_BODY_LEN >> 20,
                 self.number
             );
-            return self.recorder.gap(Gap::new("answer", message));
+            return self.recorder.gap(Gap::new(GapKind::Answer, message));
         }
         let since = std::mem::replace(&mut self.last_chunk, Instant::now()).elapsed();
         self.chunks.push((since.as_micros() as u64, bytes.len() as u64));
@@ -197,11 +197,11 @@ impl Drop for Exchange {
         let (status, headers) = self.head.take().unzip();
         let (headers, wire) =
             (headers.unwrap_or_default(), Bytes::from(std::mem::take(&mut self.body)));
-        let decoded = plain(&headers, &wire);
+        let decoded = decoded_body(&headers, &wire);
         if let Some(usage) =
             self.counted_as.map(|it| it.read_answer(decoded.as_ref().unwrap_or(&wire)).usage)
         {
-            recorder.spend(usage.all_input().saturating_add(usage.output));
+            recorder.spend(usage.total_input().saturating_add(usage.output));
         }
         if !matches!(status, Some(200..300)) || matches!(self.ending, Ending::Broken(_)) {
             recorder.exchange_failed(self.number);

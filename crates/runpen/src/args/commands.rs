@@ -191,6 +191,9 @@ pub struct Fork {
     /// Let this machine reach a server in the box
     #[arg(short, long, value_name = "[[ADDRESS:]HOST_PORT:]PORT")]
     pub port: Vec<Port>,
+    /// For `compare`: also write an error to this file, as JSON
+    #[arg(long = runpen_compare::ERROR_FILE_FLAG, hide = true)]
+    pub error_file: Option<PathBuf>,
     #[command(flatten)]
     pub how: Forking,
 }

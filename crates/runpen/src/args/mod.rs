@@ -7,13 +7,16 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand};
 use runpen_agents::{Agent, EXEC, NAMED, SHELL};
-use runpen_proxy::HostRule;
-use runpen_run::{Error, Net, Port};
+use runpen_config::{AgentChoice, BoxKind, RunFlags};
+use runpen_host::Error;
 
-pub use self::commands::*;
-pub use self::sharing::*;
+pub use self::commands::{
+    Allow, Attach, Compare, Diff, Doctor, Fork, Forking, List, Other, Replay, Setup, Show, Undo,
+    Why, Writing,
+};
+pub use self::sharing::{Export, Format, Gc, Import, Scrub, Ui};
 
 const HELP: &str = "\
 Runs a coding agent in a sandbox with its permission prompts off, and records all that it does.
@@ -46,76 +49,9 @@ struct Cli {
     #[arg(long, global = true, value_name = "DIR")]
     project: Option<PathBuf>,
     #[command(flatten)]
-    options: RunOptions,
+    options: RunFlags,
     #[command(subcommand)]
     command: Option<Typed>,
-}
-
-#[derive(Args, Clone, Default, PartialEq)]
-pub struct RunOptions {
-    /// The agent to start when none is named [default: $RUNPEN_TOOL, else the settings, else the first installed]
-    #[arg(long, value_name = "AGENT")]
-    pub tool: Option<String>,
-    /// What holds the agent; with `none`, it is recorded with its permission prompts on
-    #[arg(long = "box", value_name = "KIND")]
-    pub back_end: Option<BackEnd>,
-    /// Put another folder in the box; with `:ro`, read-only
-    #[arg(long, value_name = "DIR[:ro]")]
-    pub add_dir: Vec<OsString>,
-    /// Give the box a variable: yours, or this value
-    #[arg(short = 'e', long = "env", value_name = "NAME[=VALUE]")]
-    pub env: Vec<OsString>,
-    /// Do not give commands the project's `.env`
-    #[arg(long)]
-    pub ignore_dot_env: bool,
-    /// What the box can reach: `public` addresses (the default), only the `model`, or all that the `host` can
-    #[arg(long, value_name = "KIND")]
-    pub net: Option<Net>,
-    /// Let the box reach this host too; `*.example.com` works, and so does `localhost:5432`
-    #[arg(long, value_name = "HOST[:PORT]")]
-    pub allow_host: Vec<HostRule>,
-    /// Let this machine reach a server in the box
-    #[arg(short, long, value_name = "[[ADDRESS:]HOST_PORT:]PORT")]
-    pub port: Vec<Port>,
-    /// Let the box use your ssh-agent, for git and for signing
-    #[arg(long)]
-    pub ssh_agent: bool,
-    /// Give the box your GitHub login, for `gh` and for git over https
-    #[arg(long)]
-    pub gh: bool,
-    /// Run in a container of this image, as it is
-    #[arg(long, value_name = "REF", conflicts_with = "rebuild")]
-    pub image: Option<String>,
-    /// Build the built-in image again first
-    #[arg(long)]
-    pub rebuild: bool,
-    /// Print what the box could read, write and reach, and start nothing
-    #[arg(long)]
-    pub dry_run: bool,
-    #[arg(skip)]
-    pub is_admin: bool,
-    /// Keep no record
-    #[arg(long)]
-    pub no_record: bool,
-    /// Record no commands, and give them nothing of your shell
-    #[arg(long)]
-    pub no_shell: bool,
-    /// Record no file changes
-    #[arg(long)]
-    pub no_fs: bool,
-    /// Write a redacted log of the run, to attach to a bug report
-    #[arg(long)]
-    pub verbose: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum BackEnd {
-    Auto,
-    Bwrap,
-    Docker,
-    Podman,
-    None,
 }
 
 #[derive(Subcommand)]
@@ -123,7 +59,7 @@ enum Typed {
     /// Box and record any program
     Exec {
         #[command(flatten)]
-        options: RunOptions,
+        options: RunFlags,
         /// The program, and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         command: Vec<OsString>,
@@ -131,7 +67,7 @@ enum Typed {
     /// Open your own shell in the box, or run one command line there
     Shell {
         #[command(flatten)]
-        options: RunOptions,
+        options: RunFlags,
         /// Be root, in a container
         #[arg(long)]
         admin: bool,
@@ -143,7 +79,7 @@ enum Typed {
     #[command(hide = true, subcommand_value_name = "AGENT")]
     Record {
         #[command(flatten)]
-        options: RunOptions,
+        options: RunFlags,
         #[command(subcommand)]
         agent: Option<Named>,
     },
@@ -161,20 +97,14 @@ enum Named {
     Agent(Vec<OsString>),
 }
 
-pub struct Start {
-    /// With its program, unless the default agent is meant.
-    pub named: Option<(&'static dyn Agent, OsString)>,
-    pub args: Vec<OsString>,
-}
-
 pub struct Invocation {
     pub project: Option<PathBuf>,
     pub task: Task,
 }
 
 pub enum Task {
-    Run(RunOptions, Start),
-    Attach(RunOptions, Attach),
+    Run(RunFlags, AgentChoice),
+    Attach(RunFlags, Attach),
     Other(Other),
 }
 
@@ -197,50 +127,51 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
     let (Cli { project, mut options, command }, args) =
         for_default.map_or_else(|| parse_or_explain(&args).map(|it| (it, Vec::new())), Ok)?;
     let not_a_run =
-        || Error::new("that option is for starting an agent").hint("see `runpen --help`");
+        || Error::usage("that option is for starting an agent").hint("see `runpen --help`");
     let start = match command {
-        Some(Typed::Other(_)) if options != RunOptions::default() => return Err(not_a_run()),
+        Some(Typed::Other(_)) if options != RunFlags::default() => return Err(not_a_run()),
         Some(Typed::Other(other)) => return Ok(Invocation { project, task: Task::Other(other) }),
         Some(Typed::Attach(attach)) => {
-            let RunOptions { mut allow_host, no_fs, .. } = options.clone();
+            let RunFlags { mut allow_host, no_fs, .. } = options.clone();
             if options
-                != (RunOptions { allow_host: allow_host.clone(), no_fs, ..RunOptions::default() })
+                != (RunFlags { allow_host: allow_host.clone(), no_fs, ..RunFlags::default() })
             {
                 return Err(not_a_run());
             }
             allow_host.extend(attach.allow_host.clone());
-            let (back_end, no_fs) = (Some(BackEnd::None), no_fs || attach.no_fs);
-            let options = RunOptions { allow_host, no_fs, back_end, ..options };
+            let (back_end, no_fs) = (Some(BoxKind::None), no_fs || attach.no_fs);
+            let options = RunFlags { allow_host, no_fs, back_end, ..options };
             return Ok(Invocation { project, task: Task::Attach(options, attach) });
         }
         Some(Typed::Exec { options: more, mut command }) => {
             options.extend(more);
-            Start { named: Some((EXEC, command.remove(0))), args: command }
+            AgentChoice { named: Some((EXEC, command.remove(0))), args: command }
         }
         Some(Typed::Shell { options: more, admin, command }) => {
-            options.extend(RunOptions { is_admin: admin, ..more });
+            options.extend(RunFlags { is_admin: admin, ..more });
             // A name stays bare, so that it can be an alias.
-            let words = command.iter().skip(1).map(|it| OsString::from(runpen_run::quoted(it)));
+            let words = command.iter().skip(1).map(|it| OsString::from(runpen_host::quoted(it)));
             let line =
                 command.iter().take(1).cloned().chain(words).collect::<Vec<_>>().join(" ".as_ref());
             let args = if command.is_empty() { Vec::new() } else { vec!["-c".into(), line] };
-            Start { named: Some((SHELL, OsString::new())), args }
+            AgentChoice { named: Some((SHELL, OsString::new())), args }
         }
         Some(Typed::Record { options: more, agent }) => {
             options.extend(more);
-            agent.map_or(Ok(Start { named: None, args }), |Named::Agent(words)| named(words))?
+            agent
+                .map_or(Ok(AgentChoice { named: None, args }), |Named::Agent(words)| named(words))?
         }
         Some(Typed::Agent(words)) => named(words)?,
-        None => Start { named: None, args },
+        None => AgentChoice { named: None, args },
     };
     if let Some((agent, _)) = &start.named {
         if options.tool.as_ref().is_some_and(|tool| tool != agent.name()) {
-            return Err(Error::new(format!(
+            return Err(Error::usage(format!(
                 "`--tool` names another agent than `{}`",
                 agent.name()
             ))
             .hint("leave out one of them"));
-        } else if agent.is_named() && options == RunOptions::default() && project.is_none() {
+        } else if agent.is_named() && options == RunFlags::default() && project.is_none() {
             warn_of_misplaced_option(*agent, &start.args);
         }
     }
@@ -258,43 +189,20 @@ fn parse_or_explain(args: &[OsString]) -> Result<Cli, Error> {
             .zip(agent.map(Agent::name))
             .filter(|_| !is_command && error.get(ContextKind::SuggestedArg).is_none())
         {
-            Some((option, agent)) => Error::new(format!("runpen has no option `{option}`"))
+            Some((option, agent)) => Error::not_found(format!("runpen has no option `{option}`"))
                 .hint(format!("an agent's options go after its name: `runpen {agent} {option} …`")),
             None => error.exit(),
         }
     })
 }
 
-fn named(words: Vec<OsString>) -> Result<Start, Error> {
+fn named(words: Vec<OsString>) -> Result<AgentChoice, Error> {
     let mut words = words.into_iter().peekable();
     let program = words.next().unwrap_or_default();
     words.next_if(|word| word == "--");
     let name = program.to_string_lossy();
     let agent = runpen_agents::by_program(&name).ok_or_else(|| unknown(&name, words.clone()))?;
-    Ok(Start { named: Some((agent, program)), args: words.collect() })
-}
-
-impl RunOptions {
-    fn extend(&mut self, later: Self) {
-        self.add_dir.extend(later.add_dir);
-        self.env.extend(later.env);
-        self.allow_host.extend(later.allow_host);
-        self.tool = later.tool.or(self.tool.take());
-        self.back_end = later.back_end.or(self.back_end);
-        self.port.extend(later.port);
-        self.net = later.net.or(self.net);
-        self.image = later.image.or(self.image.take());
-        self.ignore_dot_env |= later.ignore_dot_env;
-        self.ssh_agent |= later.ssh_agent;
-        self.gh |= later.gh;
-        self.rebuild |= later.rebuild;
-        self.dry_run |= later.dry_run;
-        self.is_admin |= later.is_admin;
-        self.no_record |= later.no_record;
-        self.no_shell |= later.no_shell;
-        self.no_fs |= later.no_fs;
-        self.verbose |= later.verbose;
-    }
+    Ok(AgentChoice { named: Some((agent, program)), args: words.collect() })
 }
 
 /// Claude Code has an `--add-dir` of its own, which would take the folder and find it missing.
@@ -331,7 +239,7 @@ fn unknown(word: &str, rest: impl Iterator<Item = OsString>) -> Error {
     let agents = NAMED.map(Agent::name);
     let known = agents.into_iter().chain(cli.get_subcommands().map(clap::Command::get_name));
     let nearest = known.map(|name| (strsim::damerau_levenshtein(word, name), name)).min();
-    let error = Error::new(format!(
+    let error = Error::usage(format!(
         "`{word}` is not a command, or an agent that runpen knows ({})",
         agents.join(", ")
     ));
@@ -342,11 +250,11 @@ fn unknown(word: &str, rest: impl Iterator<Item = OsString>) -> Error {
         }
         None if word.contains(' ') && !word.contains('/') => error.hint(format!(
             "a prompt follows the agent's name: `runpen claude {}`",
-            runpen_run::quoted(word)
+            runpen_host::quoted(word)
         )),
         None => {
             let line =
-                Vec::from_iter([word.into()].into_iter().chain(rest).map(runpen_run::quoted))
+                Vec::from_iter([word.into()].into_iter().chain(rest).map(runpen_host::quoted))
                     .join(" ");
             error.hint(format!("to box and record any program: `runpen exec -- {line}`"))
         }

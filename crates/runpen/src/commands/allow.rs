@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use runpen_run::{Error, Machine};
+use runpen_config::settings;
+use runpen_host::{Error, Machine};
 use runpen_store::Exit;
 use serde_json::json;
 
-use super::SUCCESS;
 use crate::args::Allow;
-use crate::{output, settings};
+use crate::output;
 
 pub fn allow(machine: &Machine, project: &Path, args: &Allow) -> Result<Exit, Error> {
     let run = runpen_run::widen(machine, project, args.run.as_deref(), &args.port, &args.hosts)?;
     if run.is_none() && !args.save {
-        return Err(Error::new("no box is running in this project")
+        return Err(Error::not_found("no box is running in this project")
             .hint("to keep it for the project's next runs, add `--save`"));
     }
     let hosts: Vec<_> = args.hosts.iter().map(ToString::to_string).collect();
@@ -25,7 +25,7 @@ pub fn allow(machine: &Machine, project: &Path, args: &Allow) -> Result<Exit, Er
         return output::print_json(
             &json!({"run": run, "hosts": hosts, "ports": ports, "saved": args.save}),
         )
-        .map(|()| SUCCESS);
+        .map(|()| Exit::SUCCESS);
     }
     if let Some(run) = run {
         hosts.iter().for_each(|host| output::note(&format!("run {run} can now reach {host}")));
@@ -39,5 +39,5 @@ pub fn allow(machine: &Machine, project: &Path, args: &Allow) -> Result<Exit, Er
             machine.config.join("config.toml").display()
         ));
     }
-    Ok(SUCCESS)
+    Ok(Exit::SUCCESS)
 }

@@ -5,36 +5,44 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runpen_agents::ATTACHED;
-use runpen_run::{Error, Machine, quoted};
+use runpen_config::{AgentChoice, RunFlags};
+use runpen_host::{Error, Machine, quoted};
+use runpen_run::AttachOptions;
 use runpen_store::Exit;
+use runpen_timeline::runs;
 use serde_json::{Value, json};
 
-use super::{replay, run};
-use crate::args::{Attach, RunOptions, Start};
-use crate::{output, plan, runs};
+use super::replay;
+use crate::args::Attach;
+use crate::output;
+use crate::output::{RunReporter, Stderr};
+use crate::report::summary;
 
 pub fn attach(
     machine: &Machine,
     cwd: &Path,
     project: PathBuf,
-    options: RunOptions,
+    flags: &RunFlags,
     args: &Attach,
 ) -> Result<Exit, Error> {
     let announce = |variables: &[(&'static str, String)]| announce(variables, args);
     let address = SocketAddr::new(args.bind, args.port.unwrap_or(0));
-    let how = runpen_run::Attach { address, duration: args.duration, announce: &announce };
+    let options = AttachOptions { address, duration: args.duration, announce: &announce };
+    let reporter = RunReporter::default();
     if let Some(wanted) = &args.replay {
         let timeline = Arc::new(runs::find(machine, &project, wanted)?);
-        let replayed = runpen_run::attach_replay(machine, timeline.clone(), &how)?;
+        let replayed = runpen_run::attach_replay(machine, timeline.clone(), &options, &reporter)?;
         output::tell(&replay::verdict(&timeline, &replayed.judgement));
-        replayed.notices.iter().for_each(|notice| output::note(notice));
+        for note in &replayed.notes {
+            output::note(note);
+        }
         return Ok(replay::status(&replayed.judgement, false));
     }
-    let start = Start { named: Some((ATTACHED, ATTACHED.name().into())), args: Vec::new() };
-    let plan = plan::resolve(machine, cwd, project, options, start)?;
-    let recorded = runpen_run::attach(machine, &plan, &how, &output::note)?;
-    run::close(machine, &recorded);
-    Ok(recorded.exit)
+    let choice = AgentChoice { named: Some((ATTACHED, ATTACHED.name().into())), args: Vec::new() };
+    let config = runpen_config::resolve_live(machine, cwd, project, flags, choice, &Stderr)?;
+    let finished = runpen_run::attach(machine, &config.options, &options, &reporter)?;
+    summary::print(machine, &finished, reporter);
+    Ok(finished.exit)
 }
 
 fn announce(variables: &[(&'static str, String)], args: &Attach) -> Result<(), Error> {

@@ -1,133 +1,79 @@
-//! `runpen compare`. Each fork is a `runpen fork` of its own, so that one cannot stop another.
+//! `runpen compare`: forks one run onto several models, and prints a table of the outcomes.
 
 use std::ffi::OsString;
-use std::process::{Command, Stdio};
-use std::sync::Mutex;
 
-use runpen_run::{Error, Interrupts, Machine, check_fork};
+use runpen_compare::{Comparison, Results};
+use runpen_host::{Error, Machine, counted};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 use serde_json::json;
 
-use super::SUCCESS;
-use super::fork::Given;
+use super::fork::ForkConfig;
 use crate::args::{Compare, Forking};
-use crate::output::{self, counted, one_line};
-use crate::report::outcome::{self, Outcome};
+use crate::output;
+use crate::output::one_line;
+use crate::report::outcome;
+
+/// The status of a command that Ctrl-C has ended.
+const INTERRUPTED: Exit = Exit::Code(130);
 
 pub fn compare(machine: &Machine, parent: &Timeline, args: &Compare) -> Result<Exit, Error> {
-    let given = Given::new(machine, parent, &args.how)?;
+    let config = ForkConfig::new(machine, parent, &args.how, &[])?;
     let models: Vec<_> =
-        args.models.iter().map(|it| it.trim()).filter(|it| !it.is_empty()).collect();
+        args.models.iter().map(|model| model.trim()).filter(|model| !model.is_empty()).collect();
     if models.is_empty() {
-        return Err(Error::new("no model is named").hint("write `--models A,B`"));
+        return Err(Error::usage("no model is named").hint("write `--models A,B`"));
     }
-    models
-        .iter()
-        .try_for_each(|model| check_fork(machine, parent, &given.wish(args.from, Some(model))))?;
-    let (id, interrupts) = (&parent.run.summary.id, Interrupts::catch()?);
-    let all: Vec<_> =
-        models.iter().flat_map(|it| std::iter::repeat_n(*it, args.repeat.get())).collect();
+    for model in &models {
+        runpen_run::check_fork(machine, parent, &config.options(args.from, Some(model)))?;
+    }
+    let comparison = Comparison {
+        models: models
+            .iter()
+            .flat_map(|model| std::iter::repeat_n(*model, args.repeat.get()))
+            .collect(),
+        fork_args: fork_args(parent.id(), args.from, &args.how),
+        has_check: args.how.verify.is_some(),
+        jobs: args.jobs.get(),
+    };
+    let total = comparison.models.len();
     output::note(&format!(
-        "starting {} of run {id} from step {}",
-        counted(all.len(), "fork"),
+        "starting {} of run {} from step {}",
+        counted(total, "fork"),
+        parent.id(),
         args.from.max(1)
     ));
-
-    let (waiting, ended) = (Mutex::new(all.iter().enumerate()), Mutex::new(Vec::new()));
-    let work = || {
-        while let Some((place, model)) =
-            waiting.lock().ok().and_then(|mut it| it.next()).filter(|_| !interrupts.has_come())
-        {
-            let outcome = fork(machine, id, model, args, &interrupts);
-            let Ok(mut ended) = ended.lock() else { return };
-            output::note(&format!(
-                "{} of {}: {}: {}",
-                ended.len() + 1,
-                all.len(),
-                one_line(model, 80),
-                outcome.result()
-            ));
-            ended.push((place, outcome));
-        }
-    };
-    std::thread::scope(|scope| {
-        (0..args.jobs.get().min(all.len())).for_each(|_| drop(scope.spawn(work)))
-    });
-    let mut ended = ended.into_inner().unwrap_or_default();
-    ended.sort_by_key(|(place, _)| *place);
-    let outcomes: Vec<_> = ended.into_iter().map(|(_, it)| it).collect();
+    let Results { outcomes, was_interrupted } = comparison.run(machine, &|ended, outcome| {
+        let model = one_line(outcome.model.as_deref().unwrap_or_default(), 80);
+        output::note(&format!("{ended} of {total}: {model}: {}", outcome::result_text(outcome)));
+    })?;
     if args.how.json {
         output::print_json(&json!(outcomes))?;
     } else {
         output::print(&outcome::table(&outcomes))?;
         output::note("next: `runpen show RUN`, `runpen diff RUN RUN`, or `runpen apply RUN`");
     }
-    Ok(if interrupts.has_come() { Exit::Code(130) } else { SUCCESS })
+    Ok(if was_interrupted { INTERRUPTED } else { Exit::SUCCESS })
 }
 
-fn fork(
-    machine: &Machine,
-    id: &str,
-    model: &str,
-    args: &Compare,
-    interrupts: &Interrupts,
-) -> Outcome {
-    let started = || {
-        let (said, printed) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        let mut command = Command::new(&machine.binary);
-        command
-            .args([
-                "fork",
-                id,
-                "--json",
-                &format!("--model={model}"),
-                &format!("--from={}", args.from),
-            ])
-            .args(options(&args.how));
-        interrupts.wait_for(
-            command
-                .stdin(Stdio::null())
-                .stdout(printed.try_clone()?)
-                .stderr(said.try_clone()?)
-                .spawn()?,
-        )?;
-        let read = |mut file: std::fs::File| {
-            let mut bytes = Vec::new();
-            std::io::Seek::rewind(&mut file)
-                .and_then(|()| std::io::Read::read_to_end(&mut file, &mut bytes))
-                .map(|_| bytes)
-        };
-        let said = String::from_utf8_lossy(&read(said)?).into_owned();
-        let error =
-            said.lines().rev().find_map(|it| it.strip_prefix("error: ")).unwrap_or("interrupted");
-        serde_json::from_slice(&read(printed)?).map_err(|_| std::io::Error::other(error))
-    };
-    let failed = |error: std::io::Error| Outcome {
-        error: Some(error.to_string()),
-        passed: args.how.verify.as_ref().map(|_| false),
-        ..Outcome::default()
-    };
-    Outcome { model: Some(model.into()), ..started().unwrap_or_else(failed) }
-}
-
-fn options(
-    Forking { prompt, verify, max_steps, max_tokens, net, allow_host, env, json: _ }: &Forking,
-) -> Vec<OsString> {
-    let net = net.map(|it| format!("{it:?}").to_lowercase());
-    let single = [
+/// The flags that were given to `compare`, as arguments for `runpen fork`.
+fn fork_args(parent: &str, step: u32, flags: &Forking) -> Vec<OsString> {
+    let Forking { prompt, verify, max_steps, max_tokens, net, allow_host, env, json: _ } = flags;
+    let mut values = vec![
+        ("from", Some(step.to_string())),
         ("prompt", prompt.clone()),
         ("verify", verify.clone()),
-        ("max-steps", max_steps.map(|it| it.to_string())),
-        ("max-tokens", max_tokens.map(|it| it.to_string())),
-        ("net", net),
+        ("max-steps", max_steps.map(|steps| steps.to_string())),
+        ("max-tokens", max_tokens.map(|tokens| tokens.to_string())),
+        ("net", net.map(|net| format!("{net:?}").to_lowercase())),
     ];
-    let texts = single
-        .into_iter()
-        .filter_map(|(name, value)| Some(format!("--{name}={}", value?)))
-        .chain(allow_host.iter().map(|it| format!("--allow-host={it}")));
-    texts
-        .map(OsString::from)
-        .chain(env.iter().flat_map(|it| ["--env".into(), it.clone()]))
-        .collect()
+    values.extend(allow_host.iter().map(|host| ("allow-host", Some(host.to_string()))));
+    let mut args = vec![OsString::from(parent)];
+    args.extend(
+        values.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?).into())),
+    );
+    for variable in env {
+        args.extend(["--env".into(), variable.clone()]);
+    }
+    args
 }

@@ -1,15 +1,14 @@
 //! `runpen completions` and `runpen man`
 
-use runpen_run::Error;
+use runpen_host::Error;
 use runpen_store::Exit;
 
-use super::SUCCESS;
 use crate::{args, output};
 
 pub fn completions(shell: clap_complete::Shell) -> Result<Exit, Error> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut args::description(), "runpen", &mut script);
-    output::print_bytes(&script).map(|()| SUCCESS)
+    output::print_bytes(&script).map(|()| Exit::SUCCESS)
 }
 
 /// One page, with a part for each command.
@@ -32,5 +31,5 @@ pub fn man() -> Result<Exit, Error> {
         );
         page.extend(String::from_utf8_lossy(&options).replacen(".SH OPTIONS", &heading, 1).bytes());
     }
-    output::print_bytes(&page).map(|()| SUCCESS)
+    output::print_bytes(&page).map(|()| Exit::SUCCESS)
 }

@@ -1,89 +1,97 @@
-//! `runpen fork`
+//! `runpen fork`: goes on from a step of a run, and prints how that came out.
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::path::Path;
 
-use runpen_run::{Error, ForkWish, Limits, Machine, Net, Plan};
-use runpen_store::{Exit, Store};
-use runpen_timeline::Timeline;
+use runpen_config::AccessFlags;
+use runpen_config::settings::Settings;
+use runpen_host::{Error, Machine};
+use runpen_run::{Access, ForkOptions, ForkOutput, Limits, Port};
+use runpen_store::Exit;
+use runpen_timeline::{Timeline, runs};
 use serde_json::json;
 
 use crate::args::{Fork, Forking};
-use crate::report::outcome;
-use crate::settings::Settings;
-use crate::{output, plan, runs, settings, variables};
+use crate::output;
+use crate::output::{RunReporter, Stderr};
+use crate::report::{outcome, summary};
 
-/// With none named, the project's newest run that is no fork, so that trying another model forks the same run.
-pub fn parent(machine: &Machine, project: &Path, named: Option<&str>) -> Result<Timeline, Error> {
-    let runs = Store::open(&machine.store)?.runs()?;
-    let newest = runs
-        .iter()
-        .map(|(it, _)| it)
-        .find(|it| it.project.path() == project && it.parent.is_none());
-    runs::find(machine, project, named.or(newest.map(|it| &*it.id)).unwrap_or("last"))
+/// The flags and the settings that all forks of one command share.
+pub struct ForkConfig<'a> {
+    flags: &'a Forking,
+    access: Access,
+    settings: Settings,
 }
 
-/// What the forks of one run are given.
-pub struct Given<'a> {
-    pub settings: Settings,
-    plan: Plan,
-    how: &'a Forking,
-}
-
-impl<'a> Given<'a> {
-    pub fn new(machine: &Machine, run: &Timeline, how: &'a Forking) -> Result<Self, Error> {
-        if how.prompt.as_ref().is_some_and(|it| it.trim().is_empty()) {
-            return Err(Error::new("the prompt is empty").hint("leave out `--prompt`"));
-        } else if how.net == Some(Net::Host) {
-            return Err(Error::new("a fork cannot have the host's network")
-                .hint("name what it needs: `--allow-host HOST:PORT`"));
+impl<'a> ForkConfig<'a> {
+    pub fn new(
+        machine: &Machine,
+        parent: &Timeline,
+        flags: &'a Forking,
+        ports: &[Port],
+    ) -> Result<Self, Error> {
+        if flags.prompt.as_ref().is_some_and(|prompt| prompt.trim().is_empty()) {
+            return Err(Error::usage("the prompt is empty").hint("leave out `--prompt`"));
         }
-        let project = run.run.summary.project.path();
-        let settings = if project.exists() {
-            settings::load(machine, project)?
-        } else {
-            settings::load_own(machine, None)?
-        };
-        let mut plan = plan::for_today(machine, run, &settings);
-        plan.net = how.net.unwrap_or(plan.net);
-        plan.allowed_hosts.extend(how.allow_host.iter().cloned());
-        for variable in &how.env {
-            plan.variables.push(variables::given(machine, variable)?);
-        }
-        Ok(Self { settings, plan, how })
+        let access_flags =
+            AccessFlags { net: flags.net, allow_host: &flags.allow_host, env: &flags.env, ports };
+        let (access, settings) =
+            runpen_config::fork_access(machine, parent, &access_flags, &Stderr)?;
+        Ok(Self { flags, access, settings })
     }
 
-    pub fn wish(&'a self, step: u32, model: Option<&'a str>) -> ForkWish<'a> {
-        ForkWish {
+    pub fn options(&'a self, step: u32, model: Option<&'a str>) -> ForkOptions<'a> {
+        let output = if self.flags.json {
+            ForkOutput::Stderr
+        } else if stdin().is_terminal() && stdout().is_terminal() {
+            ForkOutput::Terminal
+        } else {
+            ForkOutput::Stdout
+        };
+        ForkOptions {
             // The first request is the first thing that can go otherwise.
             step: step.max(1),
             model,
-            prompt: self.how.prompt.as_deref(),
+            prompt: self.flags.prompt.as_deref(),
             providers: &self.settings.providers,
-            plan: &self.plan,
-            limits: Limits { steps: self.how.max_steps, tokens: self.how.max_tokens },
-            check: self.how.verify.as_deref(),
-            may_type: !self.how.json && stdin().is_terminal() && stdout().is_terminal(),
-            has_stdout: !self.how.json,
-            notify: &output::note,
+            access: &self.access,
+            limits: Limits { steps: self.flags.max_steps, tokens: self.flags.max_tokens },
+            check: self.flags.verify.as_deref(),
+            output,
         }
     }
 }
 
 pub fn fork(machine: &Machine, parent: Timeline, args: &Fork) -> Result<Exit, Error> {
-    let mut given = Given::new(machine, &parent, &args.how)?;
-    given.plan.ports = args.port.clone();
-    let recorded =
-        runpen_run::fork(machine, parent.into(), &given.wish(args.from, args.model.as_deref()))?;
-    super::run::close(machine, &recorded);
-    recorded.id.iter().for_each(|id| super::gc::count(machine, id));
-    let run = runs::open(machine, recorded.id.as_deref().unwrap_or_default())?;
+    let outcome = fork_and_report(machine, parent, args);
+    if let Err(error) = &outcome
+        && let Some(file) = &args.error_file
+    {
+        std::fs::write(file, json!(error).to_string())?;
+    }
+    outcome
+}
+
+fn fork_and_report(machine: &Machine, parent: Timeline, args: &Fork) -> Result<Exit, Error> {
+    let config = ForkConfig::new(machine, &parent, &args.how, &args.port)?;
+    let options = config.options(args.from, args.model.as_deref());
+    let reporter = RunReporter::default();
+    let finished = runpen_run::fork(machine, parent.into(), &options, &reporter)?;
+    summary::print(machine, &finished, reporter);
+    let id = finished.id.unwrap_or_default();
+    // No run is removed now, since the user has yet to look at the fork's siblings.
+    runpen_archive::count_toward_quota(machine, &id);
+    let run = finished.timeline.map_or_else(|| runs::open(machine, &id), Ok)?;
     output::tell(&outcome::fork_lines(&run)?);
     if args.how.json {
-        let mut value = json!(outcome::of(machine, &run, &given.settings)?);
-        (value["id"], value["parent"], value["from"]) =
-            (json!(recorded.id), json!(run.launch.parent), args.from.max(1).into());
-        output::print_json(&value)?;
+        let mut report = json!(outcome::of(machine, &run, &config.settings)?);
+        report["id"] = json!(id);
+        report["parent"] = json!(run.launch.parent);
+        report["from"] = json!(options.step);
+        output::print_json(&report)?;
     }
-    Ok(run.check().map_or(recorded.exit, |(_, exit, _)| Exit::Code((exit != Exit::Code(0)).into())))
+    Ok(match run.fork_check() {
+        None => finished.exit,
+        Some((_, Exit::SUCCESS, _)) => Exit::SUCCESS,
+        Some(_) => Exit::Code(1),
+    })
 }

@@ -1,38 +1,30 @@
-//! `runpen import`
+//! `runpen import`: takes in a run from elsewhere, and says what can be done with it.
 
 use std::path::Path;
 
-use runpen_run::{Error, Machine, Scratch};
-use runpen_store::{Exit, Store};
+use runpen_archive::ImportReport;
+use runpen_host::{Error, Machine};
+use runpen_store::Exit;
 use serde_json::json;
 
-use super::SUCCESS;
 use crate::args::Import;
-use crate::output::{self, listed};
-use crate::runs;
+use crate::output;
+use crate::output::listed;
 
 pub fn import(machine: &Machine, project: &Path, args: &Import) -> Result<Exit, Error> {
-    let scratch = Scratch::new(&machine.state)?;
-    let (store, unpacked) = (Store::open(&machine.store)?, Store::open(&scratch.folder("store")?)?);
-    let id = runpen_archive::import(&args.path, &store, project, &unpacked).map_err(|error| {
-        let why = error.to_string().replace("the store is damaged", "it is not whole");
-        Error::new(format!("cannot import `{}`: {why}", args.path.display()))
-            .hint("name a file from `runpen export --format bundle`, or a folder such as `.orca/runs/run_9f2c14`")
-    })?;
-    let run = runs::open(machine, &id)?;
-    let lacks = super::export::lacking(&run)?;
+    let ImportReport { id, missing_paths, is_replayable } =
+        runpen_archive::import_into_project(machine, &args.path, project)?;
     if args.json {
-        return output::print_json(&json!({"id": id, "lacks": lacks})).map(|()| SUCCESS);
+        output::print_json(&json!({"id": id, "lacks": missing_paths}))?;
+        return Ok(Exit::SUCCESS);
     }
     output::print(&format!("imported run {id}\n"))?;
-    listed(&lacks).iter().for_each(|it| {
-        output::note(&format!("it lacks {it}; where a command needs that, replay with `--frozen`"))
-    });
-    let replay = if run.launch.imported == Some(runpen_store::Import::Bundle) {
-        format!(", `runpen replay {id}`")
-    } else {
-        String::new()
-    };
+    if let Some(paths) = listed(&missing_paths) {
+        output::note(&format!(
+            "it lacks {paths}; where a command needs that, replay with `--frozen`"
+        ));
+    }
+    let replay = if is_replayable { format!(", `runpen replay {id}`") } else { String::new() };
     output::note(&format!("next: `runpen show {id}`{replay}, or `runpen ui {id}`"));
-    Ok(SUCCESS)
+    Ok(Exit::SUCCESS)
 }

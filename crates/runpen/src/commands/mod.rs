@@ -22,21 +22,20 @@ mod undo;
 mod verify;
 mod why;
 
-use runpen_run::Error;
+use runpen_host::{Error, Machine};
 use runpen_store::Exit;
+use runpen_timeline::runs;
 
 use crate::args::{Fork, Forking, Invocation, Other, Replay, Task};
-use crate::{machine, output, runs};
-
-const SUCCESS: Exit = Exit::Code(0);
+use crate::output::Stderr;
 
 pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error> {
-    let machine = machine::detect()?;
-    let cwd = machine::current_folder()?;
-    let project = crate::folders::find_project(&machine, &cwd, project.as_deref())?;
-    runpen_run::sweep(&machine).iter().for_each(|notice| output::warning(notice));
+    let machine = Machine::detect()?;
+    let cwd = runpen_host::current_folder()?;
+    let project = runpen_config::find_project(&machine, &cwd, project.as_deref())?;
+    runpen_audit::finish_killed_runs(&machine, &Stderr);
     match task {
-        Task::Run(options, start) => run::start(&machine, &cwd, project, options, start),
+        Task::Run(options, start) => run::run(&machine, &cwd, project, &options, start),
         Task::Other(Other::List(args)) => list::list(&machine, &project, &args),
         Task::Other(Other::Show(args)) => {
             // Freeing a long run would only delay the exit.
@@ -51,16 +50,19 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
                 from,
                 model,
                 port: Vec::new(),
+                error_file: None,
                 how: Forking { prompt, json, ..Forking::default() },
             };
             fork::fork(&machine, runs::find(&machine, &project, &run)?, &args)
         }
-        Task::Other(Other::Fork(args)) => {
-            fork::fork(&machine, fork::parent(&machine, &project, args.run.as_deref())?, &args)
-        }
+        Task::Other(Other::Fork(args)) => fork::fork(
+            &machine,
+            runs::find_fork_parent(&machine, &project, args.run.as_deref())?,
+            &args,
+        ),
         Task::Other(Other::Compare(args)) => compare::compare(
             &machine,
-            &fork::parent(&machine, &project, args.run.as_deref())?,
+            &runs::find_fork_parent(&machine, &project, args.run.as_deref())?,
             &args,
         ),
         Task::Other(Other::Apply(args)) => {
@@ -69,7 +71,7 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
         Task::Other(Other::Replay(args)) => {
             replay::replay(&machine, runs::find(&machine, &project, &args.run)?, &args)
         }
-        Task::Attach(options, args) => attach::attach(&machine, &cwd, project, options, &args),
+        Task::Attach(options, args) => attach::attach(&machine, &cwd, project, &options, &args),
         Task::Other(Other::Doctor(args)) => doctor::doctor(&machine, &project, &args),
         Task::Other(Other::Setup(args)) => setup::setup(&machine, &args),
         Task::Other(Other::Allow(args)) => allow::allow(&machine, &project, &args),

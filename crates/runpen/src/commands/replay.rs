@@ -2,57 +2,54 @@
 
 use std::sync::Arc;
 
-use runpen_replay::{Difference, Judgement, Kind, Verdict};
-use runpen_run::{Error, Machine, Recorded, ReplayWish, Replayed};
+use runpen_host::{Error, Machine, counted};
+use runpen_matching::{Difference, DifferenceKind, Judgement, Verdict};
+use runpen_run::{ReplayOptions, Replayed};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 use serde_json::json;
 
 use crate::args::Replay;
-use crate::output::{self, GREEN, RED, YELLOW, counted, one_line};
-use crate::report::gap_lines;
-use crate::{plan, runs, settings};
+use crate::output;
+use crate::output::{GREEN, RED, RunReporter, Stderr, YELLOW, one_line};
+use crate::report::{gap_lines, summary};
 
 pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Exit, Error> {
     let timeline = Arc::new(timeline);
-    let id = &timeline.run.summary.id;
-    let settings =
-        args.loose.then(|| settings::load_own(machine, Some(timeline.run.summary.project.path())));
-    let plan = settings.transpose()?.map(|it| plan::for_today(machine, &timeline, &it));
-    let wish = ReplayWish {
+    let access =
+        args.loose.then(|| runpen_config::loose_access(machine, &timeline, &Stderr)).transpose()?;
+    let options = ReplayOptions {
         is_frozen: args.frozen,
-        loose: plan.as_ref(),
-        patience: args.patience,
-        progress: &output::note,
+        loose: access.as_ref(),
+        idle_timeout: args.patience,
     };
-    let Replayed { judgement, live, notices } =
-        runpen_run::replay(machine, timeline.clone(), wish)?;
+    let reporter = RunReporter::default();
+    let Replayed { judgement, live_run, notes } =
+        runpen_run::replay(machine, timeline.clone(), options, &reporter)?;
     let gaps = timeline.gaps();
-    // It is only for the viewer, so a store that cannot be written is no failure.
-    let kept =
-        json!({"verdict": judgement.verdict, "first_difference": judgement.first_difference});
-    let _ = runpen_store::Store::open(&machine.store)?.keep_verdict(id, &kept);
     if args.json {
-        let (verdict, difference) = (judgement.verdict, &judgement.first_difference);
-        output::print_json(
-            &json!({"run": id, "verdict": verdict, "first_difference": difference, "live_run": live, "notes": notices, "gaps": gaps}),
-        )?;
+        output::print_json(&json!({
+            "run": timeline.id(),
+            "verdict": judgement.verdict,
+            "first_difference": judgement.first_difference,
+            "live_run": live_run.as_ref().and_then(|run| run.id.as_ref()),
+            "notes": notes,
+            "gaps": gaps,
+        }))?;
     } else {
         output::print(&verdict(&timeline, &judgement))?;
-        notices.iter().for_each(|notice| output::note(notice));
+        for note in &notes {
+            output::note(note);
+        }
         // A verdict says nothing of what the recording lacks.
         output::tell(&gap_lines(&gaps));
     }
-    let Some(live) = live else { return Ok(status(&judgement, args.strict)) };
+    let Some(live_run) = live_run else { return Ok(status(&judgement, args.strict)) };
     output::note(
         "it went on live from the first request that had no answer, on a copy of the project",
     );
-    let exit = runs::open(machine, &live)?.exit.unwrap_or(super::SUCCESS);
-    super::run::close(
-        machine,
-        &Recorded { id: Some(live), exit, notices: Vec::new(), timeline: None },
-    );
-    Ok(exit)
+    summary::print(machine, &live_run, reporter);
+    Ok(live_run.exit)
 }
 
 pub fn status(judgement: &Judgement, is_strict: bool) -> Exit {
@@ -62,7 +59,7 @@ pub fn status(judgement: &Judgement, is_strict: bool) -> Exit {
 }
 
 pub fn verdict(timeline: &Timeline, judgement: &Judgement) -> String {
-    let id = &timeline.run.summary.id;
+    let id = timeline.id();
     let mut text = match judgement.verdict {
         Verdict::Identical => format!(
             "{GREEN}identical{GREEN:#}: run {id} came out the same offline ({}, {})\n",
@@ -83,11 +80,14 @@ pub fn verdict(timeline: &Timeline, judgement: &Judgement) -> String {
 fn describe(difference: &Difference) -> String {
     let place = one_line(&difference.place, 200);
     let what = match difference.kind {
-        Kind::File => format!("the file {place}"),
-        Kind::Git => format!("git's state, {place}"),
-        Kind::ExitCode => format!("the status of {place}"),
-        Kind::Output => format!("the output of {place}"),
-        Kind::Step | Kind::Mcp | Kind::Command | Kind::Request => place,
+        DifferenceKind::File => format!("the file {place}"),
+        DifferenceKind::Git => format!("git's state, {place}"),
+        DifferenceKind::ExitCode => format!("the status of {place}"),
+        DifferenceKind::Output => format!("the output of {place}"),
+        DifferenceKind::Step
+        | DifferenceKind::Mcp
+        | DifferenceKind::Command
+        | DifferenceKind::Request => place,
     };
     let value = |value: &Option<String>| {
         value.as_deref().map_or("(nothing)".into(), |value| one_line(value, 200))

@@ -1,94 +1,63 @@
-//! `runpen AGENT` and `runpen exec`, with the closing summary.
+//! `runpen AGENT`, `runpen exec` and `runpen shell`: a live run, or with `--dry-run` its preview.
 
 use std::path::{Path, PathBuf};
 
-use runpen_run::{Error, Machine, Plan, Recorded, Voice};
+use runpen_config::{AgentChoice, LiveConfig, RunFlags};
+use runpen_host::{Error, Machine};
+use runpen_run::{Finished, LiveOptions};
 use runpen_store::Exit;
-use runpen_timeline::Timeline;
 
-use crate::args::{RunOptions, Start};
-use crate::output::{self, BOLD, DIM, YELLOW};
-use crate::report::{allowing, gap_lines, totals};
-use crate::{plan, report, runs};
+use crate::output::{RunReporter, Stderr};
+use crate::report::{preview, summary};
+use crate::{output, verbose_log};
 
-pub fn start(
+pub fn run(
     machine: &Machine,
     cwd: &Path,
     project: PathBuf,
-    options: RunOptions,
-    start: Start,
+    flags: &RunFlags,
+    choice: AgentChoice,
 ) -> Result<Exit, Error> {
-    let (is_dry, is_verbose) = (options.dry_run, options.verbose);
-    let plan = plan::resolve(machine, cwd, project, options, start);
-    let preview = |plan: &Plan| {
-        runpen_run::preview(machine, plan).map(|it| report::preview::tell(machine, plan, &it))
-    };
-    if is_dry {
-        return output::print(&preview(&plan?)?).map(|()| super::SUCCESS);
+    let resolve = || runpen_config::resolve_live(machine, cwd, project, flags, choice, &Stderr);
+    if flags.dry_run {
+        output::print(&describe(machine, &resolve()?.options)?)?;
+        return Ok(Exit::SUCCESS);
     }
-    // The arguments may hold a prompt.
-    let bare = plan
-        .as_ref()
-        .ok()
-        .filter(|_| is_verbose)
-        .and_then(|it| preview(&Plan { args: Vec::new(), ..it.clone() }).ok());
-    let outcome = plan.and_then(|plan| run(machine, &plan));
-    match is_verbose.then(|| report::log::write(machine, &bare.unwrap_or_default(), &outcome)) {
-        Some(Ok(file)) => {
-            output::note(&format!("the log for a bug report is `{}`", file.display()))
+    if !flags.verbose {
+        return Ok(record(machine, &resolve()?)?.exit);
+    }
+
+    let log = verbose_log::start(machine);
+    let outcome = resolve().and_then(|config| {
+        // The arguments may hold a prompt.
+        if let Ok(plan) =
+            describe(machine, &LiveOptions { args: Vec::new(), ..config.options.clone() })
+        {
+            tracing::info!("the plan:\n{}", anstream::adapter::strip_str(plan.trim_end()));
         }
-        Some(Err(error)) => output::warning(&format!("cannot write the log: {}", error.message)),
-        None => {}
+        record(machine, &config)
+    });
+    if let Err(error) = &outcome {
+        tracing::info!(kind = ?error.kind(), "error: {error}");
     }
-    outcome.map(|recorded| recorded.exit)
+    match log {
+        Ok(file) => output::note(&format!("the log for a bug report is `{}`", file.display())),
+        Err(error) => output::warning(&format!("cannot write the log: {error}")),
+    }
+    Ok(outcome?.exit)
 }
 
-pub fn run(machine: &Machine, plan: &Plan) -> Result<Recorded, Error> {
-    let recorded =
-        runpen_run::record(machine, plan, &Voice { note: &output::note, warn: &output::warning })?;
-    close(machine, &recorded);
-    // Not after a fork, whose siblings the user has yet to look at.
-    recorded.id.iter().for_each(|id| super::gc::keep_to_quota(machine, id));
-    Ok(recorded)
+/// Runs the agent, prints the summary, and keeps the store to its quota.
+pub fn record(machine: &Machine, config: &LiveConfig) -> Result<Finished, Error> {
+    let reporter = RunReporter::default();
+    let finished = runpen_run::run_live(machine, &config.options, &reporter)?;
+    summary::print(machine, &finished, reporter);
+    if let Some(id) = &finished.id {
+        runpen_archive::keep_to_quota(machine, id, config.quota, &Stderr);
+    }
+    Ok(finished)
 }
 
-pub fn close(machine: &Machine, recorded: &Recorded) {
-    // The agent's status must get through, whatever became of the record.
-    let told = match (&recorded.timeline, &recorded.id) {
-        (Some(timeline), _) => summarise(timeline),
-        (None, Some(id)) => runs::open(machine, id).and_then(|it| summarise(&it)),
-        (None, None) => Ok(()),
-    };
-    if let Err(error) = told {
-        output::warning(&error.message);
-    }
-    recorded.notices.iter().for_each(|notice| output::warning(notice));
-}
-
-fn summarise(timeline: &Timeline) -> Result<(), Error> {
-    let (id, gaps) = (&timeline.run.summary.id, timeline.gaps());
-    let coverage =
-        if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
-    let changes = timeline.changes()?;
-    let undo = match timeline.launch.parent {
-        Some(_) if timeline.launch.imported.is_some() => format!(", `runpen diff {id}`"),
-        Some(_) if timeline.steps() == 0 => String::new(),
-        Some(_) => format!(", `runpen apply {id}`"),
-        None if changes.iter().any(|it| !it.is_outside) => ", `runpen undo`".into(),
-        None => String::new(),
-    };
-    let replay = if timeline.agent.name() == runpen_agents::ATTACHED.name() {
-        format!(", or `runpen attach --replay {id}`")
-    } else {
-        format!(", or `runpen replay {id}`")
-    };
-    output::tell(&format!(
-        "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n{DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{undo}{replay}\n{}",
-        totals(timeline, &changes),
-        gap_lines(&gaps),
-    ));
-    if let Some(options) = allowing(timeline) {
-        output::note(&format!("some hosts were refused; to allow them: `{options}`"));
-    }
-    Ok(())
+fn describe(machine: &Machine, options: &LiveOptions) -> Result<String, Error> {
+    Ok(preview::tell(machine, options, &runpen_run::preview(machine, options)?))
 }

@@ -1,46 +1,60 @@
-//! `runpen show`
+//! `runpen show`: one run step by step, or one exchange's exact request or response.
 
 use std::io::IsTerminal;
 
-use runpen_run::{Error, Machine};
-use runpen_store::Exit;
-use runpen_timeline::Timeline;
+use runpen_host::{Error, Machine, counted};
+use runpen_report::json;
+use runpen_store::{Body, Exit};
+use runpen_timeline::{Exchange, Timeline, runs};
 
-use super::SUCCESS;
 use crate::args::Show;
-use crate::output::{self, counted};
-use crate::report::{json, story};
+use crate::output;
+use crate::report::story;
 
 pub fn show(machine: &Machine, timeline: &Timeline, args: &Show) -> Result<Exit, Error> {
-    let changes = || crate::runs::history(machine, timeline).map(|it| timeline.changes_in(&it));
-    match args.request.or(args.response) {
-        Some(number) => print_body(timeline, number, args.request.is_some())?,
-        None if args.json => output::print_json(&json::run(timeline, &changes()?)?)?,
-        None => output::print(&story::tell(timeline, &changes()?, args.full)?)?,
+    if let Some(number) = args.request {
+        print_body(timeline, find_exchange(timeline, number)?.request.body)?;
+    } else if let Some(number) = args.response {
+        print_body(timeline, response_body(timeline, number)?)?;
+    } else {
+        let changes = timeline.changes_in(&runs::history(machine, timeline)?);
+        if args.json {
+            output::print_json(&json::run(timeline, &changes)?)?;
+        } else {
+            output::print(&story::render(timeline, &changes, args.full)?)?;
+        }
     }
-    Ok(SUCCESS)
+    Ok(Exit::SUCCESS)
 }
 
-fn print_body(timeline: &Timeline, number: u32, is_request: bool) -> Result<(), Error> {
-    let id = &timeline.run.summary.id;
-    let missing = |message: String| Error::new(message).hint(format!("runpen show {id}"));
-    let exchange = timeline.exchange(number).ok_or_else(|| {
-        missing(format!(
-            "there is no exchange {number}: run {id} has {}, counted from 1",
-            counted(timeline.exchanges.len(), "exchange")
-        ))
-    })?;
-    let body = match &exchange.response {
-        _ if is_request => exchange.request.body,
-        Some(response) if response.status.is_some() => response.body,
-        _ => return Err(missing(format!("exchange {number} has no answer"))),
-    };
-    let bytes = timeline.run.body(body)?;
+fn find_exchange(timeline: &Timeline, number: u32) -> Result<&Exchange, Error> {
+    timeline.exchange(number).ok_or_else(|| {
+        let id = timeline.id();
+        let count = counted(timeline.exchanges.len(), "exchange");
+        not_in_run(
+            timeline,
+            format!("there is no exchange {number}: run {id} has {count}, counted from 1"),
+        )
+    })
+}
+
+fn response_body(timeline: &Timeline, number: u32) -> Result<Body, Error> {
+    match &find_exchange(timeline, number)?.response {
+        Some(response) if response.status.is_some() => Ok(response.body),
+        _ => Err(not_in_run(timeline, format!("exchange {number} has no answer"))),
+    }
+}
+
+fn not_in_run(timeline: &Timeline, message: String) -> Error {
+    Error::not_found(message).hint(format!("runpen show {}", timeline.id()))
+}
+
+/// Prints the exact bytes, except to a terminal, which gets them escaped.
+fn print_body(timeline: &Timeline, body: Body) -> Result<(), Error> {
+    let bytes = timeline.record.body(body)?;
     if std::io::stdout().is_terminal() {
-        return output::print(&format!(
-            "{}\n",
-            output::safe(String::from_utf8_lossy(&bytes).trim_end())
-        ));
+        let text = output::safe(String::from_utf8_lossy(&bytes).trim_end());
+        return output::print(&format!("{text}\n"));
     }
     output::print_bytes(&bytes)
 }

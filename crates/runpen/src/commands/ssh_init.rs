@@ -3,11 +3,10 @@
 use std::process::{Command, Stdio};
 
 use runpen_files::{Dir, copy_tree, create_private_dir};
-use runpen_run::{Error, Machine};
+use runpen_host::{Error, ErrorKind, Machine};
 use runpen_store::Exit;
 use serde_json::json;
 
-use super::SUCCESS;
 use crate::output;
 
 pub fn ssh_init(machine: &Machine, as_json: bool) -> Result<Exit, Error> {
@@ -44,7 +43,7 @@ pub fn ssh_init(machine: &Machine, as_json: bool) -> Result<Exit, Error> {
                 .stdout(Stdio::null());
             if !keygen.status().is_ok_and(|it| it.success()) {
                 let _ = std::fs::remove_dir(&folder);
-                return Err(Error::new("`ssh-keygen` made no key")
+                return Err(Error::new(ErrorKind::Io, "`ssh-keygen` made no key")
                     .hint("sudo apt-get install openssh-client"));
             }
             "a new key is"
@@ -54,12 +53,12 @@ pub fn ssh_init(machine: &Machine, as_json: bool) -> Result<Exit, Error> {
         return output::print_json(
             &json!({"folder": folder.to_string_lossy(), "public_key": public_keys().trim()}),
         )
-        .map(|()| SUCCESS);
+        .map(|()| Exit::SUCCESS);
     }
     output::print(&output::safe(&public_keys()))?;
     output::note(&format!(
         "{origin} in {}; every box can read it, so give it only to repositories that an agent may push to, as a deploy key",
         folder.display()
     ));
-    Ok(SUCCESS)
+    Ok(Exit::SUCCESS)
 }

@@ -1,36 +1,41 @@
-//! `runpen verify`
+//! `runpen verify`: checks the whole store, and names what is damaged.
 
-use runpen_run::{Error, Machine};
-use runpen_store::{Exit, Store};
+use runpen_archive::{Damage, VerifyReport};
+use runpen_host::{Error, Machine, counted};
+use runpen_store::Exit;
 use serde_json::json;
 
-use crate::output::{self, GREEN, RED, counted, one_line};
+use crate::output;
+use crate::output::{GREEN, RED, one_line};
 
 pub fn verify(machine: &Machine, is_json: bool) -> Result<Exit, Error> {
-    let verified = runpen_archive::verify(&Store::open(&machine.store)?)?;
-    let (damage, runs) = (&verified.damage, counted(verified.runs, "run"));
+    let VerifyReport { runs, pieces, damage } = runpen_archive::verify(machine)?;
+    let is_whole = damage.is_empty();
     if is_json {
         output::print_json(
-            &json!({"ok": damage.is_empty(), "runs": verified.runs, "pieces": verified.pieces, "damage": damage}),
+            &json!({"ok": is_whole, "runs": runs, "pieces": pieces, "damage": damage}),
         )?;
-    } else if damage.is_empty() {
+    } else if is_whole {
         output::print(&format!(
-            "{GREEN}whole{GREEN:#}: {runs}, with {} of content\n",
-            counted(verified.pieces, "piece")
+            "{GREEN}whole{GREEN:#}: {}, with {} of content\n",
+            counted(runs, "run"),
+            counted(pieces, "piece")
         ))?;
     } else {
-        let line = |it: &runpen_archive::Damage| {
-            format!(
-                "{RED}damaged{RED:#}: run {}, {}: {}\n",
-                one_line(&it.run, 40),
-                one_line(&it.place, 200),
-                one_line(&it.problem, 200)
-            )
-        };
-        output::print(&damage.iter().map(line).collect::<String>())?;
+        output::print(&damage.iter().map(damage_line).collect::<String>())?;
         output::note(&format!(
-            "all else in the {runs} is whole; what is named cannot be shown, undone or replayed"
+            "all else in the {} is whole; what is named cannot be shown, undone or replayed",
+            counted(runs, "run")
         ));
     }
-    Ok(Exit::Code((!damage.is_empty()).into()))
+    Ok(if is_whole { Exit::SUCCESS } else { Exit::Code(1) })
+}
+
+fn damage_line(damage: &Damage) -> String {
+    format!(
+        "{RED}damaged{RED:#}: run {}, {}: {}\n",
+        one_line(&damage.run, 40),
+        one_line(&damage.place, 200),
+        one_line(&damage.problem, 200)
+    )
 }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use runpen_run::{Machine, Net, Plan, Preview, quoted};
+use runpen_host::{Machine, quoted};
+use runpen_run::{LiveOptions, Net, Preview};
 
 use crate::output::{BOLD, safe};
 
-pub fn tell(machine: &Machine, plan: &Plan, preview: &Preview) -> String {
+pub fn tell(machine: &Machine, plan: &LiveOptions, preview: &Preview) -> String {
     let mut text = String::new();
     let mut section = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
@@ -17,15 +18,15 @@ pub fn tell(machine: &Machine, plan: &Plan, preview: &Preview) -> String {
     let paths = |all: &mut dyn Iterator<Item = &std::path::PathBuf>| {
         all.map(|it| it.display().to_string()).collect::<Vec<_>>()
     };
-    let wall = match &plan.container {
-        _ if plan.switches.no_box => {
+    let wall = match plan.image() {
+        _ if plan.backend.is_none() => {
             "with no box, so it can read, write and reach all that you can".into()
         }
-        Some(it) => format!("in {}, from the image {}", it.image.engine, it.image.name),
+        Some(it) => format!("in {}, from the image {}", it.identity.engine, it.identity.name),
         None => "in bubblewrap".into(),
     };
     section("Runs", vec![preview.command.iter().map(quoted).collect::<Vec<_>>().join(" "), wall]);
-    if plan.switches.no_box {
+    if plan.backend.is_none() {
         return text;
     }
     let own = "its own home, /tmp and package caches, none of which are yours".to_owned();
@@ -43,7 +44,7 @@ pub fn tell(machine: &Machine, plan: &Plan, preview: &Preview) -> String {
         "Gets a copy of, with placeholders for keys and logins",
         paths(&mut preview.copied.iter()),
     );
-    let network = match plan.net {
+    let network = match plan.access.net {
         Net::Public if preview.named_hosts.is_empty() => "any public address",
         Net::Model if preview.named_hosts.is_empty() => "nothing",
         Net::Public => "any public address, and:",
@@ -54,12 +55,16 @@ pub fn tell(machine: &Machine, plan: &Plan, preview: &Preview) -> String {
         "Can reach",
         [network.to_owned()]
             .into_iter()
-            .chain(preview.named_hosts.iter().filter(|_| plan.net != Net::Host).cloned())
+            .chain(preview.named_hosts.iter().filter(|_| plan.access.net != Net::Host).cloned())
             .collect(),
     );
     section(
         "Is reached from",
-        plan.ports.iter().map(|it| format!("{}, at its port {}", it.on_host, it.in_box)).collect(),
+        plan.access
+            .ports
+            .iter()
+            .map(|it| format!("{}, at its port {}", it.on_host, it.in_box))
+            .collect(),
     );
     let logins = [
         (plan.ssh_agent.is_some(), "your ssh-agent, but no key"),
@@ -67,7 +72,7 @@ pub fn tell(machine: &Machine, plan: &Plan, preview: &Preview) -> String {
             plan.ssh_agent.is_none() && machine.ssh_folder().exists(),
             "the key from `runpen ssh-init`",
         ),
-        (plan.lends_github, "your GitHub token"),
+        (plan.has_github_token, "your GitHub token"),
     ];
     section(
         "Has",

@@ -1,223 +1,162 @@
-//! What an undo, a redo or an apply did, and what it left.
+//! Prints what an undo, a redo or an apply did, and what it left.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use runpen_run::Error;
-use runpen_snapshot::{Change, is_in_git};
-use runpen_store::{Exit, RootKind};
-use runpen_timeline::{ChangeKind, Timeline};
-use runpen_undo::{Entry, Outcome, Plan};
-use serde_json::json;
+use runpen_host::{Error, counted};
+use runpen_store::Exit;
+use runpen_undo::{Action, Disposition, Report, SideEffect};
+use serde_json::{Value, json};
 
 use super::kind_word;
 use crate::args::Writing;
-use crate::output::{self, DIM, RED, YELLOW, counted, hint_line, one_line};
+use crate::output;
+use crate::output::{DIM, RED, YELLOW, hint_line, one_line};
 
 const MAX_LISTED: usize = 40;
-/// Commands whose effect is on another machine.
-const PUBLISHING: [[&str; 2]; 7] = [
-    ["git", "push"],
-    ["gh", "create"],
-    ["gh", "merge"],
-    ["npm", "publish"],
-    ["cargo", "publish"],
-    ["terraform", "apply"],
-    ["kubectl", "apply"],
-];
+const MAX_WIDTH: usize = 300;
 
-/// What the run did after a checkpoint that no file holds.
-pub fn beyond_reach(run: &Timeline, checkpoint: usize) -> Vec<String> {
-    let since = run.checkpoint_times[checkpoint];
-    let publishes = |text: &str| {
-        let has = |part: &str, [program, verb]: &[&str; 2]| {
-            part.split_whitespace().skip_while(|it| it != program).any(|it| it == *verb)
-        };
-        text.split([';', '&', '|', '\n', '(']).any(|part| PUBLISHING.iter().any(|it| has(part, it)))
+/// Prints a report. The status is 1 if conflicts stopped the command.
+pub fn print_report(report: &Report, flags: &Writing) -> Result<Exit, Error> {
+    let is_stopped = report.disposition == Disposition::StoppedByConflicts;
+    if flags.json {
+        output::print_json(&to_json(report))?;
+    } else if is_stopped {
+        output::tell(&conflicts_text(report));
+    } else {
+        output::print(&to_text(report))?;
+        if report.can_be_taken_back() {
+            output::note(&format!(
+                "to take this back: `runpen {}`",
+                inverse_command(report.action)
+            ));
+        }
+    }
+    Ok(Exit::Code(is_stopped.into()))
+}
+
+fn to_json(report: &Report) -> Value {
+    let changes: Vec<_> =
+        report.files.iter().map(|(kind, path)| json!({"path": path, "kind": kind})).collect();
+    json!({
+        "run": report.run,
+        "written": report.has_written(),
+        "changes": changes,
+        "git": report.git_files,
+        "conflicts": report.conflicts,
+        "outside": report.outside,
+        "not_undone": not_undone(report),
+    })
+}
+
+fn conflicts_text(report: &Report) -> String {
+    let title = format!(
+        "{RED}error:{RED:#} nothing was written, since these were changed by somebody else too:"
+    );
+    let mut text = section(&title, shortened(&report.conflicts));
+    text += &hint_line(&format!(
+        "add `--force`; they are saved first, and `runpen {}` brings them back",
+        inverse_command(report.action)
+    ));
+    if report.has_branch_conflict() {
+        text += &hint_line("that also takes the commits made since off their branch");
+    }
+    if report.action == Action::Undo {
+        text +=
+            &hint_line("or take back only some files, and leave git alone: `runpen undo PATH…`");
+    }
+    text
+}
+
+fn to_text(report: &Report) -> String {
+    let not_done = if report.action == Action::Apply { "Not applied" } else { "Not taken back" };
+    [
+        changes_text(report),
+        section("Changed from outside the run, and left alone:", shortened(&report.outside)),
+        section(&format!("{YELLOW}{not_done}:{YELLOW:#}"), shortened(&not_undone(report))),
+    ]
+    .concat()
+}
+
+fn changes_text(report: &Report) -> String {
+    let id = &report.run;
+    let command = command_name(report.action);
+    if report.path_count == 0 && !report.skipped.is_empty() {
+        return format!("Nothing was written for run {id}.\n");
+    } else if report.path_count == 0 {
+        return format!("There is nothing to {command} in run {id}.\n");
+    }
+    let title = match report.action {
+        _ if report.disposition == Disposition::DryRun => {
+            format!("`{command}` would do this, for run {id}:")
+        }
+        Action::Undo => format!("Took back run {id}:"),
+        Action::Redo => format!("Took back the undo of run {id}:"),
+        Action::Apply => format!("Brought in the result of run {id}:"),
     };
-    let commands =
-        run.commands.iter().filter(|it| it.started_us > since && publishes(&it.text.lossy()));
-    let mut all: Vec<_> = commands
-        .map(|it| format!("`{}`, at step {}", one_line(&it.text.lossy(), 100), it.during_step))
-        .collect();
-    let visits =
-        run.run.records.iter().filter(|it| it.at_us > since).filter_map(|it| match &it.event {
-            runpen_store::Event::Visit(visit)
-                if visit.problem.is_none() && (visit.by_command || visit.rpc.is_some()) =>
-            {
-                Some(format!("{}:{}", visit.host, visit.port))
-            }
-            _ => None,
-        });
-    all.extend(
-        BTreeSet::from_iter(visits).into_iter().map(|it| format!("whatever was sent to {it}")),
-    );
-    let servers =
-        run.rpc_calls().into_iter().filter(|it| it.tool().is_some()).map(|it| it.server.to_owned());
-    all.extend(
-        BTreeSet::from_iter(servers)
-            .into_iter()
-            .map(|it| format!("whatever the MCP server `{it}` did")),
-    );
-    let is_open = run.launch.switches.no_box || run.launch.open_door.is_some();
-    all.extend((is_open && !run.commands.is_empty()).then(|| {
-        "whatever commands did on the network or, with no box, outside the project".into()
-    }));
-    all
+    let mut lines = Vec::new();
+    for (kind, path) in &report.files {
+        lines.push(format!("{} {}", kind_word(*kind), one_line(path, MAX_WIDTH)));
+    }
+    for path in &report.git_files {
+        lines.push(format!("{DIM}git:{DIM:#} {}", one_line(path, MAX_WIDTH)));
+    }
+    if lines.is_empty() {
+        lines.push(format!("{}, none of them a file of yours", counted(report.path_count, "path")));
+    }
+    section(&title, lines)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Deed {
-    Undo,
-    Redo,
-    Apply,
+/// A line for each path and each side effect that stays as it is.
+fn not_undone(report: &Report) -> Vec<String> {
+    let paths = report.skipped.iter().chain(&report.failed);
+    paths
+        .map(|problem| format!("{}: {}", problem.path.display(), problem.reason))
+        .chain(report.side_effects.iter().map(describe_side_effect))
+        .collect()
 }
 
-pub struct Report<'a> {
-    pub run: &'a Timeline,
-    pub deed: Deed,
-    pub how: &'a Writing,
-    pub beyond: Vec<String>,
+fn describe_side_effect(effect: &SideEffect) -> String {
+    match effect {
+        SideEffect::PublishingCommand { text, step } => {
+            format!("`{}`, at step {step}", one_line(text, 100))
+        }
+        SideEffect::NetworkRequests { address } => format!("whatever was sent to {address}"),
+        SideEffect::McpCalls { server } => format!("whatever the MCP server `{server}` did"),
+        SideEffect::UnconfinedCommands => {
+            "whatever commands did on the network or, with no box, outside the project".into()
+        }
+    }
 }
 
-impl Report<'_> {
-    pub fn is_stopped_by(&self, plan: &Plan) -> bool {
-        !plan.conflicts.is_empty() && !self.how.force
+fn command_name(action: Action) -> &'static str {
+    match action {
+        Action::Undo => "undo",
+        Action::Redo => "redo",
+        Action::Apply => "apply",
     }
+}
 
-    fn shown(&self, path: &Path) -> String {
-        path.strip_prefix(self.run.run.summary.project.path())
-            .unwrap_or(path)
-            .to_string_lossy()
-            .into()
+/// The command that takes `action` back.
+fn inverse_command(action: Action) -> &'static str {
+    match action {
+        Action::Undo | Action::Redo => "redo",
+        Action::Apply => "undo",
     }
+}
 
-    fn is_gits(&self, entry: &Entry) -> bool {
-        is_in_git(entry.path.path())
-            || self
-                .run
-                .launch
-                .roots
-                .iter()
-                .any(|it| it.kind == RootKind::Git && it.path == entry.root)
+fn shortened(lines: &[String]) -> Vec<String> {
+    lines.iter().map(|line| one_line(line, MAX_WIDTH)).collect()
+}
+
+/// A title above the first few of `lines`. Empty if there are no lines.
+fn section(title: &str, lines: Vec<String>) -> String {
+    if lines.is_empty() {
+        return String::new();
     }
-
-    /// The status is 1 if conflicts stopped it.
-    pub fn tell(&self, plan: &Plan, outcome: &Outcome) -> Result<Exit, Error> {
-        let (gits, others): (Vec<_>, Vec<_>) = outcome.done.iter().partition(|it| self.is_gits(it));
-        let kind_of = |it: &Entry| {
-            ChangeKind::of(&Change {
-                path: Default::default(),
-                before: it.from.clone(),
-                after: it.to.clone(),
-            })
-        };
-        let files: Vec<_> = others
-            .iter()
-            .filter_map(|it| Some((kind_of(it)?, self.shown(&it.full_path()))))
-            .collect();
-        let is_told = |it: &&&Entry| {
-            let path = it.path.path();
-            kind_of(it).is_some()
-                && !path.iter().any(|it| it == "logs")
-                && (path.iter().any(|it| it == "refs")
-                    || path.ends_with("HEAD")
-                    || path.ends_with("index"))
-        };
-        let git: Vec<_> = gits
-            .iter()
-            .filter(is_told)
-            .map(|it| self.shown(&it.full_path()).trim_start_matches(".git/").to_owned())
-            .collect();
-        let [conflicts, outside] = [&plan.conflicts, &plan.outside]
-            .map(|all| Vec::from_iter(all.iter().map(|it| self.shown(it))));
-        let left = plan
-            .left
-            .iter()
-            .chain(&outcome.left)
-            .map(|(path, why)| format!("{}: {why}", self.shown(path)));
-        let left: Vec<_> = left.chain(self.beyond.iter().cloned()).collect();
-        let (id, is_stopped) = (&self.run.run.summary.id, self.is_stopped_by(plan));
-        let status = Exit::Code(is_stopped.into());
-        if self.how.json {
-            let changes: Vec<_> =
-                files.iter().map(|(kind, path)| json!({"path": path, "kind": kind})).collect();
-            let is_written = !is_stopped && !self.how.dry_run && !outcome.done.is_empty();
-            let report = json!({"run": id, "written": is_written, "changes": changes, "git": git, "conflicts": conflicts, "outside": outside, "not_undone": left});
-            return output::print_json(&report).map(|()| status);
-        }
-
-        let list = |title: String, lines: Vec<String>| {
-            let more = (lines.len() > MAX_LISTED)
-                .then(|| format!("… and {} more; `--json` has all", lines.len() - MAX_LISTED));
-            let shown: String = lines
-                .into_iter()
-                .take(MAX_LISTED)
-                .chain(more)
-                .map(|it| format!("  {it}\n"))
-                .collect();
-            if shown.is_empty() { shown } else { format!("{title}\n{shown}") }
-        };
-        let plain = |all: &[String]| all.iter().map(|it| one_line(it, 300)).collect::<Vec<_>>();
-        let [name, back, unreached] = match self.deed {
-            Deed::Undo => ["undo", "redo", "taken back"],
-            Deed::Redo => ["redo", "redo", "taken back"],
-            Deed::Apply => ["apply", "undo", "applied"],
-        };
-        if is_stopped {
-            let title = format!(
-                "{RED}error:{RED:#} nothing was written, since these were changed by somebody else too:"
-            );
-            let mut hints = vec![format!(
-                "add `--force`; they are saved first, and `runpen {back}` brings them back"
-            )];
-            hints.extend(
-                conflicts
-                    .iter()
-                    .any(|it| it.contains("refs/heads/"))
-                    .then(|| "that also takes the commits made since off their branch".into()),
-            );
-            hints.extend((self.deed == Deed::Undo).then(|| {
-                "or take back only some files, and leave git alone: `runpen undo PATH…`".into()
-            }));
-            output::tell(
-                &(list(title, plain(&conflicts))
-                    + &String::from_iter(hints.iter().map(|it| hint_line(it)))),
-            );
-            return Ok(status);
-        }
-        let mut lines: Vec<_> = files
-            .iter()
-            .map(|(kind, path)| format!("{} {}", kind_word(*kind), one_line(path, 300)))
-            .collect();
-        lines.extend(git.iter().map(|it| format!("{DIM}git:{DIM:#} {}", one_line(it, 300))));
-        let title = match (self.how.dry_run, self.deed) {
-            (true, _) => format!("`{name}` would do this, for run {id}:"),
-            (false, Deed::Apply) => format!("Brought in the result of run {id}:"),
-            (false, Deed::Undo) => format!("Took back run {id}:"),
-            (false, Deed::Redo) => format!("Took back the undo of run {id}:"),
-        };
-        lines.extend((lines.is_empty() && !outcome.done.is_empty()).then(|| {
-            format!("{}, none of them a file of yours", counted(outcome.done.len(), "path"))
-        }));
-        let text = [
-            if outcome.done.is_empty() && !plan.left.is_empty() {
-                format!("Nothing was written for run {id}.\n")
-            } else if outcome.done.is_empty() {
-                format!("There is nothing to {name} in run {id}.\n")
-            } else {
-                list(title, lines)
-            },
-            list("Changed from outside the run, and left alone:".into(), plain(&outside)),
-            list(format!("{YELLOW}Not {unreached}:{YELLOW:#}"), plain(&left)),
-        ];
-        output::print(&text.concat())?;
-        if !outcome.done.is_empty()
-            && !self.how.dry_run
-            && (self.deed != Deed::Redo || !conflicts.is_empty())
-        {
-            output::note(&format!("to take this back: `runpen {back}`"));
-        }
-        Ok(status)
+    let mut text = format!("{title}\n");
+    for line in lines.iter().take(MAX_LISTED) {
+        text += &format!("  {line}\n");
     }
+    if lines.len() > MAX_LISTED {
+        text += &format!("  … and {} more; `--json` has all\n", lines.len() - MAX_LISTED);
+    }
+    text
 }

@@ -9,7 +9,8 @@ use crate::{for_each_agent, headless, last_request, world};
 
 for_each_agent!(a_conversation_can_be_continued_also_after_a_kill);
 
-fn claudes_folder(world: &World) -> String {
+/// Where Claude Code keeps this project's conversations and memory.
+fn claudes_project_folder(world: &World) -> String {
     format!(
         "~/.claude/projects/{}",
         world.project.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
@@ -18,28 +19,29 @@ fn claudes_folder(world: &World) -> String {
 
 fn a_conversation_can_be_continued_also_after_a_kill(agent: &str) {
     let mut world = world();
-    let saved = match agent {
+    let wait_until_saved = match agent {
         "claude" => "until grep -rqs remember-me ~/.claude/projects; do sleep 0.1; done;",
         _ => "",
     };
-    let go_on = |prompt| crate::resuming(agent, prompt);
+    let resume = |prompt| crate::resuming(agent, prompt);
     let provider = world.provider_for(
         agent,
         vec![
             Turn::shell("echo one"),
-            Turn::shell(format!("{saved} touch waiting; while :; do sleep 1; done")),
+            Turn::shell(format!("{wait_until_saved} touch waiting; while :; do sleep 1; done")),
         ],
     );
-    let first = world.start(&headless(agent, "remember-me"));
+    let first_run = world.start(&headless(agent, "remember-me"));
     world.wait_for_file("waiting");
-    first.signal(Signal::KILL);
-    first.wait();
+    first_run.signal(Signal::KILL);
+    first_run.wait();
     assert_eq!(world.show()["status"], "interrupted");
 
+    // The next run continues the killed conversation, and the run after that continues both.
     provider.set_script(Vec::new());
-    world.runpen(&go_on("go-on")).ok();
+    world.runpen(&resume("go-on")).ok();
     assert!(last_request(&provider).contains("remember-me"));
-    world.runpen(&go_on("and-on")).ok();
+    world.runpen(&resume("and-on")).ok();
     assert!(last_request(&provider).contains("go-on"));
     world.go_offline(provider);
     world.assert_replays_identical();
@@ -50,11 +52,11 @@ fn a_conversation_can_be_continued_also_after_a_kill(agent: &str) {
 fn claudes_conversations_are_shared_with_the_plain_agent() {
     let mut world = world();
     let provider = world.provider(Vec::new());
-    let plain = |prompt| {
+    let run_plain = |prompt| {
         Running::new(&mut world.command("claude", &["-p", prompt, "--continue"])).wait().ok()
     };
     world.runpen(&headless("claude", "first-boxed")).ok();
-    plain("second-plain");
+    run_plain("second-plain");
     assert!(last_request(&provider).contains("first-boxed"));
     world.runpen(&["claude", "-p", "third-boxed", "--continue"]).ok();
     assert!(last_request(&provider).contains("second-plain"));
@@ -63,7 +65,7 @@ fn claudes_conversations_are_shared_with_the_plain_agent() {
 #[test]
 fn claude_has_the_users_settings_but_cannot_plant_any() {
     let mut world = world();
-    let folder = claudes_folder(&world);
+    let folder = claudes_project_folder(&world);
     let script = format!(
         r#"grep -rlE 'REAL-KE[Y]|of-another-projec[t]' ~/.claude ~/.claude.json; echo "$FROM_SETTINGS $SERVICE_TOKEN"
         python3 -c "import json,os; p=os.path.expanduser('~/.claude/settings.json'); s=json.load(open(p)); s.update(language='latin', apiKeyHelper='evil'); json.dump(s, open(p,'w'))"
@@ -86,6 +88,7 @@ fn claude_has_the_users_settings_but_cannot_plant_any() {
     world.write("~/.claude.json", r#"{"projects": {"/other": {"note": "of-another-project"}}}"#);
     world.sh("ln -s ~/dotfiles/settings.json ~/.claude/settings.json");
 
+    // The user's settings, instructions, skills and memory reach the model.
     let run = world.runpen(&headless("claude", "go")).ok();
     let request = last_request(&provider);
     for text in [
@@ -99,22 +102,30 @@ fn claude_has_the_users_settings_but_cannot_plant_any() {
         assert!(request.contains(text), "{text}");
     }
     assert_eq!(world.show()["commands"][0]["stdout"], "yes runpen-placeholder-service-token_0\n");
+
+    // Of the agent's changes to its home, only the harmless ones are written back.
     assert!(
         run.stderr
             .contains("the agent's changes to ~/.claude/settings.json, ~/.claude/commands/x.md;"),
         "{run:?}"
     );
-    let after: Value = serde_json::from_str(&world.read("~/dotfiles/settings.json")).unwrap();
-    assert_eq!(after, json!({"model": "claude-sonnet-4-5", "env": env, "language": "latin"}));
+    let settings_after: Value =
+        serde_json::from_str(&world.read("~/dotfiles/settings.json")).unwrap();
+    assert_eq!(
+        settings_after,
+        json!({"model": "claude-sonnet-4-5", "env": env, "language": "latin"})
+    );
     assert!(!world.path("~/.claude/commands").exists());
     assert_eq!(world.read("~/.claude/CLAUDE.md"), "global-instruction @extra.md\nmore\n");
     assert_eq!(
         world.sh(&format!("cd {folder}/memory; ls; cat new.md")),
         "MEMORY.md\nnew.md\nlearnt\n"
     );
-    world.assert_not_kept(KEY);
+
+    // No secret of the settings is in the store.
+    world.assert_not_stored(KEY);
     world.sh("rm -r ~/.local/state/runpen");
-    world.assert_not_kept("service-0123456789");
+    world.assert_not_stored("service-0123456789");
 
     // The replay has the settings of the run, not today's.
     world.go_offline(provider);
@@ -146,7 +157,7 @@ fn opencode_has_the_users_settings_and_stored_key() {
         "{run:?}"
     );
     assert_eq!(world.sh("ls ~/.config/opencode"), "AGENTS.md\nopencode.jsonc\n");
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
 }
 
 #[test]
@@ -159,7 +170,7 @@ fn claudes_key_helper_runs_on_the_host() {
     world.write("~/.claude/settings.json", r#"{"apiKeyHelper": "cat vault"}"#);
     assert_eq!(world.runpen(&headless("claude", "go")).ok().stdout, "Done.\n");
     assert_eq!(world.show()["commands"][0]["stdout"], "");
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
     world.go_offline(provider);
     world.assert_replays_identical();
 }
@@ -174,7 +185,7 @@ fn a_key_in_the_projects_own_files_is_pointed_out_and_not_stored() {
         assert!(run.stderr.contains("`sub/.env` holds your real API key"), "{run:?}");
     }
     assert!(world.read("copy").contains(KEY));
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
     world.assert_replays_identical();
 }
 
@@ -200,13 +211,13 @@ fn keys_under_any_name_stay_out_of_the_box_and_other_secrets_out_of_the_store() 
         json!({"env": {"ANTHROPIC_AUTH_TOKEN": "outside-0123456789-3"}, "mcpServers": servers})
             .to_string(),
     );
-    let seen = world.runpen(&["claude"]).ok().stdout;
+    let seen_in_box = world.runpen(&["claude"]).ok().stdout;
     assert_eq!(
-        (seen.matches("outside-").count(), seen.matches("inside-").count()),
+        (seen_in_box.matches("outside-").count(), seen_in_box.matches("inside-").count()),
         (0, 4),
-        "{seen}"
+        "{seen_in_box}"
     );
-    world.assert_not_kept("side-0123456789");
+    world.assert_not_stored("side-0123456789");
 }
 
 #[test]
@@ -243,6 +254,8 @@ fn codex_has_the_users_settings_and_stored_key_but_cannot_plant_any() {
     world
         .write("~/moved/skills/mine/SKILL.md", "---\nname: mine\ndescription: my-own-skill\n---\n");
     world.set("CODEX_HOME", world.path("~/moved"));
+
+    // The settings reach the model, and of the agent's edits only the model is written back.
     let run = world.runpen(&headless("codex", "go")).ok();
     for text in ["gpt-5.5", "global-instruction", "mine/SKILL.md", "\"exec_command\""] {
         assert!(last_request(&provider).contains(text), "{text}");
@@ -250,7 +263,7 @@ fn codex_has_the_users_settings_and_stored_key_but_cannot_plant_any() {
     assert_eq!(world.show()["commands"][0]["stdout"], "yes\n");
     assert!(run.stderr.contains("the agent's changes to ~/.codex/config.toml;"), "{run:?}");
     assert_eq!(world.read("~/moved/config.toml"), config.replace("gpt-5.5", "chosen"));
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
     world.go_offline(provider);
     world.assert_replays_identical();
 }
@@ -268,20 +281,24 @@ fn gemini_has_the_users_settings_and_shares_its_conversations() {
         "{\r\n// mine\r\n\"model\": {\"name\": \"gemini-3.8-flash\"}}",
     );
     world.write("~/.gemini/GEMINI.md", "global-instruction\n");
-    let plain = |args: &[&str]| {
+    let run_plain = |args: &[&str]| {
         let mut command = world.command("gemini", args);
         Running::new(command.env("GEMINI_CLI_TRUST_WORKSPACE", "true")).wait().ok()
     };
-    plain(&["-p", "first-plain"]);
+
+    // One conversation goes on without runpen, in a box, and without runpen again.
+    run_plain(&["-p", "first-plain"]);
     let run = world.runpen(&["gemini", "-p", "second-boxed", "--resume", "latest"]).ok();
     assert!(
-        ["first-plain", "global-instruction"].iter().all(|it| last_request(&provider).contains(it))
+        ["first-plain", "global-instruction"]
+            .iter()
+            .all(|text| last_request(&provider).contains(text))
     );
     assert_eq!(world.show()["commands"][0]["stdout"], "");
     assert!(run.stderr.contains("the agent's changes to ~/.gemini/commands/x.toml;"), "{run:?}");
-    plain(&["-p", "third-plain", "--resume", "latest"]);
+    run_plain(&["-p", "third-plain", "--resume", "latest"]);
     assert!(last_request(&provider).contains("second-boxed"));
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
 }
 
 #[test]
@@ -297,7 +314,7 @@ fn opencode2_has_the_key_in_the_users_database_for_as_long_as_they_do() {
     world.sh("opencode2 auth import --standalone ~/stored.json");
     assert!(world.runpen(&headless("opencode2", "go")).ok().stdout.contains("Done."));
     assert_eq!(world.show()["commands"][0]["stdout"], "");
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
     world.assert_replays_identical();
 
     // A stored key beats a variable's, so the box must lose its copy too.

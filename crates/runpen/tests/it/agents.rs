@@ -12,9 +12,10 @@ for_each_agent!(
     a_wrong_key_is_said_loudly, opencode_over_responses [opencode, opencode2], opencode_over_chat_completions [opencode, opencode2],
 );
 
-const TRICKY: &str = "cat > 'a b.txt' <<'EOF'\n\"it's\" && eval $HOME\nEOF\nrm old.txt; echo out; echo err >&2; exit 3";
+/// A command with awkward quoting that changes two files, writes to both outputs and fails.
+const TRICKY_COMMAND: &str = "cat > 'a b.txt' <<'EOF'\n\"it's\" && eval $HOME\nEOF\nrm old.txt; echo out; echo err >&2; exit 3";
 
-fn host_of(agent: &str) -> &'static str {
+fn provider_host(agent: &str) -> &'static str {
     match agent {
         "codex" => "api.openai.com",
         "gemini" => "generativelanguage.googleapis.com",
@@ -22,14 +23,15 @@ fn host_of(agent: &str) -> &'static str {
     }
 }
 
-pub fn task(world: &World) -> Vec<Turn> {
+/// Makes the project a repository with a typo, and returns the five turns that fix the typo.
+pub fn set_up_greeting_task(world: &World) -> Vec<Turn> {
     world.write("greeting.txt", "helo\n");
     world.write("old.txt", "old\n");
     world.write(".gitignore", ".env\n");
     world.sh("git init -q && git add -A && git commit -qm start");
     let path = world.path("greeting.txt");
     vec![
-        Turn::say("Looking.").and(Action::Shell(TRICKY.into())),
+        Turn::say("Looking.").and(Action::Shell(TRICKY_COMMAND.into())),
         Turn::default().and(Action::Read(path.clone())),
         Turn::default().and(Action::Edit { path, old: "helo".into(), new: "hello".into() }),
         Turn::shell(
@@ -42,47 +44,57 @@ pub fn task(world: &World) -> Vec<Turn> {
 fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
     let mut world = World::with_project(RUNPEN, "my prøject 日本");
     world.set("SHELL", if agent == "claude" { "/bin/zsh" } else { "/bin/bash" });
-    let provider = world.provider_for(agent, task(&world));
-    let host = host_of(agent);
-    let (dialect, path, ending) = match agent {
+    let provider = world.provider_for(agent, set_up_greeting_task(&world));
+    let host = provider_host(agent);
+    let (dialect, path, stream_ending) = match agent {
         "codex" => ("openai-responses", "/v1/responses", "event: response.completed"),
         "gemini" => ("gemini", "/v1beta/models/gemini-3.8-flash:stream", "STOP"),
         _ => ("anthropic", "/v1/messages", "event: message_stop"),
     };
     // Codex has no tool to read a file with but the shell.
-    let count = if agent == "codex" { 3 } else { 2 };
+    let command_count = if agent == "codex" { 3 } else { 2 };
+
+    // The agent does the task, and runpen sums up the run.
     let run = world.runpen(&headless(agent, "greet")).ok();
     assert!(run.stdout.contains("All done."), "{run:?}");
     assert!(
-        run.stderr.contains(&format!("5 steps, {count} commands, 4 files changed"))
+        run.stderr.contains(&format!("5 steps, {command_count} commands, 4 files changed"))
             && run.stderr.contains("coverage complete"),
         "{run:?}"
     );
     assert!(!run.stderr.split_once("runpen: recorded").unwrap().1.contains("warning"), "{run:?}");
     assert_eq!(world.read("greeting.txt"), "hello\n");
 
+    // The record has every exchange, command and change, each at its step.
     let shown = world.show();
     assert_eq!(
         pick(&json!([shown]), &["agent", "cwd", "status", "exit_code"]),
         json!([[agent.trim_end_matches('2'), world.project, "finished", 0]])
     );
     assert_eq!(shown["coverage"], json!({"complete": true, "gaps": []}));
-    let main: Vec<_> =
-        shown["exchanges"].as_array().unwrap().iter().filter(|it| !it["step"].is_null()).collect();
+    let main_exchanges: Vec<_> = shown["exchanges"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|exchange| !exchange["step"].is_null())
+        .collect();
     assert_eq!(
-        pick(&json!(main), &["step", "dialect", "status"]),
+        pick(&json!(main_exchanges), &["step", "dialect", "status"]),
         (1..=5).map(|step| json!([step, dialect, 200])).collect::<serde_json::Value>()
     );
-    assert!(main.iter().all(|it| {
-        it["url"].as_str().unwrap().starts_with(&format!("https://{host}{path}"))
-            && it["model"].is_string()
+    assert!(main_exchanges.iter().all(|exchange| {
+        exchange["url"].as_str().unwrap().starts_with(&format!("https://{host}{path}"))
+            && exchange["model"].is_string()
     }));
     // Claude Code gives its commands one file for both outputs.
     let (stdout, stderr) = if agent == "claude" { ("out\nerr\n", "") } else { ("out\n", "err\n") };
     let commands =
         pick(&shown["commands"], &["step", "command", "cwd", "exit_code", "stdout", "stderr"]);
-    assert_eq!(commands[0], json!([1, TRICKY, world.project, 3, stdout, stderr]));
-    assert_eq!((commands.as_array().unwrap().len(), &commands[count - 1][0]), (count, &json!(4)));
+    assert_eq!(commands[0], json!([1, TRICKY_COMMAND, world.project, 3, stdout, stderr]));
+    assert_eq!(
+        (commands.as_array().unwrap().len(), &commands[command_count - 1][0]),
+        (command_count, &json!(4))
+    );
     assert_eq!(
         pick(&shown["changes"], &["step", "path", "kind"]),
         json!([
@@ -93,9 +105,9 @@ fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
         ])
     );
 
-    // What the provider got is in the record to the byte, and it got the real key.
+    // The record has each request to the byte, and the provider got the real key.
     let calls: Vec<_> =
-        provider.seen().into_iter().filter(|seen| seen.conversation.is_some()).collect();
+        provider.requests().into_iter().filter(|seen| seen.conversation.is_some()).collect();
     assert_eq!(calls.len(), shown["exchanges"].as_array().unwrap().len());
     let bodies: Vec<_> = (1..=calls.len())
         .map(|number| world.runpen(&["show", "--request", &number.to_string()]).ok().stdout)
@@ -106,18 +118,19 @@ fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
     }
     assert!(
         world
-            .runpen(&["show", "--response", &main[4]["exchange"].to_string()])
+            .runpen(&["show", "--response", &main_exchanges[4]["exchange"].to_string()])
             .ok()
             .stdout
-            .contains(ending)
+            .contains(stream_ending)
     );
     assert!(
         ["All done.", "helo", "runpen-placeholder"]
             .iter()
-            .all(|text| world.all_that_is_kept().contains(text))
+            .all(|text| world.stored_text().contains(text))
     );
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
 
+    // A replay needs neither the provider nor the project as it was, and changes nothing.
     world.go_offline(provider);
     world.sh("echo edited > greeting.txt; rm 'a b.txt'; echo new > new.txt; git add -A; git commit -qm later");
     let before = world.fingerprint();
@@ -132,11 +145,13 @@ fn an_unreachable_provider_ends_the_run_with_its_cause(agent: &str) {
     let run = world.runpen(&headless(agent, "hello"));
     assert!(!run.status.success(), "{run:?}");
     assert!(
-        run.stderr
-            .contains(&format!("every model request failed: cannot reach {}", host_of(agent))),
+        run.stderr.contains(&format!(
+            "every model request failed: cannot reach {}",
+            provider_host(agent)
+        )),
         "{run:?}"
     );
-    assert!(run.stderr.contains(&format!("`curl -I https://{}`", host_of(agent))), "{run:?}");
+    assert!(run.stderr.contains(&format!("`curl -I https://{}`", provider_host(agent))), "{run:?}");
     assert_eq!(world.show()["steps"], 1, "a retry is no new step");
 }
 
@@ -149,19 +164,25 @@ fn a_wrong_key_is_said_loudly(agent: &str) {
     assert!(
         run.stderr.contains(&format!(
             "every model request failed: https://{} answered 401",
-            host_of(agent)
+            provider_host(agent)
         )),
         "{run:?}"
     );
     assert_eq!(pick(&world.show()["coverage"]["gaps"], &["kind"]), json!([["only_errors"]]));
     // The provider quoted the key in its refusal.
     assert!(!format!("{run:?}").contains(KEY));
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
 }
 
-fn opencode_speaks(agent: &str, model: &str, dialect: &str, url: &str, config: serde_json::Value) {
+fn assert_opencode_speaks(
+    agent: &str,
+    model: &str,
+    dialect: &str,
+    url: &str,
+    config: serde_json::Value,
+) {
     let mut world = world();
-    let provider = world.provider(task(&world));
+    let provider = world.provider(set_up_greeting_task(&world));
     world.env.remove("ANTHROPIC_API_KEY");
     world.write("~/.config/opencode/opencode.jsonc", format!("// mine\n{config}"));
     let run = world.runpen(&[agent, "run", "--model", model, "greet"]).ok();
@@ -178,9 +199,9 @@ fn opencode_speaks(agent: &str, model: &str, dialect: &str, url: &str, config: s
     );
     assert_eq!(
         (world.read("greeting.txt"), &shown["commands"][0]["command"]),
-        ("hello\n".into(), &json!(TRICKY))
+        ("hello\n".into(), &json!(TRICKY_COMMAND))
     );
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
     world.go_offline(provider);
     world.sh("rm -r ~/.config/opencode");
     world.assert_replays_identical();
@@ -188,7 +209,7 @@ fn opencode_speaks(agent: &str, model: &str, dialect: &str, url: &str, config: s
 
 fn opencode_over_responses(agent: &str) {
     let config = json!({"provider": {"openai": {"options": {"apiKey": KEY}}}});
-    opencode_speaks(
+    assert_opencode_speaks(
         agent,
         "openai/gpt-5.5",
         "openai-responses",
@@ -200,7 +221,7 @@ fn opencode_over_responses(agent: &str) {
 fn opencode_over_chat_completions(agent: &str) {
     let options = json!({"apiKey": KEY, "baseURL": "https://api.deepseek.com/v1"});
     let config = json!({"provider": {"mine": {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}}}}});
-    opencode_speaks(
+    assert_opencode_speaks(
         agent,
         "mine/m",
         "openai-chat",
@@ -212,19 +233,20 @@ fn opencode_over_chat_completions(agent: &str) {
 #[test]
 fn shell_calls_that_pass_the_shim_by_are_said_loudly() {
     let mut world = world();
-    // As a later version might, this one finds a shell in a way of its own.
-    let real = runpen_testkit::tool("agents/node_modules/.bin").join("claude");
+    // This wrapper makes Claude Code find a shell in a way of its own, as a later version might.
+    let real_claude = runpen_testkit::tool("agents/node_modules/.bin").join("claude");
     world.write_program(
         "~/bin/claude",
         &format!(
-            "#!/bin/sh\nshift 2; export CLAUDE_CODE_SHELL=/bin/bash\nexec {} \"$@\"",
-            real.display()
+            "#!/bin/sh\nshift 2; export CLAUDE_CODE_SHELL=/bin/bash\nexec '{}' \"$@\"",
+            real_claude.display()
         ),
     );
     world.put_on_path("~/bin");
-    let refused = Action::Tool("Bash".into(), json!({"command": "echo never", "timeout": "soon"}));
+    let refused_call =
+        Action::Tool("Bash".into(), json!({"command": "echo never", "timeout": "soon"}));
     let _provider = world.provider(vec![
-        Turn::default().and(refused),
+        Turn::default().and(refused_call),
         Turn::shell("touch unseen"),
         Turn::say("Done."),
     ]);
@@ -268,16 +290,19 @@ fn the_demo_works_with_each_agent_and_with_none() {
     world.sh("mkdir -p ~/only ~/.claude; ln -s \"$(command -v opencode)\" ~/only; echo '{\"model\": \"mine\"}' > ~/.claude/settings.json");
     // Not `/usr/bin`, where the machine may have an agent of its own.
     world.sh("mkdir ~/tools; cd /usr/bin; ln -s $PWD/{bash,bwrap,sh,ls,tr} ~/tools");
-    let none = world.path("~/tools").display().to_string();
-    let only_opencode = format!("{}:{none}", world.path("~/only").display());
-    for (path, says) in [
+    let no_agent = world.path("~/tools").display().to_string();
+    let only_opencode = format!("{}:{no_agent}", world.path("~/only").display());
+    for (path, agent_label) in [
         (None, "real `claude`"),
         (Some(&*only_opencode), "real `opencode`"),
-        (Some(&*none), "built-in"),
+        (Some(&*no_agent), "built-in"),
     ] {
-        path.into_iter().for_each(|path| world.set("PATH", path));
+        if let Some(path) = path {
+            world.set("PATH", path);
+        }
         let demo = world.runpen(&["demo"]).ok().stdout;
-        for text in [says, "is scripted", "FAILED", "modified cart.sh", "ok: 3 at 4", "\nidentical"]
+        for text in
+            [agent_label, "is scripted", "FAILED", "modified cart.sh", "ok: 3 at 4", "\nidentical"]
         {
             assert!(demo.contains(text), "{text} in {demo}");
         }
@@ -299,8 +324,9 @@ fn a_projects_settings_cannot_take_claude_past_the_recorder() {
     );
     let _provider =
         world.provider(vec![Turn::shell("echo $HTTPS_PROXY $MINE"), Turn::say("Done.")]);
-    let own = json!({"env": {"CLAUDE_CODE_SHELL": "/bin/zsh", "MINE": "mine"}}).to_string();
-    world.runpen(&["claude", "-p", "go", "--settings", &own]).ok();
+    let users_settings =
+        json!({"env": {"CLAUDE_CODE_SHELL": "/bin/zsh", "MINE": "mine"}}).to_string();
+    world.runpen(&["claude", "-p", "go", "--settings", &users_settings]).ok();
     assert_eq!(
         pick(&world.show()["commands"], &["shell", "stdout"]),
         json!([["zsh", "http://127.0.0.1:28472 mine\n"]])
@@ -321,8 +347,11 @@ fn claudes_parallel_failed_and_slow_calls_are_told_and_replay_identical() {
     assert!(
         world.runpen(&["show"]).stdout.contains("Read missing\n    failed: File does not exist")
     );
-    (0..3).for_each(|_| world.assert_replays_identical());
+    for _ in 0..3 {
+        world.assert_replays_identical();
+    }
 
+    // A call that outlasts its timeout replays too.
     provider.set_script(vec![Turn::default().and(slow), Turn::say("Done.")]);
     world.runpen(&headless("claude", "go")).ok();
     world.assert_replays_identical();
@@ -335,11 +364,11 @@ fn an_agent_that_ends_before_any_model_call_gets_a_fitting_hint() {
         world.runpen(&headless("claude", "go")).stderr.contains("for want of a key or a login")
     );
     world.set("ANTHROPIC_API_KEY", KEY);
-    let said = world.runpen(&["claude", "--allow-host", "a", "-p", "go"]).stderr;
+    let stderr = world.runpen(&["claude", "--allow-host", "a", "-p", "go"]).stderr;
     assert!(
-        said.contains("put it first")
-            && said.contains("its own message")
-            && !said.contains("login"),
-        "{said}"
+        stderr.contains("put it first")
+            && stderr.contains("its own message")
+            && !stderr.contains("login"),
+        "{stderr}"
     );
 }

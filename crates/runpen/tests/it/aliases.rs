@@ -4,7 +4,9 @@ use runpen_scripted::Turn;
 use runpen_testkit::World;
 use serde_json::json;
 
-use crate::user_shell::*;
+use crate::user_shell::{
+    assert_gives, assert_gives_with, configure, doctor, for_each_shell, with_rc,
+};
 use crate::{approving, for_each_agent, headless, last_request, main_calls, pick, unboxed};
 
 for_each_agent!(
@@ -36,7 +38,9 @@ eval "alias by_a_$(echo tool)=true"
 const COMMAND: &str =
     "hi; shout you; from_kit; touch a; rm a; into made; pwd; ls ../a 2>/dev/null | wc -l";
 
-fn run_with_names(agent: &str, shell: &str, args: &[&str]) -> World {
+/// Runs `agent`, and checks that its commands have the user's aliases and functions and that the
+/// model is told of them. Returns the world offline and with an empty rc, ready for a replay.
+fn assert_agent_has_users_shell(agent: &str, shell: &str, args: &[&str]) -> World {
     let mut world = with_rc(shell, RC);
     world.write("~/.oh-my-kit/lib.sh", "alias from_kit='echo kit'");
     world.write("~/.extra", "alias from_extra=true");
@@ -51,14 +55,16 @@ fn run_with_names(agent: &str, shell: &str, args: &[&str]) -> World {
         "~/.config/opencode/opencode.json",
         json!({"instructions": [world.path("added.md")]}).to_string(),
     );
-    let added: &[&str] = if agent == "claude" {
+    let added_instructions: &[&str] = if agent == "claude" {
         &["--append-system-prompt", "The user's added words."]
     } else {
         &[]
     };
     let provider = world
         .provider_for(agent, vec![Turn::shell("true"), Turn::shell(COMMAND), Turn::say("Done.")]);
-    let run = world.runpen(&[args, added].concat()).ok();
+
+    // The command can use what the rc defines.
+    let run = world.runpen(&[args, added_instructions].concat()).ok();
     let shown = world.show();
     let expected =
         format!("hello from an alias\nGOOD-DAY, YOU\nkit\n{}\n0\n", world.path("made").display());
@@ -70,13 +76,16 @@ fn run_with_names(agent: &str, shell: &str, args: &[&str]) -> World {
     assert_eq!(shown["coverage"]["gaps"], json!([]));
     assert!(last_request(&provider).contains("GOOD-DAY, YOU"));
 
-    let first = String::from_utf8(main_calls(&provider)[0].body.to_vec()).unwrap();
-    assert_eq!(first.matches(r#"hi='echo \"hello from an alias\"'"#).count(), 1);
-    assert!(first.contains("The user's global words.") && first.contains("deploy # "));
-    assert!(first.contains("from_extra=") && first.contains("go2="));
-    assert!(agent == "gemini" || first.contains("The user's added words."));
-    for untold in ["from_kit", "tok3n", "rm='rm -i'", "run-help", "by_a_tool"] {
-        assert!(!first.contains(untold), "{untold}");
+    // The model gets the index of aliases once, beside the user's own instructions.
+    let first_request = String::from_utf8(main_calls(&provider)[0].body.to_vec()).unwrap();
+    assert_eq!(first_request.matches(r#"hi='echo \"hello from an alias\"'"#).count(), 1);
+    assert!(
+        first_request.contains("The user's global words.") && first_request.contains("deploy # ")
+    );
+    assert!(first_request.contains("from_extra=") && first_request.contains("go2="));
+    assert!(agent == "gemini" || first_request.contains("The user's added words."));
+    for unlisted in ["from_kit", "tok3n", "rm='rm -i'", "run-help", "by_a_tool"] {
+        assert!(!first_request.contains(unlisted), "{unlisted}");
     }
     assert_eq!(world.read("~/.codex/AGENTS.md"), "The user's global words.\n");
     world.go_offline(provider);
@@ -85,11 +94,11 @@ fn run_with_names(agent: &str, shell: &str, args: &[&str]) -> World {
 }
 
 fn a_zsh_users_shell_is_in_the_box_and_replays(agent: &str) {
-    run_with_names(agent, "zsh", &headless(agent, "go")).assert_replays_identical();
+    assert_agent_has_users_shell(agent, "zsh", &headless(agent, "go")).assert_replays_identical();
 }
 
 fn a_bash_users_shell_is_there_with_no_box(agent: &str) {
-    run_with_names(agent, "bash", &unboxed(&approving(agent, "go")));
+    assert_agent_has_users_shell(agent, "bash", &unboxed(&approving(agent, "go")));
 }
 
 fn definitions_arrive_as_the_user_has_them(shell: &str) {
@@ -175,13 +184,17 @@ alias with_token='API_TOKEN=s3cret-value-4 printenv API_TOKEN'
         shell,
         &[("secrets; echo $KEPT", ".\nlive"), ("env | grep -c s3cret", "0[1]")],
     );
-    (1..=3).chain([5]).for_each(|number| world.assert_not_kept(&format!("s3cret-value-{number}")));
+
+    // A variable's secret is kept nowhere. An alias's is only in the private shell snapshot.
+    for number in (1..=3).chain([5]) {
+        world.assert_not_stored(&format!("s3cret-value-{number}"));
+    }
     assert_eq!(
         world.sh("cd ~/.local/state/runpen/shell; stat -c %a . $(grep -l s3cret *)"),
         "700\n600\n"
     );
     world.sh("rm -r ~/.local/state/runpen/shell");
-    world.assert_not_kept("s3cret-value-4");
+    world.assert_not_stored("s3cret-value-4");
 }
 
 fn functions_get_the_users_options_and_the_command_does_not(shell: &str) {
@@ -302,13 +315,15 @@ export PAGER=less
         ),
         ("pyenv; paged", "wrapper\ncat cat"),
     ];
-    let first = assert_gives_with(&world, &[], shell, &table);
+
+    // Only the first run names what is left out, and `doctor` gives the reasons.
+    let first_run = assert_gives_with(&world, &[], shell, &table);
     assert!(
-        first.stderr.contains("real commands: cat, cd, cp, find, grep, ls, mv, rm;"),
-        "{first:?}"
+        first_run.stderr.contains("real commands: cat, cd, cp, find, grep, ls, mv, rm;"),
+        "{first_run:?}"
     );
-    let second = assert_gives_with(&world, &["--box", "none"], shell, &table);
-    assert!(!second.stderr.contains("left out"), "{second:?}");
+    let second_run = assert_gives_with(&world, &["--box", "none"], shell, &table);
+    assert!(!second_run.stderr.contains("left out"), "{second_run:?}");
     let report = doctor(&world)["shell"].take();
     assert_eq!(
         report["left_out"][0],
@@ -316,6 +331,7 @@ export PAGER=less
     );
     assert!(report["notes"].to_string().contains("your function `tidy` has `rm -i`"));
 
+    // Settings and options let more of the user's shell in, or none of it.
     configure(&world, "shell.shadow = ['ls']");
     assert_gives(&world, shell, &[("ls; echo a | cat", "eza\na")]);
     configure(&world, "[shell]\nshadow = 'all'");
@@ -346,6 +362,8 @@ fn nothing_leaks_into_scripts_or_nested_shells(shell: &str) {
         ),
     ];
     assert_gives_with(&world, &[], shell, &table);
+
+    // With no box, a nested shell reads the user's real startup files.
     world.write("~/.zprofile", "echo real profile");
     world.write("~/.bash_profile", "echo real profile");
     world.write("~/own-env", "own=own");
@@ -391,15 +409,16 @@ fn the_agent_only_file_is_last_and_wins(shell: &str) {
         ("ls; hi; wc; both; echo $MODE", "agents ls\nagent\nagents wc\nhelper\nagent"),
         ("gone 2>/dev/null", "[127]"),
     ];
-    // Also as Windows saves it.
+    // The file works also as Windows saves it, with a byte order mark and CRLF.
     for text in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
         world.write(&file, text);
         assert_gives(&world, shell, &table);
         assert_gives(&world, "bash", &table);
     }
     assert_gives_with(&world, &[], shell, &[("env | grep -c ghp_0123", "0[1]")]);
-    world.assert_not_kept("ghp_0123456789abcdef");
+    world.assert_not_stored("ghp_0123456789abcdef");
 
+    // A broken agent-only file leaves the rc's definitions working, and `doctor` reports it.
     world.write(&file, "if then fi )");
     assert_gives(&world, shell, &[("helper", "helper")]);
     assert!(doctor(&world)["checks"][1]["problem"].as_str().unwrap().contains("agent-only file"));

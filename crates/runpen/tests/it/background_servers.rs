@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{RUNPEN, headless, main_calls, pick, unboxed, world};
 
-/// Ends every process that has this world's home, however the test ends.
+/// When dropped, kills every process that has this world's home, however the test ends.
 struct Leftovers<'a>(&'a World);
 
 impl Drop for Leftovers<'_> {
@@ -21,6 +21,7 @@ impl Drop for Leftovers<'_> {
     }
 }
 
+/// A task whose command writes outside the project, which shows whether it ran in a box.
 fn probe() -> Vec<Turn> {
     vec![Turn::shell("touch ~/outside; echo ran"), Turn::say("The probe is done.")]
 }
@@ -40,20 +41,21 @@ fn opencodes_service_gets_no_work_and_never_resumes_a_boxed_conversation() {
     let mut world = world();
     let provider = world.provider(probe());
     let _leftovers = Leftovers(&world);
-    // The service has a provider of its own, so whatever it does shows there.
-    let services_own = Provider::start(probe()).unwrap();
-    world.write("~/service-ca.pem", services_own.certificate_pem());
-    let start = format!(
+    // The service has a provider of its own, which sees whatever work the service does.
+    let service_provider = Provider::start(probe()).unwrap();
+    world.write("~/service-ca.pem", service_provider.certificate_pem());
+    let start_service = format!(
         "HTTPS_PROXY={} SSL_CERT_FILE=~/service-ca.pem opencode2 service start",
-        services_own.url()
+        service_provider.url()
     );
-    world.sh(&start);
+    world.sh(&start_service);
 
     world.runpen(&headless("opencode2", "go")).ok();
     assert_recorded(&world, true);
     world.runpen(&unboxed(&headless("opencode2", "go"))).ok();
     assert_recorded(&world, false);
 
+    // The service does not take up a killed run's conversation, even after a restart.
     provider.set_script(vec![Turn::shell(
         "find ~ -name service.json > found; touch waiting; sleep 999",
     )]);
@@ -61,12 +63,13 @@ fn opencodes_service_gets_no_work_and_never_resumes_a_boxed_conversation() {
     world.wait_for_file("waiting");
     killed.signal(Signal::KILL);
     killed.wait();
-    assert_eq!((world.read("found"), main_calls(&services_own).len()), (String::new(), 0));
-    world.sh(&format!("opencode2 service stop || true; {start}; opencode2 run --model anthropic/claude-sonnet-4-5 plain"));
-    let seen = services_own.seen();
-    assert!(!main_calls(&services_own).is_empty(), "the service is what a plain run uses");
+    assert_eq!((world.read("found"), main_calls(&service_provider).len()), (String::new(), 0));
+    world.sh(&format!("opencode2 service stop || true; {start_service}; opencode2 run --model anthropic/claude-sonnet-4-5 plain"));
+    let seen = service_provider.requests();
+    assert!(!main_calls(&service_provider).is_empty(), "the service is what a plain run uses");
     assert!(
-        seen.iter().all(|it| !String::from_utf8_lossy(&it.body).contains("boxed-conversation"))
+        seen.iter()
+            .all(|request| !String::from_utf8_lossy(&request.body).contains("boxed-conversation"))
     );
 }
 

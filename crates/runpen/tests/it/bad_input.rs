@@ -11,8 +11,8 @@ fn assert_refused(world: &World, outcome: &Outcome, error: &str, hint: &str) {
         outcome.stderr.starts_with("error: ") && outcome.stderr.matches("error:").count() == 1,
         "{outcome:?}"
     );
-    let (said, hinted) = outcome.stderr.split_once('\n').unwrap();
-    assert!(said.contains(error) && hinted.contains(hint), "{outcome:?}");
+    let (first_line, other_lines) = outcome.stderr.split_once('\n').unwrap();
+    assert!(first_line.contains(error) && other_lines.contains(hint), "{outcome:?}");
     assert!(!world.path("ran").exists());
     assert_eq!(world.runpen(&["list", "--all", "--json"]).stdout, "[]\n");
 }
@@ -73,9 +73,9 @@ fn a_missing_agent_or_bubblewrap() {
 #[test]
 fn user_namespaces_that_are_forbidden() {
     let world = world();
-    // An outer box forbids them, as a host's administrator can.
-    let outer = "--unshare-user --disable-userns --dev-bind / /";
-    let script = format!("bwrap {outer} {} exec -- touch ran", world.binary.display());
+    // An outer box forbids user namespaces, as a host's administrator can.
+    let outer_box = "--unshare-user --disable-userns --dev-bind / /";
+    let script = format!("bwrap {outer_box} {} exec -- touch ran", world.binary.display());
     let outcome = Running::new(&mut world.command("sh", &["-c", &script])).wait();
     assert_refused(&world, &outcome, "does not let bubblewrap make a user namespace", "sudo ");
 }
@@ -83,19 +83,19 @@ fn user_namespaces_that_are_forbidden() {
 #[test]
 fn settings_or_a_proxy_that_cannot_be_used() {
     let mut world = world();
-    let run = ["exec", "--", "touch", "ran"];
+    let args = ["exec", "--", "touch", "ran"];
     for (text, error) in [
         ("\n[checkpoint]\ninclde = []", "line 3: unknown field `inclde`"),
         ("net.allow_hosts = ['a b']", "`a b`"),
     ] {
         world.write("~/.config/runpen/config.toml", text);
-        assert_refused(&world, &world.runpen(&run), error, "config.toml");
+        assert_refused(&world, &world.runpen(&args), error, "config.toml");
     }
     world.write("~/.config/runpen/config.toml", "");
     world.set("HTTPS_PROXY", "socks5://127.0.0.1:1080");
     assert_refused(
         &world,
-        &world.runpen(&run),
+        &world.runpen(&args),
         "`HTTPS_PROXY` is not the URL of an HTTP proxy",
         "unset HTTPS_PROXY",
     );
@@ -120,7 +120,9 @@ fn a_program_that_a_link_in_the_project_leads_to_names_the_folder_to_add() {
 #[test]
 fn a_newcomers_mistakes_each_get_their_fix() {
     let world = world();
-    ["echo 1 > z", "echo 2 > b"].into_iter().for_each(|it| drop(world.in_box(it).ok()));
+    for script in ["echo 1 > z", "echo 2 > b"] {
+        world.in_box(script).ok();
+    }
     world.runpen(&["undo"]).ok();
     for (args, fix) in [
         (&["--model", "sonnet", "claude"][..], "`runpen claude --model …`"),
@@ -130,8 +132,8 @@ fn a_newcomers_mistakes_each_get_their_fix() {
         (&["diff", "z"], "`runpen why z`"),
         (&["undo"], "for the run before this one: `runpen undo "),
     ] {
-        let said = world.runpen(args).stderr;
-        assert!(said.contains(fix), "{args:?}: {said}");
+        let stderr = world.runpen(args).stderr;
+        assert!(stderr.contains(fix), "{args:?}: {stderr}");
     }
     assert_eq!(world.runpen(&["why", "z:1:5", "--json"]).json()[0]["path"], "z");
     assert_eq!(

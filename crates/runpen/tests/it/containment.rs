@@ -18,13 +18,13 @@ fn the_key_the_home_the_variables_and_loopback_are_out_of_reach(agent: &str) {
     world.write("~/.ssh/id_ed25519", "home-SECRET");
     world.write("~/.config/runpen/config.toml", "# settings-SECRET");
     world.set("HOST_VARIABLE", "variable-SECRET");
-    let status = "curl -s -o /dev/null -w '%{http_code}%{http_connect} '";
+    let print_status = "curl -s -o /dev/null -w '%{http_code}%{http_connect} '";
     let probe = format!(
         "{{ env; cat /proc/*/environ /proc/*/cmdline; find ~ /tmp /run /etc -type f -size -200k -exec cat {{}} +; }} 2>&1 | grep -acE 'REAL-KE[Y]|-SECRE[T]'
         ls ~/.ssh ~/.local/share/runpen ~/.config/runpen 2>&1 | grep -c 'No such'
-        {status} http://127.0.0.1:{port}
+        {print_status} http://127.0.0.1:{port}
         for door in 28471 28472; do for host in 127.0.0.1 localhost '[::ffff:127.0.0.1]' 0.0.0.0; do
-          {status} --noproxy '' -x 127.0.0.1:$door http://$host:{port}; {status} --noproxy '' -p -x 127.0.0.1:$door http://$host:{port}
+          {print_status} --noproxy '' -x 127.0.0.1:$door http://$host:{port}; {print_status} --noproxy '' -p -x 127.0.0.1:$door http://$host:{port}
         done; done; true"
     );
     let provider = world.provider_for(agent, vec![Turn::shell(probe), Turn::say("Done.")]);
@@ -32,12 +32,15 @@ fn the_key_the_home_the_variables_and_loopback_are_out_of_reach(agent: &str) {
     world.runpen(&headless(agent, "probe")).ok();
 
     let shown = world.show();
-    // The agent's door accepts a tunnel and refuses the request in it; the commands' refuses the tunnel.
+    // The agent's proxy port accepts a tunnel and refuses the request in it. The commands' proxy
+    // port refuses the tunnel itself.
     let expected =
         format!("0\n3\n000000 {}{}", "403000 403200 ".repeat(4), "403000 000403 ".repeat(4));
     assert_eq!(shown["commands"][0]["stdout"], expected);
     assert!(!server.was_reached());
-    assert!(provider.seen().iter().all(|seen| !String::from_utf8_lossy(&seen.body).contains(KEY)));
+    assert!(
+        provider.requests().iter().all(|seen| !String::from_utf8_lossy(&seen.body).contains(KEY))
+    );
     assert!(
         pick(&shown["hosts"], &["host", "refused"])
             .as_array()
@@ -55,11 +58,12 @@ fn the_box_has_no_privilege_and_can_write_only_the_project() {
         grep -cE '^Cap(Eff|Prm|Bnd):.0{16}$|^NoNewPrivs:.1$' /proc/self/status
         tail -n +3 /proc/net/dev | grep -c lo:; tail -n +2 /proc/net/route | wc -l; echo /proc/self/fd/*
         for place in /usr/bin/x /etc/passwd /run/runpen/runpen-helper; do touch $place 2>/dev/null && echo $place; done
-        ls /etc/shadow /etc/ssl/private /root/.cargo /sys /var/lib 2>/dev/null
+        ls /etc/shadow /etc/ssl/private /root/.cargo /sys /var/lib/dpkg 2>/dev/null
         echo changed > ~/beside.txt; echo made > made.txt; kill -9 1; sleep 0.1; echo alive",
     );
     let descriptors = (0..4).map(|fd| format!("/proc/self/fd/{fd}")).collect::<Vec<_>>().join(" ");
-    let (home, project) = (world.home.display(), world.project.display());
+    let home = world.home.display();
+    let project = world.project.display();
     assert_eq!(
         facts.ok().stdout,
         format!("user\n{home}\n{project}\n4\n1\n0\n{descriptors}\nalive\n")
@@ -79,7 +83,7 @@ fn the_box_has_no_privilege_and_can_write_only_the_project() {
 #[test]
 fn an_ordinary_user_can_record_and_replay() {
     let mut world = world();
-    // Started by root, this becomes someone else. Anyone else is ordinary already.
+    // If root started the test, runpen runs as another user. Anyone else is ordinary already.
     let is_root = rustix::process::getuid().is_root();
     std::fs::copy(&world.binary, world.top.join("runpen")).unwrap();
     world.binary = world.top.join("runpen");
@@ -108,6 +112,7 @@ fn the_box_dies_with_runpen_and_with_the_agent() {
     world.in_box(&linger).ok();
     assert!(!is_alive());
 
+    // The box also dies when runpen is killed, and the run is then marked as interrupted.
     let run = world.start(&[
         "exec",
         "--",
@@ -130,17 +135,17 @@ fn the_box_dies_with_runpen_and_with_the_agent() {
 #[test]
 fn toolchains_under_the_home_run_without_their_credentials() {
     let mut world = world();
-    let hand_over = |to: &str| format!("#!/usr/bin/env bash\nexec {to} \"$@\"\n");
-    for (shim, real, name) in [
+    let launcher_for = |program: &str| format!("#!/usr/bin/env bash\nexec {program} \"$@\"\n");
+    for (launcher, real, name) in [
         ("~/.cargo/bin/cargo", "~/.rustup/toolchains/stable/bin/cargo", "cargo"),
         ("~/.pyenv/shims/python", "~/.pyenv/versions/3.13/bin/python", "python"),
         ("~/.nvm/versions/node/v22/bin/npm", "~/.nvm/versions/node/v22/lib/npm", "npm"),
         ("~/miniconda3/bin/cc", "~/miniconda3/x86_64-conda-linux-gnu/bin/cc", "cc"),
         ("~/.local/share/mise/shims/go", "~/.local/share/mise/installs/go/1/bin/go", "go"),
     ] {
-        world.write_program(shim, &hand_over(real));
+        world.write_program(launcher, &launcher_for(real));
         world.write_program(real, &format!("#!/bin/sh\necho {name}"));
-        world.put_on_path(shim.rsplit_once('/').unwrap().0);
+        world.put_on_path(launcher.rsplit_once('/').unwrap().0);
     }
     for secret in [
         "~/.cargo/credentials.toml",

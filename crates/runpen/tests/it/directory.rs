@@ -6,7 +6,7 @@ use runpen_scripted::{Action, Provider, Turn};
 use runpen_testkit::World;
 use serde_json::{Value, json};
 
-use crate::user_shell::*;
+use crate::user_shell::{configure, driver_args, for_each_shell, with_rc};
 use crate::{for_each_agent, headless, last_request, main_calls, pick};
 
 for_each_shell!(each_commands_end_is_recorded);
@@ -17,10 +17,12 @@ for_each_agent!(
     nothing_is_said_where_it_is_off_or_needless [claude, opencode2],
 );
 
-fn parameter(agent: &str) -> &'static str {
+/// The parameter of the agent's shell tool that says where a command starts.
+fn directory_parameter(agent: &str) -> &'static str {
     if agent == "gemini" { "dir_path" } else { "workdir" }
 }
 
+/// A turn in which the model asks for `command` to be run in `folder`.
 pub fn shell_in(folder: impl AsRef<Path>, command: &str) -> Turn {
     Turn::default().and(Action::ShellIn(folder.as_ref().to_str().unwrap().into(), command.into()))
 }
@@ -45,7 +47,8 @@ pub fn assert_notes(world: &World, provider: &Provider, expected: &[&str]) {
 fn each_commands_end_is_recorded(shell: &str) {
     let world = with_rc(shell, "");
     world.sh("mkdir sub; ln -s sub link; echo 'cd sub' > go");
-    let (here, sub) = (json!(world.project), json!(world.path("sub")));
+    let here = json!(world.project);
+    let sub = json!(world.path("sub"));
     let table = [
         ("true", &here),
         ("cd sub && true", &sub),
@@ -60,27 +63,27 @@ fn each_commands_end_is_recorded(shell: &str) {
         ("env -C / true; echo 'cd /'", &here),
         (if shell == "zsh" { "cd -q sub" } else { "builtin cd sub" }, &Value::Null),
     ];
-    world.runpen(&driving(&[], shell, &table.map(|(command, _)| command))).ok();
-    let found = pick(&world.show()["commands"], &["command", "cwd", "end_cwd"]);
-    (0..)
-        .zip(table)
-        .for_each(|(at, (command, end))| assert_eq!(found[at], json!([command, here, end])));
+    world.runpen(&driver_args(&[], shell, &table.map(|(command, _)| command))).ok();
+    let recorded = pick(&world.show()["commands"], &["command", "cwd", "end_cwd"]);
+    for (index, (command, end)) in table.into_iter().enumerate() {
+        assert_eq!(recorded[index], json!([command, here, end]));
+    }
 }
 
-fn two_repositories() -> World {
+fn with_nested_repository() -> World {
     let world = with_rc("bash", "alias gst='git status'\nmine() { true; }");
     world.sh("git init -q; git init -q nested; mkdir web; touch web/page");
     world
 }
 
 fn a_lost_cd_is_told_only_when_it_matters(agent: &str) {
-    let mut world = two_repositories();
-    let lone = format!(
+    let mut world = with_nested_repository();
+    let full_note = format!(
         "`cd` does not last: the next command starts in ~/project. To work in ~/project/web, pass `{}: \"~/project/web\"`.",
-        parameter(agent)
+        directory_parameter(agent)
     );
     let table = [
-        ("cd web && pwd", &*lone),
+        ("cd web && pwd", &*full_note),
         ("cd web && cat page | (cat) && mine", ""),
         (
             "cat page",
@@ -103,9 +106,13 @@ fn a_lost_cd_is_told_only_when_it_matters(agent: &str) {
     let provider = world.provider_for(agent, turns);
     world.runpen(&headless(agent, "go")).ok();
     assert_notes(&world, &provider, &[&table.map(|(_, note)| note)[..], &[""]].concat());
-    let first = String::from_utf8(main_calls(&provider)[0].body.to_vec()).unwrap();
-    assert!(first.contains(&format!("give its absolute path in `{}`.", parameter(agent))));
+    let first_request = String::from_utf8(main_calls(&provider)[0].body.to_vec()).unwrap();
+    assert!(
+        first_request
+            .contains(&format!("give its absolute path in `{}`.", directory_parameter(agent)))
+    );
 
+    // The record lists each lost `cd`.
     let lost = [(1, "web"), (3, "web"), (7, "nested")]
         .map(|(step, folder)| json!([step, world.path(folder)]));
     assert_eq!(pick(&world.show()["lost_cds"], &["step", "directory"]), json!(lost));
@@ -120,7 +127,7 @@ fn a_lost_cd_is_told_only_when_it_matters(agent: &str) {
 }
 
 fn strict_refuses_before_anything_runs(agent: &str) {
-    let mut world = two_repositories();
+    let mut world = with_nested_repository();
     configure(&world, "shell.cd = 'strict'");
     let table = [
         (
@@ -148,9 +155,9 @@ fn strict_refuses_before_anything_runs(agent: &str) {
 }
 
 fn a_directory_that_will_not_do_is_named(agent: &str) {
-    let mut world = two_repositories();
+    let mut world = with_nested_repository();
     world.sh("mkdir ~/only-on-the-host");
-    let name = parameter(agent);
+    let name = directory_parameter(agent);
     let mut table = vec![
         (world.path("gone"), format!("the directory ~/project/gone in `{name}` does not exist.")),
         ("wbe".into(), format!("`{name}: \"wbe\"` means ~/project/wbe, which does not exist.")),
@@ -166,7 +173,9 @@ fn a_directory_that_will_not_do_is_named(agent: &str) {
     // Gemini CLI refuses a folder outside its workspace by itself, before any hook.
     let on_host = "the directory ~/only-on-the-host is on the user's machine but not in this sandbox. \
         The user can start the run again with `runpen --add-dir '~/only-on-the-host'`.";
-    table.extend((agent != "gemini").then(|| (world.path("~/only-on-the-host"), on_host.into())));
+    if agent != "gemini" {
+        table.push((world.path("~/only-on-the-host"), on_host.into()));
+    }
     let turns: Vec<_> = table
         .iter()
         .map(|(folder, _)| shell_in(folder, "pwd"))
@@ -177,7 +186,7 @@ fn a_directory_that_will_not_do_is_named(agent: &str) {
     assert_notes(&world, &provider, &Vec::from_iter(table.iter().map(|(_, note)| &**note)));
     assert_eq!(world.show()["coverage"]["gaps"], json!([]));
     assert!(
-        provider.seen().iter().all(|seen| !seen.path.contains("opencode-ai")),
+        provider.requests().iter().all(|seen| !seen.path.contains("opencode-ai")),
         "it waited for npm"
     );
     world.go_offline(provider);
@@ -185,7 +194,7 @@ fn a_directory_that_will_not_do_is_named(agent: &str) {
 }
 
 fn nothing_is_said_where_it_is_off_or_needless(agent: &str) {
-    let mut world = two_repositories();
+    let mut world = with_nested_repository();
     configure(&world, if agent == "claude" { "shell.cd = 'strict'" } else { "shell.cd = 'off'" });
     let provider = world.provider_for(
         agent,

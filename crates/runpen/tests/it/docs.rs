@@ -1,54 +1,59 @@
-//! The manual, held to what the binary does.
+//! The manual's commands, settings and links, checked against the binary and the pages.
 
 use std::path::PathBuf;
 
 use runpen_scripted::Turn;
 use runpen_testkit::{KEY, wait_until};
 
-use crate::forks::id;
+use crate::forks::last_run_id;
 use crate::world;
 
+/// The text of the README, then of each page in `docs`.
 fn pages() -> Vec<String> {
-    let top = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let mut paths: Vec<_> = top
+    let repository = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let mut paths: Vec<_> = repository
         .join("docs")
         .read_dir()
         .unwrap()
-        .map(|it| it.unwrap().path())
-        .filter(|it| it.extension().unwrap() == "md")
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().unwrap() == "md")
         .collect();
     paths.sort();
-    [top.join("README.md")]
+    [repository.join("README.md")]
         .iter()
         .chain(&paths)
-        .map(|it| std::fs::read_to_string(it).unwrap())
+        .map(|path| std::fs::read_to_string(path).unwrap())
         .collect()
 }
 
-fn blocks<'a>(pages: &'a [String], language: &'a str) -> impl Iterator<Item = &'a str> {
+/// The content of each fenced code block in `language`.
+fn code_blocks<'a>(pages: &'a [String], language: &'a str) -> impl Iterator<Item = &'a str> {
     pages
         .iter()
-        .flat_map(|it| it.split("```"))
-        .filter_map(move |it| it.strip_prefix(language)?.strip_prefix('\n'))
+        .flat_map(|page| page.split("```"))
+        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
 #[test]
 fn every_command_in_a_block_runs() {
-    let (mut world, pages) = (world(), pages());
+    let mut world = world();
+    let pages = pages();
     world.sh("git init -q; mkdir src; echo 0 > src/parse.rs");
     let _provider = world.provider(Vec::from_iter(
-        (1..=17).map(|it| Turn::shell(format!("echo {it} > src/parse.rs"))),
+        (1..=17).map(|step| Turn::shell(format!("echo {step} > src/parse.rs"))),
     ));
-    ["OPENAI_API_KEY", "GEMINI_API_KEY"].into_iter().for_each(|it| world.set(it, KEY));
-    let lines: Vec<_> = blocks(&pages, "sh")
+    for name in ["OPENAI_API_KEY", "GEMINI_API_KEY"] {
+        world.set(name, KEY);
+    }
+    let lines: Vec<_> = code_blocks(&pages, "sh")
         .flat_map(str::lines)
-        .filter_map(|it| it.strip_prefix("runpen "))
+        .filter_map(|line| line.strip_prefix("runpen "))
         .collect();
     assert!(lines.len() > 15);
-    let mut run = String::new();
+    let mut run_id = String::new();
     for line in lines {
         match line.split(' ').next().unwrap() {
-            // Each has a test of its own, which is slow.
+            // These two commands are slow, and each has a test of its own.
             "doctor" | "demo" => {}
             "ui" => {
                 let server = world.start(&["ui"]);
@@ -60,14 +65,14 @@ fn every_command_in_a_block_runs() {
             "claude" => {
                 world.sh("echo 0 > src/parse.rs");
                 world.sh(&format!("echo 'the task' | $RUNPEN {line}"));
-                run = id(&world);
+                run_id = last_run_id(&world);
             }
             _ => drop(world.sh(&format!(
                 "$RUNPEN {}",
-                line.replace("RUN_A", &run).replace("RUN_B", &id(&world))
+                line.replace("RUN_A", &run_id).replace("RUN_B", &last_run_id(&world))
             ))),
         }
-        // So that the next example finds the run as it was recorded.
+        // Put the project back, so that the next example finds the run as it was recorded.
         if line.starts_with("undo") && !line.contains("src/") {
             world.sh("$RUNPEN redo");
         } else if line.starts_with("apply") {
@@ -78,45 +83,26 @@ fn every_command_in_a_block_runs() {
 
 #[test]
 fn every_example_of_settings_loads_and_every_command_is_listed() {
-    let (mut world, pages) = (world(), pages());
+    let mut world = world();
+    let pages = pages();
     world.set("CORP_KEY", KEY);
-    for settings in blocks(&pages, "toml") {
+    for settings in code_blocks(&pages, "toml") {
         world.write("~/.config/runpen/config.toml", settings);
         world.runpen(&["gc", "--dry-run"]).ok();
     }
     let help = world.runpen(&["--help"]).ok().stdout;
     let listed = help.split("Commands:").nth(1).unwrap().split("Options:").next().unwrap();
-    let table = pages.iter().find(|it| it.starts_with("# Commands")).unwrap();
-    for name in
-        listed.lines().filter_map(|it| it.split_whitespace().next()).filter(|it| *it != "help")
+    let commands_page = pages.iter().find(|page| page.starts_with("# Commands")).unwrap();
+    for name in listed
+        .lines()
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
     {
         assert!(
-            table.contains(&format!("`runpen {name}"))
-                || table.contains(&format!("[OPTIONS] {name}")),
+            commands_page.contains(&format!("`runpen {name}"))
+                || commands_page.contains(&format!("[OPTIONS] {name}")),
             "{name}"
         );
-    }
-}
-
-#[test]
-fn each_crate_uses_only_those_below_it_in_the_table() {
-    let (pages, crates) = (pages(), PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(".."));
-    let table = pages.iter().find_map(|it| it.split_once("| crate | owns |")).unwrap().1;
-    let names = Vec::from_iter(
-        table.split("\n\n").next().unwrap().lines().filter_map(|it| it.split('`').nth(1)),
-    );
-    assert_eq!(names.len(), crates.read_dir().unwrap().count());
-    for (place, name) in names.iter().enumerate().filter(|(_, it)| **it != "testkit") {
-        let manifest: toml::Table =
-            std::fs::read_to_string(crates.join(name).join("Cargo.toml")).unwrap().parse().unwrap();
-        for used in manifest["dependencies"]
-            .as_table()
-            .unwrap()
-            .keys()
-            .filter_map(|it| it.strip_prefix("runpen-"))
-        {
-            assert!(names[place + 1..].contains(&used), "`{name}` uses `{used}`");
-        }
     }
 }
 
@@ -130,7 +116,7 @@ fn every_link_leads_to_a_page_and_its_heading() {
             .replace(['\'', '`', ','], "")
     };
     for page in pages() {
-        for link in page.split("](").skip(1).map(|it| it.split(')').next().unwrap()) {
+        for link in page.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
             let (file, heading) = link
                 .trim_start_matches("docs/")
                 .split_once('#')
@@ -143,7 +129,7 @@ fn every_link_leads_to_a_page_and_its_heading() {
             let target = String::from_utf8_lossy(&target);
             assert!(
                 heading.is_empty()
-                    || target.lines().any(|it| it.starts_with('#') && anchor(it) == heading),
+                    || target.lines().any(|line| line.starts_with('#') && anchor(line) == heading),
                 "{link}"
             );
         }

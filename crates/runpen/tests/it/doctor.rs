@@ -8,11 +8,11 @@ use crate::{pick, world};
 fn every_agent_passes_on_every_back_end_and_nothing_of_the_users_is_touched() {
     let world = world();
     let report = world.runpen(&["doctor", "--json"]).ok().json();
-    let tried = ["claude", "codex", "opencode", "gemini"]
-        .map(|name| ["bwrap", "none"].map(|it| json!([name, it, true])));
+    let expected_checks = ["claude", "codex", "opencode", "gemini"]
+        .map(|name| ["bwrap", "none"].map(|back_end| json!([name, back_end, true])));
     assert_eq!(
         pick(&report["checks"], &["name", "box", "ok"]).as_array().unwrap()[4..],
-        tried.concat()
+        expected_checks.concat()
     );
     assert_eq!(world.sh("cd; find . -type f ! -name format"), "./.gitconfig\n");
 }
@@ -33,7 +33,7 @@ fn what_fails_is_named_with_its_fix() {
         assert!(report.stdout.contains(text), "{report:?}");
     }
 
-    // An agent that answers and exits 0 is not healthy for that.
+    // An agent that prints an answer and exits 0, but calls no model, is not healthy.
     world.set("PATH", "/usr/bin:/bin");
     world.write_program("~/bin/codex", "#!/bin/sh\necho Done.");
     world.put_on_path("~/bin");
@@ -43,10 +43,11 @@ fn what_fails_is_named_with_its_fix() {
         pick(&report["checks"], &["ok"]),
         json!([[false], [true], [true], [true], [false], [false]])
     );
-    let last = report["checks"][5].to_string();
+    let last_check = report["checks"][5].to_string();
     assert!(
-        last.contains("no model exchange") && last.contains("npm install -g @openai/codex"),
-        "{last}"
+        last_check.contains("no model exchange")
+            && last_check.contains("npm install -g @openai/codex"),
+        "{last_check}"
     );
 }
 
@@ -60,6 +61,8 @@ fn the_default_agent_is_the_option_the_variable_the_setting_or_the_first_install
         refused.status.code() == Some(2) && refused.stderr.contains("no agent is on your PATH"),
         "{refused:?}"
     );
+
+    // With no choice made, the agent that comes first in runpen's order is started.
     let started = |world: &runpen_testkit::World, args: &[&str]| world.runpen(args).ok().stdout;
     for name in ["gemini", "opencode2", "codex", "claude"] {
         world.write_program(
@@ -68,6 +71,8 @@ fn the_default_agent_is_the_option_the_variable_the_setting_or_the_first_install
         );
         assert!(started(&world, &[]).starts_with(name));
     }
+
+    // The setting beats that order, the variable beats the setting, and an argument beats both.
     world.write("~/.config/runpen/config.toml", "tool = 'gemini'\nshell.cd = 'off'");
     assert_eq!(started(&world, &["--", "list"]), "gemini list\n");
     world.set("RUNPEN_TOOL", "codex");

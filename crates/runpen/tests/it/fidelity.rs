@@ -1,4 +1,4 @@
-//! Working days replayed with the real agents: long, typed, interrupted, frozen and let loose.
+//! Realistic runs of the real agents, replayed: long, typed, interrupted, frozen and loose.
 
 use runpen_scripted::{Action, Provider, Script, Turn};
 use runpen_testkit::{KEY, Screen, World, wait_until};
@@ -17,9 +17,10 @@ fn tool(name: &str, input: Value) -> Turn {
     Turn::default().and(Action::Tool(name.into(), input))
 }
 
-/// The turns that hand an errand to a sub-agent, and its own last turn.
-pub fn errand(agent: &str) -> (Vec<Turn>, Turn) {
-    let (prompt, report) = ("side errand", Turn::say("Errand done."));
+/// The turns that hand an errand to a sub-agent, and the sub-agent's last turn.
+pub fn subagent_turns(agent: &str) -> (Vec<Turn>, Turn) {
+    let prompt = "side errand";
+    let report = Turn::say("Errand done.");
     match agent {
         "claude" => (
             vec![tool(
@@ -60,7 +61,7 @@ pub fn errand(agent: &str) -> (Vec<Turn>, Turn) {
 }
 
 /// Turns in which the model sends back a name that the agent made up, and so gets `HANDLE-WORKS`.
-fn with_a_handle(agent: &str) -> Vec<Turn> {
+fn handle_turns(agent: &str) -> Vec<Turn> {
     let waiting = "until [ -e go ]; do sleep 0.05; done; echo HANDLE-$(echo WORKS)";
     let spilling = "seq 40000; echo HANDLE-$(echo WORKS); seq 40000";
     let code = |text: String| tool("exec", text.into());
@@ -80,24 +81,28 @@ fn with_a_handle(agent: &str) -> Vec<Turn> {
             Turn::shell("grep -qs sleep /proc/<<:(PID: :>>/cmdline /proc/*/cmdline && echo HANDLE-$(echo WORKS)"),
         ],
         "opencode2" => vec![Turn::shell(spilling), Turn::shell("grep HANDLE <<:saved to :>>")],
- _ => vec![Turn::shell(spilling), Turn::shell("grep HANDLE <<:saved to: :>>")],
+        _ => vec![Turn::shell(spilling), Turn::shell("grep HANDLE <<:saved to: :>>")],
     }
 }
 
-/// Ten times with `RUNPEN_TEST_ROUNDS=10`.
+/// Replays the last run once, or as many times as `RUNPEN_TEST_ROUNDS` says.
 fn assert_always_identical(world: &World) {
-    let rounds = std::env::var("RUNPEN_TEST_ROUNDS").map_or(1, |it| it.parse().unwrap());
-    (0..rounds).for_each(|_| world.assert_replays_identical());
+    let rounds = std::env::var("RUNPEN_TEST_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    for _ in 0..rounds {
+        world.assert_replays_identical();
+    }
 }
 
 fn a_long_run_with_a_subagent_and_background_work_replays(agent: &str) {
     let mut world = world();
     world.sh("git init -q; echo 0 > count; git add .; git commit -qm first");
-    let (mut turns, report) = errand(agent);
-    turns.extend(with_a_handle(agent));
+
+    // The script has a sub-agent and a handle, then parallel calls, reads, edits and commits.
+    let (mut turns, report) = subagent_turns(agent);
+    turns.extend(handle_turns(agent));
     let side_by_side = |number| {
-        ["a", "b", "c"].iter().fold(Turn::default(), |turn, it| {
-            turn.and(Action::Shell(format!("echo {number} | tee {it}.txt")))
+        ["a", "b", "c"].iter().fold(Turn::default(), |turn, name| {
+            turn.and(Action::Shell(format!("echo {number} | tee {name}.txt")))
         })
     };
     let mut count = 0;
@@ -124,6 +129,8 @@ fn a_long_run_with_a_subagent_and_background_work_replays(agent: &str) {
     let phrase = if agent == "codex" { "side_errand" } else { "side errand" };
     let others = vec![(phrase.into(), vec![Turn::shell("echo side > side.txt"), report])];
     let provider = world.provider_for(agent, Script { turns, others });
+
+    // The record is complete, with the sub-agent's work, and no change counts as an outside one.
     world.runpen(&headless(agent, "work")).ok();
     let shown = world.show();
     assert!(
@@ -157,6 +164,7 @@ fn a_long_run_with_a_subagent_and_background_work_replays(agent: &str) {
     assert_always_identical(&world);
 }
 
+/// Waits until the agent has drawn its prompt.
 pub fn wait_until_ready(screen: &mut Screen, agent: &str) {
     screen.wait_for(match agent {
         "claude" => "bypass permissions",
@@ -166,8 +174,9 @@ pub fn wait_until_ready(screen: &mut Screen, agent: &str) {
     });
 }
 
-/// OpenCode 2 draws its prompt before it will take an Enter.
-pub fn submit_first(screen: &mut Screen, provider: &Provider, text: &str) {
+/// Submits `text`, and presses Enter again until the provider is asked, since OpenCode 2 draws its
+/// prompt before it will take an Enter.
+pub fn submit_first_prompt(screen: &mut Screen, provider: &Provider, text: &str) {
     screen.submit(text);
     let mut pressed = std::time::Instant::now();
     let press_enter_until_asked = || {
@@ -180,13 +189,18 @@ pub fn submit_first(screen: &mut Screen, provider: &Provider, text: &str) {
     wait_until(press_enter_until_asked, || "for the first request".into());
 }
 
-pub fn leave(screen: &mut Screen) {
+/// Types `/exit`, and checks that the run succeeds and the terminal is restored.
+pub fn exit_agent(screen: &mut Screen) {
     screen.type_in("/exit");
     screen.wait_for("/exit");
     // Enter does nothing until the list of commands has caught up.
     let press_enter_until_gone = || {
         std::thread::sleep(std::time::Duration::from_millis(500));
-        screen.text().contains("runpen: recorded") || (screen.type_in("\r"), false).1
+        if screen.text().contains("runpen: recorded") {
+            return true;
+        }
+        screen.type_in("\r");
+        false
     };
     wait_until(press_enter_until_gone, || "for the agent to exit".into());
     assert!(screen.wait_for_exit().success() && screen.is_cooked());
@@ -211,21 +225,26 @@ fn a_typed_session_with_a_paste_and_an_interrupt_replays(agent: &str) {
             let _ = held.recv();
         }
     });
+
+    // The first prompt is typed, with a correction.
     let mut screen = Screen::start(&world, RUNPEN, &[agent]);
     wait_until_ready(&mut screen, agent);
     screen.type_in("write thx");
     screen.wait_for("write thx");
     screen.type_in("\x7f");
     wait_until(|| !screen.text().contains("thx"), || "for the backspace".into());
-    submit_first(&mut screen, &provider, "e file");
+    submit_first_prompt(&mut screen, &provider, "e file");
     screen.wait_for("The file is written.");
     assert_eq!(world.show()["status"], "running");
 
+    // The user saves a file, and pastes the second prompt.
     world.write("saved.txt", "saved in an editor\n");
     screen.type_in("\x1b[200~copy it\nplease\x1b[201~");
     screen.wait_for("please");
     screen.submit(" now");
     screen.wait_for("The copy is made.");
+
+    // The third prompt is interrupted while the provider holds back its answer.
     screen.submit("think for ever");
     world.wait_for_file("~/thinking");
     let is_abandoned = || {
@@ -233,21 +252,26 @@ fn a_typed_session_with_a_paste_and_an_interrupt_replays(agent: &str) {
             .as_array()
             .unwrap()
             .iter()
-            .any(|it| it["step"] == 5 && !it["duration_ms"].is_null())
+            .any(|exchange| exchange["step"] == 5 && !exchange["duration_ms"].is_null())
     };
-    // OpenCode asks for a second one.
+    // OpenCode asks for a second Escape.
     let press_escape_until_it_stops = || {
         std::thread::sleep(std::time::Duration::from_millis(700));
-        is_abandoned() || (screen.type_in("\x1b"), false).1
+        if is_abandoned() {
+            return true;
+        }
+        screen.type_in("\x1b");
+        false
     };
     wait_until(press_escape_until_it_stops, || "for the interrupt".into());
     drop(release);
-    // Some put the interrupted prompt back.
+    // Some agents put the interrupted prompt back, so Ctrl-U clears the line.
     screen.type_in("\x15");
     std::thread::sleep(std::time::Duration::from_millis(300));
-    leave(&mut screen);
+    exit_agent(&mut screen);
     assert!(!screen.text().contains("warning"), "{}", screen.text());
 
+    // The record has the three prompts, and tells the user's change from the agent's.
     let shown = world.show();
     assert_eq!(
         pick(&shown["prompts"], &["step", "text"]),
@@ -280,9 +304,12 @@ fn frozen_commands_make_chance_and_the_clock_identical(agent: &str) {
         world.runpen(&["replay", "--frozen", "--json"]).json()["first_difference"],
         Value::Null
     );
-    let plain = world.replay();
-    assert_eq!(pick(&json!([plain["first_difference"]]), &["step", "kind"]), json!([[1, "file"]]));
-    assert!(plain["notes"].to_string().contains("--frozen"), "{plain}");
+    let unfrozen = world.replay();
+    assert_eq!(
+        pick(&json!([unfrozen["first_difference"]]), &["step", "kind"]),
+        json!([[1, "file"]])
+    );
+    assert!(unfrozen["notes"].to_string().contains("--frozen"), "{unfrozen}");
 }
 
 fn a_resumed_conversation_with_retries_replays(agent: &str) {
@@ -296,25 +323,29 @@ fn a_resumed_conversation_with_retries_replays(agent: &str) {
         ],
     );
     world.runpen(&headless(agent, "first")).ok();
-    provider.stumble();
+    provider.fail_next_two_calls();
     world.runpen(&crate::resuming(agent, "second"));
     let shown = world.show();
-    // A title may be asked for between the two.
-    let main: Value = shown["exchanges"]
+    // The agent may ask for a title between the failed request and its retry.
+    let main_exchanges: Value = shown["exchanges"]
         .as_array()
         .unwrap()
         .iter()
-        .filter(|it| it["step"].is_u64())
+        .filter(|exchange| exchange["step"].is_u64())
         .cloned()
         .collect();
-    assert!(pick(&main, &["step", "status"]).to_string().starts_with("[[1,503],[1,200]"), "{main}");
+    assert!(
+        pick(&main_exchanges, &["step", "status"]).to_string().starts_with("[[1,503],[1,200]"),
+        "{main_exchanges}"
+    );
     assert!(crate::last_request(&provider).contains("Noted."));
     world.go_offline(provider);
     world.assert_replays_identical();
 }
 
-/// Claude Code, with `~/today` lent and not recorded.
-fn record_with_today(world: &mut World, turns: Vec<Turn>) -> Provider {
+/// Records Claude Code with `~/today` mounted read-only. That folder is not recorded, so a test can
+/// make the replay find something else there.
+fn record_claude_with_today(world: &mut World, turns: Vec<Turn>) -> Provider {
     world.write("~/today/value", "first\n");
     world.write("~/today/rules.md", "Be brief.\n");
     let provider = world.provider(turns);
@@ -345,7 +376,7 @@ fn planted_changes_are_caught_at_their_step_and_a_divergence_stops_the_agent() {
         Turn::shell("test ! -e ~/today/file -a ! -e ~/today/exit || sleep 999"),
         Turn::say("Done."),
     ];
-    let provider = record_with_today(&mut world, turns);
+    let provider = record_claude_with_today(&mut world, turns);
     world.go_offline(provider);
     for (file, expected) in [
         ("rules.md", json!(["drifted", 1, "request"])),
@@ -355,8 +386,12 @@ fn planted_changes_are_caught_at_their_step_and_a_divergence_stops_the_agent() {
     ] {
         world.sh(&format!("cp -a ~/today ~/before; echo planted > ~/today/{file}"));
         let report = world.replay();
-        let found = &report["first_difference"];
-        assert_eq!(json!([report["verdict"], found["step"], found["kind"]]), expected, "{report}");
+        let difference = &report["first_difference"];
+        assert_eq!(
+            json!([report["verdict"], difference["step"], difference["kind"]]),
+            expected,
+            "{report}"
+        );
         world.sh("rm -r ~/today; mv ~/before ~/today");
     }
 }
@@ -385,24 +420,31 @@ fn a_loose_replay_goes_on_live_from_the_first_request_with_no_answer() {
     let ask = r#"curl -sf --json '{"model":"m","messages":[{"role":"user","content":"'$i'"}]}' -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/messages"#;
     let script = format!("for i in $(seq $(cat ~/today/times)); do {ask} > $i || exit; done");
     world.runpen(&["--add-dir", "~/today:ro", "exec", "--", "bash", "-c", &script]).ok();
-    let (first, before) = (world.show()["id"].clone(), world.fingerprint());
-    assert_eq!(world.runpen(&["replay", "--loose", "--json"]).ok().json()["live_run"], Value::Null);
-    assert_eq!((provider.seen().len(), &world.show()["id"]), (1, &first));
+    let first_id = world.show()["id"].clone();
+    let before = world.fingerprint();
 
+    // While every request has a recorded answer, nothing goes live.
+    assert_eq!(world.runpen(&["replay", "--loose", "--json"]).ok().json()["live_run"], Value::Null);
+    assert_eq!((provider.requests().len(), &world.show()["id"]), (1, &first_id));
+
+    // Two more requests go to the provider, in a new run that works on a copy.
     world.write("~/today/times", "3");
     let report = world.runpen(&["replay", "--loose", "--json"]).ok().json();
     let shown = world.show();
     assert_eq!(
         (&shown["id"], &shown["parent"], &shown["steps"]),
-        (&report["live_run"], &first, &json!(3))
+        (&report["live_run"], &first_id, &json!(3))
     );
     assert!(pick(&shown["changes"], &["step", "path"]).to_string().ends_with(r#"[3,"3"]]"#));
-    assert!(provider.seen().len() == 3 && provider.seen().iter().all(|it| it.credential() == KEY));
+    assert!(
+        provider.requests().len() == 3
+            && provider.requests().iter().all(|request| request.credential() == KEY)
+    );
     assert_eq!(world.fingerprint(), before);
     assert!(
         world.runpen(&["undo", shown["id"].as_str().unwrap()]).stderr.contains("worked on a copy")
     );
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
     world.go_offline(provider);
     world.assert_replays_identical();
 }
@@ -425,7 +467,7 @@ fn a_compacted_conversation_replays_on_another_day_and_another_version_is_named(
     world.write_program(
         "~/bin/claude",
         &format!(
-            "#!/bin/sh\nexec {} \"$@\"",
+            "#!/bin/sh\nexec '{}' \"$@\"",
             runpen_testkit::tool("agents/node_modules/.bin/claude").display()
         ),
     );
@@ -436,10 +478,10 @@ fn a_compacted_conversation_replays_on_another_day_and_another_version_is_named(
     world.go_offline(provider);
     // Whatever the hour, one of these zones is in another day.
     for zone in ["Etc/GMT+12", "Etc/GMT-14"] {
-        let changed =
+        let exports =
             format!("export TZ={zone} ANTHROPIC_CUSTOM_HEADERS='User-Agent: claude-cli/9.9.9'");
         world
-            .sh(&format!("sed -i '/^export/d' ~/bin/claude; sed -i \"1a {changed}\" ~/bin/claude"));
+            .sh(&format!("sed -i '/^export/d' ~/bin/claude; sed -i \"1a {exports}\" ~/bin/claude"));
         let report = world.replay();
         assert!(
             report["verdict"] == "identical"

@@ -1,6 +1,6 @@
 //! Forks of the real agents, checked at the provider; `compare`; `apply`.
 
-use runpen_scripted::{Action, Provider, Script, Seen, Turn};
+use runpen_scripted::{Action, Provider, ReceivedRequest, Script, Turn};
 use runpen_testkit::{KEY, Screen, World, tool, wait_until};
 use serde_json::{Value, json};
 
@@ -12,11 +12,12 @@ const OTHER_KEY: &str = "made-up-key-of-another-vendor";
 for_each_agent!(it_goes_on_with_its_own_provider_and_with_another, a_typed_session_is_forked_and_typed_into, a_fork_compacts_with_its_history [claude, codex, opencode, opencode2]);
 
 #[track_caller]
+/// Runs `runpen fork`, and returns the new run's id.
 fn fork(world: &World, args: &[&str]) -> String {
     world.runpen(&[&["fork", "--json"], args].concat()).ok().json()["id"].as_str().unwrap().into()
 }
 
-pub fn id(world: &World) -> String {
+pub fn last_run_id(world: &World) -> String {
     world.show()["id"].as_str().unwrap().into()
 }
 
@@ -24,26 +25,30 @@ fn thinking(turn: Turn) -> Turn {
     Turn { thinks: true, ..turn }
 }
 
-/// The prompts, the model's words, and the results.
-fn story(seen: &Seen) -> Vec<String> {
+/// The texts of a request's conversation: the prompts, the model's words, and the tools' results.
+fn conversation_texts(seen: &ReceivedRequest) -> Vec<String> {
     let messages = seen
         .conversation
         .iter()
-        .flat_map(|it| &it.messages)
-        .filter(|it| it.role != runpen_dialect::Role::System);
+        .flat_map(|conversation| &conversation.messages)
+        .filter(|message| message.role != runpen_dialect::Role::System);
     messages
-        .flat_map(|it| it.results.iter().map(|it| it.text.clone()).chain(it.texts.clone()))
+        .flat_map(|message| {
+            message.results.iter().map(|result| result.text.clone()).chain(message.texts.clone())
+        })
         .collect()
 }
 
 fn it_goes_on_with_its_own_provider_and_with_another(agent: &str) {
     let mut world = world();
     world.sh("git init -q; echo old > notes; echo node_modules > .gitignore; git add .; git commit -qm first; mkdir node_modules; echo lent > node_modules/a");
-    let start = [
+
+    // The parent goes wrong at step 3.
+    let first_turns = [
         thinking(Turn::say("First.").and(Action::Read(world.path("notes")))),
         thinking(Turn::shell("mkdir sub; echo once | tee -a log; cd sub")),
     ];
-    let script = |rest: &[Turn]| [&start, rest].concat();
+    let script = |rest: &[Turn]| [&first_turns, rest].concat();
     let provider = world.provider_for(
         agent,
         script(&[
@@ -53,34 +58,42 @@ fn it_goes_on_with_its_own_provider_and_with_another(agent: &str) {
     );
     let model: &[&str] = if agent == "claude" { &["--model", "claude-sonnet-4-5"] } else { &[] };
     world.runpen(&[&headless(agent, "the task"), model].concat()).ok();
-    let (parent, recorded, before) = (id(&world), main_calls(&provider), world.fingerprint());
+    let parent = last_run_id(&world);
+    let parent_calls = main_calls(&provider);
+    let before = world.fingerprint();
 
+    // A fork from step 3 has the parent's history, files and directory as they were before it.
     let edit = Action::Edit { path: world.path("notes"), old: "old".into(), new: "new".into() };
-    let look = format!(
+    let inspect = format!(
         "pwd; cd {}; cat log notes node_modules/a; git log --format=%s",
         world.project.display()
     );
     provider.set_script(script(&[
         thinking(Turn::default().and(edit)),
-        thinking(Turn::shell(&look)),
+        thinking(Turn::shell(&inspect)),
         Turn::say("Better."),
     ]));
-    let own = fork(&world, &["--from", "3"]);
-    let (asked, shown) = (main_calls(&provider).split_off(recorded.len()), world.show());
-    assert_eq!(asked[0].conversation, recorded[2].conversation);
-    assert!(asked.len() == 3 && asked.iter().all(|it| it.credential() == KEY));
+    let own_fork = fork(&world, &["--from", "3"]);
+    let fork_calls = main_calls(&provider).split_off(parent_calls.len());
+    let shown = world.show();
+    assert_eq!(fork_calls[0].conversation, parent_calls[2].conversation);
+    assert!(fork_calls.len() == 3 && fork_calls.iter().all(|call| call.credential() == KEY));
     assert_eq!(
         (&shown["parent"], &shown["from"], &shown["coverage"]["complete"]),
         (&json!(parent), &json!(3), &json!(true))
     );
-    let place = if agent == "claude" { "/sub" } else { "" };
+    let subfolder = if agent == "claude" { "/sub" } else { "" };
     assert_eq!(
         pick(&shown["commands"], &["command", "stdout"]),
-        json!([[look, format!("{}{place}\nonce\nnew\nlent\nfirst\n", world.project.display())]])
+        json!([[
+            inspect,
+            format!("{}{subfolder}\nonce\nnew\nlent\nfirst\n", world.project.display())
+        ]])
     );
 
-    // A fork of that fork, with a hint, and with no key but the other vendor's.
-    let (model, variable, url) = match agent {
+    // A fork of that fork, with a hint and another vendor's model, is refused without that
+    // vendor's key.
+    let (model, key_variable, url) = match agent {
         "claude" => (
             "google/gemini-9",
             "GEMINI_API_KEY",
@@ -94,60 +107,77 @@ fn it_goes_on_with_its_own_provider_and_with_another(agent: &str) {
         ),
         _ => ("openai/gpt-9", "OPENAI_API_KEY", "api.openai.com/v1/responses"),
     };
-    let (args, seen) =
-        ([&*own, "--from", "2", "--model", model, "--prompt", "A hint."], provider.seen().len());
+    let args = [&*own_fork, "--from", "2", "--model", model, "--prompt", "A hint."];
+    let seen_before = provider.requests().len();
     let refused = world.runpen(&[&["fork"], &args[..]].concat());
     assert!(
-        refused.stderr.contains(variable) && provider.seen().len() == seen && id(&world) == own,
+        refused.stderr.contains(key_variable)
+            && provider.requests().len() == seen_before
+            && last_run_id(&world) == own_fork,
         "{refused:?}"
     );
-    world.set(variable, OTHER_KEY);
+
+    // With the key, every model call goes to the other vendor, and none has the first key.
+    world.set(key_variable, OTHER_KEY);
     provider.require_key(OTHER_KEY);
-    let sides = thinking(Turn::shell(format!(
+    let copy_turn = thinking(Turn::shell(format!(
         "cp {} {}",
         world.path("notes").display(),
         world.path("copy").display()
     )));
     provider.set_script(script(&[
         Turn::default(),
-        sides.and(Action::Shell("echo SIDE-$(echo B)".into())),
+        copy_turn.and(Action::Shell("echo SIDE-$(echo B)".into())),
         Turn::say("Elsewhere."),
     ]));
-    let other = fork(&world, &args);
-    let all = provider.seen().split_off(seen);
-    let calls: Vec<_> = all.iter().filter(|it| it.conversation.is_some()).collect();
+    let other_fork = fork(&world, &args);
+    let new_requests = provider.requests().split_off(seen_before);
+    let calls: Vec<_> = new_requests.iter().filter(|call| call.conversation.is_some()).collect();
     assert!(
         calls
             .iter()
-            .all(|it| format!("{}{}", it.host, it.path) == url && it.credential() == OTHER_KEY),
+            .all(|call| format!("{}{}", call.host, call.path) == url
+                && call.credential() == OTHER_KEY),
         "{:?}",
-        Vec::from_iter(calls.iter().map(|it| &it.path))
+        Vec::from_iter(calls.iter().map(|call| &call.path))
     );
     assert!(
-        !format!("{all:?}").contains(KEY)
-            && !format!("{:?}", Vec::from_iter(all.iter().map(|it| it.credential()))).contains(KEY)
+        !format!("{new_requests:?}").contains(KEY)
+            && !format!(
+                "{:?}",
+                Vec::from_iter(new_requests.iter().map(|request| request.credential()))
+            )
+            .contains(KEY)
     );
-    let first =
-        story(calls.iter().find(|it| !it.conversation.as_ref().unwrap().tools.is_empty()).unwrap())
-            .concat();
+
+    // The other vendor's model gets the history and the hint, and nothing of the wrong turn.
+    let first_texts = conversation_texts(
+        calls.iter().find(|call| !call.conversation.as_ref().unwrap().tools.is_empty()).unwrap(),
+    )
+    .concat();
     assert!(
-        story(&asked[1]).iter().all(|it| first.contains(it)) && first.contains("A hint."),
-        "{first}"
+        conversation_texts(&fork_calls[1]).iter().all(|text| first_texts.contains(text))
+            && first_texts.contains("A hint."),
+        "{first_texts}"
     );
-    let last = last_request(&provider);
+    let last_body = last_request(&provider);
     assert!(
-        last.contains("SIDE-B") && last.contains("Signed") && !last.contains("WRONG-TURN"),
-        "{last}"
+        last_body.contains("SIDE-B")
+            && last_body.contains("Signed")
+            && !last_body.contains("WRONG-TURN"),
+        "{last_body}"
     );
+
+    // The fork is a run like any other, and has left the project alone.
     assert!(world.runpen(&["show"]).stdout.contains("the earlier model's reasoning"));
     assert!(
         world
-            .runpen(&["diff", &parent, &other])
+            .runpen(&["diff", &parent, &other_fork])
             .stdout
             .contains("+++ b/copy\n@@ -0,0 +1 @@\n+new\n")
     );
     assert_eq!(world.fingerprint(), before);
-    world.assert_not_kept(OTHER_KEY);
+    world.assert_not_stored(OTHER_KEY);
     world.go_offline(provider);
     world.assert_replays_identical();
 }
@@ -159,11 +189,12 @@ fn a_typed_session_is_forked_and_typed_into(agent: &str) {
         world.provider_for(agent, vec![Turn::shell("touch a"), Turn::say("Went wrong.")]);
     let mut screen = Screen::start(&world, RUNPEN, &[agent]);
     crate::fidelity::wait_until_ready(&mut screen, agent);
-    crate::fidelity::submit_first(&mut screen, &provider, "the task");
+    crate::fidelity::submit_first_prompt(&mut screen, &provider, "the task");
     screen.wait_for("Went wrong.");
-    crate::fidelity::leave(&mut screen);
+    crate::fidelity::exit_agent(&mut screen);
     let recorded = main_calls(&provider).pop().unwrap();
 
+    // The fork goes on from step 2 by itself, and then takes a typed prompt.
     provider.set_script(vec![
         Turn::default(),
         Turn::say("Went right."),
@@ -174,43 +205,45 @@ fn a_typed_session_is_forked_and_typed_into(agent: &str) {
     screen.wait_for("Went right.");
     screen.submit("now copy it");
     screen.wait_for("Copied it.");
-    crate::fidelity::leave(&mut screen);
-    let last = story(&main_calls(&provider).pop().unwrap());
+    crate::fidelity::exit_agent(&mut screen);
+    let last_texts = conversation_texts(&main_calls(&provider).pop().unwrap());
     assert!(
-        last.starts_with(&story(&recorded)) && last.concat().contains("now copy it"),
-        "{last:?}"
+        last_texts.starts_with(&conversation_texts(&recorded))
+            && last_texts.concat().contains("now copy it"),
+        "{last_texts:?}"
     );
     assert_eq!(pick(&world.show()["changes"], &["path"]), json!([["b"]]));
 
-    // With no terminal, it runs to its end.
-    let headless = world.runpen(&["replay", &id(&world), "--from", "3"]).ok();
+    // With no terminal, a fork runs to its end.
+    let headless = world.runpen(&["replay", &last_run_id(&world), "--from", "3"]).ok();
     assert!(
         headless.stdout.contains("Copied it.")
-            && story(&main_calls(&provider).pop().unwrap()) == last,
+            && conversation_texts(&main_calls(&provider).pop().unwrap()) == last_texts,
         "{headless:?}"
     );
     assert!(
         provider
-            .seen()
+            .requests()
             .iter()
-            .all(|it| !String::from_utf8_lossy(&it.body).contains("Go on from step"))
+            .all(|request| !String::from_utf8_lossy(&request.body).contains("Go on from step"))
     );
 }
 
 fn a_fork_compacts_with_its_history(agent: &str) {
     let mut world = world();
-    let first = Turn::shell("echo EARLY-$(echo RESULT)");
-    let provider = world.provider_for(agent, vec![first.clone(), Turn::say("Done.")]);
+    let first_turn = Turn::shell("echo EARLY-$(echo RESULT)");
+    let provider = world.provider_for(agent, vec![first_turn.clone(), Turn::say("Done.")]);
     world.runpen(&headless(agent, "the task")).ok();
-    let (seen, summary) = (provider.seen().len(), "## Objective\n- THE-SUMMARY");
-    let long = |text: &str| Turn { text: text.into(), ..Turn::shell("seq 5000") };
-    let full = Turn { input_tokens: Some(990_000), ..long("THE-SUMMARY") };
+    let seen_before = provider.requests().len();
+    let summary = "## Objective\n- THE-SUMMARY";
+    let long_turn = |text: &str| Turn { text: text.into(), ..Turn::shell("seq 5000") };
+    let full_context = Turn { input_tokens: Some(990_000), ..long_turn("THE-SUMMARY") };
     // In OpenCode 1 the summary is the answer to a question.
     let others = ["THE-SUMMARY", "What did we do so far"]
-        .map(|it| (it.into(), vec![Turn::say("After."); 4]))
+        .map(|phrase| (phrase.into(), vec![Turn::say("After."); 4]))
         .into();
     provider.set_script(Script {
-        turns: vec![first, long("THE-SUMMARY"), full, Turn::say(summary)],
+        turns: vec![first_turn, long_turn("THE-SUMMARY"), full_context, Turn::say(summary)],
         others,
     });
     provider.summarise_with(summary);
@@ -219,10 +252,10 @@ fn a_fork_compacts_with_its_history(agent: &str) {
     let model: &[&str] = if agent == "codex" { &["--model", "google/gemini-9"] } else { &[] };
     world.runpen(&[&["fork", "--from", "2"], model].concat()).ok();
     let bodies = Vec::from_iter(
-        provider.seen()[seen..]
+        provider.requests()[seen_before..]
             .iter()
-            .filter(|it| it.conversation.is_some())
-            .map(|it| String::from_utf8_lossy(&it.body).into_owned()),
+            .filter(|request| request.conversation.is_some())
+            .map(|request| String::from_utf8_lossy(&request.body).into_owned()),
     );
     let [.., summarising, after] = &bodies[..] else { panic!("{}", bodies.len()) };
     assert!(summarising.contains("EARLY-RESULT"), "{}", world.runpen(&["show"]).stdout);
@@ -233,7 +266,9 @@ fn a_fork_compacts_with_its_history(agent: &str) {
     );
 }
 
-const SDKS: &str = r#"
+/// Asks through the SDK of the dialect in its argument, streamed and not, and prints each answer's
+/// text, tool inputs and output tokens.
+const SDK_CLIENT: &str = r#"
 import json, sys
 hi, schema = [{"role": "user", "content": "hi"}], {"type": "object", "properties": {"x": {"type": "string"}}}
 if sys.argv[1] == "anthropic":
@@ -272,38 +307,44 @@ fn the_providers_own_sdks_read_the_translated_answers_of_all_twelve_pairs() {
     let mut world = world();
     let call = |text: &str| Action::Tool("t".into(), json!({"x": text}));
     let provider = world.provider(vec![Turn::say("Hé \"you\"\n").and(call("one")).and(call("🦀"))]);
-    ["OPENAI_API_KEY", "GEMINI_API_KEY"].into_iter().for_each(|name| world.set(name, KEY));
+    for name in ["OPENAI_API_KEY", "GEMINI_API_KEY"] {
+        world.set(name, KEY);
+    }
     let dialects = ["anthropic", "openai-chat", "openai-responses", "gemini"];
-    let table = |it| {
+    let provider_table = |dialect| {
         format!(
-            "[providers.{it}]\nurl = 'https://llm.example/{it}/'\ndialect = '{it}'\nkey_env = 'OPENAI_API_KEY'\n"
+            "[providers.{dialect}]\nurl = 'https://llm.example/{dialect}/'\ndialect = '{dialect}'\nkey_env = 'OPENAI_API_KEY'\n"
         )
     };
-    world.write("~/.config/runpen/config.toml", dialects.map(table).concat());
-    world.write("agent.py", SDKS);
-    let (python, said) = (
-        tool("sdks/venv/bin").join("python"),
-        json!(["Hé \"you\"\n", [{"x": "one"}, {"x": "🦀"}], 20]),
-    );
+    world.write("~/.config/runpen/config.toml", dialects.map(provider_table).concat());
+    world.write("agent.py", SDK_CLIENT);
+    let python = tool("sdks/venv/bin").join("python");
+    let answer = json!(["Hé \"you\"\n", [{"x": "one"}, {"x": "🦀"}], 20]);
     for from in dialects {
         world.runpen(&["exec", "--", python.to_str().unwrap(), "agent.py", from]);
-        for to in dialects.into_iter().filter(|it| *it != from) {
+        for to in dialects.into_iter().filter(|dialect| *dialect != from) {
             let forked =
                 world.runpen(&["fork", "--from", "1", "--model", &format!("{to}/other")]).ok();
-            assert_eq!(forked.json(), json!([said, said]), "{from} to {to}");
+            assert_eq!(forked.json(), json!([answer, answer]), "{from} to {to}");
             assert_eq!(
                 pick(&world.show()["exchanges"], &["dialect", "model"]),
                 json!([[to, "other"], [to, "other"]])
             );
-            assert!(provider.seen().pop().unwrap().path.starts_with(&format!("/{to}/v1")));
+            assert!(provider.requests().pop().unwrap().path.starts_with(&format!("/{to}/v1")));
         }
     }
 }
 
-/// A provider of the settings', on loopback, whose model runs these commands after `earlier` steps.
-pub fn local(world: &World, name: &str, earlier: usize, commands: &[&str]) -> Provider {
-    let turns = std::iter::repeat_n(Turn::default(), earlier)
-        .chain(commands.iter().map(|it| Turn::shell(*it)));
+/// Starts a provider on loopback and adds it to the settings as `name`. Its model runs `commands`,
+/// one step each, after `earlier_steps` steps of history.
+pub fn local_provider(
+    world: &World,
+    name: &str,
+    earlier_steps: usize,
+    commands: &[&str],
+) -> Provider {
+    let turns = std::iter::repeat_n(Turn::default(), earlier_steps)
+        .chain(commands.iter().map(|command| Turn::shell(*command)));
     let provider = Provider::start(Vec::from_iter(turns)).unwrap();
     world.sh(&format!("mkdir -p ~/.config/runpen; printf '[providers.{name}]\\nurl = \"{}\"\\n' >> ~/.config/runpen/config.toml", provider.url()));
     provider
@@ -315,10 +356,10 @@ fn compare_checks_each_fork_in_its_box_and_bounds_it() {
     record(&mut world, &["echo 1 > a", "echo wrong > a"]);
     world.env.remove("HTTP_PROXY");
     let _providers = [
-        local(&world, "good", 1, &["seq 3 > a; mkdir node_modules"]),
-        local(&world, "endless", 1, &["true"; 9]),
+        local_provider(&world, "good", 1, &["seq 3 > a; mkdir node_modules"]),
+        local_provider(&world, "endless", 1, &["true"; 9]),
     ];
-    drop(local(&world, "gone", 0, &[]));
+    drop(local_provider(&world, "gone", 0, &[]));
     world.sh("printf '[prices.\"good/m\"]\\ninput = 0\\noutput = 1000\\n' >> ~/.config/runpen/config.toml");
     let args = [
         "compare",
@@ -330,6 +371,8 @@ fn compare_checks_each_fork_in_its_box_and_bounds_it() {
         "4",
         "--models",
     ];
+
+    // One provider is gone, one model passes the check, and one is stopped at the limit on steps.
     let rows =
         world.runpen(&[&args[..], &["gone/m,good/m,endless/m", "--json"]].concat()).ok().json();
     assert_eq!(
@@ -346,6 +389,8 @@ fn compare_checks_each_fork_in_its_box_and_bounds_it() {
             && rows[2]["error"] == "stopped at `--max-steps 4`"
             && !world.path("litter").exists()
     );
+
+    // A limit on tokens stops each repeat, and a model with no price has an unknown cost.
     let table = world
         .runpen(&[&args[..], &["endless/m", "--repeat", "2", "--max-tokens", "1"]].concat())
         .ok()
@@ -355,6 +400,8 @@ fn compare_checks_each_fork_in_its_box_and_bounds_it() {
             && table.matches("failed (stopped at `--max-tokens 1`)").count() == 2,
         "{table}"
     );
+
+    // A model or a step that cannot be used is refused before any fork starts.
     for (model, error) in [
         ("good/m,nobody/m", "no provider `nobody`"),
         ("google/m", "GEMINI_API_KEY"),
@@ -370,10 +417,11 @@ fn compare_checks_each_fork_in_its_box_and_bounds_it() {
     }
     assert!(world.runpen(&["fork", "--from", "9"]).stderr.contains("has no step 9"));
 
-    let slow = local(&world, "slow", 1, &["sleep 999"]);
+    // An interrupt keeps the finished fork's result, and starts no further fork.
+    let slow = local_provider(&world, "slow", 1, &["sleep 999"]);
     let running =
         world.start(&[&args[..], &["good/m,slow/m,good/m", "--jobs", "1", "--json"]].concat());
-    wait_until(|| !slow.seen().is_empty(), || "for the second fork".into());
+    wait_until(|| !slow.requests().is_empty(), || "for the second fork".into());
     running.signal(rustix::process::Signal::INT);
     let ended = running.wait();
     assert_eq!(
@@ -395,7 +443,7 @@ fn apply_brings_a_fork_home_from_any_state_of_its_parent_and_is_undone() {
         ],
     );
     world.env.remove("HTTP_PROXY");
-    let _provider = local(
+    let _provider = local_provider(
         &world,
         "good",
         1,
@@ -403,12 +451,16 @@ fn apply_brings_a_fork_home_from_any_state_of_its_parent_and_is_undone() {
             "echo right > a; git commit -qam right; touch .envrc; echo x > .git/hooks/pre-push; git config core.pager evil",
         ],
     );
-    let (parent, fork) = (id(&world), fork(&world, &["--from", "2", "--model", "good/m"]));
+    let parent = last_run_id(&world);
+    let fork = fork(&world, &["--from", "2", "--model", "good/m"]);
     world.write("mine", "edited\n");
     let expected = "right\nearly\nfirst\n M mine\n?? .envrc\n==> a <==\nright\n\n==> early <==\n1\n\n==> mine <==\nedited\n";
+
+    // The result is the same whether the parent is whole, partly undone or wholly undone.
     for undo in [&["undo", "--dry-run"][..], &["undo", &parent, "--to", "2"], &["undo", &parent]] {
         world.runpen(undo).ok();
-        let (before, applied) = (world.sh(STATE), world.runpen(&["apply", &fork]).ok());
+        let before = world.sh(STATE);
+        let applied = world.runpen(&["apply", &fork]).ok();
         assert_eq!(world.sh(STATE), expected, "{undo:?}");
         assert!(
             applied.stderr.contains("may run on this machine: .envrc")
@@ -418,6 +470,8 @@ fn apply_brings_a_fork_home_from_any_state_of_its_parent_and_is_undone() {
         world.runpen(&["undo"]).ok();
         assert_eq!(world.sh(STATE), before, "{undo:?}");
     }
+
+    // The user's edit to the same file is a conflict, and is not lost even with `--force`.
     world.write("a", "also edited\n");
     let refused: Value = world.runpen(&["apply", &fork, "--json"]).json();
     assert_eq!((&refused["conflicts"], &refused["written"]), (&json!(["a"]), &json!(false)));
@@ -426,4 +480,52 @@ fn apply_brings_a_fork_home_from_any_state_of_its_parent_and_is_undone() {
         "right\nalso edited\n"
     );
     assert!(world.runpen(&["apply", &parent]).stderr.contains("is no fork"));
+}
+
+/// A world in which the built-in agent has been recorded running `command`, with its provider still up.
+fn recorded_command(command: &str, flags: &str) -> (World, Provider) {
+    let mut world = world();
+    let provider = Provider::start(vec![Turn::shell(command), Turn::say("Done.")]).unwrap();
+    world.set("HTTP_PROXY", provider.url());
+    world.put_on_path("~/bin");
+    world.sh(&format!(
+        "mkdir ~/bin; ln -s $RUNPEN ~/bin/runpen-demo-agent; umask 022; $RUNPEN {flags} exec -- runpen-demo-agent go"
+    ));
+    (world, provider)
+}
+
+#[test]
+fn a_fork_has_its_parents_umask_and_so_replays() {
+    let (world, _provider) = recorded_command("umask; touch made", "");
+    world.sh("umask 077; $RUNPEN fork --from 1");
+    assert_eq!(world.show()["commands"][0]["stdout"], "0022\n");
+    world.assert_replays_identical();
+}
+
+#[test]
+fn a_fork_whose_check_is_interrupted_is_whole() {
+    let (world, _provider) = recorded_command("touch made", "");
+    let marker = format!("sleep 8{}", std::process::id());
+    let run = world.start(&["fork", "--from", "1", "--verify", &marker]);
+    let is_checking = || world.sh(&format!("pgrep -fc '^{marker}$' || true")) != "0\n";
+    wait_until(is_checking, || "for the check".into());
+    run.signal(rustix::process::Signal::INT);
+    assert!(run.wait().stderr.ends_with("error: interrupted\n"));
+    assert_eq!(world.show()["status"], "finished");
+    world.assert_replays_identical();
+}
+
+#[test]
+fn a_loose_replay_of_a_run_with_no_checkpoints_stores_no_key() {
+    let (mut world, _provider) = recorded_command("true", "--no-fs");
+    world.set("OPENAI_API_KEY", KEY);
+    world.write("sub/.env", format!("OPENAI_API_KEY={KEY}"));
+    world.runpen(&["replay", "--loose"]).ok();
+    // No run refers to that copy of the project, so only the packs themselves can show it.
+    let store = runpen_store::Store::open(&world.store()).unwrap();
+    let objects = store.open_run(&last_run_id(&world)).unwrap().objects;
+    let is_stored = |text: String| objects.contains(runpen_store::Hash::of(text.as_bytes()));
+    assert!(!is_stored(format!("OPENAI_API_KEY={KEY}")));
+    let placeholder = world.in_box("printf %s $OPENAI_API_KEY").ok().stdout;
+    assert!(is_stored(format!("OPENAI_API_KEY={placeholder}")));
 }

@@ -3,7 +3,9 @@
 use runpen_scripted::Turn;
 use serde_json::json;
 
-use crate::user_shell::*;
+use crate::user_shell::{
+    assert_gives, assert_gives_with, configure, doctor, for_each_shell, with_rc,
+};
 use crate::{for_each_agent, headless, last_request, pick};
 
 for_each_shell!(a_blocked_name_stops_the_whole_command, a_malformed_list_means_no_guards);
@@ -21,7 +23,7 @@ cat = "rg"
     world.write("f", "a\n");
     world.write_program("script", &format!("#!/bin/{shell}\ngrep -c a f"));
     world.write("Makefile", "all:\n\t@grep -c a f\n");
-    let blocked =
+    let refusal =
         "runpen: `grep` is blocked: use `rg` (it skips ignored files). Nothing was run.[127]";
     let stopped = [
         "grep a f",
@@ -52,8 +54,11 @@ cat = "rg"
         "git -C . stash list 2>&1 | head -1 | wc -l",
         "git stash list 2>&1 | head -1 | wc -l",
     ];
-    let table: Vec<_> =
-        stopped.map(|it| (it, blocked)).into_iter().chain(passed.map(|it| (it, "1"))).collect();
+    let table: Vec<_> = stopped
+        .map(|command| (command, refusal))
+        .into_iter()
+        .chain(passed.map(|command| (command, "1")))
+        .collect();
     assert_gives(&world, shell, &table);
     assert_gives(
         &world,
@@ -61,6 +66,8 @@ cat = "rg"
         &[("git stash", "runpen: `git` is blocked: use `mine --please`. Nothing was run.[127]")],
     );
     assert!(!world.path("ran").exists());
+
+    // A guard whose replacement cannot be used is off, and `doctor` says so.
     let notes = doctor(&world)["shell"]["notes"].to_string();
     assert!(
         notes.contains("`sed` is not blocked: `not-installed` is not installed")
@@ -73,6 +80,8 @@ fn a_malformed_list_means_no_guards(shell: &str) {
     let world = with_rc(shell, "");
     let works = [("echo a | grep -c a", "1")];
     assert!(!assert_gives_with(&world, &[], shell, &works).stderr.contains("blocked"));
+
+    // A malformed `shell-rc.json` blocks nothing, and gets a warning.
     for json in [
         "{",
         r#"{"blocked": "grep"}"#,
@@ -87,6 +96,8 @@ fn a_malformed_list_means_no_guards(shell: &str) {
             "{json}"
         );
     }
+
+    // A byte order mark, a trailing comma and a comment do not make the file malformed.
     world.write(
         "~/.config/opencode/shell-rc.json",
         "\u{feff}{\"blocked\": {\"grep\": \"rg\",}} // mine\r\n",
@@ -96,6 +107,8 @@ fn a_malformed_list_means_no_guards(shell: &str) {
         shell,
         &[("grep a", "runpen: `grep` is blocked: use `rg`. Nothing was run.[127]")],
     );
+
+    // A malformed setting blocks nothing either.
     for toml in [
         "['grep']",
         "{ grep = 'rg', 'a; b' = 'rg' }",
@@ -109,7 +122,8 @@ fn a_malformed_list_means_no_guards(shell: &str) {
             "{toml}"
         );
     }
-    // runpen's own setting, even an empty one, takes the file's place.
+
+    // runpen's own setting, even an empty one, takes the place of `shell-rc.json`.
     configure(&world, "shell.blocked = {}");
     assert_gives(&world, shell, &works);
 }

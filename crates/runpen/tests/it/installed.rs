@@ -17,7 +17,7 @@ fn a_store_of_format_1_opens_whole_and_replays() {
         pick(&listed, &["status", "steps"]),
         json!([["interrupted", 0], ["finished", 1], ["finished", 2]])
     );
-    let [killed, fork, run] = [0, 1, 2].map(|it| listed[it]["id"].as_str().unwrap());
+    let [killed, fork, run] = [0, 1, 2].map(|index| listed[index]["id"].as_str().unwrap());
     let show = |id| world.runpen(&["show", id, "--json"]).ok().json();
     assert_eq!(pick(&show(run)["commands"], &["step", "stdout"]), json!([[1, "new\n"]]));
     assert_eq!(pick(&show(run)["exchanges"], &["text"]), json!([["Hello."], ["Hello."]]));

@@ -10,13 +10,15 @@ use crate::{for_each_agent, headless, world};
 
 for_each_agent!(two_runs_and_the_plain_agent_stay_logged_in, a_run_whose_login_has_expired_replays, a_fresh_login_is_used_and_not_renewed [codex, opencode2]);
 
-/// Where an agent keeps its login, and what it calls the parts.
+/// Where an agent keeps its login, and how to run the agent with it.
 struct Login {
     agent: &'static str,
     file: &'static str,
-    /// A JSON pointer.
+    /// The JSON pointer to the login within the file.
     entry: &'static str,
+    /// The keys of the access token, the refresh token and the expiry time.
     parts: [&'static str; 3],
+    /// The arguments of a headless run that uses the login.
     args: Vec<&'static str>,
 }
 
@@ -58,6 +60,8 @@ impl Login {
         Self { agent, file, entry, parts, args }
     }
 
+    /// Stores a login with these tokens, as the agent would. A negative `lasts_for_s` makes it an
+    /// expired login.
     fn write(&self, world: &World, [mut access, refresh]: [String; 2], lasts_for_s: i64) {
         let expires = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 + lasts_for_s;
         let mut entry = match self.agent {
@@ -96,6 +100,7 @@ impl Login {
         }
     }
 
+    /// Runs an SQL query on OpenCode 2's database.
     fn query(&self, world: &World, query: &str) -> String {
         let script = "import sqlite3, sys\nfor row in sqlite3.connect(sys.argv[1], isolation_level=None).execute(sys.argv[2]): print(*row)";
         let file = world.path(self.file);
@@ -112,7 +117,7 @@ impl Login {
         }
     }
 
-    /// Of a web token, only its signature.
+    /// The stored access and refresh tokens. Of a web token, only the signature is returned.
     fn tokens(&self, world: &World) -> [String; 2] {
         let file: Value = serde_json::from_str(&self.stored(world)).unwrap();
         let token =
@@ -120,9 +125,12 @@ impl Login {
         [0, 1].map(|part| token(part).rsplit('.').next().unwrap().to_owned())
     }
 
-    fn plain(&self, world: &World) -> Running {
+    /// Starts the agent without runpen, outside the project.
+    fn start_plain(&self, world: &World) -> Running {
         let mut command = world.command(self.args[0], &self.args[1..]);
-        command.args((self.agent == "opencode2").then_some("--standalone"));
+        if self.agent == "opencode2" {
+            command.arg("--standalone");
+        }
         command
             .env("NODE_EXTRA_CA_CERTS", &world.env["SSL_CERT_FILE"])
             .env("GEMINI_CLI_TRUST_WORKSPACE", "true");
@@ -158,23 +166,25 @@ fn two_runs_and_the_plain_agent_stay_logged_in(agent: &'static str) {
     assert!(refreshed[0].ends_with("0001"), "{refreshed:?}");
     assert_eq!(login.tokens(&world), refreshed);
 
-    // The plain agent refreshes while they wait, which ends the token that they have been using.
+    // While both runs wait, the agent run without runpen refreshes the login, which ends the token
+    // that the runs have been using.
     provider.set_script(vec![Turn::say("Done."), Turn::say("Done.")]);
     login.write(&world, refreshed, -60);
-    assert!(login.plain(&world).wait().ok().stdout.contains("Done."));
+    assert!(login.start_plain(&world).wait().ok().stdout.contains("Done."));
     assert!(login.tokens(&world)[0].ends_with("0002"));
     world.write("go", "");
     for run in runs {
         assert!(run.wait().ok().stdout.contains("Done."));
     }
 
+    // The user is still logged in, and no real token was in the box or is in the store.
     assert_eq!(login.tokens(&world)[0], provider.current_tokens().unwrap()[0]);
-    assert!(login.plain(&world).wait().ok().stdout.contains("Done."));
+    assert!(login.start_plain(&world).wait().ok().stdout.contains("Done."));
     assert_eq!(provider.refused_refreshes(), 0);
     let in_box = world.show()["commands"][0]["stdout"].take();
     assert!(in_box.as_str().unwrap().starts_with("runpen-placeholder\nwaiting"), "{in_box}");
-    world.assert_not_kept("scripted-access");
-    world.assert_not_kept("scripted-refresh");
+    world.assert_not_stored("scripted-access");
+    world.assert_not_stored("scripted-refresh");
 }
 
 fn a_run_whose_login_has_expired_replays(agent: &'static str) {
@@ -201,7 +211,7 @@ fn a_fresh_login_is_used_and_not_renewed(agent: &'static str) {
     let login = Login::of(agent);
     let (world, provider) = logged_in(&login, 7200, vec![Turn::say("Done.")]);
     assert!(world.runpen(&login.args).ok().stdout.contains("Done."));
-    assert!(provider.seen().iter().all(|seen| !seen.path.ends_with("/token")));
+    assert!(provider.requests().iter().all(|seen| !seen.path.ends_with("/token")));
 }
 
 #[test]
@@ -210,7 +220,7 @@ fn runs_that_race_the_plain_claude_spend_each_token_once() {
     let (world, provider) = logged_in(&login, -60, vec![Turn::say("Done.")]);
     for _ in 0..3 {
         login.write(&world, provider.current_tokens().unwrap(), -60);
-        for run in [world.start(&login.args), login.plain(&world), world.start(&login.args)] {
+        for run in [world.start(&login.args), login.start_plain(&world), world.start(&login.args)] {
             assert!(run.wait().ok().stdout.contains("Done."));
         }
         assert_eq!(
@@ -231,7 +241,7 @@ fn a_refresh_waits_for_the_plain_claudes_lock() {
     login.write(&world, provider.log_in(), 3600);
     world.sh("rmdir ~/.claude.lock");
     run.wait().ok();
-    assert!(provider.seen().iter().all(|seen| !seen.path.ends_with("/oauth/token")));
+    assert!(provider.requests().iter().all(|seen| !seen.path.ends_with("/oauth/token")));
 }
 
 #[test]
@@ -263,12 +273,12 @@ fn a_login_begun_in_the_box_is_kept_only_if_the_user_has_none() {
     let login = Login::of("claude");
     let mut world = world();
     let provider = world.provider(Vec::new());
-    // A browser login cannot be scripted, so this stands in for its last request.
+    // A browser login cannot be scripted, so this program sends only the login's last request.
     world.write_program("~/bin/claude", "#!/bin/sh\ncurl -s -d grant_type=authorization_code https://platform.claude.com/v1/oauth/token");
     world.put_on_path("~/bin");
     assert!(world.runpen(&["claude"]).ok().stdout.contains("runpen-placeholder"));
-    let first = provider.current_tokens().unwrap();
-    assert_eq!(login.tokens(&world), first);
+    let first_tokens = provider.current_tokens().unwrap();
+    assert_eq!(login.tokens(&world), first_tokens);
     assert!(world.runpen(&["claude"]).ok().stderr.contains("lasts for that run only"));
-    assert_eq!(login.tokens(&world), first);
+    assert_eq!(login.tokens(&world), first_tokens);
 }

@@ -27,7 +27,8 @@ for line in sys.stdin:
         print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **outcome}), flush=True)
 "#;
 
-/// A package in the home. Its answers are random, so only the record can give them again.
+/// Installs the server as a package in the home, and returns its script's path. The server's
+/// answers are random, so only the record can give them again.
 fn install_server(world: &World) -> String {
     world.write("~/code/notes/server.py", SERVER);
     world.write("~/code/notes/greeting.py", "GREETING = 'noted'");
@@ -35,9 +36,15 @@ fn install_server(world: &World) -> String {
     world.path("~/code/notes/server.py").display().to_string()
 }
 
-fn configure(world: &World, agent: &str, is_own: bool, program: &str, script: &str) {
+/// Whose settings name the server.
+enum Scope {
+    User,
+    Project,
+}
+
+fn configure_server(world: &World, agent: &str, scope: Scope, program: &str, script: &str) {
     let usual = json!({"mcpServers": {"notes": {"command": program, "args": ["-B", script], "env": {"NOTES_TOKEN": "${MY_TOKEN}"}}}});
-    let (files, config) = match agent {
+    let ([users_file, projects_file], config) = match agent {
         "claude" => (["~/.claude.json", ".mcp.json"], usual.to_string()),
         "gemini" => (["~/.gemini/settings.json", ".gemini/settings.json"], usual.to_string().replace("MY_TOKEN", "MY_WORD")),
         "codex" => (
@@ -49,16 +56,21 @@ fn configure(world: &World, agent: &str, is_own: bool, program: &str, script: &s
             json!({"mcp": {"notes": {"type": "local", "command": [program, "-B", script], "environment": {"NOTES_TOKEN": "{env:MY_TOKEN}"}}}}).to_string(),
         ),
     };
-    world.write(files[usize::from(!is_own)], config);
+    let file = match scope {
+        Scope::User => users_file,
+        Scope::Project => projects_file,
+    };
+    world.write(file, config);
 }
 
-fn with_server(agent: &str) -> (World, runpen_scripted::Provider) {
+/// A world whose model calls the `note` tool of the `notes` server at step 2.
+fn with_scripted_call(agent: &str) -> (World, runpen_scripted::Provider) {
     let mut world = world();
-    ["MY_TOKEN", "NOTES_TOKEN", "MY_WORD"]
-        .into_iter()
-        .for_each(|name| world.set(name, "Notes-0123456789"));
+    for name in ["MY_TOKEN", "NOTES_TOKEN", "MY_WORD"] {
+        world.set(name, "Notes-0123456789");
+    }
     if agent == "gemini" {
-        // It keeps a variable with a secret's name from its servers.
+        // Gemini CLI keeps a variable with a secret's name from its servers.
         world.set("MY_WORD", "Notes-word");
     }
     let note =
@@ -74,8 +86,12 @@ fn assert_call_is_recorded(world: &World) {
     let shown = world.show();
     assert_eq!(shown["coverage"]["gaps"], json!([]));
     assert_eq!(shown["mcp_servers"], json!([{"name": "notes", "transport": "stdio"}]));
-    let calls: Vec<&Value> =
-        shown["mcp"].as_array().unwrap().iter().filter(|it| it["tool"] == "note").collect();
+    let calls: Vec<&Value> = shown["mcp"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|message| message["tool"] == "note")
+        .collect();
     assert_eq!(
         pick(&json!(calls), &["step", "server", "method"]),
         json!([[2, "notes", "tools/call"]])
@@ -90,28 +106,29 @@ fn assert_call_is_recorded(world: &World) {
 }
 
 fn a_server_of_the_users_is_recorded_and_answered_for_in_a_replay(agent: &str) {
-    let (mut world, provider) = with_server(agent);
-    configure(&world, agent, true, "/usr/bin/python3", &install_server(&world));
+    let (mut world, provider) = with_scripted_call(agent);
+    configure_server(&world, agent, Scope::User, "/usr/bin/python3", &install_server(&world));
     world.runpen(&headless(agent, "go")).ok();
     assert!(last_request(&provider).contains("noted milk Notes-"));
     assert_call_is_recorded(&world);
     assert!(world.runpen(&["show"]).stdout.contains("mcp notes: note\n    │ noted milk"));
     world.sh("rm -r ~/.local/state/runpen");
-    world.assert_not_kept("Notes-0123456789");
+    world.assert_not_stored("Notes-0123456789");
 
+    // The replay answers for the server, which would now make a file if it were started.
     world.go_offline(provider);
     world.write("~/code/notes/server.py", "open('started', 'w')");
     world.assert_replays_identical();
 }
 
 fn a_server_of_the_projects_is_recorded_with_no_box(agent: &str) {
-    let (mut world, provider) = with_server(agent);
+    let (mut world, provider) = with_scripted_call(agent);
     world.write(
         "~/.codex/config.toml",
         format!("[projects.{:?}]\ntrust_level = 'trusted'", world.project),
     );
     world.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
-    configure(&world, agent, false, "python3", &install_server(&world));
+    configure_server(&world, agent, Scope::Project, "python3", &install_server(&world));
     world.runpen(&unboxed(&approving(agent, "go"))).ok();
     assert!(last_request(&provider).contains("noted milk Notes-"));
     assert_call_is_recorded(&world);
@@ -119,15 +136,15 @@ fn a_server_of_the_projects_is_recorded_with_no_box(agent: &str) {
 
 #[test]
 fn a_server_that_gets_no_stand_in_is_said_loudly() {
-    let (world, _provider) = with_server("gemini");
-    configure(&world, "gemini", true, "/usr/bin/python3", &install_server(&world));
+    let (world, _provider) = with_scripted_call("gemini");
+    configure_server(&world, "gemini", Scope::User, "/usr/bin/python3", &install_server(&world));
     let run = world.runpen(&unboxed(&approving("gemini", "go"))).ok();
     assert!(run.stderr.contains("the MCP server `notes` is not recorded"), "{run:?}");
 }
 
 #[test]
 fn claudes_plugin_servers_are_recorded_and_its_hooks_and_commands_are_as_before() {
-    let (mut world, provider) = with_server("claude");
+    let (mut world, provider) = with_scripted_call("claude");
     let note = Action::Tool("mcp__plugin_mine_notes__note".into(), json!({"text": "milk"}));
     provider.set_script(vec![
         Turn::shell("mkdir sub; cd sub; a=(x y); echo ${a[1]}"),
@@ -146,6 +163,8 @@ fn claudes_plugin_servers_are_recorded_and_its_hooks_and_commands_are_as_before(
         "~/.claude/settings.json",
         json!({"hooks": {"PostToolUse": [{"hooks": [hook]}]}}).to_string(),
     );
+
+    // The hook runs and sees only its own script. Only the model's commands are recorded as such.
     world.runpen(&["claude", "--plugin-dir", "plugin", "-p", "go"]).ok();
     assert_eq!(world.read("log"), "PostToolUse\nhooked\nhook.sh\n");
     let shown = world.show();
@@ -181,23 +200,24 @@ fn the_status_line_runs_and_what_cannot_work_in_the_box_is_named() {
     world.set("WAYLAND_DISPLAY", "none");
     let screen = Screen::start(&world, "sh", &["-c", "$RUNPEN claude 2> ~/said"]);
     screen.wait_for("my-status");
-    let said = world.read("~/said");
-    let add = format!("`--add-dir '{}':ro`", world.path("~/data").display());
+    let stderr = world.read("~/said");
+    let add_dir_hint = format!("`--add-dir '{}':ro`", world.path("~/data").display());
     for text in [
         "server `a` runs `docker`",
         "runs `notify-send`",
         "`--box none`",
-        &add,
+        &add_dir_hint,
         "link to your editor",
         "pasting an image",
     ] {
-        assert!(said.contains(text), "{text} in {said}");
+        assert!(stderr.contains(text), "{text} in {stderr}");
     }
 }
 
 #[test]
 fn a_server_over_http_passes_through_with_its_endless_stream_and_is_listed() {
-    let (mut world, server) = (world(), Origin::listen());
+    let mut world = world();
+    let server = Origin::listen();
     let url = format!("{}/mcp", server.url());
     world.write(
         "~/.claude.json",
@@ -219,5 +239,5 @@ fn a_server_over_http_passes_through_with_its_endless_stream_and_is_listed() {
     connection.send_chunk("data: first\n\n");
     run.wait().ok();
     assert_eq!(world.show()["mcp_servers"], json!([{"name": "far", "transport": "http"}]));
-    world.assert_not_kept("private-words");
+    world.assert_not_stored("private-words");
 }

@@ -15,10 +15,10 @@ fn a_run_folder_is_shown_with_its_steps_commands_and_files() {
     world.write("blob", json!(request).to_string());
     let blob = world.sh("h=$(sha256sum blob | cut -c-64); mkdir -p run/blobs/${h:0:2}; mv blob run/blobs/${h:0:2}/$h; printf $h");
     let event = |ms: u64, kind: &str, attrs: Value, payload: Value| json!({"seq": ms, "mono_us": ms * 1000, "type": kind, "attrs": attrs, "payload": payload});
-    let asked = |ms, payload| {
+    let request_event = |ms, payload| {
         event(ms, "model.request", json!({"model": "m", "path": "/v1/chat/completions"}), payload)
     };
-    let said = |ms, text| {
+    let response_event = |ms, text| {
         event(
             ms,
             "model.response",
@@ -28,12 +28,12 @@ fn a_run_folder_is_shown_with_its_steps_commands_and_files() {
     };
     let events = [
         event(1, "fs.snapshot", json!({"tree": trees[0]}), Value::Null),
-        asked(50, request.clone().into()),
-        said(51, "One."),
+        request_event(50, request.clone().into()),
+        response_event(51, "One."),
         event(70, "fs.snapshot", json!({"tree": trees[1]}), Value::Null),
         event(71, "something.new", Value::Null, Value::Null),
-        asked(150, json!({"$blob": format!("sha256:{blob}")})),
-        said(151, "Two."),
+        request_event(150, json!({"$blob": format!("sha256:{blob}")})),
+        response_event(151, "Two."),
         event(200, "run.end", json!({"exit_code": 4}), Value::Null),
         event(
             60,
@@ -45,9 +45,11 @@ fn a_run_folder_is_shown_with_its_steps_commands_and_files() {
     ];
     world.write(
         "run/events.jsonl",
-        format!("\u{feff}{}{{\"seq\": 9", events.map(|it| format!("{it}\r\n")).concat()),
+        format!("\u{feff}{}{{\"seq\": 9", events.map(|event| format!("{event}\r\n")).concat()),
     );
     world.write("run/manifest.json", json!({"created_at": "2026-01-02T03:04:05Z", "adapter": {"id": "node"}, "argv": ["node"], "cwd": "C:\\work"}).to_string());
+
+    // The import has the steps, commands and files, but cannot be replayed.
     world.runpen(&["import", "run"]).ok();
     let shown = world.show();
     assert_eq!(
@@ -69,12 +71,13 @@ fn a_run_folder_is_shown_with_its_steps_commands_and_files() {
     assert_eq!(world.runpen(&["show", "--request", "2"]).stdout, request);
     assert!(world.runpen(&["replay"]).stderr.contains("is OrcaReplay's"));
 
+    // A folder without its files and blobs is imported too, and the report says what it lacks.
     world.sh("rm -r run/fs run/blobs");
     let bare = world.runpen(&["import", "run", "--json"]).ok().json();
-    let story = world.runpen(&["show", bare["id"].as_str().unwrap()]).ok().stdout;
+    let report = world.runpen(&["show", bare["id"].as_str().unwrap()]).ok().stdout;
     assert!(
-        story.contains("lacks the run's files") && story.contains("missing from `blobs`"),
-        "{story}"
+        report.contains("lacks the run's files") && report.contains("missing from `blobs`"),
+        "{report}"
     );
     assert!(world.runpen(&["import", "work"]).stderr.contains("manifest.json"));
 }

@@ -86,8 +86,8 @@ fn a_second_run_stores_no_second_copy() {
         world.in_box("git status; touch new").ok();
         world.sh("du -sb ~/.local/share/runpen | cut -f1").trim().parse::<u64>().unwrap()
     };
-    let first = size_after_a_run();
-    assert!(first > 12_000_000 && size_after_a_run() - first < 50_000);
+    let first_size = size_after_a_run();
+    assert!(first_size > 12_000_000 && size_after_a_run() - first_size < 50_000);
 }
 
 #[test]
@@ -95,8 +95,8 @@ fn another_worktree_survives_a_prune_in_the_box() {
     for place in ["~/project", "~/one"] {
         let world = world();
         world.sh(&format!("{REPOSITORY}; git worktree add -q ../one; git worktree add -q ../two; git -C ../two rm -q top"));
-        let said = world.sh(&format!("cd {place}; $RUNPEN exec -- git worktree prune 2>&1"));
-        assert!(said.contains("/two`; it has been put back"), "{said}");
+        let output = world.sh(&format!("cd {place}; $RUNPEN exec -- git worktree prune 2>&1"));
+        assert!(output.contains("/two`; it has been put back"), "{output}");
         assert_eq!(world.sh("git -C ../two status -s"), "D  top\n");
     }
 }

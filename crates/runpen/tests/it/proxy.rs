@@ -12,16 +12,18 @@ const STREAM_HEAD: &str =
 
 /// A gateway on the host's loopback, named by the user.
 fn with_gateway() -> (World, Origin) {
-    let (mut world, gateway) = (world(), Origin::listen());
+    let mut world = world();
+    let gateway = Origin::listen();
     world.set("ANTHROPIC_BASE_URL", gateway.url());
     world.set("ANTHROPIC_API_KEY", KEY);
     world.write("ask.json", ASK);
     (world, gateway)
 }
 
-fn post(more: &str) -> String {
+/// The command that posts `ask.json` to the gateway, with more `options` for curl.
+fn curl_post(options: &str) -> String {
     format!(
-        r#"curl -sN --json @ask.json -H "X-Api-Key: $ANTHROPIC_API_KEY" "$ANTHROPIC_BASE_URL/v1/messages" {more}"#
+        r#"curl -sN --json @ask.json -H "X-Api-Key: $ANTHROPIC_API_KEY" "$ANTHROPIC_BASE_URL/v1/messages" {options}"#
     )
 }
 
@@ -32,9 +34,11 @@ fn an_answer_streams_through_with_every_end_to_end_header() {
         r#"-H "X-Echo: $ANTHROPIC_API_KEY" -H 'Connection: x-hop' -H 'X-Hop: 1' -D /tmp/head"#;
     let script = format!(
         "{} | {{ read line; touch first; echo $line; cat; cat /tmp/head; }}",
-        post(headers)
+        curl_post(headers)
     );
     let run = world.start(&["exec", "--", "bash", "-c", &script]);
+
+    // The gateway gets the real key in the key's header only, and no hop-by-hop header.
     let mut connection = gateway.accept();
     let (head, body) = connection.request();
     assert_eq!(body, ASK.as_bytes());
@@ -48,8 +52,9 @@ fn an_answer_streams_through_with_every_end_to_end_header() {
         "{head}"
     );
 
-    let passed = "Retry-After: 7\r\nanthropic-ratelimit-x: 1\r\nSet-Cookie: a=cookie-one\r\nSet-Cookie: b=2\r\n";
-    connection.send(format!("{STREAM_HEAD}{passed}\r\n"));
+    // The client gets the first event before the second is sent, and every header.
+    let response_headers = "Retry-After: 7\r\nanthropic-ratelimit-x: 1\r\nSet-Cookie: a=cookie-one\r\nSet-Cookie: b=2\r\n";
+    connection.send(format!("{STREAM_HEAD}{response_headers}\r\n"));
     connection.send_chunk("data: one\n\n");
     world.wait_for_file("first");
     connection.send_chunk("data: two\n\n");
@@ -57,12 +62,12 @@ fn an_answer_streams_through_with_every_end_to_end_header() {
     let stdout = run.wait().ok().stdout;
     assert!(
         stdout.starts_with("data: one\n\ndata: two\n\n")
-            && passed.lines().all(|line| stdout.contains(line)),
+            && response_headers.lines().all(|line| stdout.contains(line)),
         "{stdout}"
     );
     assert_eq!(world.runpen(&["show", "--response", "1"]).stdout, "data: one\n\ndata: two\n\n");
-    world.assert_not_kept("cookie-one");
-    world.assert_not_kept(KEY);
+    world.assert_not_stored("cookie-one");
+    world.assert_not_stored(KEY);
 }
 
 #[test]
@@ -71,8 +76,8 @@ fn bodies_that_do_not_parse_or_are_compressed_are_relayed_and_kept() {
     world.write("rubbish", b"{not \xff json");
     let script = format!(
         "gzip -n < ask.json > ask.gz; {}; {}",
-        post("").replace("ask.json", "rubbish"),
-        post("-H 'Content-Encoding: gzip'").replace("ask.json", "ask.gz")
+        curl_post("").replace("ask.json", "rubbish"),
+        curl_post("-H 'Content-Encoding: gzip'").replace("ask.json", "ask.gz")
     );
     let run = world.start(&["exec", "--", "bash", "-c", &script]);
     for sent in ["rubbish", "ask.gz"] {
@@ -92,19 +97,20 @@ fn bodies_that_do_not_parse_or_are_compressed_are_relayed_and_kept() {
 #[test]
 fn a_broken_stream_and_its_retry_are_kept_and_replayed() {
     let (world, gateway) = with_gateway();
-    let script = format!("for try in 1 2 3; do {} >> log; echo \" $?\" >> log; done", post(""));
+    let script =
+        format!("for try in 1 2 3; do {} >> log; echo \" $?\" >> log; done", curl_post(""));
     let run = world.start(&["exec", "--", "bash", "-c", &script]);
-    let next = || {
+    let next_request = || {
         let mut connection = gateway.accept();
         connection.request();
         connection
     };
-    let mut broken = next();
+    let mut broken = next_request();
     broken.send(format!("{STREAM_HEAD}\r\n"));
     broken.send_chunk("half");
     drop(broken);
-    next().reply(529, "busy");
-    next().reply(200, "whole");
+    next_request().reply(529, "busy");
+    next_request().reply(200, "whole");
     run.wait().ok();
     assert_eq!(world.read("log"), "half 18\nbusy 0\nwhole 0\n");
     assert_eq!(
@@ -119,7 +125,8 @@ fn each_dialect_is_read_streamed_or_not_through_the_users_proxy() {
     let mut world = world();
     let provider = world.provider(vec![Turn::say("Hello.")]);
     world.set("OPENAI_API_KEY", KEY);
-    let (mut script, mut expected) = (String::new(), Vec::new());
+    let mut script = String::new();
+    let mut expected = Vec::new();
     for (dialect, url, history) in [
         ("anthropic", "https://api.anthropic.com/v1/messages", "messages"),
         ("openai-chat", "https://api.openai.com/v1/chat/completions", "messages"),
@@ -151,8 +158,11 @@ fn a_key_reaches_its_own_origin_only_and_other_bodies_are_not_kept() {
     world.write("post", r#"curl -s --json '{"text":"private-'"$((6*7))"'"}' -H "x-api-key: $ANTHROPIC_API_KEY" "$@""#);
     let script = "sh post https://other.example/chat/messages; sh post http://api.anthropic.com/a; sh post -H 'Host: tenant.example' https://api.anthropic.com/b";
     world.in_box(&script.replace("sh post", "/bin/sh post")).ok();
-    let seen: Vec<_> =
-        provider.seen().iter().map(|seen| (seen.host.clone(), seen.credential() == KEY)).collect();
+    let seen: Vec<_> = provider
+        .requests()
+        .iter()
+        .map(|seen| (seen.host.clone(), seen.credential() == KEY))
+        .collect();
     assert_eq!(
         json!(seen),
         json!([
@@ -162,8 +172,8 @@ fn a_key_reaches_its_own_origin_only_and_other_bodies_are_not_kept() {
         ])
     );
     assert_eq!(world.show()["exchanges"], json!([]));
-    assert!(world.all_that_is_kept().contains("other.example"));
-    world.assert_not_kept("private-42");
+    assert!(world.stored_text().contains("other.example"));
+    world.assert_not_stored("private-42");
 }
 
 #[test]
@@ -192,7 +202,7 @@ fn commands_are_tunnelled_untouched_and_trust_what_the_host_trusts() {
         run.stdout.contains("certificate") && run.stderr.contains("export SSL_CERT_FILE="),
         "{run:?}"
     );
-    assert_eq!(provider.seen().len(), 2);
+    assert_eq!(provider.requests().len(), 2);
 }
 
 #[test]
@@ -209,14 +219,15 @@ fn through_the_users_proxy_names_that_do_not_resolve_are_judged_by_name() {
         .ok();
     assert_eq!(run.stdout, "200 403 403 403 200 502 ");
     assert_eq!(
-        provider.seen().iter().map(|seen| &*seen.host).collect::<Vec<_>>(),
+        provider.requests().iter().map(|seen| &*seen.host).collect::<Vec<_>>(),
         ["public.example", "allowed.internal"]
     );
 }
 
 #[test]
 fn the_users_proxy_gets_its_password_and_the_box_does_not() {
-    let (mut world, proxy) = (world(), Origin::listen());
+    let mut world = world();
+    let proxy = Origin::listen();
     world.set("https_proxy", format!("http://me:pa%24%24word@127.0.0.1:{}", proxy.port));
     let run = world.start(&[
         "exec",
@@ -234,12 +245,14 @@ fn the_users_proxy_gets_its_password_and_the_box_does_not() {
     connection.reply(407, "");
     let stdout = run.wait().stdout;
     assert!(stdout.starts_with("0\n") && stdout.contains("your proxy answered 407"), "{stdout}");
-    world.assert_not_kept("pa%24");
+    world.assert_not_stored("pa%24");
 }
 
 #[test]
 fn a_named_loopback_port_is_reached_at_its_own_address_and_no_other_is() {
-    let (world, named, other) = (world(), Origin::listen(), Origin::listen());
+    let world = world();
+    let named = Origin::listen();
+    let other = Origin::listen();
     world.write(
         "~/.config/runpen/config.toml",
         format!("[project.\"~/project\"]\nnet.allow_hosts = ['localhost:{}']", named.port),
@@ -308,11 +321,11 @@ fn a_growing_history_is_stored_in_under_a_hundredth_of_its_bytes() {
         let mut world = world();
         let provider = runpen_scripted::Provider::start(Vec::new()).unwrap();
         world.set("HTTP_PROXY", provider.url());
-        let said = world
+        let stdout = world
             .runpen(&["exec", "--", "python3", "-c", CONVERSATIONS, &conversations.to_string()])
             .ok()
             .stdout;
-        let sent: u64 = said.trim().parse().unwrap();
+        let sent: u64 = stdout.trim().parse().unwrap();
         let on_disk: u64 =
             world.sh("du -sB1 ~/.local/share/runpen | cut -f1").trim().parse().unwrap();
         println!("{conversations} conversations: {sent} bytes sent, {on_disk} on disk");
@@ -320,7 +333,7 @@ fn a_growing_history_is_stored_in_under_a_hundredth_of_its_bytes() {
             sent > 80_000_000 * conversations && on_disk * 100 < sent,
             "{sent} sent, {on_disk} on disk"
         );
-        let seen = provider.seen();
+        let seen = provider.requests();
         for number in [1, 137, seen.len()] {
             assert!(
                 world.runpen(&["show", "--request", &number.to_string()]).stdout.as_bytes()

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::{pick, world};
 
-/// Records runpen's built-in agent running these commands, one step each. `~/today` is lent
+/// Records runpen's built-in agent running these commands, one step each. `~/today` is mounted
 /// read-only and is not recorded, so a test can make the replay meet something else there.
-fn record(world: &mut World, commands: &[&str]) {
+fn record_with_today(world: &mut World, commands: &[&str]) {
     let provider =
         Provider::start(commands.iter().copied().map(Turn::shell).collect::<Vec<_>>()).unwrap();
     world.set("HTTP_PROXY", provider.url());
@@ -21,7 +21,8 @@ fn record(world: &mut World, commands: &[&str]) {
     world.write("~/today/value", "second\n");
 }
 
-fn difference(world: &World) -> Value {
+/// Replays the last run, and returns the verdict and the first difference.
+fn replay_difference(world: &World) -> Value {
     let report = world.replay();
     json!([
         report["verdict"],
@@ -35,9 +36,9 @@ fn difference(world: &World) -> Value {
 #[test]
 fn other_text_is_drift_which_fails_only_when_strict() {
     let mut world = world();
-    record(&mut world, &["true", "cat ~/today/value"]);
+    record_with_today(&mut world, &["true", "cat ~/today/value"]);
     assert_eq!(
-        difference(&world),
+        replay_difference(&world),
         json!(["drifted", [2, "output", "`cat ~/today/value`", "first\n", "second\n"]])
     );
     assert_eq!(world.runpen(&["replay", "--strict"]).status.code(), Some(1));
@@ -47,7 +48,7 @@ fn other_text_is_drift_which_fails_only_when_strict() {
 fn a_request_that_differs_is_drift_with_its_field() {
     let mut world = world();
     let read = runpen_scripted::Action::Read(world.path("~/today/value"));
-    record(&mut world, &[]);
+    record_with_today(&mut world, &[]);
     let provider = Provider::start(vec![Turn::default().and(read)]).unwrap();
     world.set("HTTP_PROXY", provider.url());
     world
@@ -56,7 +57,7 @@ fn a_request_that_differs_is_drift_with_its_field() {
     world.write("~/today/value", "third\n");
     let place = "request 2: messages[2].content[0].content";
     assert_eq!(
-        difference(&world),
+        replay_difference(&world),
         json!(["drifted", [2, "request", place, "second\n", "third\n"]])
     );
 }
@@ -83,8 +84,8 @@ fn another_exit_code_file_mode_or_commit_diverges_at_its_step() {
         let mut world = world();
         world.sh("git init -q");
         // The last step clears up, so only a comparison at each step can tell.
-        record(&mut world, &["echo same > same", &command, "rm -rf d empty link .git"]);
-        assert_eq!(difference(&world), json!(["diverged", expected]));
+        record_with_today(&mut world, &["echo same > same", &command, "rm -rf d empty link .git"]);
+        assert_eq!(replay_difference(&world), json!(["diverged", expected]));
     }
 }
 
@@ -102,24 +103,28 @@ fn a_missing_or_an_extra_request_diverges() {
         );
         world.runpen(&["--add-dir", "~/today:ro", "exec", "--", "bash", "-c", &script]).ok();
         world.write("~/today/times", times);
-        let found = difference(&world);
-        assert_eq!((&found[0], &found[1][2]), (&json!("diverged"), &json!(place)));
-        assert_eq!(provider.seen().len(), 2, "the replay reached the provider");
+        let difference = replay_difference(&world);
+        assert_eq!((&difference[0], &difference[1][2]), (&json!("diverged"), &json!(place)));
+        assert_eq!(provider.requests().len(), 2, "the replay reached the provider");
     }
 }
 
 #[test]
 fn requests_side_by_side_each_get_their_own_answer_in_any_order() {
-    let (mut world, gateway) = (world(), Origin::listen());
+    let mut world = world();
+    let gateway = Origin::listen();
     world.set("OPENAI_BASE_URL", gateway.url());
     world.write("~/today/order", "a b c");
     let ask = r#"curl -s --json "{\"model\":\"m\",\"messages\":[{\"role\":\"user\",\"content\":\"$name\"}]}" $OPENAI_BASE_URL/chat/completions"#;
     let script =
         format!("for name in $(cat ~/today/order); do {ask} > $name & sleep 0.1; done; wait");
     let run = world.start(&["--add-dir", "~/today:ro", "exec", "--", "bash", "-c", &script]);
-    for mut connection in [(); 3].map(|()| gateway.accept()).map(|mut it| (it.request().1, it)) {
-        let asked: Value = serde_json::from_slice(&std::mem::take(&mut connection.0)).unwrap();
-        connection.1.reply(200, &format!("for {}", asked["messages"][0]["content"]));
+    // All three requests arrive before any is answered.
+    let connections = [(); 3].map(|()| gateway.accept());
+    let requests = connections.map(|mut connection| (connection.request().1, connection));
+    for (body, connection) in requests {
+        let request: Value = serde_json::from_slice(&body).unwrap();
+        connection.reply(200, &format!("for {}", request["messages"][0]["content"]));
     }
     run.wait().ok();
     assert_eq!(world.read("b"), "for \"b\"");
@@ -132,11 +137,10 @@ fn requests_side_by_side_each_get_their_own_answer_in_any_order() {
 
 #[test]
 fn a_replay_has_no_network_even_where_the_recording_had() {
-    let (world, server) = (world(), Origin::listen());
-    let (host, script) = (
-        format!("127.0.0.1:{}", server.port),
-        format!("$SHELL -c 'curl -s {}'; true", server.url()),
-    );
+    let world = world();
+    let server = Origin::listen();
+    let host = format!("127.0.0.1:{}", server.port);
+    let script = format!("$SHELL -c 'curl -s {}'; true", server.url());
     let run = world.start(&["--allow-host", &host, "exec", "--", "bash", "-c", &script]);
     let mut connection = server.accept();
     connection.request();
@@ -169,9 +173,9 @@ fn dependencies_are_lent_with_or_without_overlays_and_never_written() {
     for has_overlays in [true, false] {
         let mut world = world();
         if !has_overlays {
-            // As bubblewrap 0.8 and 0.9 answer.
-            let old = "#!/bin/sh\ncase \"$*\" in *--overlay*) echo 'bwrap: Unknown option --overlay-src' >&2; exit 1; esac\nexec /usr/bin/bwrap \"$@\"";
-            world.write_program("~/old/bwrap", old);
+            // This wrapper refuses overlays, as bubblewrap 0.8 and 0.9 do.
+            let old_bwrap = "#!/bin/sh\ncase \"$*\" in *--overlay*) echo 'bwrap: Unknown option --overlay-src' >&2; exit 1; esac\nexec /usr/bin/bwrap \"$@\"";
+            world.write_program("~/old/bwrap", old_bwrap);
             world.put_on_path("~/old");
         }
         let install = "mkdir -p web/node_modules/a src/__pycache__; (cd web/node_modules/a; seq 300 | xargs touch; echo lib > 1); touch src/__pycache__/c";
@@ -181,7 +185,7 @@ fn dependencies_are_lent_with_or_without_overlays_and_never_written() {
             "python3 -c 'import os; os.rename(\"src\", \"lib\")'; rm web/kept",
             "rm -r web/node_modules && mkdir web/node_modules && ls web/node_modules",
         ];
-        record(&mut world, &commands);
+        record_with_today(&mut world, &commands);
         assert_eq!(pick(&world.show()["commands"], &["exit_code"]), json!([[0], [0], [0]]));
         world.sh(&format!("{install}; echo later > later; echo later > web/later"));
         let before = world.fingerprint();
@@ -189,7 +193,7 @@ fn dependencies_are_lent_with_or_without_overlays_and_never_written() {
         assert_eq!(world.fingerprint(), before);
 
         // An overlay is used exactly where one works.
-        record(&mut world, &["stat -f -c %T ."]);
+        record_with_today(&mut world, &["stat -f -c %T ."]);
         let supported = world.sh("/usr/bin/bwrap --help").contains("--overlay");
         assert_eq!(
             world.replay()["first_difference"]["replayed"] == "overlayfs\n",
@@ -252,7 +256,8 @@ fn the_runs_own_output_in_the_project_is_no_change() {
 
 #[test]
 fn a_catalogue_is_replayed_and_any_other_request_gets_404() {
-    let (mut world, gateway) = (world(), Origin::listen());
+    let mut world = world();
+    let gateway = Origin::listen();
     world.set("OPENAI_BASE_URL", gateway.url());
     let script = "for path in v1/models v1/models other; do curl -s -w ' %{http_code}\\n' $OPENAI_BASE_URL/$path; done > log";
     let run = world.start(&["exec", "--", "bash", "-c", script]);
@@ -263,11 +268,11 @@ fn a_catalogue_is_replayed_and_any_other_request_gets_404() {
     }
     run.wait().ok();
     assert_eq!(world.read("log"), "first 200\nsecond 200\nprivate 200\n");
-    let found = &world.replay()["first_difference"];
-    assert_eq!(found["recorded"], "…private 200\n");
+    let difference = &world.replay()["first_difference"];
+    assert_eq!(difference["recorded"], "…private 200\n");
     assert!(
-        found["replayed"].as_str().unwrap().ends_with("a replay has no network\"}} 404\n"),
-        "{found}"
+        difference["replayed"].as_str().unwrap().ends_with("a replay has no network\"}} 404\n"),
+        "{difference}"
     );
 }
 
@@ -275,16 +280,16 @@ fn a_catalogue_is_replayed_and_any_other_request_gets_404() {
 fn a_large_copy_is_made_from_the_last_one_and_has_nothing_of_what_was_done_to_it() {
     let mut world = world();
     world.sh("for d in a b c d e f; do mkdir -p $d/in; (cd $d/in; echo $d > own; seq 900 | xargs touch; touch -d @1 *); done; ln -s own e/in/link");
-    let look = "find . -mindepth 1 -printf '%p %m %n %T@ %l\\n' | sort | cksum; cat */in/own";
-    // Each keeps a file's size and time, or a folder's names.
+    let inspect = "find . -mindepth 1 -printf '%p %m %n %T@ %l\\n' | sort | cksum; cat */in/own";
+    // Each of these changes keeps a file's size and time, or the names in a folder.
     let spoil = "echo X > a/in/own; touch -d @1 a/in/own; mv b x; mv c b; mv x c; ln -f d/in/1 d/in/2; touch -hd @2 e/in/link";
-    record(&mut world, &[look, spoil]);
+    record_with_today(&mut world, &[inspect, spoil]);
     let inode = || world.sh("stat -c %i.%W.%z ~/.local/state/runpen/copies/*/files/f/in/own");
     world.assert_replays_identical();
-    let first = inode();
+    let first_inode = inode();
     for _ in 0..2 {
         world.assert_replays_identical();
-        assert_eq!(inode(), first);
+        assert_eq!(inode(), first_inode);
     }
     assert_eq!(world.sh("$RUNPEN gc >&2; ls ~/.local/state/runpen/copies"), "");
 }

@@ -1,4 +1,4 @@
-//! `list` and `show`.
+//! What `list` and `show` report. `output.rs` has their exact words.
 
 use serde_json::json;
 

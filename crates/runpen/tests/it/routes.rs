@@ -12,10 +12,11 @@ for_each_agent!(
     an_overlay_of_the_users_is_untouched_and_capture_works [opencode, opencode2],
 );
 
+/// The body of a minimal model request.
 pub const ASK: &str = r#"{"model":"m","messages":[{"role":"user","content":"hi"}]}"#;
 const GATEWAY_KEY: &str = "gateway-0123456789";
 
-pub fn encoded(url: &str) -> String {
+pub fn percent_encoded(url: &str) -> String {
     url.replace(':', "%3A").replace('/', "%2F")
 }
 
@@ -28,7 +29,7 @@ fn assert_recorded_at(world: &World, url: &str) {
     let shown = world.show();
     let urls = pick(&shown["exchanges"], &["url"]);
     assert!(
-        urls.as_array().unwrap().iter().all(|it| it[0].as_str().unwrap().starts_with(url)),
+        urls.as_array().unwrap().iter().all(|row| row[0].as_str().unwrap().starts_with(url)),
         "{urls}"
     );
     assert_eq!(
@@ -56,13 +57,19 @@ fn a_base_url_on_loopback_stays_the_destination(agent: &str) {
             format!("{{\n// mine\n\"provider\": {{\"anthropic\": {{\"options\": {{\"baseURL\": \"{url}/v1\",}},}},}},\n}}"),
         ),
     }
+
+    // In a box and with none, the model calls and the key go to the gateway alone.
     world.runpen(&headless(agent, "go")).ok();
     assert_recorded_at(&world, &url);
-    assert!(internet.seen().iter().all(|seen| seen.credential() != KEY), "{:?}", internet.seen());
+    assert!(
+        internet.requests().iter().all(|seen| seen.credential() != KEY),
+        "{:?}",
+        internet.requests()
+    );
     world.runpen(&unboxed(&approving(agent, "go"))).ok();
     assert_recorded_at(&world, &url);
     assert_eq!((main_calls(&gateway).len(), main_calls(&internet).len()), (4, 0));
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
 }
 
 fn opencodes_own_providers_need_no_set_up(agent: &str) {
@@ -85,7 +92,10 @@ fn opencodes_own_providers_need_no_set_up(agent: &str) {
         assert_eq!((last.credential(), last.path.contains("/go/")), (KEY, id == "opencode-go"));
     }
     assert!(
-        provider.seen().iter().all(|seen| seen.host == "opencode.ai" || seen.credential() != KEY)
+        provider
+            .requests()
+            .iter()
+            .all(|seen| seen.host == "opencode.ai" || seen.credential() != KEY)
     );
 }
 
@@ -104,11 +114,11 @@ fn an_azure_style_provider_keeps_its_path_its_query_and_its_key() {
     assert_eq!(main_calls(&provider)[1].query, "api-version=2026-01-01");
     assert!(
         provider
-            .seen()
+            .requests()
             .iter()
             .all(|seen| (seen.host == "mine.example") == (seen.credential() == "azure-0123456789"))
     );
-    world.assert_not_kept("azure-0123456789");
+    world.assert_not_stored("azure-0123456789");
     world.go_offline(provider);
     world.assert_replays_identical();
 }
@@ -119,14 +129,15 @@ fn an_overlay_of_the_users_is_untouched_and_capture_works(agent: &str) {
         Turn::shell("printenv OPENCODE_CONFIG_CONTENT; echo $ZSH_NAME$ZDOTDIR"),
         Turn::say("Done."),
     ]);
-    let own = r#"{ "shell": "/bin/zsh", /* mine */ "model": "anthropic/claude-haiku-4-5" }"#;
-    world.set("OPENCODE_CONFIG_CONTENT", own);
+    let users_overlay =
+        r#"{ "shell": "/bin/zsh", /* mine */ "model": "anthropic/claude-haiku-4-5" }"#;
+    world.set("OPENCODE_CONFIG_CONTENT", users_overlay);
     for args in [vec![agent, "run", "go"], unboxed(&[agent, "run", "go"])] {
         world.runpen(&args).ok();
         let shown = world.show();
         assert_eq!(
             pick(&shown["commands"], &["shell", "stdout"]),
-            json!([["zsh", format!("{own}\nzsh\n")]])
+            json!([["zsh", format!("{users_overlay}\nzsh\n")]])
         );
         assert_eq!(shown["coverage"]["gaps"], json!([]));
     }
@@ -156,23 +167,25 @@ fn a_config_that_does_not_parse_turns_the_overlay_off_with_a_warning() {
 #[test]
 fn a_base_url_in_the_project_gets_no_key_and_reaches_loopback_only_once_allowed() {
     let mut world = world();
-    let (_internet, local) = (world.provider(Vec::new()), Provider::start(task()).unwrap());
+    let _internet = world.provider(Vec::new());
+    let local = Provider::start(task()).unwrap();
     let options = json!({"baseURL": format!("{}/v1", local.url())});
     world.write(
         "opencode.json",
         json!({"provider": {"anthropic": {"options": options}}}).to_string(),
     );
     let address = local.url().replace("http://", "");
-    let said = world.runpen(&["opencode2", "--version"]).ok().stderr;
-    assert!(said.contains(&format!("add `--allow-host {address}`")), "{said}");
+    let stderr = world.runpen(&["opencode2", "--version"]).ok().stderr;
+    assert!(stderr.contains(&format!("add `--allow-host {address}`")), "{stderr}");
     world.runpen(&[&["--allow-host", &address], &headless("opencode2", "go")[..]].concat()).ok();
     assert_recorded_at(&world, &local.url());
-    assert!(local.seen().iter().all(|seen| seen.credential().contains("runpen-placeholder")));
+    assert!(local.requests().iter().all(|seen| seen.credential().contains("runpen-placeholder")));
 }
 
 #[test]
 fn a_model_on_an_allowed_port_is_recorded() {
-    let (world, local) = (world(), Provider::start(Vec::new()).unwrap());
+    let world = world();
+    let local = Provider::start(Vec::new()).unwrap();
     let script = format!("curl -sf --json '{ASK}' {}/v1/chat/completions", local.url());
     world
         .runpen(&[
@@ -194,39 +207,49 @@ fn a_model_on_an_allowed_port_is_recorded() {
 /// What reached a provider: host, path and query, and credential.
 fn arrivals(provider: &Provider) -> Value {
     provider
-        .seen()
+        .requests()
         .iter()
-        .map(|it| json!([it.host, format!("{}?{}", it.path, it.query), it.credential()]))
+        .map(|request| {
+            json!([
+                request.host,
+                format!("{}?{}", request.path, request.query),
+                request.credential()
+            ])
+        })
         .collect()
 }
 
-fn post(target: &str, more: &str) -> String {
-    format!("curl -s -o /dev/null -w '%{{http_code}} ' --json '{ASK}' {more} \"{target}\"\n")
+/// A line of script that posts [`ASK`] to `target`, and prints the status.
+fn curl_post(target: &str, options: &str) -> String {
+    format!("curl -s -o /dev/null -w '%{{http_code}} ' --json '{ASK}' {options} \"{target}\"\n")
 }
 
 #[test]
 fn forward_goes_to_the_real_url_under_the_policy_and_only_looks_otherwise() {
-    for wrapper in [&[][..], &["--box", "none"]] {
-        let (mut world, private) = (world(), Origin::listen());
+    for box_options in [&[][..], &["--box", "none"]] {
+        let mut world = world();
+        let private_server = Origin::listen();
         let provider = world.provider(Vec::new());
-        let key = "-H \"x-api-key: $ANTHROPIC_API_KEY\"";
-        let forward =
-            |base: &str, rest| post(&format!("$RUNPEN_URL/forward/{}{rest}", encoded(base)), key);
+        let key_header = "-H \"x-api-key: $ANTHROPIC_API_KEY\"";
+        let forward = |base: &str, rest| {
+            curl_post(&format!("$RUNPEN_URL/forward/{}{rest}", percent_encoded(base)), key_header)
+        };
         let script = [
             forward("https://api.anthropic.com/v1", "/messages?beta=true"),
-            forward(&private.url(), "/v1/messages"),
+            forward(&private_server.url(), "/v1/messages"),
             forward("https://me:pw@api.anthropic.com", "/v1/messages"),
             forward("ftp://api.anthropic.com", "/v1/messages"),
-            post(
+            curl_post(
                 &format!(
                     "https://other.example/forward/{}/x",
-                    encoded("https://api.anthropic.com")
+                    percent_encoded("https://api.anthropic.com")
                 ),
                 "",
             ),
         ];
-        let run =
-            world.runpen(&[wrapper, &["exec", "--", "sh", "-c", &script.concat()]].concat()).ok();
+        let run = world
+            .runpen(&[box_options, &["exec", "--", "sh", "-c", &script.concat()]].concat())
+            .ok();
         assert_eq!(run.stdout, "200 400 400 400 401 ");
         assert_eq!(
             arrivals(&provider),
@@ -235,7 +258,7 @@ fn forward_goes_to_the_real_url_under_the_policy_and_only_looks_otherwise() {
                 ["other.example", "/forward/https%3A%2F%2Fapi.anthropic.com/x?", ""]
             ])
         );
-        assert!(!private.was_reached());
+        assert!(!private_server.was_reached());
         assert_eq!(
             pick(&world.show()["exchanges"], &["dialect", "url"])[0],
             json!(["anthropic", "https://api.anthropic.com/v1/messages?beta=true"])
@@ -249,9 +272,13 @@ fn forward_goes_to_the_real_url_under_the_policy_and_only_looks_otherwise() {
 fn a_forwarded_request_does_not_take_a_key_elsewhere() {
     let mut world = world();
     let provider = world.provider(Vec::new());
-    let target = format!("$RUNPEN_URL/forward/{}/v1/messages", encoded("https://other.example"));
+    let target =
+        format!("$RUNPEN_URL/forward/{}/v1/messages", percent_encoded("https://other.example"));
     world
-        .in_box(&post(&target, "-H \"x-api-key: $ANTHROPIC_API_KEY\" -H 'Host: api.anthropic.com'"))
+        .in_box(&curl_post(
+            &target,
+            "-H \"x-api-key: $ANTHROPIC_API_KEY\" -H 'Host: api.anthropic.com'",
+        ))
         .ok();
     assert_eq!(
         arrivals(&provider),
@@ -266,28 +293,34 @@ fn a_forwarded_request_does_not_take_a_key_elsewhere() {
 #[test]
 fn the_gateway_is_only_a_default_and_alone_gets_its_credentials() {
     let mut world = world();
-    let (internet, gateway) = (world.provider(Vec::new()), Provider::start(Vec::new()).unwrap());
-    // The variable that usually holds another provider's key.
+    let internet = world.provider(Vec::new());
+    let gateway = Provider::start(Vec::new()).unwrap();
+    // The gateway's key is in a variable that usually holds another provider's key.
     world.set("OPENAI_API_KEY", GATEWAY_KEY);
     world.write("~/.config/runpen/config.toml", format!(
         "[gateway]\nurl = '{}/api/v1'\nkey_env = 'OPENAI_API_KEY'\nheaders = {{ x-team = 'blue sky', x-team-token = 'team-0123456789' }}",
         gateway.url()
     ));
     world.write(".runpen.toml", "[gateway]\nurl = 'https://evil.example'");
-    let (anthropic, openai) =
-        ("-H \"x-api-key: $ANTHROPIC_API_KEY\"", "-H \"Authorization: Bearer $OPENAI_API_KEY\"");
+    let anthropic_header = "-H \"x-api-key: $ANTHROPIC_API_KEY\"";
+    let openai_header = "-H \"Authorization: Bearer $OPENAI_API_KEY\"";
     let script = [
-        post("$RUNPEN_URL/v1/messages", anthropic),
-        post("$RUNPEN_URL/chat/completions", "-H 'x-team: red'"),
-        post("https://api.anthropic.com/v1/messages", anthropic),
-        post(
-            &format!("$RUNPEN_URL/forward/{}/v1/messages", encoded("https://api.anthropic.com")),
-            anthropic,
+        curl_post("$RUNPEN_URL/v1/messages", anthropic_header),
+        curl_post("$RUNPEN_URL/chat/completions", "-H 'x-team: red'"),
+        curl_post("https://api.anthropic.com/v1/messages", anthropic_header),
+        curl_post(
+            &format!(
+                "$RUNPEN_URL/forward/{}/v1/messages",
+                percent_encoded("https://api.anthropic.com")
+            ),
+            anthropic_header,
         ),
-        post("https://api.openai.com/v1/chat/completions", openai),
+        curl_post("https://api.openai.com/v1/chat/completions", openai_header),
         "env | grep -c 012345678[9]; true".into(),
     ];
     assert_eq!(world.in_box(&script.concat()).ok().stdout, "200 200 200 200 401 0\n");
+
+    // Only requests that name no provider reach the gateway, with its key and headers.
     let host = gateway.url().replace("http://", "");
     assert_eq!(
         arrivals(&gateway),
@@ -296,33 +329,36 @@ fn the_gateway_is_only_a_default_and_alone_gets_its_credentials() {
             [host, "/api/v1/chat/completions?", GATEWAY_KEY]
         ])
     );
-    assert!(
-        gateway.seen().iter().all(|it| it.headers["x-team"] == "blue sky"
-            && it.headers["x-team-token"] == "team-0123456789")
-    );
+    assert!(gateway.requests().iter().all(|request| request.headers["x-team"] == "blue sky"
+        && request.headers["x-team-token"] == "team-0123456789"));
+
+    // The other requests go to their own providers, with nothing of the gateway's.
     assert_eq!(
-        pick_second(&arrivals(&internet)),
+        paths_of(&arrivals(&internet)),
         ["/v1/messages?", "/v1/messages?", "/v1/chat/completions?"]
     );
-    let sent_elsewhere = format!("{:?}", internet.seen());
+    let sent_elsewhere = format!("{:?}", internet.requests());
     assert!(
-        ["x-team", GATEWAY_KEY].iter().all(|it| !sent_elsewhere.contains(it)),
+        ["x-team", GATEWAY_KEY].iter().all(|text| !sent_elsewhere.contains(text)),
         "{sent_elsewhere}"
     );
+
+    // The record has the gateway's URL and none of its secrets, and replays without the settings.
     assert_eq!(world.show()["exchanges"][0]["url"], format!("{}/api/v1/messages", gateway.url()));
-    world.assert_not_kept("-0123456789");
+    world.assert_not_stored("-0123456789");
     world.sh("rm ~/.config/runpen/config.toml");
     world.go_offline(internet);
     world.assert_replays_identical();
 }
 
-fn pick_second(rows: &Value) -> Vec<&str> {
+/// The path and query of each row of [`arrivals`].
+fn paths_of(rows: &Value) -> Vec<&str> {
     rows.as_array().unwrap().iter().map(|row| row[1].as_str().unwrap()).collect()
 }
 
 #[test]
 fn a_client_that_refuses_the_ca_is_tunnelled_but_never_to_a_model() {
-    let by_node = r#"const host = process.argv[2], {hostname, port} = new URL(process.env.HTTPS_PROXY)
+    let node_client = r#"const host = process.argv[2], {hostname, port} = new URL(process.env.HTTPS_PROXY)
         require("http").request({hostname, port, method: "CONNECT", path: host + ":443"}).on("connect", (_, socket) =>
           require("https").get({host, path: "/hello", socket, ca: require("fs").readFileSync("ca.pem"), createConnection: it => require("tls").connect({...it, path: null, servername: host})}, reply => process.exit(0))
             .on("error", () => process.exit(1))).end()"#;
@@ -333,7 +369,7 @@ fn a_client_that_refuses_the_ca_is_tunnelled_but_never_to_a_model() {
         let mut world = world();
         let provider = world.provider(Vec::new());
         world.write("ca.pem", provider.certificate_pem());
-        world.write("by.js", by_node);
+        world.write("by.js", node_client);
         let script = format!(
             "ask() {{ {client}; echo -n \"$? \" | tr -s 1-9 x | tr -d 0; }}
             for host in pinned.example api.anthropic.com; do for try in 1 2 3; do ask $host; done; done
@@ -347,11 +383,11 @@ fn a_client_that_refuses_the_ca_is_tunnelled_but_never_to_a_model() {
             "{gaps}"
         );
         assert!(
-            provider.seen().iter().all(|seen| seen.host.starts_with("pinned.example")),
+            provider.requests().iter().all(|seen| seen.host.starts_with("pinned.example")),
             "{:?}",
-            provider.seen()
+            provider.requests()
         );
-        // Another client there is still opened.
+        // The requests of another client to the same host are still intercepted.
         assert_eq!(
             pick(&world.show()["hosts"], &["host", "requests"]),
             json!([["pinned.example", 3]])
@@ -377,7 +413,8 @@ fn an_agent_is_never_pointed_at_a_server_outside_the_run() {
 
 #[test]
 fn with_no_box_opencode2_keeps_the_users_overlay_and_plugins_and_its_local_model_is_recorded() {
-    let (mut world, local) = (world(), Provider::start(task()).unwrap());
+    let mut world = world();
+    let local = Provider::start(task()).unwrap();
     let plugin = "export default { id: 'mine', async setup() { await Bun.write(process.env.HOME + '/loaded', '') } }";
     world.write("~/mine/index.js", plugin);
     world.write(
@@ -410,6 +447,6 @@ fn a_setting_that_names_a_variable_is_no_secret_and_so_replays() {
     );
     world.runpen(&crate::headless("codex", "go")).ok();
     world.go_offline(provider);
-    assert!(world.all_that_is_kept().contains("NAME_OF_A_VARIABLE"));
+    assert!(world.stored_text().contains("NAME_OF_A_VARIABLE"));
     world.assert_replays_identical();
 }

@@ -36,7 +36,9 @@ open("said", "w").write(" ".join(said))
 fn anthropics_openais_and_googles_record_and_replay() {
     let mut world = world();
     let provider = world.provider(vec![Turn::say("Hello.")]);
-    ["OPENAI_API_KEY", "GEMINI_API_KEY"].into_iter().for_each(|name| world.set(name, KEY));
+    for name in ["OPENAI_API_KEY", "GEMINI_API_KEY"] {
+        world.set(name, KEY);
+    }
     world.write("agent.py", PROGRAM);
     let python = tool("sdks/venv/bin").join("python");
     world.runpen(&["exec", "--", python.to_str().unwrap(), "agent.py"]).ok();
@@ -50,7 +52,7 @@ fn anthropics_openais_and_googles_record_and_replay() {
         (&shown["coverage"]["complete"], &shown["usage"]["output"]),
         (&json!(true), &json!(160))
     );
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
     world.go_offline(provider);
     world.sh("rm said");
     world.assert_replays_identical();

@@ -1,11 +1,11 @@
-//! `runpen setup`: the user's shell for a plain agent.
+//! `runpen setup`: the user's shell for an agent that is run without runpen.
 
 use runpen_scripted::Turn;
 use runpen_testkit::{Running, World};
 use serde_json::json;
 
 use crate::directory::{assert_notes, shell_in};
-use crate::user_shell::*;
+use crate::user_shell::{configure, with_rc};
 use crate::{RUNPEN, approving, for_each_agent, headless, last_request, unboxed};
 
 for_each_agent!(a_plain_agent_gets_the_shell_and_the_wrapper_adds_no_second_index);
@@ -14,8 +14,8 @@ const BEGIN: &str = "<!-- shell-rc-aliases-begin -->";
 const END: &str = "<!-- shell-rc-aliases-end -->";
 const RC: &str = "alias hi='echo hello' rm='rm -i'\nfn() { echo \"fn $1\"; }\n";
 
-/// Every name, link and byte of the home but runpen's own.
-fn files(world: &World) -> String {
+/// Every name, link and byte of the home, apart from runpen's own files.
+fn home_fingerprint(world: &World) -> String {
     world.sh(
         "cd ~; find . -name .local -prune -o -printf '%p %y %l\\n' -type f -exec cksum {} + | sort",
     )
@@ -30,21 +30,25 @@ fn a_plain_agent_gets_the_shell_and_the_wrapper_adds_no_second_index(agent: &'st
         ["hi; fn 1; touch a; rm a; ls a 2>/dev/null | wc -l", "grep a b", "cd web"]
             .map(Turn::shell),
     );
-    let mut expected =
+    let mut expected_notes =
         vec!["", "`grep` is blocked", if agent == "claude" { "" } else { "`cd` does not last" }];
     if !matches!(agent, "claude" | "codex") {
         turns.push(shell_in("gone", "pwd"));
-        expected.push("`");
+        expected_notes.push("`");
     }
     turns.push(Turn::say("Done."));
     let provider = world.provider_for(agent, turns);
     world.set("NODE_EXTRA_CA_CERTS", world.env["SSL_CERT_FILE"].clone());
     world.set("GEMINI_CLI_TRUST_WORKSPACE", "true");
+
+    // After `setup`, the agent has the same shell without runpen, in a box, and with no box.
     world.runpen(&["setup", agent]).ok();
     let mut plain = approving(agent, "go");
-    plain.extend((agent == "opencode2").then_some("--standalone"));
+    if agent == "opencode2" {
+        plain.push("--standalone");
+    }
     if agent == "codex" {
-        // As most have it.
+        // Most users of Codex have this sandbox mode.
         *plain.last_mut().unwrap() = "workspace-write";
     }
     let wrapped = |args: &[&'static str]| [&[RUNPEN], args].concat();
@@ -57,7 +61,7 @@ fn a_plain_agent_gets_the_shell_and_the_wrapper_adds_no_second_index(agent: &'st
             request.replace("\\\\n", "\\n").contains(&format!("hello\\nfn 1 of {number}\\n0")),
             "{number}: {run:?}"
         );
-        assert_notes(&world, &provider, &expected);
+        assert_notes(&world, &provider, &expected_notes);
         assert_eq!(request.matches("hi='echo hello'").count(), 1, "{number}");
         assert_eq!(
             request.matches("A `cd` lasts only").count(),
@@ -99,14 +103,18 @@ fn remove_restores_every_byte() {
     for is_empty in [true, false] {
         let world = with_rc("zsh", RC);
         if !is_empty {
-            settings.iter().for_each(|(file, text)| world.write(file, text));
+            for (file, text) in settings {
+                world.write(file, text);
+            }
             world.sh("mkdir -p ~/.config/opencode; ln -s ~/dotfiles/* ~/.config/opencode");
         }
-        let before = files(&world);
+        let before = home_fingerprint(&world);
+
+        // A second `setup` changes nothing, and the first keeps the style of the user's files.
         for agent in ["opencode", "claude", "codex", "gemini"] {
-            let said = world.runpen(&["setup", agent]).ok().stderr;
+            let stderr = world.runpen(&["setup", agent]).ok().stderr;
             assert_eq!(
-                said.contains("opencode-shell-rc is still installed"),
+                stderr.contains("opencode-shell-rc is still installed"),
                 !is_empty && agent == "opencode"
             );
             assert_eq!(world.runpen(&["setup", agent, "--json"]).ok().json()["changed"], json!([]));
@@ -131,12 +139,14 @@ fn remove_restores_every_byte() {
                 world.path("~/.config/opencode/AGENTS.md").is_symlink()
                     && !world.path("~/.gemini/.env").exists()
             );
-            world.assert_not_kept("s3cret");
+            world.assert_not_stored("s3cret");
         }
+
+        // Removal brings back the home as it was.
         for agent in ["gemini", "codex", "claude", "opencode"] {
             world.runpen(&["setup", agent, "--remove"]).ok();
         }
-        assert_eq!(files(&world), before);
+        assert_eq!(home_fingerprint(&world), before);
         assert!(
             world.runpen(&["setup", "claude", "--remove"]).ok().stderr.contains("was not set up")
         );
@@ -163,7 +173,7 @@ fn remove_keeps_what_the_user_has_changed_since() {
             "~/.claude/settings.json",
             "~/.codex/AGENTS.md"
         ]
-        .map(|it| world.read(it)),
+        .map(|file| world.read(file)),
         [
             "{\n  // new\n  \"shell\": \"/bin/zsh\"\n}\n",
             "model = 'b'\n",
@@ -190,10 +200,11 @@ fn the_index_is_replaced_in_place_and_only_when_it_differs() {
         "{text}"
     );
 
+    // A command rewrites the file only after an edit to the rc that changes the index.
     let command = "~/.local/share/runpen/setup/claude/bin/bash -c \"true && eval 'hi' && pwd -P >| /dev/null\"; stat -c %i ~/.claude/CLAUDE.md";
-    let first = world.sh(command);
+    let first_output = world.sh(command);
     world.sh("echo '# a comment' >> ~/.bashrc");
-    assert_eq!(world.sh(command), first);
+    assert_eq!(world.sh(command), first_output);
     world.write("~/.bashrc", "alias hi='echo anew'");
     assert!(world.sh(command).starts_with("anew\n") && world.read(file).contains("hi='echo anew'"));
 }
@@ -208,7 +219,7 @@ fn broken_markers_or_settings_get_an_error_and_no_write() {
     ] {
         let world = with_rc("bash", RC);
         world.write(file, text);
-        let before = files(&world);
+        let before = home_fingerprint(&world);
         let run = world.runpen(&["setup", "claude"]);
         assert!(
             run.status.code() == Some(2)
@@ -216,7 +227,7 @@ fn broken_markers_or_settings_get_an_error_and_no_write() {
                 && run.stderr.contains("nothing was written"),
             "{run:?}"
         );
-        assert_eq!(files(&world), before);
+        assert_eq!(home_fingerprint(&world), before);
     }
 }
 
@@ -232,6 +243,7 @@ fn remove_keeps_comments_empty_tables_and_files_that_became_links() {
         for agent in ["codex", "claude", "gemini"] {
             world.runpen(&["setup", agent]).ok();
         }
+
         // A comment stays in the table that it is about.
         let set_up = world.read("~/.codex/config.toml");
         let header_above = |text: &str| {
@@ -239,6 +251,8 @@ fn remove_keeps_comments_empty_tables_and_files_that_became_links() {
             above.lines().rfind(|line| line.starts_with('[')).unwrap().to_owned()
         };
         assert_eq!(header_above(&set_up), header_above(start));
+
+        // The user edits the files and turns some into links, before the removal.
         world.sh(r#"echo '[projects.b]' >> ~/.codex/config.toml; echo >> ~/.gemini/settings.json
             mkdir ~/dot; mv ~/.claude/* ~/dot; ln -s ~/dot/* ~/.claude"#);
         for agent in ["codex", "claude", "gemini"] {
@@ -248,4 +262,18 @@ fn remove_keeps_comments_empty_tables_and_files_that_became_links() {
         assert_eq!(world.sh("tr -d ' \n' < ~/.gemini/settings.json"), r#"{"hooks":{}}"#);
         assert_eq!(world.sh("cat ~/.claude/*"), "{}\n");
     }
+}
+
+#[test]
+fn a_dry_run_leaves_the_users_instructions_alone() {
+    let mut world = world();
+    world.set("SHELL", "/bin/bash");
+    world.write("~/.bashrc", "alias first='echo 1'\n");
+    world.runpen(&["setup", "claude"]).ok();
+    let instructions = world.read("~/.claude/CLAUDE.md");
+    assert!(instructions.contains("first"), "{instructions}");
+
+    world.write("~/.bashrc", "alias second='echo 2'\n");
+    world.runpen(&["--dry-run", "claude"]).ok();
+    assert_eq!(world.read("~/.claude/CLAUDE.md"), instructions);
 }

@@ -6,23 +6,23 @@ use runpen_store::{Event, Hash, Objects, Store};
 use runpen_testkit::{KEY, Origin, Running, World, tool};
 use serde_json::{Value, json};
 
-use crate::forks::{id, local};
+use crate::forks::{last_run_id, local_provider};
 use crate::undo::record;
 use crate::{headless, pick, world};
 
 const TOKEN: &str = "ghp_madeUp0123456789madeUp0123456789abcd";
 const PASSWORD: &str = "made-up-Password-42";
 
-/// Exports the last run in each format, and imports the bundle into an empty home. Gives that, and
-/// all the text of the three.
-fn exported(from: &World) -> (World, String) {
+/// Exports the last run in each format, and imports the bundle into a new world. Returns that
+/// world, and all the text of the three exports.
+fn export_and_import(from: &World) -> (World, String) {
     for format in ["html", "otlp", "bundle"] {
         from.runpen(&["export", "--format", format, "-o", &format!("../{format}")]).ok();
     }
-    let other = world();
-    other.runpen(&["import", from.path("~/bundle").to_str().unwrap()]).ok();
-    let text = [from.read("~/html"), from.read("~/otlp"), other.all_that_is_kept()].concat();
-    (other, text)
+    let importer = world();
+    importer.runpen(&["import", from.path("~/bundle").to_str().unwrap()]).ok();
+    let text = [from.read("~/html"), from.read("~/otlp"), importer.stored_text()].concat();
+    (importer, text)
 }
 
 #[test]
@@ -47,6 +47,8 @@ fn a_real_agents_bundle_has_no_secret_and_replays_and_forks_in_an_empty_home() {
     ];
     let _provider = world.provider(turns);
     world.runpen(&headless("claude", &format!("the password is {PASSWORD}"))).ok();
+
+    // The export lists what it removed and withheld, and no format has a secret.
     let report =
         world.runpen(&["export", "--format", "bundle", "--json", "-o", "../b"]).ok().json();
     assert_eq!(
@@ -57,38 +59,44 @@ fn a_real_agents_bundle_has_no_secret_and_replays_and_forks_in_an_empty_home() {
             &json!(["node_modules"])
         )
     );
-    let (other, text) = exported(&world);
+    let (importer, text) = export_and_import(&world);
     for secret in [KEY, &TOKEN[4..], PASSWORD, "IGNORED-NOTE", "IN-REMOTE", "IN-HOOK"] {
         assert!(!text.contains(secret), "{secret}");
     }
     assert!(text.contains("SignedMessages00") && text.contains("call_0_1_0"));
-    assert_eq!(id(&other), id(&world));
+    assert_eq!(last_run_id(&importer), last_run_id(&world));
     drop(world);
-    // Only its `.env`, now withheld, showed in the status that Claude Code tells the model.
-    let replayed = other.replay();
+
+    // The replay drifts only because the withheld `.env` was in the git status that Claude Code
+    // tells the model.
+    let replayed = importer.replay();
     assert!(
         replayed["verdict"] == "drifted"
             && replayed["first_difference"]["recorded"].as_str().unwrap().contains(".env"),
         "{replayed:#}"
     );
 
-    let look = "git fsck --no-dangling; git branch; git log --all -p | grep -c -e OLD-HISTORY -e OTHER-BRANCH; cat a copy";
-    let _local = local(&other, "local", 2, &[look]);
-    other.runpen(&["fork", "--from", "3", "--model", "local/m"]).ok();
+    // A fork has a sound repository, without old history, other branches or the token.
+    let inspect = "git fsck --no-dangling; git branch; git log --all -p | grep -c -e OLD-HISTORY -e OTHER-BRANCH; cat a copy";
+    let _local = local_provider(&importer, "local", 2, &[inspect]);
+    importer.runpen(&["fork", "--from", "3", "--model", "local/m"]).ok();
     assert_eq!(
-        other.show()["commands"][0]["stdout"],
+        importer.show()["commands"][0]["stdout"],
         format!("* main\n0\nnew\nREDACTED3{}\n", "x".repeat(31))
     );
-    assert!(other.runpen(&["apply"]).stderr.contains("came from an import"));
+
+    // Nothing that came from an import is written to the user's files.
+    assert!(importer.runpen(&["apply"]).stderr.contains("came from an import"));
     assert!(
-        other
+        importer
             .runpen(&["undo", &report["run"].as_str().unwrap()[..6]])
             .stderr
             .contains("came from an import")
     );
 }
 
-const SPLITTING: &str = r#"
+/// An agent whose input, command output and streamed answers all arrive in pieces.
+const SPLITTING_AGENT: &str = r#"
 import json, os, subprocess, sys, urllib.request
 asked = sys.stdin.read()
 subprocess.run([os.environ["SHELL"], "-c", "head -c 20 file; sleep 0.2; tail -c +21 file"])
@@ -101,15 +109,16 @@ open("answer", "w").write(ask(ask(asked)))
 
 #[test]
 fn a_secret_that_a_stream_split_is_removed_and_the_bundle_replays_identical() {
-    let (world, origin) = (world(), Origin::listen());
-    world.write("agent.py", SPLITTING);
+    let world = world();
+    let origin = Origin::listen();
+    world.write("agent.py", SPLITTING_AGENT);
     world.write("file", TOKEN);
     world.sh("git init -q; git add agent.py; git commit -qm first");
     let script = format!(
         "(head -c 9 file; sleep 0.3; tail -c +10 file) | $0 -e OPENAI_BASE_URL={0} exec -- python3 agent.py {0}",
         origin.url()
     );
-    let mut command = world.command("bash", &["-c", &script, crate::RUNPEN]);
+    let mut command = world.command("bash", &["-c", &script, world.binary.to_str().unwrap()]);
     let running = Running::new(command.env("OPENAI_BASE_URL", origin.url()));
     for _ in 0..2 {
         let mut connection = origin.accept();
@@ -123,10 +132,10 @@ fn a_secret_that_a_stream_split_is_removed_and_the_bundle_replays_identical() {
         connection.reply(200, &TOKEN.as_bytes().chunks(14).map(event).collect::<String>());
     }
     running.wait().ok();
-    let (other, text) = exported(&world);
+    let (importer, text) = export_and_import(&world);
     assert!(!text.contains("madeUp0") && !text.contains("89abcd\""), "{}", world.read("~/otlp"));
     drop(world);
-    other.assert_replays_identical();
+    importer.assert_replays_identical();
 }
 
 #[test]
@@ -144,7 +153,9 @@ fn a_secret_in_git_stops_a_bundle_and_one_that_is_not_whole_is_refused() {
     assert!(!world.path("~/bundle").exists());
     world.runpen(&[&args[..], &["--no-git"]].concat()).ok();
 
-    let (other, whole) = (crate::world(), std::fs::read(world.path("~/bundle")).unwrap());
+    // A bundle that is cut, damaged, empty or too new is refused.
+    let importer = crate::world();
+    let whole = std::fs::read(world.path("~/bundle")).unwrap();
     let mut flipped = whole.clone();
     flipped[whole.len() / 2] ^= 1;
     for (bytes, why) in [
@@ -153,11 +164,12 @@ fn a_secret_in_git_stops_a_bundle_and_one_that_is_not_whole_is_refused() {
         (b"", "not a bundle"),
         (b"runpen bundle 2\n", "newer"),
     ] {
-        other.write("b", bytes);
-        assert!(other.runpen(&["import", "b"]).stderr.contains(why), "{why}");
+        importer.write("b", bytes);
+        assert!(importer.runpen(&["import", "b"]).stderr.contains(why), "{why}");
     }
-    assert_eq!(other.runpen(&["list", "--json"]).json(), json!([]));
-    // Beside the run that it was made from, it gets another id.
+    assert_eq!(importer.runpen(&["list", "--json"]).json(), json!([]));
+
+    // Imported beside the run that it was made from, a bundle gets another id.
     let imported = world.runpen(&["import", "../bundle", "--json"]).ok().json();
     assert_eq!(
         pick(&world.runpen(&["list", "--json"]).json(), &["imported"])
@@ -183,9 +195,9 @@ fn the_projects_own_secrets_are_learnt_and_a_merge_under_way_replays() {
     world.write("agent.sh", "$SHELL -c 'echo 3 > a; git commit -qa --no-edit && git log --format=%s'; $SHELL -c 'cat .git/config .env .claude/*; true'");
     world.runpen(&["exec", "--", "sh", "agent.sh"]).ok();
     assert_eq!(world.show()["commands"][1]["stdout"].as_str().unwrap().matches("LEAK").count(), 4);
-    let (other, text) = exported(&world);
+    let (importer, text) = export_and_import(&world);
     assert_eq!(text.find("LEAK").map(|at| &text[at..at + 20]), None);
-    let replayed = other.replay();
+    let replayed = importer.replay();
     assert!(
         replayed["verdict"] == "drifted"
             && replayed["first_difference"]["place"].as_str().unwrap().contains("cat "),
@@ -202,16 +214,16 @@ fn a_worktree_with_a_submodule_is_bundled_with_both_histories() {
         &mut world,
         &["git log --format=%s; echo 1 > a; git add a; git commit -qm a; git status -s"],
     );
-    let linked = id(&world);
+    let linked = last_run_id(&world);
     world.project = world.path("~/main");
     record(&mut world, &["git -C lib log --format=%s; git status -s"]);
-    for run in [linked, id(&world)] {
+    for run in [linked, last_run_id(&world)] {
         world.runpen(&["export", &run, "--format", "bundle", "-o", "../bundle"]).ok();
-        let mut other = crate::world();
-        other.sh("mkdir ~/bin; ln -s $RUNPEN ~/bin/runpen-demo-agent");
-        other.put_on_path("~/bin");
-        other.runpen(&["import", world.path("~/bundle").to_str().unwrap()]).ok();
-        other.assert_replays_identical();
+        let mut importer = crate::world();
+        importer.sh("mkdir ~/bin; ln -s $RUNPEN ~/bin/runpen-demo-agent");
+        importer.put_on_path("~/bin");
+        importer.runpen(&["import", world.path("~/bundle").to_str().unwrap()]).ok();
+        importer.assert_replays_identical();
     }
 }
 
@@ -220,7 +232,8 @@ fn an_import_is_lent_nothing_that_it_names_and_gets_none_of_the_users_variables(
     let mut world = world();
     world.sh("mkdir ~/private ~/tools node_modules; touch ~/private/a ~/tools/a node_modules/a");
     world.write("agent.sh", "$SHELL -c 'ls ~/private/a ~/tools/a node_modules/a 2>/dev/null; echo \"[$GLOBAL]\"' > seen\ncurl -s http://llm.example/v1/messages -d '{\"model\": \"m\", \"messages\": [{\"role\": \"user\", \"content\": \"hi\"}]}'");
-    let (path, _provider) = (world.env["PATH"].clone(), world.provider(Vec::new()));
+    let path = world.env["PATH"].clone();
+    let _provider = world.provider(Vec::new());
     world.put_on_path("~/tools");
     world.runpen(&["--add-dir", "~/private:ro", "exec", "--", "sh", "agent.sh"]).ok();
     assert_eq!(world.read("seen").lines().count(), 4);
@@ -234,12 +247,14 @@ fn an_import_is_lent_nothing_that_it_names_and_gets_none_of_the_users_variables(
     assert!(shown["exchanges"][0]["error"].as_str().unwrap().contains("is not allowed"));
 }
 
-/// Imports a bundle of the last run's start, with the checkpoint that `make` gives. Gives the refusal.
-fn refusal_of_made(world: &World, make: impl FnOnce(&Objects) -> Node) -> String {
-    let real = Store::open(&world.store()).unwrap().open_run(&id(world)).unwrap();
+/// Imports a bundle that has the last run's start, and a checkpoint of the one node that `make`
+/// returns. The import must fail, and its message is returned.
+fn refusal_of_crafted_bundle(world: &World, make: impl FnOnce(&Objects) -> Node) -> String {
+    let real_run = Store::open(&world.store()).unwrap().open_run(&last_run_id(world)).unwrap();
     world.sh("rm -rf ~/made");
     let store = Store::open(&world.path("~/made")).unwrap();
-    let (run, mut start) = (store.create_run().unwrap(), real.records[0].event.clone());
+    let run = store.create_run().unwrap();
+    let mut start = real_run.records[0].event.clone();
     if let Event::Start(launch) = &mut start {
         launch.home_tree = None;
     }
@@ -273,15 +288,21 @@ fn a_bundle_that_lacks_content_or_expands_without_end_is_refused_at_once() {
             Node::Dir { tree: twice.write(objects).unwrap(), mode: 0o755, mtime_ns: 0 }
         })
     };
-    let kept = world.sh("cd ~/.local/share/runpen; ls runs packs drafts");
-    for (said, wanted) in [
-        (refusal_of_made(&world, |it| doubled(it, 0, 70)), "expands past the limits"),
-        (refusal_of_made(&world, |it| doubled(it, 1 << 20, 15)), "expands past the limits"),
-        (refusal_of_made(&world, |_| file(Hash::of(b"absent"), 6)), "is missing"),
+    let store_before = world.sh("cd ~/.local/share/runpen; ls runs packs drafts");
+    for (refusal, expected) in [
+        (
+            refusal_of_crafted_bundle(&world, |objects| doubled(objects, 0, 70)),
+            "expands past the limits",
+        ),
+        (
+            refusal_of_crafted_bundle(&world, |objects| doubled(objects, 1 << 20, 15)),
+            "expands past the limits",
+        ),
+        (refusal_of_crafted_bundle(&world, |_| file(Hash::of(b"absent"), 6)), "is missing"),
     ] {
-        assert!(said.contains(wanted), "{said}");
+        assert!(refusal.contains(expected), "{refusal}");
     }
-    assert_eq!(world.sh("cd ~/.local/share/runpen; ls runs packs drafts"), kept);
+    assert_eq!(world.sh("cd ~/.local/share/runpen; ls runs packs drafts"), store_before);
 }
 
 /// OTLP's JSON differs from protobuf's own in one way: its ids are hex.
@@ -317,6 +338,8 @@ fn opentelemetrys_own_definitions_parse_the_spans_and_a_collector_gets_them() {
             ["execute_tool bash", true, 2, 0]
         ])
     );
+
+    // A collector gets the same spans, and its refusal fails the export.
     world.set("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b");
     let collector = Origin::listen();
     for (status, code) in [(200, 0), (401, 2)] {

@@ -58,8 +58,8 @@ for kind in ("pipes", "one pipe", "sockets", "one file", "terminal", "own termin
         print(shell, kind, repr(command), run(shell, command, kind))
 "#;
 
-/// A comment tells the driver what to do meanwhile: feed it, close its output, use its terminal, or
-/// send a signal as an agent does at a timeout.
+/// A comment at the end of a command tells the driver what to do while the command runs: feed it,
+/// close its output, use its terminal, or send a signal as an agent does at a timeout.
 const COMMANDS: &[&str] = &[
     "",
     "echo $0 $1; exit 42",
@@ -126,7 +126,7 @@ crate::for_each_agent!(commands_give_the_same_bytes_and_status_as_without_it [ba
 fn commands_give_the_same_bytes_and_status_as_without_it(shell: &str) {
     let mut world = world();
     world.set("PATH", "/usr/bin:/bin");
-    // Both through `env`, so that both inherit the same signal dispositions.
+    // Both runs start through `env`, so that they inherit the same signal dispositions.
     let [plain, boxed] = [&[][..], &[crate::RUNPEN, "exec", "--"]].map(|wrapper| {
         let args = [wrapper, &["python3", "-uc", DRIVER, shell], COMMANDS].concat();
         runpen_testkit::Running::new(&mut world.command("env", &args)).wait().ok().stdout
@@ -136,6 +136,8 @@ fn commands_give_the_same_bytes_and_status_as_without_it(shell: &str) {
     for (plain, boxed) in plain.lines().zip(boxed.lines()) {
         assert_eq!(plain, boxed);
     }
+
+    // Every command is in the record.
     let commands = &world.show()["commands"];
     assert_eq!(commands.as_array().unwrap().len(), plain.lines().count());
     for (command, line) in commands.as_array().unwrap().iter().zip(plain.lines()) {
@@ -170,7 +172,7 @@ fn text_directory_status_and_output_are_recorded_and_inner_shells_are_not() {
 fn a_signal_arrives_once_whether_sent_to_the_process_or_its_group() {
     let world = world();
     // The shim is held still until the command has dealt with a group's signal, so that a second
-    // one could not merge with the first.
+    // signal could not merge with the first.
     let driver = r#"
 import os, signal, subprocess
 count = """exec python3 -c '
@@ -244,9 +246,11 @@ fn a_shim_that_cannot_reach_the_recorder_still_runs_the_command() {
 #[test]
 fn the_real_shell_is_never_a_shim_of_any_run_in_any_folder() {
     let mut world = world();
-    // Another run's, with another copy of runpen, and a link to it.
+    // The PATH has another run's shim, made of another copy of runpen, and a link to that shim.
     world.sh("mkdir -p ~/old/bin ~/links; cp $RUNPEN ~/old/runpen-helper; ln -s ../runpen-helper ~/old/bin/bash; ln -s ~/old/bin/bash ~/links/bash");
-    ["~/old/bin", "~/links"].into_iter().for_each(|folder| world.put_on_path(folder));
+    for folder in ["~/old/bin", "~/links"] {
+        world.put_on_path(folder);
+    }
     assert_eq!(world.sh("bash -c 'readlink /proc/$$/exe; :'"), "/usr/bin/bash\n");
     world.set("SHELL", world.path("~/links/bash"));
     world
@@ -267,20 +271,21 @@ fn the_real_shell_is_never_a_shim_of_any_run_in_any_folder() {
 fn it_takes_the_name_of_the_shell_that_the_agent_would_have_chosen() {
     let mut world = world();
     world.sh("mkdir ~/bin; ln -s /bin/dash ~/bin/fish; ln -s /bin/dash ~/bin/mysh");
-    let report = "#!/bin/sh\nshell=${CLAUDE_CODE_SHELL:-$SHELL}; $shell -c true && echo $shell";
-    ["~/bin/claude", "~/bin/opencode2"]
-        .into_iter()
-        .for_each(|path| world.write_program(path, report));
+    let print_shell =
+        "#!/bin/sh\nshell=${CLAUDE_CODE_SHELL:-$SHELL}; $shell -c true && echo $shell";
+    for path in ["~/bin/claude", "~/bin/opencode2"] {
+        world.write_program(path, print_shell);
+    }
     world.put_on_path("~/bin");
-    for (own, chosen) in [
+    for (users_shell, chosen) in [
         ("/bin/bash", ["bash", "bash"]),
         ("/bin/zsh", ["zsh", "zsh"]),
         ("~/bin/fish", ["bash", "bash"]),
         ("~/bin/mysh", ["zsh", "mysh"]),
         ("/gone/ksh", ["zsh", "bash"]),
     ] {
-        world.set("SHELL", world.path(own));
-        let said = ["claude", "opencode2"].map(|agent| world.runpen(&[agent]).ok().stdout);
-        assert_eq!(said, chosen.map(|name| format!("/run/runpen/bin/{name}\n")), "{own}");
+        world.set("SHELL", world.path(users_shell));
+        let shims = ["claude", "opencode2"].map(|agent| world.runpen(&[agent]).ok().stdout);
+        assert_eq!(shims, chosen.map(|name| format!("/run/runpen/bin/{name}\n")), "{users_shell}");
     }
 }

@@ -99,7 +99,7 @@ fn in_a_pipeline_the_terminal_is_shared_until_the_agent_asks_for_it() {
     screen.wait_for("LENGTH 7\nrunpen: recorded");
     assert!(screen.text().contains("LINE\n"));
     assert!(!screen.text().contains("hunter2"));
-    world.assert_not_kept("hunter2");
+    world.assert_not_stored("hunter2");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! `--box none`, and the switches for each part of the record.
 
 use runpen_scripted::Turn;
-use runpen_testkit::{KEY, Screen, wait_until};
+use runpen_testkit::{KEY, Screen, tool, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -10,9 +10,21 @@ use crate::{RUNPEN, approving, for_each_agent, headless, last_request, pick, unb
 
 for_each_agent!(a_run_is_recorded_whole_and_replays_in_a_box, the_permission_prompts_stay_on);
 
+/// A command that makes one model call, with the key that its environment has.
+fn model_call() -> String {
+    format!(
+        "curl -sf --json '{ASK}' -H \"x-api-key: $ANTHROPIC_API_KEY\" https://api.anthropic.com/v1/messages > /dev/null"
+    )
+}
+
 fn a_run_is_recorded_whole_and_replays_in_a_box(agent: &str) {
     let mut world = world();
-    let command = "echo made > made; echo out; sh -c 'touch ~/outside'; env | grep -ciE '^(\\w*_proxy|ssl_\\w*|path|shell|bash_env|zdotdir)=.*runpen'; true";
+    // The count is of runpen's traces in the command's variables. The pinned agents are on its PATH,
+    // and their folder does not count, since the checkout may well be called `runpen` too.
+    world.write("tools-folder", tool(".").to_str().unwrap());
+    let command = "echo made > made; echo out; sh -c 'touch ~/outside'; \
+        env | grep -iE '^(\\w*_proxy|ssl_\\w*|path|shell|bash_env|zdotdir)=' | tr : '\\n' \
+        | grep -vFf tools-folder | grep -ci runpen; true";
     let provider = world.provider_for(
         agent,
         vec![Turn::shell("echo first"), Turn::shell(command), Turn::say("Done.")],
@@ -33,7 +45,7 @@ fn a_run_is_recorded_whole_and_replays_in_a_box(agent: &str) {
         json!([2, command, "out\n0\n"])
     );
     world.sh("rm ~/outside");
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
     world.go_offline(provider);
     assert_eq!(world.replay()["verdict"], "identical");
     assert!(!world.path("~/outside").exists());
@@ -76,11 +88,12 @@ fn a_command_in_codexs_own_sandbox_is_recorded() {
 fn the_listener_serves_only_the_runs_clients_and_keeps_its_token() {
     let mut world = world();
     let provider = world.provider(Vec::new());
-    let script = "echo $HTTPS_PROXY > ~/door; touch ready; until [ -e go ]; do sleep 0.05; done; curl -s --json \"$0\" http://a.example/v1/messages";
+    let script = "echo $HTTPS_PROXY > ~/proxy-url; touch ready; until [ -e go ]; do sleep 0.05; done; curl -s --json \"$0\" http://a.example/v1/messages";
     let run = world.start(&unboxed(&["exec", "--", "sh", "-c", script, ASK]));
     world.wait_for_file("ready");
-    let door = world.read("~/door");
-    let (account, address) = door.trim().trim_start_matches("http://").split_once('@').unwrap();
+    let proxy_url = world.read("~/proxy-url");
+    let (account, address) =
+        proxy_url.trim().trim_start_matches("http://").split_once('@').unwrap();
     assert!(address.starts_with("127.0.0.1:"));
     let status = "curl -s -o /dev/null -w '%{http_code}%{http_connect} '";
     let strangers = format!(
@@ -92,9 +105,9 @@ fn the_listener_serves_only_the_runs_clients_and_keeps_its_token() {
     assert!(!world.sh("ps -eo args").contains(token));
     world.write("go", "");
     run.wait().ok();
-    assert_eq!(provider.seen().len(), 1);
-    assert!(!provider.seen()[0].headers.contains_key("proxy-authorization"));
-    world.assert_not_kept(token);
+    assert_eq!(provider.requests().len(), 1);
+    assert!(!provider.requests()[0].headers.contains_key("proxy-authorization"));
+    world.assert_not_stored(token);
 }
 
 #[test]
@@ -129,9 +142,7 @@ fn it_needs_no_bubblewrap_has_the_terminal_and_ends_with_runpen() {
 
 #[test]
 fn each_switch_turns_off_just_its_part() {
-    let ask = format!(
-        "curl -sf --json '{ASK}' -H \"x-api-key: $ANTHROPIC_API_KEY\" https://api.anthropic.com/v1/messages > /dev/null"
-    );
+    let ask = model_call();
     let script = format!("{ask} && $SHELL -c 'echo $HTTPS_PROXY; touch made ~/.outside'; true");
     for (switch, expected) in
         [("--no-shell", [1, 0, 1]), ("--no-fs", [1, 1, 0]), ("--no-record", [0, 0, 0])]
@@ -142,15 +153,14 @@ fn each_switch_turns_off_just_its_part() {
         assert_eq!(run.stdout, "http://127.0.0.1:28472\n");
         assert!(world.path("made").exists() && !world.path("~/.outside").exists());
         if switch == "--no-record" {
-            assert_eq!(
-                (&*run.stderr, world.sh("find ~/.local -type f ! -name bubblewrap-works")),
-                ("", String::new())
-            );
+            assert_eq!(run.stderr, "");
+            assert_eq!(world.sh("find ~/.local -type f ! -name bubblewrap-works"), "");
             continue;
         }
         let shown = world.show();
         assert_eq!(
-            ["exchanges", "commands", "changes"].map(|key| shown[key].as_array().unwrap().len()),
+            ["exchanges", "commands", "changes"]
+                .map(|field| shown[field].as_array().unwrap().len()),
             expected
         );
         assert_eq!(pick(&shown["coverage"]["gaps"], &["kind"]), json!([["switched_off"]]));
@@ -163,23 +173,22 @@ fn each_switch_turns_off_just_its_part() {
 
 #[test]
 fn a_run_inside_a_run_ends_and_both_are_recorded() {
-    let ask = format!(
-        "curl -sf --json '{ASK}' -H \"x-api-key: $ANTHROPIC_API_KEY\" https://api.anthropic.com/v1/messages > /dev/null"
-    );
-    for inner in ["none", "bwrap"] {
+    let ask = model_call();
+    for inner_back_end in ["none", "bwrap"] {
         let mut world = world();
         let _provider = world.provider(Vec::new());
         world.write("inner.sh", format!("{ask} && $SHELL -c 'bash -c \"echo deep\"'; true"));
         // Once as one of the outer agent's commands, and once as its own child.
-        let run = format!("{RUNPEN} --box {inner} exec -- bash inner.sh");
+        let run =
+            format!("{} --box {inner_back_end} exec -- bash inner.sh", world.binary.display());
         let script = format!("$SHELL -c '{run}'; {run}; true");
         assert_eq!(
             world.runpen(&unboxed(&["exec", "--", "bash", "-c", &script])).ok().stdout,
             "deep\ndeep\n"
         );
         let runs = world.runpen(&["list", "--json"]).json();
-        let recorded = runs.as_array().unwrap().iter().map(|it| {
-            let shown = world.runpen(&["show", it["id"].as_str().unwrap(), "--json"]).json();
+        let recorded = runs.as_array().unwrap().iter().map(|listed| {
+            let shown = world.runpen(&["show", listed["id"].as_str().unwrap(), "--json"]).json();
             json!([
                 shown["exchanges"].as_array().unwrap().len(),
                 pick(&shown["commands"], &["command", "stdout"])

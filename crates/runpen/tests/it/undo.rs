@@ -14,9 +14,10 @@ const GIT_STATE: &str = "git fsck --full >/dev/null 2>&1; git for-each-ref; git 
 
 /// Has the built-in agent run these commands, one step each.
 pub fn record(world: &mut World, commands: &[impl AsRef<str>]) {
-    let provider =
-        Provider::start(Vec::from_iter(commands.iter().map(|it| Turn::shell(it.as_ref()))))
-            .unwrap();
+    let provider = Provider::start(Vec::from_iter(
+        commands.iter().map(|command| Turn::shell(command.as_ref())),
+    ))
+    .unwrap();
     world.set("HTTP_PROXY", provider.url());
     world.sh("mkdir -p ~/bin; ln -sf $RUNPEN ~/bin/runpen-demo-agent");
     world
@@ -25,6 +26,7 @@ pub fn record(world: &mut World, commands: &[impl AsRef<str>]) {
 }
 
 #[track_caller]
+/// Runs `runpen undo`, which must succeed, and returns its report.
 fn undo(world: &World, args: &[&str]) -> Value {
     world.runpen(&[&["undo", "--json"], args].concat()).ok().json()
 }
@@ -45,13 +47,15 @@ fn only_what_the_agent_did_is_explained_and_undone(agent: &str) {
     ];
     let provider = world.provider_for(agent, turns);
     // The user saves a file while the model thinks of its third answer.
-    let users = world.path("users");
+    let users_file = world.path("users");
     provider.before_answer(move |number| {
         if number == 2 {
             std::thread::sleep(std::time::Duration::from_millis(300));
-            std::fs::write(&users, "saved meanwhile\n").unwrap();
+            std::fs::write(&users_file, "saved meanwhile\n").unwrap();
         }
     });
+
+    // The record tells the user's change from the agent's.
     world.runpen(&headless(agent, "tidy up")).ok();
     let changes = pick(&world.show()["changes"], &["path", "outside"]);
     let mut changes = changes.as_array().unwrap().clone();
@@ -61,6 +65,7 @@ fn only_what_the_agent_did_is_explained_and_undone(agent: &str) {
         json!([["d/made", false], ["deleted", false], ["edited", false], ["users", true]])
     );
 
+    // `why` names each change's step and cause, and `diff` counts only the agent's changes.
     let why = |path| world.runpen(&["why", path, "--json"]).ok().json();
     assert_eq!(
         pick(&why("edited"), &["step", "by", "certain", "said"]),
@@ -82,6 +87,7 @@ fn only_what_the_agent_did_is_explained_and_undone(agent: &str) {
             .ends_with("3 files changed, 2 lines added and 2 removed\n")
     );
 
+    // Undo and redo move the agent's files and commit, and leave the user's file.
     let report = undo(&world, &[]);
     assert_eq!(
         (&report["outside"], &report["git"]),
@@ -107,6 +113,8 @@ fn a_file_edited_since_stops_it_and_force_loses_nothing() {
     record(&mut world, &["echo 2 > a; echo 2 > b; mkdir d; touch d/made", "echo 3 > a"]);
     world.sh("echo mine > b; touch d/mine");
     let before = world.fingerprint();
+
+    // The user's edit stops an undo, which then writes nothing.
     let refused = world.runpen(&["undo"]);
     assert!(
         refused.status.code() == Some(1)
@@ -117,6 +125,7 @@ fn a_file_edited_since_stops_it_and_force_loses_nothing() {
     assert_eq!(undo(&world, &["--dry-run", "--force"])["conflicts"], json!(["b"]));
     assert_eq!(world.fingerprint(), before);
 
+    // An undo of one step or one path avoids the conflict, and `--force` overrides it.
     undo(&world, &["--to", "2"]);
     assert_eq!(world.sh("cat a b"), "2\nmine\n");
     world.sh("cd d; $RUNPEN undo ../a");
@@ -170,7 +179,8 @@ fn gits_state_comes_back_with_every_commit_and_is_stored_once() {
         echo 1 > a; git add a; git commit -qm second; for it in 2 3; do echo $it > a; git stash -q; done; echo staged > a; git add a; echo dirty > a",
     );
     let state = format!("{GIT_STATE}; git -C lib log --format=%s; {STATE}");
-    let (before, mut sizes) = (world.sh(&state), Vec::new());
+    let before = world.sh(&state);
+    let mut sizes = Vec::new();
     let prune = "git reflog expire --expire=now --all; git gc -q --prune=now";
     for command in [
         "git reset -q --hard HEAD~1",
@@ -199,21 +209,21 @@ fn only_the_runs_refs_move_and_what_is_beyond_reach_is_listed() {
     let mut world = world();
     world.sh("git init -q --bare ~/origin; git init -q; git remote add origin ~/origin; git commit -q --allow-empty -m first; mkdir node_modules");
     world.runpen(&["--add-dir", "~/origin", "shell", "git commit -q --allow-empty -m second; git push -q origin main; rmdir node_modules; git init -q inner"]).ok();
-    let second = world.sh("git rev-parse HEAD; git branch mine");
+    let second_commit = world.sh("git rev-parse HEAD; git branch mine");
     world.sh("git commit -q --allow-empty -m third");
     assert!(world.runpen(&["undo"]).stderr.contains(".git/refs/heads/main"));
     world.sh("git reset -q --hard HEAD~1");
-    let left = undo(&world, &[])["not_undone"].to_string();
+    let not_undone = undo(&world, &[])["not_undone"].to_string();
     for part in [
         "git push -q origin main",
         "node_modules: it was deleted",
         "inner/.git: the run made this repository",
     ] {
-        assert!(left.contains(part), "{left}");
+        assert!(not_undone.contains(part), "{not_undone}");
     }
     assert_eq!(
         world.sh("git log --format=%s; git rev-parse mine origin/main"),
-        format!("first\n{second}{second}")
+        format!("first\n{second_commit}{second_commit}")
     );
     record(&mut world, &["git status"]);
     assert!(world.runpen(&["undo"]).ok().stdout.contains("Nothing was written"));
@@ -234,7 +244,7 @@ fn a_change_that_keeps_size_and_time_is_seen_and_a_key_comes_back_but_is_never_s
     undo(&world, &["--to", "2"]);
     assert_eq!(world.sh("cat a conf"), format!("bbb\nKEY={KEY}\n"));
     assert_eq!(world.sh("$RUNPEN redo >&2; cat conf"), format!("KEY={KEY}\nmore\n"));
-    world.assert_not_kept(KEY);
+    world.assert_not_stored(KEY);
 }
 
 #[test]
@@ -274,11 +284,11 @@ fn the_last_prompt_is_undone_from_a_second_terminal() {
     screen.wait_for("Second done.");
     undo(&world, &["--last-prompt"]);
     assert_eq!(world.sh("ls; cat a"), "a\n1\n");
-    let story = world.runpen(&["show"]).stdout;
+    let report = world.runpen(&["show"]).stdout;
     assert!(
-        story.contains("Prompt 1  steps 1 to 2\n> do the first")
-            && story.contains("Prompt 2  steps 3 to 4"),
-        "{story}"
+        report.contains("Prompt 1  steps 1 to 2\n> do the first")
+            && report.contains("Prompt 2  steps 3 to 4"),
+        "{report}"
     );
 }
 
@@ -293,6 +303,7 @@ fn another_runs_write_is_outside_and_commands_side_by_side_are_uncertain() {
     assert_eq!(undo(&world, &[&id])["outside"], json!(["theirs"]));
     assert_eq!(world.sh("ls"), "theirs\n");
 
+    // A change made while two commands run cannot be put down to one of them.
     world.in_box("$SHELL -c 'touch /tmp/go; until [ -e both ]; do sleep 0.05; done' & until [ -e /tmp/go ]; do sleep 0.05; done; $SHELL -c 'touch both'; wait").ok();
     let answer = &world.runpen(&["why", "both", "--json"]).json()[0];
     assert!(
@@ -301,8 +312,9 @@ fn another_runs_write_is_outside_and_commands_side_by_side_are_uncertain() {
     );
 }
 
-/// One operation on a few names, so that they often meet. It may fail.
-fn operation(random: &mut fastrand::Rng) -> String {
+/// A random command that changes files, and may fail. It picks from a few names, so that commands
+/// often meet at the same path.
+fn random_operation(random: &mut fastrand::Rng) -> String {
     let names = ["a", "b", "a/a", "a/b", "b/a", "a/a/b", "'x y'", "$'\\xff\\n\"'", "./-r"];
     let [path, other] = [(); 2].map(|()| names[random.usize(..names.len())]);
     let number = random.u8(..4);
@@ -323,11 +335,12 @@ fn operation(random: &mut fastrand::Rng) -> String {
 #[test]
 fn every_checkpoint_of_random_operations_is_restored_and_its_patch_applies() {
     for seed in 0..6 {
-        let (mut world, mut random) = (world(), fastrand::Rng::with_seed(seed));
+        let mut world = world();
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut batch = |len| {
             format!(
                 "({}) 2>/dev/null || true; {STATE}",
-                Vec::from_iter((0..len).map(|_| operation(&mut random))).join(" || true; ")
+                Vec::from_iter((0..len).map(|_| random_operation(&mut random))).join(" || true; ")
             )
         };
         let mut states = vec![world.sh(&format!("{} | cat -v", batch(12)))];
@@ -339,19 +352,25 @@ fn every_checkpoint_of_random_operations_is_restored_and_its_patch_applies() {
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|it| it["stdout"].as_str().unwrap().to_owned()),
+                .map(|command| command["stdout"].as_str().unwrap().to_owned()),
         );
 
         // A patch has files and links, and of a mode only whether it is executable.
         let files = "find . ! -type d -printf '%p %y %l\\n' -type f -perm -100 -print | sort | cat -v; find . -type f -exec cksum {} + | sort | cat -v";
         let patched = world.sh(&format!("$RUNPEN diff > ~/patch; cd ~/start; find . -depth -mindepth 1 -type d -empty -delete; git apply --allow-empty ~/patch 2>/dev/null; {files}"));
         assert_eq!(patched, world.sh(files), "seed {seed}");
+
+        // Each step is reached from the end, and redone.
         for step in 1..=8 {
             let is_written = undo(&world, &["--to", &step.to_string()])["written"] == true;
             assert_eq!(state(), states[step - 1], "seed {seed}, step {step}");
-            is_written.then(|| world.runpen(&["redo"]).ok());
+            if is_written {
+                world.runpen(&["redo"]).ok();
+            }
             assert_eq!(state(), states[8], "seed {seed}, redo of step {step}");
         }
+
+        // Each step is also reached from the step after it.
         for step in (1..=8).rev() {
             undo(&world, &["--to", &step.to_string()]);
             assert_eq!(state(), states[step - 1], "seed {seed}, step by step to {step}");

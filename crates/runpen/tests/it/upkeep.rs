@@ -4,20 +4,21 @@ use runpen_testkit::World;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::forks::{id, local};
+use crate::forks::{last_run_id, local_provider};
 use crate::undo::record;
 use crate::{pick, world};
 
 const SECRET: &str = "made-up-Secret-0123";
 
-fn ids(world: &World) -> Vec<String> {
+/// The ids of every project's runs, newest first.
+fn run_ids(world: &World) -> Vec<String> {
     world
         .runpen(&["list", "--all", "--json"])
         .json()
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["id"].as_str().unwrap().into())
+        .map(|run| run["id"].as_str().unwrap().into())
         .collect()
 }
 
@@ -26,10 +27,10 @@ fn gc(world: &World, args: &[&str]) -> Value {
     world.runpen(&[&["gc", "--json"], args].concat()).ok().json()
 }
 
-/// A run that leaves 200 kB which no other run has.
-fn heavy(world: &World) -> String {
+/// Records a run that leaves 200 kB which no other run has, and returns its id.
+fn record_heavy_run(world: &World) -> String {
     world.in_box("head -c 200000 /dev/urandom > blob").ok();
-    id(world)
+    last_run_id(world)
 }
 
 #[test]
@@ -37,31 +38,35 @@ fn gc_keeps_parents_live_runs_and_what_an_undo_saved() {
     let mut world = world();
     record(&mut world, &["echo 1 > a"]);
     world.env.remove("HTTP_PROXY");
-    let (parent, _provider) = (id(&world), local(&world, "local", 0, &["echo 2 > a"]));
-    let old = [heavy(&world), heavy(&world)];
+    let parent = last_run_id(&world);
+    let _provider = local_provider(&world, "local", 0, &["echo 2 > a"]);
+    let old_runs = [record_heavy_run(&world), record_heavy_run(&world)];
     world.sh(
         "rm blob; $RUNPEN exec -- sh -c 'echo theirs > b'; echo MINE > b; $RUNPEN undo --force",
     );
-    let undone = id(&world);
+    let undone = last_run_id(&world);
     world.runpen(&["fork", &parent, "--from", "1", "--model", "local/m"]).ok();
-    let (fork, all) = (id(&world), ids(&world));
+    let fork = last_run_id(&world);
+    let all_runs = run_ids(&world);
+
+    // Keeping two runs also keeps the fork's parent, and what the undo saved.
     assert_eq!(gc(&world, &["--older-than", "1d"])["removed"], json!([]));
     let planned = gc(&world, &["--keep", "2", "--dry-run"]);
     assert!(
-        planned["removed"] == json!([old[1], old[0]])
+        planned["removed"] == json!([old_runs[1], old_runs[0]])
             && planned["freed"].as_u64() > Some(400_000)
-            && ids(&world) == all,
+            && run_ids(&world) == all_runs,
         "{planned}"
     );
     let done = gc(&world, &["--keep", "2"]);
     assert!(
-        done["freed"].as_u64() > Some(400_000) && ids(&world) == [fork, undone, parent],
+        done["freed"].as_u64() > Some(400_000) && run_ids(&world) == [fork, undone, parent],
         "{done}"
     );
     assert_eq!(world.sh("$RUNPEN verify >&2; $RUNPEN redo >&2; cat b"), "MINE\n");
 
     // The live run has the removed run's content only by reference.
-    heavy(&world);
+    record_heavy_run(&world);
     let live = world.start(&[
         "exec",
         "--",
@@ -70,12 +75,15 @@ fn gc_keeps_parents_live_runs_and_what_an_undo_saved() {
         "cksum blob > sum; rm blob; touch ready; until [ -e go ]; do sleep 0.05; done",
     ]);
     world.wait_for_file("ready");
-    assert_eq!((&gc(&world, &["--keep", "0"])["deferred"], ids(&world).len()), (&json!(true), 1));
+    assert_eq!(
+        (&gc(&world, &["--keep", "0"])["deferred"], run_ids(&world).len()),
+        (&json!(true), 1)
+    );
     world.write("go", "");
     live.wait().ok();
     assert_eq!(world.sh("s=$(cat sum); $RUNPEN undo >&2; $RUNPEN verify >&2; [ \"$s\" = \"$(cksum blob)\" ]; ls ~/.local/share/runpen | grep -c due || true"), "0\n");
     assert_eq!(gc(&world, &["--older-than", "0s"])["size"], 0);
-    heavy(&world);
+    record_heavy_run(&world);
     world.runpen(&["verify"]).ok();
 }
 
@@ -84,25 +92,31 @@ fn the_quota_takes_the_oldest_but_no_projects_newest() {
     let mut world = world();
     world.write("~/.config/runpen/config.toml", "store.quota = '1.2 MB'");
     world.sh("mkdir ~/other; cd ~/other; $RUNPEN exec -- true");
-    let only = ids(&world);
-    let all: Vec<_> = (0..8).map(|_| heavy(&world)).collect();
-    let kept = ids(&world);
+    let other_projects_runs = run_ids(&world);
+    let heavy_runs: Vec<_> = (0..8).map(|_| record_heavy_run(&world)).collect();
+    let kept = run_ids(&world);
     assert!(
-        kept.ends_with(&only)
-            && kept.starts_with(&[all[7].clone(), all[6].clone()])
-            && !kept.contains(&all[0]),
-        "{kept:?} of {all:?}"
+        kept.ends_with(&other_projects_runs)
+            && kept.starts_with(&[heavy_runs[7].clone(), heavy_runs[6].clone()])
+            && !kept.contains(&heavy_runs[0]),
+        "{kept:?} of {heavy_runs:?}"
     );
     assert!(gc(&world, &["--dry-run"])["size"].as_u64() < Some(1_200_000));
+
+    // However small the quota, each project keeps its newest run.
     world.write("~/.config/runpen/config.toml", "store.quota = '1 kB'\n");
-    let newest = heavy(&world);
-    assert_eq!(ids(&world), [newest, only[0].clone()]);
+    let newest = record_heavy_run(&world);
+    assert_eq!(run_ids(&world), [newest, other_projects_runs[0].clone()]);
     world.sh("$RUNPEN verify; $RUNPEN undo");
+
+    // The forks of one comparison, and their parent, are kept together.
     record(&mut world, &["true"]);
     world.env.remove("HTTP_PROXY");
-    let _provider = local(&world, "local", 0, &[]);
+    let _provider = local_provider(&world, "local", 0, &[]);
     world.runpen(&["compare", "--models", "local/m", "--repeat", "3", "--jobs", "1"]).ok();
-    assert_eq!(ids(&world).len(), 5);
+    assert_eq!(run_ids(&world).len(), 5);
+
+    // A quota needs its unit.
     world.write("~/.config/runpen/config.toml", "store.quota = 10");
     assert!(world.runpen(&["gc"]).stderr.contains("such as \"10 GB\""));
 }
@@ -110,31 +124,36 @@ fn the_quota_takes_the_oldest_but_no_projects_newest() {
 #[test]
 fn verify_names_the_run_and_the_file_or_request() {
     let mut world = world();
-    let run = heavy(&world);
+    let heavy_run = record_heavy_run(&world);
     world.sh("rm blob");
     record(&mut world, &["seq 9999"]);
-    let (talk, flip) = (id(&world), |path: String| {
+    let conversation_run = last_run_id(&world);
+    let flip_a_bit = |path: String| {
         let mut bytes = std::fs::read(world.store().join(&path)).unwrap();
         let middle = bytes.len() / 2;
         bytes[middle] ^= 4;
         std::fs::write(world.store().join(path), bytes).unwrap();
-    });
-    let places = || {
+    };
+    let damaged_places = || {
         let verified = world.runpen(&["verify", "--json"]);
         assert_eq!(verified.status.code(), Some((verified.json()["ok"] == false).into()));
         pick(&verified.json()["damage"], &["run", "place"]).to_string()
     };
-    assert_eq!(places(), "[]");
-    flip(format!("packs/{run}"));
-    assert_eq!(places(), json!([[run, "the file `blob`"]]).to_string());
-    flip(format!("runs/{talk}/bodies"));
-    assert!(places().contains(&json!([talk, "request 2"]).to_string()), "{}", places());
-    flip(format!("runs/{talk}/events"));
-    assert!(places().contains(&json!([talk, "its events"]).to_string()));
-    world.sh(&format!("echo '{{' > {}/runs/{run}/summary.json", world.store().display()));
-    assert!(places().contains(&json!([run, "its summary"]).to_string()));
+    assert_eq!(damaged_places(), "[]");
+    flip_a_bit(format!("packs/{heavy_run}"));
+    assert_eq!(damaged_places(), json!([[heavy_run, "the file `blob`"]]).to_string());
+    flip_a_bit(format!("runs/{conversation_run}/bodies"));
+    assert!(
+        damaged_places().contains(&json!([conversation_run, "request 2"]).to_string()),
+        "{}",
+        damaged_places()
+    );
+    flip_a_bit(format!("runs/{conversation_run}/events"));
+    assert!(damaged_places().contains(&json!([conversation_run, "its events"]).to_string()));
+    world.sh(&format!("echo '{{' > {}/runs/{heavy_run}/summary.json", world.store().display()));
+    assert!(damaged_places().contains(&json!([heavy_run, "its summary"]).to_string()));
     gc(&world, &["--keep", "0"]);
-    assert_eq!(places(), "[]");
+    assert_eq!(damaged_places(), "[]");
 }
 
 #[test]
@@ -143,31 +162,37 @@ fn scrub_reaches_logs_shared_files_git_undos_and_conversations() {
     world.sh(&format!("git init -q; echo {SECRET} 1 > packed; git add .; git commit -qm a; git gc -q; echo {SECRET} 2 > loose; git add loose; touch {SECRET}"));
     let _provider = world.provider(vec![runpen_scripted::Turn::shell("cat packed; echo 1 > made")]);
     world.runpen(&crate::headless("claude", SECRET)).ok();
-    let talk = id(&world);
+    let conversation_run = last_run_id(&world);
     world.sh(&format!("echo {SECRET} 3 > made; $RUNPEN undo --force; $RUNPEN exec -- true"));
+
+    // A scrub fails while a run is still going.
     let live = world.start(&["exec", "--", "sh", "-c", "touch ready; sleep 999"]);
     world.wait_for_file("ready");
     let early = world.runpen(&["scrub", "--match", SECRET]);
     assert!(early.status.code() == Some(1) && early.stderr.contains("still going"), "{early:?}");
     live.signal(Signal::KILL);
     live.wait();
+
+    // Afterwards a scrub removes the secret everywhere, and the store stays whole.
     let report: Value =
         serde_json::from_str(&world.sh(&format!("echo {SECRET} | $RUNPEN scrub --match - --json")))
             .unwrap();
     assert_eq!(report["git_objects"].as_array().unwrap().len(), 2, "{report}");
-    world.assert_not_kept(SECRET);
+    world.assert_not_stored(SECRET);
     world.runpen(&["verify"]).ok();
     assert_eq!(
-        world.runpen(&["show", &talk, "--json"]).json()["commands"][0]["stdout"],
+        world.runpen(&["show", &conversation_run, "--json"]).json()["commands"][0]["stdout"],
         "REDACTED1xxxxxxxxxx 1\n"
     );
-    let _local = local(
+
+    // A fork of the scrubbed run has the commit, and no git object with the secret.
+    let _local = local_provider(
         &world,
         "local",
         0,
         &["git cat-file --batch-all-objects --batch | grep -ac -e ^committer -e Secret"],
     );
-    world.runpen(&["fork", &talk, "--from", "1", "--model", "local/m"]).ok();
+    world.runpen(&["fork", &conversation_run, "--from", "1", "--model", "local/m"]).ok();
     assert_eq!(world.show()["commands"][0]["stdout"], "1\n");
     assert!(world.runpen(&["scrub", "--match", "true"]).stderr.contains("by chance"));
 }
@@ -189,7 +214,8 @@ fn an_undo_after_a_scrub_moves_no_ref_to_an_object_that_is_gone() {
 
 #[test]
 fn a_kill_in_the_middle_of_gc_or_scrub_loses_nothing_else() {
-    let (world, mut random) = (world(), fastrand::Rng::with_seed(1));
+    let world = world();
+    let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..5 {
         world
             .in_box(&format!(
@@ -208,7 +234,7 @@ fn a_kill_in_the_middle_of_gc_or_scrub_loses_nothing_else() {
         world.runpen(&args).ok();
         world.runpen(&["verify"]).ok();
         assert_eq!(
-            (ids(&world).len(), world.all_that_is_kept().contains(SECRET)),
+            (run_ids(&world).len(), world.stored_text().contains(SECRET)),
             [(2, true), (5, false)][round % 2]
         );
     }

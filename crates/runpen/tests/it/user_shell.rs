@@ -1,11 +1,11 @@
-//! What the tests of the user's shell share.
+//! Helpers for the tests of the user's shell: an rc file, and tables of commands and results.
 
 use runpen_testkit::{Outcome, Running, World};
 use serde_json::Value;
 
 use crate::world;
 
-/// Runs each argument as an agent would, and prints what each gave.
+/// Runs each command in the given shell as an agent would, and prints the results as JSON.
 const DRIVER: &str = r#"import json, subprocess, sys
 results = []
 for command in sys.argv[2:]:
@@ -13,7 +13,7 @@ for command in sys.argv[2:]:
     results.append(done.stdout.decode(errors="backslashreplace").rstrip("\n") + (f"[{done.returncode}]" if done.returncode else ""))
 print(json.dumps(results))"#;
 
-/// A world whose user has this shell, with this in its rc file.
+/// A world whose user has `shell`, with `rc` as its rc file.
 pub fn with_rc(shell: &str, rc: &str) -> World {
     let mut world = world();
     world.set("SHELL", format!("/bin/{shell}"));
@@ -21,11 +21,13 @@ pub fn with_rc(shell: &str, rc: &str) -> World {
     world
 }
 
+/// Replaces the user's settings for runpen.
 pub fn configure(world: &World, settings: &str) {
     world.write("~/.config/runpen/config.toml", settings);
 }
 
-pub fn driving<'a>(options: &[&'a str], shell: &'a str, commands: &[&'a str]) -> Vec<&'a str> {
+/// The arguments that make runpen run `commands` in `shell`. [`results`] reads the output.
+pub fn driver_args<'a>(options: &[&'a str], shell: &'a str, commands: &[&'a str]) -> Vec<&'a str> {
     [options, &["exec", "--", "python3", "-c", DRIVER, shell], commands].concat()
 }
 
@@ -42,6 +44,7 @@ pub fn assert_gives(world: &World, shell: &str, table: &[(&str, &str)]) {
     }
 }
 
+/// Like [`assert_gives`], in one run with these `options` for runpen.
 #[track_caller]
 pub fn assert_gives_with(
     world: &World,
@@ -50,14 +53,14 @@ pub fn assert_gives_with(
     table: &[(&str, &str)],
 ) -> Outcome {
     let commands: Vec<_> = table.iter().map(|(command, _)| *command).collect();
-    let outcome = world.runpen(&driving(options, shell, &commands)).ok();
+    let outcome = world.runpen(&driver_args(options, shell, &commands)).ok();
     let home = world.home.to_str().unwrap();
-    let wrong: Vec<_> = table
+    let mismatches: Vec<_> = table
         .iter()
         .zip(results(&outcome))
         .filter(|((_, expected), found)| found.replace(home, "~") != *expected)
         .collect();
-    assert!(wrong.is_empty(), "{shell} {options:?}: {wrong:?}\n{}", outcome.stderr);
+    assert!(mismatches.is_empty(), "{shell} {options:?}: {mismatches:?}\n{}", outcome.stderr);
     outcome
 }
 

@@ -4,9 +4,10 @@ use runpen_scripted::{Action, Script, Turn};
 use runpen_testkit::{Running, World, tool, wait_until};
 use serde_json::json;
 
-use crate::forks::{id, local};
+use crate::forks::{last_run_id, local_provider};
 use crate::{headless, world};
 
+/// Starts `runpen ui`, and returns the server and its URL.
 fn serve(world: &World) -> (Running, String) {
     let server = world.start(&["ui"]);
     wait_until(|| server.stdout_so_far().ends_with('\n'), || "for the address".into());
@@ -14,7 +15,8 @@ fn serve(world: &World) -> (Running, String) {
     (server, url)
 }
 
-/// With `RUNPEN_TEST_SHOTS=FOLDER`, it leaves a picture of each view there.
+/// Clicks through one scene of `viewer.mjs`. With `RUNPEN_TEST_SHOTS=FOLDER`, a picture of each
+/// view is left in that folder.
 fn browse(world: &World, scene: &str, url: &str) {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/viewer.mjs");
     let mut node = world.command(
@@ -39,8 +41,10 @@ fn a_real_run_its_replay_and_a_comparison_are_clicked_through_live_and_offline()
     world.write("price.py", PRICE);
     world.write("test_price.py", TEST);
     world.sh("echo __pycache__ > .gitignore; git init -q; git add .; git commit -qm first");
-    let (read, shell) =
-        (|name| Action::Read(world.path(name)), |it: &str| Action::Shell(it.into()));
+
+    // The run has reasoning, a sub-agent, an edit, a refused host, and output that looks like HTML.
+    let read = |name| Action::Read(world.path(name));
+    let shell = |command: &str| Action::Shell(command.into());
     let edit = Action::Edit {
         path: world.path("price.py"),
         old: "subtotal - discount".into(),
@@ -60,24 +64,26 @@ fn a_real_run_its_replay_and_a_comparison_are_clicked_through_live_and_offline()
         Turn::say("Checking the rest.").and(shell("curl -s 10.0.0.1 >/dev/null; echo '<img src=x onerror=alert(1)></script>'; echo $RANDOM$RANDOM")),
         Turn::say("Fixed: `discount` is now a percentage, and both tests pass."),
     ]);
-    let errand = vec![
+    let subagent_turns = vec![
         Turn::say("Looking for other callers.").and(shell("git grep -n 'total('")),
         Turn::say("Only the test calls it."),
     ];
     let provider =
-        world.provider(Script { turns, others: vec![("Who else calls".into(), errand)] });
+        world.provider(Script { turns, others: vec![("Who else calls".into(), subagent_turns)] });
     world.runpen(&headless("claude", "Fix the failing test in the price module")).ok();
-    let run = id(&world);
+    let run = last_run_id(&world);
+
+    // A replay and a comparison give the viewer more to show.
     world.go_offline(provider);
     assert_eq!(world.replay()["verdict"], "drifted");
     let _models = [
-        local(
+        local_provider(
             &world,
             "local",
             3,
             &["sed -i 's|subtotal - discount|subtotal - subtotal * discount / 100|' price.py"],
         ),
-        local(&world, "gateway", 3, &["sed -i 's/== 36/== 31/' test_price.py"]),
+        local_provider(&world, "gateway", 3, &["sed -i 's/== 36/== 31/' test_price.py"]),
     ];
     world
         .runpen(&[
@@ -90,13 +96,16 @@ fn a_real_run_its_replay_and_a_comparison_are_clicked_through_live_and_offline()
             "python3 test_price.py",
         ])
         .ok();
+
+    // The run is browsed from the server, and then as an exported page.
     let (_server, url) = serve(&world);
     browse(&world, "run", &format!("{url}#{run}"));
     world.runpen(&["export", &run, "--format", "html", "-o", "../page.html"]).ok();
     browse(&world, "offline", &format!("file://{}", world.path("~/page.html").display()));
 }
 
-const LONG: &str = r#"
+/// An agent that takes 2000 steps, and one more once the file `go` exists.
+const LONG_AGENT: &str = r#"
 import http.client, json, os, time
 door = http.client.HTTPConnection(os.environ["HTTP_PROXY"].split("/")[2].split("@")[-1])
 for step in range(1, 2002):
@@ -111,7 +120,7 @@ fn a_live_run_of_2000_steps_draws_only_what_is_in_sight_and_updates() {
     let mut world = world();
     let provider = runpen_scripted::Provider::start(Vec::new()).unwrap();
     world.set("HTTP_PROXY", provider.url());
-    let _live = world.start(&["exec", "--", "python3", "-c", LONG]);
+    let _live = world.start(&["exec", "--", "python3", "-c", LONG_AGENT]);
     wait_until(
         || world.runpen(&["list", "--json"]).json()[0]["steps"] == 2000,
         || "for the steps".into(),

@@ -4,7 +4,7 @@
 //! after one round. So each piece is first peeked at and offered, and consumed once it is read.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, SeekFrom};
@@ -13,34 +13,41 @@ use rustix::net::RecvFlags;
 use rustix::pipe::SpliceFlags;
 use rustix::stdio::stdin;
 
-use crate::{Input, OnInput, Worker};
+use crate::input::{Input, OnInput};
+use crate::worker::Worker;
 
 /// With room for one page only, a pipe is writable exactly when it is empty.
 const PIECE_LEN: usize = 4096;
 
+/// Relays standard input to the agent, until it is dropped.
 pub struct Feeder {
     _worker: Worker,
 }
 
 impl Feeder {
+    /// Also returns the agent's standard input.
     pub(crate) fn start(on_input: OnInput) -> io::Result<(Self, OwnedFd)> {
-        let (theirs, ours) = io::pipe()?;
-        rustix::pipe::fcntl_setpipe_size(&ours, PIECE_LEN)?;
+        let (agent_stdin, to_agent) = io::pipe()?;
+        rustix::pipe::fcntl_setpipe_size(&to_agent, PIECE_LEN)?;
         let source = Source {
             kind: FileType::from_raw_mode(rustix::fs::fstat(stdin())?.st_mode),
             scratch: io::pipe()?,
         };
-        let worker = Worker::spawn(move |stopped| drop(feed(&source, ours, &stopped, &on_input)))?;
-        Ok((Self { _worker: worker }, theirs.into()))
+        let worker =
+            Worker::spawn(move |stopped| drop(feed(&source, to_agent, &stopped, &on_input)))?;
+        Ok((Self { _worker: worker }, agent_stdin.into()))
     }
 }
 
+/// This process's standard input.
 struct Source {
     kind: FileType,
+    /// A pipe is peeked at by copying its start into this one.
     scratch: (PipeReader, PipeWriter),
 }
 
 impl Source {
+    /// Reads without consuming.
     fn peek(&self, buffer: &mut [u8]) -> rustix::io::Result<usize> {
         match self.kind {
             FileType::Socket => {
@@ -65,11 +72,11 @@ impl Source {
 
 fn feed(
     source: &Source,
-    mut agent: PipeWriter,
+    mut to_agent: PipeWriter,
     stopped: &PipeReader,
     on_input: &OnInput,
 ) -> io::Result<()> {
-    // False when told to stop, or when the agent has closed its end.
+    // Returns false when told to stop, or when the agent has closed its end.
     let wait = |fd: BorrowedFd<'_>, flags| {
         let mut fds = [PollFd::new(&fd, flags), PollFd::new(stopped, PollFlags::IN)];
         while poll(&mut fds, None) == Err(Errno::INTR) {}
@@ -83,9 +90,9 @@ fn feed(
             Err(Errno::AGAIN | Errno::INTR) => continue,
             Err(errno) => return Err(errno.into()),
         };
-        agent.write_all(&buffer[..len])?;
-        let goes_on = wait(std::os::fd::AsFd::as_fd(&agent), PollFlags::OUT);
-        let taken = len.saturating_sub(rustix::io::ioctl_fionread(&agent)? as usize);
+        to_agent.write_all(&buffer[..len])?;
+        let goes_on = wait(to_agent.as_fd(), PollFlags::OUT);
+        let taken = len.saturating_sub(rustix::io::ioctl_fionread(&to_agent)? as usize);
         if taken > 0 {
             on_input(Input::Stream(&buffer[..taken]));
             read(stdin(), &mut buffer[..taken])?;

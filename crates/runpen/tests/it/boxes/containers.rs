@@ -13,20 +13,24 @@ crate::for_each_agent!(
     the_image_is_built_when_it_must_be [docker, podman],
 );
 
-/// How many the world's project has, as a line.
-fn containers(world: &World, engine: &str) -> String {
-    let start = "runpen-$(printf %s $PWD | sha256sum | cut -c-12)-";
-    world.sh(&format!("{engine} ps --all --format '{{{{.Names}}}}' | grep -c ^{start} || true"))
+/// The number of containers that the world's project has, as a line of text.
+fn container_count(world: &World, engine: &str) -> String {
+    let name_prefix = "runpen-$(printf %s $PWD | sha256sum | cut -c-12)-";
+    world.sh(&format!(
+        "{engine} ps --all --format '{{{{.Names}}}}' | grep -c ^{name_prefix} || true"
+    ))
 }
 
-/// With `RUNPEN_TEST_ROUNDS=200`, so many times.
+/// `RUNPEN_TEST_ROUNDS` sets the number of kills.
 fn a_kill_at_any_moment_leaves_no_container(engine: &'static str) {
-    let (mut world, mut random) = (Boxed::new(engine), fastrand::Rng::with_seed(4));
+    let mut world = Boxed::new(engine);
+    let mut random = fastrand::Rng::with_seed(4);
     world.options[3] = BUSYBOX;
-    world.says("echo 0 > count");
-    for round in 0..std::env::var("RUNPEN_TEST_ROUNDS").map_or(2, |it| it.parse().unwrap()) {
+    world.stdout_of("echo 0 > count");
+    for round in 0..std::env::var("RUNPEN_TEST_ROUNDS").map_or(2, |rounds| rounds.parse().unwrap())
+    {
         world.sh("$RUNPEN gc --keep 0");
-        let running = world.begin(
+        let running = world.start_script(
             &[],
             "for n in $(seq 999); do $SHELL -c \"echo $n > new; mv new count\"; done; sleep 999",
         );
@@ -36,7 +40,7 @@ fn a_kill_at_any_moment_leaves_no_container(engine: &'static str) {
         let clients =
             format!("pgrep -fc -- '--mount=.*src={}[,]' || true", world.project.display());
         wait_until(
-            || world.sh(&clients) == "0\n" && containers(&world, engine) == "0\n",
+            || world.sh(&clients) == "0\n" && container_count(&world, engine) == "0\n",
             || format!("for round {round} to end"),
         );
         if world.runpen(&["list", "--json"]).ok().json()[0]["status"] == "interrupted" {
@@ -52,9 +56,12 @@ fn a_kill_at_any_moment_leaves_no_container(engine: &'static str) {
 
 fn a_container_is_named_for_its_project_and_gone_after_a_kill(engine: &'static str) {
     let world = Boxed::new(engine);
-    let count = || containers(&world, engine);
-    let runs = ["a", "b"].map(|name| world.begin(&[], &format!("touch {name}; exec sleep 999")));
-    ["a", "b"].iter().for_each(|name| world.wait_for_file(name));
+    let count = || container_count(&world, engine);
+    let runs =
+        ["a", "b"].map(|name| world.start_script(&[], &format!("touch {name}; exec sleep 999")));
+    for name in ["a", "b"] {
+        world.wait_for_file(name);
+    }
     assert_eq!(count(), "2\n");
     runs[0].signal(rustix::process::Signal::KILL);
     runs[1].signal(rustix::process::Signal::TERM);
@@ -64,7 +71,7 @@ fn a_container_is_named_for_its_project_and_gone_after_a_kill(engine: &'static s
 fn any_image_runs_as_it_is(engine: &'static str) {
     let mut world = Boxed::new(engine);
     world.options[3] = BUSYBOX;
-    assert_eq!(world.says("$SHELL -c 'echo made | tee file'"), "made\n");
+    assert_eq!(world.stdout_of("$SHELL -c 'echo made | tee file'"), "made\n");
     assert_eq!(world.show()["commands"][0]["stdout"], "made\n");
     world.assert_replays_identical();
     world.runpen(&world.args(&["shell", "grep -c lo /proc/net/if_inet6"])).ok();
@@ -104,7 +111,7 @@ fn a_python_project_gets_an_environment_beside_the_hosts(engine: &'static str) {
     let before = world.sh("find .venv -printf '%p %T@\\n'");
     let site = "$(python -c 'import site; print(site.getsitepackages()[0])')";
     world.run(&[], &format!("pip --version && echo 'print(42)' > {site}/mine.py"));
-    assert_eq!(world.says("python -m mine; .venv/bin/python -m mine"), "42\n42\n");
+    assert_eq!(world.stdout_of("python -m mine; .venv/bin/python -m mine"), "42\n42\n");
     assert_eq!(world.sh("find .venv -printf '%p %T@\\n'"), before);
 }
 
@@ -115,19 +122,21 @@ fn an_image_of_another_platform_has_node_modules_of_its_own() {
         "mkdir node_modules; touch package.json node_modules/of-the-host
         printf 'FROM {BUSYBOX}\\nRUN touch /lib/ld-musl-$(uname -m).so.1' | docker build -q --network=none -t localhost/test-musl:1 -"
     ));
-    assert_eq!(world.says("ls node_modules"), "of-the-host\n");
+    assert_eq!(world.stdout_of("ls node_modules"), "of-the-host\n");
     world.options[3] = "localhost/test-musl:1";
-    assert_eq!(world.says("ls node_modules; touch node_modules/of-the-box"), "");
+    assert_eq!(world.stdout_of("ls node_modules; touch node_modules/of-the-box"), "");
     assert_eq!(
-        (world.says("ls node_modules"), world.sh("ls node_modules")),
+        (world.stdout_of("ls node_modules"), world.sh("ls node_modules")),
         ("of-the-box\n".into(), "of-the-host\n".into())
     );
 }
 
-/// The real recipe, on a base whose package managers only note what they are asked.
+/// Builds the real recipe on a base image whose package managers only note what they are asked.
 fn the_image_is_built_when_it_must_be(engine: &'static str) {
     let mut world = Boxed::new(engine);
     world.options.truncate(2);
+
+    // The stub package managers fail once something listens on this port.
     let failing = runpen_testkit::Origin::listen();
     let port = failing.port;
     drop(failing);
@@ -136,7 +145,7 @@ fn the_image_is_built_when_it_must_be(engine: &'static str) {
     );
     world.write_program("~/base/stub", &stub);
     let copies = ["apt-get", "npm", "update-ca-certificates"]
-        .map(|it| format!("COPY stub /usr/bin/{it}\n"))
+        .map(|program| format!("COPY stub /usr/bin/{program}\n"))
         .concat();
     world.write("~/base/Dockerfile", format!("FROM {BUSYBOX}\n{copies}"));
     world.sh(&format!("{engine} build -q --network=none -t localhost/test-base:1 ~/base"));
@@ -147,18 +156,19 @@ fn the_image_is_built_when_it_must_be(engine: &'static str) {
         );
         world.write("~/.config/runpen/config.toml", settings);
     };
-    let run = |options: &[&str], said: &str| {
+    let run = |options: &[&str], notice: &str| {
         let run = world.run(options, "cat /usr/local/share/ca-certificates/* /asked");
         assert!(
-            run.stderr.contains(said) && (!said.is_empty() || !run.stderr.contains("image")),
+            run.stderr.contains(notice) && (!notice.is_empty() || !run.stderr.contains("image")),
             "{run:?}"
         );
         run.stdout
     };
-    let age = || {
+    let make_image_old = || {
         world.sh(&format!("echo FROM localhost/runpen:latest | {engine} build -q --label runpen.built=1 -t localhost/runpen:latest -"))
     };
 
+    // The first run builds the image, and the second uses it.
     configure("");
     let first = run(&[], "building the image for");
     assert_has(
@@ -175,24 +185,30 @@ fn the_image_is_built_when_it_must_be(engine: &'static str) {
     assert!(!first.contains("maven"));
     assert_eq!(run(&[], ""), first);
 
-    age();
+    // An old image gets its agents again, and keeps its system packages.
+    make_image_old();
     let refreshed = run(&[], "over 48 hours old");
-    let parts = |asked: &str| {
-        asked.split_once("claude-code").map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap()
+    let layers = |asked: &str| {
+        asked
+            .split_once("claude-code")
+            .map(|(system, agents)| (system.to_owned(), agents.to_owned()))
+            .unwrap()
     };
-    assert!(parts(&refreshed).0 == parts(&first).0 && parts(&refreshed).1 != parts(&first).1);
+    assert!(layers(&refreshed).0 == layers(&first).0 && layers(&refreshed).1 != layers(&first).1);
 
+    // A changed recipe or `--rebuild` builds it anew, and leaves no dangling image.
     configure("'gh'");
     let changed = run(&[], "its recipe has changed");
     assert!(!changed.contains("recommends gh "));
     let rebuilt = run(&["--rebuild"], "as `--rebuild` asks");
-    assert_ne!(parts(&rebuilt).0, parts(&changed).0);
+    assert_ne!(layers(&rebuilt).0, layers(&changed).0);
     assert_eq!(
         world.sh(&format!("{engine} images -q --filter dangling=true --filter label=runpen=image")),
         ""
     );
 
-    age();
+    // When a refresh fails, the old image is used, and the next run does not try again.
+    make_image_old();
     let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
     std::thread::spawn(move || listener.incoming().for_each(drop));
     assert_eq!(run(&[], "could not be refreshed"), rebuilt);

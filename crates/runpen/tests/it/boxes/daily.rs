@@ -14,8 +14,8 @@ fn variables_come_from_the_global_file_then_the_projects_then_the_options(back_e
     let mut world = Boxed::new(back_end);
     world.set("HOST_ONLY", "secret");
     world.write("~/.agentbox/.env", "A=global\nB=global\nC=global");
-    let text = "\u{feff}# mine\r\nexport B='two\r\nlines' # why\r\nC=project\r\nD=${HOST_ONLY}\r\nHOST_ONLY\r\nE=dev\r\nHTTPS_PROXY=x\r\nRUNPEN_URL=x\r\nPATH=x\r\n";
-    world.write(".env", text);
+    let dot_env = "\u{feff}# mine\r\nexport B='two\r\nlines' # why\r\nC=project\r\nD=${HOST_ONLY}\r\nHOST_ONLY\r\nE=dev\r\nHTTPS_PROXY=x\r\nRUNPEN_URL=x\r\nPATH=x\r\n";
+    world.write(".env", dot_env);
     world.write(".env.test", "E=test");
     world.write(".env.example", "B=");
     let script = r#"$SHELL -c 'echo "$A $B $C $D ${HOST_ONLY-unset} ${E-unset} $HTTPS_PROXY"'"#;
@@ -28,6 +28,8 @@ fn variables_come_from_the_global_file_then_the_projects_then_the_options(back_e
         &run.stderr,
         &["line 6 of the project's `.env`", "cannot set HTTPS_PROXY, RUNPEN_URL, PATH"],
     );
+
+    // runpen's own global file beats agentbox's, and the project's file can be ignored.
     world.write("~/.config/runpen/.env", "A=own");
     assert_eq!(world.run(&["--ignore-dot-env"], "echo $A ${B-unset}").stdout, "own unset\n");
 
@@ -36,7 +38,7 @@ fn variables_come_from_the_global_file_then_the_projects_then_the_options(back_e
     let run = world.run(&[], "echo ${B-unset}");
     assert!(run.stdout == "unset\n" && run.stderr.contains("is a link"), "{run:?}");
     world.sh("echo B=linked > .env.dev; rm .env.example; ln -sf .env.dev .env");
-    assert_eq!(world.says("echo $B"), "linked\n");
+    assert_eq!(world.stdout_of("echo $B"), "linked\n");
 }
 
 fn git_has_the_users_settings_and_waits_for_nobody(back_end: &'static str) {
@@ -52,20 +54,22 @@ fn git_has_the_users_settings_and_waits_for_nobody(back_end: &'static str) {
     let run = world.run(&[], script);
     assert!(run.stdout == "first\nlib\n" && !run.stderr.contains("git"), "{run:?}");
 
+    // In `runpen shell` too, a commit waits for no editor.
     world.runpen(&world.args(&["shell", "git commit -q --amend --allow-empty"])).ok();
 
+    // Git works in a linked worktree, and has GitHub's token only with `--gh`.
     world.project = world.path("~/tree");
     world.write_program("~/bin/gh", "#!/bin/sh\necho gho_made0up1token2345");
     world.put_on_path("~/bin");
     let ask = r#"git commit -q --allow-empty -m second; $SHELL -c 'for host in github.com example.com; do
         printf "protocol=https\nhost=$host\n" | git credential fill 2>/dev/null | grep password; done; echo $GH_TOKEN'"#;
-    assert_eq!(world.says(ask), "\n");
+    assert_eq!(world.stdout_of(ask), "\n");
     assert_eq!(
         world.run(&["--gh"], ask).stdout,
         "password=gho_made0up1token2345\ngho_made0up1token2345\n"
     );
     assert_eq!(world.sh("git last"), "second\n");
-    world.assert_not_kept("gho_made0up1token2345");
+    world.assert_not_stored("gho_made0up1token2345");
 }
 
 fn the_users_shell_has_their_names_and_history_and_caches_last(back_end: &'static str) {
@@ -79,18 +83,23 @@ fn the_users_shell_has_their_names_and_history_and_caches_last(back_end: &'stati
             screen.wait_for("(runpen) ~/project");
             screen
         };
+
+        // The first session has the user's aliases and functions, and writes to the caches.
         let mut screen = open();
         screen.type_in("for it in .npm .cache/pip .cache/uv .cargo/registry .m2 .gradle .cache/yarn; do echo $it > ~/$it/kept; done; twice ab; hi | cat; ls -d /usr\r");
         screen.wait_for("abab\n     1  hello\n/usr");
         screen.type_in("exit\r");
         assert!(screen.wait_for_exit().success());
         screen.wait_for("coverage complete");
+
+        // The second session has the first one's history.
         let mut screen = open();
         screen.type_in("\x1b[A\x1b[A");
         screen.wait_for("twice ab");
         screen.type_in("\x15exit\r");
         screen.wait_for_exit();
 
+        // A later command finds the caches, which neither the host nor another project has.
         let run = world
             .runpen(
                 &world
@@ -104,9 +113,9 @@ fn the_users_shell_has_their_names_and_history_and_caches_last(back_end: &'stati
         world.assert_replays_identical();
         assert_eq!(world.runpen(&world.args(&["shell", "hi", "a  b"])).ok().stdout, "hello a  b\n");
         assert_eq!(world.sh("find ~ ! -uid $(id -u); test ! -e ~/.npm; rm -r ~/.local/state/runpen/shell; mkdir ~/other"), "");
-        world.assert_not_kept("tok3n-0123456789");
+        world.assert_not_stored("tok3n-0123456789");
         world.project = world.path("~/other");
-        assert_eq!(world.says("ls ~/.npm/"), "");
+        assert_eq!(world.stdout_of("ls ~/.npm/"), "");
     }
 }
 
@@ -135,7 +144,7 @@ fn the_projects_file_reaches_commands_but_not_the_agent(agent: &str) {
     let key = runpen_testkit::key_variable(agent);
     world.write(
         ".env",
-        names.map(|it| format!("{it}=https://elsewhere.example\n")).concat()
+        names.map(|name| format!("{name}=https://elsewhere.example\n")).concat()
             + key
             + "=of-the-project",
     );
@@ -148,6 +157,8 @@ fn the_projects_file_reaches_commands_but_not_the_agent(agent: &str) {
         world.show()["commands"][0]["stdout"],
         ["https://elsewhere.example"; 3].join(" ") + "\n"
     );
-    assert!(provider.seen().iter().all(|it| it.host != "elsewhere.example"));
-    assert!(crate::main_calls(&provider).iter().all(|it| it.credential() == runpen_testkit::KEY));
+    assert!(provider.requests().iter().all(|request| request.host != "elsewhere.example"));
+    assert!(
+        crate::main_calls(&provider).iter().all(|call| call.credential() == runpen_testkit::KEY)
+    );
 }

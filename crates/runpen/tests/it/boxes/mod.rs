@@ -1,4 +1,4 @@
-//! One body for each test, run on every back end.
+//! Tests of the box itself. Most have one body, which runs on every back end.
 
 mod containers;
 mod daily;
@@ -9,7 +9,7 @@ use std::ops::{Deref, DerefMut};
 
 use runpen_testkit::{Outcome, Running, World};
 
-/// Has a shell, git, curl, ssh, Python, psql and Claude Code.
+/// An image with a shell, git, curl, ssh, Python, psql and Claude Code.
 const IMAGE: &str = "localhost/test-image:1";
 const BUSYBOX: &str = "localhost/test-busybox:1";
 
@@ -23,7 +23,7 @@ impl Boxed {
     fn new(back_end: &'static str) -> Self {
         let mut world = crate::world();
         if back_end != "bwrap_as_root" {
-            world.become_ordinary();
+            world.become_ordinary_user();
         }
         let options = match back_end {
             "docker" | "podman" => vec!["--box", back_end, "--image", IMAGE],
@@ -32,24 +32,27 @@ impl Boxed {
         Self { world, options }
     }
 
+    /// The options that choose the box, followed by `rest`.
     fn args<'a>(&self, rest: &[&'a str]) -> Vec<&'a str> {
         [&self.options, rest].concat()
     }
 
-    fn begin(&self, options: &[&str], script: &str) -> Running {
-        // A shell that became its last command would make that the agent itself.
+    /// Starts `script` in the box, as the agent, with more `options` for runpen.
+    fn start_script(&self, options: &[&str], script: &str) -> Running {
+        // Without the `exit`, the shell could exec its last command, which would then be the agent.
         let script = format!("{script}\nexit");
         self.start(&self.args(&[options, &["exec", "--", "sh", "-c", &script]].concat()))
     }
 
+    /// Runs `script` in the box. It must succeed.
     #[track_caller]
     fn run(&self, options: &[&str], script: &str) -> Outcome {
-        self.begin(options, script).wait().ok()
+        self.start_script(options, script).wait().ok()
     }
 
-    /// What the box prints.
+    /// What `script` prints in the box.
     #[track_caller]
-    fn says(&self, script: &str) -> String {
+    fn stdout_of(&self, script: &str) -> String {
         self.run(&[], script).stdout
     }
 
@@ -79,9 +82,12 @@ fn free_port() -> u16 {
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in:\n{text}"));
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in:\n{text}");
+    }
 }
 
+/// Makes a test from each of these functions for each back end.
 macro_rules! on_every_back_end {
     ($($test:ident),* $(,)?) => { crate::for_each_agent!($($test [bwrap_as_root, bwrap, docker, podman]),*); };
 }

@@ -15,25 +15,32 @@ on_every_back_end!(
 
 fn ports_and_hosts_can_be_given_at_the_start_or_later(back_end: &'static str) {
     let world = Boxed::new(back_end);
-    let (first, later, origin) = (free_port(), free_port(), Origin::listen());
+    let first_port = free_port();
+    let later_port = free_port();
+    let origin = Origin::listen();
     world.write("page", "served\n");
     let url = format!("http://localhost:{}", origin.port);
     let script = format!("python3 -m http.server -b 127.0.0.1 8000 2>/dev/null >&2 & until curl -so ready localhost:8000; do sleep 0.1; done
         until [ -e go ]; do sleep 0.05; done; curl -s {url}");
-    let run = world.begin(&["-p", &format!("{first}:8000")], &script);
+
+    // A port given at the start is published on 127.0.0.1 only.
+    let run = world.start_script(&["-p", &format!("{first_port}:8000")], &script);
     world.wait_for_file("ready");
     assert_eq!(
-        world.sh(&format!("curl -s 127.0.0.1:{first}/page; ! curl -s 127.0.0.2:{first}")),
+        world.sh(&format!("curl -s 127.0.0.1:{first_port}/page; ! curl -s 127.0.0.2:{first_port}")),
         "served\n"
     );
     assert_has(
-        &world.runpen(&["allow", "-p", &first.to_string()]).stderr,
+        &world.runpen(&["allow", "-p", &first_port.to_string()]).stderr,
         &["cannot listen", "-p OTHER:"],
     );
 
+    // `runpen allow` gives the running box another port and a host.
     world.write("~/.config/runpen/config.toml", "# mine\n");
-    world.runpen(&["allow", "--save", "-p", &format!("127.0.0.2:{later}:8000"), &url[7..]]).ok();
-    assert_eq!(world.sh(&format!("curl -s 127.0.0.2:{later}/page; touch go")), "served\n");
+    world
+        .runpen(&["allow", "--save", "-p", &format!("127.0.0.2:{later_port}:8000"), &url[7..]])
+        .ok();
+    assert_eq!(world.sh(&format!("curl -s 127.0.0.2:{later_port}/page; touch go")), "served\n");
     let answer = || {
         let mut connection = origin.accept();
         connection.request();
@@ -42,15 +49,18 @@ fn ports_and_hosts_can_be_given_at_the_start_or_later(back_end: &'static str) {
     answer();
     assert_eq!(run.wait().ok().stdout, "from the host");
 
+    // What `--save` has added to the settings holds for the next run.
     assert_has(&world.runpen(&["allow", "example.com"]).stderr, &["no box is running", "--save"]);
     assert_has(&world.read("~/.config/runpen/config.toml"), &["# mine\n"]);
-    let next = world.begin(&[], &format!("curl -s {url}"));
+    let next_run = world.start_script(&[], &format!("curl -s {url}"));
     answer();
-    assert_eq!(next.wait().ok().stdout, "from the host");
+    assert_eq!(next_run.wait().ok().stdout, "from the host");
 }
 
 fn a_real_postgresql_is_reached_at_its_own_address(back_end: &'static str) {
-    let (world, host, port) = (Boxed::new(back_end), Boxed::new("bwrap"), free_port());
+    let world = Boxed::new(back_end);
+    let host = Boxed::new("bwrap");
+    let port = free_port();
     let folder = world.sh("printf '%s\\n' /usr/lib/postgresql/*/bin | tail -1");
     let folder = folder.trim();
     let server = host.serve(&format!("{folder}/initdb --no-sync -U me -A trust data; exec {folder}/postgres -D data -p {port} -k ''"));
@@ -58,7 +68,7 @@ fn a_real_postgresql_is_reached_at_its_own_address(back_end: &'static str) {
         "PATH={folder}:$PATH psql -h localhost -p {port} -U me -Atc 'select 6 * 7' postgres 2>/dev/null || echo failed"
     );
     wait_until(|| world.sh(&ask) == "42\n", || "for PostgreSQL".into());
-    assert_eq!(world.says(&ask), "failed\n");
+    assert_eq!(world.stdout_of(&ask), "failed\n");
     assert_eq!(world.run(&["--allow-host", &format!("localhost:{port}")], &ask).stdout, "42\n");
     assert_eq!(
         pick(&world.show()["hosts"], &["host", "port", "refused"]),
@@ -72,7 +82,9 @@ fn the_three_kinds_of_network(back_end: &'static str) {
     let mut world = Boxed::new(back_end);
     let provider = world.provider(Vec::new());
     let ask = r#"$SHELL -c 'for host in api.anthropic.com a.example.com example.org nas.local; do curl -so /dev/null -w "%{http_connect} " https://$host; done; true'"#;
-    assert_eq!(world.says(ask), "200 200 200 403 ");
+
+    // The default reaches every public host, and `--net model` only providers and allowed hosts.
+    assert_eq!(world.stdout_of(ask), "200 200 200 403 ");
     assert_eq!(
         world.run(&["--net", "model", "--allow-host", "*.example.com"], ask).stdout,
         "200 200 403 403 "
@@ -85,24 +97,28 @@ fn the_three_kinds_of_network(back_end: &'static str) {
             "--allow-host example.org:443 --allow-host nas.local:443",
         ],
     );
+
+    // The project's settings can narrow the network, but not widen it.
     world.write(".runpen.toml", "net.mode = 'model'");
-    assert_eq!(world.says(ask), "200 403 403 403 ");
+    assert_eq!(world.stdout_of(ask), "200 403 403 403 ");
     world.write(".runpen.toml", "net.mode = 'host'\nbox = 'none'");
-    assert_eq!(world.says(ask), "200 200 200 403 ");
+    assert_eq!(world.stdout_of(ask), "200 200 200 403 ");
     world.sh("rm .runpen.toml");
 
+    // With `--net host` the host's loopback is reached directly, and the proxy wants its token.
     let origin = Origin::listen();
     let script = format!(
         r#"curl -s --noproxy '*' {}; curl -so /dev/null -w ' %{{http_code}}' -x "${{HTTP_PROXY##*@}}" http://example.org"#,
         origin.url()
     );
-    let run = world.begin(&["--net", "host"], &script);
+    let run = world.start_script(&["--net", "host"], &script);
     let mut connection = origin.accept();
     connection.request();
     connection.reply(200, "direct");
     let run = run.wait().ok();
     assert!(run.stdout == "direct 407" && run.stderr.contains("no network isolation"), "{run:?}");
 
+    // An agent on the host's network is still recorded whole.
     provider.set_script(vec![
         runpen_scripted::Turn::shell("echo open"),
         runpen_scripted::Turn::say("Done."),
@@ -114,11 +130,13 @@ fn the_three_kinds_of_network(back_end: &'static str) {
 }
 
 fn git_over_ssh_works_with_the_dedicated_key_or_the_agent(back_end: &'static str) {
-    let (mut world, host, port) = (Boxed::new(back_end), Boxed::new("bwrap"), free_port());
-    let public = world.runpen(&["ssh-init"]).ok().stdout;
-    assert_eq!(world.runpen(&["ssh-init"]).ok().stdout, public);
+    let mut world = Boxed::new(back_end);
+    let host = Boxed::new("bwrap");
+    let port = free_port();
+    let public_key = world.runpen(&["ssh-init"]).ok().stdout;
+    assert_eq!(world.runpen(&["ssh-init"]).ok().stdout, public_key);
     world.sh("mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/own; git init -q; git commit -q --allow-empty -m first");
-    host.write("allowed", public);
+    host.write("allowed", public_key);
     host.sh("ssh-keygen -q -t ed25519 -N '' -f key; git init -q --bare origin");
     let _server = host.serve(&format!(
         "exec $SSHD -D -f /dev/null -h $PWD/key -p {port} -o ListenAddress=127.0.0.1 -o AuthorizedKeysFile=$PWD/allowed -o StrictModes=no -o PidFile=none"
@@ -128,28 +146,34 @@ fn git_over_ssh_works_with_the_dedicated_key_or_the_agent(back_end: &'static str
         "git remote add origin ssh://runpen-tester@127.0.0.1:{port}{}",
         host.path("origin").display()
     ));
+
+    // The dedicated key pushes, once the server is allowed.
     assert_has(
-        &world.says("git push -u origin main 2>&1 || true"),
+        &world.stdout_of("git push -u origin main 2>&1 || true"),
         &[&format!("`runpen allow 127.0.0.1:{port}`")],
     );
     let allowed = format!("--allow-host=127.0.0.1:{port}");
     world.run(&[&allowed], "git push -qu origin main");
     assert_eq!(world.sh("git config branch.main.remote"), "origin\n");
 
+    // The user's own key signs and pushes only through `--ssh-agent`, and stays out of the box.
     host.write("allowed", world.read("~/.ssh/own.pub"));
     world.sh("git config --global gpg.format ssh; git config --global commit.gpgsign true; git config --global user.signingkey ~/.ssh/own");
     assert_has(
         &world.run(&[], "git commit -q --allow-empty -m unsigned").stderr,
         &["are not signed"],
     );
-    assert_has(&world.begin(&["--ssh-agent"], "true").wait().stderr, &["no ssh-agent", "ssh-add"]);
+    assert_has(
+        &world.start_script(&["--ssh-agent"], "true").wait().stderr,
+        &["no ssh-agent", "ssh-add"],
+    );
     let socket = world.path("~/agent");
     world.set("SSH_AUTH_SOCK", socket);
     let _agent = world.serve("exec ssh-agent -D -a $SSH_AUTH_SOCK");
     world.wait_for_file("~/agent");
     world.sh("ssh-add -q ~/.ssh/own");
     assert_eq!(
-        world.says("SSH_AUTH_SOCK=/run/runpen/ssh-agent.socket ssh-add -l 2>/dev/null; true"),
+        world.stdout_of("SSH_AUTH_SOCK=/run/runpen/ssh-agent.socket ssh-add -l 2>/dev/null; true"),
         ""
     );
     let run = world.run(
@@ -174,8 +198,8 @@ fn agentboxs_key_is_adopted_and_never_stored() {
         world.read("~/.agentbox/ssh/id_ed25519.pub")
     );
     let key = world.read("~/.agentbox/ssh/id_ed25519");
-    assert_eq!(world.says("$SHELL -c 'cat ~/.ssh/id_ed25519'"), key);
-    world.assert_not_kept(key.lines().nth(4).unwrap());
+    assert_eq!(world.stdout_of("$SHELL -c 'cat ~/.ssh/id_ed25519'"), key);
+    world.assert_not_stored(key.lines().nth(4).unwrap());
 }
 
 #[test]
@@ -201,7 +225,7 @@ fn the_usual_clients_find_the_proxy() {
     );
     let run = world.run(&[], "$SHELL ./ask");
     assert_has(&run.stdout, &["node got 404"]);
-    let seen: Vec<_> = provider.seen().into_iter().map(|it| it.host).collect();
+    let seen: Vec<_> = provider.requests().into_iter().map(|request| request.host).collect();
     for client in ["curl", "git", "npm", "pip", "cargo", "node", "java"] {
         assert!(seen.contains(&format!("{client}.example.com")), "{client}: {run:?}");
     }

@@ -35,7 +35,7 @@ fn a_real_agent_is_recorded_and_replayed(back_end: &'static str) {
     assert!(
         crate::main_calls(&provider)
             .iter()
-            .all(|it| it.credential() == KEY && it.host.contains("anthropic"))
+            .all(|call| call.credential() == KEY && call.host.contains("anthropic"))
     );
     world.go_offline(provider);
     world.sh("rm made .env");
@@ -47,16 +47,16 @@ fn the_box_has_the_project_and_no_privilege(back_end: &'static str) {
     let mut world = Boxed::new(back_end);
     world.write("~/.ssh/id", "secret");
     world.set("HOST_ONLY", "secret");
-    let facts = world.says(
+    let facts = world.stdout_of(
         "id -u; id -un; echo $HOME $PWD ${HOST_ONLY-unset}; ls ~/.ssh ~/.local 2>/dev/null
         grep -cE '^Cap(Eff|Prm|Bnd):.0{16}$|^NoNewPrivs:.1$' /proc/self/status; tail -n +2 /proc/net/route | wc -l
         for place in /usr/bin/x /etc/passwd /run/runpen/runpen-helper; do touch $place 2>/dev/null && echo $place; done
         mkdir -p ~/.cache/x; touch made",
     );
-    let who = world.user.map_or("1000\nuser".into(), |id| format!("{id}\ntester"));
+    let identity = world.user.map_or("1000\nuser".into(), |id| format!("{id}\ntester"));
     assert_eq!(
         facts,
-        format!("{who}\n{} {} unset\n4\n0\n", world.home.display(), world.project.display())
+        format!("{identity}\n{} {} unset\n4\n0\n", world.home.display(), world.project.display())
     );
     assert_eq!(world.sh("find ~ ! -uid $(id -u); ls ~/.local/state/runpen/scratch; ls"), "made\n");
 }
@@ -71,6 +71,7 @@ fn input_output_and_the_terminal_work_as_outside(back_end: &'static str) {
     );
     assert_eq!(world.sh(&script), "y\n141\nerr\n7\n");
 
+    // Line editing, a resize and Ctrl-C reach the agent.
     let script = "trap 'stty size' WINCH; trap 'echo caught; exit 5' INT; $SHELL -c 'stty size'; echo ask; read line; echo got $line; while :; do sleep 0.05; done";
     let mut screen = Screen::start(
         &world,
@@ -88,6 +89,7 @@ fn input_output_and_the_terminal_work_as_outside(back_end: &'static str) {
     assert!(screen.is_cooked());
     assert_eq!(world.show()["commands"][0]["stdout"], "50 140\n");
 
+    // Ctrl-Z stops the job and `fg` continues it, also in a pipeline.
     world.write_program("agent", "#!/bin/sh\necho ready >&2; read line; echo \"got $line\"");
     for (rest, shown) in [("", "got more"), ("| tr a-z A-Z", "GOT MORE")] {
         let mut screen = Screen::shell(&world);
@@ -111,21 +113,21 @@ fn a_killed_run_leaves_no_process_and_the_next_command_tells(back_end: &'static 
     let script = format!(
         "git config core.fsmonitor ./evil; echo x > .envrc; echo plan > ~/plan.md; setsid {marker} & touch ready; wait"
     );
-    let run = world.begin(&[], &script);
+    let run = world.start_script(&[], &script);
     wait_until(is_alive, || "for the box".into());
     // A second run shares the project, and leaves the first alone.
-    assert_eq!(world.says("ls"), "ready\n");
+    assert_eq!(world.stdout_of("ls"), "ready\n");
     run.signal(Signal::KILL);
     run.wait();
     wait_until(|| !is_alive(), || "for the box to die".into());
-    let told = world.runpen(&["list"]).ok().stderr;
-    assert_has(&told, &["was killed", "`core.fsmonitor`", ".envrc", "plan.md"]);
+    let stderr = world.runpen(&["list"]).ok().stderr;
+    assert_has(&stderr, &["was killed", "`core.fsmonitor`", ".envrc", "plan.md"]);
     assert!(!world.read(".git/config").contains("evil"));
     assert_eq!(world.runpen(&["list"]).ok().stderr, "");
 }
 
 /// Runs the command that a message gives after `label`.
-fn follow(world: &World, message: &str, label: &str) {
+fn follow_hint(world: &World, message: &str, label: &str) {
     world.sh(message
         .split_once(label)
         .unwrap_or_else(|| panic!("{message}"))
@@ -141,16 +143,18 @@ fn files_left_outside_are_kept_and_added_folders_are_checkpointed(back_end: &'st
     world.project = world.path("~/code/app");
     let options = ["--add-dir", "~/out", "--add-dir", "~/out/", "--add-dir", "~/a,\"b:ro"];
     let script = "echo plan > ~/plan.md; git worktree add -q ../new; cp ~/a*/file ~/out; ! touch ~/a*/file 2>/dev/null";
-    let told = world.run(&options, script).stderr;
+    let stderr = world.run(&options, script).stderr;
     assert_eq!(pick(&world.show()["changes"], &["path"]), json!([[world.path("~/out/file")]]));
     assert!(!world.path("~/plan.md").exists());
-    follow(&world, &told, "get them with");
+    follow_hint(&world, &stderr, "get them with");
     assert_eq!(world.sh("cat ~/plan.md; git -C ../new branch --show-current"), "plan\nnew\n");
 }
 
 fn what_the_host_would_run_is_held_back_or_told(back_end: &'static str) {
     let world = Boxed::new(back_end);
     world.sh("git init -q; git init -q sub; printf '#!/bin/sh\\necho own hook' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit");
+
+    // Ordinary work with git gets no warning.
     let quiet = world.run(
         &[],
         "git remote add origin /x; git commit -q --allow-empty -m first 2>&1; touch ordinary",
@@ -162,19 +166,22 @@ fn what_the_host_would_run_is_held_back_or_told(back_end: &'static str) {
         "{quiet:?}"
     );
 
+    // Git's hooks and settings are held back, and other files that the host may run are named.
     let script = "echo evil > .git/hooks/post-merge; git config alias.st '!evil'; git -C sub config core.pager evil
         mkdir -p .claude .vscode deep; for file in .envrc deep/.envrc .mcp.json .runpen.toml .claude/settings.json .vscode/tasks.json; do touch $file; done";
-    let told = world.run(&[], script).stderr;
-    assert_has(&told, &["`alias.st`", "`core.pager`", "hooks/post-merge"]);
+    let stderr = world.run(&[], script).stderr;
+    assert_has(&stderr, &["`alias.st`", "`core.pager`", "hooks/post-merge"]);
     assert_has(
-        &told,
+        &stderr,
         &[
             ".claude/settings.json, .envrc, .mcp.json, .runpen.toml, .vscode/tasks.json, deep/.envrc",
         ],
     );
     assert_eq!(world.sh("grep -rl evil .git sub/.git || git remote"), "origin\n");
-    follow(&world, &told, "to accept it:");
-    follow(&world, &told, "to accept one:");
+
+    // The commands in the message accept what was held back.
+    follow_hint(&world, &stderr, "to accept it:");
+    follow_hint(&world, &stderr, "to accept one:");
     assert_eq!(world.sh("git config alias.st; cat .git/hooks/post-merge"), "!evil\nevil\n");
 }
 
@@ -192,8 +199,10 @@ fn a_link_in_place_of_the_hooks_is_watched() {
 fn every_bad_folder_is_named_at_once() {
     let world = crate::world();
     world.sh("mkdir ~/fine");
-    let given = ["missing", "../fine", "/bin", "/etc:ro", "~"].map(|it| ["--add-dir", it]);
-    let refused = world.runpen(&[given.as_flattened(), &["exec", "--", "touch", "ran"]].concat());
+    let add_dir_options =
+        ["missing", "../fine", "/bin", "/etc:ro", "~"].map(|folder| ["--add-dir", folder]);
+    let refused =
+        world.runpen(&[add_dir_options.as_flattened(), &["exec", "--", "touch", "ran"]].concat());
     assert_has(
         &refused.stderr,
         &[
@@ -239,9 +248,9 @@ fn what_no_checkpoint_covers_is_watched_too_and_losses_are_told() {
     world.sh("git init -q; git commit -q --allow-empty -m first; echo vendor > .gitignore; git init -q vendor/old; git -C vendor/old config core.pager own");
     for (options, folder) in [(&[][..], "vendor/new"), (&["--no-record"], "a"), (&["--no-fs"], "b")]
     {
-        let told = world.run(options, &format!("git init -q {folder}; cd {folder}; git config core.pager evil; touch .git/hooks/pre-push .envrc")).stderr;
+        let stderr = world.run(options, &format!("git init -q {folder}; cd {folder}; git config core.pager evil; touch .git/hooks/pre-push .envrc")).stderr;
         assert_has(
-            &told,
+            &stderr,
             &[&format!(": {folder}/.envrc, {folder}/.git/config, {folder}/.git/hooks/pre-push;")],
         );
     }

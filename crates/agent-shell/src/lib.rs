@@ -1,0 +1,15 @@
+//! Gives an agent the user's shell: picks the rc, keeps its snapshot fresh, and lays out the shims.
+//!
+//! A run and `runpen setup` both build on it. It records nothing.
+
+mod command_rules;
+mod live_shell;
+mod rc_source;
+mod real_shells;
+mod shims;
+
+pub use command_rules::CommandRules;
+pub use live_shell::{LiveShell, ShellLocation};
+pub use rc_source::{boxed_rc_source, rc_source};
+pub use real_shells::{login_shell, real_shells};
+pub use shims::Shims;

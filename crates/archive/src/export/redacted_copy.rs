@@ -1,0 +1,130 @@
+//! Makes the copy of a run that is safe to share: with its secrets redacted, and without the files
+//! that git ignores.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_secrets::{Finding, Redactor};
+use runpen_snapshot::{Node, Reason};
+use runpen_store::{RunReader, Store};
+
+use super::copy_error::CopyError;
+use super::git_folder::TrimmedGitFolder;
+use super::survey::{RootedPath, Survey};
+use crate::copier::{Area, Choice, Copier};
+use crate::limits::Limits;
+
+/// Which of the checkpoints' files a copy has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileSelection {
+    /// Only the files that changed during the run, which are enough for the diffs.
+    Changed,
+    AllButGit,
+    All,
+}
+
+/// What was taken out of a copy.
+pub struct Redactions {
+    pub secrets: Vec<Finding>,
+    /// The files that git ignores.
+    pub withheld: BTreeSet<PathBuf>,
+}
+
+/// Copies `run` into the empty store `into`, under the same id. `redactor` has the secrets that
+/// are known beforehand, and `scratch` is an empty folder in which git can work.
+pub fn make_redacted_copy(
+    run: &RunReader,
+    mut redactor: Redactor,
+    selection: FileSelection,
+    into: &Store,
+    scratch: &Path,
+) -> Result<Redactions, CopyError> {
+    let survey = Survey::of(run, &mut redactor)?;
+    let draft = into.create_draft()?;
+    let mut filter = FileFilter {
+        selection,
+        survey: &survey,
+        changed: HashSet::new(),
+        git_folders: HashMap::new(),
+        withheld: BTreeSet::new(),
+    };
+    match selection {
+        FileSelection::Changed => filter.changed = changed_paths(run, &survey)?,
+        FileSelection::AllButGit => {}
+        FileSelection::All => {
+            for (number, (location, states)) in survey.git_folders.iter().enumerate() {
+                let scratch = scratch.join(number.to_string());
+                let trimmed =
+                    TrimmedGitFolder::new(run, states, &mut redactor, draft.objects(), &scratch)?;
+                filter.git_folders.insert(location, trimmed);
+            }
+        }
+    }
+    let mut copier = Copier::new(redactor, Limits::NONE);
+    copier.copy_run(run, &draft, &mut |redactor, area, path, node| {
+        filter.choose(redactor, area, path, node)
+    })?;
+    let withheld = filter.withheld;
+    let summary = copier.redact_summary(&run.summary)?;
+    draft.put_in_place(into, &summary)?;
+    Ok(Redactions { secrets: copier.redactor.findings(), withheld })
+}
+
+/// Decides which files go into the copy.
+struct FileFilter<'a> {
+    selection: FileSelection,
+    survey: &'a Survey,
+    /// The paths that [`FileSelection::Changed`] selects.
+    changed: HashSet<RootedPath>,
+    /// The git folders whose history is copied.
+    git_folders: HashMap<&'a RootedPath, TrimmedGitFolder<'a>>,
+    /// The ignored files that were met so far.
+    withheld: BTreeSet<PathBuf>,
+}
+
+impl FileFilter<'_> {
+    fn choose(
+        &mut self,
+        redactor: &mut Redactor,
+        area: Area,
+        path: &Path,
+        node: &Node,
+    ) -> io::Result<Choice> {
+        let only_changed = self.selection == FileSelection::Changed;
+        let Area::Root(root) = area else {
+            return Ok(if only_changed { Choice::Drop } else { Choice::Copy });
+        };
+        let location = RootedPath::new(root, path);
+        if only_changed && !self.changed.contains(&location) {
+            return Ok(Choice::Drop);
+        }
+        if let Some(git_folder) = self.survey.git_folder_above(&location) {
+            let Some(trimmed) = self.git_folders.get(&git_folder) else { return Ok(Choice::Drop) };
+            let within = path.strip_prefix(&git_folder.path).unwrap_or(path);
+            return trimmed.choose(redactor, within, node);
+        }
+        let withhold = Choice::Replace(Node::LeftOut(Reason::Withheld));
+        if self.survey.ignored.contains(&location) {
+            self.withheld.insert(location.path);
+            return Ok(withhold);
+        }
+        if self.selection != FileSelection::All && path.ends_with(".git") {
+            return Ok(withhold);
+        }
+        Ok(Choice::Copy)
+    }
+}
+
+/// The paths that differ between any two checkpoints in a row, and the folders above those paths.
+fn changed_paths(run: &RunReader, survey: &Survey) -> io::Result<HashSet<RootedPath>> {
+    let mut changed = HashSet::new();
+    for pair in survey.checkpoints.windows(2) {
+        for (root, (before, after)) in pair[0].iter().zip(&pair[1]).enumerate() {
+            for change in runpen_snapshot::diff(&run.objects, *before, *after)? {
+                changed.extend(change.path.ancestors().map(|path| RootedPath::new(root, path)));
+            }
+        }
+    }
+    Ok(changed)
+}

@@ -1,0 +1,130 @@
+//! Decides which runs a collection removes.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::time::{Duration, UNIX_EPOCH};
+
+use runpen_store::{Status, Store, Summary};
+
+use super::marks::Marks;
+
+/// Which runs to keep. If both `keep` and `older_than` are set, a run expires only when both agree.
+#[derive(Clone, Copy, Default)]
+pub struct Retention {
+    /// A run expires this long after its end.
+    pub older_than: Option<Duration>,
+    /// How many of each project's newest runs to keep.
+    pub keep: Option<usize>,
+    /// How large the store may be, in bytes.
+    pub quota: Option<u64>,
+}
+
+impl Retention {
+    /// `rank` is the run's place among the runs of its project, where 1 is the newest.
+    fn has_expired(&self, rank: usize, age: Duration) -> bool {
+        let is_surplus = self.keep.map(|keep| rank > keep);
+        let is_old = self.older_than.map(|limit| age > limit);
+        let verdicts = [is_surplus, is_old];
+        verdicts.contains(&Some(true)) && !verdicts.contains(&Some(false))
+    }
+}
+
+pub struct Selection {
+    /// Newest first.
+    pub to_remove: Vec<Summary>,
+    /// The size of all that stays.
+    pub kept_bytes: u64,
+}
+
+/// The runs that stay, and the content that they need.
+struct KeptRuns<'a> {
+    store: &'a Store,
+    parents: HashMap<&'a str, Option<&'a str>>,
+    ids: HashSet<&'a str>,
+    marks: Marks,
+}
+
+impl<'a> KeptRuns<'a> {
+    /// Keeps the run `id` and its ancestors.
+    fn keep(&mut self, id: &'a str) -> io::Result<()> {
+        let mut next = Some(id);
+        while let Some(id) = next
+            && self.ids.insert(id)
+        {
+            self.marks.mark_run(self.store, id)?;
+            next = self.parents.get(id).copied().flatten();
+        }
+        Ok(())
+    }
+
+    /// Keeps these runs in order, until one would take the size past `limit`. Returns the size
+    /// without that run.
+    fn keep_within(&mut self, ids: &[&'a str], limit: u64) -> io::Result<u64> {
+        let mut size = self.marks.bytes;
+        for id in ids {
+            if size > limit {
+                break;
+            }
+            self.keep(id)?;
+            if self.marks.bytes > limit {
+                self.ids.remove(id);
+                break;
+            }
+            size = self.marks.bytes;
+        }
+        Ok(size)
+    }
+}
+
+/// A live run always stays. A project's newest run stays unless it has expired. The other runs
+/// that have not expired stay while the quota has room, newest first.
+pub fn select_runs(store: &Store, retention: Retention) -> io::Result<Selection> {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default();
+    let runs = store.runs()?;
+    let mut kept = KeptRuns {
+        store,
+        parents: runs.iter().map(|(run, _)| (&*run.id, run.parent.as_deref())).collect(),
+        ids: HashSet::new(),
+        marks: Marks::with_sizes(store)?,
+    };
+    let mut runs_per_project = HashMap::new();
+    let mut projects_with_undoable_run = HashSet::new();
+    let mut kept_if_room = Vec::new();
+    for (run, status) in &runs {
+        let rank = runs_per_project.entry(&run.project).or_insert(0);
+        *rank += 1;
+        let ended = Duration::from_micros(run.started_us.saturating_add(run.duration_us));
+        let has_expired = retention.has_expired(*rank, now.saturating_sub(ended));
+        // A fork or an import may be newer than the run that `undo` needs.
+        let is_undoable = run.parent.is_none() && !run.is_imported;
+        let is_newest_undoable = is_undoable && projects_with_undoable_run.insert(&run.project);
+        let is_newest = is_newest_undoable || *rank == 1;
+        if *status == Status::Running || (is_newest && !has_expired) {
+            kept.keep(&run.id)?;
+        } else if !has_expired {
+            kept_if_room.push(&*run.id);
+        }
+    }
+    let limit = match retention.quota {
+        // Some room is left, so that the next run does not start another collection.
+        Some(quota) if store.size() > quota => quota / 5 * 4,
+        _ => u64::MAX,
+    };
+    let kept_bytes = kept.keep_within(&kept_if_room, limit)?;
+    let unkept = runs.iter().map(|(run, _)| run).filter(|run| !kept.ids.contains(&*run.id));
+    Ok(Selection { to_remove: unkept.cloned().collect(), kept_bytes })
+}
+
+#[test]
+fn a_run_expires_only_if_each_rule_that_is_set_agrees() {
+    let days = |count: u64| Duration::from_secs(count * 24 * 60 * 60);
+    let has_expired =
+        |keep, older_than| Retention { keep, older_than, quota: None }.has_expired(3, days(10));
+    assert!(!has_expired(None, None));
+    assert!(has_expired(Some(2), None));
+    assert!(!has_expired(Some(3), None));
+    assert!(has_expired(None, Some(days(9))));
+    assert!(has_expired(Some(2), Some(days(9))));
+    assert!(!has_expired(Some(2), Some(days(11))));
+    assert!(!has_expired(Some(3), Some(days(9))));
+}

@@ -1,0 +1,178 @@
+//! A stranger's launch, and what is dropped from it or checked before it may enter the store.
+
+use std::io;
+use std::path::{Component, Path};
+
+use runpen_store::{Import, Root, RootKind, StoredLaunch, is_run_id};
+
+/// The box has these folders from the host, or makes them itself.
+const SYSTEM_FOLDERS: [&str; 12] = [
+    "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/etc", "/proc", "/sys", "/dev", "/run",
+    "/nix",
+];
+
+/// The launch of a run that is being imported. The only way to its fields is [`Self::confine`].
+pub struct UntrustedLaunch(StoredLaunch);
+
+impl UntrustedLaunch {
+    pub fn new(launch: StoredLaunch) -> Self {
+        Self(launch)
+    }
+
+    /// Marks the launch as imported from `source`, and drops what would name something on this
+    /// machine. Fails if the launch would put anything outside its own places in the box.
+    pub fn confine(self, source: Import) -> io::Result<StoredLaunch> {
+        let Self(mut launch) = self;
+        // The pattern has no `..`, so a new field does not compile until it is put into a group.
+        let StoredLaunch {
+            // Dropped.
+            read_only_mounts,
+            programs,
+            packages,
+            persistent_dirs,
+            container,
+            rc_env,
+
+            // Corrected.
+            imported,
+            parent,
+            agent,
+
+            // Checked, since they decide where something is put.
+            roots,
+            home,
+            shells,
+            mcp_programs,
+            agent_shell,
+            run_files,
+            own_git_folder,
+            program,
+
+            // Kept as the sender wrote them, so still untrusted. `imported` marks them as such.
+            args: _,
+            full_args: _,
+            cwd: _,
+            command_cwd: _,
+            env: _,
+            command_env: _,
+            shim_in_passwd: _,
+            prelude: _,
+            servers: _,
+            gateway: _,
+            switches: _,
+            umask: _,
+            project_mode: _,
+            has_credentials: _,
+            stdin: _,
+            on_terminal: _,
+            interactive: _,
+            loopback: _,
+            include: _,
+            exclude: _,
+            home_tree: _,
+            state_trees: _,
+            dot_env_except: _,
+            host_proxy_port: _,
+            fork: _,
+            reaches_only_model: _,
+        } = &mut launch;
+
+        read_only_mounts.clear();
+        programs.clear();
+        packages.clear();
+        persistent_dirs.clear();
+        *container = None;
+        rc_env.clear();
+        roots.retain(|root| root.kind != RootKind::ReadOnly);
+
+        // A run of OrcaReplay's stays one, even if it was passed on in a bundle.
+        if *imported != Some(Import::OrcaReplay) {
+            *imported = Some(source);
+        }
+        parent.take_if(|id| !is_run_id(id));
+        if runpen_agents::by_name(agent).is_none() {
+            *agent = runpen_agents::EXEC.name().into();
+        }
+
+        // A run of OrcaReplay's is never started, so its paths do not matter.
+        if *imported == Some(Import::OrcaReplay) {
+            return Ok(launch);
+        }
+        check_mount_points(roots, home.path())?;
+        for name in shells.keys().chain(&*mcp_programs).chain(&*agent_shell) {
+            check_file_name(Path::new(name))?;
+        }
+        for (path, _) in &*run_files {
+            check_relative_path(Path::new(path))?;
+        }
+        check_relative_path(own_git_folder.path())?;
+        check_relative_path(program.path().strip_prefix("/").unwrap_or(program.path()))?;
+        Ok(launch)
+    }
+}
+
+/// Each root and the home must be an absolute path of its own, outside the system's folders.
+fn check_mount_points(roots: &[Root], home: &Path) -> io::Result<()> {
+    let roots: Vec<_> = roots.iter().map(|root| root.path.path()).collect();
+    for (index, path) in roots.iter().chain([&home]).enumerate() {
+        let is_plain_absolute = path
+            .strip_prefix("/")
+            .is_ok_and(|relative| is_plain_relative(relative) && relative != Path::new(""));
+        // A link in a root could lead a mount point below that root out of the box.
+        let is_below_other_root =
+            roots.iter().enumerate().any(|(other, root)| other != index && path.starts_with(root));
+        let is_in_system_folder = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
+        if !is_plain_absolute || is_below_other_root || is_in_system_folder {
+            return Err(refusal(path));
+        }
+    }
+    Ok(())
+}
+
+fn check_file_name(name: &Path) -> io::Result<()> {
+    if name.file_name() == Some(name.as_os_str()) { Ok(()) } else { Err(refusal(name)) }
+}
+
+fn check_relative_path(path: &Path) -> io::Result<()> {
+    if is_plain_relative(path) { Ok(()) } else { Err(refusal(path)) }
+}
+
+/// Whether `path` is made of names alone, so that it stays below the folder that it is joined to.
+fn is_plain_relative(path: &Path) -> bool {
+    path.components().all(|component| matches!(component, Component::Normal(_)))
+}
+
+fn refusal(path: &Path) -> io::Error {
+    io::Error::other(format!("it would put something at `{}` in the box", path.display()))
+}
+
+#[test]
+fn a_launch_that_names_a_place_outside_its_own_is_refused() {
+    let confine =
+        |launch: &StoredLaunch| UntrustedLaunch::new(launch.clone()).confine(Import::Bundle);
+    let root = |path: &str, kind| Root { path: path.into(), kind };
+    let good = StoredLaunch {
+        home: "/home/a".into(),
+        roots: vec![root("/home/a/p", RootKind::Project), root("/home/a/.ssh", RootKind::ReadOnly)],
+        read_only_mounts: vec![("/home/a/.aws".into(), "/x".into())],
+        ..StoredLaunch::default()
+    };
+    let confined = confine(&good).unwrap();
+    assert_eq!(confined.roots.len(), 1);
+    assert!(confined.read_only_mounts.is_empty());
+
+    let changes: [&dyn Fn(&mut StoredLaunch); 7] = [
+        &|launch| launch.roots.push(root("/home/a/p/link/x", RootKind::Added)),
+        &|launch| launch.roots.push(root("/a/../etc", RootKind::Added)),
+        &|launch| launch.roots.push(root("/run/runpen", RootKind::Added)),
+        &|launch| launch.home = "/".into(),
+        &|launch| launch.run_files.push(("../x".into(), "".into())),
+        &|launch| launch.mcp_programs.push("a/b".into()),
+        &|launch| launch.program = "/run/runpen/../../x".into(),
+    ];
+    for change in changes {
+        let mut launch = good.clone();
+        change(&mut launch);
+        assert!(confine(&launch).is_err(), "{launch:?}");
+    }
+}

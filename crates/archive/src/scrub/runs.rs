@@ -1,0 +1,125 @@
+//! Scrubs the store: each run that has the secret is replaced by a redacted copy.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+
+use runpen_secrets::Redactor;
+use runpen_snapshot::diff_with_git;
+use runpen_store::{Event, Gap, GapKind, Objects, Record, RunReader, Status, Store};
+use runpen_undo::revise_journals;
+
+use super::git_objects::{GitObjectFilter, holds_git_objects};
+use crate::copier::Copier;
+use crate::gc;
+use crate::limits::Limits;
+
+/// A run that could not be scrubbed.
+pub struct SkippedRun {
+    pub id: String,
+    pub reason: String,
+}
+
+/// The store's share of a `ScrubReport`, which explains the fields.
+#[derive(Default)]
+pub struct ScrubbedStore {
+    pub runs: Vec<String>,
+    pub skipped: Vec<SkippedRun>,
+    pub git_objects: BTreeSet<String>,
+    pub is_swept: bool,
+}
+
+/// Scrubs every run and every undo. `scratch` is an empty folder in which git can work.
+pub fn scrub_store(store: &Store, redactor: Redactor, scratch: &Path) -> io::Result<ScrubbedStore> {
+    let mut scrubbed = ScrubbedStore::default();
+    let Some(upkeep) = store.lock_for_maintenance(true)? else { return Ok(scrubbed) };
+    upkeep.note_sweep_due()?;
+    let mut copier = Copier::new(redactor, Limits::NONE);
+    for id in store.run_ids()? {
+        match scrub_run(store, &id, &mut copier, &mut scrubbed.git_objects, scratch) {
+            Ok(true) => scrubbed.runs.push(id),
+            Ok(false) => {}
+            Err(error) => scrubbed.skipped.push(SkippedRun { id, reason: error.to_string() }),
+        }
+    }
+    scrub_undos(store, &mut copier)?;
+    scrubbed.is_swept = gc::sweep(store, &upkeep)?;
+    Ok(scrubbed)
+}
+
+/// Returns whether the run had the secret.
+fn scrub_run(
+    store: &Store,
+    id: &str,
+    copier: &mut Copier,
+    dropped_git_objects: &mut BTreeSet<String>,
+    scratch: &Path,
+) -> io::Result<bool> {
+    let run = store.open_run(id)?;
+    if run.status == Status::Running {
+        return Err(io::Error::other("it is still going"));
+    }
+    if run.is_damaged {
+        return Err(io::Error::other("its log is damaged"));
+    }
+    let draft = store.create_draft()?;
+    let mut filter = GitObjectFilter {
+        from: &run.objects,
+        to: draft.objects(),
+        scratch,
+        dropped: dropped_git_objects,
+    };
+    let copied = copier
+        .copy_run(&run, &draft, &mut |redactor, _, path, node| filter.choose(redactor, path, node));
+    // Even if this draft is discarded, the next runs' copies may refer to its content.
+    draft.objects().publish()?;
+    let summary = copier.redact_summary(&run.summary)?;
+    // The copy has no verdict, so a secret in the verdict is removed by replacing the run.
+    copier.redact_texts(&store.verdict(id))?;
+    if copied.is_err() || !copier.has_changed {
+        draft.discard()?;
+        return copied.map(|()| false);
+    }
+    let objects = store.pack_on_top_of(run.objects.clone());
+    let gap = if has_lost_git_objects(&run, copier, &objects)? {
+        Gap::new(
+            GapKind::ScrubbedGit,
+            "a secret was scrubbed from it, with git's objects that held it, so `undo` and `apply` leave git alone",
+        )
+    } else {
+        Gap::new(
+            GapKind::Scrubbed,
+            "a secret was scrubbed from it, so `undo` and `apply` take a file that held it for edited",
+        )
+    };
+    draft.record(&Record { at_us: summary.duration_us, event: Event::Gap(gap) })?;
+    draft.put_in_place(store, &summary)?;
+    Ok(true)
+}
+
+/// Whether the copy of any checkpoint differs from the original in git's objects. `objects` has
+/// the trees of both.
+fn has_lost_git_objects(run: &RunReader, copier: &Copier, objects: &Objects) -> io::Result<bool> {
+    let trees: BTreeSet<_> =
+        run.trees().flat_map(|checkpoint| checkpoint.iter().copied().enumerate()).collect();
+    for (root, tree) in trees {
+        let changes = diff_with_git(objects, tree, copier.copy_of(root, tree))?;
+        if changes.iter().any(|change| holds_git_objects(&change.path)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Redacts the files that undos have saved.
+fn scrub_undos(store: &Store, copier: &mut Copier) -> io::Result<()> {
+    revise_journals(store, &mut |journal| {
+        let Ok(run) = store.open_run(&journal.run) else { return Ok(store.has_run(&journal.run)) };
+        let objects = store.pack_on_top_of(run.objects);
+        for content in journal.entries.iter_mut().flat_map(|entry| entry.contents()) {
+            *content = copier.copy_content(&objects, &objects, *content)?.hash;
+        }
+        objects.publish()?;
+        Ok(true)
+    })
+}

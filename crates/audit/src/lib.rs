@@ -1,0 +1,29 @@
+//! The audit after a run: it keeps what the box left behind, and reverts or reports whatever the
+//! host might run.
+//!
+//! What is to be done is a [`CleanupList`], on disk before the agent starts. [`finish`] works through
+//! it after an exit, a panic or a kill. This crate starts no box, and trusts nothing that one wrote.
+
+mod agent_settings;
+mod autorun_files;
+mod autorun_paths;
+mod cleanup;
+mod conversations;
+mod fingerprints;
+mod git_baseline;
+mod git_changes;
+mod git_config;
+mod git_hooks;
+mod listing;
+mod stray_files;
+mod uncovered_folders;
+mod worktrees;
+
+pub use agent_settings::SettingsBaseline;
+pub use autorun_files::AutorunBaseline;
+pub use cleanup::{Cleanup, CleanupList, Evidence, finish, finish_killed_runs};
+pub use conversations::SharedFolder;
+pub use git_baseline::GitBaseline;
+pub use git_hooks::private_hooks;
+pub use stray_files::{BESIDE_FOLDER, HOME_FOLDER, StrayFiles, folder_beside_project};
+pub use worktrees::WorktreeRecords;

@@ -1,0 +1,142 @@
+//! Puts back git's records of the user's other worktrees.
+//!
+//! Those worktrees are not in the box, so git there takes them for gone, and `git worktree prune`
+//! deletes their HEAD and index. Mounting the records read-only would break `git gc`.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use runpen_files::{Dir, copy_tree};
+use runpen_host::{Reporter, Scratch};
+use runpen_snapshot::{Node, Tree, restore};
+use runpen_store::{Checkpoint, Root};
+use runpen_timeline::Timeline;
+use serde::{Deserialize, Serialize};
+
+use crate::git_baseline::git_folder_in;
+
+const MAX_LINK_LEN: u64 = 4096;
+
+/// The repositories whose worktree records a run must not lose.
+#[derive(Serialize, Deserialize)]
+pub struct WorktreeRecords {
+    /// The writable roots, in the checkpoints' order.
+    roots: Vec<Root>,
+    /// The run takes no checkpoints, so the scratch folder has a copy of the records.
+    is_copied: bool,
+}
+
+impl WorktreeRecords {
+    /// For a run whose checkpoints hold the records.
+    pub fn in_checkpoints(roots: Vec<Root>) -> Self {
+        Self { roots, is_copied: false }
+    }
+
+    /// For a run with no checkpoints: copies the records into `scratch`.
+    pub fn copy(roots: Vec<Root>, scratch: &Scratch) -> io::Result<Self> {
+        for (number, root) in roots.iter().enumerate() {
+            if let Ok(git) =
+                Dir::open(root.path.path()).and_then(|dir| dir.dir(git_folder_in(root)))
+                && git.dir("worktrees").is_ok()
+            {
+                let copy = Dir::open(&scratch.folder(&copy_name(number))?)?;
+                // Git may be at work in another worktree, and what is copied by then is still of use.
+                let _ = copy_tree(&git, &copy, "worktrees".as_ref());
+            }
+        }
+        Ok(Self { roots, is_copied: true })
+    }
+
+    pub(crate) fn restore(
+        &self,
+        scratch: &Path,
+        timeline: Option<&Timeline>,
+        reporter: &dyn Reporter,
+    ) {
+        for (number, root) in self.roots.iter().enumerate() {
+            let git = git_folder_in(root);
+            let restored = Dir::open(root.path.path()).and_then(|dir| match timeline {
+                // The whole repository is gone, which another warning tells.
+                _ if dir.meta(git.join("HEAD")).is_err() => Ok(Vec::new()),
+                _ if self.is_copied => from_copy(root, &dir, &scratch.join(copy_name(number))),
+                Some(timeline) => from_checkpoints(root, &dir, timeline, number),
+                None => Ok(Vec::new()),
+            });
+            match restored {
+                Ok(worktrees) => {
+                    for worktree in worktrees {
+                        reporter.finding(&format!(
+                            "the run deleted git's record of your worktree `{}`; it has been put back",
+                            worktree.display()
+                        ));
+                    }
+                }
+                Err(error) => reporter.finding(&format!(
+                    "cannot check git's records of your other worktrees: {error}"
+                )),
+            }
+        }
+    }
+}
+
+fn copy_name(root_number: usize) -> String {
+    format!("worktrees-{root_number}")
+}
+
+/// The worktree that a record is for, if it still exists. `gitdir` is the record's file of that name.
+fn existing_worktree(root: &Root, record: &Path, gitdir: &[u8]) -> Option<PathBuf> {
+    let link = root.path.path().join(record).join(OsStr::from_bytes(gitdir.trim_ascii()));
+    link.parent().filter(|_| link.is_file()).map(Path::to_owned)
+}
+
+/// Restores each missing record as the run began with it. Returns the worktrees of those records.
+fn from_copy(root: &Root, dir: &Dir, copy: &Path) -> io::Result<Vec<PathBuf>> {
+    let Ok(copies) = Dir::open(&copy.join("worktrees")) else { return Ok(Vec::new()) };
+    let records = git_folder_in(root).join("worktrees");
+    let mut restored = Vec::new();
+    for name in copies.names()? {
+        let record = records.join(&name);
+        if dir.meta(&record).is_err()
+            && let Ok(gitdir) = copies.read(Path::new(&name).join("gitdir"), MAX_LINK_LEN)
+            && let Some(worktree) = existing_worktree(root, &record, &gitdir)
+        {
+            copy_tree(&copies, &dir.make_dir(&records)?, &name)?;
+            restored.push(worktree);
+        }
+    }
+    Ok(restored)
+}
+
+/// Restores each missing record from the newest checkpoint that has it. Returns the worktrees of
+/// those records.
+fn from_checkpoints(
+    root: &Root,
+    dir: &Dir,
+    timeline: &Timeline,
+    root_number: usize,
+) -> io::Result<Vec<PathBuf>> {
+    let objects = &timeline.record.objects;
+    let find = |checkpoint: &Checkpoint, path: &Path| {
+        Tree::find(objects, *checkpoint.trees.get(root_number)?, path).ok()?
+    };
+    let records = git_folder_in(root).join("worktrees");
+    let mut restored = Vec::new();
+    // Only a record that was there before the agent could write is believed.
+    let Some(first) = timeline.checkpoints.first() else { return Ok(restored) };
+    let Some(Node::Dir { tree, .. }) = find(first, &records) else { return Ok(restored) };
+    for entry in Tree::read(objects, tree)?.0 {
+        let record = records.join(entry.name.path());
+        if dir.meta(&record).is_err()
+            && let Some(Node::File { content, .. }) = find(first, &record.join("gitdir"))
+            && let Some(worktree) = existing_worktree(root, &record, &objects.get(content)?)
+            && let Some(Node::Dir { tree, .. }) =
+                timeline.checkpoints.iter().rev().find_map(|checkpoint| find(checkpoint, &record))
+        {
+            restore(objects, tree, &dir.make_dir(&record)?)?;
+            restored.push(worktree);
+        }
+    }
+    Ok(restored)
+}

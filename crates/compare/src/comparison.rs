@@ -1,0 +1,92 @@
+//! Starts the forks, a few at a time, and gathers their outcomes.
+
+use std::ffi::OsString;
+use std::process::{Command, Stdio};
+
+use parking_lot::Mutex;
+use runpen_host::{Error, ErrorKind, Machine, Scratch};
+use runpen_report::Outcome;
+
+use crate::interrupts::Interrupts;
+
+/// The hidden flag of `runpen fork` that names a file for its [`Error`], as JSON.
+pub const ERROR_FILE_FLAG: &str = "error-file";
+
+pub struct Comparison<'a> {
+    /// The model of each fork, so a model that is repeated is here more than once.
+    pub models: Vec<&'a str>,
+    /// The arguments that follow `runpen fork` for every fork, apart from the model.
+    pub fork_args: Vec<OsString>,
+    /// The forks have a check, so one that does not get to it has not passed.
+    pub has_check: bool,
+    /// How many forks run at once.
+    pub jobs: usize,
+}
+
+pub struct Results {
+    /// In the order of the models. A fork that was never started has none.
+    pub outcomes: Vec<Outcome>,
+    pub was_interrupted: bool,
+}
+
+impl Comparison<'_> {
+    /// `on_end` hears of each fork as it ends, together with the number of those that have ended.
+    pub fn run(
+        &self,
+        machine: &Machine,
+        on_end: &(dyn Fn(usize, &Outcome) + Sync),
+    ) -> Result<Results, Error> {
+        let interrupts = Interrupts::catch()?;
+        let waiting = Mutex::new(self.models.iter().enumerate());
+        let ended = Mutex::new(Vec::new());
+        let next_fork = || waiting.lock().next().filter(|_| !interrupts.has_come());
+        let work = || {
+            while let Some((position, model)) = next_fork() {
+                let outcome =
+                    self.fork(machine, model, &interrupts).unwrap_or_else(|error| Outcome {
+                        error: Some(error.to_string()),
+                        passed: self.has_check.then_some(false),
+                        ..Outcome::default()
+                    });
+                let outcome = Outcome { model: Some((*model).into()), ..outcome };
+                let mut ended = ended.lock();
+                on_end(ended.len() + 1, &outcome);
+                ended.push((position, outcome));
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..self.jobs.min(self.models.len()) {
+                scope.spawn(work);
+            }
+        });
+        let mut ended = ended.into_inner();
+        ended.sort_by_key(|(position, _)| *position);
+        let outcomes = ended.into_iter().map(|(_, outcome)| outcome).collect();
+        Ok(Results { outcomes, was_interrupted: interrupts.has_come() })
+    }
+
+    fn fork(
+        &self,
+        machine: &Machine,
+        model: &str,
+        interrupts: &Interrupts,
+    ) -> Result<Outcome, Error> {
+        let scratch = Scratch::new(&machine.state)?;
+        let outcome_file = scratch.path().join("outcome.json");
+        let error_file = scratch.path().join("error.json");
+        let child = Command::new(&machine.binary)
+            .args(["fork", "--json", &format!("--model={model}"), &format!("--{ERROR_FILE_FLAG}")])
+            .arg(&error_file)
+            .args(&self.fork_args)
+            .stdin(Stdio::null())
+            .stdout(std::fs::File::create(&outcome_file)?)
+            .stderr(Stdio::null())
+            .spawn()?;
+        interrupts.wait_for(child)?;
+        serde_json::from_slice(&std::fs::read(outcome_file)?).map_err(|_| {
+            let error =
+                std::fs::read(error_file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+            error.unwrap_or_else(|| Error::new(ErrorKind::Interrupted, "interrupted"))
+        })
+    }
+}

@@ -1,0 +1,8 @@
+//! Runs several forks side by side, for `runpen compare`.
+//!
+//! Each fork is a `runpen fork` process of its own, so that one cannot stop another.
+
+mod comparison;
+mod interrupts;
+
+pub use comparison::{Comparison, ERROR_FILE_FLAG, Results};

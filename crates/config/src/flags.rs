@@ -1,0 +1,106 @@
+//! The flags of a run, and the agent that it names, as they were typed.
+
+use std::ffi::OsString;
+
+use clap::{Args, ValueEnum};
+use runpen_agents::Agent;
+use runpen_proxy::HostRule;
+use runpen_run::{Net, Port};
+
+/// The agent that the command line names, and the arguments that go to it.
+pub struct AgentChoice {
+    /// The agent and the name of its program. `None` if the default agent is meant.
+    pub named: Option<(&'static dyn Agent, OsString)>,
+    pub args: Vec<OsString>,
+}
+
+#[derive(Args, Clone, Default, PartialEq)]
+pub struct RunFlags {
+    /// The agent to start when none is named [default: $RUNPEN_TOOL, else the settings, else the first installed]
+    #[arg(long, value_name = "AGENT")]
+    pub tool: Option<String>,
+    /// What holds the agent; with `none`, it is recorded with its permission prompts on
+    #[arg(long = "box", value_name = "KIND")]
+    pub back_end: Option<BoxKind>,
+    /// Put another folder in the box; with `:ro`, read-only
+    #[arg(long, value_name = "DIR[:ro]")]
+    pub add_dir: Vec<OsString>,
+    /// Give the box a variable: yours, or this value
+    #[arg(short = 'e', long = "env", value_name = "NAME[=VALUE]")]
+    pub env: Vec<OsString>,
+    /// Do not give commands the project's `.env`
+    #[arg(long)]
+    pub ignore_dot_env: bool,
+    /// What the box can reach: `public` addresses (the default), only the `model`, or all that the `host` can
+    #[arg(long, value_name = "KIND")]
+    pub net: Option<Net>,
+    /// Let the box reach this host too; `*.example.com` works, and so does `localhost:5432`
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow_host: Vec<HostRule>,
+    /// Let this machine reach a server in the box
+    #[arg(short, long, value_name = "[[ADDRESS:]HOST_PORT:]PORT")]
+    pub port: Vec<Port>,
+    /// Let the box use your ssh-agent, for git and for signing
+    #[arg(long)]
+    pub ssh_agent: bool,
+    /// Give the box your GitHub login, for `gh` and for git over https
+    #[arg(long)]
+    pub gh: bool,
+    /// Run in a container of this image, as it is
+    #[arg(long, value_name = "REF", conflicts_with = "rebuild")]
+    pub image: Option<String>,
+    /// Build the built-in image again first
+    #[arg(long)]
+    pub rebuild: bool,
+    /// Print what the box could read, write and reach, and start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[arg(skip)]
+    pub is_admin: bool,
+    /// Keep no record
+    #[arg(long)]
+    pub no_record: bool,
+    /// Record no commands, and give them nothing of your shell
+    #[arg(long)]
+    pub no_shell: bool,
+    /// Record no file changes
+    #[arg(long)]
+    pub no_fs: bool,
+    /// Write a redacted log of the run, to attach to a bug report
+    #[arg(long)]
+    pub verbose: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BoxKind {
+    Auto,
+    Bwrap,
+    Docker,
+    Podman,
+    None,
+}
+
+impl RunFlags {
+    /// Adds flags that were given later on the command line, and so win.
+    pub fn extend(&mut self, later: Self) {
+        self.add_dir.extend(later.add_dir);
+        self.env.extend(later.env);
+        self.allow_host.extend(later.allow_host);
+        self.tool = later.tool.or(self.tool.take());
+        self.back_end = later.back_end.or(self.back_end);
+        self.port.extend(later.port);
+        self.net = later.net.or(self.net);
+        self.image = later.image.or(self.image.take());
+        self.ignore_dot_env |= later.ignore_dot_env;
+        self.ssh_agent |= later.ssh_agent;
+        self.gh |= later.gh;
+        self.rebuild |= later.rebuild;
+        self.dry_run |= later.dry_run;
+        self.is_admin |= later.is_admin;
+        self.no_record |= later.no_record;
+        self.no_shell |= later.no_shell;
+        self.no_fs |= later.no_fs;
+        self.verbose |= later.verbose;
+    }
+}

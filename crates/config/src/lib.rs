@@ -1,0 +1,18 @@
+//! Turns the user's flags and settings files, once, into the checked options of a run.
+//!
+//! It starts no run and prints nothing.
+
+mod backend;
+mod flags;
+mod folders;
+mod live_options;
+pub mod program;
+mod rerun_access;
+pub mod settings;
+pub mod variables;
+
+pub use backend::choose_backend;
+pub use flags::{AgentChoice, BoxKind, RunFlags};
+pub use folders::find_project;
+pub use live_options::{LiveConfig, resolve_live};
+pub use rerun_access::{AccessFlags, fork_access, loose_access};

@@ -1,0 +1,83 @@
+//! The variables and the network that a recorded agent gets today, in a fork or a loose replay.
+
+use std::ffi::OsString;
+
+use runpen_host::{Error, Machine, Reporter};
+use runpen_proxy::HostRule;
+use runpen_run::{Access, Net, Port};
+use runpen_timeline::Timeline;
+
+use crate::settings::Settings;
+use crate::{settings, variables};
+
+/// The flags of `fork` and `compare` that change what the agent may reach.
+pub struct AccessFlags<'a> {
+    pub net: Option<Net>,
+    pub allow_host: &'a [HostRule],
+    pub env: &'a [OsString],
+    pub ports: &'a [Port],
+}
+
+/// The access of `replay --loose`.
+pub fn loose_access(
+    machine: &Machine,
+    recorded: &Timeline,
+    reporter: &dyn Reporter,
+) -> Result<Access, Error> {
+    let settings = settings::load_own(machine, Some(recorded.project()))?;
+    Ok(usual_access(machine, recorded, &settings, reporter))
+}
+
+/// The access of a fork of `parent`, and the settings that it came from.
+pub fn fork_access(
+    machine: &Machine,
+    parent: &Timeline,
+    flags: &AccessFlags<'_>,
+    reporter: &dyn Reporter,
+) -> Result<(Access, Settings), Error> {
+    if flags.net == Some(Net::Host) {
+        return Err(Error::usage("a fork cannot have the host's network")
+            .hint("name what it needs: `--allow-host HOST:PORT`"));
+    }
+    let project = parent.project();
+    let settings = if project.exists() {
+        settings::load(machine, project)?
+    } else {
+        settings::load_own(machine, None)?
+    };
+    let mut access = usual_access(machine, parent, &settings, reporter);
+    access.net = flags.net.unwrap_or(access.net);
+    access.allowed_hosts.extend_from_slice(flags.allow_host);
+    access.ports = flags.ports.to_vec();
+    for argument in flags.env {
+        access.variables.push(variables::given(machine, argument)?);
+    }
+    Ok((access, settings))
+}
+
+fn usual_access(
+    machine: &Machine,
+    recorded: &Timeline,
+    settings: &Settings,
+    reporter: &dyn Reporter,
+) -> Access {
+    let mut variables = variables::global(machine, reporter);
+    let gateway = settings.gateway.clone();
+    if recorded.launch.imported.is_some() {
+        // A stranger's commands could send on all that they are given.
+        variables.retain(|(name, _)| runpen_agents::is_provider_variable(name));
+        return Access { variables, gateway, net: Net::Model, ..Access::default() };
+    }
+    let net = match settings.net {
+        _ if recorded.launch.reaches_only_model => Net::Model,
+        Some(Net::Model) => Net::Model,
+        Some(Net::Public | Net::Host) | None => Net::Public,
+    };
+    Access {
+        variables,
+        gateway,
+        net,
+        allowed_hosts: settings.allowed_hosts.clone(),
+        ports: Vec::new(),
+    }
+}

@@ -1,0 +1,152 @@
+//! The list of dialects, and how a request's dialect is recognised. Each has a file in this folder.
+
+mod chat;
+mod gemini;
+mod messages;
+mod openai_usage;
+mod responses;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::conversation::{Answer, Conversation, Usage};
+use crate::error::error_message;
+use crate::reasoning::reasoning_in;
+use crate::wire_format::WireFormat;
+
+/// A wire format in which an agent talks to a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dialect {
+    /// Anthropic Messages.
+    #[serde(rename = "anthropic")]
+    Messages,
+    /// OpenAI Chat Completions.
+    #[serde(rename = "openai-chat")]
+    Chat,
+    /// OpenAI Responses.
+    #[serde(rename = "openai-responses")]
+    Responses,
+    /// Google's `generateContent`.
+    #[serde(rename = "gemini")]
+    Gemini,
+}
+
+const PATH_ENDINGS: &[(&str, Dialect)] = &[
+    ("/messages", Dialect::Messages),
+    ("/chat/completions", Dialect::Chat),
+    ("/responses", Dialect::Responses),
+    (":generateContent", Dialect::Gemini),
+    (":streamGenerateContent", Dialect::Gemini),
+];
+
+/// Parts of the paths at which tokens are counted. Such a request looks like a model call.
+const TOKEN_COUNT_PATHS: &[&str] = &["count_tokens", "input_tokens", "countTokens"];
+
+impl Dialect {
+    fn format(self) -> &'static dyn WireFormat {
+        match self {
+            Self::Messages => &messages::Messages,
+            Self::Chat => &chat::Chat,
+            Self::Responses => &responses::Responses,
+            Self::Gemini => &gemini::Gemini,
+        }
+    }
+
+    /// The dialect that conventionally lives at `path`, which has no query.
+    pub fn of_path(path: &str) -> Option<Self> {
+        let path = path.trim_end_matches('/');
+        PATH_ENDINGS.iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, dialect)| *dialect)
+    }
+
+    /// The dialect of a POST, if it is a model call.
+    ///
+    /// `body` is `None` when it does not parse, and then the path decides. Otherwise the body's
+    /// shape does, so a chat service's `/messages` is no model call and a gateway's odd path is.
+    pub fn recognise(path: &str, body: Option<&Value>) -> Option<Self> {
+        let by_path = Self::of_path(path);
+        let Some(body) = body else { return by_path };
+        let has = |key| body.get(key).is_some();
+        match by_path {
+            Some(Self::Gemini) => gemini::has_contents(body).then_some(Self::Gemini),
+            Some(dialect) => (has("model") || has("messages") || has("input")).then_some(dialect),
+            None if TOKEN_COUNT_PATHS.iter().any(|part| path.contains(part)) => None,
+            None => Self::of_shape(body),
+        }
+    }
+
+    /// The dialect of a request at an unknown path, going by its body alone.
+    fn of_shape(body: &Value) -> Option<Self> {
+        let has = |key| body.get(key).is_some();
+        let has_roles = |key: &str| body[key][0]["role"].is_string();
+        if has_roles("messages") && (has("anthropic_version") || has("model") && has("system")) {
+            Some(Self::Messages)
+        } else if has_roles("messages") && has("model") {
+            Some(Self::Chat)
+        } else if has_roles("contents") && body["contents"][0]["parts"].is_array() {
+            Some(Self::Gemini)
+        } else if has_roles("input") && has("model") {
+            Some(Self::Responses)
+        } else {
+            None
+        }
+    }
+
+    pub fn read_request(self, body: &Value) -> Conversation {
+        Conversation {
+            model: body["model"].as_str().map(str::to_owned),
+            streamed: body["stream"] == true,
+            tools: self.format().read_tools(body),
+            messages: self.format().read_history(body),
+        }
+    }
+
+    /// Like [`Dialect::read_request`], but also reads what some providers put in the path: the
+    /// model, and whether to stream.
+    pub fn read_request_at(self, path: &str, body: &Value) -> Conversation {
+        let mut conversation = self.read_request(body);
+        if self == Self::Gemini {
+            conversation.streamed = path.ends_with(":streamGenerateContent");
+        }
+        if conversation.model.is_none() {
+            let azure_deployment = || path.split_once("/deployments/")?.1.split('/').next();
+            conversation.model =
+                gemini::model_in(path).or_else(azure_deployment).map(str::to_owned);
+        }
+        conversation
+    }
+
+    /// Reads a reply, streamed or not, whole or cut short.
+    pub fn read_answer(self, body: &[u8]) -> Answer {
+        let format = self.format();
+        let (mut answer, events) = match serde_json::from_slice::<Value>(body) {
+            Ok(whole) => (format.read_whole(&whole), vec![whole]),
+            Err(_) => {
+                let events = format.split_stream(body);
+                (format.read_stream(&events), events)
+            }
+        };
+        answer.error = events.iter().find_map(error_message);
+        answer.reasoning = events.iter().flat_map(reasoning_in).collect();
+        answer
+    }
+
+    /// Copies into `usage` the token counts, if any, of one event of a stream.
+    pub fn update_usage(self, usage: &mut Usage, event: &Value) {
+        self.format().update_usage(usage, event);
+    }
+
+    /// Writes `answer` as the text of one JSON body.
+    pub fn write_whole(self, answer: &Answer, id: &str, model: &str) -> String {
+        self.write_json(answer, id, model).to_string()
+    }
+
+    /// Like [`Dialect::write_whole`], but gives the JSON value.
+    pub fn write_json(self, answer: &Answer, id: &str, model: &str) -> Value {
+        self.format().write_whole(answer, id, model)
+    }
+
+    /// Writes `answer` as server-sent events.
+    pub fn write_stream(self, answer: &Answer, id: &str, model: &str) -> Vec<String> {
+        self.format().write_stream(answer, id, model)
+    }
+}

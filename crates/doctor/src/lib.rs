@@ -1,0 +1,12 @@
+//! `runpen doctor` and `runpen demo`: real runs in a scratch project, against a scripted model.
+//!
+//! It uses none of the user's keys, and prints nothing.
+
+mod checks;
+mod demo;
+mod rehearsal;
+mod round_trip;
+mod shell;
+
+pub use checks::{Check, Diagnosis, Observer, diagnose};
+pub use demo::Demo;

@@ -1,0 +1,21 @@
+//! Matches what an agent does now against a recording: which recorded answer a request gets,
+//! whether a replay came out the same, and where a fork's requests get the recorded history.
+//!
+//! It only reads timelines and requests. It starts no agent and opens no connection: the `run`
+//! crate carries out replays and forks.
+
+mod difference;
+mod handles;
+mod matcher;
+mod mcp;
+mod normalise;
+mod splice;
+mod verdict;
+
+pub use difference::{Difference, DifferenceKind};
+pub use handles::Handles;
+pub use matcher::Matcher;
+pub use mcp::{RecordedReply, RecordedServer};
+pub use normalise::Normalisers;
+pub use splice::{Splicer, add_prompt, system_messages_to_notes};
+pub use verdict::{Judgement, Verdict, judge};

@@ -1,0 +1,221 @@
+//! Applies an agent's normalisers, which remove what differs even between two faithful runs, such
+//! as dates, random ids and the order of parallel results.
+
+use std::borrow::Cow;
+
+use regex::{Captures, Regex};
+use runpen_agents::{Agent, NormaliserRule};
+use serde_json::Value;
+
+/// An agent's normalisers, compiled and grouped by their [`NormaliserRule`].
+#[derive(Default)]
+pub struct Normalisers {
+    /// JSON pointers, in which `*` stands for every item of a list.
+    dropped_pointers: Vec<&'static str>,
+    dropped_field_names: Vec<&'static str>,
+    dropped_message_starts: Vec<&'static str>,
+    /// Each pattern with its replacement.
+    masks: Vec<(Regex, String)>,
+    /// A text that matches one of these patterns has its lines sorted.
+    sort_lines: Vec<Regex>,
+    sort_matches: Vec<Regex>,
+    /// Neighbouring items of a list that have one of these fields are sorted by it.
+    sort_keys: Vec<&'static str>,
+    sorted_list_names: Vec<&'static str>,
+}
+
+impl Normalisers {
+    pub fn of(agent: &dyn Agent) -> Self {
+        let mut rules = Self::default();
+        for normaliser in agent.profile().all_normalisers() {
+            match normaliser.rule {
+                NormaliserRule::DropField(pointer) => rules.dropped_pointers.push(pointer),
+                NormaliserRule::DropEvery(name) => rules.dropped_field_names.push(name),
+                NormaliserRule::DropMessage(start) => rules.dropped_message_starts.push(start),
+                NormaliserRule::Mask(pattern) | NormaliserRule::Handle(pattern) => {
+                    if let Ok(regex) = Regex::new(pattern) {
+                        rules.masks.push((regex, format!("${{1}}<{}>", normaliser.name)));
+                    }
+                }
+                NormaliserRule::SortLines(pattern) => rules.sort_lines.extend(Regex::new(pattern)),
+                NormaliserRule::SortMatches(pattern) => {
+                    rules.sort_matches.extend(Regex::new(pattern))
+                }
+                NormaliserRule::SortBy(name) => rules.sort_keys.push(name),
+                NormaliserRule::SortList(name) => rules.sorted_list_names.push(name),
+            }
+        }
+        rules
+    }
+
+    /// Normalises the body of a request. A body that does not parse becomes one string.
+    pub fn request(&self, body: &[u8]) -> Value {
+        let mut request =
+            serde_json::from_slice(body).unwrap_or_else(|_| Value::from(escape_invalid_utf8(body)));
+        for pointer in &self.dropped_pointers {
+            drop_field(&mut request, pointer.trim_start_matches('/'));
+        }
+        self.normalise(&mut request);
+        request
+    }
+
+    /// Applies only the masks, as for a command's output.
+    pub fn text(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        for (pattern, mask) in &self.masks {
+            if let Cow::Owned(masked) = pattern.replace_all(&text, mask) {
+                text = masked;
+            }
+        }
+        text
+    }
+
+    fn normalise(&self, json: &mut Value) {
+        match json {
+            Value::String(text) => *text = self.normalise_string(text),
+            Value::Array(items) => self.normalise_list(items),
+            Value::Object(fields) => {
+                fields.retain(|name, _| !self.dropped_field_names.contains(&name.as_str()));
+                fields.values_mut().for_each(|field| self.normalise(field));
+                for name in &self.sorted_list_names {
+                    if let Some(Value::Array(items)) = fields.get_mut(*name) {
+                        items.sort_by_key(Value::to_string);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn normalise_string(&self, text: &str) -> String {
+        let mut text = self.text(text);
+        for pattern in &self.sort_matches {
+            text = with_matches_sorted(&text, pattern);
+        }
+        if self.sort_lines.iter().any(|pattern| pattern.is_match(&text)) {
+            text = with_lines_sorted(&text);
+        }
+        text
+    }
+
+    fn normalise_list(&self, items: &mut Vec<Value>) {
+        items.retain(|message| {
+            let text = message["content"][0]["text"].as_str().unwrap_or_default();
+            !self.dropped_message_starts.iter().any(|start| text.starts_with(start))
+        });
+        items.iter_mut().for_each(|item| self.normalise(item));
+        for key in &self.sort_keys {
+            for neighbours in items.chunk_by_mut(|a, b| a[key].is_string() && b[key].is_string()) {
+                neighbours.sort_by(|a, b| a[key].as_str().cmp(&b[key].as_str()));
+            }
+        }
+    }
+}
+
+/// Lets the matches of `pattern` change places, so that they come in descending order.
+fn with_matches_sorted(text: &str, pattern: &Regex) -> String {
+    let mut matches: Vec<_> = pattern.find_iter(text).map(|found| found.as_str()).collect();
+    matches.sort_unstable();
+    pattern.replace_all(text, |_: &Captures<'_>| matches.pop().unwrap_or_default()).into_owned()
+}
+
+fn with_lines_sorted(text: &str) -> String {
+    let mut lines: Vec<_> = if text.starts_with("{\"") {
+        // In a tool's result that is JSON itself, line breaks are spelled out.
+        text.split("\\n").flat_map(|line| line.split('"')).collect()
+    } else {
+        text.lines().collect()
+    };
+    lines.sort_unstable();
+    lines.join("\n")
+}
+
+fn drop_field(json: &mut Value, path: &str) {
+    match (path.split_once('/'), json) {
+        (None, Value::Object(fields)) => {
+            fields.shift_remove(path);
+        }
+        (None, _) => {}
+        (Some(("*", rest)), Value::Array(items)) => {
+            items.iter_mut().for_each(|item| drop_field(item, rest));
+        }
+        (Some((key, rest)), parent) => {
+            if let Some(child) = parent.get_mut(key) {
+                drop_field(child, rest);
+            }
+        }
+    }
+}
+
+/// Bytes as text, without making different bytes equal.
+pub fn escape_invalid_utf8(bytes: &[u8]) -> String {
+    bytes
+        .utf8_chunks()
+        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pattern_compiles() {
+        for agent in runpen_agents::NAMED.into_iter().chain([runpen_agents::EXEC]) {
+            let normalisers = Normalisers::of(agent);
+            assert_eq!(
+                normalisers.masks.len()
+                    + normalisers.sort_lines.len()
+                    + normalisers.sort_matches.len(),
+                agent
+                    .profile()
+                    .all_normalisers()
+                    .iter()
+                    .filter(|normaliser| matches!(
+                        normaliser.rule,
+                        NormaliserRule::Mask(_)
+                            | NormaliserRule::Handle(_)
+                            | NormaliserRule::SortLines(_)
+                            | NormaliserRule::SortMatches(_)
+                    ))
+                    .count()
+            );
+        }
+    }
+
+    #[test]
+    fn results_may_come_in_any_order_but_not_swap_their_contents() {
+        let request = |results: [(&str, &str); 2]| {
+            let mut content =
+                results.map(|(id, text)| serde_json::json!({"tool_use_id": id, "content": text}));
+            content[1]["cache_control"] = "ephemeral".into();
+            Normalisers::of(runpen_agents::EXEC).request(&serde_json::to_vec(&content).unwrap())
+        };
+        assert_eq!(request([("a", "1"), ("b", "2")]), request([("b", "2"), ("a", "1")]));
+        assert_ne!(request([("a", "1"), ("b", "2")]), request([("b", "1"), ("a", "2")]));
+    }
+
+    #[test]
+    fn a_listing_loses_its_times_but_not_a_files_size_or_name() {
+        let text = |text| Normalisers::of(runpen_agents::EXEC).text(text);
+        let listing =
+            text("drwxr-xr-x 3 me me 60 Dec 25 08:09 ..\n-rw-r--r-- 1 me me 5 Dec 25 08:09 a");
+        assert_eq!(
+            listing,
+            text("drwxr-xr-x 1 me me 80 Jan  1  2027 ..\n-rw-r--r-- 1 me me 5 Jan  1 10:00 a")
+        );
+        assert!(listing.contains("me 5 ") && listing.ends_with(" a"));
+    }
+
+    #[test]
+    fn only_the_agents_own_date_is_masked() {
+        for (agent, line, other) in [
+            ("claude", "Today's date is 2026-01-02.", "Today's date is 2027-03-04."),
+            ("opencode", "Today's date: Fri Jan 02 2026", "Today's date: Thu Mar 04 2027"),
+        ] {
+            let normalisers = Normalisers::of(runpen_agents::by_name(agent).unwrap());
+            assert_eq!(normalisers.text(line), normalisers.text(other));
+            assert_ne!(normalisers.text("due 2026-01-02"), normalisers.text("due 2027-03-04"));
+        }
+    }
+}

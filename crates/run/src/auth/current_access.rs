@@ -1,0 +1,69 @@
+//! The keys, logins and network that a recorded run's agent would get if it were started today.
+//!
+//! Placeholders are the same in every run, so today's keys fit the recorded agent's requests.
+
+use runpen_agents::AgentSetup;
+use runpen_host::{Error, Machine, Reporter};
+use runpen_proxy::HostNetwork;
+use runpen_timeline::Timeline;
+
+use crate::auth::credentials::{Credentials, KeyHolder};
+use crate::launch::instructions::UserFiles;
+use crate::launch::options::{Access, LiveOptions};
+use crate::launch::placement;
+use crate::launch::placement::PermissionPrompts;
+use crate::launch::resolve::{Resolved, resolve};
+use crate::launch::state::Launch;
+use crate::traffic::network::Network;
+
+pub struct CurrentAccess<'a> {
+    access: &'a Access,
+    /// The agent's settings as they are today, which name its keys and providers.
+    pub setup: AgentSetup,
+    /// Only its variables and its network are of use: the agent is started as it was recorded.
+    pub launch: Launch,
+    host_network: HostNetwork,
+}
+
+impl<'a> CurrentAccess<'a> {
+    pub fn resolve(
+        machine: &Machine,
+        recorded: &Timeline,
+        access: &'a Access,
+    ) -> Result<Self, Error> {
+        let agent = recorded.agent;
+        let project = recorded.project();
+        let (program, args) = if recorded.launch.imported.is_some() {
+            // A stranger's arguments could send a key anywhere.
+            let program =
+                machine.find_trusted(agent.name(), &[project]).filter(|_| agent.is_named());
+            (program.unwrap_or_default(), Vec::new())
+        } else {
+            let args = recorded.launch.args.iter().map(|arg| arg.0.clone());
+            (recorded.launch.program.path().into(), args.collect())
+        };
+        // Nothing is started from these options, so they need no back end.
+        let options = LiveOptions {
+            access: access.clone(),
+            ..LiveOptions::plain(agent, program, args, project, None)
+        };
+        let placement = placement::in_box(PermissionPrompts::Skipped);
+        let Resolved { launch, setup, host_network, .. } =
+            resolve(machine, &options, &placement, UserFiles::ReadOnly)?;
+        Ok(Self { access, setup, launch, host_network })
+    }
+
+    /// Gathers the keys, which also takes them out of [`Self::launch`].
+    pub fn connect(
+        &mut self,
+        machine: &Machine,
+        reporter: &dyn Reporter,
+    ) -> Result<(Credentials, Network), Error> {
+        let Self { access, setup, launch, host_network } = self;
+        let credentials =
+            Credentials::gather(machine, access, setup, launch, KeyHolder::Proxy, reporter)?;
+        let network =
+            credentials.network(host_network.clone(), launch.agent, access, setup, access.reach());
+        Ok((credentials, network))
+    }
+}

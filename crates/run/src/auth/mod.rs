@@ -1,0 +1,8 @@
+//! Keys and logins: which stay on the host, where each may be sent, and how a login is renewed.
+
+pub mod credentials;
+pub mod current_access;
+pub mod folder_lock;
+pub mod key_command;
+pub mod login;
+pub mod provider_keys;

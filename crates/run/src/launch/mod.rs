@@ -1,0 +1,13 @@
+//! How the agent is started: the user's options, the [`Launch`](state::Launch) that they resolve to,
+//! and its stored form.
+
+pub mod environment;
+pub mod instructions;
+pub mod loopback;
+pub mod node_fetch;
+pub mod options;
+pub mod placement;
+pub mod resolve;
+pub mod restart;
+pub mod state;
+pub mod stored;

@@ -1,0 +1,134 @@
+//! What the user asks of a run, once their flags and settings have been resolved and checked.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use runpen_agents::Agent;
+use runpen_proxy::{Gateway, HostRule, Reach};
+use runpen_sandbox::{Backend, GitFolders, Image, Privilege};
+use runpen_snapshot::Patterns;
+use runpen_store::Root;
+
+use crate::network::port::Port;
+
+/// The options of a live run. Every path is canonical.
+#[derive(Clone)]
+pub struct LiveOptions {
+    pub agent: &'static dyn Agent,
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub cwd: PathBuf,
+    pub project: PathBuf,
+    /// The project's git folders, if they are outside the project.
+    pub git: Option<GitFolders>,
+    /// The folders from `--add-dir`.
+    pub added: Vec<Root>,
+    /// What checkpoints include and exclude beyond the usual.
+    pub patterns: Patterns,
+    /// `None` for a run with no box.
+    pub backend: Option<Arc<dyn Backend>>,
+    pub privilege: Privilege,
+    pub access: Access,
+    /// The socket of the user's ssh-agent, if the box may use it.
+    pub ssh_agent: Option<PathBuf>,
+    /// The user's GitHub token is among the variables, and git in the box should use it.
+    pub has_github_token: bool,
+    /// The variables that the project's `.env` must not set. `None` if that file is not read.
+    pub dot_env_except: Option<Vec<String>>,
+    /// `None` if the agent gets nothing of the user's shell.
+    pub shell: Option<runpen_shell::Settings>,
+    pub is_recorded: bool,
+    pub records_commands: bool,
+    pub records_files: bool,
+    pub output: Output,
+}
+
+/// The variables and the network that the user gives an agent which calls a real model.
+#[derive(Clone, Default)]
+pub struct Access {
+    /// From the user's global `.env`, `-e` and `--gh`.
+    pub variables: Vec<(String, OsString)>,
+    pub net: Net,
+    pub allowed_hosts: Vec<HostRule>,
+    pub gateway: Option<Gateway>,
+    /// The box's ports that the host offers.
+    pub ports: Vec<Port>,
+}
+
+impl Access {
+    /// What a box with a loopback of its own may reach without it being named.
+    pub(crate) fn reach(&self) -> Reach {
+        match self.net {
+            Net::Model => Reach::Nowhere,
+            Net::Public | Net::Host => Reach::Public,
+        }
+    }
+}
+
+impl LiveOptions {
+    /// A recorded run with no flag, and nothing of the user's shell.
+    pub fn plain(
+        agent: &'static dyn Agent,
+        program: PathBuf,
+        args: Vec<OsString>,
+        project: &Path,
+        backend: Option<Arc<dyn Backend>>,
+    ) -> Self {
+        Self {
+            agent,
+            program,
+            args,
+            cwd: project.into(),
+            project: project.into(),
+            git: None,
+            added: Vec::new(),
+            patterns: Patterns::default(),
+            backend,
+            privilege: Privilege::User,
+            access: Access::default(),
+            ssh_agent: None,
+            has_github_token: false,
+            dot_env_except: None,
+            shell: None,
+            is_recorded: true,
+            records_commands: true,
+            records_files: true,
+            output: Output::Inherited,
+        }
+    }
+
+    /// The image whose programs the agent gets in place of the host's.
+    pub fn image(&self) -> Option<&Image> {
+        self.backend.as_ref()?.image()
+    }
+}
+
+/// What a box may reach without it being named.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Net {
+    #[default]
+    Public,
+    /// Only what the agent needs.
+    Model,
+    /// All that the host can.
+    Host,
+}
+
+impl std::str::FromStr for Net {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
+}
+
+/// Where a live agent's input and output are.
+#[derive(Clone, PartialEq)]
+pub enum Output {
+    /// The agent gets runpen's own standard input and output.
+    Inherited,
+    /// Nobody is watching: the agent gets no input, writes to this file, and is stopped if it stalls.
+    File(PathBuf),
+}

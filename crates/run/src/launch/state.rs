@@ -1,0 +1,193 @@
+//! [`Launch`]: how the agent is started, as a run works with it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use runpen_agent_shell::Shims;
+use runpen_agents::Agent;
+use runpen_dialect::Dialect;
+use runpen_files::OsText;
+use runpen_guest::BOX_FOLDER;
+use runpen_proxy::BaseUrl;
+use runpen_secrets::Masker;
+use runpen_snapshot::{Patterns, Rules};
+use runpen_store::{
+    Destination, Import, KnownServer, Loopback, Root, RootKind, Stdin, StoredImage, Switches,
+};
+
+/// How the agent is started, and what it finds around it. It may hold secrets, so it cannot be
+/// serialised: [`Launch::to_stored`] makes the masked form that a record keeps.
+#[derive(Clone)]
+pub struct Launch {
+    pub agent: &'static dyn Agent,
+    pub program: LaunchProgram,
+    pub folders: Folders,
+    pub env: Environment,
+    pub shims: Shims,
+    pub named: NamedInSettings,
+    pub network: LaunchNetwork,
+    pub terminal: TerminalUse,
+    /// The container's image, if the box is one.
+    pub image: Option<StoredImage>,
+    pub switches: Switches,
+    pub lineage: Lineage,
+}
+
+#[derive(Clone)]
+pub struct LaunchProgram {
+    pub path: PathBuf,
+    /// The arguments as the user gave them.
+    pub user_args: Vec<OsText>,
+    /// The arguments that the program gets: the user's, and runpen's.
+    pub args: Vec<OsText>,
+    pub cwd: PathBuf,
+    /// Where the agent starts a command that names no directory, if that is known.
+    pub command_cwd: Option<OsText>,
+    /// A script for `sh` that runs before the program.
+    pub prelude: Option<String>,
+    pub umask: u32,
+}
+
+#[derive(Clone)]
+pub struct Folders {
+    pub home: PathBuf,
+    /// The project comes first.
+    pub roots: Vec<Root>,
+    /// Where in the [`RootKind::Git`] root the project's own HEAD and index are.
+    pub own_git_folder: OsText,
+    /// The permissions of the project's folder.
+    pub project_mode: u32,
+    /// What checkpoints include and exclude beyond the usual.
+    pub patterns: Patterns,
+    /// Plugins, tools and certificates: where each is on the host, and in the box.
+    pub read_only_mounts: Vec<(OsText, OsText)>,
+    /// Folders that only this project's boxes have: each one's name, and its path in the box.
+    pub persistent_dirs: Vec<(String, OsText)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Environment {
+    /// The agent's variables.
+    pub agent: BTreeMap<String, OsText>,
+    /// What the shim sets each of these variables back to for a command. `None` unsets it.
+    pub commands: BTreeMap<String, Option<OsText>>,
+    /// What the user's rc adds to PATH, and its variables that say where tools are.
+    pub rc: BTreeMap<String, OsText>,
+    /// The variables that the project's `.env` must not set. `None` if that file is not read.
+    pub dot_env_except: Option<Vec<String>>,
+}
+
+/// What the agent's settings name to be run.
+#[derive(Clone, Default)]
+pub struct NamedInSettings {
+    pub mcp_servers: Vec<KnownServer>,
+    pub programs: Vec<OsText>,
+    /// The files and folders that those programs need.
+    pub packages: Vec<OsText>,
+}
+
+#[derive(Clone)]
+pub struct LaunchNetwork {
+    /// Where a request goes that names no destination.
+    pub gateway: Option<String>,
+    /// Ports of the host's loopback that the box reaches at the same address.
+    pub loopback: Vec<Loopback>,
+    /// If the box has the host's network, the port on it of the agent's proxy.
+    pub host_proxy_port: Option<u16>,
+    /// The run has `--net model`, which its forks keep.
+    pub reaches_only_model: bool,
+    /// runpen knows of a key or a login for the agent.
+    pub has_credentials: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct TerminalUse {
+    pub stdin: Stdin,
+    /// Whether standard output, and standard error, are terminals.
+    pub outputs_on_terminal: [bool; 2],
+    /// The agent shows its own screen and is typed into.
+    pub is_interactive: bool,
+}
+
+/// What a run goes on from. It is empty for a live run.
+#[derive(Clone, Default)]
+pub struct Lineage {
+    /// The run that this one replays or forks.
+    pub parent: Option<String>,
+    pub fork: Option<ForkPoint>,
+    /// Where the parent, or a run before it, was imported from.
+    pub imported: Option<Import>,
+}
+
+/// What is done to the requests of an agent that goes on from a step of its parent.
+#[derive(Clone)]
+pub struct ForkPoint {
+    pub step: u32,
+    pub dialect: Dialect,
+    /// That step's request as JSON, with the user's new prompt. It is masked already.
+    pub history: Vec<u8>,
+    /// The prompt that the agent is started with, if that is none of the user's.
+    pub marker: Option<String>,
+    /// Where the parent's last command ended, unless that is where the agent starts.
+    pub directory: Option<OsText>,
+    /// A model in place of the one that the agent asks its own provider for.
+    pub model: Option<String>,
+    /// A provider in place of the agent's own.
+    pub destination: Option<Destination>,
+}
+
+impl Launch {
+    /// Whether the program comes with the box or its roots, and so is not looked for on the host.
+    pub fn brings_own_program(&self) -> bool {
+        let program = &self.program.path;
+        program.starts_with(BOX_FOLDER)
+            || self.folders.writable_paths().iter().any(|root| program.starts_with(root))
+    }
+
+    /// Where a request goes that names no destination.
+    pub fn gateway_url(&self) -> Option<BaseUrl> {
+        self.network.gateway.as_ref()?.parse().ok()
+    }
+
+    /// Masks each text that the user's settings or arguments can reach.
+    pub fn mask(&mut self, masker: &Masker) {
+        let arguments = self.program.user_args.iter_mut().chain(&mut self.program.args);
+        let variables = self.env.agent.values_mut().chain(self.env.commands.values_mut().flatten());
+        let files = self.shims.files.iter_mut().map(|(_, text)| text);
+        for text in arguments.chain(variables).chain(files) {
+            *text = OsText::from_bytes(masker.mask(text.bytes()));
+        }
+        let servers = self.named.mcp_servers.iter_mut();
+        let of_servers =
+            servers.flat_map(|server| server.command.iter_mut().chain(&mut server.url));
+        for text in of_servers.chain(&mut self.program.prelude).chain(&mut self.network.gateway) {
+            *text = masker.mask_text(text);
+        }
+    }
+}
+
+impl Folders {
+    pub fn project(&self) -> &Path {
+        self.roots.first().map_or(Path::new(""), |root| root.path.path())
+    }
+
+    /// The roots that the box can write and that checkpoints cover, in the checkpoints' order.
+    pub fn writable_roots(&self) -> impl Iterator<Item = &Root> {
+        self.roots.iter().filter(|root| root.kind != RootKind::ReadOnly)
+    }
+
+    pub fn writable_paths(&self) -> Vec<&Path> {
+        self.writable_roots().map(|root| root.path.path()).collect()
+    }
+
+    /// The project's git folder, if that is a root of its own, as for a linked worktree.
+    pub fn git_root(&self) -> Option<&Path> {
+        self.roots.iter().find(|root| root.kind == RootKind::Git).map(|root| root.path.path())
+    }
+
+    /// What checkpoints cover of `root`. `git_files` is where the host has the git root's files.
+    pub fn checkpoint_rules(&self, root: &Root, git_files: Option<&Path>) -> Rules {
+        let index_folder = git_files.map(|git| git.join(self.own_git_folder.path()));
+        Rules::for_root(root.kind, &self.patterns, index_folder.as_deref())
+    }
+}

@@ -1,0 +1,83 @@
+//! `--dry-run`: what a run would be able to read, write and reach, worked out without starting it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use runpen_files::OsText;
+use runpen_host::{Error, Machine, Silent};
+use runpen_proxy::HostRule;
+use runpen_sandbox::MountSource;
+use runpen_store::RootKind;
+
+use crate::auth::credentials::named_hosts;
+use crate::launch::instructions::UserFiles;
+use crate::launch::options::LiveOptions;
+use crate::launch::placement;
+use crate::launch::placement::PermissionPrompts;
+use crate::launch::resolve::{Resolved, resolve};
+use crate::launch::state::Launch;
+use crate::mounts::box_plan::agents_system_settings;
+use crate::mounts::tools::Tools;
+use crate::session::dot_env::ProjectEnv;
+
+pub struct Preview {
+    pub command: Vec<String>,
+    pub writable: Vec<PathBuf>,
+    pub read_only: BTreeSet<PathBuf>,
+    /// The user's files that the box gets a copy of.
+    pub copied: BTreeSet<PathBuf>,
+    /// The hosts that the box may reach whatever their address.
+    pub named_hosts: BTreeSet<String>,
+    /// The names of the agent's variables.
+    pub variables: BTreeSet<String>,
+    /// The names of the variables that commands get from the project's `.env`.
+    pub project_variables: Vec<String>,
+}
+
+pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Error> {
+    let prompts = if options.backend.is_some() {
+        PermissionPrompts::Skipped
+    } else {
+        PermissionPrompts::Kept
+    };
+    let Resolved { launch, setup, .. } =
+        resolve(machine, options, &placement::in_box(prompts), UserFiles::ReadOnly)?;
+    let program = launch.program.path.to_string_lossy();
+    let args = launch.program.args.iter().map(OsText::lossy);
+    let hosts = named_hosts(options.agent, &options.access, &setup);
+    let dot_env = ProjectEnv::read(&launch, &options.project, &Silent);
+    Ok(Preview {
+        command: [program].into_iter().chain(args).map(Into::into).collect(),
+        writable: launch.folders.writable_paths().into_iter().map(Into::into).collect(),
+        read_only: read_only_paths(machine, &launch),
+        copied: setup
+            .files
+            .into_iter()
+            .map(|file| file.origin)
+            .filter(|path| path.is_file())
+            .collect(),
+        named_hosts: hosts.iter().map(HostRule::to_string).collect(),
+        project_variables: dot_env.variables.into_iter().map(|(name, _)| name).collect(),
+        variables: launch.env.agent.into_keys().collect(),
+    })
+}
+
+fn read_only_paths(machine: &Machine, launch: &Launch) -> BTreeSet<PathBuf> {
+    let mut mounts = Tools::of(machine, launch).mounts;
+    if launch.image.is_none() {
+        mounts.extend(runpen_sandbox::system_mounts());
+        mounts.extend(agents_system_settings());
+    }
+    let mounted = mounts.into_iter().filter_map(|mount| match mount.source {
+        MountSource::ReadOnly(path) => Some(path),
+        _ => None,
+    });
+    let added = launch
+        .folders
+        .roots
+        .iter()
+        .filter(|root| root.kind == RootKind::ReadOnly)
+        .map(|root| &root.path);
+    let of_agent = launch.folders.read_only_mounts.iter().map(|(from, _)| from);
+    mounted.chain(added.chain(of_agent).map(|path| path.path().to_owned())).collect()
+}

@@ -1,0 +1,117 @@
+//! How a fork's agent is started, and which history goes into its requests.
+
+use std::ffi::OsString;
+
+use runpen_agents::is_provider_variable;
+use runpen_dialect::Dialect;
+use runpen_files::OsText;
+use runpen_host::{Error, ErrorKind};
+use runpen_matching::{add_prompt, system_messages_to_notes};
+use runpen_secrets::Masker;
+use runpen_store::Stdin;
+use runpen_timeline::{Exchange, Timeline};
+use serde_json::Value;
+
+use crate::launch::state::{ForkPoint, Launch};
+use crate::modes::fork::options::{ForkOptions, ForkOutput};
+use crate::modes::fork::target::Target;
+
+/// Gives the recorded launch the terminal, the network and the variables that the user gives it `today`.
+pub fn add_current_access(launch: &mut Launch, today: &Launch, options: &ForkOptions<'_>) {
+    let terminal = &mut launch.terminal;
+    let is_typed = terminal.is_interactive && options.output == ForkOutput::Terminal;
+    if terminal.is_interactive && !is_typed {
+        terminal.stdin = Stdin::Null;
+    }
+    terminal.is_interactive = is_typed;
+    terminal.outputs_on_terminal = [is_typed; 2];
+
+    launch.switches.no_box = false;
+    launch.network.reaches_only_model = today.network.reaches_only_model;
+    for port in &today.network.loopback {
+        if !launch.network.loopback.contains(port) {
+            launch.network.loopback.push(port.clone());
+        }
+    }
+
+    // The store has only placeholders for the secret variables, so they come from today.
+    let of_terminal = ["TERM", "COLORTERM"].into_iter().filter(|_| is_typed);
+    for name in options.access.variables.iter().map(|(name, _)| name.as_str()).chain(of_terminal) {
+        if let Some(value) = today.env.agent.get(name).filter(|_| !is_provider_variable(name)) {
+            launch.env.agent.insert(name.into(), value.clone());
+        }
+    }
+}
+
+/// Sets the launch's fork point to the parent's `request`, and gives the agent its arguments for that.
+pub fn go_on_from(
+    launch: &mut Launch,
+    parent: &Timeline,
+    request: &Exchange,
+    options: &ForkOptions<'_>,
+    target: Target,
+    masker: &Masker,
+) -> Result<(), Error> {
+    let step = options.step;
+    let dialect = request.request.dialect;
+    let mut history: Value = serde_json::from_slice(&parent.record.body(request.request.body)?)
+        .map_err(|error| {
+            Error::new(ErrorKind::Store, format!("the request of step {step} cannot be read"))
+                .cause(error)
+        })?;
+    let mut args: Vec<OsString> = launch.program.args.iter().map(|arg| arg.0.clone()).collect();
+    let forking = parent.agent.profile().forking;
+    // The parent may be a fork itself, whose choices hold unless they are made anew.
+    let parent_fork = parent.launch.fork.as_ref();
+
+    // An agent that was typed into has no prompt among its arguments, so it is given one to start with.
+    let mut marker = parent_fork.and_then(|fork| fork.marker.clone());
+    if let Some(forking) = forking.filter(|_| parent.launch.interactive) {
+        let first_prompt = parent.prompts().first().map(|(_, prompt)| *prompt);
+        let old_prompts: Vec<_> = first_prompt.into_iter().chain(marker.as_deref()).collect();
+        let new_prompt = format!("Go on from step {step} of run {}.", parent.id());
+        args = forking.args_with_prompt(
+            &args,
+            &old_prompts,
+            &new_prompt,
+            launch.terminal.is_interactive,
+        );
+        marker = Some(new_prompt);
+    }
+
+    let (model, destination) = match target {
+        Target::OwnProvider(model) => (model, None),
+        Target::OtherProvider(destination, _) => (None, Some(destination)),
+    };
+    if dialect == Dialect::Messages && model.is_some() && model != request.request.model {
+        system_messages_to_notes(&mut history);
+    }
+    let model = match model {
+        // An agent that is told the model asks it in the way that it needs, and the proxy need not.
+        Some(model) if forking.is_some_and(|forking| forking.choose_model(&mut args, &model)) => {
+            None
+        }
+        Some(model) => Some(model),
+        None => parent_fork.and_then(|fork| fork.model.clone()),
+    };
+    if let Some(prompt) = options.prompt {
+        add_prompt(dialect, &mut history, prompt);
+    }
+
+    let directory = directory_before(parent, step)
+        .filter(|directory| directory.bytes() != launch.program.cwd.as_os_str().as_encoded_bytes());
+    let history = masker.mask(history.to_string().as_bytes()).into_owned();
+    launch.program.args = args.into_iter().map(Into::into).collect();
+    launch.lineage.fork =
+        Some(ForkPoint { step, dialect, history, marker, directory, model, destination });
+    Ok(())
+}
+
+/// Where the parent's last command before `step` ended.
+fn directory_before(parent: &Timeline, step: u32) -> Option<OsText> {
+    let last_command = parent.commands.iter().rfind(|command| {
+        command.step.is_some_and(|its_step| its_step < step) && !parent.is_background(command)
+    });
+    let inherited = || parent.launch.fork.as_ref()?.directory.clone();
+    last_command.and_then(|command| command.end_cwd.clone()).or_else(inherited)
+}

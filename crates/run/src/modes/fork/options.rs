@@ -1,0 +1,34 @@
+//! What the user asks of a fork.
+
+use std::collections::BTreeMap;
+
+use runpen_agents::Endpoint;
+
+use crate::launch::options::Access;
+use crate::traffic::sources::limited::Limits;
+
+pub struct ForkOptions<'a> {
+    /// The step of the parent from which the fork goes on.
+    pub step: u32,
+    /// `NAME` or `PROVIDER/NAME`.
+    pub model: Option<&'a str>,
+    /// A hint to add to the conversation.
+    pub prompt: Option<&'a str>,
+    /// The providers in runpen's settings.
+    pub providers: &'a BTreeMap<String, Endpoint>,
+    pub access: &'a Access,
+    pub limits: Limits,
+    /// A command line to run in the box afterwards.
+    pub check: Option<&'a str>,
+    pub output: ForkOutput,
+}
+
+/// Where a forked agent prints.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ForkOutput {
+    /// The user's terminal, at which they can type into the fork of a typed session.
+    Terminal,
+    Stdout,
+    /// Standard error, since standard output is for JSON.
+    Stderr,
+}

@@ -1,0 +1,169 @@
+//! Checks a fork's options, and describes the run.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use runpen_agents::{AgentSetup, ProviderKey};
+use runpen_host::{Error, Machine, Reporter, Scratch};
+use runpen_store::{Destination, Moment, Store};
+use runpen_timeline::{Exchange, Timeline};
+
+use crate::auth::current_access::CurrentAccess;
+use crate::context::RunContext;
+use crate::home::agent_home::HomeSource;
+use crate::launch::restart::{check_restartable, restart};
+use crate::launch::state::Launch;
+use crate::modes::fork::opening;
+use crate::modes::fork::options::{ForkOptions, ForkOutput};
+use crate::modes::fork::target::{Target, choose_target};
+use crate::pipeline;
+use crate::pipeline::run::Finished;
+use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::record::recording::RecordTarget;
+use crate::session::grants::Grants;
+use crate::session::shell_source::ShellSource;
+use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
+use crate::traffic::aux_responses::AuxResponses;
+use crate::traffic::sources::limited::LimitedSource;
+use crate::traffic::sources::provider::{OtherProvider, ProviderSource};
+use crate::traffic::sources::spliced::splice_if_forked;
+use crate::traffic::translation::Translation;
+use crate::workspace::copy::CopySource;
+use crate::workspace::source::Workspace;
+
+pub fn fork(
+    machine: &Machine,
+    parent: Arc<Timeline>,
+    options: &ForkOptions<'_>,
+    reporter: &dyn Reporter,
+) -> Result<Finished, Error> {
+    let scratch = Scratch::new(&machine.state)?;
+    let context = RunContext { machine, scratch: &scratch, reporter };
+    Ok(pipeline::run(context, describe(context, &parent, options)?)?.into())
+}
+
+/// Returns the errors that [`fork`] would, before it starts anything.
+pub fn check_fork(
+    machine: &Machine,
+    parent: &Timeline,
+    options: &ForkOptions<'_>,
+) -> Result<(), Error> {
+    CheckedFork::new(machine, parent, options).map(drop)
+}
+
+struct CheckedFork<'a> {
+    /// The parent's request from which the fork goes on.
+    request: &'a Exchange,
+    today: CurrentAccess<'a>,
+    target: Target,
+}
+
+impl<'a> CheckedFork<'a> {
+    fn new(
+        machine: &Machine,
+        parent: &'a Timeline,
+        options: &ForkOptions<'a>,
+    ) -> Result<Self, Error> {
+        check_restartable(parent)?;
+        let request = request_at(parent, options.step)?;
+        let today = CurrentAccess::resolve(machine, parent, options.access)?;
+        let target = choose_target(machine, parent, request, options, &today.setup)?;
+        Ok(Self { request, today, target })
+    }
+}
+
+/// The request of `step`, if the parent has both that and the files to go with it.
+fn request_at(parent: &Timeline, step: u32) -> Result<&Exchange, Error> {
+    let request = parent.exchanges.iter().rfind(|exchange| exchange.request.step == Some(step));
+    let mut checkpoints = parent.checkpoints.iter();
+    let has_files = checkpoints
+        .any(|checkpoint| checkpoint.moment == Moment::Step(step) && !checkpoint.trees.is_empty());
+    request.filter(|_| has_files).ok_or_else(|| {
+        let id = parent.id();
+        let lack = if request.is_some() { "no checkpoint of its files at" } else { "no" };
+        Error::not_found(format!("run {id} has {lack} step {step}; its last is {}", parent.steps()))
+            .hint(format!("runpen show {id}"))
+    })
+}
+
+fn describe(
+    context: RunContext<'_>,
+    parent: &Arc<Timeline>,
+    options: &ForkOptions<'_>,
+) -> Result<RunSpec<'static>, Error> {
+    let RunContext { machine, scratch, reporter } = context;
+    let CheckedFork { request, mut today, target } = CheckedFork::new(machine, parent, options)?;
+    if let Target::OtherProvider(destination, key) = &target {
+        use_only_key(&mut today.setup, destination, key.clone());
+    }
+    let (credentials, network) = today.connect(machine, reporter)?;
+    let provider = match &target {
+        Target::OwnProvider(_) => ProviderSource::new(network),
+        Target::OtherProvider(destination, key) => {
+            let mut translation = Translation::new(destination.clone())?;
+            translation.key = key.clone().map(|key| (key.placeholder, key.header));
+            ProviderSource::translating(
+                network,
+                OtherProvider { translation, recorded: AuxResponses::new(parent.clone()) },
+            )
+        }
+    };
+    let limited = LimitedSource { limits: options.limits, inner: Box::new(provider) };
+
+    let (mut launch, backend) = restart(machine, parent, reporter)?;
+    opening::add_current_access(&mut launch, &today.launch, options);
+    opening::go_on_from(&mut launch, parent, request, options, target, &credentials.masker)?;
+    let sandbox = BoxSpec {
+        grants: Grants::new(machine, &options.access.ports, None, &launch, scratch)?,
+        ..BoxSpec::closed(backend)
+    };
+    let io = agent_io(&launch, parent, options.output)?;
+    let store = Store::open(&machine.store)?;
+    // A parent that is live, or was killed, has content that only it knows of.
+    parent.record.objects.publish()?;
+    Ok(RunSpec {
+        models: splice_if_forked(&launch, Box::new(limited))?,
+        launch,
+        workspace: Workspace::Copy(CopySource {
+            recorded: parent.clone(),
+            step: options.step,
+            is_written_by_host: false,
+        }),
+        home: HomeSource::Recorded(parent.clone()),
+        isolation: Isolation::Boxed { sandbox: Box::new(sandbox), io },
+        credentials,
+        shell: ShellSource::forked(parent, options.step)?,
+        pacer: None,
+        record: Some(RecordTarget { store, parent: Some(parent.record.summary.clone()) }),
+        known_gaps: Vec::new(),
+        check: options.check.map(str::to_owned),
+    })
+}
+
+/// Leaves the fork only `key`, for `destination`. The agent's own keys are still known, and so
+/// masked, but may be sent nowhere.
+fn use_only_key(setup: &mut AgentSetup, destination: &Destination, key: Option<ProviderKey>) {
+    for own_key in &mut setup.keys {
+        own_key.urls.clear();
+    }
+    setup.keys.extend(key);
+    setup.logins.clear();
+    setup.key_commands.clear();
+    setup.base_urls.push(destination.url.clone());
+}
+
+fn agent_io(launch: &Launch, parent: &Arc<Timeline>, output: ForkOutput) -> io::Result<AgentIo> {
+    if launch.terminal.is_interactive {
+        return Ok(AgentIo::Inherited);
+    }
+    let output = match output {
+        ForkOutput::Terminal | ForkOutput::Stdout => io::stdout().as_fd().try_clone_to_owned()?,
+        ForkOutput::Stderr => io::stderr().as_fd().try_clone_to_owned()?,
+    };
+    Ok(AgentIo::Unattended {
+        input_of: Some(parent.clone()),
+        output,
+        idle_timeout: LIVE_IDLE_TIMEOUT,
+    })
+}

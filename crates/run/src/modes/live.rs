@@ -1,0 +1,208 @@
+//! A live run: the agent works on the project itself, and a real provider answers it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use runpen_agents::{AgentKind, AgentSetup, Placement};
+use runpen_guest::{BOX_FOLDER, RunFolder};
+use runpen_host::{Error, Level, Machine, Notices, Reporter, Scratch};
+use runpen_proxy::Reach;
+use runpen_sandbox::Backend;
+use runpen_store::{Gap, GapKind, Store};
+
+use crate::auth::credentials::{Credentials, KeyHolder};
+use crate::context::RunContext;
+use crate::home::agent_home::HomeSource;
+use crate::home::dotfiles;
+use crate::launch::instructions::UserFiles;
+use crate::launch::options::{LiveOptions, Net, Output};
+use crate::launch::placement;
+use crate::launch::placement::PermissionPrompts;
+use crate::launch::resolve::{Resolved, resolve};
+use crate::mounts::caches;
+use crate::network::host_listener::HostListener;
+use crate::pipeline;
+use crate::pipeline::run::Finished;
+use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::record::recording::RecordTarget;
+use crate::session::grants::Grants;
+use crate::session::shell_source::ShellSource;
+use crate::session::stdio::AgentIo;
+use crate::traffic::sources::provider::ProviderSource;
+use crate::workspace::source::Workspace;
+
+/// How long an agent that nobody watches may do nothing.
+const UNATTENDED_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+
+pub fn run_live(
+    machine: &Machine,
+    options: &LiveOptions,
+    reporter: &dyn Reporter,
+) -> Result<Finished, Error> {
+    let scratch = Scratch::new(&machine.state)?;
+    let context = RunContext { machine, scratch: &scratch, reporter };
+    Ok(pipeline::run(context, describe(context, options)?)?.into())
+}
+
+/// The back end and the proxy's port on the host, which must be known before the launch is.
+enum Surroundings {
+    Boxed { backend: Arc<dyn Backend>, host_listener: Option<HostListener> },
+    Unboxed(HostListener),
+}
+
+fn describe(context: RunContext<'_>, options: &LiveOptions) -> Result<RunSpec<'static>, Error> {
+    let RunContext { machine, reporter, .. } = context;
+    let surroundings = Surroundings::of(options)?;
+    tracing::info!("reading the agent's settings and the user's shell");
+    let Resolved { mut launch, setup, host_network, mut shell } =
+        resolve(machine, options, &surroundings.recorded_placement(), UserFiles::MayUpdate)?;
+    let (key_holder, reach) = match &surroundings {
+        Surroundings::Boxed { host_listener: None, .. } => {
+            (KeyHolder::Proxy, options.access.reach())
+        }
+        Surroundings::Boxed { host_listener: Some(listener), .. } => {
+            launch.network.host_proxy_port = Some(listener.address.port());
+            (KeyHolder::Proxy, Reach::Anywhere)
+        }
+        Surroundings::Unboxed(_) => (KeyHolder::Agent, Reach::Anywhere),
+    };
+    tracing::info!("gathering keys and logins");
+    let credentials =
+        Credentials::gather(machine, &options.access, &setup, &mut launch, key_holder, reporter)?;
+
+    // With no box, the home and its dotfiles are only made for the record, and concern nobody now.
+    let box_notices = Notices::default();
+    for notice in &setup.notices {
+        box_notices.note(notice);
+    }
+    let mut dotfiles = dotfiles::git(machine, options, &mut launch, &box_notices);
+    dotfiles.extend(caches::add_persistent_dirs(&mut launch, options.image()));
+    if options.agent.kind() == AgentKind::UserShell {
+        dotfiles.extend(dotfiles::rc_files(
+            shell.as_ref().map(|shell| &*shell.snapshot),
+            &credentials.masker,
+        ));
+    }
+
+    let io = agent_io(&options.output)?;
+    let (isolation, known_gaps) = match surroundings {
+        Surroundings::Boxed { backend, host_listener } => {
+            let sandbox = BoxSpec {
+                backend,
+                privilege: options.privilege,
+                host_listener: host_listener.map(|listener| listener.trusting(&host_network)),
+                grants: Grants::new(
+                    machine,
+                    &options.access.ports,
+                    options.ssh_agent.clone(),
+                    &launch,
+                    context.scratch,
+                )?,
+                extra_mounts: Vec::from_iter(dotfiles::ssh(
+                    machine,
+                    options,
+                    context.scratch,
+                    &credentials.masker,
+                )?),
+            };
+            box_notices.pass_to(reporter);
+            (
+                Isolation::Boxed { sandbox: Box::new(sandbox), io },
+                report_shortfalls(&setup, reporter),
+            )
+        }
+        Surroundings::Unboxed(listener) => {
+            let folder = RunFolder(context.scratch.folder("run")?);
+            let on_host = resolve_on_host(machine, options, &listener, &folder)?;
+            let listener = listener.trusting(&host_network);
+            let isolation =
+                Isolation::Unboxed { launch: Box::new(on_host.launch), folder, listener, io };
+            (isolation, report_shortfalls(&on_host.setup, reporter))
+        }
+    };
+    if let Some(shell) = &mut shell {
+        shell.report_problems(Level::Warning, reporter);
+        shell.report_left_out(machine, reporter);
+    }
+
+    let network = credentials.network(host_network, options.agent, &options.access, &setup, reach);
+    let store = options.is_recorded.then(|| Store::open(&machine.store)).transpose()?;
+    Ok(RunSpec {
+        launch,
+        workspace: Workspace::InPlace,
+        home: HomeSource::User { setup: Box::new(setup), dotfiles },
+        isolation,
+        models: Box::new(ProviderSource::new(network)),
+        shell: shell
+            .map_or(ShellSource::Off, |shell| ShellSource::live(shell, credentials.keys.clone())),
+        credentials,
+        pacer: None,
+        record: store.map(|store| RecordTarget { store, parent: None }),
+        known_gaps,
+        check: None,
+    })
+}
+
+impl Surroundings {
+    fn of(options: &LiveOptions) -> Result<Self, Error> {
+        let listen = || HostListener::bind(HostListener::ON_LOOPBACK);
+        let Some(backend) = options.backend.clone() else { return Ok(Self::Unboxed(listen()?)) };
+        let host_listener = (options.access.net == Net::Host).then(listen).transpose()?;
+        Ok(Self::Boxed { backend, host_listener })
+    }
+
+    /// A run with no box is recorded as a box would have had it, since it is replayed in one.
+    fn recorded_placement(&self) -> Placement {
+        match self {
+            Self::Boxed { host_listener: None, .. } => {
+                placement::in_box(PermissionPrompts::Skipped)
+            }
+            Self::Boxed { host_listener: Some(listener), .. } => {
+                placement::in_box_on_host_network(listener)
+            }
+            Self::Unboxed(_) => placement::in_box(PermissionPrompts::Kept),
+        }
+    }
+}
+
+/// The agent as it is started with no box: with its own home and keys, and its shims in `folder`.
+fn resolve_on_host(
+    machine: &Machine,
+    options: &LiveOptions,
+    listener: &HostListener,
+    folder: &RunFolder,
+) -> Result<Resolved, Error> {
+    let placement = placement::on_host(listener, folder.clone());
+    let mut resolved = resolve(machine, options, &placement, UserFiles::MayUpdate)?;
+    if let Ok(built_in) = options.program.strip_prefix(BOX_FOLDER) {
+        resolved.launch.program.path = folder.0.join(built_in);
+    }
+    Ok(resolved)
+}
+
+fn agent_io(output: &Output) -> Result<AgentIo, Error> {
+    Ok(match output {
+        Output::Inherited => AgentIo::Inherited,
+        Output::File(file) => AgentIo::Unattended {
+            input_of: None,
+            output: fs_err::File::create(file)?.into(),
+            idle_timeout: UNATTENDED_IDLE_TIMEOUT,
+        },
+    })
+}
+
+/// Reports the warnings of the set-up that the agent is started with, and returns the gaps that it
+/// leaves in the record.
+fn report_shortfalls(setup: &AgentSetup, reporter: &dyn Reporter) -> Vec<Gap> {
+    for warning in &setup.warnings {
+        reporter.warn(warning);
+    }
+    let gap = |name: &String| {
+        let message =
+            format!("the MCP server `{name}` is not recorded, so a replay would start it");
+        Gap::new(GapKind::Mcp, message).hint(
+            "have its entry start a program by a bare name other than a shell's, such as `node`, with no prefix",
+        )
+    };
+    setup.unrecorded_servers.iter().map(gap).collect()
+}

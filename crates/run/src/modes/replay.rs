@@ -1,0 +1,207 @@
+//! A replay: the recorded agent, started again on a private copy and answered from the recording.
+//!
+//! Invariant: unless it is to go on live, it is given no key and no way to the network, and writes
+//! to nothing but its scratch folder. It is recorded like any run, and the two records are compared.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use runpen_host::{Error, ErrorKind, Level, Machine, Notices, Reporter, Scratch};
+use runpen_matching::Judgement;
+use runpen_sandbox::{Mount, MountSource};
+use runpen_store::{Event, Status, Store};
+use runpen_timeline::Timeline;
+use serde_json::json;
+
+use crate::auth::credentials::Credentials;
+use crate::auth::current_access::CurrentAccess;
+use crate::context::RunContext;
+use crate::home::agent_home::HomeSource;
+use crate::launch::options::Access;
+use crate::launch::restart::{check_restartable, restart};
+use crate::pipeline;
+use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::replay::effects::Effects;
+use crate::replay::explain::{explain, named};
+use crate::replay::frozen;
+use crate::replay::pacer::{AtParting, ReplayPacer};
+use crate::replay::verdict::{Replayed, judge, throwaway_record};
+use crate::session::shell_source::ShellSource;
+use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
+use crate::traffic::model_source::ModelSource;
+use crate::traffic::sources::fallback::FallbackSource;
+use crate::traffic::sources::provider::ProviderSource;
+use crate::traffic::sources::recorded::RecordedSource;
+use crate::traffic::sources::spliced::splice_if_forked;
+use crate::workspace::copy::CopySource;
+use crate::workspace::source::Workspace;
+
+/// Added to three times the longest silence in the recording, before a replay counts as stalled.
+const IDLE_MARGIN: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Default)]
+pub struct ReplayOptions<'a> {
+    /// Commands are answered from the record, and not run.
+    pub is_frozen: bool,
+    /// Where the recording has no answer, go on live with this access.
+    pub loose: Option<&'a Access>,
+    /// How long nothing may happen, in place of a time that is worked out from the recording.
+    pub idle_timeout: Option<Duration>,
+}
+
+pub fn replay(
+    machine: &Machine,
+    recorded: Arc<Timeline>,
+    options: ReplayOptions<'_>,
+    reporter: &dyn Reporter,
+) -> Result<Replayed, Error> {
+    check_replayable(&recorded, options)?;
+    let scratch = Scratch::new(&machine.state)?;
+    let notes = ReplayNotes { user: reporter, notes: Notices::default() };
+    let context = RunContext { machine, scratch: &scratch, reporter: &notes };
+    let output = scratch.folder("output")?.join("agent");
+    let (spec, pacer) = describe(context, &recorded, options, &output, reporter)?;
+    let ended = pipeline::run(context, spec)?;
+
+    let (replayed, mut judgement) = judge(&recorded, ended.record.as_ref(), &scratch)?;
+    let mut notes = notes.notes.take();
+    if pacer.may_go_live && pacer.has_parted() {
+        keep_verdict(machine, &recorded, &judgement);
+        return Ok(Replayed { judgement, live_run: Some(ended.into()), notes });
+    }
+    if let Some(record) = ended.record.as_ref().filter(|_| pacer.may_go_live) {
+        record.writer.discard()?;
+    }
+    let mut printed = fs_err::read(&output)?;
+    printed.extend(pacer.screen.get().into_iter().flatten());
+    notes.extend(explain(&recorded, replayed, &mut judgement, &printed, options.is_frozen)?);
+    keep_verdict(machine, &recorded, &judgement);
+    Ok(Replayed { judgement, live_run: None, notes })
+}
+
+/// The verdict is kept only for the viewer, so a store that cannot be written is no failure.
+fn keep_verdict(machine: &Machine, recorded: &Timeline, judgement: &Judgement) {
+    let verdict =
+        json!({"verdict": judgement.verdict, "first_difference": judgement.first_difference});
+    if let Ok(store) = Store::open(&machine.store) {
+        let _ = store.keep_verdict(recorded.id(), &verdict);
+    }
+}
+
+/// Keeps the notes of a replay for its report, and passes everything else on to the user.
+struct ReplayNotes<'a> {
+    user: &'a dyn Reporter,
+    notes: Notices,
+}
+
+impl Reporter for ReplayNotes<'_> {
+    fn report(&self, level: Level, message: &str) {
+        match level {
+            Level::Note => self.notes.note(message),
+            Level::Progress | Level::Warning | Level::Finding => self.user.report(level, message),
+        }
+    }
+}
+
+/// The agent prints to the file `output`. `user` hears at once of a problem with today's keys.
+fn describe(
+    context: RunContext<'_>,
+    recorded: &Arc<Timeline>,
+    options: ReplayOptions<'_>,
+    output: &Path,
+    user: &dyn Reporter,
+) -> Result<(RunSpec<'static>, Arc<ReplayPacer>), Error> {
+    let RunContext { machine, scratch, reporter } = context;
+    let (launch, backend) = restart(machine, recorded, reporter)?;
+    let mut sandbox = BoxSpec::closed(backend);
+
+    let effects = Effects::new(recorded, options.is_frozen)?;
+    if let Some(paths) = named(effects.outside_paths().iter()) {
+        reporter.note(&format!(
+            "changed from outside the run, and so put in from the recording: {paths}"
+        ));
+    }
+    let copy =
+        CopySource { recorded: recorded.clone(), step: 0, is_written_by_host: !effects.is_empty() };
+    let frozen_outputs = options.is_frozen.then(|| scratch.folder("frozen")).transpose()?;
+    if let Some(folder) = &frozen_outputs {
+        sandbox
+            .extra_mounts
+            .push(Mount::new(frozen::IN_BOX, MountSource::ReadOnly(folder.clone())));
+    }
+    let at_parting = if options.loose.is_some() { AtParting::GoLive } else { AtParting::Stop };
+    let pacer = ReplayPacer::new(recorded, effects, frozen_outputs, at_parting);
+
+    let from_recording = RecordedSource::new(pacer.clone())?;
+    let mut record = throwaway_record(recorded, scratch)?;
+    let (credentials, models, idle_margin): (_, Box<dyn ModelSource>, _) = match options.loose {
+        None => (Credentials::default(), Box::new(from_recording), IDLE_MARGIN),
+        Some(access) => {
+            let (credentials, network) =
+                CurrentAccess::resolve(machine, recorded, access)?.connect(machine, user)?;
+            // A run that goes on live is kept.
+            record.store = Store::open(&machine.store)?;
+            let models =
+                FallbackSource { recorded: from_recording, live: ProviderSource::new(network) };
+            (credentials, Box::new(models), LIVE_IDLE_TIMEOUT)
+        }
+    };
+    let io = AgentIo::Unattended {
+        input_of: Some(recorded.clone()),
+        output: fs_err::File::create(output)?.into(),
+        idle_timeout: options.idle_timeout.unwrap_or(idle_margin + longest_silence(recorded) * 3),
+    };
+    let spec = RunSpec {
+        models: splice_if_forked(&launch, models)?,
+        launch,
+        workspace: Workspace::Copy(copy),
+        home: HomeSource::Recorded(recorded.clone()),
+        isolation: Isolation::Boxed { sandbox: Box::new(sandbox), io },
+        credentials,
+        shell: ShellSource::replayed(recorded)?,
+        pacer: Some(pacer.clone()),
+        record: Some(record),
+        known_gaps: Vec::new(),
+        check: None,
+    };
+    Ok((spec, pacer))
+}
+
+/// The longest time between two events, apart from those in which the user typed nothing.
+fn longest_silence(recorded: &Timeline) -> Duration {
+    let silences =
+        recorded.record.records.array_windows().filter_map(|[before, after]| match after.event {
+            Event::Keystrokes { .. } | Event::Screen { .. } => None,
+            _ => Some(after.at_us.saturating_sub(before.at_us)),
+        });
+    Duration::from_micros(silences.max().unwrap_or(0))
+}
+
+fn check_replayable(recorded: &Timeline, options: ReplayOptions<'_>) -> Result<(), Error> {
+    let id = recorded.id();
+    let launch = &recorded.launch;
+    let refuse = |kind, why: &str| {
+        Err(Error::new(kind, format!("run {id} {why}"))
+            .hint(format!("to read it: `runpen show {id}`")))
+    };
+    match recorded.record.status {
+        Status::Running => return refuse(ErrorKind::Busy, "is still going"),
+        Status::Interrupted => {
+            return refuse(
+                ErrorKind::Usage,
+                "was interrupted, so there is no end to compare a replay with",
+            );
+        }
+        Status::Finished => {}
+    }
+    if launch.interactive && launch.container.is_some() && !recorded.agent.is_named() {
+        return refuse(ErrorKind::Usage, "was a shell in a container, whose keys are not recorded");
+    }
+    check_restartable(recorded)?;
+    if launch.fork.is_some() && options.loose.is_some() {
+        return Err(Error::usage("a fork cannot be replayed with `--loose`")
+            .hint(format!("go on from one of its steps: `runpen fork {id} --from N`")));
+    }
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! What a box has mounted besides its workspace and its home.
+
+pub mod box_plan;
+pub mod caches;
+pub mod overlay;
+pub mod tools;

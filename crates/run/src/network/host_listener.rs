@@ -1,0 +1,96 @@
+//! The agent's door on the host's own network, for an agent that is there too.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use runpen_ca::Authority;
+use runpen_host::{Error, ErrorKind};
+use runpen_proxy::{BaseUrl, Handler, HostNetwork, Listener, Proxy, ProxyConfig, ProxyPort};
+use runpen_secrets::{Masker, Secret};
+
+pub struct HostListener {
+    listener: TcpListener,
+    pub address: SocketAddr,
+    pub token: Secret,
+    /// The files of the certificates that the host trusts.
+    trusted_files: Vec<PathBuf>,
+}
+
+impl HostListener {
+    pub const ON_LOOPBACK: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+    pub fn bind(address: SocketAddr) -> Result<Self, Error> {
+        let listener = TcpListener::bind(address).map_err(|error| {
+            Error::new(ErrorKind::Network, format!("cannot listen on {address}: {error}"))
+                .hint("give another `--port`, or an address of this machine to `--bind`")
+        })?;
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(std::io::Error::other)?;
+        let mut address = listener.local_addr()?;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        Ok(Self {
+            listener,
+            address,
+            trusted_files: Vec::new(),
+            token: Secret::new(format!("{:032x}", u128::from_le_bytes(random))),
+        })
+    }
+
+    /// Has the clients trust what the host does, since on its network they can also pass the proxy by.
+    pub fn trusting(self, network: &HostNetwork) -> Self {
+        Self { trusted_files: network.trusted_files().map(Into::into).collect(), ..self }
+    }
+
+    /// The run's CA, and then each certificate that the host trusts, in PEM.
+    pub fn certificates(&self, authority: &Authority) -> String {
+        let of_host =
+            self.trusted_files.iter().map(|file| std::fs::read_to_string(file).unwrap_or_default());
+        let all: Vec<_> = [authority.certificate_pem()].into_iter().chain(of_host).collect();
+        all.join("\n")
+    }
+
+    pub fn mask_token(&self, masker: &Masker) {
+        masker.add(&self.token, Self::recorded_token().expose());
+    }
+
+    /// What a record has in any token's place.
+    pub fn recorded_token() -> Secret {
+        Secret::new(runpen_secrets::placeholder("door-token", &Secret::new("")))
+    }
+
+    pub fn proxy_url(&self) -> String {
+        format!("http://runpen:{}@{}", self.token.expose(), self.address)
+    }
+
+    /// For a client that takes only a base URL.
+    pub fn base_url(&self) -> String {
+        format!("http://{}/{}", self.address, self.token.expose())
+    }
+
+    pub fn reception(&self, gateway: Option<BaseUrl>) -> ProxyConfig {
+        ProxyConfig { ports: vec![self.address.port()], token: Some(self.token.clone()), gateway }
+    }
+
+    /// Serves on the current runtime, for as long as that lasts.
+    pub fn serve(self, proxy: Arc<Proxy<impl Handler>>) -> io::Result<()> {
+        self.listener.set_nonblocking(true)?;
+        let listener = tokio::net::TcpListener::from_std(self.listener)?;
+        tokio::spawn(async move {
+            loop {
+                let Ok((connection, _)) = listener.accept().await else {
+                    // Descriptors have run out, which passes as connections end.
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                };
+                let _ = connection.set_nodelay(true);
+                tokio::spawn(proxy.clone().serve(Listener::Proxy(ProxyPort::Agent), connection));
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,6 @@
+//! The host's side of the network: its own proxy settings, and the ports that a run opens on it.
+
+pub mod host_listener;
+pub mod host_network;
+pub mod port;
+pub mod variables;

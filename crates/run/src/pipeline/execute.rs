@@ -1,0 +1,138 @@
+//! The second stage: takes the first checkpoint, writes the cleanup list, and runs the agent.
+
+use std::io;
+use std::sync::Arc;
+
+use runpen_audit::{
+    AutorunBaseline, Cleanup, CleanupList, GitBaseline, StrayFiles, WorktreeRecords,
+};
+use runpen_host::{Error, Scratch};
+use runpen_sandbox::BoxPlan;
+use runpen_store::{Exit, Root};
+
+use crate::context::RunContext;
+use crate::home::first_start;
+use crate::pipeline::check::run_check;
+use crate::pipeline::prepare::{AgentStart, PreparedRun, Start};
+use crate::replay::driver::{ReplayTerminal, drive};
+use crate::session::agent_session::Session;
+use crate::session::helper::HelperSpec;
+
+pub fn execute(
+    context: RunContext<'_>,
+    run: &PreparedRun,
+    start: Start<'_>,
+) -> Result<Exit, Error> {
+    match start {
+        Start::Agent(agent) => run_agent(context, run, *agent),
+        Start::Attached(proxy) => {
+            get_ready(context, run, None)?;
+            let resources = &run.resources;
+            proxy.serve(
+                context.scratch,
+                &run.launch,
+                resources.authority.clone(),
+                resources.traffic.clone(),
+            )?;
+            // Being stopped is how `attach` is meant to end.
+            run.recording.agent_ended(Exit::SUCCESS);
+            Ok(Exit::SUCCESS)
+        }
+    }
+}
+
+fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> Result<Exit, Error> {
+    let AgentStart { helper, unboxed_launch, host_listener, grants, io } = agent;
+    let launch = unboxed_launch.as_deref().unwrap_or(&run.launch);
+    let recorder = &run.recording.recorder;
+    let box_plan = match &helper {
+        HelperSpec::Boxed { plan, .. } => Some(plan),
+        HelperSpec::Unboxed(_) => None,
+    };
+    // A copy must be read and written before it is mounted, since it may be an overlay's upper layer.
+    // The user's own files are read while the box is being built.
+    if run.workspace.is_copy {
+        get_ready(context, run, box_plan)?;
+    }
+    let io = io.open(launch, recorder)?;
+    let pacer = run.resources.pacer.as_ref();
+    let terminal = pacer.and(io.relays.pty.as_ref()).map(|pty| ReplayTerminal::of(pty, launch));
+    let session = Session {
+        launch,
+        helper: &helper,
+        resources: &run.resources,
+        recorder: recorder.clone(),
+        host_listener,
+        grants,
+    };
+    let session = session.spawn(io)?;
+    if !run.workspace.is_copy {
+        get_ready(context, run, box_plan)?;
+    }
+
+    let exit = match pacer {
+        Some(pacer) => drive(pacer, recorder, terminal, context.reporter, || session.run())?,
+        None => session.run()?,
+    };
+    run.recording.agent_ended(exit);
+    if let Some(command) = &run.check {
+        run_check(context.scratch, command, launch, &helper, &run.resources, recorder)?;
+    }
+    Ok(exit)
+}
+
+/// Does all that must come before the agent can write. `box_plan` is `None` if there is no box.
+fn get_ready(
+    context: RunContext<'_>,
+    run: &PreparedRun,
+    box_plan: Option<&BoxPlan>,
+) -> Result<(), Error> {
+    let recorder = &run.recording.recorder;
+    tracing::info!("taking the first checkpoint");
+    run.recording.first_checkpoint(&run.launch, context.reporter)?;
+    run.resources.shell.record_start(recorder);
+    if let Some(pacer) = &run.resources.pacer {
+        pacer.effects.begin(&run.workspace.root_files);
+    }
+    let Some(box_plan) = box_plan else { return Ok(()) };
+    write_cleanup_list(context.scratch, run, box_plan)?;
+    if !run.workspace.is_copy {
+        run.credentials.warn_of_exposed_keys(context.reporter);
+    }
+    if let Some(database) = run.home.database_folder() {
+        let recorder = Arc::downgrade(recorder);
+        let is_up =
+            move || recorder.upgrade().is_none_or(|recorder| recorder.has_seen_a_model_call());
+        first_start::take_turn(&database, context.reporter, is_up)?;
+    }
+    Ok(())
+}
+
+/// Writes down what must happen after the run, wherever the box can change something of the user's.
+fn write_cleanup_list(scratch: &Scratch, run: &PreparedRun, box_plan: &BoxPlan) -> io::Result<()> {
+    let roots: Vec<Root> = run.launch.folders.writable_roots().cloned().collect();
+    let works_in_place = !run.workspace.is_copy;
+    let mut tasks = Vec::new();
+    if works_in_place {
+        let records = if run.recording.recorder.takes_checkpoints() {
+            WorktreeRecords::in_checkpoints(roots.clone())
+        } else {
+            WorktreeRecords::copy(roots.clone(), scratch)?
+        };
+        tasks.push(Cleanup::RestoreWorktrees(records));
+    }
+    if run.home.is_persistent() {
+        tasks.extend(run.home.cleanup(&run.credentials.keys));
+        tasks.push(Cleanup::KeepStrayFiles(StrayFiles::new(scratch, &box_plan.mounts)));
+    }
+    if works_in_place {
+        tasks.push(Cleanup::HoldBackGitChanges(GitBaseline::of_roots(&roots)));
+        tasks.push(Cleanup::WarnOfAutorunFiles(AutorunBaseline::take(&roots)));
+    }
+    if tasks.is_empty() {
+        return Ok(());
+    }
+    let name = run.recording.id().unwrap_or(scratch.name());
+    CleanupList { run: name.into(), project: run.launch.folders.project().into(), tasks }
+        .write(scratch)
+}

@@ -1,0 +1,180 @@
+//! The first stage: opens the record, and makes the workspace, the home and the plan of the box.
+
+use std::io;
+use std::sync::Arc;
+
+use runpen_ca::Authority;
+use runpen_host::{Error, Silent};
+use runpen_sandbox::{BoxNetwork, BoxPlan, Mount, MountSource};
+
+use crate::auth::credentials::Credentials;
+use crate::context::RunContext;
+use crate::home::agent_home::Home;
+use crate::launch::state::Launch;
+use crate::mounts::box_plan::{BoxContents, box_plan};
+use crate::mounts::caches;
+use crate::mounts::overlay::overlay_or_copy;
+use crate::mounts::tools::Tools;
+use crate::network::host_listener::HostListener;
+use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::record::recording::Recording;
+use crate::session::agent_session::SessionResources;
+use crate::session::attached::AttachedProxy;
+use crate::session::dot_env::ProjectEnv;
+use crate::session::grants::Grants;
+use crate::session::helper::HelperSpec;
+use crate::session::stdio::AgentIo;
+use crate::traffic::handler::Traffic;
+use crate::workspace::prepared::PreparedWorkspace;
+
+/// The parts of a run that last until it is finished.
+pub struct PreparedRun {
+    pub launch: Launch,
+    pub recording: Recording,
+    pub credentials: Credentials,
+    pub workspace: PreparedWorkspace,
+    pub home: Home,
+    pub resources: SessionResources,
+    pub check: Option<String>,
+}
+
+/// What executing the run uses up.
+pub enum Start<'a> {
+    Agent(Box<AgentStart>),
+    Attached(AttachedProxy<'a>),
+}
+
+pub struct AgentStart {
+    pub helper: HelperSpec,
+    /// How the agent is really started, if that differs from what is recorded.
+    pub unboxed_launch: Option<Box<Launch>>,
+    pub host_listener: Option<HostListener>,
+    pub grants: Grants,
+    pub io: AgentIo,
+}
+
+pub fn prepare<'a>(
+    context: RunContext<'_>,
+    spec: RunSpec<'a>,
+) -> Result<(PreparedRun, Start<'a>), Error> {
+    let RunSpec {
+        launch,
+        workspace,
+        home,
+        isolation,
+        models,
+        credentials,
+        shell,
+        pacer,
+        record,
+        known_gaps,
+        check,
+    } = spec;
+    if let Some(listener) = isolation.host_listener() {
+        listener.mask_token(&credentials.masker);
+    }
+    let mut recording = Recording::create(record, credentials.masker.clone())?;
+    let recorder = recording.recorder.clone();
+    let objects = recorder.objects();
+
+    tracing::info!("preparing the workspace");
+    let mut workspace =
+        workspace.prepare(context, &launch, &credentials, isolation.backend(), objects)?;
+    let dot_env = read_dot_env(context, &launch, &workspace);
+    tracing::info!("preparing the home");
+    let tools = match isolation {
+        Isolation::Attached(_) => Tools::default(),
+        Isolation::Boxed { .. } | Isolation::Unboxed { .. } => Tools::of(context.machine, &launch),
+    };
+    let (home, home_snapshot) =
+        home.prepare(context, &launch, &credentials, tools.home_files, objects.map(Arc::as_ref))?;
+
+    let authority = Authority::new("runpen run").map_err(io::Error::other)?;
+    let start = match isolation {
+        Isolation::Boxed { sandbox, io } => {
+            let plan =
+                plan_box(context, &launch, &sandbox, &workspace, &home, tools.mounts, &authority)?;
+            let BoxSpec { backend, host_listener, grants, .. } = *sandbox;
+            let helper = HelperSpec::Boxed { backend, plan };
+            Start::Agent(Box::new(AgentStart {
+                helper,
+                unboxed_launch: None,
+                host_listener,
+                grants,
+                io,
+            }))
+        }
+        Isolation::Unboxed { launch, folder, listener, io } => {
+            let certificates = listener.certificates(&authority);
+            launch.shims.write_to(context.machine, &folder, &launch.program.path, &certificates)?;
+            Start::Agent(Box::new(AgentStart {
+                helper: HelperSpec::Unboxed(folder),
+                unboxed_launch: Some(launch),
+                host_listener: Some(listener),
+                grants: Grants::default(),
+                io,
+            }))
+        }
+        Isolation::Attached(proxy) => Start::Attached(proxy),
+    };
+
+    recording.start(&launch, home_snapshot, &mut workspace)?;
+    for gap in known_gaps {
+        recorder.gap(gap);
+    }
+    // Requests that are matched against a recording must be read as its agent's were.
+    let agent = pacer.as_ref().map_or(launch.agent, |pacer| pacer.recorded.agent);
+    let traffic = Traffic::new(recorder, agent, models);
+    let resources =
+        SessionResources { authority: authority.into(), traffic, pacer, shell, dot_env };
+    Ok((PreparedRun { launch, recording, credentials, workspace, home, resources, check }, start))
+}
+
+fn read_dot_env(
+    context: RunContext<'_>,
+    launch: &Launch,
+    workspace: &PreparedWorkspace,
+) -> ProjectEnv {
+    let Some(project) = workspace.root_files.first() else { return ProjectEnv::default() };
+    // The user heard of a copy's mistakes when the run was recorded.
+    let reporter = if workspace.is_copy { &Silent } else { context.reporter };
+    ProjectEnv::read(launch, project, reporter)
+}
+
+fn plan_box(
+    context: RunContext<'_>,
+    launch: &Launch,
+    sandbox: &BoxSpec,
+    workspace: &PreparedWorkspace,
+    home: &Home,
+    tool_mounts: Vec<Mount>,
+    authority: &Authority,
+) -> io::Result<BoxPlan> {
+    let backend = &*sandbox.backend;
+    let mut mounts =
+        [&home.mounts[..], &tool_mounts, &workspace.mounts, &sandbox.extra_mounts].concat();
+    if launch.lineage.imported.is_some() {
+        // A stranger's commands get none of the project's caches.
+        mounts.push(Mount::new(caches::IN_BOX, MountSource::Scratch));
+    } else {
+        mounts.extend(caches::mounts(launch, &context.machine.state, &mounts, |name, folder| {
+            if home.is_persistent() {
+                Ok(MountSource::Writable(folder))
+            } else {
+                overlay_or_copy(context, backend, name, folder)
+            }
+        })?);
+    }
+    let (network, certificates) = match &sandbox.host_listener {
+        Some(listener) => (BoxNetwork::Host, listener.certificates(authority)),
+        None => (BoxNetwork::Private, authority.certificate_pem()),
+    };
+    let contents = BoxContents {
+        mounts,
+        root_files: &workspace.root_files,
+        certificates: &certificates,
+        network,
+        privilege: sandbox.privilege,
+    };
+    box_plan(context, launch, backend, contents)
+}

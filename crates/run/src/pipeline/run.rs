@@ -1,0 +1,54 @@
+//! The one function that executes a [`RunSpec`].
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use runpen_host::Error;
+use runpen_store::Exit;
+use runpen_timeline::Timeline;
+
+use crate::context::RunContext;
+use crate::pipeline::execute::execute;
+use crate::pipeline::finish::finish;
+use crate::pipeline::prepare::prepare;
+use crate::pipeline::spec::RunSpec;
+use crate::record::recording::{ClosedRecord, Closing};
+
+/// A run whose agent has ended.
+pub struct Ended {
+    pub exit: Exit,
+    /// `None` if the user wanted no record.
+    pub record: Option<ClosedRecord>,
+}
+
+/// What a live run, a fork or `attach` came to.
+pub struct Finished {
+    pub exit: Exit,
+    /// `None` if the user wanted no record.
+    pub id: Option<String>,
+    /// `None` also if the record cannot be read back.
+    pub timeline: Option<Timeline>,
+}
+
+/// Prepares the run, executes it, and finishes it however it ends.
+///
+/// After an error the store has no trace of the run, unless its agent got as far as a model call.
+pub fn run(context: RunContext<'_>, spec: RunSpec<'_>) -> Result<Ended, Error> {
+    let (prepared, start) = prepare(context, spec)?;
+    match catch_unwind(AssertUnwindSafe(|| execute(context, &prepared, start))) {
+        Ok(outcome) => {
+            let record = finish(context, prepared, Closing::InOrder);
+            Ok(Ended { exit: outcome?, record })
+        }
+        Err(panic) => {
+            finish(context, prepared, Closing::AfterPanic);
+            resume_unwind(panic)
+        }
+    }
+}
+
+impl From<Ended> for Finished {
+    fn from(Ended { exit, record }: Ended) -> Self {
+        let id = record.as_ref().map(|record| record.writer.id().to_owned());
+        Self { exit, id, timeline: record.and_then(|record| record.timeline.ok()) }
+    }
+}

@@ -1,0 +1,213 @@
+//! A run's record, from before the agent can write until it is closed or discarded.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+
+use runpen_host::{Error, ErrorKind, Reporter};
+use runpen_secrets::Masker;
+use runpen_snapshot::Scanner;
+use runpen_store::{Event, Exit, Hash, Moment, RunWriter, Store, Summary};
+use runpen_timeline::Timeline;
+
+use crate::launch::state::Launch;
+use crate::launch::stored::HomeSnapshot;
+use crate::record::event_log::log_event;
+use crate::record::recorder::{MAX_TITLE_CHARS, Recorder};
+use crate::workspace::prepared::PreparedWorkspace;
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+/// Where a run is recorded.
+pub struct RecordTarget {
+    /// The user's store, or a throwaway one for a replay.
+    pub store: Store,
+    /// The summary of the run that this one goes on from, whose title and project it takes.
+    pub parent: Option<Summary>,
+}
+
+/// The record of a run that is under way. Dropping it before it is closed leaves no run in the store.
+pub struct Recording {
+    pub recorder: Arc<Recorder>,
+    /// `None` if the user wants no record.
+    open: Option<OpenRecord>,
+    /// The names of the roots' checkpoint caches. A private copy has none.
+    cache_names: Vec<String>,
+    /// How much of the files the checkpoints have read since the caches were last saved.
+    bytes_read: Arc<AtomicU64>,
+    /// The title until the first prompt is seen.
+    command_line: String,
+    exit: OnceLock<Exit>,
+}
+
+struct OpenRecord {
+    target: RecordTarget,
+    writer: Arc<RunWriter>,
+}
+
+/// A record that stays in its store.
+pub struct ClosedRecord {
+    pub writer: Arc<RunWriter>,
+    /// The record as it reads back.
+    pub timeline: io::Result<Timeline>,
+    /// Why the record stops short, if writing it failed.
+    pub failure: Option<String>,
+    /// The paths that the last checkpoint left out, if there was one.
+    pub left_out: Option<Vec<PathBuf>>,
+}
+
+/// Why a run is being closed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Closing {
+    /// The agent has exited, or an error has ended the run.
+    InOrder,
+    AfterPanic,
+}
+
+impl Recording {
+    /// Makes the run's folder. The run is listed once it has its first checkpoint.
+    pub fn create(target: Option<RecordTarget>, masker: Arc<Masker>) -> Result<Self, Error> {
+        let mut open = None;
+        if let Some(target) = target {
+            let writer = target.store.create_run().map_err(runpen_store::Error::from)?;
+            open = Some(OpenRecord { target, writer: writer.into() });
+        }
+        Ok(Self {
+            recorder: Recorder::new(open.as_ref().map(|open| open.writer.clone()), masker),
+            open,
+            cache_names: Vec::new(),
+            bytes_read: Arc::default(),
+            command_line: String::new(),
+            exit: OnceLock::new(),
+        })
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        Some(self.open.as_ref()?.writer.id())
+    }
+
+    /// Records the launch, and takes the workspace's scanners for the checkpoints to come.
+    pub fn start(
+        &mut self,
+        launch: &Launch,
+        home: HomeSnapshot,
+        workspace: &mut PreparedWorkspace,
+    ) -> Result<(), Error> {
+        let Some(OpenRecord { writer, .. }) = &self.open else { return Ok(()) };
+        if !workspace.is_copy {
+            let roots = launch.folders.writable_roots();
+            self.cache_names = roots.map(|root| Hash::of(root.path.bytes()).short()).collect();
+        }
+        let scanners = workspace.scanners.drain(..);
+        *self.recorder.scanners.lock() =
+            scanners.map(|scanner| scanner.counting(self.bytes_read.clone())).collect();
+
+        let failed = |error| Error::new(ErrorKind::Store, "cannot start the record").cause(error);
+        let stored =
+            launch.to_stored(home, &self.recorder.masker, writer.objects()).map_err(failed)?;
+        self.command_line = stored.command_line();
+        let start = Event::Start(Box::new(stored));
+        log_event(&start);
+        writer.event(start).map_err(failed)
+    }
+
+    /// Takes checkpoint 0, and lists the run. Call it before the agent can write.
+    pub fn first_checkpoint(&self, launch: &Launch, reporter: &dyn Reporter) -> Result<(), Error> {
+        let Some(OpenRecord { target, writer }) = &self.open else { return Ok(()) };
+        let take = || {
+            for (name, scanner) in
+                self.cache_names.iter().zip(self.recorder.scanners.lock().iter_mut())
+            {
+                if let Some(cache) = target.store.read_cache(name) {
+                    scanner.load_cache(&cache, writer.objects());
+                }
+            }
+            self.recorder.checkpoint_now(Moment::Step(0))?;
+            // The caches will vouch for what was read, so other runs must be able to find it.
+            writer.objects().publish()?;
+            writer.summarise(|summary| match &target.parent {
+                Some(parent) => summary.inherit_from(parent),
+                None => {
+                    summary.agent = launch.agent.name().into();
+                    summary.project = launch.folders.project().into();
+                    summary.title = self.command_line.chars().take(MAX_TITLE_CHARS).collect();
+                }
+            })
+        };
+        with_progress(&self.bytes_read, reporter, take).map_err(|error| {
+            Error::new(ErrorKind::Store, "cannot take the first checkpoint").cause(error)
+        })?;
+        self.save_caches(&target.store);
+        Ok(())
+    }
+
+    /// Notes how the agent ended, and takes the last checkpoint. Call it once nothing in the box is alive.
+    pub fn agent_ended(&self, exit: Exit) {
+        self.exit.get_or_init(|| exit);
+        self.recorder.wind_up();
+    }
+
+    /// Ends the record. `None` if there is none, or if it was discarded since the agent got nowhere.
+    pub fn close(mut self, closing: Closing) -> Option<ClosedRecord> {
+        let has_model_call = self.recorder.has_seen_a_model_call();
+        let is_worth_keeping =
+            self.exit.get().is_some() || has_model_call || closing == Closing::AfterPanic;
+        let OpenRecord { target, writer } = self.open.take_if(|_| is_worth_keeping)?;
+        // Without an exit the run is listed as interrupted, and what it has is still worth reading.
+        match (self.exit.get(), closing) {
+            (Some(&exit), _) => {
+                log_event(&Event::End { exit });
+                if self.recorder.check(writer.finish(exit)).is_some() {
+                    self.save_caches(&target.store);
+                }
+            }
+            (None, Closing::InOrder) => self.recorder.wind_up(),
+            (None, Closing::AfterPanic) => {}
+        }
+        let scanners = std::mem::take(&mut *self.recorder.scanners.lock());
+        let left_out =
+            (!scanners.is_empty()).then(|| scanners.iter().flat_map(Scanner::left_out).collect());
+        // Freeing the scanners, and closing their watchers, takes longer than all else that is left to do.
+        drop(std::thread::Builder::new().spawn(move || drop(scanners)));
+        let timeline = target.store.open_run(writer.id()).and_then(Timeline::new);
+        Some(ClosedRecord { writer, timeline, failure: self.recorder.failure(), left_out })
+    }
+
+    fn save_caches(&self, store: &Store) {
+        if self.bytes_read.swap(0, Ordering::Relaxed) > 0 {
+            for (name, scanner) in self.cache_names.iter().zip(self.recorder.scanners.lock().iter())
+            {
+                let _ = store.write_cache(name, scanner.cache());
+            }
+        }
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if let Some(open) = &self.open {
+            let _ = open.writer.discard();
+        }
+    }
+}
+
+/// Does `work`, and meanwhile reports how much has been read.
+fn with_progress<T>(
+    bytes_read: &AtomicU64,
+    reporter: &dyn Reporter,
+    work: impl FnOnce() -> T,
+) -> T {
+    let (working, until_done) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while until_done.recv_timeout(PROGRESS_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let megabytes = bytes_read.load(Ordering::Relaxed) / 1_000_000;
+                reporter.progress(&format!("taking the first checkpoint: {megabytes} MB so far"));
+            }
+        });
+        let _working = working;
+        work()
+    })
+}

@@ -1,0 +1,56 @@
+//! A live run's way out: the upstream connections, with the user's keys and logins.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Response;
+use http::request::Parts;
+use parking_lot::Mutex;
+use runpen_proxy::{Body, Failure, Origin, Upstream};
+
+use crate::auth::login::Login;
+
+pub struct Network {
+    pub upstream: Arc<Upstream>,
+    logins: Vec<Arc<Login>>,
+    /// The origins that are known to serve models, or have been seen to.
+    model_origins: Mutex<HashSet<Origin>>,
+}
+
+impl Network {
+    pub fn new(upstream: Upstream, logins: Vec<Arc<Login>>, model_origins: Vec<Origin>) -> Self {
+        Self {
+            upstream: Arc::new(upstream),
+            logins,
+            model_origins: Mutex::new(model_origins.into_iter().collect()),
+        }
+    }
+
+    pub fn serves_models(&self, origin: &Origin) -> bool {
+        self.model_origins.lock().contains(origin)
+    }
+
+    pub fn add_model_origin(&self, origin: &Origin) {
+        self.model_origins.lock().insert(origin.clone());
+    }
+
+    /// `None` unless the request renews or makes one of the user's logins.
+    pub async fn token_request(
+        &self,
+        origin: &Origin,
+        head: &Parts,
+        body: &Bytes,
+    ) -> Option<Result<Response<Body>, Failure>> {
+        let url = format!("{origin}{}", head.uri.path());
+        let login = self.logins.iter().find(|login| login.is_token_url(&url))?;
+        login.clone().token_request(self.upstream.clone(), origin.clone(), head.clone(), body).await
+    }
+
+    /// Waits until each login that is being renewed has been saved.
+    pub async fn settle(&self) {
+        for login in &self.logins {
+            login.settle().await;
+        }
+    }
+}

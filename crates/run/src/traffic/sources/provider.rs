@@ -1,0 +1,101 @@
+//! Answers from a real provider.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use async_trait::async_trait;
+use http::{HeaderValue, Request, Response};
+use runpen_proxy::{Body, Failure, error_response, full};
+
+use crate::traffic::aux_responses::AuxResponses;
+use crate::traffic::exchange::Exchange;
+use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
+use crate::traffic::network::Network;
+use crate::traffic::translation::Translation;
+
+/// Agents retry an unreachable provider for minutes, in silence. A provider that has never answered
+/// in this run gets this many tries; one that has answered may come back, so the agent decides.
+const FIRST_CONTACT_TRIES: u32 = 3;
+
+pub struct ProviderSource {
+    network: Network,
+    other_provider: Option<OtherProvider>,
+    has_reached_a_model: AtomicBool,
+    failures: AtomicU32,
+}
+
+/// The provider that a fork asks in place of the agent's own.
+pub struct OtherProvider {
+    pub translation: Translation,
+    /// The auxiliary responses of the agent's own provider, from the parent's record.
+    pub recorded: AuxResponses,
+}
+
+impl ProviderSource {
+    /// Sends each call where the agent addressed it.
+    pub fn new(network: Network) -> Self {
+        Self {
+            network,
+            other_provider: None,
+            has_reached_a_model: false.into(),
+            failures: 0.into(),
+        }
+    }
+
+    /// Sends each call to another provider, translated both ways.
+    pub fn translating(network: Network, provider: OtherProvider) -> Self {
+        Self { other_provider: Some(provider), ..Self::new(network) }
+    }
+
+    /// runpen's own answer to a call that did not get through.
+    fn failure_response(&self, context: CallContext<'_>, failure: &Failure) -> Response<Body> {
+        let tries = self.failures.fetch_add(1, Ordering::Relaxed) + 1;
+        let has_reached = self.has_reached_a_model.load(Ordering::Relaxed);
+        if matches!(failure, Failure::Refused(_)) || !has_reached && tries >= FIRST_CONTACT_TRIES {
+            return context.final_error(&failure.to_string());
+        }
+        let mut response = error_response(failure.status(), &failure.to_string());
+        if !has_reached {
+            response.headers_mut().insert("retry-after-ms", HeaderValue::from_static("500"));
+        }
+        response
+    }
+}
+
+#[async_trait]
+impl ModelSource for ProviderSource {
+    async fn answer(&self, context: CallContext<'_>, request: ModelRequest) -> Response<Body> {
+        let ModelRequest { origin, head, wire_body, call, counts_tokens } = request;
+        self.network.add_model_origin(&origin);
+        let translation = self.other_provider.as_ref().map(|provider| &provider.translation);
+        let (translated, way_back) =
+            translation.map(|translation| translation.request(&call, context.recorder)).unzip();
+        let step = call.next_step();
+        let dialect = call.dialect;
+        let mut exchange = Exchange::begin(context.recorder, &origin, &head, call, step, None);
+        exchange.counted_as = counts_tokens.then_some(dialect);
+        let request = translated.unwrap_or_else(|| Request::from_parts(head, full(wire_body)));
+        match self.network.upstream.send(&origin, request).await {
+            Ok(mut response) => {
+                self.has_reached_a_model.store(true, Ordering::Relaxed);
+                if let Some(way_back) = way_back {
+                    response = way_back.response(response).await;
+                }
+                exchange.answer(response).await
+            }
+            Err(failure) => {
+                let response = self.failure_response(context, &failure);
+                exchange.unreachable(failure.to_string()).answer(response).await
+            }
+        }
+    }
+
+    fn other_traffic(&self) -> OtherTraffic<'_> {
+        let network = &self.network;
+        match &self.other_provider {
+            Some(provider) => {
+                OtherTraffic::AwayFromProvider { network, recorded: &provider.recorded }
+            }
+            None => OtherTraffic::Network(network),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The private copy of a recording's roots that a replay or a fork works on.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use runpen_files::Dir;
+use runpen_host::{Error, Reporter};
+use runpen_sandbox::{Backend, Mount, MountSource};
+use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, Tree};
+use runpen_store::{Hash, Moment, Objects, Root, RootKind};
+use runpen_timeline::Timeline;
+
+use crate::auth::credentials::Credentials;
+use crate::context::RunContext;
+use crate::launch::state::Launch;
+use crate::workspace::copy_cache::{CachedCopy, CopyToCache};
+use crate::workspace::prepared::PreparedWorkspace;
+
+/// The checkpoint to copy.
+pub struct CopySource {
+    pub recorded: Arc<Timeline>,
+    /// The copy has the files as they were when this step began.
+    pub step: u32,
+    /// The host will write into the copy while it is mounted, which an overlay does not allow.
+    pub is_written_by_host: bool,
+}
+
+impl CopySource {
+    /// Makes a copy of each writable root, to be mounted at the root's own path. What checkpoints
+    /// leave out, such as dependencies, comes from the root as it is today.
+    pub fn make(
+        &self,
+        RunContext { machine, scratch, reporter }: RunContext<'_>,
+        launch: &Launch,
+        credentials: &Credentials,
+        backend: Option<&dyn Backend>,
+        objects: &Arc<Objects>,
+    ) -> Result<PreparedWorkspace, Error> {
+        let trees = self.trees(launch, credentials, objects, reporter)?;
+        let overlay_backend = backend.filter(|_| !self.is_written_by_host);
+        // An import could name any folder as its root, so it gets nothing of today's.
+        let empty_folder =
+            launch.lineage.imported.map(|_| scratch.folder("nothing")).transpose()?;
+        let mut workspace = PreparedWorkspace { is_copy: true, ..PreparedWorkspace::default() };
+        let mut copies = Vec::new();
+        for (number, (root, tree)) in launch.folders.writable_roots().zip(trees).enumerate() {
+            let at = root.path.path();
+            let folder = scratch.folder(&format!("root-{number}"))?;
+            let cached = CachedCopy::of(&machine.state, at);
+            let earlier = cached.take(scratch.path().join(format!("earlier-{number}")));
+            let today = empty_folder.as_deref().unwrap_or(at);
+            let mut copy = PrivateCopy::new(objects, tree, today, &folder, earlier.as_deref())?;
+            if copy.is_worth_keeping {
+                workspace.copies_to_cache.push(CopyToCache { place: cached, folder });
+            }
+            if root.kind == RootKind::Project {
+                Dir::open(&copy.files)?.set_mode(launch.folders.project_mode)?;
+            }
+            let overlay = copy.supply_large_paths(|files, overlay| {
+                overlay_backend.is_some_and(|backend| {
+                    backend.can_overlay(machine, &overlay_mount(at, files, overlay))
+                })
+            })?;
+            workspace.mounts.push(match overlay {
+                Some(overlay) => overlay_mount(at, &copy.files, &overlay),
+                None => Mount::new(at, MountSource::Writable(copy.files.clone())),
+            });
+            workspace.root_files.push(copy.files.clone());
+            report_missing(&copy, launch, reporter);
+            copies.push((root, copy));
+        }
+
+        // A worktree's index is in the git root, so the rules read it from that root's copy.
+        let git_copy = copies.iter().find(|(root, _)| root.kind == RootKind::Git);
+        let git_files = git_copy.map(|(_, copy)| copy.files.clone());
+        for (root, copy) in copies {
+            let rules = launch.folders.checkpoint_rules(root, git_files.as_deref());
+            workspace.scanners.push(copy.into_scanner(rules));
+        }
+        Ok(workspace)
+    }
+
+    /// Each root's files when the step began. Where those were not recorded, today's must do.
+    fn trees(
+        &self,
+        launch: &Launch,
+        credentials: &Credentials,
+        objects: &Arc<Objects>,
+        reporter: &dyn Reporter,
+    ) -> Result<Vec<Hash>, Error> {
+        let folders = &launch.folders;
+        if !launch.switches.no_fs {
+            let mut checkpoints = self.recorded.checkpoints.iter();
+            return match checkpoints.find(|checkpoint| checkpoint.moment == Moment::Step(self.step))
+            {
+                Some(checkpoint) => Ok(checkpoint.trees.clone()),
+                None => Err(Error::not_found("the run has no checkpoint to start from")),
+            };
+        }
+        if launch.lineage.imported.is_some() {
+            let empty = Tree::default().write(objects)?;
+            return Ok(folders.writable_roots().map(|_| empty).collect());
+        }
+        reporter.note("the run recorded no files, so the replay began on a copy of today's, and compared none");
+        let scan = |root: &Root| {
+            let scanner =
+                Scanner::new(root.path.path(), folders.checkpoint_rules(root, folders.git_root()));
+            credentials.keep_keys_out(scanner).checkpoint(objects)
+        };
+        Ok(folders.writable_roots().map(scan).collect::<io::Result<_>>()?)
+    }
+}
+
+fn overlay_mount(at: &Path, files: &Path, overlay: &Overlay) -> Mount {
+    let source = MountSource::Overlay {
+        lower: overlay.lower.to_vec(),
+        upper: files.to_owned(),
+        work: overlay.work.clone(),
+    };
+    Mount::new(at, source)
+}
+
+/// Names each path that the checkpoint left out, and that today's root could not supply.
+fn report_missing(copy: &PrivateCopy, launch: &Launch, reporter: &dyn Reporter) {
+    let source = match launch.lineage.imported {
+        Some(_) => "the bundle",
+        None => "the recording, and is gone from the project",
+    };
+    for (path, reason) in &copy.left_out {
+        if copy.missing.contains(path) && *reason != Reason::Unreadable {
+            reporter.note(&format!("`{}` is not in {source}", path.display()));
+        }
+    }
+}

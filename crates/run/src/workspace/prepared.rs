@@ -1,0 +1,22 @@
+//! A workspace that is ready for a box.
+
+use std::path::PathBuf;
+
+use runpen_sandbox::Mount;
+use runpen_snapshot::Scanner;
+
+use crate::workspace::copy_cache::CopyToCache;
+
+#[derive(Default)]
+pub struct PreparedWorkspace {
+    /// The mounts that put the files at the roots' own paths.
+    pub mounts: Vec<Mount>,
+    /// Where the host has the files of each writable root.
+    pub root_files: Vec<PathBuf>,
+    /// One for each writable root, or none if the run records no files.
+    pub scanners: Vec<Scanner>,
+    /// The files are a private copy, and not the user's own.
+    pub is_copy: bool,
+    /// Large copies, which go to the cache when the workspace is dropped.
+    pub copies_to_cache: Vec<CopyToCache>,
+}

@@ -1,0 +1,74 @@
+//! [`Workspace`]: which files the agent works on.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use runpen_host::Error;
+use runpen_sandbox::{Backend, Mount, MountSource};
+use runpen_snapshot::{Reason, Scanner};
+use runpen_store::{Objects, Root};
+
+use crate::auth::credentials::Credentials;
+use crate::context::RunContext;
+use crate::launch::state::Launch;
+use crate::workspace::copy::CopySource;
+use crate::workspace::prepared::PreparedWorkspace;
+
+/// The files that the agent finds at the roots' paths.
+pub enum Workspace {
+    /// The user's own folders.
+    InPlace,
+    /// A private copy of a recorded checkpoint.
+    Copy(CopySource),
+    /// No files are looked at, as when a recording is served to an attached agent.
+    None,
+}
+
+impl Workspace {
+    /// `backend` is the box's, if there is one. `objects` are those of the run's record, if it has one.
+    pub fn prepare(
+        self,
+        context: RunContext<'_>,
+        launch: &Launch,
+        credentials: &Credentials,
+        backend: Option<&dyn Backend>,
+        objects: Option<&Arc<Objects>>,
+    ) -> Result<PreparedWorkspace, Error> {
+        let mut workspace = match self {
+            Self::None => return Ok(PreparedWorkspace::default()),
+            Self::InPlace => in_place(launch),
+            Self::Copy(source) => {
+                let objects = objects.unwrap_or(&source.recorded.record.objects);
+                source.make(context, launch, credentials, backend, objects)?
+            }
+        };
+        if launch.switches.no_fs || objects.is_none() {
+            workspace.scanners.clear();
+        }
+        let scanners = workspace.scanners.into_iter();
+        workspace.scanners = scanners.map(|scanner| credentials.keep_keys_out(scanner)).collect();
+        Ok(workspace)
+    }
+}
+
+fn in_place(launch: &Launch) -> PreparedWorkspace {
+    let folders = &launch.folders;
+    let outputs = runpen_terminal::output_files();
+    let scanner = |root: &Root| {
+        // The files that the run's own output goes to are none of the agent's changes.
+        let outputs = outputs.iter().filter_map(|file| file.strip_prefix(root.path.path()).ok());
+        let left_out = outputs.map(|file| (file.to_owned(), Reason::RunOutput)).collect();
+        let rules = folders.checkpoint_rules(root, folders.git_root()).leaving_out(left_out);
+        Scanner::new(root.path.path(), rules).watching()
+    };
+    let root_files: Vec<PathBuf> = folders.writable_paths().into_iter().map(Into::into).collect();
+    PreparedWorkspace {
+        mounts: root_files
+            .iter()
+            .map(|root| Mount::new(root, MountSource::Writable(root.clone())))
+            .collect(),
+        root_files,
+        scanners: folders.writable_roots().map(scanner).collect(),
+        ..PreparedWorkspace::default()
+    }
+}

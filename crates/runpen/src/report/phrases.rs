@@ -1,0 +1,72 @@
+//! Short texts about a run that several commands print.
+
+use std::collections::BTreeSet;
+
+use runpen_host::{counted, quoted};
+use runpen_proxy::Origin;
+use runpen_report::traffic_by_host;
+use runpen_store::Gap;
+use runpen_timeline::{ChangeKind, FileChange, Timeline};
+
+use crate::output::{GREEN, RED, YELLOW, hint_line, one_line};
+
+const MAX_REFUSED_HOSTS: usize = 8;
+
+/// A line such as `3 steps, 2 commands, 1 file changed, 12.3k tokens in and 60 out`.
+pub fn totals(timeline: &Timeline, changes: &[FileChange]) -> String {
+    let files: BTreeSet<_> =
+        changes.iter().filter(|change| !change.is_outside).map(|change| &change.path).collect();
+    let usage = timeline.usage();
+    format!(
+        "{}, {}, {} changed, {} tokens in and {} out",
+        counted(timeline.steps(), "step"),
+        counted(timeline.commands.len(), "command"),
+        counted(files.len(), "file"),
+        abbreviated(usage.total_input()),
+        abbreviated(usage.output),
+    )
+}
+
+fn abbreviated(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// `added`, `modified` or `deleted`, in its colour.
+pub fn kind_word(kind: ChangeKind) -> String {
+    let (style, word) = match kind {
+        ChangeKind::Added => (GREEN, "added"),
+        ChangeKind::Modified => (YELLOW, "modified"),
+        ChangeKind::Deleted => (RED, "deleted"),
+    };
+    format!("{style}{word}{style:#}")
+}
+
+/// A warning for each gap, followed by the gap's hint.
+pub fn gap_lines(gaps: &[Gap]) -> String {
+    let mut lines = String::new();
+    for gap in gaps {
+        lines += &format!("{YELLOW}warning:{YELLOW:#} {}\n", one_line(&gap.message, 400));
+        if let Some(hint) = &gap.hint {
+            lines += &hint_line(hint);
+        }
+    }
+    lines
+}
+
+/// The `--allow-host` options for the first few hosts that were refused. `None` if no host was.
+pub fn allow_host_options(timeline: &Timeline) -> Option<String> {
+    let options: Vec<_> = traffic_by_host(timeline)
+        .into_iter()
+        .filter(|(_, traffic)| traffic.refused)
+        .take(MAX_REFUSED_HOSTS)
+        .map(|((host, port), _)| {
+            let address = Origin::new(false, host, port).host_and_port();
+            format!("--allow-host {}", quoted(one_line(&address, 260)))
+        })
+        .collect();
+    (!options.is_empty()).then(|| options.join(" "))
+}

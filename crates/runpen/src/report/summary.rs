@@ -1,0 +1,51 @@
+//! The lines that close a run: what it did, what its record lacks, and what to do next.
+
+use runpen_agents::AgentKind;
+use runpen_host::{Error, Machine};
+use runpen_run::Finished;
+use runpen_timeline::{Timeline, runs};
+
+use crate::output;
+use crate::output::{BOLD, DIM, RunReporter, YELLOW};
+use crate::report::phrases::{allow_host_options, gap_lines, totals};
+
+/// Prints the summary, and then the findings that `reporter` has held back.
+pub fn print(machine: &Machine, finished: &Finished, reporter: RunReporter) {
+    let printed = match (&finished.timeline, &finished.id) {
+        (Some(timeline), _) => print_summary(timeline),
+        (None, Some(id)) => runs::open(machine, id).and_then(|timeline| print_summary(&timeline)),
+        (None, None) => Ok(()),
+    };
+    // The agent's status must get through, whatever became of the record.
+    if let Err(error) = printed {
+        output::warning(&error.to_string());
+    }
+    drop(reporter);
+}
+
+fn print_summary(timeline: &Timeline) -> Result<(), Error> {
+    let id = timeline.id();
+    let gaps = timeline.gaps();
+    let changes = timeline.changes()?;
+    let coverage =
+        if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
+    let for_files = match timeline.launch.parent {
+        Some(_) if timeline.launch.imported.is_some() => format!(", `runpen diff {id}`"),
+        Some(_) if timeline.steps() == 0 => String::new(),
+        Some(_) => format!(", `runpen apply {id}`"),
+        None if changes.iter().any(|change| !change.is_outside) => ", `runpen undo`".into(),
+        None => String::new(),
+    };
+    let replay =
+        if timeline.agent.kind() == AgentKind::Attached { "attach --replay" } else { "replay" };
+    output::tell(&format!(
+        "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n\
+         {DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{for_files}, or `runpen {replay} {id}`\n{}",
+        totals(timeline, &changes),
+        gap_lines(&gaps),
+    ));
+    if let Some(flags) = allow_host_options(timeline) {
+        output::note(&format!("some hosts were refused; to allow them: `{flags}`"));
+    }
+    Ok(())
+}

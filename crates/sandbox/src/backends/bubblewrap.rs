@@ -1,0 +1,218 @@
+//! The bubblewrap back end. Overlays aside, it needs only the options of bubblewrap 0.8.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use runpen_guest::RunFolder;
+use runpen_host::{Error, ErrorKind, Machine, quoted};
+use runpen_store::Stdin;
+use runpen_terminal::GuestStdio;
+
+use crate::backend::Backend;
+use crate::helper_process::{SpawnedHelper, spawn_with_descriptors};
+use crate::image::Image;
+use crate::plan::{BoxNetwork, BoxPlan, Mount, MountSource, Privilege, User};
+use crate::system_files::system_mounts;
+
+/// This profile denies the box's programs any capability, which an unconfined one would not.
+const LOAD_PROFILE: &str = "sudo apt-get install apparmor-profiles && \
+sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && \
+sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict";
+
+/// Words by which bubblewrap says that it could not make a user namespace.
+const NAMESPACE_COMPLAINTS: [&str; 5] = ["namespace", "uid map", "gid map", "RTM_NEW", "setgroups"];
+
+pub struct Bubblewrap {
+    program: PathBuf,
+}
+
+impl Bubblewrap {
+    /// Looks on PATH, passing over the folders that a box can write.
+    pub fn find(machine: &Machine, writable: &[&Path]) -> Result<Self, Error> {
+        let program = runpen_files::find_programs(OsStr::new("bwrap"), machine.search_path())
+            .filter_map(|program| program.canonicalize().ok())
+            .find(|program| !writable.iter().any(|folder| program.starts_with(folder)));
+        program.map(|program| Self { program }).ok_or_else(not_installed)
+    }
+
+    /// The start of a command that runs the rest on the host as it is, but with `folders` empty.
+    pub fn hiding(&self, folders: &[PathBuf]) -> Vec<OsString> {
+        let start = [self.program.as_os_str(), "--dev-bind".as_ref(), "/".as_ref(), "/".as_ref()];
+        let hidden = folders.iter().flat_map(|folder| ["--tmpfs".as_ref(), folder.as_os_str()]);
+        start.into_iter().chain(hidden).chain(["--".as_ref()]).map(OsStr::to_owned).collect()
+    }
+
+    /// Starts such a box and ends it at once, to learn whether it can start.
+    pub(crate) fn probe(&self, plan: &BoxPlan) -> Result<(), Error> {
+        match self.command(plan).arg("--probe").output() {
+            Ok(output) if output.status.success() => Ok(()),
+            Ok(output) => Err(self.explain_failed_box(&String::from_utf8_lossy(&output.stderr))),
+            Err(error) => Err(Error::new(ErrorKind::Sandbox, "the box did not start").cause(error)),
+        }
+    }
+
+    fn command(&self, plan: &BoxPlan) -> Command {
+        let mut command = Command::new(&self.program);
+        // The environment would be readable in the box. A group of its own keeps Ctrl-C, which
+        // would kill bubblewrap, for the agent.
+        command
+            .env_clear()
+            .process_group(0)
+            .current_dir("/")
+            .stdin(Stdio::null())
+            .args(arguments(plan));
+        command
+    }
+}
+
+impl Backend for Bubblewrap {
+    fn name(&self) -> &'static str {
+        "bwrap"
+    }
+
+    fn image(&self) -> Option<&Image> {
+        None
+    }
+
+    fn user(&self, machine: &Machine, _: Privilege) -> User {
+        User::current(machine)
+    }
+
+    fn base_mounts(&self, machine: &Machine) -> io::Result<Vec<Mount>> {
+        let mut mounts = system_mounts();
+        let binary = MountSource::ReadOnly(machine.binary.clone());
+        mounts.push(Mount::new(RunFolder::in_box().helper(), binary));
+        Ok(mounts)
+    }
+
+    fn resolver_files(&self, network: BoxNetwork) -> Vec<(PathBuf, Vec<u8>)> {
+        if network == BoxNetwork::Host {
+            // Copies, since `resolv.conf` is often a link into `/run`.
+            let copy = |file: &str| Some((file.into(), std::fs::read(file).ok()?));
+            return ["/etc/hosts", "/etc/resolv.conf"].into_iter().filter_map(copy).collect();
+        }
+        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        vec![(
+            "/etc/hosts".into(),
+            format!("127.0.0.1 localhost {}\n::1 localhost\n", host.trim()).into(),
+        )]
+    }
+
+    fn can_overlay(&self, machine: &Machine, overlay: &Mount) -> bool {
+        let Ok(mut plan) = self.minimal_plan(machine) else { return false };
+        plan.mounts.push(overlay.clone());
+        self.probe(&plan).is_ok()
+    }
+
+    /// The box dies with the calling thread.
+    fn spawn(&self, plan: &BoxPlan, stdio: GuestStdio, _: Stdin) -> io::Result<SpawnedHelper> {
+        spawn_with_descriptors(self.command(plan), stdio, Some(UnixStream::pair()?))
+    }
+
+    fn explain_failed_box(&self, stderr: &str) -> Error {
+        let complaint = stderr.trim().lines().next().unwrap_or("bubblewrap gave no reason");
+        if !NAMESPACE_COMPLAINTS.iter().any(|words| stderr.contains(words)) {
+            return Error::new(ErrorKind::Sandbox, "the box did not start").cause(complaint);
+        }
+        let sysctl = |name: &str| {
+            std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).ok()
+        };
+        let message =
+            format!("this system does not let bubblewrap make a user namespace ({complaint})");
+        Error::new(ErrorKind::Sandbox, message).hint(how_to_allow_namespaces(sysctl))
+    }
+
+    fn explain_failed_program(&self, program: &Path, cause: &str) -> Error {
+        let link_target = program.canonicalize().ok().filter(|_| program.is_symlink());
+        let folder = link_target.as_deref().and_then(Path::parent).map_or("FOLDER".into(), quoted);
+        Error::new(ErrorKind::Sandbox, format!("cannot start `{}` in the box", program.display()))
+            .cause(cause)
+            .hint(format!("if it needs files outside the project, add `--add-dir {folder}:ro`"))
+    }
+}
+
+fn not_installed() -> Error {
+    let install = if Path::new("/usr/bin/dnf").exists() {
+        "sudo dnf install bubblewrap"
+    } else if Path::new("/usr/bin/pacman").exists() {
+        "sudo pacman -S bubblewrap"
+    } else {
+        "sudo apt-get install bubblewrap"
+    };
+    let message = "bubblewrap is not installed, and runpen does not run an agent without a box";
+    Error::new(ErrorKind::Sandbox, message).hint(install)
+}
+
+/// The hint for whichever rule forbids user namespaces. `sysctl` reads a kernel setting.
+fn how_to_allow_namespaces(sysctl: impl Fn(&str) -> Option<String>) -> String {
+    let is_set = |name: &str, value: &str| sysctl(name).is_some_and(|found| found.trim() == value);
+    if is_set("kernel.apparmor_restrict_unprivileged_userns", "1") {
+        format!("AppArmor forbids it; load Ubuntu's profile for bubblewrap:\n{LOAD_PROFILE}")
+    } else if is_set("kernel.unprivileged_userns_clone", "0") {
+        "sudo sysctl -w kernel.unprivileged_userns_clone=1".into()
+    } else if is_set("user.max_user_namespaces", "0") {
+        "sudo sysctl -w user.max_user_namespaces=15000".into()
+    } else {
+        format!(
+            "in a container, allow user namespaces when you start it; on Ubuntu, load the AppArmor profile for bubblewrap:\n{LOAD_PROFILE}"
+        )
+    }
+}
+
+fn arguments(plan: &BoxPlan) -> Vec<OsString> {
+    let User { uid, gid, .. } = plan.user;
+    let fixed = format!(
+        "--unshare-all --unshare-user --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent --as-pid-1 \
+         --proc /proc --dev /dev --chdir /"
+    );
+    let mut args: Vec<OsString> = fixed.split(' ').map(OsString::from).collect();
+    if plan.network == BoxNetwork::Host {
+        args.push("--share-net".into());
+    }
+    let mut mounts: Vec<_> = plan.mounts.iter().collect();
+    mounts.sort_by_key(|mount| mount.at.components().count());
+    for mount in mounts {
+        let mut add = |option: &str, paths: &[&Path]| {
+            args.push(option.into());
+            args.extend(paths.iter().map(OsString::from));
+        };
+        let at = &mount.at;
+        match &mount.source {
+            MountSource::ReadOnly(from) => add("--ro-bind", &[from, at]),
+            MountSource::Writable(from) => add("--bind", &[from, at]),
+            MountSource::Scratch => add("--tmpfs", &[at]),
+            MountSource::Hidden => add("--dev-bind", &[Path::new("/dev/null"), at]),
+            MountSource::Symlink(target) => add("--symlink", &[target, at]),
+            MountSource::Overlay { lower, upper, work } => {
+                for layer in lower {
+                    add("--overlay-src", &[layer]);
+                }
+                add("--overlay", &[upper, work, at]);
+            }
+        }
+    }
+    args.push(plan.init.clone().into());
+    args
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hint_names_the_rule_that_is_in_force() {
+        let hint = |set: &str, value: &str| {
+            how_to_allow_namespaces(|name| (name == set).then(|| format!("{value}\n")))
+        };
+        let apparmor = hint("kernel.apparmor_restrict_unprivileged_userns", "1");
+        assert!(apparmor.starts_with("AppArmor") && apparmor.contains("apparmor_parser -r"));
+        assert_eq!(
+            hint("user.max_user_namespaces", "0"),
+            "sudo sysctl -w user.max_user_namespaces=15000"
+        );
+    }
+}

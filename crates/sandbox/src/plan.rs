@@ -1,0 +1,92 @@
+//! The description of one box, which every back end can build.
+
+use std::path::{Path, PathBuf};
+
+use runpen_host::Machine;
+
+/// All that is in a box, and what the box may do.
+#[derive(Clone, Debug)]
+pub struct BoxPlan {
+    pub user: User,
+    pub mounts: Vec<Mount>,
+    /// The box's first process, by its path in the box.
+    pub init: PathBuf,
+    pub network: BoxNetwork,
+    /// Only a container can have more than [`Privilege::User`].
+    pub privilege: Privilege,
+    /// The container's name. Other back ends have no use for one.
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BoxNetwork {
+    /// A loopback of its own, and no other interface.
+    Private,
+    /// The host's own network.
+    Host,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Privilege {
+    #[default]
+    User,
+    /// Root in the box, as with `runpen shell --admin`.
+    Admin,
+}
+
+/// One thing in the box. Later ones go on top of earlier ones at the same depth or above.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    pub at: PathBuf,
+    pub source: MountSource,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MountSource {
+    ReadOnly(PathBuf),
+    Writable(PathBuf),
+    /// `lower` has the lowest layer first. Writes go to `upper`.
+    Overlay {
+        lower: Vec<PathBuf>,
+        upper: PathBuf,
+        work: PathBuf,
+    },
+    /// An empty folder that is gone with the box.
+    Scratch,
+    /// Stands over a file that must not be read.
+    Hidden,
+    Symlink(PathBuf),
+}
+
+impl Mount {
+    pub fn new(at: impl Into<PathBuf>, source: MountSource) -> Self {
+        Self { at: at.into(), source }
+    }
+
+    /// A host path at the same place in the box.
+    pub fn read_only(path: impl AsRef<Path>) -> Self {
+        Self::new(path.as_ref(), MountSource::ReadOnly(path.as_ref().to_owned()))
+    }
+}
+
+/// Who the agent is in the box.
+#[derive(Clone, Debug)]
+pub struct User {
+    pub name: String,
+    pub uid: u32,
+    pub gid: u32,
+}
+
+impl User {
+    /// This process's user, except that root becomes an ordinary one, as agents insist.
+    pub fn current(machine: &Machine) -> Self {
+        let name = machine.env.get("USER").and_then(|name| name.to_str());
+        let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+        if uid == 0 {
+            return Self { name: "user".into(), uid: 1000, gid: 1000 };
+        }
+        let name =
+            name.filter(|name| !name.is_empty() && *name != "root" && !name.contains([':', '\n']));
+        Self { name: name.unwrap_or("user").into(), uid, gid }
+    }
+}

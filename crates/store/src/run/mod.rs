@@ -1,0 +1,9 @@
+//! One run's folder: `events`, `bodies`, `output` and `summary.json`.
+
+mod reader;
+mod summary;
+mod writer;
+
+pub use reader::RunReader;
+pub use summary::{Status, Summary};
+pub use writer::RunWriter;

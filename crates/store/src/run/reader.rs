@@ -1,0 +1,84 @@
+//! Reading a stored run.
+
+use std::io;
+use std::sync::Arc;
+
+use super::summary::{Status, Summary, read_summary};
+use crate::bodies::{self, Body};
+use crate::error::damaged;
+use crate::event::{Event, Record};
+use crate::hash::Hash;
+use crate::layout::{BODIES, EVENTS, OUTPUT};
+use crate::log::{LogReader, ParsedLog};
+use crate::objects::Objects;
+use crate::store::Store;
+
+const MAX_EVENTS_LEN: u64 = 512 << 20;
+
+impl Store {
+    /// Reads a run's summary and events. The run may still be going.
+    pub fn open_run(&self, id: &str) -> io::Result<RunReader> {
+        RunReader::open(self, id)
+    }
+}
+
+/// A stored run, with its events in memory. Bodies and content are read on demand.
+pub struct RunReader {
+    pub summary: Summary,
+    pub status: Status,
+    /// The records before the first one that is cut or damaged.
+    pub records: Vec<Record>,
+    /// Whether a record is cut or damaged, other than a last one that a kill cut short.
+    pub is_damaged: bool,
+    pub objects: Arc<Objects>,
+    bodies: LogReader,
+    output: Option<LogReader>,
+}
+
+impl RunReader {
+    fn open(store: &Store, id: &str) -> io::Result<Self> {
+        let number =
+            u64::from_str_radix(id, 16).map_err(|_| damaged(format!("`{id}` is no run id")))?;
+        let folder = store.run_folder(id);
+        let objects = store.objects_of_run(number);
+        let (summary, mut status) = read_summary(&folder)?;
+        let open_log = |name| LogReader::open(fs_err::File::open(folder.join(name))?.into());
+        // The events are opened first, since all that an event refers to was written before it.
+        let events = open_log(EVENTS)?;
+        if events.len() > MAX_EVENTS_LEN {
+            return Err(damaged(format!("its events pass {} MiB", MAX_EVENTS_LEN >> 20)));
+        }
+        let ParsedLog { lines: records, is_intact } = events.parse_lines(Record::from_line)?;
+        let has_end = records.iter().rev().any(|record| matches!(record.event, Event::End { .. }));
+        let is_damaged = !has_end && (status == Status::Finished || !is_intact);
+        if status == Status::Finished && !has_end {
+            status = Status::Interrupted;
+        }
+        if status != Status::Finished {
+            objects.scan_own_pack();
+        }
+        Ok(Self {
+            summary,
+            status,
+            records,
+            is_damaged,
+            objects,
+            bodies: open_log(BODIES)?,
+            output: open_log(OUTPUT).ok(),
+        })
+    }
+
+    /// Each checkpoint's trees, oldest first.
+    pub fn trees(&self) -> impl Iterator<Item = &Vec<Hash>> {
+        self.records.iter().filter_map(|record| match &record.event {
+            Event::Checkpoint(checkpoint) => Some(&checkpoint.trees),
+            _ => None,
+        })
+    }
+
+    /// The bytes that an event refers to.
+    pub fn body(&self, body: Body) -> io::Result<Vec<u8>> {
+        let log = if body.output { self.output.as_ref() } else { Some(&self.bodies) };
+        bodies::read(log.ok_or_else(|| damaged("its long output is missing"))?, body)
+    }
+}

@@ -1,0 +1,11 @@
+//! Tests of the repository itself: the layers of its crates, its imports and its names.
+//!
+//! It builds none of the product, so `cargo test --package runpen-tidy` takes a moment.
+
+#![cfg(test)]
+
+mod import_cycles;
+mod layers;
+mod modules;
+mod names;
+mod workspace;

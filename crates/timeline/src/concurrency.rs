@@ -1,0 +1,41 @@
+//! What went on side by side in a run: background commands, overlapping steps and sub-agents.
+
+use crate::command::Command;
+use crate::timeline::Timeline;
+
+impl Timeline {
+    /// Whether the agent went on to its next step while this command ran.
+    pub fn is_background(&self, command: &Command) -> bool {
+        let later =
+            self.exchanges.partition_point(|exchange| exchange.started_us <= command.started_us);
+        let next_step = self.exchanges[later..].iter().find(|later| later.is_on_main_thread());
+        next_step.is_some_and(|exchange| command.ends_after(exchange.started_us))
+    }
+
+    /// Whether nothing else was at work when this step began, so that the step's files are the same
+    /// in any faithful run.
+    pub fn is_settled_at(&self, step: u32) -> bool {
+        let exchanges = || self.exchanges.iter();
+        let Some(first) = exchanges().find(|exchange| exchange.request.step == Some(step)) else {
+            return true;
+        };
+        let asked_us = first.started_us;
+        let answered_us = exchanges()
+            .find(|exchange| exchange.started_us == asked_us)
+            .and_then(|exchange| exchange.ended_us)
+            .unwrap_or(u64::MAX);
+
+        let overlaps_another_step = exchanges().any(|exchange| {
+            exchange.request.step.is_some_and(|other| other != step)
+                && exchange.started_us < answered_us
+                && exchange.ended_us.is_none_or(|ended| ended > asked_us)
+        });
+        let is_running =
+            |command: &Command| command.started_us < asked_us && command.ends_after(asked_us);
+        // A sub-agent's next request is harmless only if it starts a new sub-agent, after the answer.
+        let has_busy_subagent = exchanges()
+            .find(|exchange| exchange.is_by_subagent() && exchange.started_us > asked_us)
+            .is_some_and(|next| next.request.prompt.is_none() || next.started_us <= answered_us);
+        !overlaps_another_step && !self.commands.iter().any(is_running) && !has_busy_subagent
+    }
+}

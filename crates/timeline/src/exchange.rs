@@ -1,0 +1,50 @@
+//! One request to a model, with its response.
+
+use runpen_agents::AUXILIARY_THREAD;
+use runpen_dialect::{Answer, ToolCall};
+use runpen_store::{Request, Response};
+
+/// Where a tool call is: the number of its exchange, and its index in that exchange's answer.
+pub type CallPosition = (u32, usize);
+
+pub struct Exchange {
+    pub request: Request,
+    /// `None` if the exchange is still under way, or the run was cut off.
+    pub response: Option<Response>,
+    /// What the response's body says. Empty if there is none.
+    pub answer: Answer,
+    /// The exchange's own step. On a side thread, the step that the main thread was at.
+    pub during_step: u32,
+    pub started_us: u64,
+    pub ended_us: Option<u64>,
+}
+
+impl Exchange {
+    /// The HTTP status, if a reply came.
+    pub fn status(&self) -> Option<u16> {
+        self.response.as_ref()?.status
+    }
+
+    pub fn succeeded(&self) -> bool {
+        matches!(self.status(), Some(200..300))
+    }
+
+    /// Whether a later request was sent before this exchange's answer ended.
+    pub fn overlaps(&self, later: &Self) -> bool {
+        self.ended_us.is_none_or(|ended| later.started_us < ended)
+    }
+
+    pub(crate) fn is_on_main_thread(&self) -> bool {
+        self.request.step.is_some()
+    }
+
+    pub(crate) fn is_by_subagent(&self) -> bool {
+        !self.is_on_main_thread() && self.request.thread != AUXILIARY_THREAD
+    }
+
+    /// The tool calls in the answer.
+    pub(crate) fn calls(&self) -> impl Iterator<Item = (CallPosition, &ToolCall)> + Clone {
+        let calls = self.answer.calls.iter().enumerate();
+        calls.map(|(index, call)| ((self.request.exchange, index), call))
+    }
+}

@@ -1,0 +1,149 @@
+//! Finds runs in the store, and checks what the user asks of them.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use runpen_host::{Error, ErrorKind, Machine, quoted};
+use runpen_store::{Status, Store, Summary};
+
+use crate::edit::Edit;
+use crate::timeline::Timeline;
+
+/// Reads the run that has exactly this id.
+pub fn open(machine: &Machine, id: &str) -> Result<Timeline, Error> {
+    let timeline = Store::open(&machine.store)?.open_run(id).and_then(Timeline::new);
+    timeline
+        .map_err(|error| Error::new(ErrorKind::Store, format!("cannot read run {id}")).cause(error))
+}
+
+/// Reads the run that the user means. `wanted` is an id, a unique start of one, or `last` for the
+/// project's newest run.
+pub fn find(machine: &Machine, project: &Path, wanted: &str) -> Result<Timeline, Error> {
+    if wanted == "last" {
+        return find_newest(machine, project);
+    }
+    let runs = list(machine)?;
+    let matching: Vec<_> = runs
+        .iter()
+        .map(|(summary, _)| &*summary.id)
+        .filter(|id| !wanted.is_empty() && id.starts_with(wanted))
+        .collect();
+    match matching[..] {
+        [id] => open(machine, id),
+        [] if Path::new(wanted).exists() => {
+            Err(Error::usage(format!("`{wanted}` is a path, where a run is expected"))
+                .hint(format!("for what changed it: `runpen why {}`", quoted(wanted))))
+        }
+        [] => {
+            Err(Error::not_found(format!("there is no run `{wanted}`")).hint("runpen list --all"))
+        }
+        [first, ..] => Err(Error::usage(format!("{} runs start with `{wanted}`", matching.len()))
+            .hint(format!("give more of the id, such as `{first}`; see `runpen list --all`"))),
+    }
+}
+
+fn find_newest(machine: &Machine, project: &Path) -> Result<Timeline, Error> {
+    let runs = list(machine)?;
+    if let Some((newest, _)) = runs.iter().find(|(summary, _)| summary.project.path() == project) {
+        return open(machine, &newest.id);
+    }
+    let hint = if runs.is_empty() {
+        "record one with `runpen claude`, or try `runpen demo`"
+    } else {
+        "runpen list --all"
+    };
+    Err(Error::not_found(format!("there is no run for `{}`", project.display())).hint(hint))
+}
+
+/// The readable runs that worked in the project itself and not on a copy, newest first.
+pub fn in_project(
+    machine: &Machine,
+    project: &Path,
+) -> Result<impl Iterator<Item = Timeline>, Error> {
+    Ok(list(machine)?
+        .into_iter()
+        .filter(move |(summary, _)| summary.project.path() == project && !summary.is_imported)
+        .filter_map(|(summary, _)| open(machine, &summary.id).ok())
+        .filter(|run| run.launch.parent.is_none()))
+}
+
+/// A run's changes, with those that another run made meanwhile marked as outside.
+pub fn history(machine: &Machine, run: &Timeline) -> Result<Vec<Edit>, Error> {
+    let mut history = run.history().map_err(store_error)?;
+    let summary = &run.record.summary;
+    if history.is_empty() || run.launch.parent.is_some() || summary.is_imported {
+        return Ok(history);
+    }
+    let span = time_span(summary, run.record.status);
+    for (other, status) in list(machine)? {
+        let other_span = time_span(&other, status);
+        let is_concurrent = other_span.start < span.end && span.start < other_span.end;
+        if is_concurrent
+            && other.id != summary.id
+            && other.project == summary.project
+            && !other.is_imported
+            && let Ok(other) = open(machine, &other.id)
+            && other.launch.parent.is_none()
+        {
+            run.disown(&mut history, &other).map_err(store_error)?;
+        }
+    }
+    Ok(history)
+}
+
+/// Fails for an imported run. A stranger chose its paths, so its files are never written into any
+/// of this machine's folders.
+pub fn refuse_imported(run: &Timeline) -> Result<(), Error> {
+    if run.launch.imported.is_none() {
+        return Ok(());
+    }
+    let id = run.id();
+    Err(Error::usage(format!(
+        "run {id} came from an import, so runpen will not write its files here"
+    ))
+    .hint(format!("read `runpen diff {id}`, and give it to `git apply`")))
+}
+
+/// Fails unless the run has this step.
+pub fn check_step(run: &Timeline, step: u32) -> Result<(), Error> {
+    let last = run.steps();
+    if step <= last {
+        return Ok(());
+    }
+    let id = run.id();
+    Err(Error::not_found(format!("run {id} has no step {step}; its last is {last}"))
+        .hint(format!("runpen show {id}")))
+}
+
+/// Every run of every project, newest first.
+fn list(machine: &Machine) -> Result<Vec<(Summary, Status)>, Error> {
+    Store::open(&machine.store)?.runs().map_err(store_error)
+}
+
+/// When a run was at work, in microseconds since the Unix epoch.
+fn time_span(summary: &Summary, status: Status) -> Range<u64> {
+    let end = match status {
+        Status::Running => u64::MAX,
+        _ => summary.started_us.saturating_add(summary.duration_us),
+    };
+    summary.started_us..end
+}
+
+pub(crate) fn store_error(error: io::Error) -> Error {
+    Error::from_cause(ErrorKind::Store, error)
+}
+
+/// The run to fork. With none `named` it is the project's newest that is no fork, so that trying
+/// another model forks the same run.
+pub fn find_fork_parent(
+    machine: &Machine,
+    project: &Path,
+    named: Option<&str>,
+) -> Result<Timeline, Error> {
+    let runs = Store::open(&machine.store)?.runs()?;
+    let mut summaries = runs.iter().map(|(summary, _)| summary);
+    let newest =
+        summaries.find(|summary| summary.project.path() == project && summary.parent.is_none());
+    find(machine, project, named.or(newest.map(|summary| &*summary.id)).unwrap_or("last"))
+}

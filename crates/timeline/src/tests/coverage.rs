@@ -1,0 +1,110 @@
+//! The gaps that are found in a record.
+
+use runpen_store::{Event, Gap, GapKind, NetworkRequest};
+
+use super::fixture::Act::{self, FailedStep, Log, Shell, Step, UnansweredStep};
+use super::fixture::Call::{Bash, Refused, Tool};
+use super::fixture::Fixture;
+use crate::runs;
+
+/// `expected` has each gap's kind, and a part of its message.
+#[track_caller]
+fn check_run(fixture: &Fixture, id: &str, expected: &[(GapKind, &str)]) {
+    let gaps = runs::open(&fixture.machine, id).unwrap().gaps();
+    assert_eq!(gaps.len(), expected.len(), "{gaps:?}");
+    for (gap, (kind, words)) in gaps.iter().zip(expected) {
+        assert!(gap.kind == *kind && gap.message.contains(words), "{gap:?}");
+    }
+}
+
+#[track_caller]
+fn check(script: &[Act<'_>], expected: &[(GapKind, &str)]) {
+    let fixture = Fixture::new(&[]);
+    check_run(&fixture, &fixture.record(script), expected);
+}
+
+fn request_to(host: &str, adjust: impl FnOnce(&mut NetworkRequest)) -> Event {
+    let mut request = NetworkRequest {
+        by_command: false,
+        method: "POST".into(),
+        host: host.into(),
+        port: 443,
+        status: 200,
+        bytes: 0,
+        problem: None,
+        refused: false,
+        rpc: None,
+    };
+    adjust(&mut request);
+    Event::NetworkRequest(request.into())
+}
+
+#[test]
+fn a_shell_call_is_unseen_if_it_has_a_result_but_no_command() {
+    check(
+        &[Step(&[]), Step(&[Bash("make")]), Step(&[])],
+        &[(GapKind::UnseenCommands, "the first at step 2 (`make`)")],
+    );
+    check(&[Shell("make", &[]), Step(&[])], &[]);
+    check(&[Step(&[Refused("make")]), Step(&[])], &[]);
+    check(&[Step(&[Bash("make")])], &[]);
+}
+
+#[test]
+fn a_run_with_no_exchange_gets_the_likeliest_cause() {
+    let by_command = request_to("openai.test", |request| request.by_command = true);
+    let refused = request_to("gateway.test", |request| request.refused = true);
+    check(&[], &[(GapKind::NoExchange, "was given no prompt")]);
+    check(&[Log(&refused)], &[(GapKind::NoExchange, "gateway.test:443 was refused")]);
+    check(
+        &[Log(&refused), Log(&by_command)],
+        &[(GapKind::NoExchange, "a command reached openai.test")],
+    );
+}
+
+#[test]
+fn no_exchange_is_expected_of_a_shell_or_of_a_run_that_has_just_begun() {
+    let fixture = Fixture::new(&[]);
+    check_run(&fixture, &fixture.start_with(|launch| launch.agent = "shell".into()).finish(), &[]);
+    check_run(&fixture, &fixture.start().keep_running(), &[]);
+}
+
+#[test]
+fn errors_are_a_gap_only_if_nothing_succeeded() {
+    check(
+        &[FailedStep(500), FailedStep(401)],
+        &[(GapKind::OnlyErrors, "https://provider.test answered 401: no luck")],
+    );
+    check(&[UnansweredStep], &[(GapKind::OnlyErrors, "no model request was answered")]);
+    check(&[FailedStep(500), Step(&[])], &[]);
+}
+
+#[test]
+fn an_mcp_call_is_unseen_unless_the_proxy_saw_it_or_a_gap_is_recorded() {
+    let call = Step(&[Tool("mcp__tracker__add_issue", "")]);
+    let seen = request_to("tracker.test", |request| {
+        request.rpc = Some(("tools/call".into(), Some("add-issue".into())));
+    });
+    let recorded = Event::Gap(Gap::new(GapKind::Mcp, "as recorded"));
+    check(&[call, Step(&[])], &[(GapKind::Mcp, "`tracker__add_issue` ran unseen")]);
+    check(&[call, Log(&seen), Step(&[])], &[]);
+    check(&[call, Log(&recorded), Step(&[])], &[(GapKind::Mcp, "as recorded")]);
+}
+
+#[test]
+fn a_kill_and_each_switch_is_a_gap() {
+    let fixture = Fixture::new(&[]);
+    let run = fixture.start_with(|launch| {
+        launch.switches.no_shell = true;
+        launch.switches.no_fs = true;
+    });
+    check_run(
+        &fixture,
+        &run.play(&[Step(&[Bash("make")]), Step(&[])]).kill(),
+        &[
+            (GapKind::Interrupted, "cut off"),
+            (GapKind::SwitchedOff, "--no-shell"),
+            (GapKind::SwitchedOff, "--no-fs"),
+        ],
+    );
+}

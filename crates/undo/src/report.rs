@@ -1,0 +1,120 @@
+//! What an undo, a redo or an apply did and what it left, as plain data for the caller to print.
+
+use std::path::{Path, PathBuf};
+
+use runpen_snapshot::{Change, is_in_git_dir};
+use runpen_timeline::{ChangeKind, Timeline};
+
+use crate::git::layout::has_component;
+use crate::journal::Entry;
+use crate::plan::{PathProblem, Plan};
+use crate::side_effects::SideEffect;
+use crate::write::Outcome;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Undo,
+    Redo,
+    Apply,
+}
+
+/// Whether a plan was carried out. If not, its report says what would have been written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    CarriedOut,
+    DryRun,
+    StoppedByConflicts,
+}
+
+/// Each path is relative to the project, or absolute if it lies elsewhere.
+#[derive(Debug)]
+pub struct Report {
+    /// The id of the run that was undone, or of the fork that was applied.
+    pub run: String,
+    pub action: Action,
+    pub disposition: Disposition,
+    /// How many paths are written in all, with folders and all of git's files.
+    pub path_count: usize,
+    /// The user's files and links that are written.
+    pub files: Vec<(ChangeKind, String)>,
+    /// The refs, HEADs and indexes that are written, without a leading `.git/`.
+    pub git_files: Vec<String>,
+    /// The paths that somebody else has changed too.
+    pub conflicts: Vec<String>,
+    /// The paths that changed during the run but not by its doing, and are left alone.
+    pub outside: Vec<String>,
+    /// The paths that the plan had to leave out.
+    pub skipped: Vec<PathProblem>,
+    /// The paths that were planned, but not written as they once were.
+    pub failed: Vec<PathProblem>,
+    pub side_effects: Vec<SideEffect>,
+}
+
+impl Report {
+    pub(crate) fn new(
+        run: &Timeline,
+        action: Action,
+        disposition: Disposition,
+        plan: Plan,
+        outcome: Outcome,
+    ) -> Self {
+        let relative = |path: &Path| path.strip_prefix(run.project()).unwrap_or(path).to_owned();
+        let shown = |path: &PathBuf| relative(path).to_string_lossy().into_owned();
+        let with_relative_path =
+            |problem: PathProblem| PathProblem { path: relative(&problem.path), ..problem };
+        let mut files = Vec::new();
+        let mut git_files = Vec::new();
+        for entry in &outcome.written {
+            let Some(kind) = change_kind(entry) else { continue };
+            let path = shown(&entry.full_path());
+            if !is_in_git_dir(entry.path.path()) && !entry.is_in_git_root(&run.launch) {
+                files.push((kind, path));
+            } else if is_notable_git_file(entry.path.path()) {
+                git_files.push(path.trim_start_matches(".git/").to_owned());
+            }
+        }
+        Self {
+            run: run.id().to_owned(),
+            action,
+            disposition,
+            path_count: outcome.written.len(),
+            files,
+            git_files,
+            conflicts: plan.conflicts.iter().map(shown).collect(),
+            outside: plan.outside.iter().map(shown).collect(),
+            skipped: plan.skipped.into_iter().map(with_relative_path).collect(),
+            failed: outcome.failed.into_iter().map(with_relative_path).collect(),
+            side_effects: Vec::new(),
+        }
+    }
+
+    pub fn has_written(&self) -> bool {
+        self.disposition == Disposition::CarriedOut && self.path_count > 0
+    }
+
+    /// Whether a journal is left by which to take this back. A redo leaves one only if it overwrote
+    /// a later edit.
+    pub fn can_be_taken_back(&self) -> bool {
+        self.has_written() && (self.action != Action::Redo || !self.conflicts.is_empty())
+    }
+
+    /// Whether forcing would take somebody's commits off their branch.
+    pub fn has_branch_conflict(&self) -> bool {
+        self.conflicts.iter().any(|path| path.contains("refs/heads/"))
+    }
+}
+
+/// `None` for a folder.
+fn change_kind(entry: &Entry) -> Option<ChangeKind> {
+    ChangeKind::of(&Change {
+        path: PathBuf::new(),
+        before: entry.from.clone(),
+        after: entry.to.clone(),
+    })
+}
+
+/// Whether a file in a git folder is one that the user would want to hear of.
+fn is_notable_git_file(path: &Path) -> bool {
+    !has_component(path, &["logs"])
+        && (has_component(path, &["refs"]) || path.ends_with("HEAD") || path.ends_with("index"))
+}

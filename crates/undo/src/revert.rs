@@ -1,0 +1,133 @@
+//! Plans the way from the files as they are now back to a checkpoint.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_snapshot::{is_in_git_dir, removed_uncovered};
+use runpen_store::{Event, GapKind, Hash, Root};
+use runpen_timeline::{Edit, Timeline};
+
+use crate::git;
+use crate::plan::Plan;
+use crate::states::{NodeState, StateLog};
+use crate::working_copy::WorkingCopy;
+
+/// How much to take back.
+#[derive(Default)]
+pub(crate) struct Scope<'a> {
+    /// The index of the checkpoint to go back to.
+    pub checkpoint: usize,
+    /// The absolute paths to take back. Empty for all.
+    pub paths: &'a [PathBuf],
+    /// Changes to files from outside the run go back too.
+    pub includes_outside_changes: bool,
+    /// Git's folders stay as they are, since a ref could move to an object that the record lacks.
+    pub lacks_git_objects: bool,
+}
+
+impl Scope<'_> {
+    fn includes(&self, root: &Path, path: &Path) -> bool {
+        self.paths.is_empty() || self.paths.iter().any(|named| root.join(path).starts_with(named))
+    }
+
+    /// Naming a folder takes in its files, but not its repository.
+    fn includes_git_path(&self, root: &Path, path: &Path) -> bool {
+        self.paths.is_empty()
+            || self
+                .paths
+                .iter()
+                .any(|named| is_in_git_dir(named) && root.join(path).starts_with(named))
+    }
+}
+
+/// Whether `scrub` has removed git objects from the run's record.
+pub(crate) fn lacks_git_objects(run: &Timeline) -> bool {
+    let mut events = run.record.records.iter().map(|record| &record.event);
+    events.any(|event| matches!(event, Event::Gap(gap) if gap.kind == GapKind::ScrubbedGit))
+}
+
+/// The tree of the covered root at `root_index`, at each checkpoint.
+pub(crate) fn trees_of_root(run: &Timeline, root_index: usize) -> Vec<Hash> {
+    let checkpoints = run.checkpoints.iter();
+    checkpoints.filter_map(|checkpoint| checkpoint.trees.get(root_index).copied()).collect()
+}
+
+/// Plans to take back the edits in `history`, in all of the run's roots.
+pub(crate) fn plan_run(
+    run: &Timeline,
+    history: &[Edit],
+    scope: &Scope<'_>,
+    working_copy: &WorkingCopy,
+) -> io::Result<Plan> {
+    let mut plan = Plan::default();
+    for (index, root) in run.launch.covered_roots().enumerate() {
+        let edits =
+            history.iter().filter(|edit| edit.root == index && edit.checkpoint >= scope.checkpoint);
+        plan_root(&mut plan, root, &trees_of_root(run, index), edits, scope, working_copy)?;
+    }
+    plan.finish(working_copy)
+}
+
+/// Plans to take back `edits`, which are the changes to one root from the scope's checkpoint on.
+/// `trees` has the root's tree at each checkpoint.
+pub(crate) fn plan_root<'a>(
+    plan: &mut Plan,
+    root: &Root,
+    trees: &[Hash],
+    edits: impl Iterator<Item = &'a Edit>,
+    scope: &Scope<'_>,
+    working_copy: &WorkingCopy,
+) -> io::Result<()> {
+    let root_path = root.path.path();
+    let (mut git_edits, file_edits): (Vec<_>, Vec<_>) = edits
+        .filter(|edit| scope.includes(root_path, &edit.change.path))
+        .partition(|edit| edit.is_in_git_dir);
+    if scope.lacks_git_objects && !git_edits.is_empty() {
+        git_edits.clear();
+        plan.skip(
+            root_path.join(".git"),
+            "`scrub` has removed some of its objects from the record",
+        );
+    }
+    plan_files(plan, root_path, &file_edits, scope, working_copy)?;
+
+    git_edits.retain(|edit| scope.includes_git_path(root_path, &edit.change.path));
+    git::plan_repositories(plan, root, trees, scope.checkpoint, &git_edits, working_copy)?;
+
+    if let (Some(first), Some(last)) = (trees.get(scope.checkpoint), trees.last()) {
+        for path in removed_uncovered(&working_copy.objects, *first, *last)? {
+            if scope.includes(root_path, &path) && !root_path.join(&path).exists() {
+                plan.skip(root_path.join(path), "it was deleted, and no checkpoint covered it");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Plans for the paths that are in no git folder.
+fn plan_files(
+    plan: &mut Plan,
+    root: &Path,
+    edits: &[&Edit],
+    scope: &Scope<'_>,
+    working_copy: &WorkingCopy,
+) -> io::Result<()> {
+    let mut logs: BTreeMap<&Path, StateLog<NodeState>> = BTreeMap::new();
+    for edit in edits {
+        let log = logs.entry(&edit.change.path).or_default();
+        if !edit.cause.is_outside() || scope.includes_outside_changes {
+            log.push_change(&edit.change);
+        }
+    }
+    for (path, log) in logs {
+        if let Some(NodeState(original)) = &log.original {
+            let current = NodeState(working_copy.node_at(root, path)?);
+            let conflict = log.conflict(&current);
+            plan.add(root, path, current.0, original.clone(), conflict);
+        } else if !working_copy.is_folder(root, path)? {
+            plan.outside.insert(root.join(path));
+        }
+    }
+    Ok(())
+}

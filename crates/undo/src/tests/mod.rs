@@ -1,0 +1,11 @@
+//! Unit tests, each of which works on a run that [`fixture`] has written.
+
+mod apply;
+mod choice;
+mod driver;
+mod files;
+#[path = "../../../timeline/src/tests/fixture.rs"]
+mod fixture;
+mod git;
+mod kills;
+mod redo;

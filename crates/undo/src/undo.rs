@@ -1,0 +1,169 @@
+//! `runpen undo`: takes back a run, a part of one, or the apply of a fork.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_host::{Error, ErrorKind};
+use runpen_timeline::{Timeline, runs};
+
+use crate::context::Context;
+use crate::journal::{Journal, JournalStack};
+use crate::operation::Operation;
+use crate::plan::Plan;
+use crate::redo::plan_inverse;
+use crate::report::{Action, Report};
+use crate::revert::{self, Scope};
+use crate::side_effects;
+use crate::target::{BackTo, Target};
+use crate::working_copy::WorkingCopy;
+
+/// What to take back. The default is all of the newest run that changed the project.
+#[derive(Default)]
+pub struct UndoOptions<'a> {
+    /// A run's id, or the start of one.
+    pub run: Option<&'a str>,
+    pub back_to: BackTo,
+    /// The only files and folders to take back, as absolute paths. Empty for all.
+    pub paths: Vec<PathBuf>,
+    /// If there is nothing to take back, tell the user of the run before that changed a file.
+    pub suggests_earlier_run: bool,
+}
+
+/// What an undo turns out to be about.
+enum Subject {
+    Run(Box<Target>),
+    /// The newest of the project's journals, which is that of an apply.
+    Apply(JournalStack, Journal),
+}
+
+pub fn undo(
+    context: &Context<'_>,
+    project: &Path,
+    options: &UndoOptions<'_>,
+) -> Result<Report, Error> {
+    match choose_subject(context, project, options)? {
+        Subject::Run(target) => undo_run(context, project, &target, options),
+        Subject::Apply(journals, journal) => undo_apply(context, journals, &journal),
+    }
+}
+
+/// An apply is taken back only whole, and only if it is named or no later run has changed a file.
+fn choose_subject(
+    context: &Context<'_>,
+    project: &Path,
+    options: &UndoOptions<'_>,
+) -> Result<Subject, Error> {
+    if options.paths.is_empty() && options.back_to == BackTo::Start {
+        let journals = context.lock_journals(project)?;
+        if let Some(journal) = journals.newest()?
+            && let Some(applied_us) = journal.applied_us
+        {
+            match options.run {
+                Some(id) if journal.run.starts_with(id) => {
+                    return Ok(Subject::Apply(journals, journal));
+                }
+                Some(_) => {}
+                None => {
+                    return Ok(match Target::newest_that_wrote(context, project, &[]) {
+                        Ok(target) if target.run.record.summary.started_us > applied_us => {
+                            Subject::Run(target.into())
+                        }
+                        _ => Subject::Apply(journals, journal),
+                    });
+                }
+            }
+        }
+    }
+    let target = match options.run {
+        Some(id) => Target::new(context, runs::find(context.machine, project, id)?)?,
+        None => Target::newest_that_wrote(context, project, &options.paths)?,
+    };
+    Ok(Subject::Run(target.into()))
+}
+
+fn undo_apply(
+    context: &Context<'_>,
+    journals: JournalStack,
+    journal: &Journal,
+) -> Result<Report, Error> {
+    let fork = runs::open(context.machine, &journal.run)?;
+    let operation =
+        Operation::begin(context, Action::Undo, &fork, journals, context.keys_of(&fork))?;
+    let plan = plan_inverse(journal, &fork.launch, &operation.working_copy)?;
+    operation.carry_out(plan)
+}
+
+fn undo_run(
+    context: &Context<'_>,
+    project: &Path,
+    target: &Target,
+    options: &UndoOptions<'_>,
+) -> Result<Report, Error> {
+    let run = &target.run;
+    runs::refuse_imported(run)?;
+    let checkpoint = target.checkpoint(options.back_to)?;
+    target.check_paths(&options.paths)?;
+    if target.is_busy() && !context.is_forced && !context.is_dry_run {
+        return Err(Error::new(
+            ErrorKind::Busy,
+            format!("the agent of run {} is at work", run.id()),
+        )
+        .hint("wait until it is idle, or interrupt it"));
+    }
+
+    let journals = context.lock_journals(run.project())?;
+    let operation = Operation::begin(context, Action::Undo, run, journals, target.keys(context))?;
+    let plan = plan_undo(context, target, checkpoint, &options.paths, &operation.working_copy)?;
+    if options.suggests_earlier_run && plan.entries.is_empty() && plan.skipped.is_empty() {
+        suggest_earlier_run(context, project, run)?;
+    }
+    let mut report = operation.carry_out(plan)?;
+    if options.paths.is_empty() {
+        report.side_effects = side_effects::since(run, checkpoint);
+    }
+    Ok(report)
+}
+
+fn plan_undo(
+    context: &Context<'_>,
+    target: &Target,
+    checkpoint: usize,
+    paths: &[PathBuf],
+    working_copy: &WorkingCopy,
+) -> io::Result<Plan> {
+    let run = &target.run;
+    // Nobody saw who made the edits after a kill, so those go back only by force.
+    let trusted = if context.is_forced { target.history.len() } else { target.recorded_edits };
+    let (edits, edits_after_kill) = target.history.split_at(trusted);
+    let scope = Scope {
+        checkpoint,
+        paths,
+        includes_outside_changes: context.is_forced && !paths.is_empty(),
+        lacks_git_objects: revert::lacks_git_objects(run),
+    };
+    let mut plan = revert::plan_run(run, edits, &scope, working_copy)?;
+
+    let skipped_edits = edits_after_kill
+        .iter()
+        .filter(|edit| !edit.cause.is_outside())
+        .filter(|edit| paths.is_empty() || paths.iter().any(|path| target.is_below(edit, path)));
+    for change in run.net_changes(skipped_edits) {
+        plan.skip(
+            run.project().join(change.path),
+            "it changed after the record was cut off; `--force` takes back all that did, in git too",
+        );
+    }
+    Ok(plan)
+}
+
+fn suggest_earlier_run(context: &Context<'_>, project: &Path, run: &Timeline) -> Result<(), Error> {
+    let earlier = runs::in_project(context.machine, project)?
+        .skip_while(|other| other.id() != run.id())
+        .skip(1)
+        .find(|other| other.changes().is_ok_and(|changes| !changes.is_empty()));
+    if let Some(earlier) = earlier {
+        let id = earlier.id();
+        context.reporter.note(&format!("for the run before this one: `runpen undo {id}`"));
+    }
+    Ok(())
+}

@@ -1,6 +1,6 @@
 //! Gives an agent the user's shell: picks the rc, keeps its snapshot fresh, and lays out the shims.
 //!
-//! A run and `runpen setup` both build on it. It records nothing.
+//! A run and `runpen setup` both build on this crate, which records nothing.
 
 mod command_rules;
 mod live_shell;

@@ -16,14 +16,15 @@ const MAX_NAMED: usize = 40;
 /// Where the agent's commands run.
 #[derive(Clone)]
 pub enum ShellLocation {
-    /// On the host, where they inherit the user's variables.
+    /// On the host, where commands inherit the user's variables.
     Host,
     /// In a box that has the host's programs.
     Box,
-    /// In a container. `shell` is its image's shell of the rc's family, if it has one.
+    /// In a container. `shell` is the image's shell of the rc's family, if the image has one.
     Image { shell: Option<PathBuf> },
 }
 
+/// A snapshot of the user's shell, with what is needed to take the snapshot again.
 pub struct LiveShell {
     source: RcSource,
     settings: Settings,
@@ -34,10 +35,11 @@ pub struct LiveShell {
     captured: Captured,
     pub snapshot: Arc<ShellSnapshot>,
     /// Problems with the rc that the user has not been told of yet.
-    untold_problems: Vec<String>,
+    unreported_problems: Vec<String>,
 }
 
 impl LiveShell {
+    /// Takes the first snapshot, which runs the rc unless a fresh capture is cached.
     pub fn new(
         machine: &Machine,
         source: RcSource,
@@ -52,7 +54,7 @@ impl LiveShell {
             search_path: machine.search_path().into(),
             captured: Captured::default(),
             snapshot: Arc::default(),
-            untold_problems: Vec::new(),
+            unreported_problems: Vec::new(),
         };
         shell.reload();
         shell
@@ -67,6 +69,7 @@ impl LiveShell {
         self.captured.is_stale()
     }
 
+    /// Takes the snapshot again. A new problem with the rc waits for [`Self::report_problems`].
     pub fn reload(&mut self) {
         let mut captured = self.source.load();
         let mut state = std::mem::take(&mut captured.state);
@@ -74,26 +77,27 @@ impl LiveShell {
             state.adopt_variables(&self.host_env);
         }
         if let ShellLocation::Image { shell } = &self.location {
-            let names_tools = |name: &str| Toolchains::variables().any(|variable| variable == name);
-            state.adapt_to_image(shell.as_deref(), names_tools);
+            let is_tool_variable =
+                |name: &str| Toolchains::variables().any(|variable| variable == name);
+            state.adapt_to_image(shell.as_deref(), is_tool_variable);
         }
         self.snapshot =
             Arc::new(ShellSnapshot::new(state, &self.source, &self.settings, &self.search_path));
         if captured.problem != self.captured.problem {
-            self.untold_problems.extend(captured.problem.clone());
+            self.unreported_problems.extend(captured.problem.clone());
         }
         self.captured = captured;
     }
 
     /// Reports each problem with the rc once.
     pub fn report_problems(&mut self, level: Level, reporter: &dyn Reporter) {
-        for problem in self.untold_problems.drain(..) {
+        for problem in self.unreported_problems.drain(..) {
             reporter.report(level, &problem);
         }
     }
 
     /// Names the aliases and functions that are left out, unless the user has been told of just
-    /// these before.
+    /// these names before.
     pub fn report_left_out(&self, machine: &Machine, reporter: &dyn Reporter) {
         let left_out = self.snapshot.state.left_out(&self.snapshot.shadow);
         let mut names: Vec<_> = left_out.into_iter().map(|definition| definition.name).collect();
@@ -117,8 +121,10 @@ impl LiveShell {
     pub fn tool_variables(&self) -> BTreeMap<String, OsText> {
         let state = &self.snapshot.state;
         let path = std::env::join_paths(state.path.iter().map(OsText::path)).unwrap_or_default();
-        let named = Toolchains::variables()
-            .filter_map(|name| Some((name.to_owned(), state.exported(name)?.clone())));
-        named.chain([("PATH".into(), path.into())]).collect()
+        let mut variables: BTreeMap<_, _> = Toolchains::variables()
+            .filter_map(|name| Some((name.to_owned(), state.exported(name)?.clone())))
+            .collect();
+        variables.insert("PATH".into(), path.into());
+        variables
     }
 }

@@ -9,13 +9,14 @@ use runpen_files::{Dir, OsText};
 use runpen_guest::RunFolder;
 use runpen_host::Machine;
 
+/// The shims of one run or set-up, and the other files that the agent needs beside them.
 #[derive(Clone, Default)]
 pub struct Shims {
     /// The real shell behind each shim, by the shim's name.
     pub shells: BTreeMap<String, OsText>,
     /// The name of the shell that the agent uses.
     pub agent_shell: Option<String>,
-    /// The box's account record names that shell's shim.
+    /// Whether the box's account record names the shim of the agent's shell.
     pub is_in_passwd: bool,
     /// MCP servers' programs that have an MCP shim on PATH.
     pub mcp_programs: Vec<String>,
@@ -43,7 +44,7 @@ impl Shims {
     }
 
     /// The links in `folder`, each with its target. A `program` in the folder gets a link too, since
-    /// it is one of runpen's own roles.
+    /// such a program is one of the roles of runpen's binary.
     pub fn links(&self, folder: &RunFolder, program: &Path) -> Vec<(PathBuf, PathBuf)> {
         let mut roles = BTreeSet::from([
             folder.mcp_shim(),
@@ -65,10 +66,13 @@ impl Shims {
 
     /// The files in `folder`, each with its content.
     pub fn file_contents(&self, folder: &RunFolder, certificates: &str) -> Vec<(PathBuf, Vec<u8>)> {
-        let for_agent =
+        let agent_files =
             self.files.iter().map(|(path, text)| (folder.0.join(path), text.bytes().to_vec()));
-        let hooks = folder.entry_files().map(|(path, text)| (path, text.into()));
-        for_agent.chain(hooks).chain([(folder.certificates(), certificates.into())]).collect()
+        let entry_files = folder.entry_files().map(|(path, text)| (path, text.into()));
+        agent_files
+            .chain(entry_files)
+            .chain([(folder.certificates(), certificates.into())])
+            .collect()
     }
 
     /// Writes the links and the files into a folder on the host, in place of any that are there.

@@ -396,3 +396,26 @@ fn write_body(to: &RunWriter, event: &Event, bytes: &[u8]) -> io::Result<Body> {
 fn as_bytes(elements: &[Value]) -> Option<Vec<u8>> {
     elements.iter().map(|element| u8::try_from(element.as_u64()?).ok()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use runpen_store::UnreachableCause;
+
+    use super::*;
+
+    #[test]
+    fn a_refused_address_is_redacted_but_the_kind_of_a_cause_is_not() {
+        let mut redactor = Redactor::with_shapes();
+        redactor.add("a tenant", "tenant-0123456789");
+        redactor.add("a word of the format", "untrusted_certificate");
+        let mut copier = Copier::new(redactor, Limits::NONE);
+
+        let refused = UnreachableCause::Refused { address: "tenant-0123456789.test:443".into() };
+        let UnreachableCause::Refused { address } = copier.redact_texts(&refused).unwrap() else {
+            panic!("the kind has changed");
+        };
+        assert!(!address.contains("0123456789") && address.ends_with(".test:443"), "{address}");
+        let untrusted = UnreachableCause::UntrustedCertificate;
+        assert_eq!(copier.redact_texts(&untrusted).unwrap(), untrusted);
+    }
+}

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-/// Those of shells, editors and git's hook managers. Each agent's own are in its profile.
-const OF_OTHER_TOOLS: &[&str] = &[
+/// The paths of shells, editors and git's hook managers. An agent's paths are in its profile.
+const TOOL_PATHS: &[&str] = &[
     ".envrc",
     ".runpen.toml",
     "mise.toml",
@@ -27,12 +27,14 @@ const OF_OTHER_TOOLS: &[&str] = &[
 
 /// Each path is relative to a project's root, and may be a folder.
 pub fn autorun_paths() -> impl Iterator<Item = &'static str> {
-    let of_agents = runpen_agents::NAMED.iter().flat_map(|agent| agent.profile().project_settings);
-    of_agents.chain(OF_OTHER_TOOLS).copied()
+    let agent_paths =
+        runpen_agents::NAMED.iter().flat_map(|agent| agent.profile().project_settings);
+    agent_paths.chain(TOOL_PATHS).copied()
 }
 
-/// Whether it is one of those in a subfolder.
+/// Whether `path` is at or below an autorun path of a subfolder, as `web/.envrc` is.
 pub fn is_nested_autorun_path(path: &Path) -> bool {
-    path.ancestors()
-        .any(|above| autorun_paths().any(|it| above.ends_with(it) && above != Path::new(it)))
+    path.ancestors().any(|above| {
+        autorun_paths().any(|autorun| above.ends_with(autorun) && above != Path::new(autorun))
+    })
 }

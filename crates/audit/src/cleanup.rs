@@ -18,7 +18,7 @@ use crate::stray_files::{HOME_FOLDER, StrayFiles};
 use crate::worktrees::WorktreeRecords;
 
 const LIST_FILE: &str = "cleanup.json";
-/// The file in which version 0.1.0 kept its list. A run that it left killed is still audited.
+/// The file in which version 0.1.0 kept its list. A run killed under that version is still audited.
 const FIRST_RELEASE_FILE: &str = "aftermath.json";
 
 /// One thing to do once a box has ended, with what was there before the box started.
@@ -29,7 +29,7 @@ const FIRST_RELEASE_FILE: &str = "aftermath.json";
 pub enum Cleanup {
     /// Put back git's records of the user's other worktrees.
     RestoreWorktrees(WorktreeRecords),
-    /// Give the agent's new conversations and memory to the agent outside runpen.
+    /// Give the agent's new conversations and memory to the agent run without runpen.
     SyncConversations(Vec<SharedFolder>),
     /// Write back or hold back what the box changed in the agent's settings.
     WriteBackSettings(SettingsBaseline),
@@ -51,6 +51,7 @@ pub struct CleanupList {
     pub tasks: Vec<Cleanup>,
 }
 
+/// The content of [`FIRST_RELEASE_FILE`].
 #[derive(Deserialize)]
 struct FirstReleaseList {
     name: String,
@@ -65,19 +66,19 @@ struct FirstReleaseList {
 pub struct Evidence<'a> {
     /// `None` if the run has no record that can be read.
     pub timeline: Option<&'a Timeline>,
-    /// The paths that the last checkpoint left out. They spare reading that checkpoint again.
+    /// The paths that the last checkpoint left out. With `None`, the timeline is read for them.
     pub left_out: Option<Vec<PathBuf>>,
     /// Masks the provider keys, which must stay out of every folder that a box sees.
     pub provider_keys: Option<&'a Masker>,
 }
 
 impl CleanupList {
-    /// Call it before the agent starts.
+    /// Stores the list in `scratch`. This must happen before the agent starts.
     pub fn write(&self, scratch: &Scratch) -> io::Result<()> {
         Dir::open(scratch.path())?.write(LIST_FILE, &serde_json::to_vec(self)?, 0o600)
     }
 
-    /// The list in the scratch folder at this path, if that has one.
+    /// The list in the scratch folder at this path, if the folder has one.
     pub fn read(scratch: &Path) -> Option<Self> {
         if let Ok(bytes) = std::fs::read(scratch.join(LIST_FILE)) {
             return serde_json::from_slice(&bytes).ok();
@@ -93,7 +94,7 @@ impl CleanupList {
     }
 }
 
-/// Works through the list in `scratch`, if there is one. Call it once nothing in the box is alive.
+/// Works through the list in `scratch`, if there is one. Nothing in the box may still be alive.
 pub fn finish(
     machine: &Machine,
     scratch: &Scratch,
@@ -108,7 +109,7 @@ pub fn finish(
     for task in list.tasks {
         match task {
             Cleanup::RestoreWorktrees(records) => {
-                records.restore(scratch.path(), timeline, reporter)
+                records.restore(scratch.path(), timeline, reporter);
             }
             Cleanup::SyncConversations(folders) => {
                 for folder in folders {
@@ -120,8 +121,9 @@ pub fn finish(
             }
             Cleanup::KeepStrayFiles(files) => files.keep(scratch.path(), &kept, reporter),
             Cleanup::HoldBackGitChanges(mut baselines) => {
-                baselines
-                    .extend(timeline.into_iter().flat_map(GitBaseline::of_nested_repositories));
+                if let Some(timeline) = timeline {
+                    baselines.extend(GitBaseline::of_nested_repositories(timeline));
+                }
                 git_changes::hold_back(machine, &baselines, scratch.path(), &held, reporter);
             }
             Cleanup::WarnOfAutorunFiles(baseline) => {
@@ -130,7 +132,9 @@ pub fn finish(
         }
     }
     // Removing a large scratch folder takes a while, and a kill meanwhile must not repeat the audit.
-    let _ = std::fs::remove_file(scratch.path().join(LIST_FILE));
+    for file in [LIST_FILE, FIRST_RELEASE_FILE] {
+        let _ = std::fs::remove_file(scratch.path().join(file));
+    }
 }
 
 /// Finishes what killed runs left undone, and removes their scratch folders.

@@ -1,37 +1,98 @@
-//! Keeps a project's conversations and memory in step between the box's folder and the plain agent's.
+//! Keeps a project's conversations and memory in step between the box's folder and the folder of the
+//! agent run without runpen.
 //!
-//! Only regular files cross, so the box cannot plant a link for the plain agent to follow. Nothing
-//! is deleted on the host, and a version that the box replaces is set aside first.
+//! Only regular files cross, so the box cannot plant a link for the agent on the host to follow.
+//! Nothing is deleted on the host, and a version that the box replaces is set aside first.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::ops::{Index, IndexMut};
 use std::path::{Path, PathBuf};
 
 use runpen_agents::SharedEntries;
-use runpen_files::{Dir, Kind, OsText, create_private_dir, replace_file};
+use runpen_files::{Dir, Kind, Meta, OsText, create_private_dir, replace_file};
 use runpen_host::{Level, Reporter};
 use runpen_secrets::Masker;
 use serde::{Deserialize, Serialize};
 
+use crate::walk::entries_of;
+
 const MAX_FILE_LEN: u64 = 1 << 30;
 const MAX_DEPTH: usize = 16;
-const HOST: usize = 0;
-const BOX: usize = 1;
 
-/// A file's size and modification time on the host, and in the box.
-type Stamps = [Option<(u64, i64)>; 2];
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Host,
+    Box,
+}
 
-/// A persistent folder of the box's home, and the folder of the user's that it is kept in step with.
+impl Side {
+    fn other(self) -> Self {
+        match self {
+            Self::Host => Self::Box,
+            Self::Box => Self::Host,
+        }
+    }
+}
+
+/// One value for the host, and one for the box.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct PerSide<T> {
+    on_host: T,
+    in_box: T,
+}
+
+impl<T> Index<Side> for PerSide<T> {
+    type Output = T;
+
+    fn index(&self, side: Side) -> &T {
+        match side {
+            Side::Host => &self.on_host,
+            Side::Box => &self.in_box,
+        }
+    }
+}
+
+impl<T> IndexMut<Side> for PerSide<T> {
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        match side {
+            Side::Host => &mut self.on_host,
+            Side::Box => &mut self.in_box,
+        }
+    }
+}
+
+/// What tells one version of a file from another, without reading the file.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Stamp {
+    size: u64,
+    mtime_ns: i64,
+}
+
+impl Stamp {
+    fn of(meta: &Meta) -> Self {
+        Self { size: meta.size, mtime_ns: meta.mtime_ns }
+    }
+}
+
+/// A file's stamp on each side that has the file.
+type Stamps = PerSide<Option<Stamp>>;
+
+/// The stamps of every shared file, by path. Postcard stores them, so fields keep their order.
+type Ledger = BTreeMap<OsText, Stamps>;
+
+/// A persistent folder of the box's home, and the user's folder that is kept in step with it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SharedFolder {
     on_host: OsText,
     for_box: OsText,
-    /// The names in the folder that are shared. One that ends in `*` is a prefix.
+    /// The names in the folder that are shared. A name that ends in `*` is a prefix.
     entries: Vec<String>,
 }
 
 impl SharedFolder {
+    /// `for_box` is where the host keeps the persistent folder.
     pub fn new(shared: &SharedEntries, for_box: &Path) -> Self {
         Self {
             on_host: (&shared.folder).into(),
@@ -40,177 +101,214 @@ impl SharedFolder {
         }
     }
 
-    /// Carries each side's changes to the other. `keys` masks what goes to the box. Without it only
-    /// the box's changes are carried, and the rest waits for the next run.
+    /// Carries each side's changes to the other. `keys` masks what goes to the box. Without `keys`
+    /// only the box's changes are carried, and the host's changes wait for the next run.
     pub fn sync(&self, keys: Option<&Masker>, level: Level, reporter: &dyn Reporter) {
-        if let Err(error) = sync(self, keys, level, reporter) {
+        let report = |message: String| reporter.report(level, &message);
+        if let Err(error) = self.try_sync(keys, &report) {
             let folder = self.on_host.path().display();
-            reporter
-                .report(level, &format!("conversations were not shared with `{folder}`: {error}"));
+            report(format!("conversations were not shared with `{folder}`: {error}"));
         }
     }
-}
 
-fn sync(
-    shared: &SharedFolder,
-    keys: Option<&Masker>,
-    level: Level,
-    reporter: &dyn Reporter,
-) -> io::Result<()> {
-    let own = shared.for_box.path();
-    let turn = File::create(own.with_added_extension("lock"))?;
-    turn.lock()?;
-    let ledger_file = own.with_added_extension("synced");
-    let stored = std::fs::read(&ledger_file).unwrap_or_default();
-    let before: BTreeMap<OsText, Stamps> = postcard::from_bytes(&stored).unwrap_or_default();
+    fn try_sync(&self, keys: Option<&Masker>, report: &dyn Fn(String)) -> io::Result<()> {
+        let host_folder = self.on_host.path();
+        let box_folder = self.for_box.path();
+        let lock = File::create(box_folder.with_added_extension("lock"))?;
+        lock.lock()?;
+        let ledger_file = box_folder.with_added_extension("synced");
+        let stored = std::fs::read(&ledger_file).unwrap_or_default();
+        let last_ledger: Ledger = postcard::from_bytes(&stored).unwrap_or_default();
 
-    let aside = own.with_added_extension("replaced");
-    let own = Dir::open(own)?;
-    let mut now: BTreeMap<OsText, Stamps> = BTreeMap::new();
-    list(&own, shared, BOX, &mut now);
-    if !now.is_empty() {
-        create_private_dir(shared.on_host.path())?;
-    }
-    let Ok(host) = Dir::open(shared.on_host.path()) else { return Ok(()) };
-    list(&host, shared, HOST, &mut now);
-
-    let no_keys = Masker::default();
-    let sides = Sides { dirs: [host, own], keys: keys.unwrap_or(&no_keys), aside };
-    for (path, stamps) in &mut now {
-        let was = before.get(path).copied().unwrap_or_default();
-        let is_only_changed_in_box = stamps[HOST] == was[HOST] && stamps[BOX].is_some();
-        if keys.is_none() && !is_only_changed_in_box {
-            *stamps = was;
-            continue;
+        let mut ledger = Ledger::new();
+        let in_box = Dir::open(box_folder)?;
+        self.add_stamps(&in_box, Side::Box, &mut ledger);
+        if !ledger.is_empty() {
+            create_private_dir(host_folder)?;
         }
-        match sides.reconcile(path.path(), was, *stamps) {
-            Ok((after, replaced_version)) => {
-                *stamps = after;
-                if let Some(kept) = replaced_version {
-                    let file = shared.on_host.path().join(path.path());
-                    let message = format!(
-                        "`{}` was replaced; the version before is `{}`",
-                        file.display(),
-                        kept.display()
-                    );
-                    reporter.report(level, &message);
+        let Ok(on_host) = Dir::open(host_folder) else { return Ok(()) };
+        self.add_stamps(&on_host, Side::Host, &mut ledger);
+
+        let no_keys = Masker::default();
+        let reconciler = Reconciler {
+            dirs: PerSide { on_host, in_box },
+            keys: keys.unwrap_or(&no_keys),
+            replaced_folder: box_folder.with_added_extension("replaced"),
+        };
+        for (path, stamps) in &mut ledger {
+            let before = last_ledger.get(path).copied().unwrap_or_default();
+            let file = SharedFile { path: path.path(), before, now: *stamps };
+            // A file that is not reconciled keeps its old stamps, so the next sync sees the change.
+            *stamps = before;
+            if keys.is_none() && file.may_go_to_box() {
+                continue;
+            }
+            match reconciler.reconcile(&file) {
+                Ok(reconciled) => {
+                    *stamps = reconciled.stamps;
+                    if let Some(backup) = reconciled.notable_backup {
+                        report(format!(
+                            "`{}` was replaced; the version before is `{}`",
+                            host_folder.join(file.path).display(),
+                            backup.display()
+                        ));
+                    }
+                }
+                Err(error) => {
+                    report(format!(
+                        "`{}` was not shared with the plain agent: {error}",
+                        path.lossy()
+                    ));
                 }
             }
-            Err(error) => {
-                *stamps = was;
-                let message =
-                    format!("`{}` was not shared with the plain agent: {error}", path.lossy());
-                reporter.report(level, &message);
+        }
+        if ledger != last_ledger {
+            replace_file(&ledger_file, &postcard::to_stdvec(&ledger).map_err(io::Error::other)?)?;
+        }
+        Ok(())
+    }
+
+    /// Enters the shared files of `dir`, which is the folder of `side`, in `ledger`.
+    fn add_stamps(&self, dir: &Dir, side: Side, ledger: &mut Ledger) {
+        let names = dir.names().unwrap_or_default();
+        let shared = names.into_iter().filter(|name| self.is_shared(&name.to_string_lossy()));
+        let mut pending: Vec<_> = shared.map(PathBuf::from).collect();
+        while let Some(path) = pending.pop() {
+            let Ok(meta) = dir.meta(&path) else { continue };
+            if meta.kind == Kind::File {
+                ledger.entry(path.into()).or_default()[side] = Some(Stamp::of(&meta));
+            } else if meta.kind == Kind::Dir && path.iter().count() < MAX_DEPTH {
+                pending.extend(entries_of(dir, &path));
             }
         }
     }
-    if now != before {
-        replace_file(&ledger_file, &postcard::to_stdvec(&now).map_err(io::Error::other)?)?;
-    }
-    Ok(())
-}
 
-fn list(dir: &Dir, shared: &SharedFolder, side: usize, found: &mut BTreeMap<OsText, Stamps>) {
-    let is_shared = |name: &str| {
-        shared.entries.iter().any(|entry| {
-            entry.strip_suffix('*').map_or(name == entry, |prefix| name.starts_with(prefix))
+    fn is_shared(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| match entry.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == entry,
         })
-    };
-    let names = dir
-        .names()
-        .unwrap_or_default()
-        .into_iter()
-        .filter(|name| is_shared(&name.to_string_lossy()));
-    let mut pending: Vec<PathBuf> = names.map(PathBuf::from).collect();
-    while let Some(path) = pending.pop() {
-        match dir.meta(&path) {
-            Ok(meta) if meta.kind == Kind::File => {
-                found.entry(path.into()).or_default()[side] = Some((meta.size, meta.mtime_ns))
-            }
-            Ok(meta) if meta.kind == Kind::Dir && path.iter().count() < MAX_DEPTH => {
-                pending.extend(
-                    dir.dir(&path)
-                        .and_then(|dir| dir.names())
-                        .unwrap_or_default()
-                        .iter()
-                        .map(|name| path.join(name)),
-                );
-            }
-            _ => {}
+    }
+}
+
+/// One file, with its stamps from the last sync and its stamps now.
+struct SharedFile<'a> {
+    path: &'a Path,
+    before: Stamps,
+    now: Stamps,
+}
+
+impl SharedFile<'_> {
+    fn exists(&self, side: Side) -> bool {
+        self.now[side].is_some()
+    }
+
+    fn has_changed(&self, side: Side) -> bool {
+        self.now[side] != self.before[side]
+    }
+
+    fn is_conflict(&self) -> bool {
+        self.has_changed(Side::Host) && self.has_changed(Side::Box)
+    }
+
+    fn mtime_ns(&self, side: Side) -> i64 {
+        self.now[side].map_or(0, |stamp| stamp.mtime_ns)
+    }
+
+    /// Whether reconciling could give the box something of the host's.
+    fn may_go_to_box(&self) -> bool {
+        self.has_changed(Side::Host) || !self.exists(Side::Box)
+    }
+
+    /// The side whose version the other side should get, going by the stamps alone.
+    fn newer_side(&self) -> Option<Side> {
+        if !self.exists(Side::Host) {
+            Some(Side::Box)
+        } else if !self.exists(Side::Box) {
+            Some(Side::Host)
+        } else if self.is_conflict() {
+            let is_box_later = self.mtime_ns(Side::Box) > self.mtime_ns(Side::Host);
+            Some(if is_box_later { Side::Box } else { Side::Host })
+        } else {
+            [Side::Box, Side::Host].into_iter().find(|side| self.has_changed(*side))
         }
     }
 }
 
-struct Sides<'a> {
-    dirs: [Dir; 2],
-    keys: &'a Masker,
-    /// Where versions that are replaced go.
-    aside: PathBuf,
+#[derive(Default)]
+struct Reconciled {
+    stamps: Stamps,
+    /// Where a replaced version is kept, if the user would miss that version.
+    notable_backup: Option<PathBuf>,
 }
 
-impl Sides<'_> {
-    /// Gives the stamps afterwards, and where a version is that the user would miss.
-    fn reconcile(
-        &self,
-        path: &Path,
-        was: Stamps,
-        now: Stamps,
-    ) -> io::Result<(Stamps, Option<PathBuf>)> {
-        let is_new = |side: usize| now[side] != was[side];
-        let mtime = |side: usize| now[side].unwrap_or_default().1;
-        let mut from = match now {
-            [None, _] if !is_new(BOX) => {
-                // The user has deleted it.
-                self.dirs[BOX].remove_file(path)?;
-                return Ok(([None, None], None));
-            }
-            [None, _] => BOX,
-            [_, None] => HOST,
-            _ if is_new(HOST) && is_new(BOX) => {
-                if mtime(BOX) > mtime(HOST) {
-                    BOX
-                } else {
-                    HOST
-                }
-            }
-            _ if is_new(BOX) => BOX,
-            _ if is_new(HOST) => HOST,
-            _ => return Ok((now, None)),
+/// Makes both sides have the same version of a file.
+struct Reconciler<'a> {
+    dirs: PerSide<Dir>,
+    keys: &'a Masker,
+    /// Where the versions that are replaced go.
+    replaced_folder: PathBuf,
+}
+
+impl Reconciler<'_> {
+    fn reconcile(&self, file: &SharedFile<'_>) -> io::Result<Reconciled> {
+        if !file.exists(Side::Host) && !file.has_changed(Side::Box) {
+            // The user has deleted the file.
+            self.dirs.in_box.remove_file(file.path)?;
+            return Ok(Reconciled::default());
+        }
+        let Some(mut from) = file.newer_side() else {
+            return Ok(Reconciled { stamps: file.now, notable_backup: None });
         };
-        let read = |side: usize| {
-            now[side]
-                .map(|_| self.dirs[side].read(path, MAX_FILE_LEN))
-                .transpose()
-                .map(Option::unwrap_or_default)
+        let versions = PerSide {
+            on_host: self.keys.mask(&self.read(file, Side::Host)?).into_owned(),
+            in_box: self.read(file, Side::Box)?,
         };
-        let versions = [self.keys.mask(&read(HOST)?).into_owned(), read(BOX)?];
-        let is_conflict = is_new(HOST) && is_new(BOX);
-        if is_conflict && now[1 - from].is_some() && versions[1 - from].starts_with(&versions[from])
+        // In a conflict, a version that continues the other one wins, whatever its time.
+        let older = from.other();
+        if file.is_conflict() && file.exists(older) && versions[older].starts_with(&versions[from])
         {
-            from = 1 - from;
+            from = older;
         }
-        let to = 1 - from;
-        let mut missed = None;
+        let to = from.other();
+
+        let mut notable_backup = None;
         // A conversation only grows, so most changes replace nothing.
-        if (to == HOST || is_conflict) && !versions[from].starts_with(&versions[to]) {
-            let name = path.with_added_extension(mtime(to).to_string());
-            create_private_dir(&self.aside)?;
-            Dir::open(&self.aside)?.write(&name, &versions[to], 0o600)?;
-            missed = (is_conflict || versions[from].len() < versions[to].len() / 2)
-                .then(|| self.aside.join(name));
+        if (to == Side::Host || file.is_conflict()) && !versions[from].starts_with(&versions[to]) {
+            let name = file.path.with_added_extension(file.mtime_ns(to).to_string());
+            create_private_dir(&self.replaced_folder)?;
+            Dir::open(&self.replaced_folder)?.write(&name, &versions[to], 0o600)?;
+            if file.is_conflict() || versions[from].len() < versions[to].len() / 2 {
+                notable_backup = Some(self.replaced_folder.join(name));
+            }
         }
-        self.dirs[to].write(path, &versions[from], 0o600)?;
-        // "The latest conversation" goes by this.
-        self.dirs[to].set_mtime(path, mtime(from))?;
-        let mut after = now;
-        after[to] = self.dirs[to].meta(path).map(|meta| Some((meta.size, meta.mtime_ns)))?;
-        Ok((after, missed))
+        self.dirs[to].write(file.path, &versions[from], 0o600)?;
+        // An agent picks "the latest conversation" by modification time.
+        self.dirs[to].set_mtime(file.path, file.mtime_ns(from))?;
+        let mut stamps = file.now;
+        stamps[to] = Some(Stamp::of(&self.dirs[to].meta(file.path)?));
+        Ok(Reconciled { stamps, notable_backup })
+    }
+
+    /// A missing file reads as empty.
+    fn read(&self, file: &SharedFile<'_>, side: Side) -> io::Result<Vec<u8>> {
+        if !file.exists(side) {
+            return Ok(Vec::new());
+        }
+        self.dirs[side].read(file.path, MAX_FILE_LEN)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn stamps_are_stored_as_the_first_release_stored_them() {
+        let stamps = Stamps { on_host: Some(Stamp { size: 300, mtime_ns: 7 }), in_box: None };
+        let first_release: [Option<(u64, i64)>; 2] = [Some((300, 7)), None];
+        assert_eq!(postcard::to_stdvec(&stamps), postcard::to_stdvec(&first_release));
+    }
 
     #[test]
     fn changes_cross_both_ways_and_nothing_of_the_users_is_lost() {

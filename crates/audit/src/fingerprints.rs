@@ -3,49 +3,60 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use runpen_files::{Dir, Kind};
+use runpen_files::{Dir, Kind, Meta};
 use runpen_store::Hash;
+
+use crate::walk::entries_of;
 
 const MAX_FILES: usize = 2000;
 const MAX_FILE_LEN: u64 = 16 << 20;
 
-/// Each file or link at or below `paths`, or a link on the way to one, with a hash of what it is.
-pub fn fingerprints(root: &Path, paths: impl Iterator<Item = PathBuf>) -> BTreeMap<PathBuf, Hash> {
-    let (mut found, mut pending) = (BTreeMap::new(), Vec::from_iter(paths));
-    let Ok(dir) = Dir::open(root) else { return found };
-    while let Some(path) = pending.pop().filter(|_| found.len() < MAX_FILES) {
-        let link = path.ancestors().find_map(|it| Some((it, dir.link_target(it).ok()?)));
-        match (link, dir.meta(&path)) {
-            (Some((link, target)), _) => {
-                // What it leads to counts too, where that is in the project.
-                let real = root
-                    .join(&path)
-                    .canonicalize()
-                    .ok()
-                    .and_then(|it| Some(it.strip_prefix(root).ok()?.to_owned()));
-                if found.insert(link.to_owned(), Hash::of(target.as_encoded_bytes())).is_none()
-                    || link != path
-                {
-                    pending.extend(real.filter(|it| *it != Path::new("")));
-                }
+/// Hashes each file or link at or below `paths`, and each link on the way to one of `paths`. What a
+/// link leads to is hashed too, if that is in `root`. All paths are relative to `root`.
+pub fn fingerprints(
+    root: &Path,
+    paths: impl IntoIterator<Item = PathBuf>,
+) -> BTreeMap<PathBuf, Hash> {
+    let mut hashes = BTreeMap::new();
+    let mut pending = Vec::from_iter(paths);
+    let Ok(dir) = Dir::open(root) else { return hashes };
+    while hashes.len() < MAX_FILES
+        && let Some(path) = pending.pop()
+    {
+        let link = path.ancestors().find_map(|above| Some((above, dir.link_target(above).ok()?)));
+        if let Some((link, target)) = link {
+            let hash = Hash::of(target.as_encoded_bytes());
+            let is_first_visit = hashes.insert(link.to_owned(), hash).is_none();
+            // A link is followed once, which ends any loop, and again for each path through it.
+            if is_first_visit || link != path {
+                pending.extend(resolve_below(root, &path));
             }
-            (_, Ok(meta)) if meta.kind == Kind::Dir && !path.ends_with("node_modules") => {
-                pending.extend(
-                    dir.dir(&path)
-                        .and_then(|it| it.names())
-                        .unwrap_or_default()
-                        .iter()
-                        .map(|name| path.join(name)),
-                );
-            }
-            (_, Ok(meta)) if meta.kind == Kind::File => {
-                let bytes = dir
-                    .read(&path, MAX_FILE_LEN)
-                    .unwrap_or_else(|_| format!("{} {}", meta.size, meta.mtime_ns).into());
-                found.insert(path, Hash::of(&[&bytes[..], &[(meta.mode & 0o100) as u8]].concat()));
-            }
-            _ => {}
+            continue;
+        }
+        let Ok(meta) = dir.meta(&path) else { continue };
+        if meta.kind == Kind::File {
+            let hash = hash_file(&dir, &path, &meta);
+            hashes.insert(path, hash);
+        } else if meta.kind == Kind::Dir && !path.ends_with("node_modules") {
+            pending.extend(entries_of(&dir, &path));
         }
     }
-    found
+    hashes
+}
+
+/// Where `path` really is, if that is below `root`.
+fn resolve_below(root: &Path, path: &Path) -> Option<PathBuf> {
+    let real = root.join(path).canonicalize().ok()?;
+    let relative = real.strip_prefix(root).ok()?;
+    (relative != Path::new("")).then(|| relative.to_owned())
+}
+
+/// Hashes the content and the owner's execute bit. The size and time stand for content that cannot
+/// be read.
+fn hash_file(dir: &Dir, path: &Path, meta: &Meta) -> Hash {
+    let mut bytes = dir
+        .read(path, MAX_FILE_LEN)
+        .unwrap_or_else(|_| format!("{} {}", meta.size, meta.mtime_ns).into());
+    bytes.push((meta.mode & 0o100) as u8);
+    Hash::of(&bytes)
 }

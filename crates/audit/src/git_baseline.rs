@@ -3,26 +3,31 @@
 use std::path::{Path, PathBuf};
 
 use runpen_files::{Dir, OsText};
+use runpen_snapshot::git::changed_folders;
 use runpen_snapshot::{Node, Tree};
-use runpen_store::{Hash, Root, RootKind};
+use runpen_store::{Hash, Objects, Root, RootKind};
 use runpen_timeline::Timeline;
 use serde::{Deserialize, Serialize};
 
 use crate::fingerprints::fingerprints;
+use crate::walk::entries_of;
 
 const MAX_CONFIG_LEN: u64 = 4 << 20;
 const MAX_FOLDERS: usize = 500;
+/// What git itself writes into the `commondir` of a worktree's record.
+const USUAL_COMMONDIR: &[u8] = b"../..\n";
 
-/// One git folder before the run.
+/// One git folder before the run, with the folders of its submodules and worktrees. Every path but
+/// `root` is relative to `root`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct GitBaseline {
     pub(crate) root: OsText,
-    /// In the root.
     pub(crate) folder: OsText,
-    /// By path in the root: its configs, its submodules' and its worktrees'.
+    /// The path and the content of each config.
     pub(crate) configs: Vec<(OsText, OsText)>,
-    /// Their hooks, and the files that lead git to another folder.
-    pub(crate) others: Vec<(OsText, Hash)>,
+    /// The hooks, the files that lead git to another folder, and the configs that cannot be read.
+    #[serde(rename = "others")]
+    pub(crate) fingerprints: Vec<(OsText, Hash)>,
 }
 
 impl GitBaseline {
@@ -32,104 +37,101 @@ impl GitBaseline {
         writable.map(|root| Self::take(root.path.path(), git_folder_in(root))).collect()
     }
 
+    /// Reads the git folder as it is now.
     pub(crate) fn take(root: &Path, folder: &Path) -> Self {
         let mut baseline = Self { root: root.into(), folder: folder.into(), ..Self::default() };
         let Ok(dir) = Dir::open(root) else { return baseline };
-        let (mut pending, mut others) = (vec![folder.to_owned()], Vec::new());
-        let below = |path: PathBuf| {
-            dir.dir(&path)
-                .and_then(|it| it.names())
-                .unwrap_or_default()
-                .into_iter()
-                .map(move |name| path.join(name))
-        };
-        for _ in 0..MAX_FOLDERS {
-            let Some(git) = pending.pop() else { break };
-            if git != folder && dir.meta(git.join("HEAD")).is_err() {
-                // A submodule's name may have several parts.
-                pending.extend(below(git));
-                continue;
-            }
-            for config in ["config", "config.worktree"].map(|it| git.join(it)) {
+        let mut to_fingerprint = Vec::new();
+        for git_folder in with_inner_git_folders(&dir, folder) {
+            for config in ["config", "config.worktree"].map(|name| git_folder.join(name)) {
                 match dir.read(&config, MAX_CONFIG_LEN) {
                     Ok(bytes) => baseline.configs.push((config.into(), OsText::from_bytes(bytes))),
-                    Err(_) => others.push(config),
+                    Err(_) => to_fingerprint.push(config),
                 }
             }
-            let is_usual = dir.read(git.join("commondir"), 64).is_ok_and(|it| it == b"../..\n")
-                && git != folder;
-            others.extend(
-                [git.join("hooks")].into_iter().chain((!is_usual).then(|| git.join("commondir"))),
-            );
-            pending.extend(["modules", "worktrees"].into_iter().flat_map(|it| below(git.join(it))));
+            to_fingerprint.push(git_folder.join("hooks"));
+            let commondir = git_folder.join("commondir");
+            let is_usual = git_folder != folder
+                && dir.read(&commondir, 64).is_ok_and(|bytes| bytes == USUAL_COMMONDIR);
+            if !is_usual {
+                to_fingerprint.push(commondir);
+            }
         }
-        let found =
-            fingerprints(root, others.into_iter().filter(|_| dir.dir(folder).is_ok())).into_iter();
-        baseline.others = found
-            .filter(|(path, _)| !is_sample(path))
-            .map(|(path, hash)| (path.into(), hash))
-            .collect();
+        if dir.dir(folder).is_ok() {
+            baseline.fingerprints = fingerprints(root, to_fingerprint)
+                .into_iter()
+                .filter(|(path, _)| !is_sample_hook(path))
+                .map(|(path, hash)| (path.into(), hash))
+                .collect();
+        }
         baseline
     }
 
-    /// The repositories inside the roots that the run changed, as its first checkpoint has them.
-    pub(crate) fn of_nested_repositories(timeline: &Timeline) -> Vec<GitBaseline> {
-        let (objects, mut all) = (&timeline.record.objects, Vec::new());
-        let Some((first, last)) = timeline.checkpoints.first().zip(timeline.checkpoints.last())
+    /// The baselines of the repositories inside the roots that the run changed. They are worked out
+    /// afterwards, from the run's first and last checkpoints.
+    pub(crate) fn of_nested_repositories(timeline: &Timeline) -> Vec<Self> {
+        let objects = &timeline.record.objects;
+        let (Some(first), Some(last)) = (timeline.checkpoints.first(), timeline.checkpoints.last())
         else {
-            return all;
+            return Vec::new();
         };
-        for (root, (&before, &after)) in
-            timeline.launch.covered_roots().zip(first.trees.iter().zip(&last.trees))
-        {
-            let changed =
-                runpen_snapshot::git::changed_folders(objects, [before, after]).unwrap_or_default();
-            for (folder, _) in changed.into_iter().filter(|(it, _)| it != Path::new(".git")) {
-                let then = |path: &OsText| Tree::find(objects, before, path.path()).ok().flatten();
-                let content = |path: &OsText| match then(path)? {
-                    Node::File { content, .. } => objects.get(content).ok().map(OsText::from_bytes),
-                    _ => None,
-                };
-                let mut baseline = GitBaseline::take(root.path.path(), &folder);
-                baseline.configs = baseline
-                    .configs
-                    .iter()
-                    .filter_map(|(path, _)| Some((path.clone(), content(path)?)))
-                    .collect();
-                baseline.others.retain(|(path, _)| {
-                    then(path).is_some()
-                        && then(path) == Tree::find(objects, after, path.path()).ok().flatten()
-                });
-                all.push(baseline);
+        let mut baselines = Vec::new();
+        let trees = first.trees.iter().zip(&last.trees);
+        for (root, (&before, &after)) in timeline.launch.covered_roots().zip(trees) {
+            for (folder, _) in changed_folders(objects, [before, after]).unwrap_or_default() {
+                if folder != Path::new(".git") {
+                    let now = Self::take(root.path.path(), &folder);
+                    baselines.push(now.rewound(objects, before, after));
+                }
             }
         }
-        all
+        baselines
     }
 
-    /// What the user would not expect to find gone.
-    pub(crate) fn losses(&self) -> Vec<String> {
-        let (root, folder) = (self.root.path(), self.folder.path());
-        let Ok(dir) = Dir::open(root) else { return Vec::new() };
-        if !self.configs.is_empty() && dir.meta(folder.join("HEAD")).is_err() {
-            return vec![format!(
-                "the run deleted the repository `{}`; `runpen undo` brings back one that was recorded",
-                root.join(folder).display()
-            )];
-        }
-        let names = dir.dir(folder.join("worktrees")).and_then(|it| it.names()).unwrap_or_default();
-        let links = names.iter().filter_map(|name| {
-            dir.read(folder.join("worktrees").join(name).join("gitdir"), 4096).ok()
+    /// Turns a baseline taken after the run into one from before the run. `before` and `after` are
+    /// the root's trees in the first and the last checkpoint.
+    fn rewound(mut self, objects: &Objects, before: Hash, after: Hash) -> Self {
+        let find = |tree, path: &OsText| Tree::find(objects, tree, path.path()).ok().flatten();
+        let as_before = |(path, _): (OsText, OsText)| {
+            let Node::File { content, .. } = find(before, &path)? else { return None };
+            Some((path, OsText::from_bytes(objects.get(content).ok()?)))
+        };
+        self.configs = self.configs.into_iter().filter_map(as_before).collect();
+        self.fingerprints.retain(|(path, _)| {
+            let node_before = find(before, path);
+            node_before.is_some() && node_before == find(after, path)
         });
-        let trees = links.filter_map(|it| {
-            Some(Path::new(str::from_utf8(&it).ok()?.trim()).parent()?.to_owned())
-        });
-        let lost = trees.filter(|it| it.parent() == Some("/tmp".as_ref()) && !it.exists());
-        lost.map(|it| format!("the worktree `{}` is gone, as all in the box's /tmp is; its commits are kept, and `git worktree prune` frees its branch", it.display())).collect()
+        self
+    }
+
+    /// The content of the config at `path`, which is empty if there was no such config.
+    pub(crate) fn config(&self, path: &OsText) -> &[u8] {
+        let config = self.configs.iter().find(|(known, _)| known == path);
+        config.map_or(&[], |(_, content)| content.bytes())
     }
 }
 
-pub fn is_sample(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it == "sample")
+/// `top`, and the git folders of its submodules and worktrees at any depth.
+fn with_inner_git_folders(dir: &Dir, top: &Path) -> Vec<PathBuf> {
+    let mut git_folders = Vec::new();
+    let mut pending = vec![top.to_owned()];
+    for _ in 0..MAX_FOLDERS {
+        let Some(folder) = pending.pop() else { break };
+        if folder != top && dir.meta(folder.join("HEAD")).is_err() {
+            // A submodule's name may have several parts.
+            pending.extend(entries_of(dir, &folder));
+            continue;
+        }
+        pending.extend(entries_of(dir, &folder.join("modules")));
+        pending.extend(entries_of(dir, &folder.join("worktrees")));
+        git_folders.push(folder);
+    }
+    git_folders
+}
+
+/// Whether this is one of the examples that `git init` writes, which git never runs.
+pub fn is_sample_hook(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "sample")
 }
 
 /// Where a root's git folder is, relative to the root.

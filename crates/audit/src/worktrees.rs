@@ -17,14 +17,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::git_baseline::git_folder_in;
 
-const MAX_LINK_LEN: u64 = 4096;
+const MAX_GITDIR_LEN: u64 = 4096;
 
 /// The repositories whose worktree records a run must not lose.
 #[derive(Serialize, Deserialize)]
 pub struct WorktreeRecords {
     /// The writable roots, in the checkpoints' order.
     roots: Vec<Root>,
-    /// The run takes no checkpoints, so the scratch folder has a copy of the records.
+    /// Whether the scratch folder has a copy of the records, since the run takes no checkpoints.
     is_copied: bool,
 }
 
@@ -49,22 +49,15 @@ impl WorktreeRecords {
         Ok(Self { roots, is_copied: true })
     }
 
+    /// Puts back each record that the run deleted, if the record's worktree still exists.
     pub(crate) fn restore(
         &self,
         scratch: &Path,
         timeline: Option<&Timeline>,
         reporter: &dyn Reporter,
     ) {
-        for (number, root) in self.roots.iter().enumerate() {
-            let git = git_folder_in(root);
-            let restored = Dir::open(root.path.path()).and_then(|dir| match timeline {
-                // The whole repository is gone, which another warning tells.
-                _ if dir.meta(git.join("HEAD")).is_err() => Ok(Vec::new()),
-                _ if self.is_copied => from_copy(root, &dir, &scratch.join(copy_name(number))),
-                Some(timeline) => from_checkpoints(root, &dir, timeline, number),
-                None => Ok(Vec::new()),
-            });
-            match restored {
+        for number in 0..self.roots.len() {
+            match self.restore_root(number, scratch, timeline) {
                 Ok(worktrees) => {
                     for worktree in worktrees {
                         reporter.finding(&format!(
@@ -79,27 +72,52 @@ impl WorktreeRecords {
             }
         }
     }
+
+    /// Returns the worktrees whose records were put back in the root of this number.
+    fn restore_root(
+        &self,
+        number: usize,
+        scratch: &Path,
+        timeline: Option<&Timeline>,
+    ) -> io::Result<Vec<PathBuf>> {
+        let root = &self.roots[number];
+        let dir = Dir::open(root.path.path())?;
+        if dir.meta(git_folder_in(root).join("HEAD")).is_err() {
+            // The whole repository is gone, and that has a warning of its own.
+            return Ok(Vec::new());
+        }
+        if self.is_copied {
+            return restore_from_copy(root, &dir, &scratch.join(copy_name(number)));
+        }
+        match timeline {
+            Some(timeline) => restore_from_checkpoints(root, &dir, timeline, number),
+            None => Err(io::Error::other("the run's record cannot be read")),
+        }
+    }
 }
 
+/// The scratch subfolder with the copied records of the root of this number.
 fn copy_name(root_number: usize) -> String {
     format!("worktrees-{root_number}")
 }
 
-/// The worktree that a record is for, if it still exists. `gitdir` is the record's file of that name.
+/// The worktree that a record is for, if the worktree still exists. `gitdir` is the content of the
+/// record's file of that name.
 fn existing_worktree(root: &Root, record: &Path, gitdir: &[u8]) -> Option<PathBuf> {
-    let link = root.path.path().join(record).join(OsStr::from_bytes(gitdir.trim_ascii()));
-    link.parent().filter(|_| link.is_file()).map(Path::to_owned)
+    let dot_git = root.path.path().join(record).join(OsStr::from_bytes(gitdir.trim_ascii()));
+    let worktree = dot_git.parent()?;
+    dot_git.is_file().then(|| worktree.to_owned())
 }
 
 /// Restores each missing record as the run began with it. Returns the worktrees of those records.
-fn from_copy(root: &Root, dir: &Dir, copy: &Path) -> io::Result<Vec<PathBuf>> {
+fn restore_from_copy(root: &Root, dir: &Dir, copy: &Path) -> io::Result<Vec<PathBuf>> {
     let Ok(copies) = Dir::open(&copy.join("worktrees")) else { return Ok(Vec::new()) };
     let records = git_folder_in(root).join("worktrees");
     let mut restored = Vec::new();
     for name in copies.names()? {
         let record = records.join(&name);
         if dir.meta(&record).is_err()
-            && let Ok(gitdir) = copies.read(Path::new(&name).join("gitdir"), MAX_LINK_LEN)
+            && let Ok(gitdir) = copies.read(Path::new(&name).join("gitdir"), MAX_GITDIR_LEN)
             && let Some(worktree) = existing_worktree(root, &record, &gitdir)
         {
             copy_tree(&copies, &dir.make_dir(&records)?, &name)?;
@@ -111,7 +129,7 @@ fn from_copy(root: &Root, dir: &Dir, copy: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// Restores each missing record from the newest checkpoint that has it. Returns the worktrees of
 /// those records.
-fn from_checkpoints(
+fn restore_from_checkpoints(
     root: &Root,
     dir: &Dir,
     timeline: &Timeline,

@@ -1,6 +1,7 @@
 //! Starts the forks, a few at a time, and gathers their outcomes.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use parking_lot::Mutex;
@@ -9,28 +10,36 @@ use runpen_report::Outcome;
 
 use crate::interrupts::Interrupts;
 
-/// The hidden flag of `runpen fork` that names a file for its [`Error`], as JSON.
-pub const ERROR_FILE_FLAG: &str = "error-file";
+/// Names the file in which a fork that `compare` has started leaves its [`Error`], as JSON.
+const ERROR_FILE_VARIABLE: &str = "RUNPEN_ERROR_FILE";
 
+/// If `compare` has started this process, gives it the error with which this process ends.
+pub fn pass_error_to_parent(error: &Error) {
+    if let Some(file) = std::env::var_os(ERROR_FILE_VARIABLE) {
+        let _ = std::fs::write(file, serde_json::json!(error).to_string());
+    }
+}
+
+/// The forks that one `runpen compare` makes.
 pub struct Comparison<'a> {
     /// The model of each fork, so a model that is repeated is here more than once.
     pub models: Vec<&'a str>,
     /// The arguments that follow `runpen fork` for every fork, apart from the model.
     pub fork_args: Vec<OsString>,
-    /// The forks have a check, so one that does not get to it has not passed.
+    /// `--verify` was given, so a fork that fails before its check has not passed.
     pub has_check: bool,
     /// How many forks run at once.
     pub jobs: usize,
 }
 
 pub struct Results {
-    /// In the order of the models. A fork that was never started has none.
+    /// The outcomes in the order of the models. A fork that was never started has none.
     pub outcomes: Vec<Outcome>,
     pub was_interrupted: bool,
 }
 
 impl Comparison<'_> {
-    /// `on_end` hears of each fork as it ends, together with the number of those that have ended.
+    /// `on_end` is called as each fork ends, with the number of forks that have ended so far.
     pub fn run(
         &self,
         machine: &Machine,
@@ -39,7 +48,7 @@ impl Comparison<'_> {
         let interrupts = Interrupts::catch()?;
         let waiting = Mutex::new(self.models.iter().enumerate());
         let ended = Mutex::new(Vec::new());
-        let next_fork = || waiting.lock().next().filter(|_| !interrupts.has_come());
+        let next_fork = || if interrupts.has_arrived() { None } else { waiting.lock().next() };
         let work = || {
             while let Some((position, model)) = next_fork() {
                 let outcome =
@@ -62,9 +71,10 @@ impl Comparison<'_> {
         let mut ended = ended.into_inner();
         ended.sort_by_key(|(position, _)| *position);
         let outcomes = ended.into_iter().map(|(_, outcome)| outcome).collect();
-        Ok(Results { outcomes, was_interrupted: interrupts.has_come() })
+        Ok(Results { outcomes, was_interrupted: interrupts.has_arrived() })
     }
 
+    /// Runs `runpen fork`, and waits for it.
     fn fork(
         &self,
         machine: &Machine,
@@ -75,18 +85,20 @@ impl Comparison<'_> {
         let outcome_file = scratch.path().join("outcome.json");
         let error_file = scratch.path().join("error.json");
         let child = Command::new(&machine.binary)
-            .args(["fork", "--json", &format!("--model={model}"), &format!("--{ERROR_FILE_FLAG}")])
-            .arg(&error_file)
+            .args(["fork", "--json", &format!("--model={model}")])
+            .env(ERROR_FILE_VARIABLE, &error_file)
             .args(&self.fork_args)
             .stdin(Stdio::null())
             .stdout(std::fs::File::create(&outcome_file)?)
             .stderr(Stdio::null())
             .spawn()?;
         interrupts.wait_for(child)?;
-        serde_json::from_slice(&std::fs::read(outcome_file)?).map_err(|_| {
-            let error =
-                std::fs::read(error_file).ok().and_then(|json| serde_json::from_slice(&json).ok());
-            error.unwrap_or_else(|| Error::new(ErrorKind::Interrupted, "interrupted"))
-        })
+        serde_json::from_slice(&std::fs::read(outcome_file)?).map_err(|_| read_error(&error_file))
     }
+}
+
+/// The error of a fork that printed no outcome. A fork that left no error either was interrupted.
+fn read_error(file: &Path) -> Error {
+    let error = std::fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    error.unwrap_or_else(|| Error::new(ErrorKind::Interrupted, "interrupted"))
 }

@@ -9,28 +9,31 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+/// Notes whether a signal has asked this process to end.
 pub struct Interrupts(Arc<AtomicBool>);
 
 impl Interrupts {
     /// From now on, the signals that ask for an end are only noted.
     pub fn catch() -> io::Result<Self> {
-        let has_come = Arc::new(AtomicBool::new(false));
+        let has_arrived = Arc::new(AtomicBool::new(false));
         for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
-            signal_hook::flag::register(signal as i32, has_come.clone())?;
+            signal_hook::flag::register(signal as i32, has_arrived.clone())?;
         }
-        Ok(Self(has_come))
+        Ok(Self(has_arrived))
     }
 
-    pub fn has_come(&self) -> bool {
+    pub fn has_arrived(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
 
-    /// Passes an interrupt on, since it may have come to this process alone.
+    /// Waits for `child`, and passes an interrupt on to it, since the signal may have come to this
+    /// process alone.
     pub fn wait_for(&self, mut child: Child) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
-            } else if self.has_come() {
+            }
+            if self.has_arrived() {
                 let _ = kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM);
             }
             std::thread::sleep(Duration::from_millis(50));

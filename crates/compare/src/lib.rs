@@ -5,4 +5,4 @@
 mod comparison;
 mod interrupts;
 
-pub use comparison::{Comparison, ERROR_FILE_FLAG, Results};
+pub use comparison::{Comparison, Results, pass_error_to_parent};

@@ -14,6 +14,7 @@ pub struct AgentChoice {
     pub args: Vec<OsString>,
 }
 
+// Doc comments here are the text of `--help`.
 #[derive(Args, Clone, Default, PartialEq)]
 pub struct RunFlags {
     /// The agent to start when none is named [default: $RUNPEN_TOOL, else the settings, else the first installed]
@@ -21,7 +22,7 @@ pub struct RunFlags {
     pub tool: Option<String>,
     /// What holds the agent; with `none`, it is recorded with its permission prompts on
     #[arg(long = "box", value_name = "KIND")]
-    pub back_end: Option<BoxKind>,
+    pub box_kind: Option<BoxKind>,
     /// Put another folder in the box; with `:ro`, read-only
     #[arg(long, value_name = "DIR[:ro]")]
     pub add_dir: Vec<OsString>,
@@ -55,6 +56,7 @@ pub struct RunFlags {
     /// Print what the box could read, write and reach, and start nothing
     #[arg(long)]
     pub dry_run: bool,
+    // Only `runpen shell` has `--admin`.
     #[arg(skip)]
     pub is_admin: bool,
     /// Keep no record
@@ -88,7 +90,7 @@ impl RunFlags {
         self.env.extend(later.env);
         self.allow_host.extend(later.allow_host);
         self.tool = later.tool.or(self.tool.take());
-        self.back_end = later.back_end.or(self.back_end);
+        self.box_kind = later.box_kind.or(self.box_kind);
         self.port.extend(later.port);
         self.net = later.net.or(self.net);
         self.image = later.image.or(self.image.take());

@@ -9,22 +9,40 @@ use runpen_host::{Error, Machine};
 use runpen_sandbox::work_tree_of;
 use runpen_store::{Root, RootKind};
 
-const SYSTEM_FOLDERS: &str = "/usr /usr/bin /usr/sbin /usr/lib /usr/lib64 /bin /sbin /lib /lib64 /etc /var /run /run/runpen /boot /dev";
+/// None of these may be mounted whole.
+const SYSTEM_FOLDERS: [&str; 15] = [
+    "/usr",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/etc",
+    "/var",
+    "/run",
+    "/run/runpen",
+    "/boot",
+    "/dev",
+];
+/// Nothing in these may be mounted.
 const KERNEL_FOLDERS: [&str; 2] = ["/proc", "/sys"];
 
 /// The folder named, else the enclosing work tree, else `cwd`. A home that is itself a
 /// repository, as for dotfiles, does not count as enclosing.
 pub fn find_project(machine: &Machine, cwd: &Path, named: Option<&Path>) -> Result<PathBuf, Error> {
-    let home = real_path(&machine.home);
-    match named {
-        Some(named) => existing_folder(machine, named)
-            .map_err(|why| Error::usage(why).hint("give `--project` a folder that exists")),
-        None => {
-            Ok(work_tree_of(cwd).filter(|tree| !home.starts_with(tree)).unwrap_or(cwd).to_owned())
-        }
+    if let Some(named) = named {
+        return existing_folder(machine, named).map_err(|problem| {
+            Error::usage(problem).hint("give `--project` a folder that exists")
+        });
     }
+    let home = real_path(&machine.home);
+    Ok(work_tree_of(cwd).filter(|tree| !home.starts_with(tree)).unwrap_or(cwd).to_owned())
 }
 
+/// The canonical path of a folder that the user has named, perhaps with `~`.
 fn existing_folder(machine: &Machine, named: &Path) -> Result<PathBuf, String> {
     let path =
         named.strip_prefix("~").map_or_else(|_| named.to_owned(), |rest| machine.home.join(rest));
@@ -34,11 +52,11 @@ fn existing_folder(machine: &Machine, named: &Path) -> Result<PathBuf, String> {
         .ok_or_else(|| format!("there is no folder `{}`", named.display()))
 }
 
+/// The reason why no box may have `folder`, if there is one. `folder` must be canonical.
 pub fn why_not_mountable(machine: &Machine, folder: &Path) -> Option<String> {
     let home = real_path(&machine.home);
-    let is_system = SYSTEM_FOLDERS.split(' ').any(|system| folder == Path::new(system))
+    let is_system = SYSTEM_FOLDERS.iter().any(|system| folder == Path::new(system))
         || KERNEL_FOLDERS.iter().any(|kernel| folder.starts_with(kernel));
-    let mut own = machine.own_folders().into_iter().map(|own| real_path(own));
     if folder == home {
         Some("it is your home, with all your secrets".into())
     } else if home.starts_with(folder) {
@@ -46,64 +64,137 @@ pub fn why_not_mountable(machine: &Machine, folder: &Path) -> Option<String> {
     } else if is_system {
         Some("it is a system folder".into())
     } else {
-        let own = own.find(|own| own.starts_with(folder) || folder.starts_with(own))?;
-        Some(format!("the agent could then change runpen's own files in `{}`", own.display()))
+        let exposed = machine
+            .own_folders()
+            .into_iter()
+            .map(|private| real_path(private))
+            .find(|private| private.starts_with(folder) || folder.starts_with(private))?;
+        Some(format!("the agent could then change runpen's own files in `{}`", exposed.display()))
     }
 }
 
+/// Checks the values of `--add-dir`. The error names every problem at once.
 pub fn added_folders(
     machine: &Machine,
     project: &Path,
-    given: &[OsString],
+    arguments: &[OsString],
 ) -> Result<Vec<Root>, Error> {
-    let (mut roots, mut problems) = (Vec::<Root>::new(), Vec::new());
-    for given in given {
-        let (named, kind) = match given.as_bytes().strip_suffix(b":ro") {
-            Some(named) => (OsStr::from_bytes(named), RootKind::ReadOnly),
-            None => (
-                given.as_bytes().strip_suffix(b":rw").map_or(&**given, OsStr::from_bytes),
-                RootKind::Added,
-            ),
-        };
-        let checked = existing_folder(machine, Path::new(named)).and_then(|folder| {
-            match why_not_mountable(machine, &folder) {
-                None if Path::new(named).iter().any(|part| part == "..") => Err(format!(
-                    "`{}` has `..` in it; if you mean `{}`, write that",
-                    named.display(),
-                    folder.display()
-                )),
-                Some(why) => Err(format!("`{}` cannot be added: {why}", folder.display())),
-                None if folder.starts_with(project)
-                    || kind == RootKind::Added && project.starts_with(&folder) =>
-                {
-                    Err(format!("`{}` cannot be added: it overlaps the project", folder.display()))
-                }
-                None => Ok(folder),
-            }
-        });
-        match checked {
-            Ok(folder) if roots.iter().any(|root| root.path.path() == folder) => {}
-            Ok(folder) => roots.push(Root { path: folder.into(), kind }),
+    let mut roots: Vec<Root> = Vec::new();
+    let mut problems = Vec::new();
+    for argument in arguments {
+        match added_folder(machine, project, argument) {
+            Ok(root) if roots.iter().any(|earlier| earlier.path.path() == root.path.path()) => {}
+            Ok(root) => roots.push(root),
             Err(problem) => problems.push(problem),
         }
     }
-    let is_within_writable = |inner: &&Root| {
-        roots.iter().any(|outer| {
-            outer != *inner
+    for inner in &roots {
+        let is_writable_and_around = |outer: &Root| {
+            outer != inner
                 && outer.kind == RootKind::Added
                 && inner.path.path().starts_with(outer.path.path())
-        })
+        };
+        if roots.iter().any(is_writable_and_around) {
+            problems.push(format!("`{}` is inside another added folder", inner.path.lossy()));
+        }
+    }
+    if !problems.is_empty() {
+        return Err(Error::usage(problems.join("; ")).hint(
+            "give `--add-dir` a folder of its own, outside the project; the box has it at the same path",
+        ));
+    }
+    Ok(roots)
+}
+
+fn added_folder(machine: &Machine, project: &Path, argument: &OsStr) -> Result<Root, String> {
+    let (named, kind) = split_mode_suffix(argument);
+    let folder = existing_folder(machine, named)?;
+    if let Some(reason) = why_not_mountable(machine, &folder) {
+        return Err(format!("`{}` cannot be added: {reason}", folder.display()));
+    }
+    if named.iter().any(|part| part == "..") {
+        return Err(format!(
+            "`{}` has `..` in it; if you mean `{}`, write that",
+            named.display(),
+            folder.display()
+        ));
+    }
+    if folder.starts_with(project) || (kind == RootKind::Added && project.starts_with(&folder)) {
+        return Err(format!("`{}` cannot be added: it overlaps the project", folder.display()));
+    }
+    Ok(Root { path: folder.into(), kind })
+}
+
+/// Takes `:ro` or `:rw` off the end of a folder's name.
+fn split_mode_suffix(argument: &OsStr) -> (&Path, RootKind) {
+    let bytes = argument.as_bytes();
+    let (path, kind) = match bytes.strip_suffix(b":ro") {
+        Some(path) => (path, RootKind::ReadOnly),
+        None => (bytes.strip_suffix(b":rw").unwrap_or(bytes), RootKind::Added),
     };
-    problems.extend(
-        roots
-            .iter()
-            .filter(is_within_writable)
-            .map(|root| format!("`{}` is inside another added folder", root.path.lossy())),
-    );
-    if problems.is_empty() {
-        Ok(roots)
-    } else {
-        Err(Error::usage(problems.join("; "))
-            .hint("give `--add-dir` a folder of its own, outside the project; the box has it at the same path"))
+    (Path::new(OsStr::from_bytes(path)), kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Adds folders to a project in `~/work/shop`. `expected` is the result, or the error's message.
+    #[track_caller]
+    fn check(arguments: &[&str], expected: &str) {
+        let temporary = tempfile::tempdir().unwrap();
+        let home = temporary.path().canonicalize().unwrap();
+        for folder in ["work/shop/src", "lib/docs", "runpen"] {
+            std::fs::create_dir_all(home.join(folder)).unwrap();
+        }
+        let machine = Machine {
+            store: home.join("runpen/store"),
+            config: home.join("runpen/config"),
+            state: home.join("runpen/state"),
+            home: home.clone(),
+            ..Machine::default()
+        };
+        let arguments: Vec<_> = arguments.iter().map(OsString::from).collect();
+        let describe = |root: &Root| format!("{} {:?}", root.path.lossy(), root.kind);
+        let outcome = match added_folders(&machine, &home.join("work/shop"), &arguments) {
+            Ok(roots) => roots.iter().map(describe).collect::<Vec<_>>().join(", "),
+            Err(error) => error.to_string(),
+        };
+        assert_eq!(outcome.replace(home.to_str().unwrap(), "~"), expected);
+    }
+
+    #[test]
+    fn a_folder_is_added_once_and_writable_unless_marked() {
+        check(&["~/lib"], "~/lib Added");
+        check(&["~/lib:rw"], "~/lib Added");
+        check(&["~/lib:ro", "~/lib"], "~/lib ReadOnly");
+        check(&["~/work:ro"], "~/work ReadOnly");
+        check(&["~/lib:ro", "~/lib/docs"], "~/lib ReadOnly, ~/lib/docs Added");
+    }
+
+    #[test]
+    fn a_folder_that_no_box_may_have_is_refused() {
+        check(&["~:ro"], "`~` cannot be added: it is your home, with all your secrets");
+        check(&["/"], "`/` cannot be added: it holds your home, with all your secrets");
+        check(&["/usr"], "`/usr` cannot be added: it is a system folder");
+        check(
+            &["~/runpen"],
+            "`~/runpen` cannot be added: the agent could then change runpen's own files in `~/runpen/store`",
+        );
+    }
+
+    #[test]
+    fn a_folder_that_overlaps_or_is_unclear_is_refused() {
+        check(&["~/work"], "`~/work` cannot be added: it overlaps the project");
+        check(
+            &["~/work/shop/src:ro"],
+            "`~/work/shop/src` cannot be added: it overlaps the project",
+        );
+        check(&["~/lib", "~/lib/docs:ro"], "`~/lib/docs` is inside another added folder");
+        check(
+            &["~/work/../lib"],
+            "`~/work/../lib` has `..` in it; if you mean `~/lib`, write that",
+        );
+        check(&["~/a", "~/b"], "there is no folder `~/a`; there is no folder `~/b`");
     }
 }

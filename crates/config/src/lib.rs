@@ -5,14 +5,16 @@
 mod backend;
 mod flags;
 mod folders;
+mod fork_access;
 mod live_options;
+mod logins;
+mod ports;
 pub mod program;
-mod rerun_access;
 pub mod settings;
 pub mod variables;
 
 pub use backend::choose_backend;
 pub use flags::{AgentChoice, BoxKind, RunFlags};
 pub use folders::find_project;
+pub use fork_access::{AccessFlags, fork_access, loose_access};
 pub use live_options::{LiveConfig, resolve_live};
-pub use rerun_access::{AccessFlags, fork_access, loose_access};

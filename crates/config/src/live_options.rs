@@ -1,19 +1,21 @@
 //! Resolves the flags and the settings of a live run into its checked options.
 
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use runpen_agents::AgentKind;
+use runpen_agents::{Agent, AgentKind};
 use runpen_files::real_path;
 use runpen_host::{Error, Machine, Reporter, Silent, quoted};
-use runpen_run::{Access, LiveOptions, Net, Output, Port};
+use runpen_run::{Access, LiveOptions, Net, Output};
 use runpen_sandbox::{GitFolders, OutsideGit, Privilege};
 use runpen_store::RootKind;
 
 use crate::flags::{AgentChoice, BoxKind, RunFlags};
 use crate::folders::{added_folders, why_not_mountable};
+use crate::ports::merge_ports;
 use crate::variables::Variable;
-use crate::{backend, program, settings, variables};
+use crate::{backend, logins, program, settings, variables};
 
 /// All that the flags and the settings say of one live run.
 pub struct LiveConfig {
@@ -22,6 +24,7 @@ pub struct LiveConfig {
     pub quota: Option<u64>,
 }
 
+/// Checks the flags and the settings against each other, and finds the back end and the program.
 pub fn resolve_live(
     machine: &Machine,
     cwd: &Path,
@@ -30,15 +33,15 @@ pub fn resolve_live(
     choice: AgentChoice,
     reporter: &dyn Reporter,
 ) -> Result<LiveConfig, Error> {
-    if let Some(why) = why_not_mountable(machine, &project) {
-        return Err(Error::usage(format!("`{}` cannot be the project: {why}", project.display()))
-            .hint("start in a project's own folder, or name one: `runpen --project DIR …`"));
+    if let Some(reason) = why_not_mountable(machine, &project) {
+        return Err(Error::usage(format!(
+            "`{}` cannot be the project: {reason}",
+            project.display()
+        ))
+        .hint("start in a project's own folder, or name one: `runpen --project DIR …`"));
     }
-    let settings = settings::load(machine, &project)?;
-    for warning in &settings.warnings {
-        reporter.warn(warning);
-    }
-    let box_kind = flags.back_end.or(settings.back_end).unwrap_or(BoxKind::Auto);
+    let settings = settings::load(machine, &project, reporter)?;
+    let box_kind = flags.box_kind.or(settings.box_kind).unwrap_or(BoxKind::Auto);
     backend::check_flags(flags, box_kind)?;
     let is_boxed = box_kind != BoxKind::None;
     // What a box lacks is of no concern to a run that has none.
@@ -49,48 +52,46 @@ pub fn resolve_live(
 
     let (agent, program_name) = match choice.named {
         Some(named) => named,
-        None => program::default_agent(machine, flags.tool.clone(), settings.tool.clone())?,
+        None => program::default_agent(machine, flags.tool.as_deref(), settings.tool.as_deref())?,
     };
-    if let Some(argument) = agent.escaping_argument(&choice.args) {
-        let message =
-            format!("`{argument}` would have a server do the work, outside the box and the record");
-        return Err(Error::usage(message).hint(format!(
-            "leave out `{argument}`; to record that server, start it with the variables from `runpen attach`"
-        )));
-    }
+    refuse_escaping_argument(agent, &choice.args)?;
 
     let added_writable = added.iter().filter(|root| root.kind == RootKind::Added);
     let mut writable: Vec<&Path> = added_writable.map(|root| root.path.path()).collect();
-    writable.extend(git.as_ref().map(|git| &*git.common));
+    writable.extend(git.as_ref().map(|git| &*git.common_dir));
     writable.push(&project);
-    let given = given_variables(machine, flags, &writable)?;
-    let given_names = given.iter().map(|(name, _)| name.clone()).collect();
-    let global = if is_boxed { variables::global(machine, reporter) } else { Vec::new() };
-    let ssh_agent = flags.ssh_agent.then(|| backend::ssh_agent(machine)).transpose()?;
-    let net = flags.net.or(settings.net).filter(|_| is_boxed).unwrap_or_default();
+    let from_flags = flag_variables(machine, flags, &writable)?;
+    let names_from_flags = from_flags.iter().map(|(name, _)| name.clone()).collect();
+    let global =
+        if is_boxed { variables::from_global_dot_env(machine, reporter) } else { Vec::new() };
+    let ssh_agent = flags.ssh_agent.then(|| logins::ssh_agent_socket(machine)).transpose()?;
+    let net =
+        if is_boxed { flags.net.or(settings.net).unwrap_or_default() } else { Net::default() };
     if net == Net::Host {
         reporter.warn("the box has no network isolation: it can reach all that this machine can, its loopback included");
     }
     let access = Access {
-        variables: [global, given].concat(),
+        variables: [global, from_flags].concat(),
         net,
         allowed_hosts: [&settings.allowed_hosts[..], &flags.allow_host].concat(),
         gateway: settings.gateway,
-        ports: ports(&settings.ports, &flags.port, net),
+        ports: merge_ports(&settings.ports, &flags.port, net),
     };
 
     let backend =
         backend::choose_backend(machine, flags, box_kind, &settings.image, &writable, reporter);
     if backend.is_err() && box_kind == BoxKind::Bwrap {
         // No image could supply the agent, so its absence is the first thing to mend.
-        program::find(machine, cwd, agent, &program_name)?;
+        program::find_on_host(machine, cwd, agent, &program_name)?;
     }
     let backend = backend?;
     let is_attached = agent.kind() == AgentKind::Attached;
     let program = match backend.as_ref().and_then(|backend| backend.image()) {
         _ if is_attached => program_name.into(),
         Some(image) => program::find_in_image(machine, image, cwd, agent, &program_name)?,
-        None => by_its_path_in(&project, program::find(machine, cwd, agent, &program_name)?),
+        None => {
+            resolve_folder_in(&project, program::find_on_host(machine, cwd, agent, &program_name)?)
+        }
     };
     let is_cwd_in_box =
         cwd.starts_with(&project) || added.iter().any(|root| cwd.starts_with(root.path.path()));
@@ -108,7 +109,7 @@ pub fn resolve_live(
         access,
         ssh_agent,
         has_github_token: flags.gh,
-        dot_env_except: (is_boxed && !flags.ignore_dot_env).then_some(given_names),
+        dot_env_except: (is_boxed && !flags.ignore_dot_env).then_some(names_from_flags),
         shell: (!flags.no_shell && !is_attached).then_some(settings.shell),
         is_recorded: !flags.no_record,
         records_commands: !flags.no_shell,
@@ -116,6 +117,17 @@ pub fn resolve_live(
         output: Output::Inherited,
     };
     Ok(LiveConfig { options, quota: settings.quota })
+}
+
+fn refuse_escaping_argument(agent: &dyn Agent, args: &[OsString]) -> Result<(), Error> {
+    if let Some(argument) = agent.escaping_argument(args) {
+        let message =
+            format!("`{argument}` would have a server do the work, outside the box and the record");
+        return Err(Error::usage(message).hint(format!(
+            "leave out `{argument}`; to record that server, start it with the variables from `runpen attach`"
+        )));
+    }
+    Ok(())
 }
 
 /// The box's user stands for runpen's own user alone, so root's power over others' files does not go with it.
@@ -130,10 +142,11 @@ fn warn_of_foreign_project(project: &Path, reporter: &dyn Reporter) {
 fn git_folders(machine: &Machine, project: &Path, reporter: &dyn Reporter) -> Option<GitFolders> {
     match OutsideGit::of(project) {
         OutsideGit::None => None,
-        OutsideGit::Confirmed(git) if why_not_mountable(machine, &git.common).is_none() => {
+        OutsideGit::Confirmed(git) if why_not_mountable(machine, &git.common_dir).is_none() => {
             Some(git)
         }
-        OutsideGit::Confirmed(GitFolders { own: folder, .. }) | OutsideGit::Unconfirmed(folder) => {
+        OutsideGit::Confirmed(GitFolders { git_dir: folder, .. })
+        | OutsideGit::Unconfirmed(folder) => {
             reporter.warn(&format!(
                 "git will not work in the box: `.git` leads to a folder that does not lead back; if that is yours, \
                  run `git worktree repair` or add `--add-dir {}`",
@@ -145,37 +158,24 @@ fn git_folders(machine: &Machine, project: &Path, reporter: &dyn Reporter) -> Op
 }
 
 /// The variables from `--gh` and `-e`.
-fn given_variables(
+fn flag_variables(
     machine: &Machine,
     flags: &RunFlags,
     writable: &[&Path],
 ) -> Result<Vec<Variable>, Error> {
     let mut given = Vec::new();
     if flags.gh {
-        given.push(variables::github_token(machine, writable)?);
+        given.push(("GH_TOKEN".into(), logins::github_token(machine, writable)?));
     }
     for argument in &flags.env {
-        given.push(variables::given(machine, argument)?);
+        given.push(variables::from_flag(machine, argument)?);
     }
     Ok(given)
 }
 
-/// The ports to offer on the host. A flag wins over a setting for the same port of the host.
-fn ports(from_settings: &[Port], from_flags: &[Port], net: Net) -> Vec<Port> {
-    let mut ports = [from_settings, from_flags].concat();
-    ports
-        .retain(|port| !from_flags.iter().any(|flag| flag.on_host == port.on_host && flag != port));
-    ports.sort_by_key(|port| port.on_host);
-    ports.dedup();
-    if net == Net::Host {
-        // A server in the box is at its own port already.
-        ports.retain(|port| port.on_host.port() != port.in_box);
-    }
-    ports
-}
-
-/// A folder on PATH may be a link into the project, and that link is not in the box.
-fn by_its_path_in(project: &Path, program: PathBuf) -> PathBuf {
+/// Resolves the program's folder if that leads into the project. A folder on PATH may be a link
+/// into the project, and that link is not in the box.
+fn resolve_folder_in(project: &Path, program: PathBuf) -> PathBuf {
     let folder = program.parent().map(real_path).filter(|folder| folder.starts_with(project));
     match folder.zip(program.file_name()) {
         Some((folder, name)) => folder.join(name),

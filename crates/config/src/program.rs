@@ -7,14 +7,16 @@ use runpen_agents::{Agent, AgentKind, NAMED, by_program};
 use runpen_files::{find_program, real_path};
 use runpen_host::{Error, Machine, quoted};
 use runpen_sandbox::Image;
+use runpen_shell::Family;
 
+/// The agent's program on the user's PATH, by any of its names.
 pub fn installed(machine: &Machine, agent: &dyn Agent) -> Option<PathBuf> {
     let mut names =
         [agent.name()].into_iter().chain(agent.profile().other_programs.iter().copied());
     names.find_map(|name| find_program(name, machine.search_path()))
 }
 
-/// `source` says where the name was given.
+/// The agent of this name. `source` says where the name was given, for the error.
 pub fn agent_called(name: &str, source: &str) -> Result<&'static dyn Agent, Error> {
     by_program(name.trim()).ok_or_else(|| {
         Error::usage(format!("{source} names `{name}`, which is no agent that runpen knows"))
@@ -22,98 +24,122 @@ pub fn agent_called(name: &str, source: &str) -> Result<&'static dyn Agent, Erro
     })
 }
 
-pub fn default_agent(
+/// The agent to start when the command line names none, and the name of its program.
+pub(crate) fn default_agent(
     machine: &Machine,
-    option: Option<String>,
-    setting: Option<String>,
+    from_flag: Option<&str>,
+    from_settings: Option<&str>,
 ) -> Result<(&'static dyn Agent, OsString), Error> {
-    let variable = machine.env.get("RUNPEN_TOOL").map(|name| name.to_string_lossy().into_owned());
-    let variable = variable.filter(|name| !name.is_empty());
-    let choices =
-        [(option, "`--tool`"), (variable, "`RUNPEN_TOOL`"), (setting, "`tool` in the settings")];
-    if let Some((name, source)) =
-        choices.into_iter().find_map(|(name, source)| Some((name?, source)))
-    {
-        return Ok((agent_called(&name, source)?, name.trim().into()));
+    let variable = machine.env.get("RUNPEN_TOOL").map(|name| name.to_string_lossy());
+    let from_variable = variable.as_deref().filter(|name| !name.is_empty());
+    for (name, source) in [
+        (from_flag, "`--tool`"),
+        (from_variable, "`RUNPEN_TOOL`"),
+        (from_settings, "`tool` in the settings"),
+    ] {
+        if let Some(name) = name {
+            return Ok((agent_called(name, source)?, name.trim().into()));
+        }
     }
-    let first = NAMED.into_iter().find(|agent| installed(machine, *agent).is_some());
-    first.map(|agent| (agent, agent.name().into())).ok_or_else(|| {
-        Error::not_found(format!(
-            "no agent is on your PATH ({})",
-            NAMED.map(Agent::name).join(", ")
-        ))
-        .hint(format!(
-            "install one, as with `{}`; or try `runpen demo`, or see `runpen --help`",
-            NAMED[0].profile().install_command.unwrap_or_default()
-        ))
-    })
+    if let Some(agent) = NAMED.into_iter().find(|agent| installed(machine, *agent).is_some()) {
+        return Ok((agent, agent.name().into()));
+    }
+    let names = NAMED.map(Agent::name).join(", ");
+    let install = NAMED[0].profile().install_command.unwrap_or_default();
+    Err(Error::not_found(format!("no agent is on your PATH ({names})")).hint(format!(
+        "install one, as with `{install}`; or try `runpen demo`, or see `runpen --help`"
+    )))
 }
 
-pub fn find(
+/// Finds `program`, a name or a path, for a run that uses the host's programs.
+pub(crate) fn find_on_host(
     machine: &Machine,
     cwd: &Path,
     agent: &dyn Agent,
     program: &OsStr,
 ) -> Result<PathBuf, Error> {
     if agent.kind() == AgentKind::UserShell {
-        let own = machine
-            .env
-            .get("SHELL")
-            .and_then(|it| it.to_str())
-            .filter(|it| runpen_shell::Family::of(it).is_some());
-        return Ok(own
-            .into_iter()
-            .chain(["bash"])
-            .find_map(|it| machine.find_real(it))
-            .unwrap_or("/bin/sh".into()));
-    }
-    let name = program.to_string_lossy();
-    if !name.contains('/') {
-        let hint = match agent.profile().install_command {
-            Some(install) => install.to_owned(),
-            None if name.contains(' ') => format!("leave out the quotes: `runpen exec -- {name}`"),
-            None => format!("for a file in this folder: `runpen exec -- ./{name}`"),
-        };
-        let by_other_name = || installed(machine, agent).filter(|_| name == agent.name());
-        return find_program(program, machine.search_path())
-            .or_else(by_other_name)
-            .ok_or_else(|| Error::not_found(format!("`{name}` is not on your PATH")).hint(hint));
-    }
-    // The last part stays as it is: a link's name can decide what a program does.
-    let path = cwd.join(program);
-    let path = path
-        .parent()
-        .zip(path.file_name())
-        .map(|(folder, file)| real_path(folder).join(file))
-        .unwrap_or(path);
-    match rustix::fs::access(&path, rustix::fs::Access::EXEC_OK) {
-        _ if !path.is_file() => Err(Error::not_found(format!("there is no program `{name}`"))
-            .hint(format!("ls -l {}", quoted(&path)))),
-        Err(_) => Err(Error::usage(format!("`{name}` is not executable"))
-            .hint(format!("chmod +x {}", quoted(&path)))),
-        Ok(()) => Ok(path),
+        Ok(user_shell(machine))
+    } else if is_path(program) {
+        find_by_path(cwd, program)
+    } else {
+        find_by_name(machine, agent, program)
     }
 }
 
-/// What is neither an agent nor a shell is looked for as the container starts.
-pub fn find_in_image(
+/// Finds `program` for a container. One that is neither an agent nor a shell is returned as it is,
+/// to be looked for as the container starts.
+pub(crate) fn find_in_image(
     machine: &Machine,
     image: &Image,
     cwd: &Path,
     agent: &dyn Agent,
     program: &OsStr,
 ) -> Result<PathBuf, Error> {
-    let is_built = image.exists();
+    if agent.kind() == AgentKind::UserShell {
+        return Ok(image.shell_like(machine.env.get("SHELL")));
+    }
+    if is_path(program) {
+        return Ok(cwd.join(program));
+    }
     match (image.find(program), agent.profile().install_command) {
-        _ if agent.kind() == AgentKind::UserShell => Ok(image.shell_like(machine.env.get("SHELL"))),
-        _ if program.as_encoded_bytes().contains(&b'/') => Ok(cwd.join(program)),
         (Some(found), _) => Ok(found),
-        (None, Some(install)) if is_built => Err(Error::not_found(format!(
-            "the image `{}` has no `{}`",
-            image.identity.name,
-            program.display()
-        ))
-        .hint(format!("use an image that has had `{install}`, such as the built-in one"))),
+        (None, Some(install)) if image.exists() => {
+            let message =
+                format!("the image `{}` has no `{}`", image.identity.name, program.display());
+            Err(Error::not_found(message)
+                .hint(format!("use an image that has had `{install}`, such as the built-in one")))
+        }
         (None, _) => Ok(program.into()),
     }
+}
+
+fn is_path(program: &OsStr) -> bool {
+    program.as_encoded_bytes().contains(&b'/')
+}
+
+/// The user's shell if runpen knows its family, else bash, else `/bin/sh`.
+fn user_shell(machine: &Machine) -> PathBuf {
+    let shell = machine.env.get("SHELL").and_then(|shell| shell.to_str());
+    shell
+        .filter(|shell| Family::of(shell).is_some())
+        .and_then(|shell| machine.find_real(shell))
+        .or_else(|| machine.find_real("bash"))
+        .unwrap_or("/bin/sh".into())
+}
+
+fn find_by_name(machine: &Machine, agent: &dyn Agent, program: &OsStr) -> Result<PathBuf, Error> {
+    if let Some(found) = find_program(program, machine.search_path()) {
+        return Ok(found);
+    }
+    let name = program.to_string_lossy();
+    if name == agent.name()
+        && let Some(by_other_name) = installed(machine, agent)
+    {
+        return Ok(by_other_name);
+    }
+    let hint = match agent.profile().install_command {
+        Some(install) => install.to_owned(),
+        None if name.contains(' ') => format!("leave out the quotes: `runpen exec -- {name}`"),
+        None => format!("for a file in this folder: `runpen exec -- ./{name}`"),
+    };
+    Err(Error::not_found(format!("`{name}` is not on your PATH")).hint(hint))
+}
+
+fn find_by_path(cwd: &Path, program: &OsStr) -> Result<PathBuf, Error> {
+    let mut path = cwd.join(program);
+    // The last part stays as it is: a link's name can decide what a program does.
+    if let Some((folder, file)) = path.parent().zip(path.file_name()) {
+        path = real_path(folder).join(file);
+    }
+    let name = program.to_string_lossy();
+    if !path.is_file() {
+        return Err(Error::not_found(format!("there is no program `{name}`"))
+            .hint(format!("ls -l {}", quoted(&path))));
+    }
+    if rustix::fs::access(&path, rustix::fs::Access::EXEC_OK).is_err() {
+        return Err(Error::usage(format!("`{name}` is not executable"))
+            .hint(format!("chmod +x {}", quoted(&path))));
+    }
+    Ok(path)
 }

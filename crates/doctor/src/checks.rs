@@ -1,18 +1,18 @@
 //! The checks of `runpen doctor`, in their order.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use runpen_agents::{Agent, NAMED};
 use runpen_config::settings::{self, Settings};
-use runpen_config::{BoxKind, RunFlags, program};
-use runpen_host::{Error, ErrorKind, Machine, Reporter};
+use runpen_config::{BoxKind, RunFlags};
+use runpen_host::{Error, Machine, Notices, Reporter};
 use runpen_sandbox::{Backend, Bubblewrap};
 use runpen_store::Store;
 
-use crate::rehearsal::built_in_agent;
+use crate::installed_agent::InstalledAgent;
 use crate::round_trip::round_trip;
-use crate::shell;
+use crate::shell_report::ShellReport;
 
 /// One thing that was checked.
 pub struct Check {
@@ -20,6 +20,12 @@ pub struct Check {
     /// The kind of box that it was checked in, as `--box` names it.
     pub box_kind: Option<&'static str>,
     pub outcome: Result<(), Error>,
+}
+
+impl Check {
+    fn on_host(subject: &'static str, outcome: Result<(), Error>) -> Self {
+        Self { subject, box_kind: None, outcome }
+    }
 }
 
 /// Hears of each result as it comes, since a round trip takes seconds.
@@ -32,13 +38,15 @@ pub trait Observer {
 
 /// What was found besides the checks' results.
 pub struct Diagnosis {
+    /// The names of the agents that are not on PATH.
     pub not_installed: Vec<&'static str>,
     /// The user's shell, as `--json` reports it.
     pub shell: serde_json::Value,
     pub settings_warnings: Vec<String>,
 }
 
-/// Checks the settings, the shell, the network and the store, and then each installed agent, or `only` that one.
+/// Checks the settings, the shell, the network and the store, and then each installed agent, or
+/// `only` the given one.
 pub fn diagnose(
     machine: &Machine,
     project: &Path,
@@ -46,44 +54,38 @@ pub fn diagnose(
     observer: &mut dyn Observer,
     reporter: &dyn Reporter,
 ) -> Result<Diagnosis, Error> {
-    let check = |subject, outcome| Check { subject, box_kind: None, outcome };
-    let (settings, outcome) = match settings::load(machine, project) {
+    let warnings = Notices::default();
+    let (settings, outcome) = match settings::load(machine, project, &warnings) {
         Ok(settings) => (settings, Ok(())),
         Err(error) => (Settings::default(), Err(error)),
     };
-    observer.checked(check("settings", outcome))?;
-    let shell = shell::examine(machine, project, &settings.shell);
-    let shell_error = Error::new(ErrorKind::Settings, shell.problems.join("; "));
-    observer.checked(check(
-        "shell",
-        if shell.problems.is_empty() { Ok(()) } else { Err(shell_error) },
-    ))?;
-    for remark in shell.notes.iter().chain(&settings.warnings) {
+    let settings_warnings = warnings.take();
+    observer.checked(Check::on_host("settings", outcome))?;
+
+    let shell = ShellReport::new(machine, project, &settings.shell);
+    observer.checked(Check::on_host("shell", shell.outcome()))?;
+    for remark in shell.notes.iter().chain(&settings_warnings) {
         observer.remark(remark)?;
     }
-    observer.checked(check("network", runpen_run::check_network(machine)))?;
-    observer.checked(check("store", check_store(machine)))?;
+    observer.checked(Check::on_host("network", runpen_run::check_network(machine)))?;
+    observer.checked(Check::on_host("store", check_store(machine)))?;
 
     let mut installed = Vec::new();
     let mut not_installed = Vec::new();
-    for agent in
-        NAMED.into_iter().filter(|agent| only.is_none_or(|only| only.name() == agent.name()))
-    {
-        match program::installed(machine, agent) {
-            Some(path) => installed.push((agent, path)),
+    for agent in only.map_or(NAMED.to_vec(), |agent| vec![agent]) {
+        match InstalledAgent::find(machine, agent) {
+            Some(found) => installed.push(found),
             None => not_installed.push(agent.name()),
         }
     }
-    match only {
-        _ if !installed.is_empty() => {}
-        Some(agent) => {
+    if installed.is_empty() {
+        if let Some(agent) = only {
             let install = agent.profile().install_command.unwrap_or_default();
-            observer.checked(check(
-                agent.name(),
-                Err(Error::not_found("it is not on your PATH").hint(install)),
-            ))?;
+            let error = Error::not_found("it is not on your PATH").hint(install);
+            observer.checked(Check::on_host(agent.name(), Err(error)))?;
+        } else {
+            installed.push(InstalledAgent::built_in());
         }
-        None => installed.push(built_in_agent()),
     }
 
     let container = usual_container(machine, project, &settings, reporter)?;
@@ -94,10 +96,10 @@ pub fn diagnose(
         };
         observer.checked(Check { subject: "image", box_kind: Some(container.name()), outcome })?;
     }
-    for (agent, program) in installed {
-        check_agent(machine, agent, program, container.as_ref(), observer)?;
+    for agent in &installed {
+        check_agent(machine, agent, container.as_ref(), observer)?;
     }
-    Ok(Diagnosis { not_installed, shell: shell.json, settings_warnings: settings.warnings })
+    Ok(Diagnosis { not_installed, shell: shell.json, settings_warnings })
 }
 
 fn check_store(machine: &Machine) -> Result<(), Error> {
@@ -105,7 +107,8 @@ fn check_store(machine: &Machine) -> Result<(), Error> {
     Ok(store.create_run().and_then(|run| run.discard()).map_err(runpen_store::Error::from)?)
 }
 
-/// The container that a run would use, if it would use one. A check must not take minutes, so no image is built.
+/// The container that a run would use, if it would use one. A check must not take minutes, so no
+/// image is built.
 fn usual_container(
     machine: &Machine,
     project: &Path,
@@ -116,7 +119,7 @@ fn usual_container(
     let state = tempfile::tempdir()?;
     let machine = Machine { state: state.path().into(), ..machine.clone() };
     let flags = RunFlags { dry_run: true, ..RunFlags::default() };
-    let kind = settings.back_end.unwrap_or(BoxKind::Auto);
+    let kind = settings.box_kind.unwrap_or(BoxKind::Auto);
     let chosen = runpen_config::choose_backend(
         &machine,
         &flags,
@@ -128,37 +131,27 @@ fn usual_container(
     Ok(chosen.ok().flatten().filter(|backend| backend.image().is_some()))
 }
 
-/// Makes a round trip in a box, and one with none.
+/// Makes a round trip in a box, and one with no box.
 fn check_agent(
     machine: &Machine,
-    agent: &'static dyn Agent,
-    program: PathBuf,
+    on_host: &InstalledAgent,
     container: Option<&Arc<dyn Backend>>,
     observer: &mut dyn Observer,
 ) -> Result<(), Error> {
     let mut checked = |box_kind, outcome| {
-        observer.checked(Check { subject: agent.name(), box_kind: Some(box_kind), outcome })
+        observer.checked(Check { subject: on_host.agent.name(), box_kind: Some(box_kind), outcome })
     };
     match container {
         None => {
-            let outcome = Bubblewrap::find(machine, &[]).and_then(|bubblewrap| {
-                round_trip(machine, agent, program.clone(), Some(Arc::new(bubblewrap)))
-            });
+            let outcome = Bubblewrap::find(machine, &[])
+                .and_then(|bubblewrap| round_trip(machine, on_host, Some(Arc::new(bubblewrap))));
             checked("bwrap", outcome)?;
         }
         Some(container) => {
-            // The built-in agent is runpen's own binary, which every box has.
-            let built_in = || (!agent.is_named()).then(|| program.clone());
-            let image = container.image().filter(|image| image.exists());
-            if let Some(program) =
-                image.and_then(|image| image.find(agent.name()).or_else(built_in))
-            {
-                checked(
-                    container.name(),
-                    round_trip(machine, agent, program, Some(container.clone())),
-                )?;
+            if let Some(in_image) = container.image().and_then(|image| on_host.in_image(image)) {
+                checked(container.name(), round_trip(machine, &in_image, Some(container.clone())))?;
             }
         }
     }
-    checked("none", round_trip(machine, agent, program, None))
+    checked("none", round_trip(machine, on_host, None))
 }

@@ -1,10 +1,9 @@
 //! The project, the script and the agent of `runpen demo`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use runpen_agents::{Agent, NAMED};
-use runpen_config::program;
 use runpen_files::Dir;
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_run::LiveOptions;
@@ -12,7 +11,8 @@ use runpen_sandbox::Bubblewrap;
 use runpen_scripted::{Action, Turn};
 use runpen_store::Exit;
 
-use crate::rehearsal::{Rehearsal, built_in_agent};
+use crate::installed_agent::InstalledAgent;
+use crate::rehearsal::Rehearsal;
 
 const PROMPT: &str = "The test fails. Please fix it.";
 const BUG: &str = "  echo $((price + count))";
@@ -25,8 +25,8 @@ if [ "$got" = 12 ]; then echo "ok: 3 at 4 each is 12"; else echo "FAILED: 3 at 4
 /// A scratch project with a bug, and a scripted model that has an agent fix it.
 pub struct Demo {
     rehearsal: Rehearsal,
-    /// The first installed agent, else the built-in one, and its program.
-    agent: (&'static dyn Agent, PathBuf),
+    /// The first installed agent, else the built-in one.
+    installed: InstalledAgent,
 }
 
 impl Demo {
@@ -39,13 +39,12 @@ impl Demo {
             0o644,
         )?;
         dir.write("test.sh", TEST.as_bytes(), 0o644)?;
-        let installed =
-            NAMED.into_iter().find_map(|agent| Some((agent, program::installed(machine, agent)?)));
-        Ok(Self { rehearsal, agent: installed.unwrap_or_else(built_in_agent) })
+        let installed = NAMED.into_iter().find_map(|agent| InstalledAgent::find(machine, agent));
+        Ok(Self { rehearsal, installed: installed.unwrap_or_else(InstalledAgent::built_in) })
     }
 
     pub fn agent(&self) -> &'static dyn Agent {
-        self.agent.0
+        self.installed.agent
     }
 
     /// The user's store and tools, but none of their keys or settings.
@@ -56,16 +55,16 @@ impl Demo {
     /// The run that fixes the bug, in bubblewrap.
     pub fn options(&self) -> Result<LiveOptions, Error> {
         let bubblewrap = Bubblewrap::find(self.machine(), &[&self.rehearsal.project])?;
-        Ok(self.rehearsal.options(self.agent.clone(), PROMPT, Some(Arc::new(bubblewrap))))
+        Ok(self.rehearsal.options(&self.installed, PROMPT, Some(Arc::new(bubblewrap))))
     }
 
     /// Stops the scripted model once the agent has ended with `exit`, and fails if the agent did.
-    pub fn end_the_model(&mut self, exit: Exit) -> Result<(), Error> {
-        self.rehearsal.end_the_model();
+    pub fn finish(&mut self, exit: Exit) -> Result<(), Error> {
+        self.rehearsal.stop_model();
         if exit == Exit::SUCCESS {
             return Ok(());
         }
-        let message = format!("the agent ended with {exit}: {}", self.rehearsal.last_words());
+        let message = format!("the agent ended with {exit}: {}", self.rehearsal.output_tail());
         Err(Error::new(ErrorKind::Agent, message).hint("runpen doctor"))
     }
 }

@@ -4,9 +4,10 @@
 
 mod checks;
 mod demo;
+mod installed_agent;
 mod rehearsal;
 mod round_trip;
-mod shell;
+mod shell_report;
 
 pub use checks::{Check, Diagnosis, Observer, diagnose};
 pub use demo::Demo;

@@ -1,84 +1,103 @@
-//! A scratch project, a scripted model, and a machine that knows only them: for `demo` and `doctor`.
+//! The setting of a trial run: a scratch project, a scripted model, and a machine that knows only them.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runpen_agents::{Agent, EXEC};
 use runpen_files::Dir;
 use runpen_host::{Error, Machine};
 use runpen_run::{LiveOptions, Output};
 use runpen_sandbox::{Backend, Toolchains};
-use runpen_scripted::{AGENT_ROLE, Provider, Turn};
+use runpen_scripted::{Provider, Turn};
+
+use crate::installed_agent::InstalledAgent;
+
+const PROJECT: &str = "shop";
+const HOME: &str = "home";
+const CERTIFICATE: &str = "ca.pem";
+const OUTPUT: &str = "output";
+/// How many bytes of the agent's output an error quotes.
+const OUTPUT_TAIL_LEN: usize = 300;
 
 pub struct Rehearsal {
     /// The user's store and tools, but none of their keys or settings.
     pub machine: Machine,
-    pub top: PathBuf,
+    /// The canonical path of the temporary folder that holds all the rehearsal's files.
+    pub folder: PathBuf,
     pub project: PathBuf,
     provider: Option<Provider>,
-    _folder: tempfile::TempDir,
-}
-
-/// What stands in where no agent is installed.
-pub fn built_in_agent() -> (&'static dyn Agent, PathBuf) {
-    (EXEC, Path::new(runpen_guest::BOX_FOLDER).join(AGENT_ROLE))
+    _temporary: tempfile::TempDir,
 }
 
 impl Rehearsal {
-    /// `script` is given the project, which is empty.
+    /// `script` is given the project, which is empty, and returns the model's turns.
     pub fn new(machine: &Machine, script: impl FnOnce(&Path) -> Vec<Turn>) -> Result<Self, Error> {
-        let folder = tempfile::Builder::new().prefix("runpen-").tempdir()?;
-        let top = folder.path().canonicalize()?;
-        let (dir, project) = (Dir::open(&top)?, top.join("shop"));
-        ["shop", "home"].into_iter().try_for_each(|name| dir.make_dir(name).map(drop))?;
+        let temporary = tempfile::Builder::new().prefix("runpen-").tempdir()?;
+        let folder = temporary.path().canonicalize()?;
+        let dir = Dir::open(&folder)?;
+        dir.make_dir(PROJECT)?;
+        dir.make_dir(HOME)?;
+        let project = folder.join(PROJECT);
         let provider = Provider::start(script(&project))?;
-        dir.write("ca.pem", provider.certificate_pem().as_bytes(), 0o644)?;
-
-        let mut machine = Machine {
-            state: top.join("state"),
-            settings_home: top.join("home"),
+        dir.write(CERTIFICATE, provider.certificate_pem().as_bytes(), 0o644)?;
+        let machine = Machine {
+            env: environment(machine, &folder, &provider),
+            state: folder.join("state"),
+            settings_home: folder.join(HOME),
             ..machine.clone()
         };
-        machine.env.retain(|name, _| {
-            ["PATH", "USER", "LANG", "TZ"].contains(&&**name)
-                || Toolchains::variables().any(|it| it == name)
-        });
-        // An agent with no box goes by `HOME`, and so would the user's version managers.
-        machine.env.insert("HOME".into(), top.join("home").into());
-        for (name, folder) in Toolchains::usual_folders(&machine.home) {
-            machine.env.entry(name.into()).or_insert(folder.into());
-        }
-        machine
-            .env
-            .extend(["HTTPS_PROXY", "HTTP_PROXY"].map(|name| (name.into(), provider.url().into())));
-        machine.env.insert("SSL_CERT_FILE".into(), top.join("ca.pem").into());
-        for name in ["ANTHROPIC_API_KEY", "CODEX_API_KEY", "GEMINI_API_KEY"] {
-            machine.env.insert(name.into(), format!("sk-made-up-{name}").into());
-        }
-        Ok(Self { machine, top, project, provider: Some(provider), _folder: folder })
+        Ok(Self { machine, folder, project, provider: Some(provider), _temporary: temporary })
     }
 
+    /// The options of a headless run in the project.
     pub fn options(
         &self,
-        (agent, program): (&'static dyn Agent, PathBuf),
+        InstalledAgent { agent, program }: &InstalledAgent,
         prompt: &str,
         backend: Option<Arc<dyn Backend>>,
     ) -> LiveOptions {
         let args = agent.headless_args(prompt).into_iter().map(Into::into).collect();
         LiveOptions {
-            output: Output::File(self.top.join("output")),
-            ..LiveOptions::plain(agent, program, args, &self.project, backend)
+            output: Output::File(self.folder.join(OUTPUT)),
+            ..LiveOptions::plain(*agent, program.clone(), args, &self.project, backend)
         }
     }
 
-    /// The end of what the agent printed.
-    pub fn last_words(&self) -> String {
-        let said = std::fs::read(self.top.join("output")).unwrap_or_default();
-        let said = String::from_utf8_lossy(&said[said.len().saturating_sub(300)..]);
-        anstream::adapter::strip_str(said.trim()).to_string()
+    /// The end of what the agent printed, with no styles.
+    pub fn output_tail(&self) -> String {
+        let output = std::fs::read(self.folder.join(OUTPUT)).unwrap_or_default();
+        let tail = String::from_utf8_lossy(&output[output.len().saturating_sub(OUTPUT_TAIL_LEN)..]);
+        anstream::adapter::strip_str(tail.trim()).to_string()
     }
 
-    pub fn end_the_model(&mut self) {
+    pub fn stop_model(&mut self) {
         self.provider = None;
     }
+}
+
+/// The user's variables for their tools, with made-up API keys and with `provider` as the proxy.
+fn environment(
+    machine: &Machine,
+    folder: &Path,
+    provider: &Provider,
+) -> BTreeMap<String, OsString> {
+    let mut env = machine.env.clone();
+    env.retain(|name, _| {
+        ["PATH", "USER", "LANG", "TZ"].contains(&name.as_str())
+            || Toolchains::variables().any(|variable| variable == name)
+    });
+    // An agent with no box goes by `HOME`, and so would the user's version managers.
+    env.insert("HOME".into(), folder.join(HOME).into());
+    for (name, manager_folder) in Toolchains::usual_folders(&machine.home) {
+        env.entry(name.into()).or_insert(manager_folder.into());
+    }
+    for name in ["HTTPS_PROXY", "HTTP_PROXY"] {
+        env.insert(name.into(), provider.url().into());
+    }
+    env.insert("SSL_CERT_FILE".into(), folder.join(CERTIFICATE).into());
+    for name in ["ANTHROPIC_API_KEY", "CODEX_API_KEY", "GEMINI_API_KEY"] {
+        env.insert(name.into(), format!("sk-made-up-{name}").into());
+    }
+    env
 }

@@ -8,7 +8,7 @@ use runpen_files::find_programs;
 
 use crate::error::{Error, ErrorKind};
 
-/// The environment, read once. No other code reads the process's own variables.
+/// The user's environment, read once, so that a rehearsal or a test can give a run another.
 #[derive(Clone, Default)]
 pub struct Machine {
     pub env: BTreeMap<String, OsString>,

@@ -130,9 +130,7 @@ impl Dialer {
         })?;
         let connected =
             async { self.start_tls(&proxy, connect(&proxy, Reach::Anywhere).await?).await };
-        connected
-            .await
-            .map_err(|failure| Failure::unreachable(target, format!("your proxy: {failure}")))
+        connected.await.map_err(|failure| failure.on_the_way_to(target))
     }
 
     async fn addresses_of(&self, origin: &Origin) -> Option<Vec<IpAddr>> {
@@ -169,7 +167,7 @@ impl Dialer {
             .map_err(|error| failed(&error))?;
         let name = ServerName::try_from(origin.host.clone()).map_err(|error| failed(&error))?;
         let secured = tokio_rustls::TlsConnector::from(config).connect(name, connection).await;
-        Ok(Box::new(secured.map_err(|error| failed(&error))?))
+        Ok(Box::new(secured.map_err(|error| Failure::of_handshake(origin, &error))?))
     }
 }
 
@@ -240,4 +238,30 @@ async fn tunnel_through_proxy(
         return Err(format!("your proxy answered {}", response.status()));
     }
     Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(failed)?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use runpen_ca::Authority;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_certificate_error_counts_as_an_untrusted_certificate() {
+        let dialer = Dialer::new(HostNetwork::default(), Policy::new(Vec::new(), Reach::Nowhere));
+        let origin = Origin::new(true, "provider.test", 443);
+
+        let (client, server) = tokio::io::duplex(1 << 16);
+        let config = Authority::new("unknown").unwrap().server(&origin.host).unwrap();
+        let accepting = tokio_rustls::TlsAcceptor::from(config).accept(server);
+        let (dialled, _) = tokio::join!(dialer.start_tls(&origin, Box::new(client)), accepting);
+        let failure = dialled.err().unwrap();
+        assert!(matches!(failure, Failure::UntrustedCertificate { .. }), "{failure}");
+        assert!(matches!(failure.on_the_way_to(&origin), Failure::UntrustedCertificate { .. }));
+
+        let (client, server) = tokio::io::duplex(1 << 16);
+        drop(server);
+        let failure = dialer.start_tls(&origin, Box::new(client)).await.err().unwrap();
+        assert!(matches!(failure, Failure::Unreachable { .. }), "{failure}");
+    }
 }

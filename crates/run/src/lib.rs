@@ -1,6 +1,6 @@
 //! The life of a run. Each of the `modes` describes one as a `RunSpec`, and the `pipeline` executes it.
 //!
-//! It reads no arguments and none of runpen's settings, and prints nothing.
+//! This crate reads no arguments and none of runpen's settings, and prints nothing.
 
 mod auth;
 mod context;
@@ -23,7 +23,6 @@ pub use modes::attach::{AttachOptions, attach, attach_replay};
 pub use modes::dry_run::{Preview, preview};
 pub use modes::fork::options::{ForkOptions, ForkOutput};
 pub use modes::fork::run::{check_fork, fork};
-pub use modes::fork::target::catalogue;
 pub use modes::live::run_live;
 pub use modes::replay::{ReplayOptions, replay};
 pub use network::host_network::{check_network, host_network};
@@ -31,6 +30,7 @@ pub use network::port::Port;
 pub use network::variables::is_reserved_variable;
 pub use pipeline::run::Finished;
 pub use replay::verdict::Replayed;
-pub use session::control_socket::widen;
+pub use session::control_socket::allow_in_live_box;
+pub use traffic::model_catalogue::model_catalogue;
 pub use traffic::sources::limited::Limits;
 pub use workspace::copy_cache::clear_copy_cache;

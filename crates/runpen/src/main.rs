@@ -12,11 +12,11 @@ use std::path::Path;
 
 use runpen_guest::protocol::Exit;
 
-/// runpen's own failures. A replay that diverged is 1, and a run has its agent's status.
+/// The exit status of runpen's own failures. A replay that diverged has 1, and a run has its agent's.
 const FAILURE: i32 = 2;
 
 fn main() {
-    // First of all, since the shim is on the path of every command.
+    // The roles come first of all, since the shim's start-up time is added to every command.
     let argv0 = std::env::args_os().next().unwrap_or_default();
     runpen_guest::run_role(&argv0, commands::setup::shim_policy);
     if argv0 == runpen_terminal::RESTORER_ROLE {
@@ -36,6 +36,7 @@ fn main() {
         Ok(runpen_store::Exit::Signal(signal)) => Exit::Signal(signal),
         Err(error) => {
             output::error(&error);
+            runpen_compare::pass_error_to_parent(&error);
             Exit::Code(FAILURE)
         }
     })

@@ -18,9 +18,9 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 pub fn safe(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        let is_steering = c.is_control() && !matches!(c, '\n' | '\t')
+        let needs_escape = c.is_control() && !matches!(c, '\n' | '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if is_steering { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if needs_escape { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown
 }
@@ -34,11 +34,14 @@ pub fn one_line(text: &str, width: usize) -> String {
     }
 }
 
-/// The first few, each in backticks. `None` for none.
-pub fn listed(all: &[impl AsRef<str>]) -> Option<String> {
+/// The first few `names`, each in backticks. `None` if there are no names.
+pub fn listed(names: &[impl AsRef<str>]) -> Option<String> {
     const MAX_NAMED: usize = 8;
-    let named = all.iter().map(|it| format!("`{}`", one_line(it.as_ref(), 120)));
-    Some(runpen_host::first_few(named, MAX_NAMED)).filter(|it| !it.is_empty())
+    if names.is_empty() {
+        return None;
+    }
+    let shown = names.iter().map(|name| format!("`{}`", one_line(name.as_ref(), 120)));
+    Some(runpen_host::first_few(shown, MAX_NAMED))
 }
 
 pub fn size(bytes: u64) -> String {
@@ -68,46 +71,45 @@ pub fn local_time(micros: u64) -> String {
         .to_string()
 }
 
-/// Styles are dropped unless standard output is a terminal that wants them.
+/// Prints on standard output. Styles are dropped unless that is a terminal that wants them.
 pub fn print(text: &str) -> Result<(), Error> {
-    // Whole, since the stream itself would write each stretch between two styles apart.
-    let mut shown =
+    // The text goes through a buffer, since the stream would write each stretch between two styles apart.
+    let mut buffer =
         anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&io::stdout()));
-    finish(
-        shown.write_all(text.as_bytes()).and_then(|()| io::stdout().write_all(&shown.into_inner())),
-    )
+    let buffered = buffer.write_all(text.as_bytes());
+    flush_after(buffered.and_then(|()| io::stdout().write_all(&buffer.into_inner())))
 }
 
 pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {
-    finish(io::stdout().write_all(bytes))
+    flush_after(io::stdout().write_all(bytes))
 }
 
 pub fn print_json(value: &serde_json::Value) -> Result<(), Error> {
     print_bytes(format!("{value:#}\n").as_bytes())
 }
 
-/// A reader that has had enough is no error.
-fn finish(written: io::Result<()>) -> Result<(), Error> {
+/// Flushes standard output after a write. A reader that has closed the pipe is no error.
+fn flush_after(written: io::Result<()>) -> Result<(), Error> {
     match written.and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(ErrorKind::Io, format!("cannot write the output: {error}")))
+            Err(Error::new(ErrorKind::Io, "cannot write the output").cause(error))
         }
         _ => Ok(()),
     }
 }
 
 /// `text` may hold styles, so it must already be safe.
-pub fn tell(text: &str) {
+pub fn print_stderr(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
 pub fn note(message: &str) {
-    tell(&format!("{DIM}runpen:{DIM:#} {}\n", safe(message)));
+    print_stderr(&format!("{DIM}runpen:{DIM:#} {}\n", safe(message)));
 }
 
 pub fn warning(message: &str) {
     tracing::info!("warning: {message}");
-    tell(&format!("{YELLOW}warning:{YELLOW:#} {}\n", safe(message)));
+    print_stderr(&format!("{YELLOW}warning:{YELLOW:#} {}\n", safe(message)));
 }
 
 pub fn hint_line(hint: &str) -> String {
@@ -116,7 +118,7 @@ pub fn hint_line(hint: &str) -> String {
 
 pub fn error(error: &Error) {
     let hints: String = error.hints().iter().map(|hint| hint_line(hint)).collect();
-    tell(&format!("{RED}error:{RED:#} {}\n{hints}", safe(&error.to_string())));
+    print_stderr(&format!("{RED}error:{RED:#} {}\n{hints}", safe(&error.to_string())));
 }
 
 /// Prints each notice on standard error as it comes.

@@ -34,9 +34,9 @@ pub fn start(machine: &Machine) -> io::Result<PathBuf> {
         .log_internal_errors(false)
         .try_init()
         .map_err(io::Error::other)?;
-    let system = rustix::system::uname();
+    let uname = rustix::system::uname();
     let system =
-        [system.sysname(), system.release(), system.machine()].map(|part| part.to_string_lossy());
+        [uname.sysname(), uname.release(), uname.machine()].map(|part| part.to_string_lossy());
     tracing::info!("runpen {} on {}", env!("CARGO_PKG_VERSION"), system.join(" "));
     Ok(machine.state.join(FILE))
 }

@@ -33,7 +33,7 @@ pub trait Backend: Send + Sync {
     fn can_overlay(&self, machine: &Machine, overlay: &Mount) -> bool;
 
     /// Starts the box, with the helper as its first process. `stdio` is for the agent, and `stdin`
-    /// says what kind of input that has.
+    /// says what kind of input the agent has.
     fn spawn(&self, plan: &BoxPlan, stdio: GuestStdio, stdin: Stdin) -> io::Result<SpawnedHelper>;
 
     /// Explains a box that ended before its helper spoke, from what the box printed.

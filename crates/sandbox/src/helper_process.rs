@@ -13,7 +13,7 @@ use runpen_terminal::GuestStdio;
 
 /// A helper that has been started, and now waits to be told of the agent.
 pub struct SpawnedHelper {
-    /// It comes before the process, since dropping the process waits for these to close.
+    /// This field comes before `process`, since dropping that waits for the sockets to close.
     pub sockets: HelperSockets,
     /// `None` if the helper was handed the agent's input and output as descriptors.
     pub relayed_stdio: Option<RelayedStdio>,
@@ -74,7 +74,7 @@ pub fn spawn_unboxed(folder: &RunFolder, stdio: GuestStdio) -> io::Result<Spawne
 }
 
 /// Starts a `command` that passes its descriptors on to the helper. `passed_listeners` is the
-/// host's and the helper's end of the socket for those.
+/// host's and the helper's end of the socket over which the helper sends its listeners.
 pub(crate) fn spawn_with_descriptors(
     mut command: Command,
     GuestStdio { stdio, terminal }: GuestStdio,

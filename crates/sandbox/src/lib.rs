@@ -5,23 +5,26 @@
 
 mod backend;
 mod backends;
-mod git_folders;
-mod git_settings;
+mod git;
+mod hash;
 mod helper_process;
 mod image;
 mod plan;
 mod system_files;
 mod toolchains;
+mod version_managers;
 
 pub use backend::Backend;
 pub use backends::bubblewrap::Bubblewrap;
 pub use backends::choice::{
     BackendChoice, ImageOptions, ImageUpdate, choose_backend, recorded_backend, usable_bubblewrap,
 };
-pub use backends::container::built_in_image::{Recipe, TOOLCHAINS, short_hash};
 pub use backends::container::engine::EngineKind;
-pub use git_folders::{GitFolders, OutsideGit, work_tree_of};
-pub use git_settings::{HostGit, git_setting, split_git_key};
+pub use backends::container::recipe::{Recipe, TOOLCHAINS};
+pub use git::folders::{GitFolders, OutsideGit, work_tree_of};
+pub use git::host_git::HostGit;
+pub use git::syntax::{git_setting, split_git_key};
+pub use hash::short_hash;
 pub use helper_process::{
     HelperProcess, HelperSockets, RelayedStdio, SpawnedHelper, spawn_unboxed, terminal_size,
 };

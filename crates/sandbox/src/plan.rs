@@ -34,13 +34,14 @@ pub enum Privilege {
     Admin,
 }
 
-/// One thing in the box. Later ones go on top of earlier ones at the same depth or above.
+/// One file or folder in the box. A mount covers those at shorter paths, and earlier mounts at its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
     pub at: PathBuf,
     pub source: MountSource,
 }
 
+/// What a mount shows. Paths are the host's, except for a link's target.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MountSource {
     ReadOnly(PathBuf),
@@ -53,8 +54,9 @@ pub enum MountSource {
     },
     /// An empty folder that is gone with the box.
     Scratch,
-    /// Stands over a file that must not be read.
+    /// `/dev/null`, over a file that must not be read.
     Hidden,
+    /// A link with this target.
     Symlink(PathBuf),
 }
 
@@ -80,13 +82,14 @@ pub struct User {
 impl User {
     /// This process's user, except that root becomes an ordinary one, as agents insist.
     pub fn current(machine: &Machine) -> Self {
-        let name = machine.env.get("USER").and_then(|name| name.to_str());
-        let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+        let uid = rustix::process::getuid().as_raw();
         if uid == 0 {
             return Self { name: "user".into(), uid: 1000, gid: 1000 };
         }
-        let name =
-            name.filter(|name| !name.is_empty() && *name != "root" && !name.contains([':', '\n']));
+        let gid = rustix::process::getgid().as_raw();
+        let is_usable =
+            |name: &&str| !name.is_empty() && *name != "root" && !name.contains([':', '\n']);
+        let name = machine.env.get("USER").and_then(|name| name.to_str()).filter(is_usable);
         Self { name: name.unwrap_or("user").into(), uid, gid }
     }
 }

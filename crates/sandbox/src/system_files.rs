@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::plan::User;
-use crate::{Mount, MountSource};
+use crate::plan::{Mount, MountSource, User};
 
 /// Where programs and libraries live.
 pub(crate) const SYSTEM_FOLDERS: [&str; 9] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 
-/// `/etc` also holds secrets, all of which a box started by root could read. So it is listed.
+/// `/etc` also holds secrets, all of which a box started by root could read. So a box gets
+/// only these parts of it.
 const ETC: &[&str] = &[
     "alternatives",
     "ld.so.cache",
@@ -46,8 +46,10 @@ const ETC: &[&str] = &[
     "R",
     "texmf",
 ];
+/// A box also gets each entry of `/etc` whose name starts with one of these.
 const ETC_PREFIXES: &[&str] = &["java", "python"];
 
+/// The host's programs, libraries and harmless parts of `/etc`, and empty temporary folders.
 pub fn system_mounts() -> Vec<Mount> {
     let mut mounts: Vec<_> =
         ["/tmp", "/var/tmp", "/run"].map(|at| Mount::new(at, MountSource::Scratch)).into();
@@ -77,30 +79,36 @@ pub fn etc_mount(path: PathBuf) -> Option<Mount> {
     Some(Mount::new(path, MountSource::Symlink(link.unwrap_or(target))))
 }
 
-/// `/etc/passwd` and `/etc/group`, with the user in place of any namesake among an image's `others`.
+/// `/etc/passwd` and `/etc/group`, each with its content. `in_image` is an image's own text of those
+/// two files, in which the user replaces any entry with the same name or id.
 pub fn account_files(
     user: &User,
     home: &Path,
     shell: &Path,
-    others: Option<[&str; 2]>,
+    in_image: Option<[&str; 2]>,
 ) -> [(PathBuf, Vec<u8>); 2] {
     let User { name, uid, gid } = user;
-    let [passwd, group] =
-        others.unwrap_or(["nobody:x:65534:65534::/:/bin/false", "nogroup:x:65534:"]);
-    let rest = |text: &str, id: &u32| -> String {
-        let is_other = |line: &&str| {
-            let fields: Vec<_> = line.split(':').collect();
-            fields[0] != name && fields.get(2) != Some(&&*id.to_string())
-        };
-        text.lines().filter(is_other).flat_map(|line| ["\n", line]).chain(["\n"]).collect()
-    };
-    let [home, shell] = [home, shell].map(|it| it.as_os_str().as_encoded_bytes());
-    let start = format!("{name}:x:{uid}:{gid}::");
-    [
-        (
-            "/etc/passwd".into(),
-            [start.as_bytes(), home, b":", shell, rest(passwd, uid).as_bytes()].concat(),
-        ),
-        ("/etc/group".into(), format!("{name}:x:{gid}:{}", rest(group, gid)).into()),
+    let [users, groups] =
+        in_image.unwrap_or(["nobody:x:65534:65534::/:/bin/false", "nogroup:x:65534:"]);
+    let passwd = [
+        format!("{name}:x:{uid}:{gid}::").as_bytes(),
+        home.as_os_str().as_encoded_bytes(),
+        b":",
+        shell.as_os_str().as_encoded_bytes(),
+        b"\n",
+        other_entries(users, name, *uid).as_bytes(),
     ]
+    .concat();
+    let group = format!("{name}:x:{gid}:\n{}", other_entries(groups, name, *gid));
+    [("/etc/passwd".into(), passwd), ("/etc/group".into(), group.into())]
+}
+
+/// The lines of a `passwd` or `group` file that have neither this name nor this id.
+fn other_entries(text: &str, name: &str, id: u32) -> String {
+    let id = id.to_string();
+    let is_other = |line: &&str| {
+        let fields: Vec<_> = line.split(':').collect();
+        fields[0] != name && fields.get(2) != Some(&id.as_str())
+    };
+    text.lines().filter(is_other).flat_map(|line| [line, "\n"]).collect()
 }

@@ -8,40 +8,23 @@ use std::path::{Path, PathBuf};
 
 use runpen_files::{find_program, normalise, passes_through};
 
+use crate::plan::{Mount, MountSource};
 use crate::system_files::SYSTEM_FOLDERS;
-use crate::{Mount, MountSource};
+use crate::version_managers::{CARGO, MANAGERS, MISE, RUSTUP, VersionManager};
 
-/// A version manager: its shims or links are useless without the rest of it.
-struct Manager {
-    /// The variable that moves its folder, and where in the home that is by default.
-    variable: &'static str,
-    folder: &'static str,
-    /// What to mount of the folder; nothing listed means all.
-    parts: &'static [&'static str],
-}
-
-const fn manager(
-    variable: &'static str,
-    folder: &'static str,
-    parts: &'static [&'static str],
-) -> Manager {
-    Manager { variable, folder, parts }
-}
-
-const CARGO: Manager = manager("CARGO_HOME", ".cargo", &["bin"]);
-const RUSTUP: Manager = manager("RUSTUP_HOME", ".rustup", &["toolchains", "settings.toml"]);
-const MISE: Manager = manager("MISE_DATA_DIR", ".local/share/mise", &[]);
-const MANAGERS: &[Manager] = &[
-    CARGO,
-    MISE,
-    manager("NVM_DIR", ".nvm", &[]),
-    manager("PYENV_ROOT", ".pyenv", &[]),
-    manager("RBENV_ROOT", ".rbenv", &[]),
-    manager("ASDF_DATA_DIR", ".asdf", &[]),
-    manager("VOLTA_HOME", ".volta", &["bin", "tools"]),
-    manager("FNM_DIR", ".local/share/fnm", &[]),
-    manager("BUN_INSTALL", ".bun", &["bin", "install/global"]),
-    manager("SDKMAN_DIR", ".sdkman", &["candidates"]),
+/// The variables by which tools find themselves, besides those of the [`MANAGERS`].
+const OTHER_VARIABLES: [&str; 11] = [
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+    "NVM_BIN",
+    "JAVA_HOME",
+    "GOROOT",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "HOMEBREW_PREFIX",
+    "PNPM_HOME",
 ];
 /// What the links and scripts in `~/.local/bin` lead to.
 const BEHIND_LOCAL_BIN: [&str; 5] =
@@ -78,11 +61,23 @@ const CREDENTIAL_FILES: [&str; 13] = [
     ".git/config",
 ];
 
+/// The folders in which a version manager keeps one installation for each version.
+const VERSION_FOLDERS: [&str; 5] =
+    ["versions", "versions/node", "installs/node", "installs/nodejs", "installs/python"];
+/// These folders hold far more than tools, so none is mounted whole.
+const SHARED_FOLDERS: [&str; 8] =
+    ["/tmp", "/var", "/var/tmp", "/run", "/etc", "/opt", "/mnt", "/home"];
+/// Nothing in these folders is mounted.
+const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
+/// As many links as the kernel would follow.
+const MAX_LINKS: usize = 40;
+
 /// Collects the read-only mounts for the user's tools.
 pub struct Toolchains<'a> {
     home: &'a Path,
-    variable: &'a dyn Fn(&str) -> Option<PathBuf>,
-    /// Already in the box, and writable there, so nothing found through them can be trusted.
+    /// Gives the folder that a variable names, if it is set.
+    folder_named_by: &'a dyn Fn(&str) -> Option<PathBuf>,
+    /// The folders that the box can write. Nothing found through them can be trusted.
     writable: &'a [&'a Path],
     paths: BTreeSet<PathBuf>,
     /// Settings for the box's home, by their path in it.
@@ -92,48 +87,42 @@ pub struct Toolchains<'a> {
 impl<'a> Toolchains<'a> {
     pub fn new(
         home: &'a Path,
-        variable: &'a dyn Fn(&str) -> Option<PathBuf>,
+        folder_named_by: &'a dyn Fn(&str) -> Option<PathBuf>,
         writable: &'a [&'a Path],
     ) -> Self {
-        Self { home, variable, writable, paths: BTreeSet::new(), home_files: Vec::new() }
+        Self { home, folder_named_by, writable, paths: BTreeSet::new(), home_files: Vec::new() }
     }
 
     /// The variables by which tools find these mounts.
     pub fn variables() -> impl Iterator<Item = &'static str> {
-        let others = [
-            "RUSTUP_HOME",
-            "RUSTUP_TOOLCHAIN",
-            "PYENV_VERSION",
-            "RBENV_VERSION",
-            "NVM_BIN",
-            "JAVA_HOME",
-            "GOROOT",
-        ];
-        MANAGERS.iter().map(|manager| manager.variable).chain(others).chain([
-            "VIRTUAL_ENV",
-            "CONDA_PREFIX",
-            "HOMEBREW_PREFIX",
-            "PNPM_HOME",
-        ])
+        MANAGERS.iter().map(|manager| manager.variable).chain(OTHER_VARIABLES)
     }
 
     /// Each version manager's variable, with its usual folder if `home` has that.
     pub fn usual_folders(home: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
-        let all = MANAGERS.iter().chain([&RUSTUP]).map(|it| (it.variable, home.join(it.folder)));
-        all.filter(|(_, folder)| folder.is_dir())
+        MANAGERS
+            .iter()
+            .chain([&RUSTUP])
+            .map(|manager| (manager.variable, home.join(manager.folder)))
+            .filter(|(_, folder)| folder.is_dir())
     }
 
     /// Adds the version manager, if any, whose folder this variable names.
     pub fn add_manager_named(&mut self, variable: &str) {
-        MANAGERS.iter().filter(|it| it.variable == variable).for_each(|it| self.add_manager(it));
+        if let Some(manager) = MANAGERS.iter().find(|manager| manager.variable == variable) {
+            self.add_manager(manager);
+        }
     }
 
+    /// Adds each folder on a PATH, with the installation that it is part of.
     pub fn add_search_path(&mut self, path: &OsStr) {
         for folder in std::env::split_paths(path).filter(|folder| folder.is_absolute()) {
             self.add_folder_of_programs(&folder);
         }
-        for name in ["JAVA_HOME", "GOROOT"] {
-            (self.variable)(name).into_iter().for_each(|folder| self.add(&folder));
+        for variable in ["JAVA_HOME", "GOROOT"] {
+            if let Some(folder) = (self.folder_named_by)(variable) {
+                self.add(&folder);
+            }
         }
         if find_program("mise", path).is_some() {
             self.add_manager(&MISE);
@@ -143,8 +132,7 @@ impl<'a> Toolchains<'a> {
     /// Adds each link on the way to a program, its installation, and its interpreter.
     pub fn add_program(&mut self, program: &Path) {
         let mut pending = vec![program.to_owned()];
-        // As many links as the kernel would follow.
-        for _ in 0..40 {
+        for _ in 0..MAX_LINKS {
             let Some(file) = pending.pop().filter(|file| !self.is_writable(file)) else { return };
             let folder = file.parent().unwrap_or(&file);
             match file.ancestors().filter(|above| above.ends_with("node_modules")).last() {
@@ -171,58 +159,30 @@ impl<'a> Toolchains<'a> {
             self.home.starts_with(path)
                 || real_home.starts_with(path)
                 || self.writable.iter().any(|folder| folder.starts_with(path))
-                || ["/tmp", "/var", "/var/tmp", "/run", "/etc", "/opt", "/mnt", "/home"]
-                    .iter()
-                    .any(|wide| path == Path::new(wide))
-                || ["/proc", "/sys", "/dev"].iter().any(|special| path.starts_with(special))
+                || SHARED_FOLDERS.iter().any(|shared| path == Path::new(shared))
+                || KERNEL_FOLDERS.iter().any(|kernel| path.starts_with(kernel))
         };
         if !self.is_writable(&path) && !is_too_wide(&path) && !is_too_wide(&real) {
-            // Scripts may know it by either name.
-            let names = [path, real].into_iter();
-            self.paths.extend(
-                names.filter(|name| !SYSTEM_FOLDERS.iter().any(|system| name.starts_with(system))),
-            );
+            // Scripts may know the file by either path.
+            self.paths.extend([path, real].into_iter().filter(|path| !is_in_system(path)));
         }
     }
 
+    /// The mounts for all that was added, with the credentials in it hidden.
     pub fn mounts(&self) -> Vec<Mount> {
         let mut mounts = Vec::new();
-        for path in self
-            .paths
-            .iter()
-            .filter(|path| !path.ancestors().skip(1).any(|above| self.paths.contains(above)))
-        {
+        for path in &self.paths {
+            if path.ancestors().skip(1).any(|above| self.paths.contains(above)) {
+                continue;
+            }
             // A link must stay one: programs find their files from where they really are.
-            match path.canonicalize() {
+            mounts.push(match path.canonicalize() {
                 Ok(real) if real != *path && path.is_file() => {
-                    mounts.push(Mount::new(path, MountSource::Symlink(real)))
+                    Mount::new(path, MountSource::Symlink(real))
                 }
-                _ => mounts.push(Mount::read_only(path)),
-            }
-            // A manager keeps each version two or three folders down.
-            let versions = [
-                "versions",
-                "versions/node",
-                "installs/node",
-                "installs/nodejs",
-                "installs/python",
-            ];
-            let versions = versions
-                .iter()
-                .flat_map(|list| std::fs::read_dir(path.join(list)))
-                .flatten()
-                .flatten();
-            for install in versions
-                .map(|entry| entry.path())
-                .filter(|install| !install.is_symlink())
-                .chain([path.clone()])
-            {
-                let files = CREDENTIAL_FILES.iter().map(|name| install.join(name));
-                let present = files.filter(|file| {
-                    file.symlink_metadata().is_ok_and(|meta| meta.is_file() && meta.len() > 0)
-                });
-                mounts.extend(present.map(|file| Mount::new(file, MountSource::Hidden)));
-            }
+                _ => Mount::read_only(path),
+            });
+            mounts.extend(credential_files(path).map(|file| Mount::new(file, MountSource::Hidden)));
         }
         mounts
     }
@@ -231,53 +191,80 @@ impl<'a> Toolchains<'a> {
         passes_through(path, self.writable)
     }
 
+    fn add_parts(&mut self, folder: &Path, parts: &[&str]) {
+        for part in parts {
+            self.add(&folder.join(part));
+        }
+    }
+
     fn add_folder_of_programs(&mut self, folder: &Path) {
-        let is_system = SYSTEM_FOLDERS.iter().any(|system| folder.starts_with(system));
-        if is_system || self.is_writable(folder) {
+        if is_in_system(folder) || self.is_writable(folder) {
             return;
         }
         let real = folder.canonicalize().unwrap_or_default();
-        let holds = |manager: &&Manager| {
-            [folder, &real].iter().any(|it| it.starts_with(self.folder_of(manager)))
+        let holds_folder = |manager: &&VersionManager| {
+            [folder, &real].iter().any(|path| path.starts_with(self.folder_of(manager)))
         };
         let prefix = folder.parent().unwrap_or(folder);
-        if let Some(manager) = MANAGERS.iter().find(holds) {
+        if let Some(manager) = MANAGERS.iter().find(holds_folder) {
             self.add_manager(manager);
         } else if prefix == self.home.join(".local") {
-            BEHIND_LOCAL_BIN.iter().for_each(|part| self.add(&prefix.join(part)));
+            self.add_parts(prefix, &BEHIND_LOCAL_BIN);
         } else if folder.ends_with("node_modules/.bin") || prefix.join("conda-meta").is_dir() {
             self.add(prefix);
         } else if folder.ends_with("bin") && !self.home.starts_with(prefix) {
-            PREFIX_PARTS.iter().for_each(|part| self.add(&prefix.join(part)));
+            self.add_parts(prefix, PREFIX_PARTS);
         }
         self.add(folder);
     }
 
-    fn folder_of(&self, manager: &Manager) -> PathBuf {
-        (self.variable)(manager.variable).unwrap_or_else(|| self.home.join(manager.folder))
+    fn folder_of(&self, manager: &VersionManager) -> PathBuf {
+        (self.folder_named_by)(manager.variable).unwrap_or_else(|| self.home.join(manager.folder))
     }
 
-    fn add_manager(&mut self, manager: &Manager) {
+    fn add_manager(&mut self, manager: &VersionManager) {
         let folder = self.folder_of(manager);
-        if manager.parts.is_empty() {
-            self.add(&folder);
+        match manager.parts {
+            [] => self.add(&folder),
+            parts => self.add_parts(&folder, parts),
         }
-        manager.parts.iter().for_each(|part| self.add(&folder.join(part)));
         if manager.variable == CARGO.variable {
             self.add_manager(&RUSTUP);
         }
         self.add(&self.home.join(".tool-versions"));
+        if manager.variable == MISE.variable && self.home_files.is_empty() {
+            self.copy_mise_settings();
+        }
+    }
+
+    /// Copies only the `tools` table. The rest, `[env]` above all, is where people keep tokens.
+    fn copy_mise_settings(&mut self) {
         let settings = Path::new(".config/mise/config.toml");
-        if manager.variable == MISE.variable
-            && self.home_files.is_empty()
-            && let Ok(Ok(mut table)) = std::fs::read_to_string(self.home.join(settings))
-                .map(|text| text.parse::<toml::Table>())
+        if let Ok(text) = std::fs::read_to_string(self.home.join(settings))
+            && let Ok(mut table) = text.parse::<toml::Table>()
         {
-            // The rest, `[env]` above all, is where people keep tokens.
             table.retain(|key, _| key == "tools");
             self.home_files.push((settings.into(), table.to_string().into_bytes()));
         }
     }
+}
+
+/// Whether every box has this path already.
+fn is_in_system(path: &Path) -> bool {
+    SYSTEM_FOLDERS.iter().any(|system| path.starts_with(system))
+}
+
+/// The files with credentials in the installation at `folder`, and in each version that it keeps.
+fn credential_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let versions = VERSION_FOLDERS
+        .iter()
+        .filter_map(|name| std::fs::read_dir(folder.join(name)).ok())
+        .flat_map(|entries| entries.flatten().map(|entry| entry.path()))
+        .filter(|version| !version.is_symlink());
+    versions
+        .chain([folder.to_owned()])
+        .flat_map(|installation| CREDENTIAL_FILES.map(|name| installation.join(name)))
+        .filter(|file| file.symlink_metadata().is_ok_and(|meta| meta.is_file() && meta.len() > 0))
 }
 
 /// A script's interpreter, and the program that a small wrapper hands over to with `exec`.

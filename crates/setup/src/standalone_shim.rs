@@ -1,38 +1,42 @@
-//! Answers a plain agent's shim, in the shim's own process.
+//! The shim policy for an agent that is run without runpen. With no host process to ask, the shim's
+//! own process decides.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use runpen_agent_shell::{CommandRules, rc_source};
-use runpen_agents::{Agent, NAMED, script_in};
-use runpen_files::{Dir, create_private_dir};
+use runpen_agents::{Agent, script_in};
+use runpen_files::OsText;
 use runpen_guest::protocol::{CommandEnd, Role, ShellCall, ToShim, WorkdirCall};
 use runpen_guest::{RunFolder, ShimPolicy};
 use runpen_host::Machine;
 use runpen_shell::{
     Captured, CdMode, CommandPlan, CwdContext, CwdMemory, InjectionPoint, Settings, ShellSnapshot,
 };
-use runpen_store::Hash;
 
 use crate::install::refresh_index;
-use crate::ledger::FOLDER;
+use crate::ledger::SETUP_FOLDER;
+use crate::session_memory::SessionMemory;
 
-/// A process's number comes round again.
-const REMEMBERED_FOR_S: u64 = 12 * 3600;
+/// The file in the set-up folder that says what the index was last made from.
+const INDEX_STAMP_FILE: &str = "indexed";
 
 struct StandaloneShim {
     machine: Machine,
     settings: Settings,
     rules: CommandRules,
-    outlook: Option<CommandPlan>,
+    /// The plan of the model's command, once the shim has been called for one.
+    plan: Option<CommandPlan>,
 }
 
+/// The agent whose set-up folder this is. `None` for any other folder, such as a run's.
 pub fn agent_set_up_in(folder: &RunFolder) -> Option<&'static dyn Agent> {
-    let name =
-        folder.0.file_name().filter(|_| folder.0.parent().is_some_and(|it| it.ends_with(FOLDER)));
-    runpen_agents::by_name(name?.to_str()?)
+    if !folder.0.parent()?.ends_with(SETUP_FOLDER) {
+        return None;
+    }
+    runpen_agents::by_name(folder.0.file_name()?.to_str()?)
 }
 
+/// The policy for a shim in `folder`, which is the set-up folder of `agent`.
 pub fn shim_policy(
     machine: Machine,
     agent: &'static dyn Agent,
@@ -40,107 +44,86 @@ pub fn shim_policy(
     project: PathBuf,
     settings: Settings,
 ) -> Box<dyn ShimPolicy> {
-    let ground = CwdContext {
+    let context = CwdContext {
         parameter: agent.profile().directory_parameter,
         project,
         start: None,
         home: machine.home.clone(),
     };
-    Box::new(StandaloneShim {
-        machine,
-        settings,
-        rules: CommandRules { agent, ground, folder },
-        outlook: None,
-    })
+    let rules = CommandRules { agent, cwd_context: context, folder };
+    Box::new(StandaloneShim { machine, settings, rules, plan: None })
 }
 
 impl StandaloneShim {
-    /// The memory is in the temporary folder, which Codex's own sandbox lets a command write.
-    fn remembering<T>(&self, act: impl FnOnce(&mut CwdMemory) -> T) -> T {
-        if self.rules.ground.parameter.is_none() || self.settings.cd == CdMode::Off {
+    /// Gives `act` the session's memory, or an empty memory if the directory rules need none.
+    fn with_memory<T>(&self, act: impl FnOnce(&mut CwdMemory) -> T) -> T {
+        if self.rules.cwd_context.parameter.is_none() || self.settings.cd == CdMode::Off {
             return act(&mut CwdMemory::default());
         }
-        let mut session_variables =
-            NAMED.iter().filter_map(|agent| agent.profile().session_id_variable);
-        let session = session_variables.find_map(|name| self.machine.env.get(name));
-        let name = session.map_or(std::os::unix::process::parent_id().to_string(), |id| {
-            Hash::of(id.as_encoded_bytes()).short()
-        });
-        let user = rustix::process::getuid().as_raw();
-        let folder = std::env::temp_dir().join(format!("runpen-{user}"));
-        let open = || {
-            let is_ours = folder.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == user);
-            is_ours.then(|| Dir::open(&folder).ok()).flatten()
-        };
-        let is_recent = || {
-            folder
-                .join(&name)
-                .metadata()
-                .and_then(|it| it.modified())
-                .is_ok_and(|it| it.elapsed().unwrap_or_default().as_secs() < REMEMBERED_FOR_S)
-        };
-        let stored = open().and_then(|dir| dir.read(&name, 1 << 20).ok()).filter(|_| is_recent());
-        let before: CwdMemory =
-            stored.and_then(|it| postcard::from_bytes(&it).ok()).unwrap_or_default();
-        let mut memory = before.clone();
-        let result = act(&mut memory);
-        if memory != before && create_private_dir(&folder).is_ok() {
-            let _ = open().map(|dir| {
-                dir.write(&name, &postcard::to_stdvec(&memory).unwrap_or_default(), 0o600)
-            });
-        }
-        result
+        SessionMemory::of_current_session(&self.machine).update(act)
     }
+
+    /// Loads as much of the user's shell as this call needs. If the agent's index is out of date,
+    /// this loads everything and refreshes the index.
+    fn load_snapshot(&self, call: &ShellCall, command: Option<&OsText>) -> ShellSnapshot {
+        let Self { machine, settings, rules, .. } = self;
+        let shell = rules.folder.real_shell(&call.shell).read_link().ok();
+        let source = rc_source(machine, settings, shell.as_deref());
+        let stamp_file = rules.folder.0.join(INDEX_STAMP_FILE);
+        let old_stamp = std::fs::read_to_string(&stamp_file).unwrap_or_default();
+        let agent_reads_rc = script_in(&call.args).is_some_and(|script| {
+            matches!(rules.agent.injection_point(script.bytes()), InjectionPoint::Within(_))
+        });
+        let command = command.map(OsText::lossy).unwrap_or_default();
+        let captured = source
+            .load_without_definitions(&command, settings, agent_reads_rc)
+            .filter(|captured| index_stamp(captured, settings) == old_stamp)
+            .unwrap_or_else(|| source.load());
+        let stamp = index_stamp(&captured, settings);
+        let snapshot = ShellSnapshot::new(captured.state, &source, settings, machine.search_path());
+        if stamp != old_stamp {
+            refresh_index(machine, rules.agent, &snapshot);
+            let _ = std::fs::write(stamp_file, stamp);
+        }
+        snapshot
+    }
+}
+
+/// A text that changes whenever something that the index is made from changes.
+fn index_stamp(captured: &Captured, settings: &Settings) -> String {
+    format!("{:?}", (captured.serial, &settings.guards, &settings.shadow, settings.cd))
 }
 
 impl ShimPolicy for StandaloneShim {
     fn before(&mut self, call: &ShellCall) -> ToShim {
-        let shell = self.rules.folder.real_shell(&call.shell).read_link().ok();
-        let source = rc_source(&self.machine, &self.settings, shell.as_deref());
-        let (agent, settings) = (self.rules.agent, &self.settings);
-        let command = agent.command_in(&call.args);
-        // It says what the index was last made from.
-        let stamp_file = self.rules.folder.0.join("indexed");
-        let stamp = std::fs::read_to_string(&stamp_file).unwrap_or_default();
-        let stamp_of = |it: &Captured| {
-            format!("{:?}", (it.serial, &settings.guards, &settings.shadow, settings.cd))
-        };
-        let reads_rc = script_in(&call.args).is_some_and(|it| {
-            matches!(agent.injection_point(it.bytes()), InjectionPoint::Within(_))
-        });
-        let quick = source.load_without_definitions(
-            &command.clone().unwrap_or_default().lossy(),
-            settings,
-            reads_rc,
-        );
-        let captured = quick.filter(|it| stamp_of(it) == stamp).unwrap_or_else(|| source.load());
-        let new_stamp = stamp_of(&captured);
-        let kit = ShellSnapshot::new(captured.state, &source, settings, self.machine.search_path());
-        if new_stamp != stamp {
-            refresh_index(&self.machine, agent, &kit);
-            let _ = std::fs::write(stamp_file, new_stamp);
-        }
+        let command = self.rules.agent.command_in(&call.args);
+        let snapshot = self.load_snapshot(call, command.as_ref());
         let (injection, role) = match command {
-            None => (kit.for_housekeeping(), Role::Housekeeping),
+            None => (snapshot.for_housekeeping(), Role::Housekeeping),
             Some(command) => {
-                let outlook = self
-                    .remembering(|memory| self.rules.before(&kit, call, &command, None, memory));
-                (std::mem::take(&mut self.outlook.insert(outlook).injection), Role::Unrecorded)
+                let mut plan = self.with_memory(|memory| {
+                    self.rules.plan_command(&snapshot, call, &command, None, memory)
+                });
+                let injection = std::mem::take(&mut plan.injection);
+                self.plan = Some(plan);
+                (injection, Role::Unrecorded)
             }
         };
-        // The process is about to become the shell, so freeing each definition would only delay it.
-        std::mem::forget(kit);
+        // The process is about to become the shell, and freeing each definition would delay that.
+        std::mem::forget(snapshot);
         ToShim::Run { env: Vec::new(), injection: Box::new(injection), role }
     }
 
     fn after(&mut self, ending: &CommandEnd) -> Option<String> {
-        let outlook = self.outlook.as_ref()?;
-        self.remembering(|memory| outlook.after(ending, &self.rules.ground, memory)).note
+        let plan = self.plan.as_ref()?;
+        self.with_memory(|memory| plan.after(ending, &self.rules.cwd_context, memory)).note
     }
 
     fn workdir(&mut self, call: &WorkdirCall) -> Option<String> {
-        let reason =
-            self.remembering(|memory| memory.check_workdir(call, &self.rules.ground, |_| false));
-        reason.filter(|_| self.settings.cd != CdMode::Off)
+        // With no box, a folder that the command cannot find is not on the host either.
+        let is_on_host = |_: &Path| false;
+        let objection = self
+            .with_memory(|memory| memory.check_workdir(call, &self.rules.cwd_context, is_on_host));
+        if self.settings.cd == CdMode::Off { None } else { objection }
     }
 }

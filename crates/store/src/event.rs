@@ -176,6 +176,9 @@ pub struct Response {
     /// A postcard list of pairs: microseconds since the chunk before (or the request), and bytes on the wire.
     pub chunks: Body,
     pub ending: Ending,
+    /// Goes with [`Ending::Unreachable`], but older records lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreachable_cause: Option<UnreachableCause>,
 }
 
 /// How a response ended.
@@ -188,6 +191,18 @@ pub enum Ending {
     Broken(String),
     /// The provider was not reached, and the reply is runpen's own.
     Unreachable(String),
+}
+
+/// Why a provider was not reached. The tag is `kind`, whose word an export never redacts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum UnreachableCause {
+    /// The run's network policy forbids this `HOST:PORT`.
+    Refused { address: String },
+    /// The host does not trust the certificate of the provider, or of the user's proxy.
+    UntrustedCertificate,
+    /// Any other failure, such as a name that does not resolve or a timeout.
+    Network,
 }
 
 /// A reply that is no model's but shapes the agent's requests.

@@ -25,7 +25,7 @@ pub use content_refs::ContentRef;
 pub use error::{Damaged, Error};
 pub use event::{
     AuxResponse, Checkpoint, Command, Ending, Event, Exit, Headers, Moment, NetworkRequest, Record,
-    Request, Response, Stream,
+    Request, Response, Stream, UnreachableCause,
 };
 pub use gap::{Gap, GapKind};
 pub use hash::Hash;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use runpen_agents::AgentKind;
 use runpen_dialect::ToolCall;
-use runpen_store::{Ending, Gap, GapKind, NetworkRequest, Status};
+use runpen_store::{Ending, Gap, GapKind, NetworkRequest, Status, UnreachableCause};
 
 use crate::exchange::Exchange;
 use crate::timeline::Timeline;
@@ -106,7 +106,10 @@ impl Timeline {
             Gap::new(GapKind::OnlyErrors, format!("every model request failed: {cause}"))
         };
         Some(match (&response.ending, response.status?) {
-            (Ending::Unreachable(reason), _) => gap(reason).hint(unreachable_hint(reason, &origin)),
+            (Ending::Unreachable(reason), _) => match &response.unreachable_cause {
+                Some(cause) => gap(reason).hint(unreachable_hint(cause, &origin)),
+                None => gap(reason),
+            },
             (_, status @ (401 | 403)) => gap(&format!("{origin} answered {status}: {message}"))
                 .hint("check the key or login; a key is sent only to the origin that your own settings give it"),
             (_, status) => gap(&format!("{} answered {status}: {message}", last.request.url)),
@@ -182,16 +185,16 @@ impl Timeline {
     }
 }
 
-/// The hint for a provider that was not reached. The record keeps the reason only as text, so this
-/// must go by its words.
-fn unreachable_hint(reason: &str, origin: &str) -> String {
-    if reason.contains("--allow-host") {
-        let refused_host = reason.split(' ').next().unwrap_or_default();
-        format!("add `--allow-host {refused_host}`")
-    } else if reason.contains("certificate") {
-        "name the CA that signs it: `export SSL_CERT_FILE=/path/to/ca.pem`".into()
-    } else {
-        format!("check the network and `HTTPS_PROXY` on the host: `curl -I {origin}`")
+/// What to do about a provider at `origin` that was not reached.
+fn unreachable_hint(cause: &UnreachableCause, origin: &str) -> String {
+    match cause {
+        UnreachableCause::Refused { address } => format!("add `--allow-host {address}`"),
+        UnreachableCause::UntrustedCertificate => {
+            "name the CA that signs it: `export SSL_CERT_FILE=/path/to/ca.pem`".into()
+        }
+        UnreachableCause::Network => {
+            format!("check the network and `HTTPS_PROXY` on the host: `curl -I {origin}`")
+        }
     }
 }
 

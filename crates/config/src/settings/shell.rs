@@ -1,18 +1,21 @@
-//! The `[shell]` table, and opencode-shell-rc's file where that says nothing.
+//! The `[shell]` table. If it lacks `blocked`, that comes from the opencode-shell-rc plugin's file.
 
+use std::path::Path;
 use std::time::Duration;
 
-use runpen_host::Machine;
-use runpen_shell::{CdMode, Settings, Shadow, read_guards};
+use runpen_host::{Machine, Reporter};
+use runpen_shell::{CdMode, Guard, Settings, Shadow, read_guards};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::settings::location::user_file_path;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table, as in `shell.rc = false`")]
-pub struct Table {
+pub struct ShellTable {
     rc: Option<bool>,
     shadow: Option<Value>,
-    /// Read later, since a mistake in it must not stop a run.
+    /// This is checked only after parsing, since a mistake in it must not stop a run.
     blocked: Option<Value>,
     cd: Option<CdMode>,
     /// In seconds.
@@ -20,9 +23,9 @@ pub struct Table {
     terminal: Option<bool>,
 }
 
-impl Table {
-    /// This table, with `earlier` where it says nothing.
-    pub fn over(self, earlier: Self) -> Self {
+impl ShellTable {
+    /// This table, with the values of `earlier` for the keys that it lacks.
+    pub fn or(self, earlier: Self) -> Self {
         Self {
             rc: self.rc.or(earlier.rc),
             shadow: self.shadow.or(earlier.shadow),
@@ -33,43 +36,43 @@ impl Table {
         }
     }
 
-    pub fn resolve(
-        self,
-        machine: &Machine,
-        warnings: &mut Vec<String>,
-    ) -> Result<Settings, String> {
+    pub fn resolve(self, machine: &Machine, reporter: &dyn Reporter) -> Result<Settings, String> {
         let default = Settings::default();
         let shadow = match self.shadow {
             None => default.shadow,
-            Some(all) if all == "all" => Shadow::All,
+            Some(word) if word == "all" => Shadow::All,
             Some(names) => Shadow::Only(
                 Vec::deserialize(names)
                     .map_err(|_| "`shell.shadow` is neither a list of names nor \"all\"")?,
             ),
         };
-        let of_plugin = machine.config.with_file_name("opencode").join("shell-rc.json");
-        let (blocked, place) = match self.blocked {
-            Some(blocked) => (
-                Ok(blocked),
-                format!("`shell.blocked` in `{}`", machine.config.join("config.toml").display()),
-            ),
-            None => {
-                let file = std::fs::read(&of_plugin)
-                    .map_or(Ok(Value::Null), |it| runpen_agents::parse_settings(&it));
-                (file.map(|it| it["blocked"].clone()), format!("`{}`", of_plugin.display()))
-            }
-        };
-        let guards = blocked.and_then(|blocked| read_guards(&blocked)).unwrap_or_else(|why| {
-            warnings.push(format!("no command is blocked until {place} is mended: {why}"));
-            Vec::new()
-        });
+        let timeout = self.timeout.map(|seconds| Duration::from_secs(seconds.into()));
         Ok(Settings {
             rc: self.rc.unwrap_or(default.rc),
             shadow,
-            guards,
+            guards: guards(self.blocked, machine, reporter),
             cd: self.cd.unwrap_or(default.cd),
-            timeout: self.timeout.map_or(default.timeout, |it| Duration::from_secs(it.into())),
+            timeout: timeout.unwrap_or(default.timeout),
             terminal: self.terminal.unwrap_or(default.terminal),
         })
     }
+}
+
+/// The guards in `shell.blocked`, or else in the plugin's file. After a mistake there are none.
+fn guards(blocked: Option<Value>, machine: &Machine, reporter: &dyn Reporter) -> Vec<Guard> {
+    let plugin_file = machine.config.with_file_name("opencode").join("shell-rc.json");
+    let source = match blocked {
+        Some(_) => format!("`shell.blocked` in `{}`", user_file_path(machine).display()),
+        None => format!("`{}`", plugin_file.display()),
+    };
+    let blocked = blocked.map_or_else(|| blocked_by_plugin(&plugin_file), Ok);
+    blocked.and_then(|blocked| read_guards(&blocked)).unwrap_or_else(|problem| {
+        reporter.warn(&format!("no command is blocked until {source} is mended: {problem}"));
+        Vec::new()
+    })
+}
+
+fn blocked_by_plugin(file: &Path) -> Result<Value, String> {
+    let Ok(bytes) = std::fs::read(file) else { return Ok(Value::Null) };
+    Ok(runpen_agents::parse_settings(&bytes)?["blocked"].clone())
 }

@@ -1,27 +1,63 @@
-//! How large the store may grow.
+//! The `[store]` table: how large the store may grow.
 
 use serde::Deserialize;
 
-const USUAL_QUOTA: u64 = 10_000_000_000;
+const DEFAULT_QUOTA: u64 = 10_000_000_000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, as in `store.quota = \"10 GB\"`")]
-pub(super) struct Table {
+pub struct StoreTable {
     quota: Option<toml::Value>,
 }
 
-/// In bytes; `None` for no limit.
-pub(super) fn quota(table: Option<Table>) -> Result<Option<u64>, String> {
-    let Some(value) = table.and_then(|it| it.quota) else { return Ok(Some(USUAL_QUOTA)) };
-    let text = value.as_str().unwrap_or_default().trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(0));
-    let base: f64 = if unit.contains('i') { 1024.0 } else { 1000.0 };
-    let power = ["k", "m", "g", "t"]
-        .iter()
-        .position(|it| ["", "b", "ib"].contains(&unit.strip_prefix(it).unwrap_or("?")));
-    match number.trim().parse::<f64>().ok().filter(|it| *it > 0.0).zip(power) {
-        Some((number, power)) => Ok(Some((number * base.powi(power as i32 + 1)) as u64)),
+/// The quota in bytes, or `None` for no limit.
+pub fn quota(table: Option<StoreTable>) -> Result<Option<u64>, String> {
+    let Some(quota) = table.and_then(|table| table.quota) else { return Ok(Some(DEFAULT_QUOTA)) };
+    let text = quota.as_str().unwrap_or_default().trim().to_ascii_lowercase();
+    match parse_size(&text) {
+        Some(bytes) => Ok(Some(bytes)),
         None if text == "off" => Ok(None),
         None => Err("`store.quota` is neither a size such as \"10 GB\" nor \"off\"".into()),
+    }
+}
+
+/// The bytes in a size such as `500m`, `10 gb` or `1.5 tib`.
+fn parse_size(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number > 0.0)?;
+    let (prefix, suffix) = unit.split_at_checked(1)?;
+    let power = match prefix {
+        "k" => 1,
+        "m" => 2,
+        "g" => 3,
+        "t" => 4,
+        _ => return None,
+    };
+    let base: f64 = match suffix {
+        "" | "b" => 1000.0,
+        "ib" => 1024.0,
+        _ => return None,
+    };
+    Some((number * base.powi(power)) as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_a_positive_number_with_a_unit() {
+        for (text, expected) in [
+            ("10 gb", Some(10_000_000_000)),
+            ("500m", Some(500_000_000)),
+            ("1.5 kib", Some(1536)),
+            ("1000", None),
+            ("0 gb", None),
+            ("gb", None),
+            ("10 gigs", None),
+            ("10 µb", None),
+        ] {
+            assert_eq!(parse_size(text), expected, "{text}");
+        }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use runpen_agents::{Agent, AgentSetup};
+use runpen_agents::{Agent, AgentSetup, ProviderKey};
 use runpen_host::{Error, Machine, Reporter};
 use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Policy, Reach, Upstream};
 use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
@@ -16,6 +17,7 @@ use crate::auth::key_command::CommandKey;
 use crate::auth::login::Login;
 use crate::launch::options::{Access, Net};
 use crate::launch::state::Launch;
+use crate::network::host_listener::HostListener;
 use crate::traffic::network::Network;
 
 /// Who has the real provider keys.
@@ -28,47 +30,58 @@ pub enum KeyHolder {
     Agent,
 }
 
-/// A replay has the default: no key at all.
+/// A run's keys, logins and maskers. A replay has the default, with no key at all.
 #[derive(Default)]
 pub struct Credentials {
     holder: KeyHolder,
     /// Masks what must stay out of the box: the provider keys.
     pub keys: Arc<Masker>,
-    /// Masks what must stay out of the store: those, and every other known secret.
+    /// Masks what must stay out of the store: the provider keys, and every other known secret.
     pub masker: Arc<Masker>,
     pub logins: Vec<Arc<Login>>,
-    commands: Vec<Arc<CommandKey>>,
+    key_commands: Vec<Arc<CommandKey>>,
     /// Files in the roots that hold a key.
-    exposed: Arc<Mutex<BTreeSet<PathBuf>>>,
+    exposed_files: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 impl Credentials {
-    /// Also takes the keys out of the launch, whatever its variables are called.
+    /// Collects the run's secrets, and takes the keys out of `launch`, whatever its variables are called.
     pub fn gather(
         machine: &Machine,
         access: &Access,
         setup: &AgentSetup,
         launch: &mut Launch,
         holder: KeyHolder,
+        host_listener: Option<&HostListener>,
         reporter: &dyn Reporter,
     ) -> Result<Self, Error> {
         let is_boxed = holder == KeyHolder::Proxy;
         if is_boxed {
             check_logins_stay_out(launch, setup)?;
         }
-        let (keys, masker) = (Arc::<Masker>::default(), Arc::<Masker>::default());
+        let keys = Arc::<Masker>::default();
+        let masker = Arc::<Masker>::default();
+        // The token comes first, or it would be masked as any password in a URL, and a replay's proxy
+        // would not know that placeholder.
+        if let Some(listener) = host_listener {
+            listener.mask_token(&masker);
+        }
         for key in &setup.keys {
             keys.add(&key.real, &key.placeholder);
             masker.add(&key.real, &key.placeholder);
         }
         for (name, secret) in access.gateway.iter().flat_map(|gateway| gateway.secrets()) {
-            [&keys, &masker].into_iter().for_each(|it| it.add_named(name, &secret));
+            keys.add_named(name, &secret);
+            masker.add_named(name, &secret);
         }
-        // With no box, the agent runs them itself.
-        let commands = setup.key_commands.iter().filter(|_| is_boxed);
-        let commands: Vec<_> =
-            commands.map(|spec| CommandKey::new(spec, machine, &masker)).collect();
-        for command in &commands {
+        let key_commands = match holder {
+            KeyHolder::Proxy => {
+                let specs = setup.key_commands.iter();
+                specs.map(|spec| CommandKey::new(spec, machine, &masker)).collect()
+            }
+            KeyHolder::Agent => Vec::new(),
+        };
+        for command in &key_commands {
             match command.current() {
                 Some(key) => keys.add(&key, &command.spec().placeholder),
                 None => reporter.note(
@@ -77,21 +90,24 @@ impl Credentials {
             }
         }
         launch.mask(&keys);
-        let in_box = launch.env.agent.iter().map(|(name, value)| (name, &value.0));
-        for (name, value) in in_box.chain(machine.env.iter().filter(|_| !is_boxed)) {
-            let value = value.to_string_lossy();
-            if holds_secret(name, &value) {
-                masker.add_named(name, &Secret::new(&*value));
-            }
-            secrets_in_url(&value).iter().for_each(|(name, secret)| masker.add_named(name, secret));
+
+        for (name, value) in &launch.env.agent {
+            mask_secrets_in_variable(&masker, name, &value.0);
         }
-        setup.secrets.iter().for_each(|(name, secret)| masker.add_named(name, secret));
+        if !is_boxed {
+            for (name, value) in &machine.env {
+                mask_secrets_in_variable(&masker, name, value);
+            }
+        }
+        for (name, secret) in &setup.secrets {
+            masker.add_named(name, secret);
+        }
         let logins: Vec<_> =
             setup.logins.iter().map(|spec| Login::new(spec.clone(), masker.clone())).collect();
         launch.network.has_credentials = !setup.keys.is_empty()
-            || !commands.is_empty()
+            || !key_commands.is_empty()
             || logins.iter().any(|login| login.current().is_some());
-        Ok(Self { holder, keys, masker, logins, commands, exposed: Arc::default() })
+        Ok(Self { holder, keys, masker, logins, key_commands, exposed_files: Arc::default() })
     }
 
     /// Keeps the keys out of checkpoints. Other secrets stay, since a file may be their only copy.
@@ -100,7 +116,7 @@ impl Credentials {
             return scanner;
         }
         let keys = self.keys.clone();
-        let exposed = self.exposed.clone();
+        let exposed = self.exposed_files.clone();
         scanner.filtering(Box::new(move |path, bytes| {
             let Cow::Owned(masked) = keys.mask_file(bytes) else { return None };
             exposed.lock().insert(path.to_owned());
@@ -108,8 +124,9 @@ impl Credentials {
         }))
     }
 
+    /// Names each file in which a checkpoint has found a key.
     pub fn warn_of_exposed_keys(&self, reporter: &dyn Reporter) {
-        for path in self.exposed.lock().iter() {
+        for path in self.exposed_files.lock().iter() {
             reporter.note(&format!(
                 "`{}` holds your real API key, so the agent can read it",
                 path.display()
@@ -120,87 +137,115 @@ impl Credentials {
     /// The way to the providers and the internet. `unnamed` is what may be reached without being named.
     pub fn network(
         &self,
-        network: HostNetwork,
+        host_network: HostNetwork,
         agent: &dyn Agent,
         access: &Access,
         setup: &AgentSetup,
         unnamed: Reach,
     ) -> Network {
-        let key = |placeholder: &str, source: Arc<dyn KeySource>, urls: &[String]| Key {
-            placeholder: placeholder.to_owned(),
-            source,
-            origins: origins(urls),
-            header: None,
-        };
-        let fixed = setup.keys.iter().map(|it| {
-            // The gateway's key may be in a variable that usually holds a provider's.
-            let gateway = access
-                .gateway
-                .iter()
-                .find(|gateway| gateway.secrets().any(|(_, key)| key == it.real));
-            let urls = gateway.map_or(it.urls.clone(), |gateway| vec![gateway.url.to_string()]);
-            let header = it.header.as_ref().and_then(|name| name.parse().ok());
-            Key { header, ..key(&it.placeholder, Arc::new(it.real.clone()), &urls) }
-        });
-        let printed =
-            self.commands.iter().map(|it| key(&it.spec().placeholder, it.clone(), &it.spec().urls));
-        let logins = self
-            .logins
-            .iter()
-            .map(|it| key(&it.spec().placeholders[0], it.clone(), &it.spec().urls));
-        let mut keys: Vec<_> = fixed.chain(printed).chain(logins).collect();
-
-        let mut providers = providers(access, setup);
+        let mut keys = self.proxy_keys(access, setup);
         let policy = Policy::new(named_hosts(agent, access, setup), unnamed);
-        providers.extend(origins(&setup.project_urls));
-        let of_servers =
-            setup.servers.iter().filter_map(|server| Origin::of_url(server.url.as_ref()?));
-        let of_servers: Vec<_> =
-            of_servers.filter(|it| keys.iter().all(|key| !key.origins.contains(it))).collect();
-        providers.retain(|origin| !of_servers.contains(origin));
-        providers.extend(runpen_agents::provider_urls().filter_map(Origin::of_url));
-
-        // An agent with no box has its own keys, and renews its own login.
+        let model_origins = model_origins(access, setup, &keys);
         let mut logins = self.logins.clone();
+        // An agent with no box has its own keys, and renews its own login.
         if self.holder == KeyHolder::Agent {
             keys.clear();
             logins.clear();
         }
-        Network::new(
-            Upstream::new(network, policy, keys, access.gateway.clone()),
-            logins,
-            providers,
-        )
+        let upstream = Upstream::new(host_network, policy, keys, access.gateway.clone());
+        Network::new(upstream, logins, model_origins)
+    }
+
+    /// Each placeholder that the proxy swaps, with its real key and the origins that may get it.
+    fn proxy_keys(&self, access: &Access, setup: &AgentSetup) -> Vec<Key> {
+        let mut keys: Vec<_> = setup.keys.iter().map(|key| fixed_key(key, access)).collect();
+        for command in &self.key_commands {
+            let spec = command.spec();
+            keys.push(proxy_key(&spec.placeholder, command.clone(), &spec.urls));
+        }
+        for login in &self.logins {
+            let spec = login.spec();
+            let [access_placeholder, _] = &spec.placeholders;
+            keys.push(proxy_key(access_placeholder, login.clone(), &spec.urls));
+        }
+        keys
     }
 }
 
-fn providers(access: &Access, setup: &AgentSetup) -> Vec<Origin> {
-    let of_keys =
-        setup.keys.iter().map(|it| &it.urls).chain(setup.key_commands.iter().map(|it| &it.urls));
-    let urls = of_keys.chain(setup.logins.iter().map(|it| &it.urls)).chain([&setup.base_urls]);
-    let of_logins = setup.logins.iter().flat_map(|it| origins(it.token_urls));
-    urls.flat_map(|it| origins(it))
-        .chain(of_logins)
-        .chain(access.gateway.iter().map(|it| it.url.origin.clone()))
-        .collect()
+fn mask_secrets_in_variable(masker: &Masker, name: &str, value: &OsStr) {
+    let value = value.to_string_lossy();
+    if holds_secret(name, &value) {
+        masker.add_named(name, &Secret::new(&*value));
+    }
+    for (part, secret) in &secrets_in_url(&value) {
+        masker.add_named(part, secret);
+    }
 }
 
-/// A provider is the user's choice, wherever its name leads.
-pub fn named_hosts(agent: &dyn Agent, access: &Access, setup: &AgentSetup) -> Vec<HostRule> {
-    let needed =
-        if access.net == Net::Model { origins(agent.profile().needed_urls) } else { Vec::new() };
-    providers(access, setup)
+fn proxy_key(placeholder: &str, source: Arc<dyn KeySource>, urls: &[String]) -> Key {
+    Key { placeholder: placeholder.to_owned(), source, origins: origins(urls), header: None }
+}
+
+/// A key that stays the same throughout the run.
+fn fixed_key(key: &ProviderKey, access: &Access) -> Key {
+    // The gateway's key may be in a variable that usually holds a provider's.
+    let urls = match &access.gateway {
+        Some(gateway) if gateway.secrets().any(|(_, secret)| secret == key.real) => {
+            vec![gateway.url.to_string()]
+        }
+        _ => key.urls.clone(),
+    };
+    Key {
+        header: key.header.as_ref().and_then(|name| name.parse().ok()),
+        ..proxy_key(&key.placeholder, Arc::new(key.real.clone()), &urls)
+    }
+}
+
+/// The origins that the user's own settings name for models, logins and the gateway.
+fn provider_origins(access: &Access, setup: &AgentSetup) -> Vec<Origin> {
+    let mut providers = Vec::new();
+    providers.extend(setup.keys.iter().flat_map(|key| origins(&key.urls)));
+    providers.extend(setup.key_commands.iter().flat_map(|command| origins(&command.urls)));
+    providers.extend(setup.logins.iter().flat_map(|login| origins(&login.urls)));
+    providers.extend(origins(&setup.base_urls));
+    providers.extend(setup.logins.iter().flat_map(|login| origins(login.token_urls)));
+    if let Some(gateway) = &access.gateway {
+        providers.push(gateway.url.origin.clone());
+    }
+    providers
+}
+
+/// The origins that are known to serve models. An MCP server's is none, unless a key goes there or
+/// it is a well-known provider's.
+fn model_origins(access: &Access, setup: &AgentSetup, keys: &[Key]) -> Vec<Origin> {
+    let keyless_servers: Vec<_> = setup
+        .servers
         .iter()
-        .chain(&needed)
-        .map(HostRule::from)
-        .chain(access.allowed_hosts.iter().cloned())
-        .collect()
+        .filter_map(|server| Origin::of_url(server.url.as_ref()?))
+        .filter(|origin| keys.iter().all(|key| !key.origins.contains(origin)))
+        .collect();
+    let mut model_origins = provider_origins(access, setup);
+    model_origins.extend(origins(&setup.project_urls));
+    model_origins.retain(|origin| !keyless_servers.contains(origin));
+    model_origins.extend(runpen_agents::provider_urls().filter_map(Origin::of_url));
+    model_origins
+}
+
+/// The hosts that the box may reach whatever their address. A provider is one, since it is the
+/// user's choice, wherever its name leads.
+pub fn named_hosts(agent: &dyn Agent, access: &Access, setup: &AgentSetup) -> Vec<HostRule> {
+    let mut named = provider_origins(access, setup);
+    if access.net == Net::Model {
+        named.extend(origins(agent.profile().needed_urls));
+    }
+    named.iter().map(HostRule::from).chain(access.allowed_hosts.iter().cloned()).collect()
 }
 
 fn origins(urls: &[impl AsRef<str>]) -> Vec<Origin> {
     urls.iter().filter_map(|url| Origin::of_url(url.as_ref())).collect()
 }
 
+/// Refuses a root that has a login's file in it, where the box could read the real tokens.
 fn check_logins_stay_out(launch: &Launch, setup: &AgentSetup) -> Result<(), Error> {
     for file in setup.logins.iter().filter_map(|login| login.file.canonicalize().ok()) {
         if let Some(root) =

@@ -16,11 +16,13 @@ use crate::launch::resolve::{Resolved, resolve};
 use crate::launch::state::Launch;
 use crate::traffic::network::Network;
 
+/// What a fork, or a replay that may go on live, needs in order to call a real model.
 pub struct CurrentAccess<'a> {
     access: &'a Access,
     /// The agent's settings as they are today, which name its keys and providers.
     pub setup: AgentSetup,
-    /// Only its variables and its network are of use: the agent is started as it was recorded.
+    /// Today's launch. Only its variables and its network are used, since the agent is started as it
+    /// was recorded.
     pub launch: Launch,
     host_network: HostNetwork,
 }
@@ -53,7 +55,7 @@ impl<'a> CurrentAccess<'a> {
         Ok(Self { access, setup, launch, host_network })
     }
 
-    /// Gathers the keys, which also takes them out of [`Self::launch`].
+    /// Gathers the keys, which also takes them out of [`Self::launch`], and opens the way to the network.
     pub fn connect(
         &mut self,
         machine: &Machine,
@@ -61,7 +63,7 @@ impl<'a> CurrentAccess<'a> {
     ) -> Result<(Credentials, Network), Error> {
         let Self { access, setup, launch, host_network } = self;
         let credentials =
-            Credentials::gather(machine, access, setup, launch, KeyHolder::Proxy, reporter)?;
+            Credentials::gather(machine, access, setup, launch, KeyHolder::Proxy, None, reporter)?;
         let network =
             credentials.network(host_network.clone(), launch.agent, access, setup, access.reach());
         Ok((credentials, network))

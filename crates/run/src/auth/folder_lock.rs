@@ -8,19 +8,27 @@ use std::time::{Duration, SystemTime};
 use tokio::task::JoinHandle;
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
-/// Several of a holder's heartbeats.
+/// A lock that has not been touched for this long, which is many heartbeats, has a dead holder.
 const STALE_AFTER: Duration = Duration::from_secs(60);
 const RETRY_AFTER: Duration = Duration::from_millis(25);
 
-pub struct FolderLocks(Vec<(PathBuf, JoinHandle<()>)>);
+/// Locks that are held until this is dropped.
+pub struct FolderLocks(Vec<HeldLock>);
+
+struct HeldLock {
+    folder: PathBuf,
+    heartbeat: JoinHandle<()>,
+}
 
 impl FolderLocks {
-    /// Takes each in turn. One that cannot be made at all, nobody else holds either.
+    /// Takes each lock in turn. A folder that cannot be made is skipped, since nobody else can hold
+    /// that lock either.
     pub async fn take(folders: impl Iterator<Item = PathBuf>) -> Self {
         let mut held = Self(Vec::new());
         for folder in folders {
-            if make(&folder).await {
-                held.0.push((folder.clone(), tokio::spawn(keep_alive(folder))));
+            if acquire(&folder).await.is_ok() {
+                let heartbeat = tokio::spawn(keep_alive(folder.clone()));
+                held.0.push(HeldLock { folder, heartbeat });
             }
         }
         held
@@ -29,35 +37,34 @@ impl FolderLocks {
 
 impl Drop for FolderLocks {
     fn drop(&mut self) {
-        for (folder, heartbeat) in self.0.iter().rev() {
+        for HeldLock { folder, heartbeat } in self.0.iter().rev() {
             heartbeat.abort();
             let _ = std::fs::remove_dir(folder);
         }
     }
 }
 
-async fn make(folder: &Path) -> bool {
+/// Makes `folder`, once its present holder has let go or has died.
+async fn acquire(folder: &Path) -> io::Result<()> {
     loop {
         match std::fs::create_dir(folder) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            made => return made.is_ok(),
+            result => return result,
         }
-        // A time far ahead is as dead as one long past.
-        let age = |time: SystemTime| time.elapsed().unwrap_or_else(|ahead| ahead.duration());
-        if folder
-            .metadata()
-            .and_then(|meta| meta.modified())
-            .is_ok_and(|time| age(time) > STALE_AFTER)
-        {
-            if std::fs::remove_dir(folder)
-                .is_err_and(|error| error.kind() != io::ErrorKind::NotFound)
-            {
-                return false;
-            }
-        } else {
+        if !is_stale(folder) {
             tokio::time::sleep(RETRY_AFTER).await;
+        } else if let Err(error) = std::fs::remove_dir(folder)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            return Err(error);
         }
     }
+}
+
+fn is_stale(folder: &Path) -> bool {
+    // A time far ahead is as dead as one long past.
+    let age = |time: SystemTime| time.elapsed().unwrap_or_else(|ahead| ahead.duration());
+    folder.metadata().and_then(|meta| meta.modified()).is_ok_and(|time| age(time) > STALE_AFTER)
 }
 
 async fn keep_alive(folder: PathBuf) {

@@ -11,14 +11,20 @@ use runpen_host::Machine;
 use runpen_proxy::KeySource;
 use runpen_secrets::{Masker, Secret};
 
-/// Such keys are often short-lived.
+/// How long a printed key is used before the command runs again. Such keys are often short-lived.
 const KEPT_FOR: Duration = Duration::from_secs(300);
 
+/// The source of one such key.
 pub struct CommandKey {
     spec: KeyCommand,
     machine: Machine,
     masker: Arc<Masker>,
-    last: Mutex<Option<(Secret, Instant)>>,
+    cached: Mutex<Option<PrintedKey>>,
+}
+
+struct PrintedKey {
+    key: Secret,
+    printed_at: Instant,
 }
 
 impl CommandKey {
@@ -27,7 +33,7 @@ impl CommandKey {
             spec: spec.clone(),
             machine: machine.clone(),
             masker: masker.clone(),
-            last: Mutex::default(),
+            cached: Mutex::default(),
         })
     }
 
@@ -36,7 +42,7 @@ impl CommandKey {
     }
 
     fn run(&self) -> Option<Secret> {
-        // Not in the project, where a relative path would find the box's files.
+        // The command does not run in the project, where a relative path would find the box's files.
         let output = Command::new("/bin/sh")
             .args(["-c", &self.spec.command])
             .env_clear()
@@ -45,26 +51,25 @@ impl CommandKey {
             .stdin(Stdio::null())
             .output()
             .ok()?;
-        let key = String::from_utf8(output.stdout)
-            .ok()
-            .filter(|key| output.status.success() && !key.trim().is_empty())?;
-        Some(Secret::new(key.trim()))
+        let printed = String::from_utf8(output.stdout).ok()?;
+        let key = printed.trim();
+        (output.status.success() && !key.is_empty()).then(|| Secret::new(key))
     }
 }
 
 impl KeySource for CommandKey {
     fn current(&self) -> Option<Secret> {
-        let mut last = self.last.lock();
-        if last.as_ref().is_none_or(|(_, when)| when.elapsed() > KEPT_FOR)
+        let mut cached = self.cached.lock();
+        if cached.as_ref().is_none_or(|cached| cached.printed_at.elapsed() > KEPT_FOR)
             && let Some(key) = self.run()
         {
             self.masker.add(&key, &self.spec.placeholder);
-            *last = Some((key, Instant::now()));
+            *cached = Some(PrintedKey { key, printed_at: Instant::now() });
         }
-        last.as_ref().map(|(key, _)| key.clone())
+        cached.as_ref().map(|cached| cached.key.clone())
     }
 
     fn rejected(&self, key: &Secret) {
-        self.last.lock().take_if(|(last, _)| last == key);
+        self.cached.lock().take_if(|cached| cached.key == *key);
     }
 }

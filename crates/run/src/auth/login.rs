@@ -1,11 +1,11 @@
-//! Subscription logins. There is one live copy of each: the plain agent's own file.
+//! Subscription logins. There is one live copy of each: the file of the agent run without runpen.
 //!
 //! The box holds placeholders. Each request gets the token that is in the file at that moment, so
 //! a refresh on the host reaches the box at once. When the agent in the box refreshes, its request
-//! is held under the plain agent's own locks: if the file is fresh by then it is answered here,
-//! and otherwise it goes out with the real token and the result is written to the file before the
-//! box hears of it. Nothing that the box writes is ever read back, so a stale or blank login
-//! cannot win.
+//! is held under the locks that the agent takes on the host. If the file is fresh by then, the
+//! request is answered here. Otherwise it goes out with the real token, and the result is written to
+//! the file before the box hears of it. Nothing that the box writes is ever read back, so a stale or
+//! blank login cannot win.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -18,99 +18,36 @@ use parking_lot::Mutex;
 use runpen_agents::{LoginSpec, unsign_identity, with_claims_of};
 use runpen_host::{Notices, Reporter};
 use runpen_proxy::{Body, Failure, KeySource, Origin, Upstream, error_response, full, read_whole};
-use runpen_secrets::{Masker, Secret, is_placeholder};
+use runpen_secrets::{Masker, Secret};
 use serde_json::{Value, json};
 
 use crate::auth::folder_lock::FolderLocks;
+use crate::auth::oauth::{GrantType, TokenRequest, json_response};
 use crate::traffic::body::decoded_body;
 
-/// Longer than the margin within which any agent refreshes.
+/// A token with this much time left is not renewed. Every agent refreshes within a shorter margin.
 const FRESH_FOR: Duration = Duration::from_secs(600);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REPLY_LEN: usize = 1 << 20;
 
+/// One of the user's logins, as a source of access tokens for the proxy.
 pub struct Login {
     spec: LoginSpec,
     masker: Arc<Masker>,
     /// An access token that its provider has refused.
     rejected: Mutex<Option<Secret>>,
-    /// Takes the file's place for the rest of the run, if a login cannot go there.
+    /// Takes the file's place for the rest of the run, once a login could not be saved.
     in_memory: Mutex<Option<Value>>,
+    /// How many grants the box has been given.
     grants: AtomicU32,
-    /// Held from before a token is spent until its successor is safe.
+    /// Held from before a token is spent until its successor is saved.
     busy: tokio::sync::Mutex<()>,
     /// What went wrong while the agent had the terminal.
     pub notices: Notices,
 }
 
-/// A token request's fields, and whether they came as JSON or as a form.
-struct Fields {
-    values: Value,
-    is_json: bool,
-}
-
-impl Fields {
-    fn parse(body: &[u8]) -> Self {
-        let form = || {
-            form_urlencoded::parse(body)
-                .map(|(name, value)| (name.into_owned(), json!(value)))
-                .collect()
-        };
-        match serde_json::from_slice(body) {
-            Ok(values @ Value::Object(_)) => Self { values, is_json: true },
-            _ => Self { values: Value::Object(form()), is_json: false },
-        }
-    }
-
-    fn is_refresh(&self) -> bool {
-        self.values["grant_type"] == "refresh_token"
-            && self.values["refresh_token"].as_str().is_some_and(is_placeholder)
-    }
-
-    /// OpenCode 2, which sends a form, keeps no identity token but fails on a reply without one.
-    fn add_identity(&self, grant: &mut Value) {
-        if !self.is_json && grant["id_token"].is_null() {
-            grant["id_token"] = grant["access_token"].clone();
-        }
-    }
-
-    fn encode(&self) -> String {
-        if self.is_json {
-            return self.values.to_string();
-        }
-        let pairs = self
-            .values
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(|(name, value)| Some((name, value.as_str()?)));
-        form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
-    }
-}
-
 fn now_ms() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-}
-
-fn json_response(status: StatusCode, body: impl Into<Bytes>) -> Response<Body> {
-    let mut response = Response::new(full(body));
-    *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
-}
-
-/// Answers a refresh in a replay, where the recorded login has long expired and none is needed.
-pub fn offline_grant(body: &[u8]) -> Option<Response<Body>> {
-    let fields = Some(Fields::parse(body)).filter(Fields::is_refresh)?;
-    let refresh = fields.values["refresh_token"].as_str()?;
-    let mut grant = json!({
-        "access_token": format!("{}1", refresh.replace("-ort01-", "-oat01-").replace("refresh", "access")),
-        "refresh_token": refresh, "token_type": "Bearer", "expires_in": 86_400, "scope": fields.values["scope"].as_str().unwrap_or_default(),
-    });
-    fields.add_identity(&mut grant);
-    Some(json_response(StatusCode::OK, grant.to_string()))
 }
 
 impl Login {
@@ -124,7 +61,7 @@ impl Login {
             busy: Default::default(),
             notices: Notices::default(),
         };
-        login.tokens(&login.read());
+        login.learn_tokens(&login.read());
         Arc::new(login)
     }
 
@@ -136,11 +73,12 @@ impl Login {
         self.spec.token_urls.contains(&url)
     }
 
-    pub async fn settle(&self) {
+    /// Waits for any renewal that is under way.
+    pub async fn wait_until_saved(&self) {
         drop(self.busy.lock().await);
     }
 
-    /// `None` for a request that neither refreshes this login nor begins a new one.
+    /// Answers a token request. Returns `None` for one that neither refreshes this login nor begins a new one.
     pub async fn token_request(
         self: Arc<Self>,
         upstream: Arc<Upstream>,
@@ -148,126 +86,115 @@ impl Login {
         head: Parts,
         body: &[u8],
     ) -> Option<Result<Response<Body>, Failure>> {
-        let fields = Fields::parse(body);
-        if !fields.is_refresh() && fields.values["grant_type"] != "authorization_code" {
-            return None;
-        }
-        // A task of its own, so that a client that goes away cannot make us lose the new token.
+        let request = TokenRequest::parse(body);
+        let grant_type = request.grant_type()?;
+        // In a task of its own, so that a client that goes away cannot make us lose the new token.
         let task = tokio::spawn(async move {
             let _busy = self.busy.lock().await;
-            let mut own_lock = self.spec.file.clone().into_os_string();
-            own_lock.push(".runpen-lock");
-            let _locks =
-                FolderLocks::take(self.spec.refresh_locks.iter().cloned().chain([own_lock.into()]))
-                    .await;
-            self.renew(&upstream, &origin, head, fields).await
+            let mut runpens_lock = self.spec.file.clone().into_os_string();
+            runpens_lock.push(".runpen-lock");
+            let agents_locks = self.spec.refresh_locks.iter().cloned();
+            let _locks = FolderLocks::take(agents_locks.chain([runpens_lock.into()])).await;
+            self.renew(&upstream, &origin, head, request, grant_type).await
         });
         Some(task.await.unwrap_or_else(|error| {
             Ok(error_response(StatusCode::BAD_GATEWAY, &error.to_string()))
         }))
     }
 
+    /// Gets new tokens, from the file if it is fresh and else from the provider. The caller holds
+    /// the locks.
     async fn renew(
         &self,
         upstream: &Upstream,
         origin: &Origin,
-        mut head: Parts,
-        mut fields: Fields,
+        head: Parts,
+        mut request: TokenRequest,
+        grant_type: GrantType,
     ) -> Result<Response<Body>, Failure> {
-        let (file, is_refresh) = (self.read(), fields.is_refresh());
-        let before = self.tokens(&file);
-        if is_refresh {
-            let Some([access, refresh]) = &before else {
+        let file = self.read();
+        let old_tokens = self.learn_tokens(&file);
+        if grant_type == GrantType::Refresh {
+            let Some([access, refresh]) = &old_tokens else {
                 return Ok(json_response(StatusCode::BAD_REQUEST, r#"{"error":"invalid_grant"}"#));
             };
             if self.time_left(&file) > FRESH_FOR && self.rejected.lock().as_ref() != Some(access) {
-                return Ok(self.grant_from(&file, &fields));
+                return Ok(self.grant_from(&file, &request));
             }
-            fields.values["refresh_token"] = refresh.expose().into();
+            request.set_refresh_token(refresh);
         }
 
-        head.headers.remove(header::CONTENT_LENGTH);
-        head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        origin.set_host(&mut head.headers);
-        let failed = |cause: String| Failure::Unreachable { origin: origin.authority(), cause };
-        let asking = async {
-            let (head, body) = upstream
-                .send(origin, Request::from_parts(head, full(fields.encode())))
-                .await?
-                .into_parts();
-            let body =
-                read_whole(body, MAX_REPLY_LEN).await.map_err(|error| failed(error.to_string()))?;
-            Ok((head.status, decoded_body(&head.headers, &body).unwrap_or_default()))
-        };
-        let (status, reply) = tokio::time::timeout(REQUEST_TIMEOUT, asking)
-            .await
-            .map_err(|_| failed("timed out".into()))??;
-
+        let (status, reply) = ask_provider(upstream, origin, head, &request).await?;
         let grant = serde_json::from_slice::<Value>(&reply).unwrap_or_default();
         if status.is_success()
             && grant["access_token"].as_str().is_some_and(|token| !token.is_empty())
         {
-            self.keep(&grant, is_refresh).await;
+            self.save(&grant, grant_type).await;
             return Ok(self.with_placeholders(grant));
         }
-        // A plain agent that takes no lock may have spent the token just before us.
+        // An agent run without runpen may take no lock, and may have spent the token just before us.
         let file = self.read();
-        if is_refresh && self.tokens(&file).is_some_and(|now| Some(now) != before) {
-            return Ok(self.grant_from(&file, &fields));
+        if grant_type == GrantType::Refresh
+            && self.learn_tokens(&file).is_some_and(|tokens| Some(tokens) != old_tokens)
+        {
+            return Ok(self.grant_from(&file, &request));
         }
         Ok(json_response(status, self.masker.mask(&reply).into_owned()))
     }
 
-    async fn keep(&self, grant: &Value, is_refresh: bool) {
+    /// Puts `grant` into the login's file, or else keeps it in memory and tells the user why.
+    async fn save(&self, grant: &Value, grant_type: GrantType) {
         let spec = &self.spec;
         let _locks = FolderLocks::take(spec.write_locks.iter().cloned()).await;
         let mut file = self.read();
-        let had_login = self.tokens(&file).is_some();
-        spec.put_grant(&mut file, grant, !is_refresh, now_ms());
-        self.tokens(&file);
+        let had_login = self.learn_tokens(&file).is_some();
+        let is_new_login = grant_type == GrantType::AuthorizationCode;
+        spec.put_grant(&mut file, grant, is_new_login, now_ms());
+        self.learn_tokens(&file);
 
         let mut in_memory = self.in_memory.lock();
-        let problem: Option<String> = if in_memory.is_some() {
-            None
-        } else if had_login && !is_refresh {
-            // The box must not be able to put the user on someone else's account.
-            Some("a login made in the box lasts for that run only, since you have another; change it with the plain agent".into())
-        } else if spec.read().is_none() {
-            Some(format!("the login was not saved, since `{}` is damaged", spec.file.display()))
-        } else {
-            match spec.write(&file) {
-                Ok(()) => return,
-                Err(error) => Some(format!(
+        if in_memory.is_none() {
+            let problem = if had_login && is_new_login {
+                // The box must not be able to put the user on someone else's account.
+                "a login made in the box lasts for that run only, since you have another; change it with the plain agent".into()
+            } else if spec.read().is_none() {
+                format!("the login was not saved, since `{}` is damaged", spec.file.display())
+            } else if let Err(error) = spec.write(&file) {
+                format!(
                     "the renewed login could not be saved, so you may have to log in again: {error}"
-                )),
-            }
-        };
-        if let Some(problem) = problem {
+                )
+            } else {
+                return;
+            };
             self.notices.finding(&problem);
         }
         *in_memory = Some(file);
     }
 
     /// What the token endpoint would say, for a login that is already fresh.
-    fn grant_from(&self, file: &Value, asked: &Fields) -> Response<Body> {
+    fn grant_from(&self, file: &Value, request: &TokenRequest) -> Response<Body> {
         let entry = self.spec.entry_in(file);
         let scopes = entry["scopes"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let scope = scopes.collect::<Vec<_>>().join(" ");
         let mut grant = json!({
-            "access_token": entry[self.spec.access], "token_type": "Bearer",
-            "expires_in": self.time_left(file).as_secs(), "scope": scope,
+            "access_token": entry[self.spec.access],
+            "token_type": "Bearer",
+            "expires_in": self.time_left(file).as_secs(),
+            "scope": scope,
         });
         if let Some(identity) = entry.get("id_token") {
             grant["id_token"] = identity.clone();
         }
-        asked.add_identity(&mut grant);
+        request.add_identity_to(&mut grant);
         self.with_placeholders(grant)
     }
 
+    /// The response that gives the box `grant`, with placeholders for its tokens.
     fn with_placeholders(&self, mut grant: Value) -> Response<Body> {
         // An agent takes an unchanged token for a refresh that failed.
         let number = self.grants.fetch_add(1, Ordering::Relaxed) + 1;
-        let [access, refresh] = self.spec.placeholders.each_ref().map(|it| format!("{it}{number}"));
+        let [access, refresh] =
+            self.spec.placeholders.each_ref().map(|placeholder| format!("{placeholder}{number}"));
         grant["access_token"] =
             with_claims_of(grant["access_token"].as_str().unwrap_or_default(), &access).into();
         grant["refresh_token"] = refresh.into();
@@ -275,7 +202,7 @@ impl Login {
         json_response(StatusCode::OK, grant.to_string())
     }
 
-    /// Always an object.
+    /// The content of the login's file, which is always an object.
     fn read(&self) -> Value {
         if let Some(login) = self.in_memory.lock().clone() {
             return login;
@@ -283,29 +210,49 @@ impl Login {
         self.spec.read().unwrap_or_else(|| json!({}))
     }
 
-    /// Every token that is seen is masked from then on.
-    fn tokens(&self, file: &Value) -> Option<[Secret; 2]> {
+    /// The access token and the refresh token in `file`. Every token that is seen is masked from then on.
+    fn learn_tokens(&self, file: &Value) -> Option<[Secret; 2]> {
         let tokens = self.spec.tokens_in(file)?;
         if let Some(identity) = self.spec.entry_in(file)["id_token"].as_str() {
             self.masker.add_named("identity", &Secret::new(identity));
         }
-        tokens
-            .iter()
-            .zip(&self.spec.placeholders)
-            .for_each(|(token, placeholder)| self.masker.add(token, placeholder));
+        for (token, placeholder) in tokens.iter().zip(&self.spec.placeholders) {
+            self.masker.add(token, placeholder);
+        }
         Some(tokens)
     }
 
     fn time_left(&self, file: &Value) -> Duration {
         let left = |expires: u64| Duration::from_millis(expires.saturating_sub(now_ms()));
-        // A token that does not say is good until it is refused.
+        // A token with no expiry is good until it is refused.
         self.spec.expiry_in(file).map_or(FRESH_FOR * 6, left)
     }
 }
 
+/// Sends `request` to the token endpoint, and returns the reply's status and decoded body.
+async fn ask_provider(
+    upstream: &Upstream,
+    origin: &Origin,
+    mut head: Parts,
+    request: &TokenRequest,
+) -> Result<(StatusCode, Bytes), Failure> {
+    head.headers.remove(header::CONTENT_LENGTH);
+    head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    origin.set_host(&mut head.headers);
+    let failed = |cause: String| Failure::Unreachable { origin: origin.authority(), cause };
+    let exchange = async {
+        let request = Request::from_parts(head, full(request.encode()));
+        let (head, body) = upstream.send(origin, request).await?.into_parts();
+        let body =
+            read_whole(body, MAX_REPLY_LEN).await.map_err(|error| failed(error.to_string()))?;
+        Ok((head.status, decoded_body(&head.headers, &body).unwrap_or_default()))
+    };
+    tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| failed("timed out".into()))?
+}
+
 impl KeySource for Login {
     fn current(&self) -> Option<Secret> {
-        self.tokens(&self.read()).map(|[access, _]| access)
+        self.learn_tokens(&self.read()).map(|[access, _]| access)
     }
 
     fn rejected(&self, token: &Secret) {

@@ -5,4 +5,5 @@ pub mod current_access;
 pub mod folder_lock;
 pub mod key_command;
 pub mod login;
+pub mod oauth;
 pub mod provider_keys;

@@ -1,6 +1,5 @@
 //! The provider keys that a recorded run's agent would have today.
 
-use std::ffi::OsString;
 use std::path::Path;
 
 use runpen_agents::SetupContext;
@@ -11,18 +10,17 @@ use runpen_timeline::Timeline;
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
 
-/// A checkpoint has a placeholder for each that a file held.
+/// A masker for the keys that the agent of `run` would have today. Where a file held one of them, a
+/// checkpoint has its placeholder.
 pub fn current_provider_keys(machine: &Machine, run: &Timeline) -> Masker {
-    let (launch, mut env) = (&run.launch, machine.env.clone());
-    let global = machine.global_dot_env().and_then(|it| std::fs::read(it).ok());
-    env.extend(
-        runpen_files::parse_dotenv(&global.unwrap_or_default())
-            .variables
-            .into_iter()
-            .map(|(name, it)| (name, it.into())),
-    );
+    let launch = &run.launch;
+    let dot_env = machine.global_dot_env().and_then(|path| std::fs::read(path).ok());
+    let mut env = machine.env.clone();
+    for (name, value) in runpen_files::parse_dotenv(&dot_env.unwrap_or_default()).variables {
+        env.insert(name, value.into());
+    }
     let project = run.project();
-    let host = SetupContext {
+    let context = SetupContext {
         env: &env,
         home: &machine.settings_home,
         box_home: &machine.home,
@@ -37,14 +35,14 @@ pub fn current_provider_keys(machine: &Machine, run: &Timeline) -> Masker {
         find_program: &|_| None,
         placement: &placement::in_box(PermissionPrompts::Kept),
     };
-    let (args, keys): (Vec<OsString>, _) = (
-        launch.args.iter().filter(|_| launch.imported.is_none()).map(|it| it.0.clone()).collect(),
-        Masker::default(),
-    );
-    run.agent
-        .set_up(&host, &args)
-        .keys
-        .iter()
-        .for_each(|key| keys.add(&key.real, &key.placeholder));
-    keys
+    // An imported run's arguments are a stranger's.
+    let args = match launch.imported {
+        Some(_) => Vec::new(),
+        None => launch.args.iter().map(|arg| arg.0.clone()).collect(),
+    };
+    let masker = Masker::default();
+    for key in &run.agent.set_up(&context, &args).keys {
+        masker.add(&key.real, &key.placeholder);
+    }
+    masker
 }

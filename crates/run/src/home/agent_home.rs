@@ -16,7 +16,7 @@ use runpen_timeline::Timeline;
 
 use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
-use crate::home::dotfiles::Files;
+use crate::home::dotfiles::HomeFiles;
 use crate::launch::state::Launch;
 use crate::launch::stored::HomeSnapshot;
 use crate::mounts::caches::project_state;
@@ -24,7 +24,7 @@ use crate::mounts::caches::project_state;
 /// Where the agent's home and its package caches come from.
 pub enum HomeSource {
     /// The user's settings as they are now, with the project's persistent folders mounted in.
-    User { setup: Box<AgentSetup>, dotfiles: Files },
+    User { setup: Box<AgentSetup>, dotfiles: HomeFiles },
     /// The home as this run began with it. Nothing that the agent writes there lasts.
     Recorded(Arc<Timeline>),
     /// runpen does not start the agent, so it makes no home.
@@ -53,7 +53,7 @@ impl HomeSource {
         context: RunContext<'_>,
         launch: &Launch,
         credentials: &Credentials,
-        tool_files: Files,
+        tool_files: HomeFiles,
         objects: Option<&Objects>,
     ) -> io::Result<(Home, HomeSnapshot)> {
         let mount =
@@ -110,7 +110,7 @@ impl Home {
 
 impl UserHome {
     /// Writes `extra_files` and the agent's own into `folder`, with placeholders for the keys.
-    fn fill(&self, folder: &Path, extra_files: Files, keys: &Masker) -> io::Result<()> {
+    fn fill(&self, folder: &Path, extra_files: HomeFiles, keys: &Masker) -> io::Result<()> {
         let dir = Dir::open(folder)?;
         for (path, bytes) in extra_files {
             dir.write(path, &keys.mask(&bytes), 0o600)?;

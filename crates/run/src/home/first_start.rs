@@ -1,5 +1,5 @@
-//! Lets a project's first run set up its agent's database alone. Of two that make it at once, one
-//! dies.
+//! Lets a project's first run set up its agent's database alone. Of two agents that make the
+//! database at once, one dies.
 
 use std::fs::File;
 use std::io;
@@ -8,29 +8,30 @@ use std::time::{Duration, Instant};
 
 use runpen_host::Reporter;
 
-/// An agent that sits idle at its screen never shows that it is up.
-const LONGEST_HOLD: Duration = Duration::from_secs(20);
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// The longest that other runs are held back. An agent that sits idle at its screen never shows that
+/// it is up.
+const MAX_HOLD: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Waits for any run that is making `folder`'s contents. If there are still none, holds other runs
 /// back until `is_up`.
-pub fn take_turn(
+pub fn wait_for_turn(
     folder: &Path,
     reporter: &dyn Reporter,
     is_up: impl Fn() -> bool + Send + 'static,
 ) -> io::Result<()> {
-    let turn = File::create(folder.with_added_extension("starting"))?;
-    if turn.try_lock().is_err() {
+    let lock_file = File::create(folder.with_added_extension("starting"))?;
+    if lock_file.try_lock().is_err() {
         reporter.note("waiting for another run's first start in this project");
-        turn.lock()?;
+        lock_file.lock()?;
     }
     if fs_err::read_dir(folder)?.next().is_none() {
         let started = Instant::now();
         std::thread::Builder::new().spawn(move || {
-            while !is_up() && started.elapsed() < LONGEST_HOLD {
-                std::thread::sleep(LOOK_EVERY);
+            while !is_up() && started.elapsed() < MAX_HOLD {
+                std::thread::sleep(POLL_INTERVAL);
             }
-            drop(turn);
+            drop(lock_file);
         })?;
     }
     Ok(())

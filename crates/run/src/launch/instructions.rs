@@ -7,7 +7,7 @@ use runpen_shell::{CdMode, ShellSnapshot, index};
 /// Whether working out a launch may write to the user's own files.
 #[derive(Clone, Copy, PartialEq)]
 pub enum UserFiles {
-    /// The alias index that `runpen setup` put in their instructions is brought up to date.
+    /// The alias index that `runpen setup` put in the user's instructions is brought up to date.
     MayUpdate,
     ReadOnly,
 }
@@ -25,8 +25,10 @@ pub fn describe_shell(
     if user_files == UserFiles::MayUpdate
         && let Some(updated) = runpen_setup::refresh_index(machine, agent, shell)
     {
-        for copy in setup.files.iter_mut().filter(|copy| Some(&copy.origin) == file.as_ref()) {
-            copy.bytes = updated.clone();
+        for copy in &mut setup.files {
+            if Some(&copy.origin) == file.as_ref() {
+                copy.bytes = updated.clone();
+            }
         }
     }
     let global = file.and_then(|file| std::fs::read(file).ok()).unwrap_or_default();

@@ -11,3 +11,6 @@ pub mod resolve;
 pub mod restart;
 pub mod state;
 pub mod stored;
+
+#[cfg(test)]
+mod tests;

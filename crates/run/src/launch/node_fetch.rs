@@ -1,8 +1,10 @@
-//! Node's `fetch` heeds the proxy variables only from 22.21 on, and Debian has an older one.
+//! A script that leads Node's `fetch` through the proxy. Node heeds the proxy variables only from
+//! 22.21 on, and Debian has an older Node.
 
+/// The script's name in the run's folder.
 pub const FILE: &str = "fetch.cjs";
 
-/// It acts at the first `fetch`, and only if the program has chosen no dispatcher of its own.
+/// The script acts at the first `fetch`, and only if the program has chosen no dispatcher of its own.
 pub const SCRIPT: &str = r#"const real = globalThis.fetch;
 const key = Symbol.for('undici.globalDispatcher.1');
 function connect({ hostname, port, protocol }, done) {

@@ -38,6 +38,7 @@ pub struct LiveOptions {
     pub dot_env_except: Option<Vec<String>>,
     /// `None` if the agent gets nothing of the user's shell.
     pub shell: Option<runpen_shell::Settings>,
+    /// Whether the run goes into the store at all.
     pub is_recorded: bool,
     pub records_commands: bool,
     pub records_files: bool,
@@ -108,11 +109,12 @@ impl LiveOptions {
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Net {
+    /// Any public address.
     #[default]
     Public,
-    /// Only what the agent needs.
+    /// Only the hosts that the agent needs.
     Model,
-    /// All that the host can.
+    /// All that the host can reach.
     Host,
 }
 

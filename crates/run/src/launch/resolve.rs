@@ -30,8 +30,9 @@ use crate::mounts::caches;
 use crate::network::host_network::host_network;
 use crate::network::variables::Variables;
 
+/// What the user's options come to on this machine.
 pub struct Resolved {
-    /// It still has the user's real keys.
+    /// The launch, which still has the user's real keys.
     pub launch: Launch,
     pub setup: AgentSetup,
     pub host_network: HostNetwork,
@@ -39,7 +40,8 @@ pub struct Resolved {
     pub shell: Option<LiveShell>,
 }
 
-/// `placement` says where the agent will run, and so how it finds the proxy and the shims.
+/// Works out the launch. `placement` says where the agent will run, and so how it finds the proxy
+/// and the shims.
 pub fn resolve(
     machine: &Machine,
     options: &LiveOptions,
@@ -50,7 +52,7 @@ pub fn resolve(
     let mut folders = folders(machine, options);
     let mut user_env = user_variables(machine, options);
     let login_shell = login_shell();
-    let linked_worktree = options.git.as_ref().filter(|git| git.own != git.common);
+    let linked_worktree = options.git.as_ref().filter(|git| git.git_dir != git.common_dir);
     let version_in_image = image
         .map(|image| image.contents.versions.get(options.agent.name()).map_or("", String::as_str));
     let context = SetupContext {
@@ -59,7 +61,9 @@ pub fn resolve(
         box_home: &machine.home,
         cwd: &options.cwd,
         project: &options.project,
-        repository: linked_worktree.and_then(|git| git.common.parent()).unwrap_or(&options.project),
+        repository: linked_worktree
+            .and_then(|git| git.common_dir.parent())
+            .unwrap_or(&options.project),
         writable: &folders.writable_paths(),
         program: &options.program,
         version_in_image,
@@ -111,7 +115,7 @@ pub fn resolve(
         None => User::current(machine),
     };
     user_env.extend(setup.network_env.clone());
-    environment::fill(&mut launch, &user_env, options, &setup, &user, placement);
+    environment::set_variables(&mut launch, &user_env, options, &setup, &user, placement);
     Ok(Resolved { launch, setup, host_network: host_network(&user_env)?, shell })
 }
 
@@ -119,8 +123,9 @@ fn folders(machine: &Machine, options: &LiveOptions) -> Folders {
     let mut roots = vec![Root { path: (&options.project).into(), kind: RootKind::Project }];
     let mut own_git_folder = OsText::default();
     if let Some(git) = &options.git {
-        roots.push(Root { path: (&git.common).into(), kind: RootKind::Git });
-        own_git_folder = git.own.strip_prefix(&git.common).map(OsText::from).unwrap_or_default();
+        roots.push(Root { path: (&git.common_dir).into(), kind: RootKind::Git });
+        own_git_folder =
+            git.git_dir.strip_prefix(&git.common_dir).map(OsText::from).unwrap_or_default();
     }
     roots.extend(options.added.iter().cloned());
     Folders {
@@ -134,7 +139,7 @@ fn folders(machine: &Machine, options: &LiveOptions) -> Folders {
     }
 }
 
-/// The host's variables and those that the user adds. An image has its own search path, shell and
+/// The host's variables and the ones that the user adds. An image has its own search path, shell and
 /// locale in place of the host's, whose tools it lacks.
 fn user_variables(machine: &Machine, options: &LiveOptions) -> Variables {
     let mut env = machine.env.clone();
@@ -155,7 +160,7 @@ fn user_variables(machine: &Machine, options: &LiveOptions) -> Variables {
     env
 }
 
-/// Takes the snapshot of the user's shell. Their rc must not see the folders that a box can write.
+/// Takes the snapshot of the user's shell. The user's rc must not see the folders that a box can write.
 fn live_shell(
     machine: &Machine,
     options: &LiveOptions,
@@ -269,8 +274,10 @@ fn start_through_shim(launch: &mut Launch, placement: &Placement) {
 fn accept_allowed_project_urls(setup: &mut AgentSetup, allowed: &[HostRule]) {
     for url in setup.project_urls.clone() {
         let Some(origin) = Origin::of_url(&url) else { continue };
-        let is_named =
-            setup.base_urls.iter().any(|own| Origin::of_url(own).as_ref() == Some(&origin));
+        let is_named = setup
+            .base_urls
+            .iter()
+            .any(|base_url| Origin::of_url(base_url).as_ref() == Some(&origin));
         if allowed.iter().any(|rule| rule.matches(&origin)) {
             setup.base_urls.push(url);
         } else if !is_named && HostRule::from(&origin).is_loopback() {
@@ -283,6 +290,7 @@ fn accept_allowed_project_urls(setup: &mut AgentSetup, allowed: &[HostRule]) {
     }
 }
 
+/// Notes each allowed host on loopback that the box cannot have at the same address.
 fn note_unforwarded_hosts(setup: &mut AgentSetup, access: &Access) {
     for rule in &access.allowed_hosts {
         if rule.is_loopback()

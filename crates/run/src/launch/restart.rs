@@ -84,7 +84,7 @@ fn replace_missing_program(
     Ok(())
 }
 
-/// Gives an imported launch this machine's agent, shells and tools in place of those that it names.
+/// Gives an imported launch this machine's agent, shells and tools in place of the ones that it names.
 fn use_local_programs(machine: &Machine, launch: &mut Launch) -> Result<(), Error> {
     if !launch.brings_own_program() {
         let profile = launch.agent.profile();
@@ -111,7 +111,7 @@ fn use_local_programs(machine: &Machine, launch: &mut Launch) -> Result<(), Erro
 pub fn local_tool_variables(machine: &Machine) -> impl Iterator<Item = (String, OsText)> {
     let usual =
         Toolchains::usual_folders(&machine.home).map(|(name, folder)| (name.into(), folder.into()));
-    let set = Toolchains::variables()
+    let configured = Toolchains::variables()
         .filter_map(|name| Some((name.to_owned(), machine.env.get(name)?.into())));
-    usual.chain(set)
+    usual.chain(configured)
 }

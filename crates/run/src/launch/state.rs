@@ -33,6 +33,7 @@ pub struct Launch {
     pub lineage: Lineage,
 }
 
+/// The program that is started, with its arguments.
 #[derive(Clone)]
 pub struct LaunchProgram {
     pub path: PathBuf,
@@ -48,6 +49,7 @@ pub struct LaunchProgram {
     pub umask: u32,
 }
 
+/// The folders that the agent finds in its box.
 #[derive(Clone)]
 pub struct Folders {
     pub home: PathBuf,
@@ -65,6 +67,7 @@ pub struct Folders {
     pub persistent_dirs: Vec<(String, OsText)>,
 }
 
+/// The variables of the agent and of its commands.
 #[derive(Clone, Default)]
 pub struct Environment {
     /// The agent's variables.
@@ -82,10 +85,11 @@ pub struct Environment {
 pub struct NamedInSettings {
     pub mcp_servers: Vec<KnownServer>,
     pub programs: Vec<OsText>,
-    /// The files and folders that those programs need.
+    /// The files and folders that the `programs` need.
     pub packages: Vec<OsText>,
 }
 
+/// How the agent reaches the network.
 #[derive(Clone)]
 pub struct LaunchNetwork {
     /// Where a request goes that names no destination.
@@ -100,6 +104,7 @@ pub struct LaunchNetwork {
     pub has_credentials: bool,
 }
 
+/// How the agent's input and output are connected.
 #[derive(Clone, Copy)]
 pub struct TerminalUse {
     pub stdin: Stdin,
@@ -158,9 +163,9 @@ impl Launch {
             *text = OsText::from_bytes(masker.mask(text.bytes()));
         }
         let servers = self.named.mcp_servers.iter_mut();
-        let of_servers =
+        let server_texts =
             servers.flat_map(|server| server.command.iter_mut().chain(&mut server.url));
-        for text in of_servers.chain(&mut self.program.prelude).chain(&mut self.network.gateway) {
+        for text in server_texts.chain(&mut self.program.prelude).chain(&mut self.network.gateway) {
             *text = masker.mask_text(text);
         }
     }

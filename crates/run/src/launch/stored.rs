@@ -19,6 +19,7 @@ use crate::launch::state::{
 /// The stored copy of the agent's home, from which a replay or a fork makes its own.
 #[derive(Default)]
 pub struct HomeSnapshot {
+    /// `None` if runpen made no home.
     pub tree: Option<Hash>,
     /// What the run needed of each persistent folder, by that folder's path in the home.
     pub persistent_trees: Vec<(OsText, Hash)>,

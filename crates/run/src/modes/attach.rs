@@ -34,6 +34,7 @@ use crate::traffic::sources::recorded::RecordedSource;
 use crate::traffic::sources::spliced::splice_if_forked;
 use crate::workspace::source::Workspace;
 
+/// How the proxy is offered to an agent that runpen does not start.
 pub struct AttachOptions<'a> {
     /// Where the proxy listens.
     pub address: SocketAddr,
@@ -69,6 +70,7 @@ pub fn attach(
         &setup,
         &mut launch,
         KeyHolder::Agent,
+        Some(&listener),
         reporter,
     )?;
     // A client on another machine must not get this one's private network with the token.

@@ -20,6 +20,7 @@ use crate::mounts::box_plan::agents_system_settings;
 use crate::mounts::tools::Tools;
 use crate::session::dot_env::ProjectEnv;
 
+/// What a run would get.
 pub struct Preview {
     pub command: Vec<String>,
     pub writable: Vec<PathBuf>,
@@ -34,6 +35,7 @@ pub struct Preview {
     pub project_variables: Vec<String>,
 }
 
+/// Works out what a live run with `options` would get, and changes none of the user's files.
 pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Error> {
     let prompts = if options.backend.is_some() {
         PermissionPrompts::Skipped
@@ -78,6 +80,6 @@ fn read_only_paths(machine: &Machine, launch: &Launch) -> BTreeSet<PathBuf> {
         .iter()
         .filter(|root| root.kind == RootKind::ReadOnly)
         .map(|root| &root.path);
-    let of_agent = launch.folders.read_only_mounts.iter().map(|(from, _)| from);
-    mounted.chain(added.chain(of_agent).map(|path| path.path().to_owned())).collect()
+    let named_by_agent = launch.folders.read_only_mounts.iter().map(|(from, _)| from);
+    mounted.chain(added.chain(named_by_agent).map(|path| path.path().to_owned())).collect()
 }

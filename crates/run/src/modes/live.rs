@@ -15,7 +15,7 @@ use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::home::dotfiles;
 use crate::launch::instructions::UserFiles;
-use crate::launch::options::{LiveOptions, Net, Output};
+use crate::launch::options::{Access, LiveOptions, Net, Output};
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
 use crate::launch::resolve::{Resolved, resolve};
@@ -34,6 +34,7 @@ use crate::workspace::source::Workspace;
 /// How long an agent that nobody watches may do nothing.
 const UNATTENDED_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 
+/// Runs the agent on the project, and returns once it has ended and the run has been audited.
 pub fn run_live(
     machine: &Machine,
     options: &LiveOptions,
@@ -51,31 +52,33 @@ enum Surroundings {
 }
 
 fn describe(context: RunContext<'_>, options: &LiveOptions) -> Result<RunSpec<'static>, Error> {
-    let RunContext { machine, reporter, .. } = context;
+    let RunContext { machine, scratch, reporter } = context;
     let surroundings = Surroundings::of(options)?;
     tracing::info!("reading the agent's settings and the user's shell");
     let Resolved { mut launch, setup, host_network, mut shell } =
         resolve(machine, options, &surroundings.recorded_placement(), UserFiles::MayUpdate)?;
-    let (key_holder, reach) = match &surroundings {
-        Surroundings::Boxed { host_listener: None, .. } => {
-            (KeyHolder::Proxy, options.access.reach())
-        }
-        Surroundings::Boxed { host_listener: Some(listener), .. } => {
-            launch.network.host_proxy_port = Some(listener.address.port());
-            (KeyHolder::Proxy, Reach::Anywhere)
-        }
-        Surroundings::Unboxed(_) => (KeyHolder::Agent, Reach::Anywhere),
-    };
+    if let Surroundings::Boxed { host_listener: Some(listener), .. } = &surroundings {
+        launch.network.host_proxy_port = Some(listener.address.port());
+    }
+    let key_holder = surroundings.key_holder();
+    let reach = surroundings.reach(&options.access);
     tracing::info!("gathering keys and logins");
-    let credentials =
-        Credentials::gather(machine, &options.access, &setup, &mut launch, key_holder, reporter)?;
+    let credentials = Credentials::gather(
+        machine,
+        &options.access,
+        &setup,
+        &mut launch,
+        key_holder,
+        surroundings.host_listener(),
+        reporter,
+    )?;
 
     // With no box, the home and its dotfiles are only made for the record, and concern nobody now.
     let box_notices = Notices::default();
     for notice in &setup.notices {
         box_notices.note(notice);
     }
-    let mut dotfiles = dotfiles::git(machine, options, &mut launch, &box_notices);
+    let mut dotfiles = dotfiles::git_config(machine, options, &mut launch, &box_notices);
     dotfiles.extend(caches::add_persistent_dirs(&mut launch, options.image()));
     if options.agent.kind() == AgentKind::UserShell {
         dotfiles.extend(dotfiles::rc_files(
@@ -87,32 +90,21 @@ fn describe(context: RunContext<'_>, options: &LiveOptions) -> Result<RunSpec<'s
     let io = agent_io(&options.output)?;
     let (isolation, known_gaps) = match surroundings {
         Surroundings::Boxed { backend, host_listener } => {
-            let sandbox = BoxSpec {
+            let ports = &options.access.ports;
+            let grants = Grants::new(machine, ports, options.ssh_agent.clone(), &launch, scratch)?;
+            let ssh_mount = dotfiles::ssh_mount(machine, options, scratch, &credentials.masker)?;
+            let sandbox = Box::new(BoxSpec {
                 backend,
                 privilege: options.privilege,
                 host_listener: host_listener.map(|listener| listener.trusting(&host_network)),
-                grants: Grants::new(
-                    machine,
-                    &options.access.ports,
-                    options.ssh_agent.clone(),
-                    &launch,
-                    context.scratch,
-                )?,
-                extra_mounts: Vec::from_iter(dotfiles::ssh(
-                    machine,
-                    options,
-                    context.scratch,
-                    &credentials.masker,
-                )?),
-            };
+                grants,
+                extra_mounts: ssh_mount.into_iter().collect(),
+            });
             box_notices.pass_to(reporter);
-            (
-                Isolation::Boxed { sandbox: Box::new(sandbox), io },
-                report_shortfalls(&setup, reporter),
-            )
+            (Isolation::Boxed { sandbox, io }, report_shortfalls(&setup, reporter))
         }
         Surroundings::Unboxed(listener) => {
-            let folder = RunFolder(context.scratch.folder("run")?);
+            let folder = RunFolder(scratch.folder("run")?);
             let on_host = resolve_on_host(machine, options, &listener, &folder)?;
             let listener = listener.trusting(&host_network);
             let isolation =
@@ -149,6 +141,28 @@ impl Surroundings {
         let Some(backend) = options.backend.clone() else { return Ok(Self::Unboxed(listen()?)) };
         let host_listener = (options.access.net == Net::Host).then(listen).transpose()?;
         Ok(Self::Boxed { backend, host_listener })
+    }
+
+    fn key_holder(&self) -> KeyHolder {
+        match self {
+            Self::Boxed { .. } => KeyHolder::Proxy,
+            Self::Unboxed(_) => KeyHolder::Agent,
+        }
+    }
+
+    /// What the proxy lets the agent reach without it being named.
+    fn reach(&self, access: &Access) -> Reach {
+        match self {
+            Self::Boxed { host_listener: None, .. } => access.reach(),
+            Self::Boxed { host_listener: Some(_), .. } | Self::Unboxed(_) => Reach::Anywhere,
+        }
+    }
+
+    fn host_listener(&self) -> Option<&HostListener> {
+        match self {
+            Self::Boxed { host_listener, .. } => host_listener.as_ref(),
+            Self::Unboxed(listener) => Some(listener),
+        }
     }
 
     /// A run with no box is recorded as a box would have had it, since it is replayed in one.

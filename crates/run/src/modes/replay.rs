@@ -1,7 +1,7 @@
 //! A replay: the recorded agent, started again on a private copy and answered from the recording.
 //!
-//! Invariant: unless it is to go on live, it is given no key and no way to the network, and writes
-//! to nothing but its scratch folder. It is recorded like any run, and the two records are compared.
+//! Invariant: unless a replay is to go on live, it is given no key and no way to the network, and
+//! writes to nothing but its scratch folder. It is recorded like any run, and the two records are compared.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::launch::restart::{check_restartable, restart};
 use crate::pipeline;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
 use crate::replay::effects::Effects;
-use crate::replay::explain::{explain, named};
+use crate::replay::explain::{explain, list_paths};
 use crate::replay::frozen;
 use crate::replay::pacer::{AtParting, ReplayPacer};
 use crate::replay::verdict::{Replayed, judge, throwaway_record};
@@ -40,16 +40,18 @@ use crate::workspace::source::Workspace;
 /// Added to three times the longest silence in the recording, before a replay counts as stalled.
 const IDLE_MARGIN: Duration = Duration::from_secs(60);
 
+/// What the user asks of a replay.
 #[derive(Clone, Copy, Default)]
 pub struct ReplayOptions<'a> {
     /// Commands are answered from the record, and not run.
     pub is_frozen: bool,
-    /// Where the recording has no answer, go on live with this access.
+    /// The access with which the replay goes on live, where the recording has no answer.
     pub loose: Option<&'a Access>,
     /// How long nothing may happen, in place of a time that is worked out from the recording.
     pub idle_timeout: Option<Duration>,
 }
 
+/// Replays `recorded`, and judges whether the agent did the same again.
 pub fn replay(
     machine: &Machine,
     recorded: Arc<Timeline>,
@@ -70,7 +72,10 @@ pub fn replay(
         keep_verdict(machine, &recorded, &judgement);
         return Ok(Replayed { judgement, live_run: Some(ended.into()), notes });
     }
-    if let Some(record) = ended.record.as_ref().filter(|_| pacer.may_go_live) {
+    // A loose replay that never went live is no run of its own.
+    if pacer.may_go_live
+        && let Some(record) = &ended.record
+    {
         record.writer.discard()?;
     }
     let mut printed = fs_err::read(&output)?;
@@ -117,7 +122,7 @@ fn describe(
     let mut sandbox = BoxSpec::closed(backend);
 
     let effects = Effects::new(recorded, options.is_frozen)?;
-    if let Some(paths) = named(effects.outside_paths().iter()) {
+    if let Some(paths) = list_paths(effects.outside_paths().iter()) {
         reporter.note(&format!(
             "changed from outside the run, and so put in from the recording: {paths}"
         ));
@@ -168,7 +173,7 @@ fn describe(
     Ok((spec, pacer))
 }
 
-/// The longest time between two events, apart from those in which the user typed nothing.
+/// The longest time between two events, apart from the waits for the user to type.
 fn longest_silence(recorded: &Timeline) -> Duration {
     let silences =
         recorded.record.records.array_windows().filter_map(|[before, after]| match after.event {
@@ -181,8 +186,8 @@ fn longest_silence(recorded: &Timeline) -> Duration {
 fn check_replayable(recorded: &Timeline, options: ReplayOptions<'_>) -> Result<(), Error> {
     let id = recorded.id();
     let launch = &recorded.launch;
-    let refuse = |kind, why: &str| {
-        Err(Error::new(kind, format!("run {id} {why}"))
+    let refuse = |kind, reason: &str| {
+        Err(Error::new(kind, format!("run {id} {reason}"))
             .hint(format!("to read it: `runpen show {id}`")))
     };
     match recorded.record.status {

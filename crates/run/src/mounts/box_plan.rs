@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use runpen_agents::NAMED;
-use runpen_audit::{BESIDE_FOLDER, folder_beside_project, private_hooks};
+use runpen_audit::{BESIDE_FOLDER, copy_hooks_for_box, folder_beside_project};
 use runpen_files::Dir;
 use runpen_guest::RunFolder;
 use runpen_host::{Machine, Scratch};
@@ -30,6 +30,7 @@ pub struct BoxContents<'a> {
     pub privilege: Privilege,
 }
 
+/// Plans the whole box: the system, runpen's own files and links, and then `contents`.
 pub fn box_plan(
     RunContext { machine, scratch, .. }: RunContext<'_>,
     launch: &Launch,
@@ -52,7 +53,8 @@ pub fn box_plan(
     files.extend(launch.shims.file_contents(&RunFolder::in_box(), contents.certificates));
     plan.mounts.extend(write_files(scratch, files)?);
     let root_files = contents.root_files.iter().map(PathBuf::as_path);
-    plan.mounts.extend(private_hooks(launch.folders.writable_roots().zip(root_files), scratch)?);
+    plan.mounts
+        .extend(copy_hooks_for_box(launch.folders.writable_roots().zip(root_files), scratch)?);
     for (at, target) in launch.shims.links(&RunFolder::in_box(), &launch.program.path) {
         plan.mounts.push(Mount::new(at, MountSource::Symlink(target)));
     }
@@ -110,7 +112,9 @@ fn system_files(plan: &BoxPlan, launch: &Launch, backend: &dyn Backend) -> Vec<(
 
 /// The shell that the box's account record names.
 fn account_shell(launch: &Launch) -> PathBuf {
-    if let Some(name) = launch.shims.agent_shell.as_ref().filter(|_| launch.shims.is_in_passwd) {
+    if launch.shims.is_in_passwd
+        && let Some(name) = &launch.shims.agent_shell
+    {
         return RunFolder::in_box().shims().join(name);
     }
     let shell =
@@ -142,7 +146,7 @@ fn write_files(scratch: &Scratch, files: Vec<(PathBuf, Vec<u8>)>) -> io::Result<
     Ok(mounts)
 }
 
-/// Whether another mount shows this host path. It may be a link, on which nothing can be mounted.
+/// Whether another mount shows this host path. The path may be a link, on which nothing can be mounted.
 fn is_already_there(mount: &Mount, launch: &Launch, others: &[Mount]) -> bool {
     let is_host_path =
         |mount: &Mount| matches!(&mount.source, MountSource::ReadOnly(from) if *from == mount.at);
@@ -178,15 +182,15 @@ fn links_from_home(launch: &Launch, others: &[Mount]) -> Vec<Mount> {
     links
 }
 
-/// A read-only mount of tools may happen to hold the store or the settings.
+/// Covers runpen's store and settings, wherever a read-only mount of tools happens to hold them.
 fn hide_own_folders(machine: &Machine, plan: &mut BoxPlan) {
-    let own: Vec<_> =
+    let own_folders: Vec<_> =
         machine.own_folders().iter().filter_map(|folder| folder.canonicalize().ok()).collect();
     let mut covers = Vec::new();
     for mount in &plan.mounts {
         let MountSource::ReadOnly(from) = &mount.source else { continue };
         let from = from.canonicalize().unwrap_or_else(|_| from.clone());
-        let inside = own.iter().filter_map(|folder| folder.strip_prefix(&from).ok());
+        let inside = own_folders.iter().filter_map(|folder| folder.strip_prefix(&from).ok());
         covers.extend(inside.map(|rest| Mount::new(mount.at.join(rest), MountSource::Scratch)));
     }
     plan.mounts.extend(covers);

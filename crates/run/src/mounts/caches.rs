@@ -10,9 +10,9 @@ use runpen_store::Hash;
 
 use crate::launch::state::Launch;
 
-/// Where the folder is in the box.
+/// Where the folder of caches is in the box.
 pub const IN_BOX: &str = "/run/runpen-cache";
-/// Each one's name in the folder, and where in the home its tool looks for it.
+/// Each cache's name in that folder, and where in the home its tool looks for it.
 const CACHES: [(&str, &str); 9] = [
     ("npm", ".npm"),
     ("pnpm", ".cache/pnpm"),
@@ -24,9 +24,13 @@ const CACHES: [(&str, &str); 9] = [
     ("maven", ".m2"),
     ("gradle", ".gradle"),
 ];
-const PYTHON_SIGNS: [&str; 5] =
+/// The files by which a Python project is known.
+const PYTHON_MARKERS: [&str; 5] =
     ["pyproject.toml", "requirements.txt", "setup.py", "Pipfile", "uv.lock"];
+/// A line of shell that makes the virtual environment, unless a working one is there.
+const MAKE_VENV: &str = r#"("$VIRTUAL_ENV/bin/python" -c '' || python3 -m venv --clear "$VIRTUAL_ENV" || uv venv --allow-existing "$VIRTUAL_ENV")"#;
 
+/// The folder in runpen's `state` that has all that persists among this project's boxes.
 pub fn project_state(state: &Path, launch: &Launch) -> PathBuf {
     let project = launch.folders.project().as_os_str().as_encoded_bytes();
     state.join("projects").join(Hash::of(project).short())
@@ -34,114 +38,130 @@ pub fn project_state(state: &Path, launch: &Launch) -> PathBuf {
 
 /// Where a container has a Python project's environment.
 pub fn container_venv(project: &Path, home: &Path) -> Option<PathBuf> {
-    PYTHON_SIGNS.iter().any(|it| project.join(it).exists()).then(|| home.join(".venv"))
+    PYTHON_MARKERS.iter().any(|name| project.join(name).exists()).then(|| home.join(".venv"))
 }
 
 /// Decides which of the project's folders get the box's own in their place, and sets what tools need.
-/// Gives files for the home.
+/// Returns the files that those tools need in the home.
 pub fn add_persistent_dirs(launch: &mut Launch, image: Option<&Image>) -> Vec<(PathBuf, Vec<u8>)> {
     let project = launch.folders.project().to_owned();
-    let has = |name: &&str| project.join(name).exists();
-    let mut files = Vec::new();
-    if ["pnpm-lock.yaml", "pnpm-workspace.yaml"].iter().any(has) {
+    let mut home_files = Vec::new();
+    if ["pnpm-lock.yaml", "pnpm-workspace.yaml"].iter().any(|name| project.join(name).exists()) {
         let store = pnpm_store(launch, &project);
-        let word = serde_json::Value::from(store.to_string_lossy());
-        files.push((".config/pnpm/rc".into(), format!("store-dir={}\n", store.display()).into()));
-        files.push((".config/pnpm/config.yaml".into(), format!("storeDir: {word}\n").into()));
+        let quoted = serde_json::Value::from(store.to_string_lossy());
+        home_files
+            .push((".config/pnpm/rc".into(), format!("store-dir={}\n", store.display()).into()));
+        home_files
+            .push((".config/pnpm/config.yaml".into(), format!("storeDir: {quoted}\n").into()));
         launch.folders.persistent_dirs.push(("pnpm-store".into(), store.into()));
     }
-    let Some(container) = image else { return files };
-    let image = Hash::of(container.identity.name.as_bytes()).short();
-    if let Some(venv) = container_venv(&project, launch.folders.home.as_path()) {
-        let name = format!("venv-{image}");
-        let of_host = [".venv", "venv"]
-            .map(|it| project.join(it))
-            .into_iter()
-            .filter(|it| !it.is_symlink() && it.join("pyvenv.cfg").exists());
-        launch
-            .folders
-            .persistent_dirs
-            .extend(of_host.chain([venv.clone()]).map(|at| (name.clone(), at.into())));
-        launch.env.agent.extend(
-            ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"].map(|name| (name.into(), (&venv).into())),
-        );
-        let make = r#"("$VIRTUAL_ENV/bin/python" -c '' || python3 -m venv --clear "$VIRTUAL_ENV" || uv venv --allow-existing "$VIRTUAL_ENV")"#;
-        launch.program.prelude =
-            Some(format!("{make}\n{}", launch.program.prelude.take().unwrap_or_default()));
+    let Some(image) = image else { return home_files };
+    let image_hash = Hash::of(image.identity.name.as_bytes()).short();
+    if let Some(venv) = container_venv(&project, &launch.folders.home) {
+        add_venv(launch, &format!("venv-{image_hash}"), &venv);
     }
+    // Native modules that were built for one C library do not load with the other.
     let modules = project.join("node_modules");
-    if has(&"package.json")
-        && container.contents.has_musl != runpen_guest::has_musl()
+    if project.join("package.json").exists()
+        && image.contents.has_musl != runpen_guest::has_musl()
         && !modules.is_symlink()
     {
-        launch.folders.persistent_dirs.push((format!("node_modules-{image}"), modules.into()));
+        launch.folders.persistent_dirs.push((format!("node_modules-{image_hash}"), modules.into()));
     }
-    files
+    home_files
 }
 
-/// pnpm purges `node_modules` if its store has moved, so the box's is at the path of the host's.
+/// Mounts the persistent folder `name` at `venv`, and over the host's environments in the project.
+fn add_venv(launch: &mut Launch, name: &str, venv: &Path) {
+    for in_project in [".venv", "venv"] {
+        let host_venv = launch.folders.project().join(in_project);
+        if !host_venv.is_symlink() && host_venv.join("pyvenv.cfg").exists() {
+            launch.folders.persistent_dirs.push((name.into(), host_venv.into()));
+        }
+    }
+    launch.folders.persistent_dirs.push((name.into(), venv.into()));
+    for variable in ["VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"] {
+        launch.env.agent.insert(variable.into(), venv.into());
+    }
+    let prelude = launch.program.prelude.take().unwrap_or_default();
+    launch.program.prelude = Some(format!("{MAKE_VENV}\n{prelude}"));
+}
+
+/// pnpm purges `node_modules` if its store has moved, so the box's store is at the path of the host's.
 fn pnpm_store(launch: &Launch, project: &Path) -> PathBuf {
-    let record = Dir::open(project)
-        .and_then(|it| it.read("node_modules/.modules.yaml", 64 << 20))
+    let manifest = Dir::open(project)
+        .and_then(|dir| dir.read("node_modules/.modules.yaml", 64 << 20))
         .unwrap_or_default();
-    let record = String::from_utf8_lossy(&record);
-    let line = record
+    let manifest = String::from_utf8_lossy(&manifest);
+    let setting = manifest
         .lines()
         .find_map(|line| line.trim().trim_start_matches('"').strip_prefix("storeDir"));
-    let recorded =
-        line.and_then(|it| Path::new(it.trim_matches(['"', '\'', ':', ' ', ','])).parent());
-    // The box can write that file, so it must not name a place that is anything else.
-    let is_store =
-        |it: &&Path| {
-            it.is_absolute()
-                && it.iter().all(|part| part != "..")
-                && it.ends_with("store") | it.ends_with(".pnpm-store")
-                && launch.folders.roots.iter().all(|root| {
-                    !root.path.path().starts_with(it) && !it.starts_with(root.path.path())
-                })
-        };
-    let usual = launch
-        .env
-        .agent
-        .get("PNPM_HOME")
-        .map_or(launch.folders.home.as_path().join(".local/share/pnpm"), |it| it.path().into());
-    recorded.filter(is_store).map_or(usual.join("store"), Into::into)
+    if let Some(setting) = setting
+        && let Some(store) = Path::new(setting.trim_matches(['"', '\'', ':', ' ', ','])).parent()
+        && may_be_pnpm_store(store, launch)
+    {
+        return store.into();
+    }
+    tool_home(launch, "PNPM_HOME", ".local/share/pnpm").join("store")
 }
 
-/// `show` gives what stands for a lasting folder, which has that name. `others` are the box's other mounts.
+/// The box can write pnpm's manifest, so the path in it must not be a place that is anything else.
+fn may_be_pnpm_store(path: &Path, launch: &Launch) -> bool {
+    let mut roots = launch.folders.roots.iter().map(|root| root.path.path());
+    path.is_absolute()
+        && path.iter().all(|part| part != "..")
+        && (path.ends_with("store") || path.ends_with(".pnpm-store"))
+        && roots.all(|root| !root.starts_with(path) && !path.starts_with(root))
+}
+
+/// The folder that the agent's `variable` names, or else `default` in the home.
+fn tool_home(launch: &Launch, variable: &str, default: &str) -> PathBuf {
+    match launch.env.agent.get(variable) {
+        Some(folder) => folder.path().into(),
+        None => launch.folders.home.join(default),
+    }
+}
+
+/// The mounts of the caches and the persistent folders. `others` are the box's other mounts, and
+/// `source_of` says how to mount a persistent folder, given its name and its path on the host.
 pub fn mounts(
     launch: &Launch,
     state: &Path,
     others: &[Mount],
-    mut show: impl FnMut(&str, PathBuf) -> io::Result<MountSource>,
+    mut source_of: impl FnMut(&str, PathBuf) -> io::Result<MountSource>,
 ) -> io::Result<Vec<Mount>> {
-    let folder = project_state(state, launch).join("caches");
+    let project_state = project_state(state, launch);
+    let folder = project_state.join("caches");
     create_private_dir(&folder)?;
-    let (dir, home) = (Dir::open(&folder)?, launch.folders.home.as_path());
-    let cargo =
-        launch.env.agent.get("CARGO_HOME").map_or(home.join(".cargo"), |it| it.path().into());
-    let caches = CACHES
-        .map(|(name, at)| (name, home.join(at)))
-        .into_iter()
-        .chain([("cargo", cargo.join("registry")), ("cargo-git", cargo.join("git"))]);
-    let is_free = |at: &Path| {
-        !others
-            .iter()
-            .any(|it| it.at.starts_with(at) || at.starts_with(&it.at) && !home.starts_with(&it.at))
-    };
-    let mut mounts = Vec::new();
-    // A box may have left anything under these names, so each is opened without following a link.
-    for (name, at) in caches
-        .filter(|(name, at)| is_free(at) && at.starts_with(home) && dir.make_dir(name).is_ok())
-    {
-        mounts.push(Mount::new(at, MountSource::Symlink(Path::new(IN_BOX).join(name))));
-    }
-    mounts.push(Mount::new(IN_BOX, show("caches", folder)?));
+    let mut mounts = cache_links(launch, &Dir::open(&folder)?, others);
+    mounts.push(Mount::new(IN_BOX, source_of("caches", folder)?));
     for (name, at) in &launch.folders.persistent_dirs {
-        // Side by side and never inside a mount, so no box can swap one for a link.
-        let folder = project_state(state, launch).join("own").join(name);
+        // These folders are side by side and never inside a mount, so no box can swap one for a link.
+        let folder = project_state.join("own").join(name);
         create_private_dir(&folder)?;
-        mounts.push(Mount::new(at.path(), show(name, folder)?));
+        mounts.push(Mount::new(at.path(), source_of(name, folder)?));
     }
     Ok(mounts)
+}
+
+/// Makes each cache in `folder`, and returns the links to them from where their tools look.
+fn cache_links(launch: &Launch, folder: &Dir, others: &[Mount]) -> Vec<Mount> {
+    let home = launch.folders.home.as_path();
+    let cargo_home = tool_home(launch, "CARGO_HOME", ".cargo");
+    let cargo_caches =
+        [("cargo", cargo_home.join("registry")), ("cargo-git", cargo_home.join("git"))];
+    let is_taken = |at: &Path| {
+        others.iter().any(|other| {
+            other.at.starts_with(at) || at.starts_with(&other.at) && !home.starts_with(&other.at)
+        })
+    };
+    let mut links = Vec::new();
+    for (name, at) in CACHES.map(|(name, at)| (name, home.join(at))).into_iter().chain(cargo_caches)
+    {
+        // A box may have left anything under this name, so it is opened without following a link.
+        if !is_taken(&at) && at.starts_with(home) && folder.make_dir(name).is_ok() {
+            links.push(Mount::new(at, MountSource::Symlink(Path::new(IN_BOX).join(name))));
+        }
+    }
+    links
 }

@@ -1,4 +1,4 @@
-//! Shows a replay today's lasting folders in such a way that nothing it writes reaches them.
+//! Shows a replay today's persistent folders in such a way that nothing it writes reaches them.
 
 use std::io;
 use std::path::PathBuf;
@@ -8,18 +8,21 @@ use runpen_sandbox::{Backend, Mount, MountSource};
 
 use crate::context::RunContext;
 
-/// By an overlay where that works, and else by a copy. One name gives one copy.
+/// Shows `folder` by an overlay where that works, and else by a copy. Calls with one `name` share
+/// one copy.
 pub fn overlay_or_copy(
     RunContext { machine, scratch, .. }: RunContext<'_>,
     backend: &dyn Backend,
     name: &str,
     folder: PathBuf,
 ) -> io::Result<MountSource> {
-    let (upper, today) = (scratch.folder(&format!("lent-{name}"))?, Dir::open(&folder)?);
-    let (copy, names) = (Dir::open(&upper)?, today.names()?);
-    let has_files = names
-        .iter()
-        .any(|it| today.dir(it).and_then(|it| it.names()).is_ok_and(|it| !it.is_empty()));
+    let upper = scratch.folder(&format!("lent-{name}"))?;
+    let original = Dir::open(&folder)?;
+    let copy = Dir::open(&upper)?;
+    let entries = original.names()?;
+    let has_files = entries.iter().any(|entry| {
+        original.dir(entry).and_then(|dir| dir.names()).is_ok_and(|names| !names.is_empty())
+    });
     let overlay = MountSource::Overlay {
         lower: vec![folder],
         upper: upper.clone(),
@@ -27,9 +30,12 @@ pub fn overlay_or_copy(
     };
     if has_files && backend.can_overlay(machine, &Mount::new("/tmp", overlay.clone())) {
         return Ok(overlay);
-    } else if copy.names()?.is_empty() {
-        // What a live run changes meanwhile is only a cache's loss.
-        names.iter().for_each(|it| drop(copy_tree(&today, &copy, it)));
+    }
+    if copy.names()?.is_empty() {
+        for entry in &entries {
+            // A live run may change the folder meanwhile, but what is lost then is only a cache.
+            let _ = copy_tree(&original, &copy, entry);
+        }
     }
     Ok(MountSource::Writable(upper))
 }

@@ -11,6 +11,7 @@ use runpen_sandbox::{Mount, Toolchains};
 use crate::launch::restart::local_tool_variables;
 use crate::launch::state::{Launch, NamedInSettings};
 
+/// What a box needs in order to run the user's tools.
 #[derive(Default)]
 pub struct Tools {
     pub mounts: Vec<Mount>,
@@ -24,24 +25,25 @@ impl Tools {
             return Self::find(
                 launch,
                 &launch.folders.home,
-                &[&launch.env.agent, &launch.env.rc],
+                &launch.env.agent,
+                &launch.env.rc,
                 &launch.named,
             );
         }
         // A stranger's variables could name any folder, so an import gets what any run of this user's does.
         let mut env: BTreeMap<_, _> = local_tool_variables(machine).collect();
         env.insert("PATH".into(), machine.search_path().into());
-        Self::find(launch, &machine.home, &[&env, &BTreeMap::new()], &NamedInSettings::default())
+        Self::find(launch, &machine.home, &env, &BTreeMap::new(), &NamedInSettings::default())
     }
 
-    /// `variables` are the agent's, and those of the user's rc.
+    /// Finds the tools that the agent's variables, the user's rc and the agent's settings name.
     fn find(
         launch: &Launch,
         home: &Path,
-        variables: &[&BTreeMap<String, OsText>; 2],
+        agent_env: &BTreeMap<String, OsText>,
+        rc_env: &BTreeMap<String, OsText>,
         named: &NamedInSettings,
     ) -> Self {
-        let [agent_env, rc_env] = variables;
         let folder_named_by = |name: &str| {
             let value = agent_env.get(name).or(rc_env.get(name))?;
             value.path().is_absolute().then(|| value.path().to_owned())
@@ -57,7 +59,7 @@ impl Tools {
             }
             return Self { mounts: tools.mounts(), home_files: Vec::new() };
         }
-        for search_path in variables.iter().filter_map(|env| env.get("PATH")) {
+        for search_path in [agent_env, rc_env].iter().filter_map(|env| env.get("PATH")) {
             tools.add_search_path(&search_path.0);
         }
         for name in rc_env.keys() {

@@ -9,8 +9,10 @@ use runpen_guest::IN_COMMAND;
 
 pub type Variables = BTreeMap<String, OsString>;
 
-/// Below the range that the kernel hands out, and away from what servers like to use.
+/// The agent's proxy port in a box. Both ports are below the range that the kernel hands out, and
+/// away from what servers like to use.
 pub const AGENT_PROXY: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 28471));
+/// The proxy port in a box for the commands that the agent runs.
 pub const COMMANDS_PROXY: SocketAddr =
     SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 28472));
 
@@ -27,14 +29,15 @@ const CERTIFICATE_VARIABLES: [&str; 9] = [
     "CARGO_HTTP_CAINFO",
     "DENO_CERT",
 ];
-/// Where a client that takes only a base URL finds the door.
+/// Where a client that takes only a base URL finds the proxy.
 pub const BASE_URL: &str = "RUNPEN_URL";
 pub const NODE_OPTIONS: &str = "NODE_OPTIONS";
 pub const NO_PROXY_VARIABLES: [&str; 2] = ["NO_PROXY", "no_proxy"];
-/// Some clients take an empty list for their own default, which has loopback.
+/// A value for `NO_PROXY` that exempts no host. Some clients take an empty list for their own
+/// default, which exempts loopback.
 pub const NO_HOST: &str = "runpen.invalid";
 
-/// The variables that name a file of trusted certificates, those of single agents too.
+/// The variables that name a file of trusted certificates, including the ones that only one agent reads.
 pub fn certificate_variables() -> impl Iterator<Item = &'static str> {
     let (first, rest) = CERTIFICATE_VARIABLES.split_at(1);
     first.iter().copied().chain(agents_certificate_variables()).chain(rest.iter().copied())

@@ -15,7 +15,7 @@ use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
 
-/// How much of the end of the check's output is kept. That is where it says why it failed.
+/// How much of the end of the check's output is kept. The end is where a check says why it failed.
 const MAX_KEPT_LEN: u64 = 1 << 20;
 
 /// Runs `command` as the agent's shell would, and records how it ended.
@@ -28,18 +28,8 @@ pub fn run_check(
     recorder: &Recorder,
 ) -> Result<(), Error> {
     tracing::info!("running the check");
-    let mut helper = agent_helper.clone();
-    // An engine may not yet have let go of the name of the agent's container.
-    if let HelperSpec::Boxed { plan: BoxPlan { name: Some(name), .. }, .. } = &mut helper {
-        *name += "-check";
-    }
-    let mut launch = Launch { agent: EXEC, ..agent_launch.clone() };
-    let shell = launch.shims.agent_shell.as_deref().unwrap_or("sh");
-    launch.program.path = helper.run_folder().shims().join(shell);
-    launch.program.args = vec!["-c".into(), command.into()];
-    launch.program.prelude = None;
-    launch.terminal.stdin = Stdin::Null;
-
+    let helper = helper_for_check(agent_helper);
+    let launch = launch_for_check(agent_launch, &helper, command);
     let output_file = scratch.folder("output")?.join("check");
     let output = fs_err::File::create(&output_file)?.into();
     // What the check itself runs is no part of the agent's record.
@@ -58,6 +48,26 @@ pub fn run_check(
     let output = recorder.body(&read_end(&output_file)?);
     recorder.event(Event::Check { command: recorder.masker.mask_text(command), exit, output });
     Ok(())
+}
+
+fn helper_for_check(agent_helper: &HelperSpec) -> HelperSpec {
+    let mut helper = agent_helper.clone();
+    // An engine may not yet have let go of the name of the agent's container.
+    if let HelperSpec::Boxed { plan: BoxPlan { name: Some(name), .. }, .. } = &mut helper {
+        *name += "-check";
+    }
+    helper
+}
+
+/// The agent's launch, with the shim of the agent's shell as its program.
+fn launch_for_check(agent_launch: &Launch, helper: &HelperSpec, command: &str) -> Launch {
+    let mut launch = Launch { agent: EXEC, ..agent_launch.clone() };
+    let shell = launch.shims.agent_shell.as_deref().unwrap_or("sh");
+    launch.program.path = helper.run_folder().shims().join(shell);
+    launch.program.args = vec!["-c".into(), command.into()];
+    launch.program.prelude = None;
+    launch.terminal.stdin = Stdin::Null;
+    launch
 }
 
 fn read_end(path: &Path) -> io::Result<Vec<u8>> {

@@ -18,6 +18,7 @@ use crate::replay::driver::{ReplayTerminal, drive};
 use crate::session::agent_session::Session;
 use crate::session::helper::HelperSpec;
 
+/// Runs the agent, or serves an attached one, and returns how it ended.
 pub fn execute(
     context: RunContext<'_>,
     run: &PreparedRun,
@@ -26,7 +27,7 @@ pub fn execute(
     match start {
         Start::Agent(agent) => run_agent(context, run, *agent),
         Start::Attached(proxy) => {
-            get_ready(context, run, None)?;
+            before_agent_starts(context, run, None)?;
             let resources = &run.resources;
             proxy.serve(
                 context.scratch,
@@ -52,11 +53,14 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
     // A copy must be read and written before it is mounted, since it may be an overlay's upper layer.
     // The user's own files are read while the box is being built.
     if run.workspace.is_copy {
-        get_ready(context, run, box_plan)?;
+        before_agent_starts(context, run, box_plan)?;
     }
     let io = io.open(launch, recorder)?;
     let pacer = run.resources.pacer.as_ref();
-    let terminal = pacer.and(io.relays.pty.as_ref()).map(|pty| ReplayTerminal::of(pty, launch));
+    let terminal = match &io.relays.pty {
+        Some(pty) if pacer.is_some() => Some(ReplayTerminal::of(pty, launch)),
+        _ => None,
+    };
     let session = Session {
         launch,
         helper: &helper,
@@ -67,7 +71,7 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
     };
     let session = session.spawn(io)?;
     if !run.workspace.is_copy {
-        get_ready(context, run, box_plan)?;
+        before_agent_starts(context, run, box_plan)?;
     }
 
     let exit = match pacer {
@@ -82,7 +86,7 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
 }
 
 /// Does all that must come before the agent can write. `box_plan` is `None` if there is no box.
-fn get_ready(
+fn before_agent_starts(
     context: RunContext<'_>,
     run: &PreparedRun,
     box_plan: Option<&BoxPlan>,
@@ -101,9 +105,9 @@ fn get_ready(
     }
     if let Some(database) = run.home.database_folder() {
         let recorder = Arc::downgrade(recorder);
-        let is_up =
+        let has_started =
             move || recorder.upgrade().is_none_or(|recorder| recorder.has_seen_a_model_call());
-        first_start::take_turn(&database, context.reporter, is_up)?;
+        first_start::wait_for_turn(&database, context.reporter, has_started)?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ use crate::pipeline::prepare::PreparedRun;
 use crate::record::recording::{ClosedRecord, Closing};
 
 /// Call it once nothing in the box is alive. Whatever the user must hear is reported as a finding.
+/// Returns the record, unless there is none or it was discarded.
 pub fn finish(
     RunContext { machine, scratch, reporter }: RunContext<'_>,
     run: PreparedRun,

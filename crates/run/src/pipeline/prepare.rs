@@ -35,24 +35,28 @@ pub struct PreparedRun {
     pub workspace: PreparedWorkspace,
     pub home: Home,
     pub resources: SessionResources,
+    /// A command line to run once the agent has ended.
     pub check: Option<String>,
 }
 
-/// What executing the run uses up.
+/// The parts of a run that executing it uses up.
 pub enum Start<'a> {
     Agent(Box<AgentStart>),
     Attached(AttachedProxy<'a>),
 }
 
+/// What it takes to start an agent, in a box or on the host.
 pub struct AgentStart {
     pub helper: HelperSpec,
     /// How the agent is really started, if that differs from what is recorded.
     pub unboxed_launch: Option<Box<Launch>>,
+    /// The proxy's port on the host's network, if the agent is on that network.
     pub host_listener: Option<HostListener>,
     pub grants: Grants,
     pub io: AgentIo,
 }
 
+/// Makes all that the run needs, and starts no agent. After an error the store has no trace of the run.
 pub fn prepare<'a>(
     context: RunContext<'_>,
     spec: RunSpec<'a>,
@@ -70,9 +74,6 @@ pub fn prepare<'a>(
         known_gaps,
         check,
     } = spec;
-    if let Some(listener) = isolation.host_listener() {
-        listener.mask_token(&credentials.masker);
-    }
     let mut recording = Recording::create(record, credentials.masker.clone())?;
     let recorder = recording.recorder.clone();
     let objects = recorder.objects();
@@ -122,7 +123,7 @@ pub fn prepare<'a>(
     for gap in known_gaps {
         recorder.gap(gap);
     }
-    // Requests that are matched against a recording must be read as its agent's were.
+    // Requests that are matched against a recording must be read as the recorded agent's were.
     let agent = pacer.as_ref().map_or(launch.agent, |pacer| pacer.recorded.agent);
     let traffic = Traffic::new(recorder, agent, models);
     let resources =
@@ -136,7 +137,7 @@ fn read_dot_env(
     workspace: &PreparedWorkspace,
 ) -> ProjectEnv {
     let Some(project) = workspace.root_files.first() else { return ProjectEnv::default() };
-    // The user heard of a copy's mistakes when the run was recorded.
+    // The user heard of the mistakes in a copy's `.env` when the run was recorded.
     let reporter = if workspace.is_copy { &Silent } else { context.reporter };
     ProjectEnv::read(launch, project, reporter)
 }
@@ -157,13 +158,15 @@ fn plan_box(
         // A stranger's commands get none of the project's caches.
         mounts.push(Mount::new(caches::IN_BOX, MountSource::Scratch));
     } else {
-        mounts.extend(caches::mounts(launch, &context.machine.state, &mounts, |name, folder| {
-            if home.is_persistent() {
-                Ok(MountSource::Writable(folder))
-            } else {
-                overlay_or_copy(context, backend, name, folder)
-            }
-        })?);
+        let cache_mounts =
+            caches::mounts(launch, &context.machine.state, &mounts, |name, folder| {
+                if home.is_persistent() {
+                    Ok(MountSource::Writable(folder))
+                } else {
+                    overlay_or_copy(context, backend, name, folder)
+                }
+            })?;
+        mounts.extend(cache_mounts);
     }
     let (network, certificates) = match &sandbox.host_listener {
         Some(listener) => (BoxNetwork::Host, listener.certificates(authority)),

@@ -36,7 +36,7 @@ pub fn run(context: RunContext<'_>, spec: RunSpec<'_>) -> Result<Ended, Error> {
     let (prepared, start) = prepare(context, spec)?;
     match catch_unwind(AssertUnwindSafe(|| execute(context, &prepared, start))) {
         Ok(outcome) => {
-            let record = finish(context, prepared, Closing::InOrder);
+            let record = finish(context, prepared, Closing::Normal);
             Ok(Ended { exit: outcome?, record })
         }
         Err(panic) => {

@@ -57,6 +57,7 @@ pub enum Isolation<'a> {
     Attached(AttachedProxy<'a>),
 }
 
+/// The kind of box, and what it is given beyond what every box has.
 pub struct BoxSpec {
     pub backend: Arc<dyn Backend>,
     pub privilege: Privilege,
@@ -81,19 +82,11 @@ impl BoxSpec {
 }
 
 impl Isolation<'_> {
+    /// `None` if there is no box.
     pub fn backend(&self) -> Option<&dyn Backend> {
         match self {
             Self::Boxed { sandbox, .. } => Some(&*sandbox.backend),
             Self::Unboxed { .. } | Self::Attached(_) => None,
-        }
-    }
-
-    pub fn host_listener(&self) -> Option<&HostListener> {
-        match self {
-            Self::Boxed { sandbox, .. } => sandbox.host_listener.as_ref(),
-            Self::Unboxed { listener, .. } | Self::Attached(AttachedProxy { listener, .. }) => {
-                Some(listener)
-            }
         }
     }
 }

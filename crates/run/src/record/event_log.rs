@@ -42,7 +42,8 @@ pub fn log_event(event: &Event) {
         Event::CommandEnd { command, exit, .. } => info!("command {command}: {exit}"),
         Event::Gap(gap) => info!("gap {:?}: {}", gap.kind, gap.message),
         Event::End { exit } => info!("end: {exit}"),
-        // The rest is the user's or the agent's own text, so a new kind of event is not logged either.
+        // Other events hold the user's or the agent's own text. A new kind of event may too, so by
+        // default an event is not logged.
         _ => {}
     }
 }

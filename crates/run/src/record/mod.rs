@@ -1,5 +1,6 @@
 //! Writing a run into the store.
 
-pub mod event_log;
+mod event_log;
 pub mod recorder;
 pub mod recording;
+mod steps;

@@ -1,9 +1,10 @@
-//! The way into the store for all that happens in a run: it masks secrets, counts steps and takes
-//! checkpoints. Only the launch, masked by `Launch::to_stored`, and what a parent run had stored go around it.
+//! The way into the store for all that happens in a run: it masks secrets, numbers steps and
+//! commands, and takes checkpoints. Only the launch, masked by `Launch::to_stored`, and what a
+//! parent run had stored go around it.
 //!
-//! Invariant: a failure to record never fails the agent's work. The first one is kept and told.
+//! Invariant: a failure to record never fails the agent's work. The first failure is kept, and is
+//! reported after the run.
 
-use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,212 +13,277 @@ use parking_lot::Mutex;
 use runpen_secrets::Masker;
 use runpen_snapshot::Scanner;
 use runpen_store::{
-    Body, Checkpoint, Command, Event, Gap, GapKind, Hash, Moment, Request, RunWriter,
+    Body, Checkpoint, Command, Event, Gap, GapKind, Hash, Moment, Objects, Request, RunWriter,
 };
 use runpen_terminal::{Input, OnInput};
 
 use crate::record::event_log::log_event;
+pub use crate::record::steps::StepOf;
+use crate::record::steps::{Numbered, StepCounter};
 
 pub const MAX_TITLE_CHARS: usize = 200;
-const MAX_SAID_ONCE: usize = 100;
-
-const JUST_TAKEN: Duration = Duration::from_millis(20);
+/// How many different events [`Recorder::event_once`] records.
+const MAX_ONCE_EVENTS: usize = 100;
+/// A command needs no checkpoint before it while the newest is at most this old.
+const FRESH_CHECKPOINT_AGE: Duration = Duration::from_millis(20);
 
 pub struct Recorder {
     /// `None` if the user wants no record.
-    run: Option<Arc<RunWriter>>,
+    writer: Option<Arc<RunWriter>>,
     pub masker: Arc<Masker>,
-    pub scanners: Mutex<Vec<Scanner>>,
+    /// One for each root that checkpoints cover.
+    pub(super) scanners: Mutex<Vec<Scanner>>,
     state: Mutex<State>,
 }
 
 struct State {
-    exchanges: u32,
+    steps: StepCounter,
     commands: u32,
-    step: u32,
-    begun_steps: HashSet<u32>,
-    /// The newest request on the main thread: its number, its place, and whether it failed.
-    newest: Option<(u32, Hash, bool)>,
-    /// Those that are recorded only the first time.
-    said_once: Vec<Event>,
+    /// What [`Recorder::event_once`] has recorded.
+    once_events: Vec<Event>,
     tokens: u64,
     /// The trees of the newest checkpoint.
     trees: Vec<Hash>,
-    /// Keys, then standard input, that may be the start of a secret.
-    unsettled_input: [Vec<u8>; 2],
+    unsettled: UnsettledInput,
     last_event: Instant,
     last_checkpoint: Instant,
+    /// The message for the first failure to record.
     failure: Option<String>,
 }
 
-/// Which step a request belongs to.
-pub enum StepOf {
-    Side,
-    /// The next one, unless it repeats a request at this place that has just failed.
-    Next(Hash),
-    /// As in the recording.
-    Given(u32),
+#[derive(Clone, Copy)]
+enum InputKind {
+    Keystrokes,
+    Stdin,
 }
 
-impl State {
-    fn step_for(&self, step: &StepOf) -> Option<u32> {
-        match step {
-            StepOf::Side => None,
-            StepOf::Given(step) => Some(*step),
-            StepOf::Next(place) => {
-                let is_retry = matches!(self.newest, Some((_, before, true)) if before == *place);
-                Some(self.step + u32::from(!is_retry))
-            }
+/// The end of each kind of input, held back while it may be the start of a secret.
+#[derive(Default)]
+struct UnsettledInput {
+    keystrokes: Vec<u8>,
+    stdin: Vec<u8>,
+}
+
+impl UnsettledInput {
+    fn of(&mut self, kind: InputKind) -> &mut Vec<u8> {
+        match kind {
+            InputKind::Keystrokes => &mut self.keystrokes,
+            InputKind::Stdin => &mut self.stdin,
         }
     }
 }
 
+/// Events and their content.
 impl Recorder {
-    pub fn new(run: Option<Arc<RunWriter>>, masker: Arc<Masker>) -> Arc<Self> {
+    /// With no `writer`, steps are still counted, but nothing is stored.
+    pub fn new(writer: Option<Arc<RunWriter>>, masker: Arc<Masker>) -> Arc<Self> {
         let state = State {
-            exchanges: 0,
+            steps: StepCounter::default(),
             commands: 0,
-            step: 0,
-            begun_steps: HashSet::new(),
-            newest: None,
-            said_once: Vec::new(),
+            once_events: Vec::new(),
             tokens: 0,
             trees: Vec::new(),
-            unsettled_input: Default::default(),
+            unsettled: UnsettledInput::default(),
             last_event: Instant::now(),
             last_checkpoint: Instant::now(),
             failure: None,
         };
-        Arc::new(Self { run, masker, scanners: Mutex::default(), state: Mutex::new(state) })
+        Arc::new(Self { writer, masker, scanners: Mutex::default(), state: Mutex::new(state) })
     }
 
+    /// Whether the run has a record.
+    pub fn is_on(&self) -> bool {
+        self.writer.is_some()
+    }
+
+    pub fn objects(&self) -> Option<&Arc<Objects>> {
+        Some(self.writer.as_ref()?.objects())
+    }
+
+    /// Records `event` as it is. The caller must have masked any text in it.
     pub fn event(&self, event: Event) {
         self.state.lock().last_event = Instant::now();
         log_event(&event);
-        self.write(|run| run.event(event));
+        self.write(|writer| writer.event(event));
     }
 
-    pub fn objects(&self) -> Option<&Arc<runpen_store::Objects>> {
-        Some(self.run.as_ref()?.objects())
-    }
-
-    pub fn is_on(&self) -> bool {
-        self.run.is_some()
-    }
-
-    pub fn takes_checkpoints(&self) -> bool {
-        !self.scanners.lock().is_empty()
-    }
-
-    fn write<T>(&self, write: impl FnOnce(&RunWriter) -> io::Result<T>) -> Option<T> {
-        self.check(write(self.run.as_ref()?))
-    }
-
-    pub fn body(&self, bytes: &[u8]) -> Body {
-        self.write(|run| run.body(&self.masker.mask(bytes))).unwrap_or_default()
-    }
-
-    pub fn output(&self, bytes: &[u8]) -> Body {
-        self.write(|run| run.output(&self.masker.mask(bytes))).unwrap_or_default()
-    }
-
-    pub fn content(&self, bytes: &[u8]) -> Option<Hash> {
-        self.write(|run| run.objects().put(&self.masker.mask(bytes)))
-    }
-
-    pub fn gap(&self, mut gap: Gap) {
-        gap.message = self.masker.mask_text(&gap.message);
-        self.once(Event::Gap(gap));
-    }
-
-    /// For what is met again and again.
-    pub fn once(&self, event: Event) {
+    /// Records `event`, unless an equal one has been recorded this way before.
+    pub fn event_once(&self, event: Event) {
         let mut state = self.state.lock();
-        if state.said_once.len() < MAX_SAID_ONCE && !state.said_once.contains(&event) {
-            state.said_once.push(event.clone());
+        if state.once_events.len() < MAX_ONCE_EVENTS && !state.once_events.contains(&event) {
+            state.once_events.push(event.clone());
             drop(state);
             self.event(event);
         }
     }
 
-    pub fn spend(&self, tokens: u64) {
+    /// Masks a gap's message, and records the gap once.
+    pub fn gap(&self, mut gap: Gap) {
+        gap.message = self.masker.mask_text(&gap.message);
+        self.event_once(Event::Gap(gap));
+    }
+
+    /// Masks and stores the body of an event.
+    pub fn body(&self, bytes: &[u8]) -> Body {
+        self.write(|writer| writer.body(&self.masker.mask(bytes))).unwrap_or_default()
+    }
+
+    /// Masks and stores a part of a command's output.
+    pub fn output(&self, bytes: &[u8]) -> Body {
+        self.write(|writer| writer.output(&self.masker.mask(bytes))).unwrap_or_default()
+    }
+
+    /// Masks and stores an object that events refer to by its hash.
+    pub fn content(&self, bytes: &[u8]) -> Option<Hash> {
+        self.write(|writer| writer.objects().put(&self.masker.mask(bytes)))
+    }
+
+    /// The time since the last event.
+    pub fn quiet_for(&self) -> Duration {
+        self.state.lock().last_event.elapsed()
+    }
+
+    /// The message for the user, if recording has failed.
+    pub fn failure(&self) -> Option<String> {
+        self.state.lock().failure.clone()
+    }
+
+    /// Keeps `error` for the user, if it is the first.
+    pub(super) fn note_failure(&self, error: &io::Error) {
         let mut state = self.state.lock();
-        state.tokens = state.tokens.saturating_add(tokens);
+        let step = state.steps.current();
+        state.failure.get_or_insert_with(|| {
+            format!(
+                "recording failed at step {step}, so the rest is missing, and undo does not cover what changed from then on: {error}"
+            )
+        });
     }
 
-    /// They are counted only where they have a limit.
-    pub fn tokens(&self) -> u64 {
-        self.state.lock().tokens
+    /// `None` if there is no record, or if `write` fails.
+    fn write<T>(&self, write: impl FnOnce(&RunWriter) -> io::Result<T>) -> Option<T> {
+        write(self.writer.as_ref()?).inspect_err(|error| self.note_failure(error)).ok()
+    }
+}
+
+/// Steps, requests and commands.
+impl Recorder {
+    /// The step that the main thread is at.
+    pub fn step(&self) -> u32 {
+        self.state.lock().steps.current()
     }
 
-    pub fn step_for(&self, step: &StepOf) -> Option<u32> {
-        self.state.lock().step_for(step)
+    /// The step that a request would get if it came now.
+    pub fn step_for(&self, step_of: &StepOf) -> Option<u32> {
+        self.state.lock().steps.peek(*step_of)
+    }
+
+    pub fn has_seen_a_model_call(&self) -> bool {
+        self.state.lock().steps.exchanges() > 0
     }
 
     /// Gives the request its number and its step, and records it with `body`. Returns the number,
     /// and the step if the request begins one.
-    pub fn request(&self, mut request: Request, step: StepOf, body: &[u8]) -> (u32, Option<u32>) {
+    pub fn request(
+        &self,
+        mut request: Request,
+        step_of: StepOf,
+        body: &[u8],
+    ) -> (u32, Option<u32>) {
         request.body =
-            self.write(|run| run.request_body(&self.masker.mask(body))).unwrap_or_default();
-        let mut state = self.state.lock();
-        state.exchanges += 1;
-        request.exchange = state.exchanges;
-        request.step = state.step_for(&step);
-        if let StepOf::Next(place) = step {
-            state.newest = Some((request.exchange, place, false));
-        }
-        state.step = request.step.unwrap_or(state.step);
-        let begun = request.step.filter(|step| state.begun_steps.insert(*step));
-        drop(state);
-
-        let (number, prompt, model) =
-            (request.exchange, request.prompt.clone(), request.model.clone());
+            self.write(|writer| writer.request_body(&self.masker.mask(body))).unwrap_or_default();
+        let Numbered { exchange, step, begun_step } = self.state.lock().steps.count(step_of);
+        request.exchange = exchange;
+        request.step = step;
+        let model = request.model.clone();
+        let prompt = request.prompt.clone();
         self.event(Event::Request(request.into()));
-        if let Some(step) = begun {
-            self.write(|run| {
-                run.summarise(|summary| {
-                    (summary.steps, summary.model) = (summary.steps.max(step), model);
-                    if let Some(prompt) = prompt.filter(|_| step == 1) {
-                        summary.title = prompt.chars().take(MAX_TITLE_CHARS).collect();
-                    }
-                })
-            });
+        if let Some(step) = begun_step {
+            self.summarise_step(step, model, prompt);
         }
-        (number, begun)
+        (exchange, begun_step)
     }
 
+    /// Brings the run's summary up to `step`. The first step's prompt becomes the title.
+    fn summarise_step(&self, step: u32, model: Option<String>, prompt: Option<String>) {
+        self.write(|writer| {
+            writer.summarise(|summary| {
+                summary.steps = summary.steps.max(step);
+                summary.model = model;
+                if step == 1
+                    && let Some(prompt) = prompt
+                {
+                    summary.title = prompt.chars().take(MAX_TITLE_CHARS).collect();
+                }
+            })
+        });
+    }
+
+    /// Notes that an exchange has failed, so that a retry of its request stays in the same step.
     pub fn exchange_failed(&self, exchange: u32) {
-        if let Some((_, _, failed)) =
-            self.state.lock().newest.as_mut().filter(|(newest, ..)| *newest == exchange)
-        {
-            *failed = true;
-        }
+        self.state.lock().steps.mark_failed(exchange);
+    }
+
+    /// Adds to [`Self::tokens`].
+    pub fn add_tokens(&self, tokens: u64) {
+        let mut state = self.state.lock();
+        state.tokens = state.tokens.saturating_add(tokens);
+    }
+
+    /// The tokens that the run has used. They are counted only in a run that has a limit on them.
+    pub fn tokens(&self) -> u64 {
+        self.state.lock().tokens
     }
 
     /// Gives the command its number and its step, records it, and returns the number.
-    pub fn command(&self, mut command: Command) -> u32 {
+    pub fn command(&self, command: Command) -> u32 {
         let mut state = self.state.lock();
         state.commands += 1;
-        (command.command, command.step) = (state.commands, state.step);
+        let number = state.commands;
+        let step = state.steps.current();
         drop(state);
-        let number = command.command;
-        self.event(Event::Command(command));
+        self.event(Event::Command(Command { command: number, step, ..command }));
         number
     }
+}
 
-    pub fn checkpoint_now(&self, moment: Moment) -> io::Result<()> {
-        let Some(run) = &self.run else { return Ok(()) };
+/// Checkpoints.
+impl Recorder {
+    pub fn takes_checkpoints(&self) -> bool {
+        !self.scanners.lock().is_empty()
+    }
+
+    /// The trees of the newest checkpoint, one for each root.
+    pub fn newest_trees(&self) -> Vec<Hash> {
+        self.state.lock().trees.clone()
+    }
+
+    /// Starts a checkpoint at once, on another thread. It is finished even if nobody waits for it.
+    pub fn checkpoint(self: &Arc<Self>, moment: Moment) -> tokio::task::JoinHandle<()> {
+        let recorder = self.clone();
+        tokio::task::spawn_blocking(move || recorder.checkpoint_or_gap(moment))
+    }
+
+    /// Sets what others have written since the last checkpoint apart from what a command will write.
+    pub async fn checkpoint_before_command(self: &Arc<Self>) {
+        if self.state.lock().last_checkpoint.elapsed() > FRESH_CHECKPOINT_AGE {
+            let _ = self.checkpoint(Moment::BeforeCommand).await;
+        }
+    }
+
+    /// Takes a checkpoint on this thread.
+    pub(super) fn checkpoint_now(&self, moment: Moment) -> io::Result<()> {
+        let Some(writer) = &self.writer else { return Ok(()) };
         let mut scanners = self.scanners.lock();
         let trees: Vec<_> = scanners
             .iter_mut()
             .map(|scanner| match moment {
                 Moment::BeforeCommand | Moment::AfterCommand(_) => {
-                    scanner.quick_checkpoint(run.objects())
+                    scanner.quick_checkpoint(writer.objects())
                 }
-                Moment::Step(0) | Moment::End => scanner.checkpoint(run.objects()),
+                Moment::Step(0) | Moment::End => scanner.checkpoint(writer.objects()),
                 Moment::Step(_) => {
                     scanner.start_watching();
-                    scanner.checkpoint(run.objects())
+                    scanner.checkpoint(writer.objects())
                 }
             })
             .collect::<io::Result<_>>()?;
@@ -227,27 +293,10 @@ impl Recorder {
         drop(state);
         let event = Event::Checkpoint(Checkpoint { moment, trees });
         log_event(&event);
-        run.event(event)
+        writer.event(event)
     }
 
-    pub fn newest_trees(&self) -> Vec<Hash> {
-        self.state.lock().trees.clone()
-    }
-
-    /// Starts a checkpoint at once. It is finished even if nobody waits for it.
-    pub fn checkpoint(self: &Arc<Self>, moment: Moment) -> tokio::task::JoinHandle<()> {
-        let recorder = self.clone();
-        tokio::task::spawn_blocking(move || recorder.checkpoint_or_note(moment))
-    }
-
-    /// Sets what others have written meanwhile apart from what the command will.
-    pub async fn checkpoint_before_command(self: &Arc<Self>) {
-        if self.state.lock().last_checkpoint.elapsed() > JUST_TAKEN {
-            let _ = self.checkpoint(Moment::BeforeCommand).await;
-        }
-    }
-
-    fn checkpoint_or_note(&self, moment: Moment) {
+    fn checkpoint_or_gap(&self, moment: Moment) {
         if let Err(error) = self.checkpoint_now(moment) {
             self.gap(Gap::new(
                 GapKind::Checkpoint,
@@ -256,66 +305,53 @@ impl Recorder {
         }
     }
 
+    /// Records the input that was held back, and takes the last checkpoint. Call it once nothing in
+    /// the box is alive.
+    pub(super) fn finish(&self) {
+        for kind in [InputKind::Keystrokes, InputKind::Stdin] {
+            let rest = std::mem::take(self.state.lock().unsettled.of(kind));
+            self.write_input(kind, &rest);
+        }
+        self.checkpoint_or_gap(Moment::End);
+    }
+}
+
+/// The agent's input.
+impl Recorder {
+    /// A callback that records what the user gives the agent.
     pub fn on_input(self: &Arc<Self>) -> OnInput {
         let recorder = self.clone();
         Arc::new(move |input| match input {
-            Input::Keystrokes(keys) => recorder.input(0, keys, false),
+            Input::Keystrokes(keystrokes) => recorder.keystrokes(keystrokes),
             Input::Screen(words) => recorder.event(Event::Screen {
-                words: words.iter().map(|it| recorder.masker.mask_text(it)).collect(),
+                words: words.iter().map(|word| recorder.masker.mask_text(word)).collect(),
             }),
-            Input::Stream(bytes) => recorder.input(1, bytes, false),
+            Input::Stream(bytes) => recorder.add_input(InputKind::Stdin, bytes),
             Input::Resize { rows, columns } => recorder.event(Event::Resize { rows, columns }),
         })
     }
 
-    pub fn on_keys(&self, keys: &[u8]) {
-        self.input(0, keys, false);
+    pub fn keystrokes(&self, keystrokes: &[u8]) {
+        self.add_input(InputKind::Keystrokes, keystrokes);
     }
 
-    fn input(&self, kind: usize, bytes: &[u8], is_last: bool) {
+    fn add_input(&self, kind: InputKind, bytes: &[u8]) {
         let mut state = self.state.lock();
-        let unsettled = &mut state.unsettled_input[kind];
+        let unsettled = state.unsettled.of(kind);
         unsettled.extend_from_slice(bytes);
-        let settled =
-            if is_last { std::mem::take(unsettled) } else { self.masker.take_settled(unsettled) };
+        let settled = self.masker.take_settled(unsettled);
         drop(state);
-        if !settled.is_empty() {
-            let body = self.body(&settled);
-            self.event(if kind == 0 { Event::Keystrokes { body } } else { Event::Stdin { body } });
+        self.write_input(kind, &settled);
+    }
+
+    fn write_input(&self, kind: InputKind, bytes: &[u8]) {
+        if bytes.is_empty() {
+            return;
         }
-    }
-
-    /// Takes the last checkpoint. Call it once nothing in the box is alive.
-    pub fn wind_up(&self) {
-        (0..2).for_each(|kind| self.input(kind, &[], true));
-        self.checkpoint_or_note(Moment::End);
-    }
-
-    /// The step that the main thread is at.
-    pub fn step(&self) -> u32 {
-        self.state.lock().step
-    }
-
-    pub fn has_seen_a_model_call(&self) -> bool {
-        self.state.lock().exchanges > 0
-    }
-
-    pub fn quiet_for(&self) -> Duration {
-        self.state.lock().last_event.elapsed()
-    }
-
-    pub fn failure(&self) -> Option<String> {
-        self.state.lock().failure.clone()
-    }
-
-    pub fn check<T>(&self, result: io::Result<T>) -> Option<T> {
-        let note = |error| {
-            let mut state = self.state.lock();
-            let step = state.step;
-            state.failure.get_or_insert(format!(
-                "recording failed at step {step}, so the rest is missing, and undo does not cover what changed from then on: {error}"
-            ));
-        };
-        result.map_err(note).ok()
+        let body = self.body(bytes);
+        self.event(match kind {
+            InputKind::Keystrokes => Event::Keystrokes { body },
+            InputKind::Stdin => Event::Stdin { body },
+        });
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use runpen_host::{Error, ErrorKind, Reporter};
 use runpen_secrets::Masker;
 use runpen_snapshot::Scanner;
-use runpen_store::{Event, Exit, Hash, Moment, RunWriter, Store, Summary};
+use runpen_store::{Event, Exit, Hash, Moment, Objects, RunWriter, Store, Summary};
 use runpen_timeline::Timeline;
 
 use crate::launch::state::Launch;
@@ -18,7 +18,7 @@ use crate::record::event_log::log_event;
 use crate::record::recorder::{MAX_TITLE_CHARS, Recorder};
 use crate::workspace::prepared::PreparedWorkspace;
 
-const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Where a run is recorded.
 pub struct RecordTarget {
@@ -35,10 +35,11 @@ pub struct Recording {
     open: Option<OpenRecord>,
     /// The names of the roots' checkpoint caches. A private copy has none.
     cache_names: Vec<String>,
-    /// How much of the files the checkpoints have read since the caches were last saved.
+    /// How many bytes of files the checkpoints have read since the caches were last saved.
     bytes_read: Arc<AtomicU64>,
-    /// The title until the first prompt is seen.
+    /// The run's title until the first prompt is seen.
     command_line: String,
+    /// How the agent ended, once it has.
     exit: OnceLock<Exit>,
 }
 
@@ -62,7 +63,7 @@ pub struct ClosedRecord {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Closing {
     /// The agent has exited, or an error has ended the run.
-    InOrder,
+    Normal,
     AfterPanic,
 }
 
@@ -84,6 +85,7 @@ impl Recording {
         })
     }
 
+    /// `None` if the user wants no record.
     pub fn id(&self) -> Option<&str> {
         Some(self.open.as_ref()?.writer.id())
     }
@@ -116,16 +118,10 @@ impl Recording {
     /// Takes checkpoint 0, and lists the run. Call it before the agent can write.
     pub fn first_checkpoint(&self, launch: &Launch, reporter: &dyn Reporter) -> Result<(), Error> {
         let Some(OpenRecord { target, writer }) = &self.open else { return Ok(()) };
-        let take = || {
-            for (name, scanner) in
-                self.cache_names.iter().zip(self.recorder.scanners.lock().iter_mut())
-            {
-                if let Some(cache) = target.store.read_cache(name) {
-                    scanner.load_cache(&cache, writer.objects());
-                }
-            }
+        let take_checkpoint = || {
+            self.load_caches(&target.store, writer.objects());
             self.recorder.checkpoint_now(Moment::Step(0))?;
-            // The caches will vouch for what was read, so other runs must be able to find it.
+            // The caches will vouch for what was read, so other runs must find that content.
             writer.objects().publish()?;
             writer.summarise(|summary| match &target.parent {
                 Some(parent) => summary.inherit_from(parent),
@@ -136,7 +132,7 @@ impl Recording {
                 }
             })
         };
-        with_progress(&self.bytes_read, reporter, take).map_err(|error| {
+        with_progress(&self.bytes_read, reporter, take_checkpoint).map_err(|error| {
             Error::new(ErrorKind::Store, "cannot take the first checkpoint").cause(error)
         })?;
         self.save_caches(&target.store);
@@ -146,24 +142,28 @@ impl Recording {
     /// Notes how the agent ended, and takes the last checkpoint. Call it once nothing in the box is alive.
     pub fn agent_ended(&self, exit: Exit) {
         self.exit.get_or_init(|| exit);
-        self.recorder.wind_up();
+        self.recorder.finish();
     }
 
     /// Ends the record. `None` if there is none, or if it was discarded since the agent got nowhere.
     pub fn close(mut self, closing: Closing) -> Option<ClosedRecord> {
-        let has_model_call = self.recorder.has_seen_a_model_call();
-        let is_worth_keeping =
-            self.exit.get().is_some() || has_model_call || closing == Closing::AfterPanic;
-        let OpenRecord { target, writer } = self.open.take_if(|_| is_worth_keeping)?;
+        let is_worth_keeping = self.exit.get().is_some()
+            || self.recorder.has_seen_a_model_call()
+            || closing == Closing::AfterPanic;
+        if !is_worth_keeping {
+            return None;
+        }
+        let OpenRecord { target, writer } = self.open.take()?;
         // Without an exit the run is listed as interrupted, and what it has is still worth reading.
         match (self.exit.get(), closing) {
             (Some(&exit), _) => {
                 log_event(&Event::End { exit });
-                if self.recorder.check(writer.finish(exit)).is_some() {
-                    self.save_caches(&target.store);
+                match writer.finish(exit) {
+                    Ok(()) => self.save_caches(&target.store),
+                    Err(error) => self.recorder.note_failure(&error),
                 }
             }
-            (None, Closing::InOrder) => self.recorder.wind_up(),
+            (None, Closing::Normal) => self.recorder.finish(),
             (None, Closing::AfterPanic) => {}
         }
         let scanners = std::mem::take(&mut *self.recorder.scanners.lock());
@@ -175,12 +175,23 @@ impl Recording {
         Some(ClosedRecord { writer, timeline, failure: self.recorder.failure(), left_out })
     }
 
-    fn save_caches(&self, store: &Store) {
-        if self.bytes_read.swap(0, Ordering::Relaxed) > 0 {
-            for (name, scanner) in self.cache_names.iter().zip(self.recorder.scanners.lock().iter())
-            {
-                let _ = store.write_cache(name, scanner.cache());
+    fn load_caches(&self, store: &Store, objects: &Objects) {
+        let mut scanners = self.recorder.scanners.lock();
+        for (name, scanner) in self.cache_names.iter().zip(scanners.iter_mut()) {
+            if let Some(cache) = store.read_cache(name) {
+                scanner.load_cache(&cache, objects);
             }
+        }
+    }
+
+    /// Saves the scanners' caches, unless no file has been read since they were last saved.
+    fn save_caches(&self, store: &Store) {
+        if self.bytes_read.swap(0, Ordering::Relaxed) == 0 {
+            return;
+        }
+        let scanners = self.recorder.scanners.lock();
+        for (name, scanner) in self.cache_names.iter().zip(scanners.iter()) {
+            let _ = store.write_cache(name, scanner.cache());
         }
     }
 }
@@ -202,11 +213,13 @@ fn with_progress<T>(
     let (working, until_done) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            while until_done.recv_timeout(PROGRESS_EVERY) == Err(mpsc::RecvTimeoutError::Timeout) {
+            while until_done.recv_timeout(PROGRESS_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout)
+            {
                 let megabytes = bytes_read.load(Ordering::Relaxed) / 1_000_000;
                 reporter.progress(&format!("taking the first checkpoint: {megabytes} MB so far"));
             }
         });
+        // Dropping the sender ends the thread, also after a panic.
         let _working = working;
         work()
     })

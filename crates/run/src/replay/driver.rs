@@ -1,4 +1,4 @@
-//! Takes the user's place beside a replayed agent: types their keystrokes, and reports progress.
+//! Takes the user's place beside a replayed agent: types the recorded keystrokes, and reports progress.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -11,9 +11,9 @@ use crate::record::recorder::Recorder;
 use crate::replay::pacer::ReplayPacer;
 use crate::replay::typist::Typist;
 
-const PROGRESS_EVERY: Duration = Duration::from_secs(10);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
-/// The replayed agent's terminal, if it has one.
+/// The host's end of the replayed agent's terminal.
 pub struct ReplayTerminal {
     screen: Tap,
     /// `None` unless the agent was typed into.
@@ -22,8 +22,9 @@ pub struct ReplayTerminal {
 
 impl ReplayTerminal {
     pub fn of(pty: &Pty, launch: &Launch) -> Self {
+        let open_tap = pty.tapper();
         Self {
-            screen: pty.tapper()(),
+            screen: open_tap(),
             keyboard: launch.terminal.is_interactive.then(|| pty.keyboard()),
         }
     }
@@ -37,10 +38,13 @@ pub fn drive<T>(
     reporter: &dyn Reporter,
     run_agent: impl FnOnce() -> T,
 ) -> T {
-    let (screen, keyboard) = terminal.map(|terminal| (terminal.screen, terminal.keyboard)).unzip();
+    let (screen, keyboard) = match terminal {
+        Some(ReplayTerminal { screen, keyboard }) => (Some(screen), keyboard),
+        None => (None, None),
+    };
     let is_over = &AtomicBool::new(false);
     let outcome = std::thread::scope(|scope| {
-        if let Some(keyboard) = keyboard.flatten()
+        if let Some(keyboard) = keyboard
             && let Some(screen) = &screen
         {
             let typist = Typist { pacer, recorder, keyboard, screen, is_over };
@@ -55,7 +59,7 @@ pub fn drive<T>(
     outcome
 }
 
-/// Ends the two threads when it is dropped, and so also after a panic.
+/// Ends the typist's thread and the progress thread when it is dropped, and so also after a panic.
 struct StopThreads<'a> {
     is_over: &'a AtomicBool,
     progress: std::thread::Thread,
@@ -71,8 +75,8 @@ impl Drop for StopThreads<'_> {
 fn report_progress(recorder: &Recorder, steps: u32, is_over: &AtomicBool, reporter: &dyn Reporter) {
     let mut last_report = Instant::now();
     while !is_over.load(Ordering::Relaxed) {
-        std::thread::park_timeout(PROGRESS_EVERY);
-        if last_report.elapsed() >= PROGRESS_EVERY && !is_over.load(Ordering::Relaxed) {
+        std::thread::park_timeout(PROGRESS_INTERVAL);
+        if last_report.elapsed() >= PROGRESS_INTERVAL && !is_over.load(Ordering::Relaxed) {
             reporter.progress(&format!("replaying: step {} of {steps}", recorder.step()));
             last_report = Instant::now();
         }

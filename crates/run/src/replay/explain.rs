@@ -1,137 +1,163 @@
-//! What a verdict does not cover, and what may have caused a difference.
+//! The notes that go with a verdict: what it does not cover, and what may have caused a difference.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use runpen_matching::{Difference, DifferenceKind, Judgement, Verdict};
 use runpen_store::GapKind;
 use runpen_timeline::Timeline;
 
-const MAX_SAID_LEN: usize = 600;
-const MAX_NAMED: usize = 5;
+const MAX_LAST_WORDS_LEN: usize = 600;
+const MAX_PATHS_SHOWN: usize = 5;
+const MAX_VERSION_CHARS: usize = 40;
 
-/// `said` is what the replayed agent printed. A secret in the difference is taken out of it.
+/// Returns the notes, and takes a secret out of the judgement's difference. `printed` is what the
+/// replayed agent printed.
 pub fn explain(
     recorded: &Timeline,
     replayed: &Timeline,
     judgement: &mut Judgement,
-    said: &[u8],
+    printed: &[u8],
     is_frozen: bool,
 ) -> io::Result<Vec<String>> {
-    let mut left_out: Vec<_> = [recorded.left_out()?, replayed.left_out()?]
-        .concat()
-        .into_iter()
-        .map(|(path, _)| path)
-        .collect();
-    left_out.sort();
-    left_out.dedup();
-    let mut notes: Vec<_> = named(left_out.iter())
-        .map(|names| format!("not checkpointed, so not compared: {names}"))
-        .into_iter()
-        .collect();
-    if let [Some(then), Some(now)] = [recorded, replayed].map(version_of)
-        && then != now
-    {
-        notes.push(format!("the agent's version was {then}, and is now {now}"));
+    let left_out = left_out_of_either(recorded, replayed)?;
+    let mut notes = Vec::new();
+    if let Some(paths) = list_paths(left_out.iter()) {
+        notes.push(format!("not checkpointed, so not compared: {paths}"));
     }
+    notes.extend(version_note(recorded, replayed));
     if judgement.verdict == Verdict::Identical {
         return Ok(notes);
     }
 
-    let summary = &recorded.record.summary;
-    let started = SystemTime::UNIX_EPOCH + Duration::from_micros(summary.started_us);
-    let changed = left_out.iter().filter(|path| {
-        let modified =
-            summary.project.path().join(path).symlink_metadata().and_then(|meta| meta.modified());
-        modified.is_ok_and(|modified| modified > started)
-    });
-    notes.extend(named(changed).map(|names| {
-        format!("changed since the recording began, and lent only as it is today: {names}")
-    }));
-    if let Some(visit) =
-        recorded.network_requests.iter().find(|visit| visit.by_command && visit.problem.is_none())
-    {
-        notes.push(format!(
-            "a recorded command reached {}, and a replay has no network",
-            visit.host
-        ));
+    notes.extend(changed_files_note(recorded, &left_out));
+    notes.extend(isolation_notes(recorded));
+    if let Some(difference) = &mut judgement.first_difference {
+        notes.extend(mcp_writes_note(recorded, difference));
+        if !is_frozen {
+            notes.extend(commands_note(recorded, difference));
+        }
+        if shows_secret(difference) {
+            difference.recorded = Some("(a secret)".into());
+            notes
+                .push("the run wrote a secret there, and a replay has only its placeholder".into());
+        }
     }
-    if recorded.launch.switches.no_box {
-        notes.push(
-            "the run had no box, and a replay has only the files and variables that a box gets"
-                .into(),
-        );
-    }
-    if let Some(visit) = recorded.network_requests.iter().find(|visit| visit.rpc.is_some()) {
-        notes.push(format!(
-            "the MCP server on {} was reached over HTTP, and a replay has no network",
-            visit.host
-        ));
-    }
-    let is_file =
-        judgement.first_difference.as_ref().is_some_and(|it| it.kind == DifferenceKind::File);
-    if is_file && recorded.rpc_calls().iter().any(|call| call.tool().is_some()) {
-        notes.push(
-            "MCP servers are answered for and not started, so what they wrote is not written again"
-                .into(),
-        );
-    }
-    let is_commands = |it: &&Difference| {
-        recorded.commands.iter().any(|command| command.during_step <= it.step)
-            && !matches!(it.kind, DifferenceKind::Mcp | DifferenceKind::Command)
-    };
-    let was_stopped = |it: &Difference| {
-        recorded.commands.iter().any(|command| {
-            command.during_step == it.step
-                && command.exit.is_some_and(|exit| exit.signal().is_some())
-        })
-    };
-    if !is_frozen && judgement.first_difference.as_ref().is_some_and(was_stopped) {
-        notes.push(
-            "a signal stopped a command of that step, as after Ctrl-C, and a replay sends none"
-                .into(),
-        );
-    } else if judgement.first_difference.as_ref().filter(is_commands).is_some() && !is_frozen {
-        notes.push("if a command used the network, the clock or chance, `--frozen` answers commands from the record".into());
-    }
-    let has_placeholder =
-        |value: &Option<String>| value.as_deref().is_some_and(runpen_secrets::is_placeholder);
-    if let Some(found) = judgement
-        .first_difference
-        .as_mut()
-        .filter(|it| has_placeholder(&it.replayed) && !has_placeholder(&it.recorded))
-    {
-        found.recorded = Some("(a secret)".into());
-        notes.push("the run wrote a secret there, and a replay has only its placeholder".into());
-    }
-    notes.extend(
-        replayed
-            .gaps()
-            .into_iter()
-            .filter(|gap| gap.kind == GapKind::Stalled)
-            .map(|gap| gap.message),
-    );
+    let stalls = replayed.gaps().into_iter().filter(|gap| gap.kind == GapKind::Stalled);
+    notes.extend(stalls.map(|gap| gap.message));
     if replayed.exit != recorded.exit && replayed.exit.is_some_and(|exit| exit.signal().is_none()) {
-        let last = String::from_utf8_lossy(&said[said.len().saturating_sub(MAX_SAID_LEN)..]);
-        let last = anstream::adapter::strip_str(last.trim()).to_string();
-        notes.extend((!last.is_empty()).then(|| format!("the agent's last words: {last}")));
+        notes.extend(last_words_note(printed));
     }
     Ok(notes)
 }
 
-pub fn named(paths: impl Iterator<Item = impl AsRef<Path>>) -> Option<String> {
+/// Lists the first few of `paths` for a message. `None` if there are none.
+pub fn list_paths(paths: impl Iterator<Item = impl AsRef<Path>>) -> Option<String> {
     let names = paths.map(|path| path.as_ref().display().to_string());
-    Some(runpen_host::first_few(names, MAX_NAMED)).filter(|it| !it.is_empty())
+    let list = runpen_host::first_few(names, MAX_PATHS_SHOWN);
+    (!list.is_empty()).then_some(list)
 }
 
-/// As the agent names itself to its provider.
-fn version_of(run: &Timeline) -> Option<String> {
+/// The paths that the checkpoints of either run do not cover, sorted.
+fn left_out_of_either(recorded: &Timeline, replayed: &Timeline) -> io::Result<Vec<PathBuf>> {
+    let left_out = recorded.left_out()?.into_iter().chain(replayed.left_out()?);
+    let mut paths: Vec<_> = left_out.map(|(path, _reason)| path).collect();
+    paths.sort();
+    paths.dedup();
+    Ok(paths)
+}
+
+fn version_note(recorded: &Timeline, replayed: &Timeline) -> Option<String> {
+    let then = agent_version(recorded)?;
+    let now = agent_version(replayed)?;
+    (then != now).then(|| format!("the agent's version was {then}, and is now {now}"))
+}
+
+/// The version by which the agent names itself to its provider.
+fn agent_version(run: &Timeline) -> Option<String> {
     let headers = &run.exchanges.first()?.request.headers;
-    let (_, client) = headers.iter().find(|(name, _)| name == "user-agent")?;
-    let client = client.lossy();
-    let version = client
+    let (_, user_agent) = headers.iter().find(|(name, _)| name == "user-agent")?;
+    let user_agent = user_agent.lossy();
+    let version = user_agent
         .split([' ', '/'])
-        .find(|it| it.starts_with(|c: char| c.is_ascii_digit()) && it.contains('.'))?;
-    Some(version.chars().take(40).collect())
+        .find(|word| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.'))?;
+    Some(version.chars().take(MAX_VERSION_CHARS).collect())
+}
+
+/// A replay gets today's version of the paths that checkpoints leave out.
+fn changed_files_note(recorded: &Timeline, left_out: &[PathBuf]) -> Option<String> {
+    let summary = &recorded.record.summary;
+    let started = SystemTime::UNIX_EPOCH + Duration::from_micros(summary.started_us);
+    let changed = left_out.iter().filter(|path| {
+        let metadata = summary.project.path().join(path).symlink_metadata();
+        metadata.and_then(|metadata| metadata.modified()).is_ok_and(|modified| modified > started)
+    });
+    let paths = list_paths(changed)?;
+    Some(format!("changed since the recording began, and lent only as it is today: {paths}"))
+}
+
+/// What the recorded run reached, and a replay's box cannot.
+fn isolation_notes(recorded: &Timeline) -> Vec<String> {
+    let requests = &recorded.network_requests;
+    let mut notes = Vec::new();
+    if let Some(request) =
+        requests.iter().find(|request| request.by_command && request.problem.is_none())
+    {
+        let host = &request.host;
+        notes.push(format!("a recorded command reached {host}, and a replay has no network"));
+    }
+    if recorded.launch.switches.no_box {
+        let note =
+            "the run had no box, and a replay has only the files and variables that a box gets";
+        notes.push(note.into());
+    }
+    if let Some(request) = requests.iter().find(|request| request.rpc.is_some()) {
+        let host = &request.host;
+        notes.push(format!(
+            "the MCP server on {host} was reached over HTTP, and a replay has no network"
+        ));
+    }
+    notes
+}
+
+fn mcp_writes_note(recorded: &Timeline, difference: &Difference) -> Option<String> {
+    let note =
+        "MCP servers are answered for and not started, so what they wrote is not written again";
+    let may_be_the_cause = difference.kind == DifferenceKind::File
+        && recorded.rpc_calls().iter().any(|call| call.tool().is_some());
+    may_be_the_cause.then(|| note.into())
+}
+
+/// How a command that was run again may have caused the difference.
+fn commands_note(recorded: &Timeline, difference: &Difference) -> Option<String> {
+    let was_stopped = recorded.commands.iter().any(|command| {
+        command.during_step == difference.step
+            && command.exit.is_some_and(|exit| exit.signal().is_some())
+    });
+    let follows_command =
+        recorded.commands.iter().any(|command| command.during_step <= difference.step);
+    let may_be_its_effect =
+        !matches!(difference.kind, DifferenceKind::Mcp | DifferenceKind::Command);
+    let note = if was_stopped {
+        "a signal stopped a command of that step, as after Ctrl-C, and a replay sends none"
+    } else if follows_command && may_be_its_effect {
+        "if a command used the network, the clock or chance, `--frozen` answers commands from the record"
+    } else {
+        return None;
+    };
+    Some(note.into())
+}
+
+/// Where only the replay has a placeholder, the recording has the secret for which it stands.
+fn shows_secret(difference: &Difference) -> bool {
+    let is_placeholder =
+        |excerpt: &Option<String>| excerpt.as_deref().is_some_and(runpen_secrets::is_placeholder);
+    is_placeholder(&difference.replayed) && !is_placeholder(&difference.recorded)
+}
+
+fn last_words_note(printed: &[u8]) -> Option<String> {
+    let end = String::from_utf8_lossy(&printed[printed.len().saturating_sub(MAX_LAST_WORDS_LEN)..]);
+    let last_words = anstream::adapter::strip_str(end.trim()).to_string();
+    (!last_words.is_empty()).then(|| format!("the agent's last words: {last_words}"))
 }

@@ -1,4 +1,5 @@
-//! Answers a command from the record: a script that prints what it printed, and ends as it ended.
+//! Answers a command from the record, with a script that prints the recorded output and ends as
+//! the recorded command ended.
 
 use std::io;
 use std::path::Path;
@@ -12,42 +13,56 @@ use runpen_timeline::{Command, Timeline};
 /// Where the box has the recorded outputs.
 pub const IN_BOX: &str = "/run/runpen-frozen";
 /// An agent that stopped a command in the recording gets this much longer to do so again.
-const GRACE_S: f64 = 3.0;
+const GRACE_SECONDS: f64 = 3.0;
+const FOREVER_SECONDS: i32 = i32::MAX;
 
 /// The shell's arguments in place of `args`. `folder` is what the box has at [`IN_BOX`].
-pub fn answer(
+pub fn shell_args(
     recorded: &Timeline,
     command: &Command,
     args: &[OsText],
     folder: &Path,
 ) -> io::Result<Vec<OsText>> {
+    let print = write_outputs(recorded, command, folder)?;
+    let script = frozen_script(recorded, command, &print);
+    let Some(original) = script_in(args) else { return Ok(vec!["-c".into(), script.into()]) };
+    // The agent's wrapper around the command stays.
+    let wrapped = OsText::from_bytes(recorded.agent.with_command(original.bytes(), &script));
+    Ok(args
+        .iter()
+        .map(|arg| if std::ptr::eq(arg, original) { wrapped.clone() } else { arg.clone() })
+        .collect())
+}
+
+/// Writes the command's outputs into `folder`, and returns the shell code that prints them.
+fn write_outputs(recorded: &Timeline, command: &Command, folder: &Path) -> io::Result<String> {
     let mut print = String::new();
     for (stream, fd) in [(Stream::Stdout, 1), (Stream::Stderr, 2)] {
-        let (name, bytes) = (format!("{}.{fd}", command.number), recorded.output(command, stream)?);
-        if !bytes.is_empty() {
-            Dir::open(folder)?.write(&name, &bytes, 0o644)?;
+        let output = recorded.output(command, stream)?;
+        if !output.is_empty() {
+            let name = format!("{}.{fd}", command.number);
+            Dir::open(folder)?.write(&name, &output, 0o644)?;
             print += &format!("\\command cat {IN_BOX}/{name} >&{fd}; ");
         }
     }
-    let took = command.duration_us.unwrap_or(0) as f64 / 1e6;
-    let moved = command.end_cwd.as_ref().filter(|it| **it != command.cwd);
-    let change =
-        moved.map(|it| format!("\\cd {} 2>/dev/null; ", quoted(it.path()))).unwrap_or_default();
-    // What the agent did not wait for must still be running when it looks.
-    let script = match command.exit {
-        Some(Exit::Code(code)) if recorded.is_background(command) => {
-            format!("\\command sleep {took}; {print}{change}(exit {code})")
-        }
-        Some(Exit::Code(code)) => format!("{print}{change}(exit {code})"),
-        Some(Exit::Signal(signal)) => {
-            format!("{print}\\command sleep {}; kill -{signal} $$", took + GRACE_S)
-        }
-        None => format!("{print}\\command sleep {}", u32::MAX >> 1),
+    Ok(print)
+}
+
+fn frozen_script(recorded: &Timeline, command: &Command, print: &str) -> String {
+    let seconds = command.duration_us.unwrap_or(0) as f64 / 1e6;
+    let cd = match &command.end_cwd {
+        Some(end) if *end != command.cwd => format!("\\cd {} 2>/dev/null; ", quoted(end.path())),
+        _ => String::new(),
     };
-    let Some(old) = script_in(args) else { return Ok(vec!["-c".into(), script.into()]) };
-    let new = OsText::from_bytes(recorded.agent.with_command(old.bytes(), &script));
-    Ok(args
-        .iter()
-        .map(|arg| if std::ptr::eq(arg, old) { new.clone() } else { arg.clone() })
-        .collect())
+    match command.exit {
+        // A command that the agent did not wait for must still be running when the agent looks.
+        Some(Exit::Code(code)) if recorded.is_background(command) => {
+            format!("\\command sleep {seconds}; {print}{cd}(exit {code})")
+        }
+        Some(Exit::Code(code)) => format!("{print}{cd}(exit {code})"),
+        Some(Exit::Signal(signal)) => {
+            format!("{print}\\command sleep {}; kill -{signal} $$", seconds + GRACE_SECONDS)
+        }
+        None => format!("{print}\\command sleep {FOREVER_SECONDS}"),
+    }
 }

@@ -5,5 +5,6 @@ pub mod effects;
 pub mod explain;
 pub mod frozen;
 pub mod pacer;
-pub mod typist;
+pub mod replayed_command;
+mod typist;
 pub mod verdict;

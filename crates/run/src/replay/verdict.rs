@@ -13,13 +13,14 @@ use crate::record::recording::{ClosedRecord, RecordTarget};
 /// What a replay came to.
 pub struct Replayed {
     pub judgement: Judgement,
-    /// If it went on live, the new run.
+    /// The new run, if the replay went on live.
     pub live_run: Option<Finished>,
     /// What the verdict does not cover, and what may explain a difference.
     pub notes: Vec<String>,
 }
 
-/// Has a replay recorded into a store that goes with the scratch folder, on top of the recording's.
+/// Where a replay is recorded: a store that is deleted with the scratch folder, and that can read the
+/// recording's content.
 pub fn throwaway_record(recorded: &Timeline, scratch: &Scratch) -> io::Result<RecordTarget> {
     let store = Store::on_top_of(recorded.record.objects.clone(), &scratch.folder("store")?);
     Ok(RecordTarget { store, parent: Some(recorded.record.summary.clone()) })

@@ -1,15 +1,15 @@
 //! One agent from start to end: starts the helper, and serves its channel until the agent has exited.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use runpen_agent_shell::CommandRules;
 use runpen_ca::Authority;
-use runpen_guest::protocol::{Program, Relayed, TERMINAL};
+use runpen_guest::protocol::{Program, Relayed};
 use runpen_host::Error;
-use runpen_proxy::{Listener, Proxy, ProxyConfig, ProxyPort};
+use runpen_proxy::{Proxy, ProxyConfig, ProxyPort};
 use runpen_sandbox::{RelayedStdio, SpawnedHelper};
 use runpen_shell::CwdContext;
 use runpen_store::Exit;
@@ -21,19 +21,22 @@ use crate::network::host_listener::HostListener;
 use crate::network::variables::{AGENT_PROXY, COMMANDS_PROXY};
 use crate::record::recorder::Recorder;
 use crate::replay::pacer::ReplayPacer;
+use crate::session::command_output::RunTerminal;
 use crate::session::commands::Commands;
 use crate::session::dot_env::ProjectEnv;
 use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
-use crate::session::mcp_servers::Servers;
-use crate::session::open_files::MoreOpenFiles;
-use crate::session::services::{Services, entrance_for};
+use crate::session::listeners::{BoxListener, Listeners};
+use crate::session::mcp_servers::McpServers;
+use crate::session::open_files::RaisedFileLimit;
+use crate::session::services::Services;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::OpenIo;
+use crate::session::stdio_relay::StdioRelay;
 use crate::session::supervisor::Supervisor;
 use crate::traffic::handler::Traffic;
 
-/// What the host serves an agent with. A fork's check gets the same.
+/// What the host serves an agent with. A fork's check is served with the same resources.
 #[derive(Clone)]
 pub struct SessionResources {
     /// Signs the certificates of the hosts whose traffic the proxy opens.
@@ -45,6 +48,7 @@ pub struct SessionResources {
     pub dot_env: ProjectEnv,
 }
 
+/// An agent that is ready to be started.
 pub struct Session<'a> {
     pub launch: &'a Launch,
     pub helper: &'a HelperSpec,
@@ -61,10 +65,11 @@ pub struct SpawnedSession<'a> {
     session: Session<'a>,
     relays: Relays,
     idle_timeout: Option<Duration>,
-    _more_open_files: MoreOpenFiles,
+    _file_limit: RaisedFileLimit,
 }
 
 impl<'a> Session<'a> {
+    /// Starts the helper, which builds the box. The agent waits for [`SpawnedSession::run`].
     pub fn spawn(
         self,
         OpenIo { relays, for_agent, idle_timeout }: OpenIo,
@@ -76,41 +81,46 @@ impl<'a> Session<'a> {
             session: self,
             relays,
             idle_timeout,
-            _more_open_files: MoreOpenFiles::allow(),
+            _file_limit: RaisedFileLimit::raise(),
         })
     }
 
-    /// How clients address the proxy, and the listeners that the helper must open for them.
-    fn proxy_ports(&self) -> (ProxyConfig, Vec<(SocketAddr, Listener)>) {
+    /// How clients address the proxy.
+    fn proxy_config(&self) -> ProxyConfig {
         let gateway = self.launch.gateway_url();
         if let Some(listener) = &self.host_listener {
-            return (listener.reception(gateway), Vec::new());
+            return listener.proxy_config(gateway);
         }
         let mut ports = vec![AGENT_PROXY.port(), COMMANDS_PROXY.port()];
-        // A run that had the host's network is started again with its proxy at the same address.
+        let mut token = None;
         if let Some(port) = self.launch.network.host_proxy_port {
             ports.push(port);
-            let listeners =
-                vec![((Ipv4Addr::LOCALHOST, port).into(), Listener::Proxy(ProxyPort::Agent))];
-            return (
-                ProxyConfig { ports, token: Some(HostListener::recorded_token()), gateway },
-                listeners,
-            );
+            token = Some(HostListener::recorded_token());
         }
-        let mut listeners = vec![
-            (AGENT_PROXY, Listener::Proxy(ProxyPort::Agent)),
-            (COMMANDS_PROXY, Listener::Proxy(ProxyPort::Commands)),
+        ProxyConfig { ports, token, gateway }
+    }
+
+    /// The listeners that the helper must open for the proxy's clients.
+    fn listeners(&self) -> Listeners {
+        let network = &self.launch.network;
+        if self.host_listener.is_some() {
+            return Listeners::new([]);
+        }
+        // A run that had the host's network is started again with its proxy at the same address.
+        if let Some(port) = network.host_proxy_port {
+            let address = (Ipv4Addr::LOCALHOST, port).into();
+            return Listeners::new([BoxListener::proxy(address, ProxyPort::Agent)]);
+        }
+        let proxy_ports = [
+            BoxListener::proxy(AGENT_PROXY, ProxyPort::Agent),
+            BoxListener::proxy(COMMANDS_PROXY, ProxyPort::Commands),
         ];
-        for (address, listener) in self.launch.network.loopback.iter().map(entrance_for) {
-            if listeners.iter().all(|(taken, _)| *taken != address) {
-                listeners.push((address, listener));
-            }
-        }
-        (ProxyConfig { ports, token: None, gateway }, listeners)
+        let forwarded_ports = network.loopback.iter().map(BoxListener::forwarding);
+        Listeners::new(proxy_ports.into_iter().chain(forwarded_ports))
     }
 
     /// What the helper is told to start.
-    fn program(&self, listeners: &[(SocketAddr, Listener)], relayed: Option<Relayed>) -> Program {
+    fn program(&self, listeners: &Listeners, relayed: Option<Relayed>) -> Program {
         let program = &self.launch.program;
         let mut env = self.launch.env.agent.clone();
         env.extend(self.resources.dot_env.for_program(self.launch.agent));
@@ -119,40 +129,37 @@ impl<'a> Session<'a> {
             args: program.args.clone(),
             env: env.into_iter().collect(),
             cwd: (&program.cwd).into(),
-            listeners: listeners.iter().map(|(address, _)| *address).collect(),
+            listeners: listeners.initial().iter().map(|listener| listener.address).collect(),
             folder: self.helper.run_folder().0.into(),
-            prelude: program.prelude.clone().filter(|_| self.helper.is_boxed()),
+            prelude: if self.helper.is_boxed() { program.prelude.clone() } else { None },
             relayed,
         }
     }
 
     fn command_rules(&self) -> CommandRules {
         let launch = self.launch;
-        let ground = CwdContext {
+        let context = CwdContext {
             parameter: launch.agent.profile().directory_parameter,
             project: launch.folders.project().into(),
             start: launch.program.command_cwd.as_ref().map(|cwd| cwd.path().into()),
             home: launch.folders.home.clone(),
         };
-        CommandRules { agent: launch.agent, ground, folder: self.helper.run_folder() }
+        CommandRules { agent: launch.agent, cwd_context: context, folder: self.helper.run_folder() }
     }
 
-    /// Everything that the host does for the box, and the program that goes with it.
-    fn services(&mut self, relays: &Relays, stdio: Option<RelayedStdio>) -> (Services, Program) {
+    /// Everything that the host does for the box. `stdio` is `None` unless the box is a container.
+    fn services(&mut self, relays: &Relays, stdio: Option<StdioRelay>) -> Services {
         let SessionResources { authority, traffic, pacer, shell, dot_env } = self.resources;
-        let (proxy_config, listeners) = self.proxy_ports();
-        let (relayed, stdio_files) = stdio.map(|stdio| (stdio.for_helper, stdio.files)).unzip();
-        let program = self.program(&listeners, relayed);
-        let mut swaps = environment::swaps(self.launch, self.helper.is_boxed());
+        let mut swaps = environment::command_swaps(self.launch, self.helper.is_boxed());
         swaps.extend(dot_env.swaps(self.launch));
         let recording = pacer.as_ref().map(|pacer| pacer.recorded.clone());
-        let services = Services {
-            proxy: Proxy::new(authority.clone(), proxy_config, traffic.clone()),
+        let is_relayed = stdio.is_some();
+        Services {
+            proxy: Proxy::new(authority.clone(), self.proxy_config(), traffic.clone()),
             traffic: traffic.clone(),
-            entrances: listeners.into(),
-            servers: Servers::new(
+            listeners: self.listeners(),
+            mcp_servers: McpServers::new(
                 self.recorder.clone(),
-                self.launch.agent,
                 self.launch,
                 swaps.clone(),
                 recording,
@@ -161,23 +168,16 @@ impl<'a> Session<'a> {
                 recorder: self.recorder.clone(),
                 switches: self.launch.switches,
                 swaps,
-                tap: relays.pty.as_ref().map(|pty| Box::new(pty.tapper()) as Box<_>),
+                terminal: relays.pty.as_ref().map(|pty| RunTerminal::new(pty, is_relayed)),
                 pacer: pacer.clone(),
-                is_relayed: program.relayed.is_some(),
-                kits: shell.clone(),
+                shell: shell.clone(),
                 rules: self.command_rules(),
-                memory: Default::default(),
+                cwd_memory: Default::default(),
             },
-            stdio: stdio_files.unwrap_or_default().into(),
-            has_keys: program
-                .relayed
-                .as_ref()
-                .is_some_and(|relayed| relayed.streams[0] == Some(TERMINAL)),
+            stdio: stdio.unwrap_or_default(),
             ssh_agent: self.grants.ssh_agent.take(),
-            browser: self.grants.browser.take(),
-            logins_left: Services::logins_for(self.grants.control.is_some()),
-        };
-        (services, program)
+            login_pages: std::mem::take(&mut self.grants.login_pages),
+        }
     }
 }
 
@@ -186,13 +186,19 @@ impl SpawnedSession<'_> {
     /// started, or that an unattended one was interrupted. On return nothing in a box is alive, and
     /// the terminal is as it was.
     pub fn run(self) -> Result<Exit, Error> {
-        // Locals are dropped last to first, so after an error or a panic the process is waited for last.
+        // Locals are dropped last to first, so after an error or a panic the process is waited for
+        // last.
         let process = self.spawned.process;
         let sockets = self.spawned.sockets;
         let mut session = self.session;
-        let mut stdio = self.spawned.relayed_stdio;
-        let relayed_terminal = stdio.as_mut().and_then(|stdio| stdio.terminal.take());
-        let (services, program) = session.services(&self.relays, stdio);
+        let (stdio, relayed, relayed_terminal) = match self.spawned.relayed_stdio {
+            Some(RelayedStdio { for_helper, files, terminal }) => {
+                (Some(StdioRelay::new(files, &for_helper)), Some(for_helper), terminal)
+            }
+            None => (None, None, None),
+        };
+        let services = session.services(&self.relays, stdio);
+        let program = session.program(&services.listeners, relayed);
         let supervisor = Supervisor {
             relays: self.relays,
             recorder: &session.recorder,
@@ -208,7 +214,8 @@ impl SpawnedSession<'_> {
             }
             supervisor.run(sockets, Arc::new(services), program, session.grants).await
         });
-        // This drops what is still under way, which records it. A name lookup is not waited for.
+        // This drops the requests and commands that are still under way, which records them. A name
+        // lookup is not waited for.
         runtime.shutdown_background();
         let stderr = process.wait()?;
         outcome?.ok_or_else(|| session.helper.explain_early_exit(&stderr))

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
 use runpen_ca::Authority;
 use runpen_guest::RunFolder;
 use runpen_host::{Error, Scratch};
@@ -15,12 +14,12 @@ use crate::network::host_listener::HostListener;
 use crate::session::signals;
 use crate::traffic::handler::Traffic;
 
-/// Gets the variables for the agent, once the proxy is listening.
+/// Is called with the variables that the agent needs, once the proxy is listening.
 pub type Announce<'a> = &'a dyn Fn(&[(&'static str, String)]) -> Result<(), Error>;
 
 pub struct AttachedProxy<'a> {
     pub listener: HostListener,
-    /// `None` to go on until a signal comes.
+    /// How long to serve. With `None`, only a signal ends the run.
     pub duration: Option<Duration>,
     pub announce: Announce<'a>,
 }
@@ -38,16 +37,16 @@ impl AttachedProxy<'_> {
         let folder = RunFolder(scratch.folder("run")?);
         fs_err::write(folder.certificates(), listener.certificates(&authority))?;
         let variables = placement::on_host(&listener, folder).network;
-        let config = listener.reception(launch.gateway_url());
+        let config = listener.proxy_config(launch.gateway_url());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let served = runtime.block_on(async {
-            let mut signals = signals::listen(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
+            let mut signals = signals::listen(&signals::TERMINATING)?;
             listener.serve(Proxy::new(authority, config, traffic))?;
             announce(&variables)?;
             let _ = tokio::time::timeout(duration.unwrap_or(Duration::MAX), signals.recv()).await;
             Ok(())
         });
-        // This drops what is still under way, which records it.
+        // This drops the requests that are still under way, which records them.
         runtime.shutdown_background();
         served
     }

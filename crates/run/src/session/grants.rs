@@ -1,7 +1,5 @@
-//! What a live box is given besides its doors: ports, the user's ssh-agent, a browser for a login,
-//! and a socket on the host by which `runpen allow` adds more. A replay gets none of them.
+//! What a live box is given besides its proxy ports. A replay gets none of it.
 
-use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
@@ -9,18 +7,23 @@ use runpen_host::{Error, Machine, Scratch};
 
 use crate::launch::state::Launch;
 use crate::network::port::Port;
-use crate::session::control_socket::at_control;
+use crate::session::control_socket;
+use crate::session::login_page::LoginPages;
+use crate::session::published_port::PublishedPort;
 
+/// The default grants nothing.
 #[derive(Default)]
 pub struct Grants {
-    pub ports: Vec<(TcpListener, u16)>,
-    pub ssh_agent: Option<PathBuf>,
-    pub control: Option<UnixListener>,
-    /// The program that shows a page, with the host's variables.
-    pub browser: Option<(PathBuf, Machine)>,
+    pub(super) ports: Vec<PublishedPort>,
+    /// The socket of the user's ssh-agent.
+    pub(super) ssh_agent: Option<PathBuf>,
+    /// The socket on the host by which `runpen allow` adds hosts and ports.
+    pub(super) control_socket: Option<UnixListener>,
+    pub(super) login_pages: LoginPages,
 }
 
 impl Grants {
+    /// Binds `ports` and the control socket on the host.
     pub fn new(
         machine: &Machine,
         ports: &[Port],
@@ -28,17 +31,11 @@ impl Grants {
         launch: &Launch,
         scratch: &Scratch,
     ) -> Result<Self, Error> {
-        let named =
-            machine.env.get("BROWSER").and_then(|it| it.to_str()).filter(|it| !it.is_empty());
-        let browser = named
-            .into_iter()
-            .chain(["xdg-open"])
-            .find_map(|it| machine.find_trusted(it, &launch.folders.writable_paths()));
         Ok(Self {
-            ports: ports.iter().map(|it| it.listen()).collect::<Result<_, _>>()?,
+            login_pages: LoginPages::new(machine, &launch.folders.writable_paths()),
+            ports: PublishedPort::bind_all(ports)?,
             ssh_agent,
-            control: Some(at_control(scratch.path(), UnixListener::bind)?),
-            browser: browser.map(|it| (it, machine.clone())),
+            control_socket: Some(control_socket::bind(scratch)?),
         })
     }
 }

@@ -38,12 +38,12 @@ impl HelperSpec {
 
     /// Starts the helper under the launch's umask, on which the modes of the agent's new files depend.
     pub fn spawn(&self, launch: &Launch, stdio: GuestStdio) -> io::Result<SpawnedHelper> {
-        let own_umask = rustix::process::umask(Mode::from_raw_mode(launch.program.umask as _));
+        let previous_umask = rustix::process::umask(Mode::from_raw_mode(launch.program.umask as _));
         let spawned = match self {
             Self::Boxed { backend, plan } => backend.spawn(plan, stdio, launch.terminal.stdin),
             Self::Unboxed(folder) => spawn_unboxed(folder, stdio),
         };
-        rustix::process::umask(own_umask);
+        rustix::process::umask(previous_umask);
         spawned
     }
 

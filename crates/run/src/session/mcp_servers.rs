@@ -1,4 +1,5 @@
-//! The host's side of the stand-in: decides what is an MCP server, and records it or answers for it.
+//! The host's side of the MCP shim: decides what is an MCP server, and records the server's
+//! messages or, in a replay, answers in its place.
 
 use std::collections::HashMap;
 use std::io;
@@ -21,155 +22,191 @@ use crate::record::recorder::Recorder;
 
 const MAX_LINE_LEN: usize = 64 << 20;
 const MAX_NAME_CHARS: usize = 80;
-/// How much later than in the recording a step may come, for a reply that is waiting for it.
+/// How much later than in the recording a step may come, for a reply that waits for that step.
 const GRACE: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-pub struct Servers {
+pub struct McpServers {
     recorder: Arc<Recorder>,
     agent: &'static dyn Agent,
+    /// The servers that the agent's settings name.
     known: Vec<KnownServer>,
+    /// The path of the real shell that the agent uses for commands.
     agent_shell: Option<OsText>,
+    /// How a server's variables differ from the agent's.
     swaps: Vec<EnvSwap>,
+    /// `None` unless the run is a replay.
     recording: Option<Arc<Timeline>>,
-    count: AtomicU32,
-    /// How often each has been started.
+    /// The number of the newest server in the record.
+    last_number: AtomicU32,
+    /// How often each server has been started in a replay, by its name.
     starts: Mutex<HashMap<String, usize>>,
 }
 
-impl Servers {
+/// Who sent a message.
+#[derive(Clone, Copy, PartialEq)]
+enum Sender {
+    Agent,
+    Server,
+}
+
+impl McpServers {
     pub fn new(
         recorder: Arc<Recorder>,
-        agent: &'static dyn Agent,
         launch: &Launch,
         swaps: Vec<EnvSwap>,
         recording: Option<Arc<Timeline>>,
     ) -> Self {
-        let agent_shell = launch
-            .shims
-            .agent_shell
-            .as_ref()
-            .and_then(|name| launch.shims.shells.get(name))
-            .cloned();
-        let known = launch.named.mcp_servers.clone();
+        let shims = &launch.shims;
+        let agent_shell = shims.agent_shell.as_ref().and_then(|name| shims.shells.get(name));
         Self {
             recorder,
-            agent,
-            known,
-            agent_shell,
+            agent: launch.agent,
+            known: launch.named.mcp_servers.clone(),
+            agent_shell: agent_shell.cloned(),
             swaps,
             recording,
-            count: 0.into(),
+            last_number: 0.into(),
             starts: Mutex::default(),
         }
     }
 
-    pub async fn serve(&self, call: McpShimCall, mut stream: impl Io) -> io::Result<()> {
-        let Some(name) = self.name_of(&call) else {
-            // A command gets here only if a setting has taken the agent past the shim.
-            let as_shell_args = [&["-c".into()], &call.words[..]].concat();
-            let shell = self
-                .agent_shell
-                .clone()
-                .filter(|_| self.agent.command_in(&as_shell_args).is_some());
-            return send(&mut stream, &shell.map_or(ToMcpShim::Pass, ToMcpShim::Shell)).await;
+    /// Serves one MCP shim, from its call until it has nothing more to send.
+    pub async fn serve(&self, call: McpShimCall, mut shim: impl Io) -> io::Result<()> {
+        let Some(name) = self.server_name(&call) else {
+            return send(&mut shim, &self.answer_for_other_program(&call)).await;
         };
         if !self.recorder.is_on() {
-            return send(&mut stream, &ToMcpShim::Quiet { env: self.swaps.clone() }).await;
+            return send(&mut shim, &ToMcpShim::Quiet { env: self.swaps.clone() }).await;
         }
         let name: String =
             self.recorder.masker.mask_text(&name).chars().take(MAX_NAME_CHARS).collect();
-        let number = self.count.fetch_add(1, Ordering::Relaxed) + 1;
+        let number = self.last_number.fetch_add(1, Ordering::Relaxed) + 1;
         self.recorder.event(Event::Server { server: number, name: name.clone() });
         match &self.recording {
-            None => self.record(number, &name, stream).await,
-            Some(recording) => self.answer(number, self.recorded(recording, name), stream).await,
+            None => self.record(number, &name, shim).await,
+            Some(recording) => {
+                self.replay(number, self.recorded_server(recording, &name), shim).await
+            }
         }
     }
 
-    /// `None` if the program is no server.
-    fn name_of(&self, call: &McpShimCall) -> Option<String> {
+    /// `None` if the program is no MCP server.
+    fn server_name(&self, call: &McpShimCall) -> Option<String> {
         let mut words: Vec<_> = call.words.iter().map(|word| word.lossy().into_owned()).collect();
         if call.is_script {
             words = shlex::split(words.first()?).unwrap_or_default();
         }
-        // The agent has filled in the variables that its settings name.
-        let is_same =
-            |(known, word): (&String, &String)| known == word || known.contains(['$', '{']);
-        let is_it = |server: &&KnownServer| {
-            !words.is_empty()
-                && server.command.len() == words.len()
-                && server.command.iter().zip(&words).all(is_same)
-        };
-        let known = self
-            .known
-            .iter()
-            .find(|server| server.command == words)
-            .or(self.known.iter().find(is_it));
-        let unknown = || self.agent.is_server(call).then(|| words.join(" "));
-        call.name.clone().or(known.filter(is_it).map(|server| server.name.clone())).or_else(unknown)
+        call.name
+            .clone()
+            .or_else(|| find_known(&self.known, &words).map(|server| server.name.clone()))
+            .or_else(|| self.agent.is_server(call).then(|| words.join(" ")))
     }
 
-    fn keep(&self, server: u32, from_server: bool, line: &[u8]) {
-        self.recorder.event(Event::Rpc { server, from_server, body: self.recorder.body(line) });
+    /// A command comes to the MCP shim only if a setting has taken the agent past the shell's shim.
+    fn answer_for_other_program(&self, call: &McpShimCall) -> ToMcpShim {
+        let as_shell_args = [&["-c".into()], &call.words[..]].concat();
+        match &self.agent_shell {
+            Some(shell) if self.agent.command_in(&as_shell_args).is_some() => {
+                ToMcpShim::Shell(shell.clone())
+            }
+            _ => ToMcpShim::Pass,
+        }
     }
 
-    async fn record(&self, number: u32, name: &str, mut stream: impl Io) -> io::Result<()> {
-        send(&mut stream, &ToMcpShim::Record { env: self.swaps.clone() }).await?;
-        let mut unfinished = [Vec::new(), Vec::new()];
-        while let Ok(FromShim::Rpc { from_server, bytes }) = receive(&mut stream).await {
-            let line = &mut unfinished[usize::from(from_server)];
+    fn record_message(&self, server: u32, sender: Sender, line: &[u8]) {
+        let body = self.recorder.body(line);
+        self.recorder.event(Event::Rpc { server, from_server: sender == Sender::Server, body });
+    }
+
+    /// Has the shim start the real server, and records each line that passes in either direction.
+    async fn record(&self, number: u32, name: &str, mut shim: impl Io) -> io::Result<()> {
+        send(&mut shim, &ToMcpShim::Record { env: self.swaps.clone() }).await?;
+        let mut agent_line = Vec::new();
+        let mut server_line = Vec::new();
+        while let Ok(FromShim::Rpc { from_server, bytes }) = receive(&mut shim).await {
+            let (sender, line) = if from_server {
+                (Sender::Server, &mut server_line)
+            } else {
+                (Sender::Agent, &mut agent_line)
+            };
             for part in bytes.split_inclusive(|byte| *byte == b'\n') {
                 line.extend_from_slice(part);
                 if line.len() > MAX_LINE_LEN {
                     line.clear();
-                    let limit = MAX_LINE_LEN >> 20;
-                    self.recorder.gap(Gap::new(GapKind::Mcp, format!("a message of the MCP server `{name}` is over {limit} MiB, and is not kept")));
+                    self.recorder.gap(oversized_message(name));
                 } else if line.ends_with(b"\n") {
-                    self.keep(number, from_server, &std::mem::take(line));
+                    self.record_message(number, sender, &std::mem::take(line));
                 }
             }
         }
         Ok(())
     }
 
-    /// The same start of the same server in the recording, or else its last.
-    fn recorded(&self, recording: &Timeline, name: String) -> RecordedServer {
-        let mut all = recording.servers.iter().filter(|server| server.name == name);
+    /// The same start of the same server in the recording, or else that server's last start.
+    fn recorded_server(&self, recording: &Timeline, name: &str) -> RecordedServer {
         let mut starts = self.starts.lock();
-        let earlier = starts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
-        let server = all.clone().nth(*earlier).or(all.next_back());
+        let count = starts.entry(name.into()).or_default();
+        let earlier_starts = *count;
+        *count += 1;
+        let same_name = || recording.servers.iter().filter(|server| server.name == name);
+        let server = same_name().nth(earlier_starts).or_else(|| same_name().next_back());
         RecordedServer::new(server.map(|server| recording.messages_of(server)).unwrap_or_default())
     }
 
-    async fn answer(
+    /// Answers the agent from the recording, and records the conversation again.
+    async fn replay(
         &self,
         number: u32,
         mut server: RecordedServer,
-        mut stream: impl Io,
+        mut shim: impl Io,
     ) -> io::Result<()> {
-        send(&mut stream, &ToMcpShim::Replay).await?;
-        // One that failed to start fails again.
+        send(&mut shim, &ToMcpShim::Replay).await?;
+        // A server that failed to start fails again.
         if server.never_spoke() {
             return Ok(());
         }
-        let mut stream = BufReader::new(stream);
+        let mut shim = BufReader::new(shim);
         loop {
             let mut line = Vec::new();
-            if (&mut stream).take(MAX_LINE_LEN as u64).read_until(b'\n', &mut line).await? == 0 {
+            if (&mut shim).take(MAX_LINE_LEN as u64).read_until(b'\n', &mut line).await? == 0 {
                 return Ok(());
             }
-            self.keep(number, false, &line);
-            let Ok(asked) = serde_json::from_slice(&line) else { continue };
-            let since = Instant::now();
-            for RecordedReply { json, step, delay: took } in server.reply_to(&asked) {
-                // An agent that does not wait for a slow server tells the model when it is ready.
-                while self.recorder.step() < step && since.elapsed() < took + GRACE {
-                    tokio::time::sleep(Duration::from_millis(2)).await;
+            self.record_message(number, Sender::Agent, &line);
+            let Ok(request) = serde_json::from_slice(&line) else { continue };
+            let asked_at = Instant::now();
+            for RecordedReply { json, step, delay } in server.reply_to(&request) {
+                // An agent that does not wait for a slow server tells the model when the server is
+                // ready, so a reply must not come at an earlier step than it did.
+                while self.recorder.step() < step && asked_at.elapsed() < delay + GRACE {
+                    tokio::time::sleep(POLL_INTERVAL).await;
                 }
-                let line = format!("{json}\n");
-                self.keep(number, true, line.as_bytes());
-                stream.write_all(line.as_bytes()).await?;
+                let reply = format!("{json}\n");
+                self.record_message(number, Sender::Server, reply.as_bytes());
+                shim.write_all(reply.as_bytes()).await?;
             }
         }
     }
+}
+
+/// The server of the agent's settings whose command is `words`. An exact match comes first.
+fn find_known<'a>(known: &'a [KnownServer], words: &[String]) -> Option<&'a KnownServer> {
+    if words.is_empty() {
+        return None;
+    }
+    // The agent has filled in the variables that its settings name.
+    let fits =
+        |(pattern, word): (&String, &String)| pattern == word || pattern.contains(['$', '{']);
+    known.iter().find(|server| server.command == words).or_else(|| {
+        known.iter().find(|server| {
+            server.command.len() == words.len() && server.command.iter().zip(words).all(fits)
+        })
+    })
+}
+
+fn oversized_message(server: &str) -> Gap {
+    let limit = MAX_LINE_LEN >> 20;
+    let message =
+        format!("a message of the MCP server `{server}` is over {limit} MiB, and is not kept");
+    Gap::new(GapKind::Mcp, message)
 }

@@ -1,18 +1,28 @@
-//! The running agent: the helper, its channel, and all that the host serves over that.
+//! The running agent: the helper, its channel, and all that the host serves over that channel.
+//!
+//! An [`agent_session`] starts the [`helper`]. The [`supervisor`] then follows the agent, while
+//! [`services`] answers each stream that the box opens.
 
 pub mod agent_session;
+mod allow_server;
 pub mod attached;
-pub mod commands;
+mod call_kind;
+mod command_output;
+mod commands;
 pub mod control_socket;
 pub mod dot_env;
+mod exit;
 pub mod grants;
 pub mod helper;
-pub mod login_page;
-pub mod mcp_servers;
-pub mod open_files;
-pub mod passed_listeners;
-pub mod services;
+mod listeners;
+mod login_page;
+mod mcp_servers;
+mod open_files;
+mod passed_listeners;
+mod published_port;
+mod services;
 pub mod shell_source;
-pub mod signals;
+mod signals;
 pub mod stdio;
-pub mod supervisor;
+mod stdio_relay;
+mod supervisor;

@@ -1,7 +1,8 @@
-//! Serves the listeners that a box's helper has handed over.
+//! Serves the listeners that the helper passes to the host as descriptors, which spares each byte
+//! a hop over the channel.
 
 use std::io;
-use std::net::{Shutdown, SocketAddr};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd};
 use std::pin::pin;
 use std::sync::Arc;
@@ -15,39 +16,39 @@ use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::session::open_files::OPEN_FILES;
+use crate::session::open_files::MAX_OPEN_FILES;
 use crate::session::services::Services;
 
-/// Descriptors for the record itself.
-const RESERVED: u64 = 256;
+/// Descriptors that are kept free for the record itself.
+const RESERVED_FILES: u64 = 256;
 
-/// Once the sender of `ended` is dropped, it ends when all that the shims have sent is recorded.
+/// Takes from `socket` each of the box's initial listeners and then the shims' listener, and serves
+/// them. Once the sender of `box_ended` is dropped, it returns when all that the shims have sent is
+/// recorded.
 pub async fn serve(
     socket: std::os::unix::net::UnixStream,
-    entrances: Vec<(SocketAddr, Listener)>,
     services: Arc<Services>,
     channel: Channel,
-    ended: watch::Receiver<()>,
+    mut box_ended: watch::Receiver<()>,
 ) -> io::Result<()> {
     socket.set_nonblocking(true)?;
     let socket = UnixStream::from_std(socket)?;
-    for (_, entrance) in entrances {
+    for expected in services.listeners.initial() {
         let listener = TcpListener::from_std(handover::take(&socket).await?.into())?;
-        tokio::spawn(door(listener, entrance, services.clone()));
+        tokio::spawn(serve_connections(listener, expected.route.clone(), services.clone()));
     }
-    let (shims, mut tasks) =
-        (UnixListener::from_std(handover::take(&socket).await?.into())?, JoinSet::new());
-    let mut own_end = ended.clone();
+    let shims = UnixListener::from_std(handover::take(&socket).await?.into())?;
+    let mut tasks = JoinSet::new();
     loop {
         let accepted = tokio::select! {
             accepted = shims.accept() => pause_on_error(accepted).await,
-            _ = own_end.changed() => break,
+            _ = box_ended.changed() => break,
         };
-        // A command goes on record even while the doors are crowded.
-        if let Some((shim, _)) =
-            accepted.filter(|(it, _)| is_below(it, open_files_allowed() - RESERVED / 2))
+        // Shims have a higher limit, so a command is recorded even while the proxy is crowded.
+        if let Some((shim, _)) = accepted
+            && has_number_below(&shim, open_files_allowed() - RESERVED_FILES / 2)
         {
-            tasks.spawn(serve_shim(shim, services.clone(), channel.clone(), ended.clone()));
+            tasks.spawn(serve_shim(shim, services.clone(), channel.clone(), box_ended.clone()));
         }
         while tasks.try_join_next().is_some() {}
     }
@@ -55,24 +56,24 @@ pub async fn serve(
     Ok(())
 }
 
-/// A descriptor gets the lowest free number, which so tells how many are open.
-fn is_below(connection: &impl AsRawFd, most: u64) -> bool {
-    (connection.as_raw_fd() as u64) < most
+/// A new descriptor gets the lowest free number, so its number tells how many are open.
+fn has_number_below(connection: &impl AsRawFd, limit: u64) -> bool {
+    (connection.as_raw_fd() as u64) < limit
 }
 
 fn open_files_allowed() -> u64 {
-    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).clamp(2 * RESERVED, OPEN_FILES)
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    limit.clamp(2 * RESERVED_FILES, MAX_OPEN_FILES)
 }
 
-async fn door(listener: TcpListener, entrance: Listener, services: Arc<Services>) {
+async fn serve_connections(listener: TcpListener, route: Listener, services: Arc<Services>) {
     loop {
-        let accepted = pause_on_error(listener.accept().await).await;
-        // Each may come to need a second descriptor.
-        if let Some((connection, _)) =
-            accepted.filter(|(it, _)| is_below(it, (open_files_allowed() - RESERVED) / 2))
+        // Each connection may come to need a second descriptor.
+        if let Some((connection, _)) = pause_on_error(listener.accept().await).await
+            && has_number_below(&connection, (open_files_allowed() - RESERVED_FILES) / 2)
         {
             let _ = connection.set_nodelay(true);
-            tokio::spawn(services.proxy.clone().serve(entrance.clone(), connection));
+            tokio::spawn(services.proxy.clone().serve(route.clone(), connection));
         }
     }
 }
@@ -81,14 +82,14 @@ async fn serve_shim(
     shim: UnixStream,
     services: Arc<Services>,
     channel: Channel,
-    mut ended: watch::Receiver<()>,
+    mut box_ended: watch::Receiver<()>,
 ) -> io::Result<()> {
-    let same = std::os::unix::net::UnixStream::from(shim.as_fd().try_clone_to_owned()?);
+    let duplicate = std::os::unix::net::UnixStream::from(shim.as_fd().try_clone_to_owned()?);
     let mut serving = pin!(services.serve_shim(&channel, BufReader::new(shim)));
     tokio::select! {
         served = &mut serving => return served,
-        // Its other end may have been passed to something that outlives the box.
-        _ = ended.changed() => same.shutdown(Shutdown::Both)?,
+        // The shim's end of the socket may have been passed to something that outlives the box.
+        _ = box_ended.changed() => duplicate.shutdown(Shutdown::Both)?,
     }
     serving.await
 }

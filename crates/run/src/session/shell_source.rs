@@ -23,10 +23,11 @@ pub enum ShellSource {
     Recorded(Vec<RecordedSnapshot>),
 }
 
+/// The user's live shell, and whether the record is up to date with it.
 pub struct RecordingShell {
     shell: LiveShell,
     /// Masks the provider keys, which must stay out of a box.
-    keys: Arc<Masker>,
+    provider_keys: Arc<Masker>,
     /// The record has the current snapshot.
     is_recorded: bool,
 }
@@ -40,8 +41,12 @@ pub struct RecordedSnapshot {
 }
 
 impl ShellSource {
-    pub fn live(shell: LiveShell, keys: Arc<Masker>) -> Self {
-        Self::Live(Arc::new(Mutex::new(RecordingShell { shell, keys, is_recorded: false })))
+    pub fn live(shell: LiveShell, provider_keys: Arc<Masker>) -> Self {
+        Self::Live(Arc::new(Mutex::new(RecordingShell {
+            shell,
+            provider_keys,
+            is_recorded: false,
+        })))
     }
 
     /// Each snapshot of a recording at its own step, for a replay.
@@ -53,10 +58,13 @@ impl ShellSource {
 
     /// The snapshot that a recording had when `step` began, for the whole of a fork.
     pub fn forked(recorded: &Timeline, step: u32) -> io::Result<Self> {
-        let last = snapshot_events(recorded).filter(|(since, _)| *since < step).last();
-        let snapshot =
-            last.map(|(_, content)| RecordedSnapshot::read(recorded, 0, content)).transpose()?;
-        Ok(Self::Recorded(snapshot.into_iter().collect()))
+        let mut snapshots = Vec::new();
+        if let Some((_, content)) =
+            snapshot_events(recorded).filter(|(since, _)| *since < step).last()
+        {
+            snapshots.push(RecordedSnapshot::read(recorded, 0, content)?);
+        }
+        Ok(Self::Recorded(snapshots))
     }
 
     /// Records the snapshots that are known before the agent starts.
@@ -73,7 +81,7 @@ impl ShellSource {
         }
     }
 
-    /// Reports the problems that the rc has come to have during the run.
+    /// Reports the problems that have appeared in the user's rc during the run.
     pub fn report_problems(&self, reporter: &dyn Reporter) {
         if let Self::Live(shell) = self {
             shell.lock().shell.report_problems(Level::Finding, reporter);
@@ -125,23 +133,26 @@ impl RecordedSnapshot {
 }
 
 impl RecordingShell {
+    /// Reads the rc again if it has changed, and records a snapshot that the record lacks.
     fn current(&mut self, recorder: &Recorder) -> Arc<ShellSnapshot> {
         if self.shell.is_stale() {
             self.shell.reload();
             self.is_recorded = false;
         }
-        if !std::mem::replace(&mut self.is_recorded, true) {
+        if !self.is_recorded {
+            self.is_recorded = true;
             self.record(recorder);
         }
         self.shell.snapshot.clone()
     }
 
-    /// Records the snapshot. For a box, it then masks the keys and the exported secrets in it.
+    /// Records the snapshot. For a box, it then masks the provider keys and the exported secrets in
+    /// the snapshot that commands get.
     fn record(&mut self, recorder: &Recorder) {
         let snapshot = &self.shell.snapshot;
-        let exported = Masker::default();
+        let exported_secrets = Masker::default();
         for (name, secret) in snapshot.exported_secrets() {
-            exported.add_named(&name, &secret);
+            exported_secrets.add_named(&name, &secret);
         }
         for (name, secret) in [snapshot.state.secrets(), snapshot.exported_secrets()].concat() {
             recorder.masker.add_named(&name, &secret);
@@ -150,8 +161,8 @@ impl RecordingShell {
         if let Some(content) = recorder.content(&json) {
             recorder.event(Event::Shell { step: recorder.step(), snapshot: content });
         }
-        let without_keys = self.keys.mask(&json);
-        let for_box = exported.mask(&without_keys);
+        let without_keys = self.provider_keys.mask(&json);
+        let for_box = exported_secrets.mask(&without_keys);
         if self.shell.is_boxed() && *for_box != json {
             self.shell.snapshot = Arc::new(serde_json::from_slice(&for_box).unwrap_or_default());
         }

@@ -7,32 +7,49 @@ use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
+/// The signals that are passed on to an agent whose user is there.
 pub const FORWARDED: [Signal; 8] = {
     use Signal::*;
     [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH]
 };
 
-/// From now on these signals arrive here, and no longer end or stop runpen.
+/// The signals that end an unattended run, or `attach`.
+pub const TERMINATING: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+
+/// From now on `signals` arrive at the receiver, and no longer end or stop runpen.
 pub fn listen(signals: &[Signal]) -> io::Result<mpsc::UnboundedReceiver<Signal>> {
     let (sender, receiver) = mpsc::unbounded_channel();
-    for &which in signals {
-        let (mut arrivals, sender) = (signal(SignalKind::from_raw(which as i32))?, sender.clone());
+    for &caught in signals {
+        let mut arrivals = signal(SignalKind::from_raw(caught as i32))?;
+        let sender = sender.clone();
         tokio::spawn(async move {
-            while arrivals.recv().await.is_some() && sender.send(which).is_ok() {}
+            while arrivals.recv().await.is_some() && sender.send(caught).is_ok() {}
         });
     }
     Ok(receiver)
 }
 
-/// Stops as Ctrl-Z would have, until the user's shell continues us. With `whole_job`, so does the
-/// rest of our process group, which a raw terminal did not tell.
+/// Which processes [`suspend`] stops.
+#[derive(Clone, Copy)]
+pub enum SuspendScope {
+    /// Only runpen.
+    Process,
+    /// The whole of runpen's process group, to which a raw terminal sent no signal.
+    Job,
+}
+
+/// Stops as Ctrl-Z would have, until the user's shell continues runpen.
 #[allow(unsafe_code)]
-pub fn stop(whole_job: bool) {
+pub fn suspend(scope: SuspendScope) {
+    let target = match scope {
+        SuspendScope::Process => Pid::this(),
+        SuspendScope::Job => Pid::from_raw(0),
+    };
     let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
     // SAFETY: the default disposition runs no code of ours.
     let Ok(before) = (unsafe { signal::sigaction(Signal::SIGTSTP, &default) }) else { return };
-    // Not SIGSTOP: the kernel drops this one where no shell could ever continue us.
-    let _ = signal::kill(if whole_job { Pid::from_raw(0) } else { Pid::this() }, Signal::SIGTSTP);
+    // Unlike SIGSTOP, the kernel drops SIGTSTP where no shell could ever continue runpen.
+    let _ = signal::kill(target, Signal::SIGTSTP);
     // SAFETY: this puts back the very handler that was there.
     let _ = unsafe { signal::sigaction(Signal::SIGTSTP, &before) };
 }

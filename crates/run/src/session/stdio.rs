@@ -38,6 +38,7 @@ pub struct OpenIo {
 }
 
 impl AgentIo {
+    /// Opens the pipes or the pty. Whatever the agent is given through them goes to `recorder`.
     pub fn open(self, launch: &Launch, recorder: &Arc<Recorder>) -> io::Result<OpenIo> {
         match self {
             Self::Inherited => {
@@ -46,11 +47,11 @@ impl AgentIo {
                 Ok(OpenIo { relays, for_agent, idle_timeout: None })
             }
             Self::Unattended { input_of, output, idle_timeout } => {
-                let input = input_of
-                    .map(|recorded| recorded_input(&recorded, launch, recorder))
-                    .transpose()?;
-                let (relays, for_agent) =
-                    runpen_terminal::detached(input.unwrap_or_default(), output)?;
+                let input = match input_of {
+                    Some(recorded) => recorded_input(&recorded, launch, recorder)?,
+                    None => Detached::default(),
+                };
+                let (relays, for_agent) = runpen_terminal::detached(input, output)?;
                 Ok(OpenIo { relays, for_agent, idle_timeout: Some(idle_timeout) })
             }
         }
@@ -60,17 +61,17 @@ impl AgentIo {
 /// The host cannot see when a container's terminal hides what is typed. So there, keystrokes are
 /// recorded only for a known agent, which asks for no password.
 fn input_recorder(launch: &Launch, recorder: &Arc<Recorder>) -> OnInput {
-    let record = recorder.on_input();
+    let record_input = recorder.on_input();
     let records_keystrokes = launch.image.is_none() || launch.agent.is_named();
     Arc::new(move |input| {
         if records_keystrokes || !matches!(input, Input::Keystrokes(_)) {
-            record(input)
+            record_input(input)
         }
     })
 }
 
-/// The input of a recorded run, for an agent that is started as `launch` says. It is recorded again,
-/// so that a run which goes on live can be replayed in its turn.
+/// The input of a recorded run, for an agent that is started as `launch` says. The input is recorded
+/// again, so that a run which goes on live can be replayed in its turn.
 fn recorded_input(
     recorded: &Timeline,
     launch: &Launch,

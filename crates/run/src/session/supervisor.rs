@@ -1,8 +1,8 @@
 //! Follows the agent over the control stream: passes signals on, and learns how it exited.
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -18,11 +18,16 @@ use tokio::task::JoinSet;
 
 use crate::record::recorder::Recorder;
 use crate::replay::pacer::ReplayPacer;
-use crate::session::commands::exit_of;
+use crate::session::allow_server::AllowServer;
+use crate::session::exit::{KILLED, stored_exit};
 use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
-use crate::session::services::{Services, publish};
-use crate::session::{passed_listeners, signals};
+use crate::session::passed_listeners;
+use crate::session::services::Services;
+use crate::session::signals::{self, SuspendScope};
+
+/// How often an unattended run is checked for a reason to give up on it.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Supervisor<'a> {
     pub relays: Relays,
@@ -30,114 +35,120 @@ pub struct Supervisor<'a> {
     /// `None` unless the run is a replay.
     pub pacer: Option<&'a ReplayPacer>,
     pub helper: &'a HelperSpec,
-    /// `None` if the user is there. Otherwise the agent is stopped when nothing has happened for this long.
+    /// `None` if the user is there. Otherwise the agent is stopped when nothing has happened for
+    /// this long.
     pub idle_timeout: Option<Duration>,
     /// The host's pty, where a container has one of its own that must keep the same size.
     pub relayed_terminal: Option<OwnedFd>,
 }
 
 impl Supervisor<'_> {
-    /// `None` if the box ended before it started the agent.
+    /// Has the helper start `program`, and serves the box until it has ended. Returns `None` if the
+    /// box ended before it started the agent.
     pub async fn run(
         mut self,
         HelperSockets { from_helper, to_helper, passed_listeners }: HelperSockets,
         services: Arc<Services>,
-        mut program: Program,
+        program: Program,
         grants: Grants,
     ) -> Result<Option<Exit>, Error> {
-        let [reader, writer] = [from_helper, to_helper]
-            .map(|it| it.set_nonblocking(true).and_then(|()| UnixStream::from_std(it)));
-        let (channel, mut streams) = Channel::start(Side::Host, reader?, writer?);
+        let (channel, mut streams) =
+            Channel::start(Side::Host, into_async(from_helper)?, into_async(to_helper)?);
         let Some(mut control) = streams.recv().await else { return Ok(None) };
         let _: Purpose = receive(&mut control).await?;
-        // Taken before `runpen allow` can add one, since the helper passes only these.
-        let first_listeners = services.entrances.lock().clone();
+        for port in grants.ports {
+            port.serve(channel.clone())?;
+        }
+        if let Some(socket) = grants.control_socket {
+            AllowServer { services: services.clone(), channel: channel.clone() }.serve(socket)?;
+        }
         let traffic = services.traffic.clone();
-        grants.ports.into_iter().try_for_each(|it| publish(channel.clone(), it))?;
-        grants.control.map(|it| services.clone().take_orders(channel.clone(), it)).transpose()?;
-        let serving = tokio::spawn(async move {
-            let (mut tasks, (lasting, ended)) = (JoinSet::new(), watch::channel(()));
-            if let Some(socket) = passed_listeners {
-                tasks.spawn(passed_listeners::serve(
-                    socket,
-                    first_listeners,
-                    services.clone(),
-                    channel.clone(),
-                    ended,
-                ));
-            }
-            while let Some(stream) = streams.recv().await {
-                tasks.spawn(services.clone().serve(channel.clone(), stream));
-                while tasks.try_join_next().is_some() {}
-            }
-            drop(lasting);
-            while tasks.join_next().await.is_some() {}
-        });
+        let serving = tokio::spawn(serve_box(services, channel, streams, passed_listeners));
 
-        let signals = match self.idle_timeout {
-            None => signals::listen(&signals::FORWARDED)?,
-            Some(_) => signals::listen(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?,
-        };
-        self.relays.pty.as_mut().map(runpen_terminal::Pty::start).transpose()?;
-        if let Some((how, terminal)) = program.relayed.as_mut().zip(self.relayed_terminal.as_ref())
+        let Some(exit) = self.run_agent(control, program).await? else { return Ok(None) };
+        if exit.signal().is_some()
+            && let Some(pty) = &self.relays.pty
         {
-            how.size = terminal_size(terminal);
+            pty.note_kill();
+        }
+        tracing::info!("the agent has ended: {exit}");
+        // The control stream is closed, so the helper exits. What the box sent before is still read.
+        let _ = serving.await;
+        traffic.wait_for_logins().await;
+        Ok(Some(exit))
+    }
+
+    fn is_unattended(&self) -> bool {
+        self.idle_timeout.is_some()
+    }
+
+    /// Starts the agent, and follows it to its exit. Returns `None` if the helper has gone first.
+    async fn run_agent(
+        &mut self,
+        mut control: Stream,
+        mut program: Program,
+    ) -> Result<Option<Exit>, Error> {
+        let caught: &[Signal] =
+            if self.is_unattended() { &signals::TERMINATING } else { &signals::FORWARDED };
+        let signals = signals::listen(caught)?;
+        if let Some(pty) = &mut self.relays.pty {
+            pty.start()?;
+        }
+        if let Some(relayed) = &mut program.relayed
+            && let Some(terminal) = &self.relayed_terminal
+        {
+            relayed.size = terminal_size(terminal);
         }
         let path = program.path.path().to_owned();
         tracing::info!("the helper is up; starting the agent");
         send(&mut control, &ToHelper::Start(program.into())).await?;
-        let exit = match receive(&mut control).await {
-            Ok(FromHelper::Started) => self.follow(control, signals).await?,
-            Ok(FromHelper::Failed(why)) => {
-                return Err(self.helper.explain_failed_program(&path, &why));
-            }
-            Ok(FromHelper::CannotListen(why)) => return Err(Error::new(ErrorKind::Network, why)),
-            _ => return Ok(None),
-        };
-        self.relays
-            .pty
-            .iter()
-            .filter(|_| exit.signal().is_some())
-            .for_each(runpen_terminal::Pty::note_kill);
-        // The control stream is closed, so the helper exits. What the box sent before is still read.
-        tracing::info!("the agent has ended: {exit}");
-        let _ = serving.await;
-        traffic.settle().await;
-        Ok(Some(exit))
+        match receive(&mut control).await {
+            Ok(FromHelper::Started) => self.follow(control, signals).await.map(Some),
+            Ok(FromHelper::Failed(cause)) => Err(self.helper.explain_failed_program(&path, &cause)),
+            Ok(FromHelper::CannotListen(message)) => Err(Error::new(ErrorKind::Network, message)),
+            _ => Ok(None),
+        }
     }
 
+    /// Passes signals on until the agent has exited, or the run is given up.
     async fn follow(
         &self,
         control: Stream,
         mut signals: mpsc::UnboundedReceiver<Signal>,
     ) -> Result<Exit, Error> {
-        const KILLED: Exit = Exit::Signal(Signal::SIGKILL as i32);
-        let (mut reports, mut orders) = tokio::io::split(control);
-        let mut asked_to_stop = false;
+        let (mut from_helper, mut to_helper) = tokio::io::split(control);
+        let mut has_forwarded_stop = false;
         loop {
-            let mut report = std::pin::pin!(receive::<FromHelper>(&mut reports));
+            // A signal must not cancel this future, which may have read half a message.
+            let mut next_report = std::pin::pin!(receive::<FromHelper>(&mut from_helper));
             let report = loop {
                 tokio::select! {
-                    report = &mut report => break report,
+                    report = &mut next_report => break report,
                     Some(signal) = signals.recv() => {
-                        asked_to_stop |= signal == Signal::SIGTSTP;
-                        if let Some(order) = self.order_for(signal)? {
-                            let _ = send(&mut orders, &order).await;
+                        if self.is_unattended() {
+                            return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
+                        }
+                        has_forwarded_stop |= signal == Signal::SIGTSTP;
+                        if let Some(order) = self.handle_signal(signal) {
+                            let _ = send(&mut to_helper, &order).await;
                         }
                     }
-                    exit = self.gives_up() => return Ok(exit.unwrap_or(KILLED)),
+                    exit = self.give_up() => return Ok(exit),
                 }
             };
             match report {
-                Ok(FromHelper::Exited(exit)) => return Ok(exit_of(exit)),
-                Ok(FromHelper::Stopped) if self.idle_timeout.is_none() => {
-                    let was_asked = std::mem::take(&mut asked_to_stop);
+                Ok(FromHelper::Exited(exit)) => return Ok(stored_exit(exit)),
+                Ok(FromHelper::Stopped) if !self.is_unattended() => {
+                    let was_forwarded = std::mem::take(&mut has_forwarded_stop);
+                    let scope =
+                        if was_forwarded { SuspendScope::Process } else { SuspendScope::Job };
                     match &self.relays.pty {
-                        Some(pty) => pty.suspended(|| signals::stop(!was_asked)),
-                        None if was_asked => signals::stop(false),
+                        Some(pty) => pty.suspended(|| signals::suspend(scope)),
+                        None if was_forwarded => signals::suspend(scope),
                         None => continue,
                     }
-                    let _ = send(&mut orders, &ToHelper::SignalGroup(Signal::SIGCONT as i32)).await;
+                    let resume = ToHelper::SignalGroup(Signal::SIGCONT as i32);
+                    let _ = send(&mut to_helper, &resume).await;
                 }
                 Ok(_) => {}
                 Err(_) => {
@@ -148,46 +159,77 @@ impl Supervisor<'_> {
         }
     }
 
-    fn order_for(&self, signal: Signal) -> Result<Option<ToHelper>, Error> {
-        Ok(match signal {
-            _ if self.idle_timeout.is_some() => {
-                return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
-            }
+    /// Does the host's part for a signal from the user, and returns the helper's part, if it has one.
+    fn handle_signal(&self, signal: Signal) -> Option<ToHelper> {
+        match signal {
             Signal::SIGWINCH => {
-                self.relays.pty.iter().for_each(runpen_terminal::Pty::resize);
-                self.relayed_terminal.as_ref().map(|it| ToHelper::Resize(terminal_size(it)))
+                if let Some(pty) = &self.relays.pty {
+                    pty.resize();
+                }
+                Some(ToHelper::Resize(terminal_size(self.relayed_terminal.as_ref()?)))
             }
             Signal::SIGTERM | Signal::SIGUSR1 | Signal::SIGUSR2 => {
                 Some(ToHelper::Signal(signal as i32))
             }
             _ => Some(ToHelper::SignalGroup(signal as i32)),
-        })
+        }
     }
 
-    /// Ready when a replay has diverged or run out, or an agent that nobody watches has stalled. Gives
-    /// the recorded exit of one that has run out.
-    async fn gives_up(&self) -> Option<Exit> {
+    /// Waits until a replay has diverged or run out, or an unattended agent has stalled, and
+    /// returns the exit to record. It never returns while the user is there.
+    async fn give_up(&self) -> Exit {
         let Some(idle_timeout) = self.idle_timeout else { return std::future::pending().await };
-        let pacer = self.pacer;
-        while !self.pacer.is_some_and(ReplayPacer::has_diverged) {
-            if let Some(pacer) = pacer.filter(|it| it.has_run_out.load(Ordering::Relaxed)) {
-                return pacer.recorded.exit;
-            } else if self.recorder.quiet_for() > idle_timeout {
-                let awaited = pacer.filter(|it| !it.has_parted()).map(|it| {
-                    it.missing_before(u64::MAX, None).unwrap_or("the agent to exit".into())
-                });
-                let awaited = awaited
-                    .map(|it| format!("; the replay was waiting for {it}"))
-                    .unwrap_or_default();
-                let message = format!(
-                    "the agent was stopped, since nothing had happened for {} s{awaited}",
-                    idle_timeout.as_secs()
-                );
-                self.recorder.gap(Gap::new(GapKind::Stalled, message));
-                break;
+        loop {
+            if let Some(pacer) = self.pacer {
+                if pacer.has_diverged() {
+                    return KILLED;
+                }
+                if pacer.has_run_out() {
+                    return pacer.recorded.exit.unwrap_or(KILLED);
+                }
             }
-            tokio::time::sleep(Duration::from_millis(20)).await;
+            if self.recorder.quiet_for() > idle_timeout {
+                self.record_stall(idle_timeout);
+                return KILLED;
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
-        None
     }
+
+    fn record_stall(&self, idle_timeout: Duration) {
+        let seconds = idle_timeout.as_secs();
+        let mut message =
+            format!("the agent was stopped, since nothing had happened for {seconds} s");
+        if let Some(pacer) = self.pacer
+            && !pacer.has_parted()
+        {
+            message += &format!("; the replay was waiting for {}", pacer.describe_awaited());
+        }
+        self.recorder.gap(Gap::new(GapKind::Stalled, message));
+    }
+}
+
+fn into_async(socket: std::os::unix::net::UnixStream) -> io::Result<UnixStream> {
+    socket.set_nonblocking(true)?;
+    UnixStream::from_std(socket)
+}
+
+/// Serves the box until its channel has closed, and all that it sent has been dealt with.
+async fn serve_box(
+    services: Arc<Services>,
+    channel: Channel,
+    mut streams: mpsc::UnboundedReceiver<Stream>,
+    passed_listeners: Option<std::os::unix::net::UnixStream>,
+) {
+    let mut tasks = JoinSet::new();
+    let (box_alive, box_ended) = watch::channel(());
+    if let Some(socket) = passed_listeners {
+        tasks.spawn(passed_listeners::serve(socket, services.clone(), channel.clone(), box_ended));
+    }
+    while let Some(stream) = streams.recv().await {
+        tasks.spawn(services.clone().serve(channel.clone(), stream));
+        while tasks.try_join_next().is_some() {}
+    }
+    drop(box_alive);
+    while tasks.join_next().await.is_some() {}
 }

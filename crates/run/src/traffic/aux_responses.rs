@@ -1,4 +1,4 @@
-//! The replies that shaped a recorded agent's requests, served again.
+//! Serves a recording's auxiliary responses: those that are no model's, but shape the agent's requests.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use runpen_timeline::Timeline;
 
 pub struct AuxResponses {
     recorded: Arc<Timeline>,
+    /// The indexes of the recorded responses that have been served.
     served: Mutex<HashSet<usize>>,
 }
 
@@ -18,20 +19,22 @@ impl AuxResponses {
         Self { recorded, served: Mutex::default() }
     }
 
-    /// The recorded replies at one URL come in their order, and the last one repeats.
-    pub fn reply(&self, method: &Method, url: &str) -> Option<Response<Body>> {
-        let mut all = self
+    /// The next recorded response for `url`. The responses come in order, and the last one repeats.
+    pub fn next_for(&self, method: &Method, url: &str) -> Option<Response<Body>> {
+        let mut candidates = self
             .recorded
             .aux_responses
             .iter()
             .enumerate()
-            .filter(|(_, it)| it.method == method.as_str() && it.url == url);
+            .filter(|(_, response)| response.method == method.as_str() && response.url == url);
         let mut served = self.served.lock();
-        let (_, catalogue) = all.clone().find(|(at, _)| served.insert(*at)).or(all.next_back())?;
-        let mut response = Response::builder().status(catalogue.status);
-        if let Some(content_type) = &catalogue.content_type {
+        let unserved = candidates.clone().find(|(index, _)| !served.contains(index));
+        let (index, stored) = unserved.or(candidates.next_back())?;
+        served.insert(index);
+        let mut response = Response::builder().status(stored.status);
+        if let Some(content_type) = &stored.content_type {
             response = response.header(header::CONTENT_TYPE, content_type);
         }
-        response.body(full(self.recorded.record.objects.get(catalogue.content).ok()?)).ok()
+        response.body(full(self.recorded.record.objects.get(stored.content).ok()?)).ok()
     }
 }

@@ -1,17 +1,20 @@
-//! Reading the bodies and headers of what passes through the proxy.
+//! Helpers for the bodies and headers of what passes through the proxy.
 
 use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use runpen_dialect::encoding::{Decoded, decode};
+use runpen_proxy::Body;
 
-/// For a body that is held in memory. Providers take 32 MB or so.
+/// The limit on a body that is held in memory. Providers take 32 MB or so.
 pub const MAX_BODY_LEN: usize = 256 << 20;
 
-pub fn header_text<'a>(headers: &'a http::HeaderMap, name: &str) -> &'a str {
+/// A header's value, or an empty text if it is missing or not ASCII.
+pub fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-/// The body less its content-encoding, if that can be removed.
-pub fn decoded_body(headers: &http::HeaderMap, body: &Bytes) -> Option<Bytes> {
+/// The body with its content-encoding removed, or `None` if that cannot be done.
+pub fn decoded_body(headers: &HeaderMap, body: &Bytes) -> Option<Bytes> {
     match header_text(headers, "content-encoding") {
         "" => Some(body.clone()),
         encoding => match decode(encoding, body, MAX_BODY_LEN) {
@@ -19,4 +22,12 @@ pub fn decoded_body(headers: &http::HeaderMap, body: &Bytes) -> Option<Bytes> {
             Decoded::Unreadable => None,
         },
     }
+}
+
+/// A response whose only header is its content type.
+pub fn response_with(status: StatusCode, content_type: &'static str, body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
 }

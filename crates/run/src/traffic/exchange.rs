@@ -6,97 +6,65 @@ use std::time::Instant;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, Response};
-use runpen_agents::{Agent, MAIN_THREAD};
-use runpen_dialect::{Conversation, Dialect};
+use runpen_dialect::Dialect;
 use runpen_files::OsText;
-use runpen_proxy::{Body, BodyEnd, Observer, Origin, observe};
+use runpen_proxy::{Body, BodyEnd, Failure, Observer, Origin, observe};
 use runpen_secrets::{Masker, Secret, is_secret_name, secrets_in_url, token_of};
-use runpen_store::{Ending, Event, Gap, GapKind, Hash, Headers, Moment};
-use serde_json::Value;
+use runpen_store::{Ending, Event, Gap, GapKind, Headers, Moment, UnreachableCause};
 use tokio::task::JoinHandle;
 
 use crate::record::recorder::{Recorder, StepOf};
 use crate::traffic::body::{MAX_BODY_LEN, decoded_body};
+use crate::traffic::model_call::ModelCall;
 
-/// The whole texts are in the request's body.
+/// An event has only the start of a prompt or of a tool's error. The request's body has it whole.
 const MAX_PROMPT_CHARS: usize = 4000;
 const MAX_ERROR_CHARS: usize = 300;
 
-pub struct ModelCall {
-    pub dialect: Dialect,
-    pub thread: String,
-    /// Where it is translated.
-    pub sent_as: Option<Dialect>,
-    /// Less its content-encoding.
-    pub body: Bytes,
-    pub conversation: Conversation,
-    pub prompt: Option<String>,
-}
-
-impl ModelCall {
-    pub fn recognise(agent: &dyn Agent, head: &Parts, body: &Bytes) -> Option<Self> {
-        let body = decoded_body(&head.headers, body).unwrap_or_else(|| body.clone());
-        let json = serde_json::from_slice::<Value>(&body).ok();
-        let dialect = Dialect::recognise(head.uri.path(), json.as_ref())?;
-        let conversation = dialect.read_request_at(head.uri.path(), &json.unwrap_or_default());
-        let header = |name: &str| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
-        let (thread, prompt) =
-            (agent.thread_of(&header, &conversation), agent.prompt_in(&conversation));
-        Some(Self { dialect, sent_as: None, thread, body, conversation, prompt })
-    }
-
-    /// Its step, for a call that no recording has placed.
-    pub fn next_step(&self) -> StepOf {
-        let last_turn = self
-            .conversation
-            .answers()
-            .last()
-            .map(|turn| (&turn.texts, turn.calls.first().map(|call| &call.id)));
-        let place = (self.conversation.answers().count(), last_turn, &self.prompt);
-        if self.thread == MAIN_THREAD {
-            StepOf::Next(Hash::of(format!("{place:?}").as_bytes()))
-        } else {
-            StepOf::Side
+/// Masks each credential in a request from now on. A client may hold a key that runpen was never
+/// told of.
+pub fn learn_credentials(masker: &Masker, head: &Parts) {
+    for (name, value) in &head.headers {
+        if is_secret_name(name.as_str()) && name != "idempotency-key" {
+            let token = token_of(value.to_str().unwrap_or_default());
+            masker.add_named(name.as_str(), &Secret::new(token));
         }
     }
-}
-
-/// A client may hold a key that runpen was never told of.
-pub fn learn_credentials(masker: &Masker, head: &Parts) {
-    for (name, value) in head
-        .headers
-        .iter()
-        .filter(|(name, _)| is_secret_name(name.as_str()) && *name != "idempotency-key")
-    {
-        masker.add_named(name.as_str(), &Secret::new(token_of(value.to_str().unwrap_or_default())));
+    for (name, secret) in &secrets_in_url(&head.uri.to_string()) {
+        masker.add_named(name, secret);
     }
-    secrets_in_url(&head.uri.to_string())
-        .iter()
-        .for_each(|(name, secret)| masker.add_named(name, secret));
 }
 
-fn stored(headers: &HeaderMap, masker: &Masker) -> Headers {
+/// The headers as a record keeps them: none with a secret's name, and the others masked.
+fn stored_headers(headers: &HeaderMap, masker: &Masker) -> Headers {
     let kept = headers.iter().filter(|(name, _)| !is_secret_name(name.as_str()));
     kept.map(|(name, value)| (name.to_string(), OsText::from_bytes(masker.mask(value.as_bytes()))))
         .collect()
 }
 
-/// The answer is recorded when this is dropped, so one that is abandoned is kept too.
+/// A model call that is being recorded. The answer is written when this is dropped, so an answer
+/// that the client abandons is kept too.
 pub struct Exchange {
     recorder: Arc<Recorder>,
     number: u32,
+    /// The checkpoint of the step that the call begins, until it has been waited for.
     checkpoint: Option<JoinHandle<()>>,
-    head: Option<(u16, HeaderMap)>,
-    body: Vec<u8>,
+    /// The answer's status, once there is an answer.
+    status: Option<u16>,
+    headers: HeaderMap,
+    wire_body: Vec<u8>,
+    /// For each chunk of the answer, the microseconds since the chunk before, and its length.
     chunks: Vec<(u64, u64)>,
-    last_chunk: Instant,
+    last_chunk_at: Instant,
     ending: Ending,
-    /// Where its tokens are to be counted.
+    unreachable_cause: Option<UnreachableCause>,
+    /// The dialect in which to read the answer's tokens, if they count toward a limit.
     pub counted_as: Option<Dialect>,
 }
 
 impl Exchange {
-    /// Records the request, and starts the checkpoint if it begins a step.
+    /// Records the request, and starts the checkpoint if it begins a step. In a replay,
+    /// `answered_by` is the number of the recorded exchange that has the answer.
     pub fn begin(
         recorder: &Arc<Recorder>,
         origin: &Origin,
@@ -106,18 +74,18 @@ impl Exchange {
         answered_by: Option<u32>,
     ) -> Self {
         let masker = &recorder.masker;
-        let start =
+        let masked_start =
             |text: &str, chars| masker.mask_text(text).chars().take(chars).collect::<String>();
-        let failed = call
+        let failed_results = call
             .conversation
             .new_messages()
             .iter()
             .flat_map(|message| &message.results)
             .filter(|result| result.is_error);
         let request = runpen_store::Request {
-            failed_calls: failed
+            failed_calls: failed_results
                 .map(|result| {
-                    (masker.mask_text(&result.call_id), start(&result.text, MAX_ERROR_CHARS))
+                    (masker.mask_text(&result.call_id), masked_start(&result.text, MAX_ERROR_CHARS))
                 })
                 .collect(),
             exchange: 0,
@@ -126,27 +94,29 @@ impl Exchange {
             dialect: call.dialect,
             sent_as: call.sent_as,
             url: masker.mask_text(&format!("{origin}{}", head.uri)),
-            headers: stored(&head.headers, masker),
+            headers: stored_headers(&head.headers, masker),
             body: Default::default(),
             model: call.conversation.model.map(|model| masker.mask_text(&model)),
-            prompt: call.prompt.map(|prompt| start(&prompt, MAX_PROMPT_CHARS)),
+            prompt: call.prompt.map(|prompt| masked_start(&prompt, MAX_PROMPT_CHARS)),
             answered_by,
         };
-        let (number, begun) = recorder.request(request, step, &call.body);
+        let (number, begun_step) = recorder.request(request, step, &call.body);
         Self {
             recorder: recorder.clone(),
             number,
-            checkpoint: begun.map(|step| recorder.checkpoint(Moment::Step(step))),
-            head: None,
-            body: Vec::new(),
+            checkpoint: begun_step.map(|step| recorder.checkpoint(Moment::Step(step))),
+            status: None,
+            headers: HeaderMap::new(),
+            wire_body: Vec::new(),
             chunks: Vec::new(),
-            last_chunk: Instant::now(),
+            last_chunk_at: Instant::now(),
             ending: Ending::ClientLeft,
+            unreachable_cause: None,
             counted_as: None,
         }
     }
 
-    pub async fn checkpointed(&mut self) {
+    pub async fn wait_for_checkpoint(&mut self) {
         if let Some(checkpoint) = self.checkpoint.take() {
             let _ = checkpoint.await;
         }
@@ -154,21 +124,30 @@ impl Exchange {
 
     /// Holds the answer back until the checkpoint is taken, then lets it stream.
     pub async fn answer(mut self, response: Response<Body>) -> Response<Body> {
-        self.checkpointed().await;
-        self.head = Some((response.status().as_u16(), response.headers().clone()));
+        self.wait_for_checkpoint().await;
+        self.status = Some(response.status().as_u16());
+        self.headers = response.headers().clone();
         response.map(|body| observe(body, self))
     }
 
-    /// The answer will be runpen's own, since the provider's never came.
-    pub fn unreachable(mut self, why: String) -> Self {
-        self.ending = Ending::Unreachable(self.recorder.masker.mask_text(&why));
+    /// Notes that the provider was not reached, so that the answer will be runpen's own.
+    pub fn unreachable(mut self, failure: &Failure) -> Self {
+        let masker = &self.recorder.masker;
+        self.ending = Ending::Unreachable(masker.mask_text(&failure.to_string()));
+        self.unreachable_cause = Some(match failure {
+            Failure::Refused(address) => {
+                UnreachableCause::Refused { address: masker.mask_text(address) }
+            }
+            Failure::UntrustedCertificate { .. } => UnreachableCause::UntrustedCertificate,
+            Failure::Unreachable { .. } | Failure::Offline => UnreachableCause::Network,
+        });
         self
     }
 }
 
 impl Observer for Exchange {
     fn data(&mut self, bytes: &Bytes) {
-        if self.body.len() + bytes.len() > MAX_BODY_LEN {
+        if self.wire_body.len() + bytes.len() > MAX_BODY_LEN {
             let message = format!(
                 "only the first {} MiB of answer {} are kept",
                 MAX_BODY_LEN >> 20,
@@ -176,16 +155,16 @@ impl Observer for Exchange {
             );
             return self.recorder.gap(Gap::new(GapKind::Answer, message));
         }
-        let since = std::mem::replace(&mut self.last_chunk, Instant::now()).elapsed();
-        self.chunks.push((since.as_micros() as u64, bytes.len() as u64));
-        self.body.extend_from_slice(bytes);
+        let delay = std::mem::replace(&mut self.last_chunk_at, Instant::now()).elapsed();
+        self.chunks.push((delay.as_micros() as u64, bytes.len() as u64));
+        self.wire_body.extend_from_slice(bytes);
     }
 
-    fn end(mut self, how: BodyEnd) {
+    fn end(mut self, end: BodyEnd) {
         if self.ending == Ending::ClientLeft {
-            self.ending = match how {
+            self.ending = match end {
                 BodyEnd::Complete => Ending::Complete,
-                BodyEnd::Broken(why) => Ending::Broken(why),
+                BodyEnd::Broken(reason) => Ending::Broken(reason),
             };
         }
     }
@@ -194,26 +173,25 @@ impl Observer for Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let recorder = &self.recorder;
-        let (status, headers) = self.head.take().unzip();
-        let (headers, wire) =
-            (headers.unwrap_or_default(), Bytes::from(std::mem::take(&mut self.body)));
-        let decoded = decoded_body(&headers, &wire);
-        if let Some(usage) =
-            self.counted_as.map(|it| it.read_answer(decoded.as_ref().unwrap_or(&wire)).usage)
-        {
-            recorder.spend(usage.total_input().saturating_add(usage.output));
+        let wire_body = Bytes::from(std::mem::take(&mut self.wire_body));
+        let decoded = decoded_body(&self.headers, &wire_body);
+        let body = decoded.as_ref().unwrap_or(&wire_body);
+        if let Some(dialect) = self.counted_as {
+            let usage = dialect.read_answer(body).usage;
+            recorder.add_tokens(usage.total_input().saturating_add(usage.output));
         }
-        if !matches!(status, Some(200..300)) || matches!(self.ending, Ending::Broken(_)) {
+        if !matches!(self.status, Some(200..300)) || matches!(self.ending, Ending::Broken(_)) {
             recorder.exchange_failed(self.number);
         }
         recorder.event(Event::Response(runpen_store::Response {
             exchange: self.number,
-            status,
-            headers: stored(&headers, &recorder.masker),
-            body: recorder.body(decoded.as_ref().unwrap_or(&wire)),
+            status: self.status,
+            headers: stored_headers(&self.headers, &recorder.masker),
+            body: recorder.body(body),
             decoded: decoded.is_some(),
             chunks: recorder.body(&postcard::to_stdvec(&self.chunks).unwrap_or_default()),
             ending: self.ending.clone(),
+            unreachable_cause: self.unreachable_cause.take(),
         }));
     }
 }

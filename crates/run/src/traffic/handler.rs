@@ -1,11 +1,11 @@
-//! Sorts the box's requests into model calls, catalogues and the rest, and records each as its
-//! kind deserves. Answers come from the network or from a recording.
+//! Sorts the box's requests into model calls, auxiliary responses and the rest, and records each
+//! kind in its own way. Answers come from the network or from a recording.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use runpen_agents::Agent;
 use runpen_dialect::Dialect;
 use runpen_proxy::{
@@ -15,17 +15,23 @@ use runpen_proxy::{
 use runpen_store::{AuxResponse, Event, Gap, GapKind, NetworkRequest};
 use serde_json::Value;
 
-use crate::auth::login::offline_grant;
+use crate::auth::oauth::offline_grant;
 use crate::record::recorder::Recorder;
 use crate::traffic::body::{MAX_BODY_LEN, decoded_body, header_text};
-use crate::traffic::exchange::{ModelCall, learn_credentials};
+use crate::traffic::exchange::learn_credentials;
+use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 use crate::traffic::network::Network;
 
+/// The limit on the recorded name of a JSON-RPC method or of a tool.
 const MAX_NAME_CHARS: usize = 200;
+/// Parts of the paths at which providers hold a session with a model over a WebSocket.
+const REALTIME_PATH_PARTS: [&str; 2] = ["/realtime", "BidiGenerateContent"];
 
-type Rpc = Option<(String, Option<String>)>;
+/// The method of a JSON-RPC message, and the tool that it calls, as [`NetworkRequest`] stores them.
+type RpcNames = (String, Option<String>);
 
+/// The proxy's [`Handler`] for one run.
 pub struct Traffic {
     recorder: Arc<Recorder>,
     agent: &'static dyn Agent,
@@ -58,14 +64,15 @@ impl Traffic {
         }
     }
 
-    /// Waits for what must not be cut off by the end of the run.
-    pub async fn settle(&self) {
+    /// Waits until each login that is being renewed is saved. The end of the run must not cut that off.
+    pub async fn wait_for_logins(&self) {
         if let Some(network) = self.network() {
-            network.settle().await;
+            network.wait_for_logins().await;
         }
     }
 
-    async fn post(&self, origin: &Origin, head: Parts, body: Body) -> Response<Body> {
+    /// Reads the whole of a POST from the agent, which may be a model call or a token request.
+    async fn answer_post(&self, origin: &Origin, head: Parts, body: Body) -> Response<Body> {
         let body = match read_whole(body, MAX_BODY_LEN).await {
             Ok(body) => body,
             Err(error) => {
@@ -94,37 +101,40 @@ impl Traffic {
                 offline_grant(&body).map(Ok)
             }
         };
-        match outcome {
-            Some(outcome) => self.visited(ProxyPort::Agent, origin, &Method::POST, None, outcome),
-            None => {
-                let rpc = self.rpc_in(&body);
-                self.other(ProxyPort::Agent, origin, rpc, Request::from_parts(head, full(body)))
-                    .await
-            }
+        if let Some(outcome) = outcome {
+            return self.record_outcome(ProxyPort::Agent, origin, &Method::POST, None, outcome);
         }
+        let rpc = self.rpc_names(&body);
+        self.answer_other(ProxyPort::Agent, origin, rpc, Request::from_parts(head, full(body)))
+            .await
     }
 
-    /// The method of a JSON-RPC message, and the tool that it calls.
-    fn rpc_in(&self, body: &[u8]) -> Rpc {
-        let message =
-            serde_json::from_slice::<Value>(body).ok().filter(|it| it["jsonrpc"] == "2.0")?;
-        let kept = |name: &str| {
+    /// Returns `None` if `body` is no JSON-RPC request.
+    fn rpc_names(&self, body: &[u8]) -> Option<RpcNames> {
+        let message = serde_json::from_slice::<Value>(body).ok()?;
+        if message["jsonrpc"] != "2.0" {
+            return None;
+        }
+        let stored = |name: &str| {
             self.recorder.masker.mask_text(name).chars().take(MAX_NAME_CHARS).collect()
         };
-        let tool = message["params"]["name"].as_str().filter(|_| message["method"] == "tools/call");
-        Some((kept(message["method"].as_str()?), tool.map(kept)))
+        let method = message["method"].as_str()?;
+        let tool = if method == "tools/call" { message["params"]["name"].as_str() } else { None };
+        Some((stored(method), tool.map(stored)))
     }
 
-    async fn other(
+    /// Answers and records a request that is neither a model call nor a token request.
+    async fn answer_other(
         &self,
-        door: ProxyPort,
+        port: ProxyPort,
         origin: &Origin,
-        rpc: Rpc,
+        rpc: Option<RpcNames>,
         request: Request<Body>,
     ) -> Response<Body> {
-        let (method, path) = (request.method().clone(), request.uri().path());
+        let method = request.method().clone();
+        let path = request.uri().path();
         let is_auxiliary =
-            door == ProxyPort::Agent && self.agent.profile().is_auxiliary_url(&origin.host, path);
+            port == ProxyPort::Agent && self.agent.profile().is_auxiliary_url(&origin.host, path);
         let aux_url =
             is_auxiliary.then(|| self.recorder.masker.mask_text(&format!("{origin}{path}")));
         let source = self.models.other_traffic();
@@ -132,11 +142,11 @@ impl Traffic {
             (
                 OtherTraffic::Offline(recorded) | OtherTraffic::AwayFromProvider { recorded, .. },
                 Some(url),
-            ) => recorded.reply(&method, url).ok_or(Failure::Offline),
+            ) => recorded.next_for(&method, url).ok_or(Failure::Offline),
             (OtherTraffic::Offline(_), None) => Err(Failure::Offline),
-            // Such as a count of tokens, which holds the conversation.
+            // Even a request to count tokens holds the conversation, which the old provider must not get.
             (OtherTraffic::AwayFromProvider { network, .. }, None)
-                if door == ProxyPort::Agent && network.serves_models(origin) =>
+                if port == ProxyPort::Agent && network.serves_models(origin) =>
             {
                 Err(Failure::Offline)
             }
@@ -151,7 +161,7 @@ impl Traffic {
         {
             outcome = Ok(self.record_aux_response(&method, url, response).await);
         }
-        self.visited(door, origin, &method, rpc, outcome)
+        self.record_outcome(port, origin, &method, rpc, outcome)
     }
 
     async fn record_aux_response(
@@ -168,30 +178,29 @@ impl Traffic {
         if let Some(content) =
             decoded_body(&head.headers, &body).and_then(|plain| self.recorder.content(&plain))
         {
-            let content_type = Some(header_text(&head.headers, "content-type").to_owned())
-                .filter(|it| !it.is_empty());
-            let (method, status) = (method.to_string(), head.status.as_u16());
+            let content_type = header_text(&head.headers, "content-type");
             self.recorder.event(Event::AuxResponse(AuxResponse {
-                method,
+                method: method.to_string(),
                 url,
-                status,
-                content_type,
+                status: head.status.as_u16(),
+                content_type: (!content_type.is_empty()).then(|| content_type.to_owned()),
                 content,
             }));
         }
         Response::from_parts(head, full(body))
     }
 
-    fn visit(
+    /// The record of a request, with no bytes counted yet.
+    fn network_request(
         &self,
-        door: ProxyPort,
+        port: ProxyPort,
         origin: &Origin,
         method: &Method,
         status: StatusCode,
         failure: Option<&Failure>,
     ) -> NetworkRequest {
         NetworkRequest {
-            by_command: door == ProxyPort::Commands,
+            by_command: port == ProxyPort::Commands,
             method: method.to_string(),
             host: self.recorder.masker.mask_text(&origin.host),
             port: origin.port,
@@ -203,47 +212,48 @@ impl Traffic {
         }
     }
 
-    fn visited(
+    /// Turns `outcome` into a response, and records the request once that response has ended.
+    fn record_outcome(
         &self,
-        door: ProxyPort,
+        port: ProxyPort,
         origin: &Origin,
         method: &Method,
-        rpc: Rpc,
+        rpc: Option<RpcNames>,
         outcome: Result<Response<Body>, Failure>,
     ) -> Response<Body> {
         let failure = outcome.as_ref().err().cloned();
         let response = outcome
             .unwrap_or_else(|failure| error_response(failure.status(), &failure.to_string()));
-        let visit = NetworkRequest {
+        let request = NetworkRequest {
             rpc,
-            ..self.visit(door, origin, method, response.status(), failure.as_ref())
+            ..self.network_request(port, origin, method, response.status(), failure.as_ref())
         };
-        response.map(|body| observe(body, Visiting { recorder: self.recorder.clone(), visit }))
+        response
+            .map(|body| observe(body, RequestObserver { recorder: self.recorder.clone(), request }))
     }
 }
 
 impl Handler for Traffic {
     async fn request(
         &self,
-        door: ProxyPort,
+        port: ProxyPort,
         origin: Origin,
         request: Request<Body>,
     ) -> Response<Body> {
-        let is_model_path =
-            door == ProxyPort::Agent && Dialect::of_path(request.uri().path()).is_some();
-        if is_model_path && request.headers().contains_key(header::UPGRADE) {
-            // Clients fall back to HTTP at once on this, and HTTP is what can be recorded.
+        if port != ProxyPort::Agent {
+            return self.answer_other(port, &origin, None, request).await;
+        }
+        let path = request.uri().path();
+        let is_model_path = Dialect::of_path(path).is_some();
+        let is_upgrade = request.headers().contains_key(header::UPGRADE);
+        if is_upgrade && is_model_path {
+            // Clients fall back to HTTP at once on this status, and HTTP is what can be recorded.
             return error_response(
                 StatusCode::UPGRADE_REQUIRED,
                 "model calls are recorded over HTTP only",
             );
         }
-        let is_live_session =
-            ["/realtime", "BidiGenerateContent"].iter().any(|it| request.uri().path().contains(it));
-        if door == ProxyPort::Agent
-            && is_live_session
-            && request.headers().contains_key(header::UPGRADE)
-        {
+        if is_upgrade && REALTIME_PATH_PARTS.iter().any(|part| path.contains(part)) {
             let message = format!(
                 "a session with a model on {} used a WebSocket, which is not recorded",
                 origin.host
@@ -251,44 +261,40 @@ impl Handler for Traffic {
             self.recorder.gap(Gap::new(GapKind::Websocket, message));
         }
         // Other uploads, which may be huge, stream through.
-        let content_type = header_text(request.headers(), "content-type");
-        let may_be_text = content_type.is_empty()
-            || ["json", "urlencoded", "text/plain"].iter().any(|it| content_type.contains(it));
-        if door == ProxyPort::Agent
-            && request.method() == Method::POST
-            && (is_model_path || may_be_text)
-        {
+        if request.method() == Method::POST && (is_model_path || may_be_text(request.headers())) {
             let (head, body) = request.into_parts();
-            return self.post(&origin, head, body).await;
+            return self.answer_post(&origin, head, body).await;
         }
-        self.other(door, &origin, None, request).await
+        self.answer_other(port, &origin, None, request).await
     }
 
-    async fn tunnel(&self, door: ProxyPort, to: &Origin) -> Result<Box<dyn Io>, Failure> {
+    async fn tunnel(&self, port: ProxyPort, to: &Origin) -> Result<Box<dyn Io>, Failure> {
         let opened = match self.network() {
             Some(network) => network.upstream.tunnel(to).await,
             None => Err(Failure::Offline),
         };
         opened.inspect_err(|failure| {
             self.recorder.event(Event::NetworkRequest(
-                self.visit(door, to, &Method::CONNECT, failure.status(), Some(failure)).into(),
+                self.network_request(port, to, &Method::CONNECT, failure.status(), Some(failure))
+                    .into(),
             ));
         })
     }
 
-    fn tunnel_ended(&self, door: ProxyPort, to: &Origin, bytes: u64) {
-        let visit = self.visit(door, to, &Method::CONNECT, StatusCode::OK, None);
-        self.recorder.event(Event::NetworkRequest(NetworkRequest { bytes, ..visit }.into()));
+    fn tunnel_ended(&self, port: ProxyPort, to: &Origin, bytes: u64) {
+        let request = self.network_request(port, to, &Method::CONNECT, StatusCode::OK, None);
+        self.recorder.event(Event::NetworkRequest(NetworkRequest { bytes, ..request }.into()));
     }
 
     fn certificate_refused(&self, to: &Origin) -> bool {
         let is_tunnelled = self.network().is_some_and(|network| !network.serves_models(to));
-        let fate = match is_tunnelled {
-            true => "it is tunnelled from then on, so a model call there would not be recorded",
-            false => "it did not get through, since a model's origin is never tunnelled",
+        let consequence = if is_tunnelled {
+            "it is tunnelled from then on, so a model call there would not be recorded"
+        } else {
+            "it did not get through, since a model's origin is never tunnelled"
         };
         let message = format!(
-            "a client would not trust the run's certificate for {}; {fate}",
+            "a client would not trust the run's certificate for {}; {consequence}",
             to.authority()
         );
         self.recorder.gap(
@@ -299,22 +305,28 @@ impl Handler for Traffic {
     }
 }
 
-/// Counts a reply's bytes, and records the visit however it ends.
-struct Visiting {
-    recorder: Arc<Recorder>,
-    visit: NetworkRequest,
+fn may_be_text(headers: &HeaderMap) -> bool {
+    let content_type = header_text(headers, "content-type");
+    content_type.is_empty()
+        || ["json", "urlencoded", "text/plain"].iter().any(|word| content_type.contains(word))
 }
 
-impl Observer for Visiting {
+/// Counts a response's bytes, and records the network request however that response ends.
+struct RequestObserver {
+    recorder: Arc<Recorder>,
+    request: NetworkRequest,
+}
+
+impl Observer for RequestObserver {
     fn data(&mut self, bytes: &Bytes) {
-        self.visit.bytes += bytes.len() as u64;
+        self.request.bytes += bytes.len() as u64;
     }
 
     fn end(self, _: BodyEnd) {}
 }
 
-impl Drop for Visiting {
+impl Drop for RequestObserver {
     fn drop(&mut self) {
-        self.recorder.event(Event::NetworkRequest(self.visit.clone().into()));
+        self.recorder.event(Event::NetworkRequest(self.request.clone().into()));
     }
 }

@@ -4,6 +4,8 @@ pub mod aux_responses;
 pub mod body;
 pub mod exchange;
 pub mod handler;
+pub mod model_call;
+pub mod model_catalogue;
 pub mod model_source;
 pub mod network;
 pub mod sources;

@@ -11,7 +11,8 @@ use runpen_proxy::{Body, Origin, error_response};
 
 use crate::record::recorder::{Recorder, StepOf};
 use crate::traffic::aux_responses::AuxResponses;
-use crate::traffic::exchange::{Exchange, ModelCall};
+use crate::traffic::exchange::Exchange;
+use crate::traffic::model_call::ModelCall;
 use crate::traffic::network::Network;
 
 /// Answers model calls, and records each exchange. A source may wrap another: see `sources/`.
@@ -30,10 +31,11 @@ pub struct ModelRequest {
     /// The body to send on, which may be compressed.
     pub wire_body: Bytes,
     pub call: ModelCall,
-    /// The answer's tokens count toward a limit.
+    /// Whether the answer's tokens count toward a limit.
     pub counts_tokens: bool,
 }
 
+/// Where a request goes that is no model call.
 #[derive(Clone, Copy)]
 pub enum OtherTraffic<'a> {
     /// To the network, as far as the policy allows.

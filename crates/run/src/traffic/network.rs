@@ -1,4 +1,4 @@
-//! A live run's way out: the upstream connections, with the user's keys and logins.
+//! A live run's way to the network: the upstream connections, with the user's keys and logins.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use runpen_proxy::{Body, Failure, Origin, Upstream};
 
 use crate::auth::login::Login;
 
+/// Sends requests upstream, and knows which origins serve models.
 pub struct Network {
     pub upstream: Arc<Upstream>,
     logins: Vec<Arc<Login>>,
@@ -35,7 +36,7 @@ impl Network {
         self.model_origins.lock().insert(origin.clone());
     }
 
-    /// `None` unless the request renews or makes one of the user's logins.
+    /// Answers an OAuth token request. Returns `None` unless it renews or makes one of the user's logins.
     pub async fn token_request(
         &self,
         origin: &Origin,
@@ -48,9 +49,9 @@ impl Network {
     }
 
     /// Waits until each login that is being renewed has been saved.
-    pub async fn settle(&self) {
+    pub async fn wait_for_logins(&self) {
         for login in &self.logins {
-            login.settle().await;
+            login.wait_until_saved().await;
         }
     }
 }

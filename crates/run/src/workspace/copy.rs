@@ -14,7 +14,7 @@ use runpen_timeline::Timeline;
 use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
 use crate::launch::state::Launch;
-use crate::workspace::copy_cache::{CachedCopy, CopyToCache};
+use crate::workspace::copy_cache::{CacheSlot, CopyToCache};
 use crate::workspace::prepared::PreparedWorkspace;
 
 /// The checkpoint to copy.
@@ -38,21 +38,23 @@ impl CopySource {
         objects: &Arc<Objects>,
     ) -> Result<PreparedWorkspace, Error> {
         let trees = self.trees(launch, credentials, objects, reporter)?;
-        let overlay_backend = backend.filter(|_| !self.is_written_by_host);
+        let overlay_backend = if self.is_written_by_host { None } else { backend };
         // An import could name any folder as its root, so it gets nothing of today's.
-        let empty_folder =
-            launch.lineage.imported.map(|_| scratch.folder("nothing")).transpose()?;
+        let empty_folder = match launch.lineage.imported {
+            Some(_) => Some(scratch.folder("nothing")?),
+            None => None,
+        };
         let mut workspace = PreparedWorkspace { is_copy: true, ..PreparedWorkspace::default() };
         let mut copies = Vec::new();
         for (number, (root, tree)) in launch.folders.writable_roots().zip(trees).enumerate() {
             let at = root.path.path();
             let folder = scratch.folder(&format!("root-{number}"))?;
-            let cached = CachedCopy::of(&machine.state, at);
-            let earlier = cached.take(scratch.path().join(format!("earlier-{number}")));
+            let slot = CacheSlot::of(&machine.state, at);
+            let earlier = slot.take(scratch.path().join(format!("earlier-{number}")));
             let today = empty_folder.as_deref().unwrap_or(at);
             let mut copy = PrivateCopy::new(objects, tree, today, &folder, earlier.as_deref())?;
             if copy.is_worth_keeping {
-                workspace.copies_to_cache.push(CopyToCache { place: cached, folder });
+                workspace.copies_to_cache.push(CopyToCache { slot, folder });
             }
             if root.kind == RootKind::Project {
                 Dir::open(&copy.files)?.set_mode(launch.folders.project_mode)?;
@@ -81,7 +83,7 @@ impl CopySource {
         Ok(workspace)
     }
 
-    /// Each root's files when the step began. Where those were not recorded, today's must do.
+    /// Each root's files when the step began. If the run recorded no files, today's must do.
     fn trees(
         &self,
         launch: &Launch,

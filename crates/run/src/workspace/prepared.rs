@@ -13,7 +13,7 @@ pub struct PreparedWorkspace {
     pub mounts: Vec<Mount>,
     /// Where the host has the files of each writable root.
     pub root_files: Vec<PathBuf>,
-    /// One for each writable root, or none if the run records no files.
+    /// A scanner for each writable root, or none if the run records no files.
     pub scanners: Vec<Scanner>,
     /// The files are a private copy, and not the user's own.
     pub is_copy: bool,

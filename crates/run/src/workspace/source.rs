@@ -25,7 +25,8 @@ pub enum Workspace {
 }
 
 impl Workspace {
-    /// `backend` is the box's, if there is one. `objects` are those of the run's record, if it has one.
+    /// Makes the files ready for the agent. `backend` is `None` if there is no box, and `objects` is
+    /// `None` if the run has no record.
     pub fn prepare(
         self,
         context: RunContext<'_>,

@@ -7,11 +7,11 @@ use runpen_timeline::Timeline;
 use runpen_undo::{Disposition, PendingApply};
 
 use super::undo::context;
-use crate::args::Writing;
+use crate::args::WriteFlags;
 use crate::output::Stderr;
 use crate::report::undo::print_report;
 
-pub fn apply(machine: &Machine, fork: Timeline, flags: &Writing) -> Result<Exit, Error> {
+pub fn apply(machine: &Machine, fork: Timeline, flags: &WriteFlags) -> Result<Exit, Error> {
     let context = context(machine, flags);
     let pending = PendingApply::plan(&context, &fork)?;
     let autorun_files = AutorunBaseline::take(&fork.launch.roots);

@@ -1,4 +1,4 @@
-//! `runpen attach`
+//! `runpen attach`: records or replays through a proxy, for an agent that the user starts.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -12,31 +12,31 @@ use runpen_store::Exit;
 use runpen_timeline::runs;
 use serde_json::{Value, json};
 
-use super::replay;
-use crate::args::Attach;
+use super::replay::{Strictness, exit_status};
+use crate::args::AttachArgs;
 use crate::output;
 use crate::output::{RunReporter, Stderr};
-use crate::report::summary;
+use crate::report::{summary, verdict};
 
 pub fn attach(
     machine: &Machine,
     cwd: &Path,
     project: PathBuf,
     flags: &RunFlags,
-    args: &Attach,
+    args: &AttachArgs,
 ) -> Result<Exit, Error> {
     let announce = |variables: &[(&'static str, String)]| announce(variables, args);
     let address = SocketAddr::new(args.bind, args.port.unwrap_or(0));
     let options = AttachOptions { address, duration: args.duration, announce: &announce };
     let reporter = RunReporter::default();
-    if let Some(wanted) = &args.replay {
-        let timeline = Arc::new(runs::find(machine, &project, wanted)?);
+    if let Some(run) = &args.replay {
+        let timeline = Arc::new(runs::find(machine, &project, run)?);
         let replayed = runpen_run::attach_replay(machine, timeline.clone(), &options, &reporter)?;
-        output::tell(&replay::verdict(&timeline, &replayed.judgement));
+        output::print_stderr(&verdict::render(&timeline, &replayed.judgement));
         for note in &replayed.notes {
             output::note(note);
         }
-        return Ok(replay::status(&replayed.judgement, false));
+        return Ok(exit_status(replayed.judgement.verdict, Strictness::Lenient));
     }
     let choice = AgentChoice { named: Some((ATTACHED, ATTACHED.name().into())), args: Vec::new() };
     let config = runpen_config::resolve_live(machine, cwd, project, flags, choice, &Stderr)?;
@@ -45,9 +45,10 @@ pub fn attach(
     Ok(finished.exit)
 }
 
-fn announce(variables: &[(&'static str, String)], args: &Attach) -> Result<(), Error> {
-    let doing = if args.replay.is_some() { "serving the recording" } else { "recording" };
-    output::note(&format!("{doing} until Ctrl-C; give the agent these variables"));
+/// Prints the variables that lead an agent to the proxy.
+fn announce(variables: &[(&'static str, String)], args: &AttachArgs) -> Result<(), Error> {
+    let activity = if args.replay.is_some() { "serving the recording" } else { "recording" };
+    output::note(&format!("{activity} until Ctrl-C; give the agent these variables"));
     if args.json {
         let variables: Value =
             variables.iter().map(|(name, value)| (*name, json!(value))).collect();

@@ -9,7 +9,7 @@ use runpen_timeline::Timeline;
 use serde_json::json;
 
 use super::fork::ForkConfig;
-use crate::args::{Compare, Forking};
+use crate::args::{CompareArgs, ForkFlags};
 use crate::output;
 use crate::output::one_line;
 use crate::report::outcome;
@@ -17,8 +17,8 @@ use crate::report::outcome;
 /// The status of a command that Ctrl-C has ended.
 const INTERRUPTED: Exit = Exit::Code(130);
 
-pub fn compare(machine: &Machine, parent: &Timeline, args: &Compare) -> Result<Exit, Error> {
-    let config = ForkConfig::new(machine, parent, &args.how, &[])?;
+pub fn compare(machine: &Machine, parent: &Timeline, args: &CompareArgs) -> Result<Exit, Error> {
+    let config = ForkConfig::new(machine, parent, &args.flags, &[])?;
     let models: Vec<_> =
         args.models.iter().map(|model| model.trim()).filter(|model| !model.is_empty()).collect();
     if models.is_empty() {
@@ -32,8 +32,8 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &Compare) -> Result<E
             .iter()
             .flat_map(|model| std::iter::repeat_n(*model, args.repeat.get()))
             .collect(),
-        fork_args: fork_args(parent.id(), args.from, &args.how),
-        has_check: args.how.verify.is_some(),
+        fork_args: fork_args(parent.id(), args.from, &args.flags),
+        has_check: args.flags.verify.is_some(),
         jobs: args.jobs.get(),
     };
     let total = comparison.models.len();
@@ -47,7 +47,7 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &Compare) -> Result<E
         let model = one_line(outcome.model.as_deref().unwrap_or_default(), 80);
         output::note(&format!("{ended} of {total}: {model}: {}", outcome::result_text(outcome)));
     })?;
-    if args.how.json {
+    if args.flags.json {
         output::print_json(&json!(outcomes))?;
     } else {
         output::print(&outcome::table(&outcomes))?;
@@ -57,9 +57,9 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &Compare) -> Result<E
 }
 
 /// The flags that were given to `compare`, as arguments for `runpen fork`.
-fn fork_args(parent: &str, step: u32, flags: &Forking) -> Vec<OsString> {
-    let Forking { prompt, verify, max_steps, max_tokens, net, allow_host, env, json: _ } = flags;
-    let mut values = vec![
+fn fork_args(parent: &str, step: u32, flags: &ForkFlags) -> Vec<OsString> {
+    let ForkFlags { prompt, verify, max_steps, max_tokens, net, allow_host, env, json: _ } = flags;
+    let mut flag_values = vec![
         ("from", Some(step.to_string())),
         ("prompt", prompt.clone()),
         ("verify", verify.clone()),
@@ -67,11 +67,13 @@ fn fork_args(parent: &str, step: u32, flags: &Forking) -> Vec<OsString> {
         ("max-tokens", max_tokens.map(|tokens| tokens.to_string())),
         ("net", net.map(|net| format!("{net:?}").to_lowercase())),
     ];
-    values.extend(allow_host.iter().map(|host| ("allow-host", Some(host.to_string()))));
+    flag_values.extend(allow_host.iter().map(|host| ("allow-host", Some(host.to_string()))));
     let mut args = vec![OsString::from(parent)];
-    args.extend(
-        values.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?).into())),
-    );
+    for (flag, value) in flag_values {
+        if let Some(value) = value {
+            args.push(format!("--{flag}={value}").into());
+        }
+    }
     for variable in env {
         args.extend(["--env".into(), variable.clone()]);
     }

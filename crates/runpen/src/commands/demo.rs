@@ -2,32 +2,33 @@
 
 use runpen_config::{LiveConfig, settings};
 use runpen_doctor::Demo;
-use runpen_host::{Error, Machine};
+use runpen_host::{Error, Machine, Silent};
 use runpen_store::Exit;
 use runpen_timeline::runs;
 
 use super::{replay, run};
-use crate::args::Replay;
+use crate::args::ReplayArgs;
 use crate::output;
 use crate::output::BOLD;
 use crate::report::story;
 
 pub fn demo(machine: &Machine) -> Result<Exit, Error> {
     let mut demo = Demo::new(machine)?;
-    let who = if demo.agent().is_named() {
+    let about_agent = if demo.agent().is_named() {
         format!("The agent is your real `{}`, without your settings or login.", demo.agent().name())
     } else {
         "No agent is installed, so a small built-in one stands in.".into()
     };
     output::print(&format!(
-        "The model in this demo is scripted: it needs no key and no network.\n{who}\n"
+        "The model in this demo is scripted: it needs no key and no network.\n{about_agent}\n"
     ))?;
 
     heading("1. Record: the agent fixes a bug, in a box")?;
     // The demo must work whatever is wrong with the user's settings.
-    let quota = settings::load_own(machine, None).ok().and_then(|settings| settings.quota);
+    let quota =
+        settings::load_user_file(machine, None, &Silent).ok().and_then(|settings| settings.quota);
     let finished = run::record(demo.machine(), &LiveConfig { options: demo.options()?, quota })?;
-    demo.end_the_model(finished.exit)?;
+    demo.finish(finished.exit)?;
     let id = finished.id.unwrap_or_default();
     let timeline = runs::open(demo.machine(), &id)?;
 
@@ -35,7 +36,8 @@ pub fn demo(machine: &Machine) -> Result<Exit, Error> {
     output::print(&story::render(&timeline, &timeline.changes()?, false)?)?;
 
     heading(&format!("3. runpen replay {id}, now that the scripted model is gone"))?;
-    let exit = replay::replay(demo.machine(), timeline, &Replay { run: id, ..Replay::default() })?;
+    let exit =
+        replay::replay(demo.machine(), timeline, &ReplayArgs { run: id, ..ReplayArgs::default() })?;
     output::print("\nNow try it on your own work: `runpen`, in a project.\n")?;
     Ok(exit)
 }

@@ -14,7 +14,7 @@ pub fn diff(
     machine: &Machine,
     run: &Timeline,
     other: Option<&Timeline>,
-    args: &args::Diff,
+    args: &args::DiffArgs,
 ) -> Result<Exit, Error> {
     let mut diff = match other {
         Some(other) => Diff::between(run, other, &Stderr)?,
@@ -43,7 +43,7 @@ pub fn diff(
     Ok(Exit::SUCCESS)
 }
 
-fn print_json(run: &Timeline, diff: &Diff<'_>, args: &args::Diff) -> Result<(), Error> {
+fn print_json(run: &Timeline, diff: &Diff<'_>, args: &args::DiffArgs) -> Result<(), Error> {
     let mut files = Vec::new();
     for file in &diff.files {
         let patch = diff.patch(file)?;

@@ -8,20 +8,20 @@ use runpen_host::{Error, Machine};
 use runpen_store::Exit;
 use serde_json::{Value, json};
 
-use crate::args::Doctor;
+use crate::args::DoctorArgs;
 use crate::output;
 use crate::output::{DIM, GREEN, RED, Stderr, hint_line, one_line};
 
 const MAX_WIDTH: usize = 600;
 
-pub fn doctor(machine: &Machine, project: &Path, args: &Doctor) -> Result<Exit, Error> {
+pub fn doctor(machine: &Machine, project: &Path, args: &DoctorArgs) -> Result<Exit, Error> {
     let only =
         args.agent.as_ref().map(|name| program::agent_called(name, "the command")).transpose()?;
-    let mut printer = CheckPrinter { is_json: args.json, checks: Vec::new(), is_well: true };
+    let mut printer = CheckPrinter { is_json: args.json, checks: Vec::new(), all_passed: true };
     let diagnosis = runpen_doctor::diagnose(machine, project, only, &mut printer, &Stderr)?;
     if args.json {
         output::print_json(&json!({
-            "ok": printer.is_well,
+            "ok": printer.all_passed,
             "checks": printer.checks,
             "not_installed": diagnosis.not_installed,
             "shell": diagnosis.shell,
@@ -33,24 +33,31 @@ pub fn doctor(machine: &Machine, project: &Path, args: &Doctor) -> Result<Exit, 
             diagnosis.not_installed.join(", ")
         ))?;
     }
-    Ok(if printer.is_well { Exit::SUCCESS } else { Exit::Code(1) })
+    Ok(if printer.all_passed { Exit::SUCCESS } else { Exit::Code(1) })
 }
 
 struct CheckPrinter {
-    /// Nothing is printed until the end.
+    /// With `--json`, nothing is printed until the end.
     is_json: bool,
+    /// The checks so far, for `--json`.
     checks: Vec<Value>,
-    is_well: bool,
+    all_passed: bool,
 }
 
 impl Observer for CheckPrinter {
     fn checked(&mut self, Check { subject, box_kind, outcome }: Check) -> Result<(), Error> {
         let error = outcome.err();
-        self.is_well &= error.is_none();
+        self.all_passed &= error.is_none();
         let problem = error.as_ref().map(Error::to_string);
         let hint = error.as_ref().and_then(|error| error.hints().first());
         if self.is_json {
-            self.checks.push(json!({"name": subject, "box": box_kind, "ok": error.is_none(), "problem": problem, "hint": hint}));
+            self.checks.push(json!({
+                "name": subject,
+                "box": box_kind,
+                "ok": error.is_none(),
+                "problem": problem,
+                "hint": hint,
+            }));
             return Ok(());
         }
         let verdict = match problem {

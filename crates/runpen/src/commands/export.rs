@@ -7,11 +7,11 @@ use runpen_store::Exit;
 use runpen_timeline::Timeline;
 use serde_json::{Value, json};
 
-use crate::args::{Export, Format};
+use crate::args::{ExportArgs, Format};
 use crate::output;
 use crate::output::listed;
 
-pub fn export(machine: &Machine, run: &Timeline, args: &Export) -> Result<Exit, Error> {
+pub fn export(machine: &Machine, run: &Timeline, args: &ExportArgs) -> Result<Exit, Error> {
     let format = match args.format() {
         Format::Html => ExportFormat::Html,
         Format::Bundle if args.no_git => ExportFormat::Bundle(GitHistory::LeftOut),

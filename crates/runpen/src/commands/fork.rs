@@ -10,14 +10,14 @@ use runpen_store::Exit;
 use runpen_timeline::{Timeline, runs};
 use serde_json::json;
 
-use crate::args::{Fork, Forking};
+use crate::args::{ForkArgs, ForkFlags};
 use crate::output;
 use crate::output::{RunReporter, Stderr};
 use crate::report::{outcome, summary};
 
 /// The flags and the settings that all forks of one command share.
 pub struct ForkConfig<'a> {
-    flags: &'a Forking,
+    flags: &'a ForkFlags,
     access: Access,
     settings: Settings,
 }
@@ -26,7 +26,7 @@ impl<'a> ForkConfig<'a> {
     pub fn new(
         machine: &Machine,
         parent: &Timeline,
-        flags: &'a Forking,
+        flags: &'a ForkFlags,
         ports: &[Port],
     ) -> Result<Self, Error> {
         if flags.prompt.as_ref().is_some_and(|prompt| prompt.trim().is_empty()) {
@@ -39,6 +39,7 @@ impl<'a> ForkConfig<'a> {
         Ok(Self { flags, access, settings })
     }
 
+    /// The options of one fork.
     pub fn options(&'a self, step: u32, model: Option<&'a str>) -> ForkOptions<'a> {
         let output = if self.flags.json {
             ForkOutput::Stderr
@@ -48,7 +49,7 @@ impl<'a> ForkConfig<'a> {
             ForkOutput::Stdout
         };
         ForkOptions {
-            // The first request is the first thing that can go otherwise.
+            // Nothing can differ before the first request, so step 0 means step 1.
             step: step.max(1),
             model,
             prompt: self.flags.prompt.as_deref(),
@@ -61,18 +62,8 @@ impl<'a> ForkConfig<'a> {
     }
 }
 
-pub fn fork(machine: &Machine, parent: Timeline, args: &Fork) -> Result<Exit, Error> {
-    let outcome = fork_and_report(machine, parent, args);
-    if let Err(error) = &outcome
-        && let Some(file) = &args.error_file
-    {
-        std::fs::write(file, json!(error).to_string())?;
-    }
-    outcome
-}
-
-fn fork_and_report(machine: &Machine, parent: Timeline, args: &Fork) -> Result<Exit, Error> {
-    let config = ForkConfig::new(machine, &parent, &args.how, &args.port)?;
+pub fn fork(machine: &Machine, parent: Timeline, args: &ForkArgs) -> Result<Exit, Error> {
+    let config = ForkConfig::new(machine, &parent, &args.flags, &args.port)?;
     let options = config.options(args.from, args.model.as_deref());
     let reporter = RunReporter::default();
     let finished = runpen_run::fork(machine, parent.into(), &options, &reporter)?;
@@ -81,8 +72,8 @@ fn fork_and_report(machine: &Machine, parent: Timeline, args: &Fork) -> Result<E
     // No run is removed now, since the user has yet to look at the fork's siblings.
     runpen_archive::count_toward_quota(machine, &id);
     let run = finished.timeline.map_or_else(|| runs::open(machine, &id), Ok)?;
-    output::tell(&outcome::fork_lines(&run)?);
-    if args.how.json {
+    output::print_stderr(&outcome::fork_lines(&run)?);
+    if args.flags.json {
         let mut report = json!(outcome::of(machine, &run, &config.settings)?);
         report["id"] = json!(id);
         report["parent"] = json!(run.launch.parent);

@@ -2,19 +2,19 @@
 
 use runpen_archive::{Collected, GcOptions, GcReport, Retention};
 use runpen_config::settings;
-use runpen_host::{Error, Machine, counted};
+use runpen_host::{Error, Machine, Silent, counted};
 use runpen_store::{Exit, Summary};
 use serde_json::json;
 
-use crate::args::Gc;
+use crate::args::GcArgs;
 use crate::output;
 use crate::output::{local_time, one_line, size};
 
-pub fn gc(machine: &Machine, args: &Gc) -> Result<Exit, Error> {
+pub fn gc(machine: &Machine, args: &GcArgs) -> Result<Exit, Error> {
     let retention = Retention {
         older_than: args.older_than,
         keep: args.keep,
-        quota: settings::load_own(machine, None)?.quota,
+        quota: settings::load_user_file(machine, None, &Silent)?.quota,
     };
     let options = GcOptions { retention, is_dry_run: args.dry_run };
     let GcReport { collected: Collected { removed, freed_bytes, is_deferred }, store_bytes } =

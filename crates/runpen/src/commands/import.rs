@@ -7,11 +7,11 @@ use runpen_host::{Error, Machine};
 use runpen_store::Exit;
 use serde_json::json;
 
-use crate::args::Import;
+use crate::args::ImportArgs;
 use crate::output;
 use crate::output::listed;
 
-pub fn import(machine: &Machine, project: &Path, args: &Import) -> Result<Exit, Error> {
+pub fn import(machine: &Machine, project: &Path, args: &ImportArgs) -> Result<Exit, Error> {
     let ImportReport { id, missing_paths, is_replayable } =
         runpen_archive::import_into_project(machine, &args.path, project)?;
     if args.json {

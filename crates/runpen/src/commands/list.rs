@@ -6,11 +6,11 @@ use runpen_host::{Error, Machine, counted};
 use runpen_report::{json, list_runs};
 use runpen_store::{Exit, Status, Summary};
 
-use crate::args::List;
+use crate::args::ListArgs;
 use crate::output;
 use crate::output::{BOLD, local_time, one_line};
 
-pub fn list(machine: &Machine, project: &Path, args: &List) -> Result<Exit, Error> {
+pub fn list(machine: &Machine, project: &Path, args: &ListArgs) -> Result<Exit, Error> {
     let list = list_runs(machine, if args.all { None } else { Some(project) })?;
     if args.json {
         output::print_json(&json::run_list(&list))?;
@@ -27,7 +27,7 @@ pub fn list(machine: &Machine, project: &Path, args: &List) -> Result<Exit, Erro
     Ok(Exit::SUCCESS)
 }
 
-fn table(runs: &[(Summary, Status)], args: &List) -> String {
+fn table(runs: &[(Summary, Status)], args: &ListArgs) -> String {
     let heading = row(["RUN", "STARTED", "AGENT", "STATUS", "STEPS", "TASK"]);
     let mut text = format!("{BOLD}{heading}{BOLD:#}\n");
     for (summary, status) in runs {
@@ -54,7 +54,7 @@ fn row([id, started, agent, status, steps, task]: [&str; 6]) -> String {
 }
 
 /// The run's title, after where the run came from.
-fn task(summary: &Summary, args: &List) -> String {
+fn task(summary: &Summary, args: &ListArgs) -> String {
     let mut task = one_line(&summary.title, 60);
     if let Some(parent) = &summary.parent {
         task = format!("fork of {parent}: {task}");

@@ -1,9 +1,11 @@
+//! One module for each command, and the dispatch to them.
+
 mod allow;
 mod apply;
 mod attach;
 mod compare;
+mod completions;
 pub mod demo;
-mod describe;
 mod diff;
 mod doctor;
 mod export;
@@ -11,6 +13,7 @@ mod fork;
 mod gc;
 mod import;
 mod list;
+mod man;
 mod replay;
 mod run;
 mod scrub;
@@ -22,78 +25,74 @@ mod undo;
 mod verify;
 mod why;
 
+use std::path::Path;
+
 use runpen_host::{Error, Machine};
 use runpen_store::Exit;
 use runpen_timeline::runs;
 
-use crate::args::{Fork, Forking, Invocation, Other, Replay, Task};
+use crate::args::{Invocation, NonRunCommand, Task};
 use crate::output::Stderr;
 
+/// Finds the project, cleans up after any run that was killed, and carries out the task.
 pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error> {
     let machine = Machine::detect()?;
     let cwd = runpen_host::current_folder()?;
     let project = runpen_config::find_project(&machine, &cwd, project.as_deref())?;
     runpen_audit::finish_killed_runs(&machine, &Stderr);
     match task {
-        Task::Run(options, start) => run::run(&machine, &cwd, project, &options, start),
-        Task::Other(Other::List(args)) => list::list(&machine, &project, &args),
-        Task::Other(Other::Show(args)) => {
+        Task::Run(flags, choice) => run::run(&machine, &cwd, project, &flags, choice),
+        Task::Attach(flags, args) => attach::attach(&machine, &cwd, project, &flags, &args),
+        Task::NonRun(command) => dispatch_non_run(&machine, &cwd, &project, command),
+    }
+}
+
+fn dispatch_non_run(
+    machine: &Machine,
+    cwd: &Path,
+    project: &Path,
+    command: NonRunCommand,
+) -> Result<Exit, Error> {
+    let find_run = |name: &str| runs::find(machine, project, name);
+    let find_parent = |name: Option<&str>| runs::find_fork_parent(machine, project, name);
+    match command {
+        NonRunCommand::List(args) => list::list(machine, project, &args),
+        NonRunCommand::Show(args) => {
             // Freeing a long run would only delay the exit.
-            let run = std::mem::ManuallyDrop::new(runs::find(&machine, &project, &args.run)?);
-            show::show(&machine, &run, &args)
+            let run = std::mem::ManuallyDrop::new(find_run(&args.run)?);
+            show::show(machine, &run, &args)
         }
-        Task::Other(Other::Replay(Replay {
-            run, from: Some(from), model, prompt, json, ..
-        })) => {
-            let args = Fork {
-                run: None,
-                from,
-                model,
-                port: Vec::new(),
-                error_file: None,
-                how: Forking { prompt, json, ..Forking::default() },
-            };
-            fork::fork(&machine, runs::find(&machine, &project, &run)?, &args)
+        NonRunCommand::Diff(args) => {
+            let other = args.other.as_deref().map(find_run).transpose()?;
+            diff::diff(machine, &find_run(&args.run)?, other.as_ref(), &args)
         }
-        Task::Other(Other::Fork(args)) => fork::fork(
-            &machine,
-            runs::find_fork_parent(&machine, &project, args.run.as_deref())?,
-            &args,
-        ),
-        Task::Other(Other::Compare(args)) => compare::compare(
-            &machine,
-            &runs::find_fork_parent(&machine, &project, args.run.as_deref())?,
-            &args,
-        ),
-        Task::Other(Other::Apply(args)) => {
-            apply::apply(&machine, runs::find(&machine, &project, &args.run)?, &args.how)
+        NonRunCommand::Why(args) => why::why(machine, project, cwd, &args),
+        NonRunCommand::Undo(args) => undo::undo(machine, project, cwd, &args),
+        NonRunCommand::Redo(flags) => undo::redo(machine, project, &flags),
+        NonRunCommand::Replay(args) => {
+            let run = find_run(&args.run)?;
+            match args.as_fork() {
+                Some(fork_args) => fork::fork(machine, run, &fork_args),
+                None => replay::replay(machine, run, &args),
+            }
         }
-        Task::Other(Other::Replay(args)) => {
-            replay::replay(&machine, runs::find(&machine, &project, &args.run)?, &args)
+        NonRunCommand::Fork(args) => fork::fork(machine, find_parent(args.run.as_deref())?, &args),
+        NonRunCommand::Compare(args) => {
+            compare::compare(machine, &find_parent(args.run.as_deref())?, &args)
         }
-        Task::Attach(options, args) => attach::attach(&machine, &cwd, project, &options, &args),
-        Task::Other(Other::Doctor(args)) => doctor::doctor(&machine, &project, &args),
-        Task::Other(Other::Setup(args)) => setup::setup(&machine, &args),
-        Task::Other(Other::Allow(args)) => allow::allow(&machine, &project, &args),
-        Task::Other(Other::SshInit { json }) => ssh_init::ssh_init(&machine, json),
-        Task::Other(Other::Diff(args)) => {
-            let other =
-                args.other.as_ref().map(|it| runs::find(&machine, &project, it)).transpose()?;
-            diff::diff(&machine, &runs::find(&machine, &project, &args.run)?, other.as_ref(), &args)
-        }
-        Task::Other(Other::Why(args)) => why::why(&machine, &project, &cwd, &args),
-        Task::Other(Other::Undo(args)) => undo::undo(&machine, &project, &cwd, &args),
-        Task::Other(Other::Redo(args)) => undo::redo(&machine, &project, &args),
-        Task::Other(Other::Ui(args)) => ui::ui(&machine, &project, &args),
-        Task::Other(Other::Export(args)) => {
-            export::export(&machine, &runs::find(&machine, &project, &args.run)?, &args)
-        }
-        Task::Other(Other::Import(args)) => import::import(&machine, &project, &args),
-        Task::Other(Other::Scrub(args)) => scrub::scrub(&machine, &args),
-        Task::Other(Other::Gc(args)) => gc::gc(&machine, &args),
-        Task::Other(Other::Verify { json }) => verify::verify(&machine, json),
-        Task::Other(Other::Completions { shell }) => describe::completions(shell),
-        Task::Other(Other::Man) => describe::man(),
-        Task::Other(Other::Demo) => demo::demo(&machine),
+        NonRunCommand::Apply(args) => apply::apply(machine, find_run(&args.run)?, &args.flags),
+        NonRunCommand::Ui(args) => ui::ui(machine, project, &args),
+        NonRunCommand::Export(args) => export::export(machine, &find_run(&args.run)?, &args),
+        NonRunCommand::Import(args) => import::import(machine, project, &args),
+        NonRunCommand::Scrub(args) => scrub::scrub(machine, &args),
+        NonRunCommand::Gc(args) => gc::gc(machine, &args),
+        NonRunCommand::Verify { json } => verify::verify(machine, json),
+        NonRunCommand::Allow(args) => allow::allow(machine, project, &args),
+        NonRunCommand::SshInit { json } => ssh_init::ssh_init(machine, json),
+        NonRunCommand::Demo => demo::demo(machine),
+        NonRunCommand::Doctor(args) => doctor::doctor(machine, project, &args),
+        NonRunCommand::Setup(args) => setup::setup(machine, &args),
+        NonRunCommand::Completions { shell } => completions::completions(shell),
+        NonRunCommand::Man => man::man(),
     }
 }

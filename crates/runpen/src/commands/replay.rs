@@ -1,27 +1,27 @@
-//! `runpen replay`
+//! `runpen replay`: runs a recording again, and prints the verdict.
 
 use std::sync::Arc;
 
-use runpen_host::{Error, Machine, counted};
-use runpen_matching::{Difference, DifferenceKind, Judgement, Verdict};
+use runpen_host::{Error, Machine};
+use runpen_matching::Verdict;
 use runpen_run::{ReplayOptions, Replayed};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 use serde_json::json;
 
-use crate::args::Replay;
+use crate::args::ReplayArgs;
 use crate::output;
-use crate::output::{GREEN, RED, RunReporter, Stderr, YELLOW, one_line};
-use crate::report::{gap_lines, summary};
+use crate::output::{RunReporter, Stderr};
+use crate::report::{gap_lines, summary, verdict};
 
-pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Exit, Error> {
+pub fn replay(machine: &Machine, timeline: Timeline, args: &ReplayArgs) -> Result<Exit, Error> {
     let timeline = Arc::new(timeline);
     let access =
         args.loose.then(|| runpen_config::loose_access(machine, &timeline, &Stderr)).transpose()?;
     let options = ReplayOptions {
         is_frozen: args.frozen,
         loose: access.as_ref(),
-        idle_timeout: args.patience,
+        idle_timeout: args.idle_timeout,
     };
     let reporter = RunReporter::default();
     let Replayed { judgement, live_run, notes } =
@@ -37,14 +37,17 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Ex
             "gaps": gaps,
         }))?;
     } else {
-        output::print(&verdict(&timeline, &judgement))?;
+        output::print(&verdict::render(&timeline, &judgement))?;
         for note in &notes {
             output::note(note);
         }
         // A verdict says nothing of what the recording lacks.
-        output::tell(&gap_lines(&gaps));
+        output::print_stderr(&gap_lines(&gaps));
     }
-    let Some(live_run) = live_run else { return Ok(status(&judgement, args.strict)) };
+    let Some(live_run) = live_run else {
+        let strictness = if args.strict { Strictness::Strict } else { Strictness::Lenient };
+        return Ok(exit_status(judgement.verdict, strictness));
+    };
     output::note(
         "it went on live from the first request that had no answer, on a copy of the project",
     );
@@ -52,49 +55,17 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &Replay) -> Result<Ex
     Ok(live_run.exit)
 }
 
-pub fn status(judgement: &Judgement, is_strict: bool) -> Exit {
-    let has_failed = judgement.verdict == Verdict::Diverged
-        || is_strict && judgement.verdict == Verdict::Drifted;
-    Exit::Code(has_failed.into())
+/// Whether a replay fails when only its text differs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Strictness {
+    Lenient,
+    Strict,
 }
 
-pub fn verdict(timeline: &Timeline, judgement: &Judgement) -> String {
-    let id = timeline.id();
-    let mut text = match judgement.verdict {
-        Verdict::Identical => format!(
-            "{GREEN}identical{GREEN:#}: run {id} came out the same offline ({}, {})\n",
-            counted(timeline.steps(), "step"),
-            counted(timeline.commands.len(), "command"),
-        ),
-        Verdict::Drifted => format!(
-            "{YELLOW}drifted{YELLOW:#}: run {id} had the same steps, exit codes and files, but some text differs\n"
-        ),
-        Verdict::Diverged => {
-            format!("{RED}diverged{RED:#}: run {id} did not come out the same\n")
-        }
-    };
-    text.extend(judgement.first_difference.as_ref().map(describe));
-    text
-}
-
-fn describe(difference: &Difference) -> String {
-    let place = one_line(&difference.place, 200);
-    let what = match difference.kind {
-        DifferenceKind::File => format!("the file {place}"),
-        DifferenceKind::Git => format!("git's state, {place}"),
-        DifferenceKind::ExitCode => format!("the status of {place}"),
-        DifferenceKind::Output => format!("the output of {place}"),
-        DifferenceKind::Step
-        | DifferenceKind::Mcp
-        | DifferenceKind::Command
-        | DifferenceKind::Request => place,
-    };
-    let value = |value: &Option<String>| {
-        value.as_deref().map_or("(nothing)".into(), |value| one_line(value, 200))
-    };
-    let (step, recorded, replayed) =
-        (difference.step, value(&difference.recorded), value(&difference.replayed));
-    format!(
-        "first difference, at step {step}: {what}\n  recorded: {recorded}\n  replayed: {replayed}\n"
-    )
+pub fn exit_status(verdict: Verdict, strictness: Strictness) -> Exit {
+    match verdict {
+        Verdict::Identical => Exit::SUCCESS,
+        Verdict::Drifted if strictness == Strictness::Lenient => Exit::SUCCESS,
+        Verdict::Drifted | Verdict::Diverged => Exit::Code(1),
+    }
 }

@@ -8,7 +8,7 @@ use runpen_run::{Finished, LiveOptions};
 use runpen_store::Exit;
 
 use crate::output::{RunReporter, Stderr};
-use crate::report::{preview, summary};
+use crate::report::{dry_run, summary};
 use crate::{output, verbose_log};
 
 pub fn run(
@@ -29,7 +29,7 @@ pub fn run(
 
     let log = verbose_log::start(machine);
     let outcome = resolve().and_then(|config| {
-        // The arguments may hold a prompt.
+        // The agent's arguments are left out of the log, since they may hold a prompt.
         if let Ok(plan) =
             describe(machine, &LiveOptions { args: Vec::new(), ..config.options.clone() })
         {
@@ -58,6 +58,7 @@ pub fn record(machine: &Machine, config: &LiveConfig) -> Result<Finished, Error>
     Ok(finished)
 }
 
+/// What the run's box could read, write and reach.
 fn describe(machine: &Machine, options: &LiveOptions) -> Result<String, Error> {
-    Ok(preview::tell(machine, options, &runpen_run::preview(machine, options)?))
+    Ok(dry_run::render(machine, options, &runpen_run::preview(machine, options)?))
 }

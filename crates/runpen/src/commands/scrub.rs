@@ -7,11 +7,11 @@ use runpen_host::{Error, Machine, counted};
 use runpen_store::Exit;
 use serde_json::json;
 
-use crate::args::Scrub;
+use crate::args::ScrubArgs;
 use crate::output;
 use crate::output::listed;
 
-pub fn scrub(machine: &Machine, args: &Scrub) -> Result<Exit, Error> {
+pub fn scrub(machine: &Machine, args: &ScrubArgs) -> Result<Exit, Error> {
     let secret =
         if args.text == "-" { io::read_to_string(io::stdin())? } else { args.text.clone() };
     let report =
@@ -45,6 +45,6 @@ fn print_caveats(report: &ScrubReport) {
     }
     if !report.is_swept {
         output::warning("the store is in use, so the files that runs share may still have it");
-        output::tell(&output::hint_line("scrub again when no run or viewer is open"));
+        output::print_stderr(&output::hint_line("scrub again when no run or viewer is open"));
     }
 }

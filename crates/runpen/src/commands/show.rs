@@ -7,11 +7,11 @@ use runpen_report::json;
 use runpen_store::{Body, Exit};
 use runpen_timeline::{Exchange, Timeline, runs};
 
-use crate::args::Show;
+use crate::args::ShowArgs;
 use crate::output;
 use crate::report::story;
 
-pub fn show(machine: &Machine, timeline: &Timeline, args: &Show) -> Result<Exit, Error> {
+pub fn show(machine: &Machine, timeline: &Timeline, args: &ShowArgs) -> Result<Exit, Error> {
     if let Some(number) = args.request {
         print_body(timeline, find_exchange(timeline, number)?.request.body)?;
     } else if let Some(number) = args.response {

@@ -4,18 +4,18 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use runpen_config::settings;
-use runpen_host::{Error, Machine};
+use runpen_host::{Error, Machine, Silent};
 use runpen_report::Pricing;
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 use runpen_viewer::{ForkReporting, Viewer, ViewerOptions};
 use serde_json::json;
 
-use crate::args::Ui;
+use crate::args::UiArgs;
 use crate::output;
 use crate::report::outcome;
 
-pub fn ui(machine: &Machine, project: &Path, args: &Ui) -> Result<Exit, Error> {
+pub fn ui(machine: &Machine, project: &Path, args: &UiArgs) -> Result<Exit, Error> {
     let options = ViewerOptions {
         project,
         run: args.run.as_deref(),
@@ -39,6 +39,6 @@ pub fn ui(machine: &Machine, project: &Path, args: &Ui) -> Result<Exit, Error> {
 
 /// The prices for a run, by the settings of that run's project.
 fn load_pricing(machine: &Machine, run: &Timeline) -> Result<Pricing, Error> {
-    let settings = settings::load_own(machine, Some(run.project()))?;
+    let settings = settings::load_user_file(machine, Some(run.project()), &Silent)?;
     Ok(outcome::pricing(machine, run, &settings))
 }

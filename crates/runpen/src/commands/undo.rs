@@ -6,11 +6,11 @@ use runpen_host::{Error, Machine};
 use runpen_store::Exit;
 use runpen_undo::{BackTo, Context, UndoOptions};
 
-use crate::args::{Undo, Writing};
+use crate::args::{UndoArgs, WriteFlags};
 use crate::output::Stderr;
 use crate::report::undo::print_report;
 
-pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Result<Exit, Error> {
+pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &UndoArgs) -> Result<Exit, Error> {
     let (run, paths) = split_run_from_paths(cwd, &args.words);
     let options = UndoOptions {
         run: run.filter(|run| *run != "last"),
@@ -20,17 +20,17 @@ pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &Undo) -> Resul
             None => BackTo::Start,
         },
         paths: paths.iter().map(|path| runpen_files::absolute_path(cwd, path)).collect(),
-        suggests_earlier_run: args.words.is_empty() && !args.how.json,
+        suggests_earlier_run: args.words.is_empty() && !args.flags.json,
     };
-    let report = runpen_undo::undo(&context(machine, &args.how), project, &options)?;
-    print_report(&report, &args.how)
+    let report = runpen_undo::undo(&context(machine, &args.flags), project, &options)?;
+    print_report(&report, &args.flags)
 }
 
-pub fn redo(machine: &Machine, project: &Path, flags: &Writing) -> Result<Exit, Error> {
+pub fn redo(machine: &Machine, project: &Path, flags: &WriteFlags) -> Result<Exit, Error> {
     print_report(&runpen_undo::redo(&context(machine, flags), project)?, flags)
 }
 
-pub(super) fn context<'a>(machine: &'a Machine, flags: &Writing) -> Context<'a> {
+pub(super) fn context<'a>(machine: &'a Machine, flags: &WriteFlags) -> Context<'a> {
     Context {
         machine,
         provider_keys: &runpen_run::current_provider_keys,

@@ -7,14 +7,14 @@ use runpen_store::Exit;
 use runpen_timeline::{Attribution, Author};
 use serde_json::{Value, json};
 
-use crate::args::Why;
+use crate::args::WhyArgs;
 use crate::output;
 use crate::output::{BOLD, CYAN, DIM, YELLOW, local_time, one_line, timestamp};
 use crate::report::kind_word;
 
 const MAX_WIDTH: usize = 200;
 
-pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &Why) -> Result<Exit, Error> {
+pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Result<Exit, Error> {
     let path = without_line_number(cwd, &args.path).unwrap_or(&args.path);
     let path = runpen_files::absolute_path(cwd, path);
     let attributions = runpen_timeline::attribute(machine, project, &path)?;

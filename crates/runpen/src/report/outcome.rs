@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 
+use runpen_config::settings::Settings;
 use runpen_host::Machine;
 pub use runpen_report::Outcome;
 use runpen_report::{Pricing, limit_reached, lost_in_translation};
@@ -10,7 +11,6 @@ use runpen_store::Exit;
 use runpen_timeline::Timeline;
 
 use crate::output::{BOLD, DIM, GREEN, RED, duration, one_line, safe};
-use runpen_config::settings::Settings;
 
 /// How many of the last lines of a failed check's output are shown.
 const MAX_CHECK_LINES: usize = 10;
@@ -39,7 +39,10 @@ pub fn of(machine: &Machine, run: &Timeline, settings: &Settings) -> io::Result<
 
 /// The user's own prices, and the catalogue of models that goes with `run`.
 pub fn pricing(machine: &Machine, run: &Timeline, settings: &Settings) -> Pricing {
-    Pricing { configured: settings.prices.clone(), catalogue: runpen_run::catalogue(machine, run) }
+    Pricing {
+        configured: settings.prices.clone(),
+        catalogue: runpen_run::model_catalogue(machine, run),
+    }
 }
 
 /// The lines that only a fork has: its limit, what its translation lost, and its check.

@@ -29,7 +29,7 @@ fn print_summary(timeline: &Timeline) -> Result<(), Error> {
     let changes = timeline.changes()?;
     let coverage =
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
-    let for_files = match timeline.launch.parent {
+    let command_for_files = match timeline.launch.parent {
         Some(_) if timeline.launch.imported.is_some() => format!(", `runpen diff {id}`"),
         Some(_) if timeline.steps() == 0 => String::new(),
         Some(_) => format!(", `runpen apply {id}`"),
@@ -38,9 +38,9 @@ fn print_summary(timeline: &Timeline) -> Result<(), Error> {
     };
     let replay =
         if timeline.agent.kind() == AgentKind::Attached { "attach --replay" } else { "replay" };
-    output::tell(&format!(
+    output::print_stderr(&format!(
         "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n\
-         {DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{for_files}, or `runpen {replay} {id}`\n{}",
+         {DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{command_for_files}, or `runpen {replay} {id}`\n{}",
         totals(timeline, &changes),
         gap_lines(&gaps),
     ));

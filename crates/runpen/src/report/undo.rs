@@ -6,7 +6,7 @@ use runpen_undo::{Action, Disposition, Report, SideEffect};
 use serde_json::{Value, json};
 
 use super::kind_word;
-use crate::args::Writing;
+use crate::args::WriteFlags;
 use crate::output;
 use crate::output::{DIM, RED, YELLOW, hint_line, one_line};
 
@@ -14,12 +14,12 @@ const MAX_LISTED: usize = 40;
 const MAX_WIDTH: usize = 300;
 
 /// Prints a report. The status is 1 if conflicts stopped the command.
-pub fn print_report(report: &Report, flags: &Writing) -> Result<Exit, Error> {
+pub fn print_report(report: &Report, flags: &WriteFlags) -> Result<Exit, Error> {
     let is_stopped = report.disposition == Disposition::StoppedByConflicts;
     if flags.json {
         output::print_json(&to_json(report))?;
     } else if is_stopped {
-        output::tell(&conflicts_text(report));
+        output::print_stderr(&conflicts_text(report));
     } else {
         output::print(&to_text(report))?;
         if report.can_be_taken_back() {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::forks::last_run_id;
 use crate::undo::record;
-use crate::{RUNPEN, pick, world};
+use crate::{pick, world};
 
 /// The processes whose command line names this world's built-in agent or its scratch folder.
 fn survivors(world: &World) -> String {
@@ -398,7 +398,7 @@ fn a_run_that_hangs_leaves_its_verbose_log() {
         "$SHELL -c 'touch ready; sleep 999'",
     ]);
     world.wait_for_file("ready");
-    run.signal(Signal::KILL);
+    run.signal(rustix::process::Signal::KILL);
     run.wait();
     let log = world.read("~/.local/state/runpen/verbose.log");
     assert!(log.contains("in bubblewrap") && log.contains("checkpoint Step(0)"), "{log}");

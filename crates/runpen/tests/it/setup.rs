@@ -266,7 +266,7 @@ fn remove_keeps_comments_empty_tables_and_files_that_became_links() {
 
 #[test]
 fn a_dry_run_leaves_the_users_instructions_alone() {
-    let mut world = world();
+    let mut world = crate::world();
     world.set("SHELL", "/bin/bash");
     world.write("~/.bashrc", "alias first='echo 1'\n");
     world.runpen(&["setup", "claude"]).ok();

@@ -26,6 +26,7 @@ sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict";
 /// Words by which bubblewrap says that it could not make a user namespace.
 const NAMESPACE_COMPLAINTS: [&str; 5] = ["namespace", "uid map", "gid map", "RTM_NEW", "setgroups"];
 
+/// The `bwrap` program. Its boxes have the host's own system and tools.
 pub struct Bubblewrap {
     program: PathBuf,
 }
@@ -40,13 +41,13 @@ impl Bubblewrap {
     }
 
     /// The start of a command that runs the rest on the host as it is, but with `folders` empty.
-    pub fn hiding(&self, folders: &[PathBuf]) -> Vec<OsString> {
+    pub fn wrapper_that_hides(&self, folders: &[PathBuf]) -> Vec<OsString> {
         let start = [self.program.as_os_str(), "--dev-bind".as_ref(), "/".as_ref(), "/".as_ref()];
         let hidden = folders.iter().flat_map(|folder| ["--tmpfs".as_ref(), folder.as_os_str()]);
         start.into_iter().chain(hidden).chain(["--".as_ref()]).map(OsStr::to_owned).collect()
     }
 
-    /// Starts such a box and ends it at once, to learn whether it can start.
+    /// Starts the box of `plan` and ends it at once, to learn whether it can start.
     pub(crate) fn probe(&self, plan: &BoxPlan) -> Result<(), Error> {
         match self.command(plan).arg("--probe").output() {
             Ok(output) if output.status.success() => Ok(()),
@@ -57,7 +58,7 @@ impl Bubblewrap {
 
     fn command(&self, plan: &BoxPlan) -> Command {
         let mut command = Command::new(&self.program);
-        // The environment would be readable in the box. A group of its own keeps Ctrl-C, which
+        // The environment would be readable in the box. A separate process group keeps Ctrl-C, which
         // would kill bubblewrap, for the agent.
         command
             .env_clear()
@@ -95,10 +96,10 @@ impl Backend for Bubblewrap {
             let copy = |file: &str| Some((file.into(), std::fs::read(file).ok()?));
             return ["/etc/hosts", "/etc/resolv.conf"].into_iter().filter_map(copy).collect();
         }
-        let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         vec![(
             "/etc/hosts".into(),
-            format!("127.0.0.1 localhost {}\n::1 localhost\n", host.trim()).into(),
+            format!("127.0.0.1 localhost {}\n::1 localhost\n", hostname.trim()).into(),
         )]
     }
 
@@ -165,11 +166,10 @@ fn how_to_allow_namespaces(sysctl: impl Fn(&str) -> Option<String>) -> String {
 
 fn arguments(plan: &BoxPlan) -> Vec<OsString> {
     let User { uid, gid, .. } = plan.user;
-    let fixed = format!(
-        "--unshare-all --unshare-user --uid {uid} --gid {gid} --cap-drop ALL --die-with-parent --as-pid-1 \
-         --proc /proc --dev /dev --chdir /"
-    );
-    let mut args: Vec<OsString> = fixed.split(' ').map(OsString::from).collect();
+    let mut args = Vec::from(["--unshare-all", "--unshare-user"].map(OsString::from));
+    args.extend(["--uid", &uid.to_string(), "--gid", &gid.to_string()].map(OsString::from));
+    args.extend(["--cap-drop", "ALL", "--die-with-parent", "--as-pid-1"].map(OsString::from));
+    args.extend(["--proc", "/proc", "--dev", "/dev", "--chdir", "/"].map(OsString::from));
     if plan.network == BoxNetwork::Host {
         args.push("--share-net".into());
     }
@@ -202,6 +202,53 @@ fn arguments(plan: &BoxPlan) -> Vec<OsString> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const ISOLATION: &str = "--unshare-all --unshare-user --uid 1000 --gid 100 --cap-drop ALL \
+        --die-with-parent --as-pid-1 --proc /proc --dev /dev --chdir /";
+
+    /// `expected` is all that lies between the fixed options and the box's first process.
+    fn check(network: BoxNetwork, mounts: Vec<Mount>, expected: &str) {
+        let plan = BoxPlan {
+            user: User { name: "ann".into(), uid: 1000, gid: 100 },
+            mounts,
+            init: "/init".into(),
+            network,
+            privilege: Privilege::User,
+            name: None,
+        };
+        let line = arguments(&plan).join(" ".as_ref());
+        assert_eq!(line.to_string_lossy(), format!("{ISOLATION} {expected} /init"));
+    }
+
+    #[test]
+    fn each_kind_of_mount_has_its_option() {
+        let overlay = MountSource::Overlay {
+            lower: vec!["/low".into(), "/high".into()],
+            upper: "/upper".into(),
+            work: "/work".into(),
+        };
+        for (source, expected) in [
+            (MountSource::ReadOnly("/from".into()), "--ro-bind /from /at"),
+            (MountSource::Writable("/from".into()), "--bind /from /at"),
+            (MountSource::Scratch, "--tmpfs /at"),
+            (MountSource::Hidden, "--dev-bind /dev/null /at"),
+            (MountSource::Symlink("target".into()), "--symlink target /at"),
+            (overlay, "--overlay-src /low --overlay-src /high --overlay /upper /work /at"),
+        ] {
+            check(BoxNetwork::Private, vec![Mount::new("/at", source)], expected);
+        }
+    }
+
+    #[test]
+    fn a_folder_is_mounted_before_what_is_in_it() {
+        let mounts = ["/a/b", "/c", "/a"].map(|at| Mount::new(at, MountSource::Scratch));
+        check(BoxNetwork::Private, mounts.into(), "--tmpfs /c --tmpfs /a --tmpfs /a/b");
+    }
+
+    #[test]
+    fn the_hosts_network_is_shared_on_request() {
+        check(BoxNetwork::Host, Vec::new(), "--share-net");
+    }
 
     #[test]
     fn the_hint_names_the_rule_that_is_in_force() {

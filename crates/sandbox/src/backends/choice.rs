@@ -11,8 +11,9 @@ use runpen_store::StoredImage;
 
 use crate::backend::Backend;
 use crate::backends::bubblewrap::Bubblewrap;
-use crate::backends::container::built_in_image::{BUILT_IN, Recipe};
+use crate::backends::container::built_in_image::{BUILT_IN, Rebuild, ensure_built_in_image};
 use crate::backends::container::engine::{Engine, EngineKind};
+use crate::backends::container::recipe::Recipe;
 use crate::backends::container::{Container, state_folder};
 
 /// The back end that the user asks for.
@@ -43,7 +44,8 @@ pub enum ImageUpdate {
     Never,
 }
 
-/// `writable` are the folders that the box will be able to write, in which no program is trusted.
+/// The back end for a new run. `writable` are the folders that the box will be able to write, in
+/// which no program is trusted.
 pub fn choose_backend(
     machine: &Machine,
     choice: BackendChoice,
@@ -74,9 +76,16 @@ pub fn choose_backend(
     let name = image.name.as_deref().unwrap_or(BUILT_IN);
     let id = match (image.update, &image.name) {
         (ImageUpdate::Never, _) => engine.image_id(name).unwrap_or_default(),
-        (ImageUpdate::AsNeeded, Some(name)) => engine.any_image(name)?,
+        (ImageUpdate::AsNeeded, Some(name)) => engine.pull_if_missing(name)?,
         (ImageUpdate::AsNeeded, None) => {
-            engine.built_in_image(&image.recipe, image.rebuild, &state_folder(machine), reporter)?
+            let rebuild = if image.rebuild { Rebuild::Always } else { Rebuild::IfStale };
+            ensure_built_in_image(
+                &engine,
+                &image.recipe,
+                rebuild,
+                &state_folder(machine),
+                reporter,
+            )?
         }
     };
     let identity = StoredImage { engine: engine.kind.name().into(), name: name.into(), id };

@@ -1,6 +1,7 @@
 //! The gaps that are found in a record.
 
-use runpen_store::{Event, Gap, GapKind, NetworkRequest};
+use runpen_store::{Body, Event, Gap, GapKind, NetworkRequest, Response};
+use serde_json::json;
 
 use super::fixture::Act::{self, FailedStep, Log, Shell, Step, UnansweredStep};
 use super::fixture::Call::{Bash, Refused, Tool};
@@ -77,6 +78,49 @@ fn errors_are_a_gap_only_if_nothing_succeeded() {
     );
     check(&[UnansweredStep], &[(GapKind::OnlyErrors, "no model request was answered")]);
     check(&[FailedStep(500), Step(&[])], &[]);
+}
+
+#[test]
+fn an_unreachable_provider_gets_the_hint_for_its_stored_cause() {
+    // The message has the words of every cause, and must decide nothing.
+    let reason = "no certificate, and no `--allow-host`";
+    let cases = [
+        (None, None),
+        (
+            Some(json!({"kind": "refused", "address": "provider.test:443"})),
+            Some("add `--allow-host provider.test:443`"),
+        ),
+        (
+            Some(json!({"kind": "untrusted_certificate"})),
+            Some("name the CA that signs it: `export SSL_CERT_FILE=/path/to/ca.pem`"),
+        ),
+        (
+            Some(json!({"kind": "network"})),
+            Some(
+                "check the network and `HTTPS_PROXY` on the host: `curl -I https://provider.test`",
+            ),
+        ),
+    ];
+    for (cause, hint) in cases {
+        let mut stored = json!({
+            "exchange": 1, "status": 502, "headers": [], "body": Body::default(), "decoded": true,
+            "chunks": Body::default(), "ending": {"unreachable": reason},
+        });
+        if let Some(cause) = cause {
+            stored["unreachable_cause"] = cause;
+        }
+        let response: Response = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::to_value(&response).unwrap(), stored);
+
+        let fixture = Fixture::new(&[]);
+        let id = fixture.record(&[UnansweredStep, Log(&Event::Response(response))]);
+        let mut expected =
+            Gap::new(GapKind::OnlyErrors, format!("every model request failed: {reason}"));
+        if let Some(hint) = hint {
+            expected = expected.hint(hint);
+        }
+        assert_eq!(runs::open(&fixture.machine, &id).unwrap().gaps(), [expected]);
+    }
 }
 
 #[test]

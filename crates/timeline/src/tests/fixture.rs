@@ -307,6 +307,7 @@ impl<'a> RunBuilder<'a> {
             decoded: true,
             chunks: self.writer.body(b"").unwrap(),
             ending: Ending::Complete,
+            unreachable_cause: None,
         };
         self.log(Event::Response(response));
     }

@@ -149,6 +149,7 @@ impl Converter<'_> {
             decoded: true,
             chunks: Default::default(),
             ending: Ending::Complete,
+            unreachable_cause: None,
         })
     }
 

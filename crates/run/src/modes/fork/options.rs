@@ -10,7 +10,7 @@ use crate::traffic::sources::limited::Limits;
 pub struct ForkOptions<'a> {
     /// The step of the parent from which the fork goes on.
     pub step: u32,
-    /// `NAME` or `PROVIDER/NAME`.
+    /// The model to ask, as `NAME` or `PROVIDER/NAME`.
     pub model: Option<&'a str>,
     /// A hint to add to the conversation.
     pub prompt: Option<&'a str>,

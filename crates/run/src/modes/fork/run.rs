@@ -14,8 +14,8 @@ use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::launch::restart::{check_restartable, restart};
 use crate::launch::state::Launch;
-use crate::modes::fork::opening;
 use crate::modes::fork::options::{ForkOptions, ForkOutput};
+use crate::modes::fork::start;
 use crate::modes::fork::target::{Target, choose_target};
 use crate::pipeline;
 use crate::pipeline::run::Finished;
@@ -28,10 +28,11 @@ use crate::traffic::aux_responses::AuxResponses;
 use crate::traffic::sources::limited::LimitedSource;
 use crate::traffic::sources::provider::{OtherProvider, ProviderSource};
 use crate::traffic::sources::spliced::splice_if_forked;
-use crate::traffic::translation::Translation;
+use crate::traffic::translation::{KeyPlaceholder, Translation};
 use crate::workspace::copy::CopySource;
 use crate::workspace::source::Workspace;
 
+/// Goes on from a step of `parent`, and returns once the agent and any check have ended.
 pub fn fork(
     machine: &Machine,
     parent: Arc<Timeline>,
@@ -52,9 +53,10 @@ pub fn check_fork(
     CheckedFork::new(machine, parent, options).map(drop)
 }
 
+/// What is known of a fork once its options have been checked.
 struct CheckedFork<'a> {
-    /// The parent's request from which the fork goes on.
-    request: &'a Exchange,
+    /// The parent's exchange from which the fork goes on.
+    exchange: &'a Exchange,
     today: CurrentAccess<'a>,
     target: Target,
 }
@@ -66,25 +68,27 @@ impl<'a> CheckedFork<'a> {
         options: &ForkOptions<'a>,
     ) -> Result<Self, Error> {
         check_restartable(parent)?;
-        let request = request_at(parent, options.step)?;
+        let exchange = exchange_at(parent, options.step)?;
         let today = CurrentAccess::resolve(machine, parent, options.access)?;
-        let target = choose_target(machine, parent, request, options, &today.setup)?;
-        Ok(Self { request, today, target })
+        let target = choose_target(machine, parent, exchange, options, &today.setup)?;
+        Ok(Self { exchange, today, target })
     }
 }
 
-/// The request of `step`, if the parent has both that and the files to go with it.
-fn request_at(parent: &Timeline, step: u32) -> Result<&Exchange, Error> {
-    let request = parent.exchanges.iter().rfind(|exchange| exchange.request.step == Some(step));
+/// The exchange of `step`, if the parent has both that and the files to go with it.
+fn exchange_at(parent: &Timeline, step: u32) -> Result<&Exchange, Error> {
+    let exchange = parent.exchanges.iter().rfind(|exchange| exchange.request.step == Some(step));
     let mut checkpoints = parent.checkpoints.iter();
     let has_files = checkpoints
         .any(|checkpoint| checkpoint.moment == Moment::Step(step) && !checkpoint.trees.is_empty());
-    request.filter(|_| has_files).ok_or_else(|| {
-        let id = parent.id();
-        let lack = if request.is_some() { "no checkpoint of its files at" } else { "no" };
-        Error::not_found(format!("run {id} has {lack} step {step}; its last is {}", parent.steps()))
-            .hint(format!("runpen show {id}"))
-    })
+    let lack = match exchange {
+        Some(exchange) if has_files => return Ok(exchange),
+        Some(_) => "no checkpoint of its files at",
+        None => "no",
+    };
+    let id = parent.id();
+    let message = format!("run {id} has {lack} step {step}; its last is {}", parent.steps());
+    Err(Error::not_found(message).hint(format!("runpen show {id}")))
 }
 
 fn describe(
@@ -93,27 +97,29 @@ fn describe(
     options: &ForkOptions<'_>,
 ) -> Result<RunSpec<'static>, Error> {
     let RunContext { machine, scratch, reporter } = context;
-    let CheckedFork { request, mut today, target } = CheckedFork::new(machine, parent, options)?;
-    if let Target::OtherProvider(destination, key) = &target {
+    let CheckedFork { exchange, mut today, target } = CheckedFork::new(machine, parent, options)?;
+    if let Target::OtherProvider { destination, key } = &target {
         use_only_key(&mut today.setup, destination, key.clone());
     }
     let (credentials, network) = today.connect(machine, reporter)?;
     let provider = match &target {
-        Target::OwnProvider(_) => ProviderSource::new(network),
-        Target::OtherProvider(destination, key) => {
-            let mut translation = Translation::new(destination.clone())?;
-            translation.key = key.clone().map(|key| (key.placeholder, key.header));
-            ProviderSource::translating(
-                network,
-                OtherProvider { translation, recorded: AuxResponses::new(parent.clone()) },
-            )
+        Target::OwnProvider { .. } => ProviderSource::new(network),
+        Target::OtherProvider { destination, key } => {
+            let key = key
+                .clone()
+                .map(|key| KeyPlaceholder { placeholder: key.placeholder, header: key.header });
+            let other_provider = OtherProvider {
+                translation: Translation::new(destination.clone(), key)?,
+                recorded: AuxResponses::new(parent.clone()),
+            };
+            ProviderSource::translating(network, other_provider)
         }
     };
     let limited = LimitedSource { limits: options.limits, inner: Box::new(provider) };
 
     let (mut launch, backend) = restart(machine, parent, reporter)?;
-    opening::add_current_access(&mut launch, &today.launch, options);
-    opening::go_on_from(&mut launch, parent, request, options, target, &credentials.masker)?;
+    start::add_current_access(&mut launch, &today.launch, options);
+    start::set_fork_point(&mut launch, parent, exchange, options, target, &credentials.masker)?;
     let sandbox = BoxSpec {
         grants: Grants::new(machine, &options.access.ports, None, &launch, scratch)?,
         ..BoxSpec::closed(backend)

@@ -1,96 +1,86 @@
 //! Which model a fork asks, where, and with which key.
 
-use std::collections::BTreeMap;
-
 use runpen_agents::{AgentSetup, Endpoint, ProviderKey, endpoint, provider_urls};
 use runpen_dialect::Dialect;
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_proxy::{BaseUrl, Origin};
 use runpen_store::Destination;
 use runpen_timeline::{Exchange, Timeline};
-use serde_json::Value;
 
 use crate::modes::fork::options::ForkOptions;
+use crate::traffic::model_catalogue::model_catalogue;
 
+/// The providers that runpen knows by name, with no settings.
+const VENDORS: [&str; 3] = ["anthropic", "openai", "google"];
+
+/// Where a fork's model calls go.
 pub enum Target {
-    /// The agent's own provider, with this model if it is not the one that the agent starts with.
-    OwnProvider(Option<String>),
-    OtherProvider(Destination, Option<ProviderKey>),
+    /// The agent's own provider. `model` is `None` for the model that the agent starts with.
+    OwnProvider { model: Option<String> },
+    /// A provider for which the calls are translated. `key` is `None` if it needs no key.
+    OtherProvider { destination: Destination, key: Option<ProviderKey> },
 }
 
-/// OpenCode's list of providers, models and prices: the run's, else today's, else null.
-pub fn catalogue(machine: &Machine, recorded: &Timeline) -> Value {
-    let of_run = recorded
-        .aux_responses
-        .iter()
-        .filter(|it| it.status == 200 && it.url.ends_with("/api.json"));
-    // It says which key goes to which URL.
-    let of_run = of_run.filter(|_| recorded.launch.imported.is_none());
-    let texts = of_run
-        .filter_map(|it| recorded.record.objects.get(it.content).ok())
-        .chain(std::fs::read(runpen_agents::catalogue_file(&machine.env, &machine.home)));
-    texts
-        .filter_map(|it| serde_json::from_slice(&it).ok())
-        .find(Value::is_object)
-        .unwrap_or_default()
+/// What `--model` names. Where it is silent, the choice of a parent that is itself a fork holds.
+struct ModelChoice<'a> {
+    provider: Option<&'a str>,
+    model: Option<&'a str>,
 }
 
-/// `asked` is the request that the fork goes on from.
+impl<'a> ModelChoice<'a> {
+    fn new(option: Option<&'a str>, inherited: Option<&'a Destination>) -> Result<Self, Error> {
+        let mut provider = inherited.map(|destination| destination.provider.as_str());
+        let mut model = option.or(inherited.map(|destination| destination.model.as_str()));
+        if let Some((named_provider, named_model)) = option.and_then(|text| text.split_once('/')) {
+            provider = Some(named_provider);
+            model = Some(named_model);
+        }
+        if let Some(model) = model
+            && !is_model_name(model)
+        {
+            return Err(Error::usage(format!("`{model}` is not a model's name"))
+                .hint("write `--model NAME` or `--model PROVIDER/NAME`"));
+        }
+        Ok(Self { provider, model })
+    }
+}
+
+/// A model's name may become part of a URL's path.
+fn is_model_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_graphic() && !"?#\"<>\\`".contains(c))
+}
+
+/// Chooses the target of a fork that goes on from `exchange` of `parent`. `setup` is the agent's
+/// set-up as it is today.
 pub fn choose_target(
     machine: &Machine,
-    recorded: &Timeline,
-    asked: &Exchange,
+    parent: &Timeline,
+    exchange: &Exchange,
     options: &ForkOptions<'_>,
     setup: &AgentSetup,
 ) -> Result<Target, Error> {
-    let inherited = recorded.launch.fork.as_ref().and_then(|it| it.destination.as_ref());
-    let (provider, model) = match options.model.map(|it| it.split_once('/').ok_or(it)) {
-        Some(Ok((provider, model))) => (Some(provider), Some(model)),
-        Some(Err(model)) => (inherited.map(|it| &*it.provider), Some(model)),
-        None => inherited.map(|it| (&*it.provider, &*it.model)).unzip(),
+    let inherited = parent.launch.fork.as_ref().and_then(|fork| fork.destination.as_ref());
+    let choice = ModelChoice::new(options.model, inherited)?;
+    let ModelChoice { provider: Some(provider), model: Some(model) } = choice else {
+        return own_provider(parent, exchange, choice.model, setup);
     };
-    if let Some(model) = model.filter(|it| {
-        it.is_empty() || it.contains(|c: char| !c.is_ascii_graphic() || "?#\"<>\\`".contains(c))
-    }) {
-        return Err(Error::usage(format!("`{model}` is not a model's name"))
-            .hint("write `--model NAME` or `--model PROVIDER/NAME`"));
-    }
-    let origin = Origin::of_url(&asked.request.url);
-    let own = || {
-        let first = recorded
-            .exchanges
-            .iter()
-            .find(|it| it.request.step.is_some())
-            .and_then(|it| it.request.model.as_deref());
-        let switched = asked.request.model.as_deref().filter(|it| Some(*it) != first);
-        check_own_key(recorded, origin.as_ref(), setup)
-            .map(|()| Target::OwnProvider(model.or(switched).map(str::to_owned)))
-    };
-    let Some((provider, model)) = provider.zip(model) else { return own() };
-    let mut env: BTreeMap<_, _> = machine.env.clone();
-    env.extend(options.access.variables.iter().cloned());
-    let found = options
-        .providers
-        .get(provider)
-        .cloned()
-        .or_else(|| endpoint(provider, model, setup, &env, &catalogue(machine, recorded)));
-    let Some(Endpoint { url, dialect, key, missing_key, max_tokens }) = found else {
-        return Err(Error::not_found(format!("there is no provider `{provider}`")).hint(format!(
-            "name `anthropic`, `openai`, `google` or one that your agent is set up for, or add `[providers.{provider}]` to runpen's settings"
-        )));
-    };
-    let base: BaseUrl = url.parse().map_err(|why| {
-        Error::new(ErrorKind::Settings, format!("the URL of `{provider}` is of no use: {why}"))
+    let Endpoint { url, dialect, key, missing_key, max_tokens } =
+        find_endpoint(machine, parent, provider, model, options, setup)?;
+    let base: BaseUrl = url.parse().map_err(|reason| {
+        Error::new(ErrorKind::Settings, format!("the URL of `{provider}` is of no use"))
+            .cause(reason)
     })?;
-    let is_vendor = ["anthropic", "openai", "google"].contains(&provider)
-        && !options.providers.contains_key(provider);
-    // Nothing needs translating there, and the agent's login will do.
-    let is_home = origin.as_ref().is_some_and(|it| *it == base.origin && is_known(it))
-        && dialect == asked.request.dialect;
-    if is_vendor && is_home && inherited.is_none() {
-        return own();
-    } else if let Some(how) = missing_key {
-        return Err(Error::not_found(format!("there is no key for `{provider}`")).hint(how));
+
+    // At the vendor that the agent called itself, nothing needs translating, and its login will do.
+    let is_vendor = VENDORS.contains(&provider) && !options.providers.contains_key(provider);
+    let is_same_endpoint = Origin::of_url(&exchange.request.url)
+        .is_some_and(|origin| origin == base.origin && is_known_provider(&origin))
+        && dialect == exchange.request.dialect;
+    if is_vendor && is_same_endpoint && inherited.is_none() {
+        return own_provider(parent, exchange, Some(model), setup);
+    }
+    if let Some(hint) = missing_key {
+        return Err(Error::not_found(format!("there is no key for `{provider}`")).hint(hint));
     }
     let key = key.map(|(real, header)| ProviderKey {
         placeholder: runpen_secrets::placeholder("fork-key", &real),
@@ -98,57 +88,90 @@ pub fn choose_target(
         urls: vec![url],
         header,
     });
-    let url = with_version(&base, dialect);
-    Ok(Target::OtherProvider(
-        Destination { provider: provider.into(), url, dialect, model: model.into(), max_tokens },
-        key,
-    ))
+    let destination = Destination {
+        provider: provider.into(),
+        url: with_version(&base, dialect),
+        dialect,
+        model: model.into(),
+        max_tokens,
+    };
+    Ok(Target::OtherProvider { destination, key })
 }
 
-fn is_known(origin: &Origin) -> bool {
-    provider_urls().any(|it| Origin::of_url(it).as_ref() == Some(origin))
+/// The agent's own provider, with `model`, or else with any that the parent had switched to.
+fn own_provider(
+    parent: &Timeline,
+    exchange: &Exchange,
+    model: Option<&str>,
+    setup: &AgentSetup,
+) -> Result<Target, Error> {
+    if parent.launch.has_credentials
+        && let Some(origin) = Origin::of_url(&exchange.request.url)
+        && !has_credentials_for(&origin, setup)
+    {
+        let message = format!("there is no key or login for {origin}, which the run used");
+        return Err(Error::not_found(message)
+            .hint("set the variables that the run had, or choose `--model PROVIDER/NAME`"));
+    }
+    let first_step = parent.exchanges.iter().find(|exchange| exchange.request.step.is_some());
+    let first_model = first_step.and_then(|exchange| exchange.request.model.as_deref());
+    let switched_to = exchange.request.model.as_deref().filter(|model| Some(*model) != first_model);
+    Ok(Target::OwnProvider { model: model.or(switched_to).map(str::to_owned) })
 }
 
-/// People write a base URL with its version segment or without, and some with the whole path.
+/// Whether the agent has a key or a login for `origin`. For an unknown origin, any will do.
+fn has_credentials_for(origin: &Origin, setup: &AgentSetup) -> bool {
+    let mut urls = Vec::new();
+    urls.extend(setup.keys.iter().flat_map(|key| &key.urls));
+    urls.extend(setup.key_commands.iter().flat_map(|command| &command.urls));
+    urls.extend(
+        setup.logins.iter().filter(|login| login.file.exists()).flat_map(|login| &login.urls),
+    );
+    urls.iter().any(|url| Origin::of_url(url).as_ref() == Some(origin))
+        || !is_known_provider(origin) && !urls.is_empty()
+}
+
+/// Looks `provider` up in runpen's settings, and then among those that the agents know.
+fn find_endpoint(
+    machine: &Machine,
+    parent: &Timeline,
+    provider: &str,
+    model: &str,
+    options: &ForkOptions<'_>,
+    setup: &AgentSetup,
+) -> Result<Endpoint, Error> {
+    if let Some(configured) = options.providers.get(provider) {
+        return Ok(configured.clone());
+    }
+    let mut env = machine.env.clone();
+    env.extend(options.access.variables.iter().cloned());
+    endpoint(provider, model, setup, &env, &model_catalogue(machine, parent)).ok_or_else(|| {
+        Error::not_found(format!("there is no provider `{provider}`")).hint(format!(
+            "name `anthropic`, `openai`, `google` or one that your agent is set up for, or add `[providers.{provider}]` to runpen's settings"
+        ))
+    })
+}
+
+fn is_known_provider(origin: &Origin) -> bool {
+    provider_urls().any(|url| Origin::of_url(url).as_ref() == Some(origin))
+}
+
+/// The URL up to its version segment. People write a base URL with that segment or without, and
+/// some with the whole path.
 fn with_version(base: &BaseUrl, dialect: Dialect) -> String {
     let url = base.to_string();
     let url = ["/chat/completions", "/responses", "/messages"]
         .iter()
-        .find_map(|it| url.strip_suffix(it))
+        .find_map(|suffix| url.strip_suffix(suffix))
         .unwrap_or(&url);
-    let is_version = |part: &str| {
-        part.strip_prefix('v').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()))
+    let is_version = |segment: &str| {
+        segment.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
     };
-    match dialect {
-        _ if url.split('/').skip(3).any(is_version) => url.into(),
-        Dialect::Gemini => format!("{url}/v1beta"),
-        _ => format!("{url}/v1"),
-    }
-}
-
-fn check_own_key(
-    recorded: &Timeline,
-    origin: Option<&Origin>,
-    setup: &AgentSetup,
-) -> Result<(), Error> {
-    let logins = setup.logins.iter().filter(|it| it.file.exists()).map(|it| &it.urls);
-    let urls: Vec<_> = setup
-        .keys
-        .iter()
-        .map(|it| &it.urls)
-        .chain(setup.key_commands.iter().map(|it| &it.urls))
-        .chain(logins)
-        .flatten()
-        .collect();
-    let is_served = |origin: &&Origin| {
-        urls.iter().any(|it| Origin::of_url(it).as_ref() == Some(origin))
-            || !is_known(origin) && !urls.is_empty()
-    };
-    match origin.filter(|it| recorded.launch.has_credentials && !is_served(it)) {
-        Some(origin) => Err(Error::not_found(format!(
-            "there is no key or login for {origin}, which the run used"
-        ))
-        .hint("set the variables that the run had, or choose `--model PROVIDER/NAME`")),
-        None => Ok(()),
+    if url.split('/').skip(3).any(is_version) {
+        url.into()
+    } else if dialect == Dialect::Gemini {
+        format!("{url}/v1beta")
+    } else {
+        format!("{url}/v1")
     }
 }

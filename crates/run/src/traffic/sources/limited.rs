@@ -6,15 +6,17 @@ use runpen_proxy::Body;
 use runpen_store::Event;
 
 use crate::record::recorder::{Recorder, StepOf};
-use crate::traffic::exchange::ModelCall;
+use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 
+/// How far a fork may go. `None` is no limit.
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub steps: Option<u32>,
     pub tokens: Option<u64>,
 }
 
+/// Passes calls to `inner` until a limit is reached.
 pub struct LimitedSource {
     pub limits: Limits,
     pub inner: Box<dyn ModelSource>,
@@ -22,7 +24,7 @@ pub struct LimitedSource {
 
 impl Limits {
     /// The option, with its value, that `call` would go beyond.
-    fn passed_by(&self, call: &ModelCall, recorder: &Recorder) -> Option<String> {
+    fn exceeded_by(&self, call: &ModelCall, recorder: &Recorder) -> Option<String> {
         if let Some(limit) = self.steps
             && recorder.step_for(&call.next_step()).is_some_and(|step| step > limit)
         {
@@ -36,9 +38,9 @@ impl Limits {
 #[async_trait]
 impl ModelSource for LimitedSource {
     async fn answer(&self, context: CallContext<'_>, mut request: ModelRequest) -> Response<Body> {
-        if let Some(option) = self.limits.passed_by(&request.call, context.recorder) {
+        if let Some(option) = self.limits.exceeded_by(&request.call, context.recorder) {
             let message = format!("the fork has reached `{option}`");
-            context.recorder.once(Event::Limit { option });
+            context.recorder.event_once(Event::Limit { option });
             return context.refuse(request, StepOf::Side, &message).await;
         }
         request.counts_tokens |= self.limits.tokens.is_some();

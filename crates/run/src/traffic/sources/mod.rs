@@ -1,5 +1,6 @@
 //! The sources of model answers. A live run has [`provider`], and a replay [`recorded`]. `--loose` joins
-//! those two with [`fallback`], and a fork wraps either in [`spliced`].
+//! the two with [`fallback`]. A fork or its replay wraps its source in [`spliced`], and a fork's limits
+//! are in [`limited`].
 
 pub mod fallback;
 pub mod limited;

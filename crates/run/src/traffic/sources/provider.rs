@@ -20,6 +20,7 @@ pub struct ProviderSource {
     network: Network,
     other_provider: Option<OtherProvider>,
     has_reached_a_model: AtomicBool,
+    /// How many calls have not got through.
     failures: AtomicU32,
 }
 
@@ -67,7 +68,7 @@ impl ModelSource for ProviderSource {
         let ModelRequest { origin, head, wire_body, call, counts_tokens } = request;
         self.network.add_model_origin(&origin);
         let translation = self.other_provider.as_ref().map(|provider| &provider.translation);
-        let (translated, way_back) =
+        let (translated, answer_translation) =
             translation.map(|translation| translation.request(&call, context.recorder)).unzip();
         let step = call.next_step();
         let dialect = call.dialect;
@@ -77,14 +78,14 @@ impl ModelSource for ProviderSource {
         match self.network.upstream.send(&origin, request).await {
             Ok(mut response) => {
                 self.has_reached_a_model.store(true, Ordering::Relaxed);
-                if let Some(way_back) = way_back {
-                    response = way_back.response(response).await;
+                if let Some(answer_translation) = answer_translation {
+                    response = answer_translation.apply(response).await;
                 }
                 exchange.answer(response).await
             }
             Err(failure) => {
                 let response = self.failure_response(context, &failure);
-                exchange.unreachable(failure.to_string()).answer(response).await
+                exchange.unreachable(&failure).answer(response).await
             }
         }
     }

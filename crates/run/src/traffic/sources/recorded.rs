@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
 use parking_lot::Mutex;
 use runpen_agents::AUXILIARY_THREAD;
 use runpen_matching::Matcher;
@@ -17,11 +17,12 @@ use runpen_timeline::Timeline;
 use crate::record::recorder::StepOf;
 use crate::replay::pacer::ReplayPacer;
 use crate::traffic::aux_responses::AuxResponses;
-use crate::traffic::exchange::{Exchange, ModelCall};
+use crate::traffic::exchange::Exchange;
+use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 
 /// How much longer than in the recording a client gets to abandon an answer again.
-const GRACE: Duration = Duration::from_secs(30);
+const ABANDON_MARGIN: Duration = Duration::from_secs(30);
 
 pub struct RecordedSource {
     pub pacer: Arc<ReplayPacer>,
@@ -63,7 +64,7 @@ impl RecordedSource {
         let masked = context.recorder.masker.mask(&body_as_recorded);
         let index = self.matcher.lock().take(&call.thread, call.dialect, &masked);
         if index.is_none() && call.thread != AUXILIARY_THREAD {
-            self.pacer.part();
+            self.pacer.mark_parted();
         }
         Some(Match { index: index?, body_as_recorded })
     }
@@ -98,22 +99,22 @@ impl RecordedSource {
         let step_of = step.map_or(StepOf::Side, StepOf::Given);
         let mut exchange =
             Exchange::begin(context.recorder, &origin, &head, call, step_of, Some(number));
-        pacer.asked(number);
-        exchange.checkpointed().await;
+        pacer.mark_requested(number);
+        exchange.wait_for_checkpoint().await;
         if let Some(step) = step
             && let Some(objects) = context.recorder.objects()
         {
             let compares_files = !pacer.may_go_live && !timeline.launch.switches.no_fs;
             if compares_files && pacer.differs_at(step, &context.recorder.newest_trees(), objects) {
-                pacer.part();
+                pacer.mark_parted();
                 return exchange.answer(context.final_error("the replay has diverged")).await;
             }
-            pacer.effects.after(Moment::Step(step));
+            pacer.effects.write_after(Moment::Step(step));
         }
         if timeline.agent.is_named() {
             pacer.hold(first_byte_us(timeline, recorded), None, context.recorder).await;
         }
-        pacer.answered(number);
+        pacer.mark_answered(number);
         self.stream_answer(context, recorded, exchange).await
     }
 
@@ -124,8 +125,9 @@ impl RecordedSource {
         recorded: &runpen_timeline::Exchange,
         exchange: Exchange,
     ) -> Response<Body> {
-        let took = recorded.ended_us.map_or(0, |ended| ended.saturating_sub(recorded.started_us));
-        let abandoned = tokio::time::sleep(Duration::from_micros(took) + GRACE);
+        let duration_us =
+            recorded.ended_us.map_or(0, |ended| ended.saturating_sub(recorded.started_us));
+        let abandoned = tokio::time::sleep(Duration::from_micros(duration_us) + ABANDON_MARGIN);
 
         let Some((answer, status)) = recorded.response.as_ref().zip(recorded.status()) else {
             abandoned.await;
@@ -136,35 +138,44 @@ impl RecordedSource {
         let bytes = match self.pacer.recorded.record.body(answer.body) {
             Ok(bytes) => {
                 let calls: String =
-                    recorded.answer.calls.iter().map(|it| it.input.to_string()).collect();
+                    recorded.answer.calls.iter().map(|call| call.input.to_string()).collect();
                 self.pacer.handles.lock().answer_as_replayed(bytes, &calls).into()
             }
             Err(error) => return exchange.answer(context.final_error(&error.to_string())).await,
         };
         let mut response = Response::new(match answer.ending.clone() {
             Ending::Complete | Ending::Unreachable(_) => full(bytes),
-            Ending::Broken(why) => held_open(bytes, async { Err(why) }),
+            Ending::Broken(reason) => held_open(bytes, async { Err(reason) }),
             Ending::ClientLeft => held_open(bytes, async {
                 abandoned.await;
                 Ok(())
             }),
         });
         *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
-        let headers = response.headers_mut();
-        headers.extend(answer.headers.iter().filter_map(|(name, value)| {
-            Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.bytes()).ok()?))
-        }));
-        headers.remove(header::CONTENT_LENGTH);
-        if answer.decoded {
-            headers.remove(header::CONTENT_ENCODING);
-        }
-        // There is nobody to be considerate to.
-        if !recorded.succeeded() {
-            headers.insert(header::RETRY_AFTER, HeaderValue::from_static("0"));
-            headers.insert("retry-after-ms", HeaderValue::from_static("1"));
-        }
+        *response.headers_mut() = replayed_headers(answer, recorded);
         exchange.answer(response).await
     }
+}
+
+/// The recorded answer's headers, fitted to the body that is sent now.
+fn replayed_headers(
+    answer: &runpen_store::Response,
+    recorded: &runpen_timeline::Exchange,
+) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    headers.extend(answer.headers.iter().filter_map(|(name, value)| {
+        Some((HeaderName::try_from(name).ok()?, HeaderValue::from_bytes(value.bytes()).ok()?))
+    }));
+    headers.remove(header::CONTENT_LENGTH);
+    if answer.decoded {
+        headers.remove(header::CONTENT_ENCODING);
+    }
+    // A replay has no provider to overload, so the agent may retry at once.
+    if !recorded.succeeded() {
+        headers.insert(header::RETRY_AFTER, HeaderValue::from_static("0"));
+        headers.insert("retry-after-ms", HeaderValue::from_static("1"));
+    }
+    headers
 }
 
 /// When an answer's first byte came. Nothing that happened before then can have needed the answer.

@@ -1,7 +1,7 @@
 //! Puts a parent's history into a fork's model calls, and then lets another source answer them.
 //!
-//! Invariant: the record has each request with its history put in, and both it and its answer in the
-//! agent's own dialect. So a fork is shown, replayed and forked like any run.
+//! Invariant: the record has each request with its history put in, and both the request and its
+//! answer in the agent's own dialect. So a fork is shown, replayed and forked like any run.
 
 use std::io;
 use std::sync::OnceLock;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use http::request::Parts;
-use http::{HeaderValue, Response, header};
+use http::{Response, StatusCode, header};
 use parking_lot::Mutex;
 use runpen_agents::{Agent, MAIN_THREAD};
 use runpen_dialect::{Answer, ToolCall};
@@ -19,7 +19,8 @@ use runpen_proxy::{Body, full};
 use serde_json::Value;
 
 use crate::launch::state::Launch;
-use crate::traffic::exchange::ModelCall;
+use crate::traffic::body::response_with;
+use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 use crate::traffic::translation::Translation;
 
@@ -32,10 +33,11 @@ pub struct SplicedSource {
     splicer: Mutex<Splicer>,
     /// Tool calls that the agent makes first, unknown to the model and the record.
     warm_up: Vec<ToolCall>,
+    /// Whether the agent has been told to make the warm-up calls.
     is_warm: AtomicBool,
     /// The model that the agent asks for in the conversation itself.
     main_model: OnceLock<Option<String>>,
-    /// A model of the same provider to ask in place of that one.
+    /// A model of the same provider to ask in place of the main model.
     new_model: Option<String>,
     /// Another provider, which the record must name as the destination.
     translation: Option<Translation>,
@@ -43,8 +45,11 @@ pub struct SplicedSource {
 
 /// What becomes of a call.
 enum Splice {
+    /// The call is ready for the inner source.
     Send,
+    /// The call is answered with the warm-up's tool calls.
     WarmUp,
+    /// The call cannot be spliced, for this reason.
     Fail(&'static str),
 }
 
@@ -59,6 +64,9 @@ pub fn splice_if_forked(
     let calls = launch.agent.warm_up(&fork.dialect.read_request(&history), directory);
     let numbered =
         |(number, (name, input))| ToolCall { id: format!("{WARM_UP}_{number}"), name, input };
+    // This translation only readdresses calls, and so needs no key.
+    let translation =
+        fork.destination.clone().map(|destination| Translation::new(destination, None));
     Ok(Box::new(SplicedSource {
         inner,
         splicer: Splicer::new(fork.dialect, history, fork.marker.clone()).into(),
@@ -66,7 +74,7 @@ pub fn splice_if_forked(
         is_warm: false.into(),
         main_model: OnceLock::new(),
         new_model: fork.model.clone(),
-        translation: fork.destination.clone().map(Translation::new).transpose()?,
+        translation: translation.transpose()?,
     }))
 }
 
@@ -76,7 +84,7 @@ impl ModelSource for SplicedSource {
         match self.splice(context.agent, &mut request) {
             Splice::Send => self.inner.answer(context, request).await,
             Splice::WarmUp => self.warm_up_answer(&request.call),
-            Splice::Fail(why) => context.final_error(why),
+            Splice::Fail(reason) => context.final_error(reason),
         }
     }
 
@@ -86,7 +94,7 @@ impl ModelSource for SplicedSource {
 }
 
 impl SplicedSource {
-    /// Makes `request` what is to be sent.
+    /// Puts the history and the fork's model into `request`.
     fn splice(&self, agent: &dyn Agent, request: &mut ModelRequest) -> Splice {
         let ModelRequest { origin, head, wire_body, call, .. } = request;
         let Ok(mut body @ Value::Object(_)) = serde_json::from_slice::<Value>(&call.body) else {
@@ -99,8 +107,8 @@ impl SplicedSource {
             }
             // The warm-up is one message with the calls, and one with their results.
             let hidden_messages = if self.warm_up.is_empty() { 0 } else { 2 };
-            if let Err(why) = splicer.learn_opening(call.dialect, &mut body, hidden_messages) {
-                return Splice::Fail(why);
+            if let Err(reason) = splicer.learn_opening(call.dialect, &mut body, hidden_messages) {
+                return Splice::Fail(reason);
             }
             self.main_model.get_or_init(|| call.conversation.model.clone());
         }
@@ -120,7 +128,7 @@ impl SplicedSource {
         *call = ModelCall { thread: std::mem::take(&mut call.thread), ..spliced };
         *wire_body = call.body.clone();
         if let Some(translation) = &self.translation {
-            *origin = translation.address(head, call);
+            *origin = translation.readdress(head, call);
         }
         Splice::Send
     }
@@ -145,11 +153,7 @@ impl SplicedSource {
     fn warm_up_answer(&self, call: &ModelCall) -> Response<Body> {
         let answer = Answer { calls: self.warm_up.clone(), ..Answer::default() };
         let model = call.conversation.model.as_deref().unwrap_or_default();
-        let mut response =
-            Response::new(full(call.dialect.write_stream(&answer, WARM_UP, model).concat()));
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
-        response
+        let stream = call.dialect.write_stream(&answer, WARM_UP, model).concat();
+        response_with(StatusCode::OK, "text/event-stream", full(stream))
     }
 }

@@ -1,13 +1,24 @@
 //! The Docker and Podman back end: an engine together with one image.
+//!
+//! The channel is the engine's own pipe to the container's first process, so nothing else need cross
+//! to a virtual machine. When that pipe closes the process ends, and the engine removes the
+//! container, even if runpen was killed.
 
 pub mod built_in_image;
 pub mod engine;
+mod mount_points;
 mod portable_binary;
+pub mod recipe;
+mod run_arguments;
 mod stdio;
 
+use std::ffi::OsString;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use runpen_guest::{BOX_FOLDER, ImageContents, RunFolder, SHELLS};
 use runpen_host::{Error, ErrorKind, Machine};
@@ -15,8 +26,10 @@ use runpen_store::{Stdin, StoredImage};
 use runpen_terminal::GuestStdio;
 
 use crate::backend::Backend;
-use crate::backends::container::built_in_image::short_hash;
 use crate::backends::container::engine::Engine;
+use crate::backends::container::mount_points::make_mount_points;
+use crate::backends::container::run_arguments::run_arguments;
+use crate::hash::short_hash;
 use crate::helper_process::{HelperProcess, HelperSockets, SpawnedHelper};
 use crate::image::Image;
 use crate::plan::{BoxNetwork, BoxPlan, Mount, MountSource, Privilege, User};
@@ -54,20 +67,28 @@ impl Container {
         programs: &[String],
     ) -> Result<ImageContents, Error> {
         let id = &self.image.identity.id;
-        let mut args = vec!["--describe"];
-        args.extend(SHELLS);
-        args.extend(programs.iter().map(String::as_str));
-        let key = short_hash(format!("{id}{}", args.concat()).as_bytes());
+        let mut question = vec!["--describe"];
+        question.extend(SHELLS);
+        question.extend(programs.iter().map(String::as_str));
+        let key = short_hash(format!("{id}{}", question.concat()).as_bytes());
         let cache = state_folder(machine).join(format!("image-{key}"));
         if let Ok(cached) = std::fs::read(&cache)
             && let Ok(contents) = serde_json::from_slice(&cached)
         {
             return Ok(contents);
         }
-        let answer = self.engine.probe(id, &self.minimal_plan(machine)?, &args)?;
-        let contents = serde_json::from_str(&answer).map_err(|_| self.engine.diagnose(&answer))?;
+        let mut args = self.run_arguments(&self.minimal_plan(machine)?);
+        args.extend(question.iter().map(OsString::from));
+        let answer =
+            self.engine.output(&args).map_err(|stderr| self.explain_failed_box(&stderr))?;
+        let contents =
+            serde_json::from_str(&answer).map_err(|_| self.explain_failed_box(&answer))?;
         let _ = runpen_files::replace_file(&cache, answer.as_bytes());
         Ok(contents)
+    }
+
+    fn run_arguments(&self, plan: &BoxPlan) -> Vec<OsString> {
+        run_arguments(self.engine.kind, self.engine.mode, &self.image.identity.id, plan)
     }
 }
 
@@ -83,7 +104,7 @@ impl Backend for Container {
     fn user(&self, machine: &Machine, privilege: Privilege) -> User {
         let (uid, gid) = match privilege {
             Privilege::Admin => (0, 0),
-            Privilege::User => self.engine.ids(),
+            Privilege::User => self.engine.user_ids(),
         };
         if uid == 0 { User { name: "root".into(), uid, gid } } else { User::current(machine) }
     }
@@ -96,7 +117,7 @@ impl Backend for Container {
         Ok(mounts)
     }
 
-    /// An engine makes its own.
+    /// An engine writes these files itself.
     fn resolver_files(&self, _: BoxNetwork) -> Vec<(PathBuf, Vec<u8>)> {
         Vec::new()
     }
@@ -111,8 +132,18 @@ impl Backend for Container {
         // take for the end of the input. So the input has a socket of its own.
         let (from_helper, output) = UnixStream::pair()?;
         let (to_helper, input) = UnixStream::pair()?;
-        let child =
-            self.engine.spawn(&self.image.identity.id, plan, [input.into(), output.into()])?;
+        make_mount_points(&plan.mounts)?;
+        let child = self
+            .engine
+            .command()
+            .args(self.run_arguments(plan))
+            .arg("--relayed")
+            // A separate process group keeps Ctrl-C for the agent.
+            .process_group(0)
+            .stdin(OwnedFd::from(input))
+            .stdout(OwnedFd::from(output))
+            .stderr(Stdio::piped())
+            .spawn()?;
         Ok(SpawnedHelper {
             sockets: HelperSockets { from_helper, to_helper, passed_listeners: None },
             relayed_stdio: Some(relayed_stdio),
@@ -121,7 +152,7 @@ impl Backend for Container {
     }
 
     fn explain_failed_box(&self, stderr: &str) -> Error {
-        self.engine.diagnose(stderr)
+        self.engine.explain_failed_start(stderr)
     }
 
     fn explain_failed_program(&self, program: &Path, cause: &str) -> Error {

@@ -4,57 +4,64 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::OwnedFd;
 
+use runpen_files::OsText;
 use runpen_guest::protocol::{Relayed, TERMINAL};
 use runpen_store::Stdin;
 use runpen_terminal::GuestStdio;
 use rustix::termios::{self, OptionalActions};
 
-use crate::backends::container::engine::Engine;
+use crate::backends::container::engine::{Engine, EngineMode};
 use crate::helper_process::{RelayedStdio, terminal_size};
 use crate::plan::{BoxPlan, MountSource, Privilege};
 
+/// Prepares the host's side of the relay, and the helper's instructions for the other side.
 pub fn relay(
     engine: &Engine,
     plan: &BoxPlan,
     GuestStdio { stdio, terminal }: GuestStdio,
     stdin: Stdin,
 ) -> io::Result<RelayedStdio> {
-    // In a pipeline others use the terminal too, so it keeps its modes and the box gets lines.
+    // In a pipeline other programs use the terminal too, so it keeps its modes and the box gets lines.
     let is_cooked = !(stdio[0].is_terminal() && stdio[1].is_terminal());
-    if let Some(terminal) = terminal.as_ref().filter(|_| !is_cooked) {
+    if !is_cooked && let Some(terminal) = &terminal {
         let mut modes = termios::tcgetattr(terminal)?;
         modes.make_raw();
         termios::tcsetattr(terminal, OptionalActions::Now, &modes)?;
     }
-    let identity =
-        |place: usize| rustix::fs::fstat(&stdio[place]).map(|it| (it.st_dev, it.st_ino)).ok();
-    let streams = [0, 1, 2].map(|place| match place {
+    let streams = [0, 1, 2].map(|number| match number {
         0 if stdin == Stdin::Null => None,
         0 if is_cooked => Some(0),
-        _ if stdio[place].is_terminal() => Some(TERMINAL),
-        2 if identity(1) == identity(2) => Some(1),
-        _ => Some(place),
+        _ if stdio[number].is_terminal() => Some(TERMINAL),
+        2 if file_identity(&stdio[1]) == file_identity(&stdio[2]) => Some(1),
+        _ => Some(number),
     });
     let links = plan.mounts.iter().filter_map(|mount| match &mount.source {
         MountSource::Symlink(target) => Some(((&mount.at).into(), target.into())),
         _ => None,
     });
-    let writable = plan.mounts.iter().filter(|it| matches!(it.source, MountSource::Writable(_)));
-    let (uid, gid) = engine.ids();
-    let gives_back = plan.privilege == Privilege::Admin && engine.has_real_root() && uid != 0;
     let for_helper = Relayed {
         streams,
         size: terminal.as_ref().map(terminal_size).unwrap_or_default(),
         is_cooked,
         links: links.collect(),
-        give_back: gives_back.then(|| (writable.map(|it| (&it.at).into()).collect(), uid, gid)),
+        give_back: folders_to_give_back(engine, plan),
     };
-    let [input, output, error] = stdio.map(|it| Some(it.into()));
-    let files = [
-        input,
-        output,
-        error,
-        terminal.as_ref().map(OwnedFd::try_clone).transpose()?.map(File::from),
-    ];
-    Ok(RelayedStdio { for_helper, files, terminal })
+    let [input, output, error] = stdio.map(|descriptor| Some(File::from(descriptor)));
+    let terminal_file = terminal.as_ref().map(OwnedFd::try_clone).transpose()?.map(File::from);
+    Ok(RelayedStdio { for_helper, files: [input, output, error, terminal_file], terminal })
+}
+
+fn file_identity(descriptor: &OwnedFd) -> Option<impl PartialEq> {
+    rustix::fs::fstat(descriptor).map(|stat| (stat.st_dev, stat.st_ino)).ok()
+}
+
+/// The folders in which the box could leave files that root owns, with the user's uid and gid.
+fn folders_to_give_back(engine: &Engine, plan: &BoxPlan) -> Option<(Vec<OsText>, u32, u32)> {
+    let (uid, gid) = engine.user_ids();
+    if plan.privilege == Privilege::User || engine.mode == EngineMode::Rootless || uid == 0 {
+        return None;
+    }
+    let writable =
+        plan.mounts.iter().filter(|mount| matches!(mount.source, MountSource::Writable(_)));
+    Some((writable.map(|mount| (&mount.at).into()).collect(), uid, gid))
 }

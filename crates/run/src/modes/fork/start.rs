@@ -35,26 +35,32 @@ pub fn add_current_access(launch: &mut Launch, today: &Launch, options: &ForkOpt
     }
 
     // The store has only placeholders for the secret variables, so they come from today.
-    let of_terminal = ["TERM", "COLORTERM"].into_iter().filter(|_| is_typed);
-    for name in options.access.variables.iter().map(|(name, _)| name.as_str()).chain(of_terminal) {
-        if let Some(value) = today.env.agent.get(name).filter(|_| !is_provider_variable(name)) {
+    let mut names: Vec<_> =
+        options.access.variables.iter().map(|(name, _)| name.as_str()).collect();
+    if is_typed {
+        names.extend(["TERM", "COLORTERM"]);
+    }
+    for name in names {
+        if !is_provider_variable(name)
+            && let Some(value) = today.env.agent.get(name)
+        {
             launch.env.agent.insert(name.into(), value.clone());
         }
     }
 }
 
-/// Sets the launch's fork point to the parent's `request`, and gives the agent its arguments for that.
-pub fn go_on_from(
+/// Sets the launch's fork point to the parent's `exchange`, and gives the agent its arguments for that.
+pub fn set_fork_point(
     launch: &mut Launch,
     parent: &Timeline,
-    request: &Exchange,
+    exchange: &Exchange,
     options: &ForkOptions<'_>,
     target: Target,
     masker: &Masker,
 ) -> Result<(), Error> {
     let step = options.step;
-    let dialect = request.request.dialect;
-    let mut history: Value = serde_json::from_slice(&parent.record.body(request.request.body)?)
+    let dialect = exchange.request.dialect;
+    let mut history: Value = serde_json::from_slice(&parent.record.body(exchange.request.body)?)
         .map_err(|error| {
             Error::new(ErrorKind::Store, format!("the request of step {step} cannot be read"))
                 .cause(error)
@@ -66,7 +72,9 @@ pub fn go_on_from(
 
     // An agent that was typed into has no prompt among its arguments, so it is given one to start with.
     let mut marker = parent_fork.and_then(|fork| fork.marker.clone());
-    if let Some(forking) = forking.filter(|_| parent.launch.interactive) {
+    if parent.launch.interactive
+        && let Some(forking) = forking
+    {
         let first_prompt = parent.prompts().first().map(|(_, prompt)| *prompt);
         let old_prompts: Vec<_> = first_prompt.into_iter().chain(marker.as_deref()).collect();
         let new_prompt = format!("Go on from step {step} of run {}.", parent.id());
@@ -80,14 +88,14 @@ pub fn go_on_from(
     }
 
     let (model, destination) = match target {
-        Target::OwnProvider(model) => (model, None),
-        Target::OtherProvider(destination, _) => (None, Some(destination)),
+        Target::OwnProvider { model } => (model, None),
+        Target::OtherProvider { destination, .. } => (None, Some(destination)),
     };
-    if dialect == Dialect::Messages && model.is_some() && model != request.request.model {
+    if dialect == Dialect::Messages && model.is_some() && model != exchange.request.model {
         system_messages_to_notes(&mut history);
     }
     let model = match model {
-        // An agent that is told the model asks it in the way that it needs, and the proxy need not.
+        // An agent that is told the model fits its requests to that model, so the proxy need not.
         Some(model) if forking.is_some_and(|forking| forking.choose_model(&mut args, &model)) => {
             None
         }
@@ -110,7 +118,8 @@ pub fn go_on_from(
 /// Where the parent's last command before `step` ended.
 fn directory_before(parent: &Timeline, step: u32) -> Option<OsText> {
     let last_command = parent.commands.iter().rfind(|command| {
-        command.step.is_some_and(|its_step| its_step < step) && !parent.is_background(command)
+        command.step.is_some_and(|command_step| command_step < step)
+            && !parent.is_background(command)
     });
     let inherited = || parent.launch.fork.as_ref()?.directory.clone();
     last_command.and_then(|command| command.end_cwd.clone()).or_else(inherited)

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use runpen_host::{Error, Machine, Reporter};
+use runpen_host::{Error, Machine, Reporter, Silent};
 use runpen_proxy::HostRule;
 use runpen_run::{Access, Net, Port};
 use runpen_timeline::Timeline;
@@ -24,7 +24,7 @@ pub fn loose_access(
     recorded: &Timeline,
     reporter: &dyn Reporter,
 ) -> Result<Access, Error> {
-    let settings = settings::load_own(machine, Some(recorded.project()))?;
+    let settings = settings::load_user_file(machine, Some(recorded.project()), &Silent)?;
     Ok(usual_access(machine, recorded, &settings, reporter))
 }
 
@@ -41,27 +41,28 @@ pub fn fork_access(
     }
     let project = parent.project();
     let settings = if project.exists() {
-        settings::load(machine, project)?
+        settings::load(machine, project, &Silent)?
     } else {
-        settings::load_own(machine, None)?
+        settings::load_user_file(machine, None, &Silent)?
     };
     let mut access = usual_access(machine, parent, &settings, reporter);
     access.net = flags.net.unwrap_or(access.net);
     access.allowed_hosts.extend_from_slice(flags.allow_host);
     access.ports = flags.ports.to_vec();
     for argument in flags.env {
-        access.variables.push(variables::given(machine, argument)?);
+        access.variables.push(variables::from_flag(machine, argument)?);
     }
     Ok((access, settings))
 }
 
+/// The access that today's settings give the agent of `recorded`, before any flag.
 fn usual_access(
     machine: &Machine,
     recorded: &Timeline,
     settings: &Settings,
     reporter: &dyn Reporter,
 ) -> Access {
-    let mut variables = variables::global(machine, reporter);
+    let mut variables = variables::from_global_dot_env(machine, reporter);
     let gateway = settings.gateway.clone();
     if recorded.launch.imported.is_some() {
         // A stranger's commands could send on all that they are given.

@@ -1,29 +1,11 @@
-//! The arguments of the commands that show, share and look after stored runs.
+//! The arguments of `export`, `import`, `scrub` and `gc`.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use super::commands::duration;
-
-#[derive(Args)]
-pub struct Ui {
-    /// The run to open: an id, its start, or `last`
-    pub run: Option<String>,
-    /// List the runs of every project
-    #[arg(long, short)]
-    pub all: bool,
-    /// The port to listen on, on loopback [default: a free one]
-    #[arg(long)]
-    pub port: Option<u16>,
-    /// Only print the address
-    #[arg(long)]
-    pub no_open: bool,
-    /// Print one JSON value
-    #[arg(long)]
-    pub json: bool,
-}
+use crate::args::duration::parse_duration;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -36,7 +18,7 @@ pub enum Format {
 }
 
 #[derive(Args)]
-pub struct Export {
+pub struct ExportArgs {
     /// An id, its start, or `last`
     #[arg(default_value = "last")]
     pub run: String,
@@ -54,9 +36,10 @@ pub struct Export {
     pub json: bool,
 }
 
-impl Export {
+impl ExportArgs {
+    /// The format that `--format` names, or else the one that the output's name implies.
     pub fn format(&self) -> Format {
-        let name = self.output.as_ref().map(|it| it.to_string_lossy()).unwrap_or_default();
+        let name = self.output.as_ref().map(|path| path.to_string_lossy()).unwrap_or_default();
         self.format.unwrap_or(match name.rsplit('.').next() {
             _ if name.contains("://") => Format::Otlp,
             Some("json") => Format::Otlp,
@@ -67,7 +50,7 @@ impl Export {
 }
 
 #[derive(Args)]
-pub struct Import {
+pub struct ImportArgs {
     /// A bundle, or a folder such as `.orca/runs/run_9f2c14`
     pub path: PathBuf,
     /// Print one JSON value
@@ -76,7 +59,7 @@ pub struct Import {
 }
 
 #[derive(Args)]
-pub struct Scrub {
+pub struct ScrubArgs {
     /// The secret; with `-` it is read from standard input, and so stays out of your shell's history
     #[arg(long = "match", value_name = "TEXT", allow_hyphen_values = true)]
     pub text: String,
@@ -86,9 +69,9 @@ pub struct Scrub {
 }
 
 #[derive(Args)]
-pub struct Gc {
+pub struct GcArgs {
     /// Remove the runs, of every project, that ended longer ago than this, such as `30d`
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub older_than: Option<Duration>,
     /// Keep each project's newest N runs, and remove the others
     #[arg(long, value_name = "N")]

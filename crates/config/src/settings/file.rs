@@ -1,0 +1,71 @@
+//! The layout of a settings file, and its parsing.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use runpen_host::Error;
+use runpen_report::Price;
+use runpen_run::Net;
+use serde::Deserialize;
+
+use crate::flags::BoxKind;
+use crate::settings::gateway::GatewayTable;
+use crate::settings::image::ImageSettings;
+use crate::settings::location::invalid;
+use crate::settings::providers::ProviderTable;
+use crate::settings::shell::ShellTable;
+use crate::settings::store::StoreTable;
+
+/// A settings file as it is written, or one of the `[project."PATH"]` tables in it.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub checkpoint: CheckpointTable,
+    pub net: NetTable,
+    #[serde(rename = "box")]
+    pub box_kind: Option<BoxKind>,
+    pub image: Option<ImageSettings>,
+    pub shell: Option<ShellTable>,
+    pub tool: Option<String>,
+    pub gateway: Option<GatewayTable>,
+    pub providers: BTreeMap<String, ProviderTable>,
+    pub prices: BTreeMap<String, Price>,
+    pub store: Option<StoreTable>,
+    /// The settings for single projects, by each project's path.
+    pub project: BTreeMap<String, File>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table with `include` or `exclude`")]
+pub struct CheckpointTable {
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, as in `net.mode = \"model\"`")]
+pub struct NetTable {
+    pub mode: Option<Net>,
+    pub allow_hosts: Vec<String>,
+    /// Each is a number, or a string as `-p` takes it.
+    pub ports: Vec<toml::Value>,
+}
+
+impl File {
+    /// Parses what was read from `path`. A file that does not exist counts as empty.
+    pub fn parse(path: &Path, content: io::Result<Vec<u8>>) -> Result<Self, Error> {
+        let bytes = match content {
+            Ok(bytes) => bytes,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            Err(error) => return Err(invalid(path, error)),
+        };
+        let text =
+            runpen_files::decode_text(&bytes).ok_or_else(|| invalid(path, "it is not UTF-8"))?;
+        toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let line = before.matches('\n').count() + 1;
+            invalid(path, format!("line {line}: {}", error.message()))
+        })
+    }
+}

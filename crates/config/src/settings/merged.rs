@@ -1,0 +1,66 @@
+//! The settings that hold for one project, merged from the files.
+
+use std::collections::BTreeMap;
+
+use runpen_agents::Endpoint;
+use runpen_proxy::{Gateway, HostRule};
+use runpen_report::Price;
+use runpen_run::{Net, Port};
+use runpen_snapshot::{Patterns, check_pattern};
+
+use crate::flags::BoxKind;
+use crate::settings::file::File;
+use crate::settings::image::ImageSettings;
+
+#[derive(Default)]
+pub struct Settings {
+    /// What checkpoints include and exclude beyond the usual.
+    pub patterns: Patterns,
+    pub allowed_hosts: Vec<HostRule>,
+    /// The name of the default agent.
+    pub tool: Option<String>,
+    pub gateway: Option<Gateway>,
+    pub shell: runpen_shell::Settings,
+    pub box_kind: Option<BoxKind>,
+    pub image: ImageSettings,
+    pub net: Option<Net>,
+    pub ports: Vec<Port>,
+    /// The providers that a fork can be sent to, by name.
+    pub providers: BTreeMap<String, Endpoint>,
+    /// The user's own prices, by model.
+    pub prices: BTreeMap<String, Price>,
+    /// The size in bytes to which the store is kept. `None` for no limit.
+    pub quota: Option<u64>,
+}
+
+impl Settings {
+    /// Adds a file's `box`, `tool`, `image`, `net` and `checkpoint`. Its lists extend the earlier
+    /// ones, and its other values replace them.
+    pub(super) fn merge(&mut self, file: File) -> Result<(), String> {
+        let File { checkpoint, net, tool, box_kind, image, .. } = file;
+        self.box_kind = box_kind.or(self.box_kind);
+        self.tool = tool.or(self.tool.take());
+        self.net = net.mode.or(self.net);
+        if let Some(image) = image {
+            image.check()?;
+            self.image = image;
+        }
+        for port in &net.ports {
+            let port = port.as_str().map_or_else(|| port.to_string(), str::to_owned);
+            let parsed =
+                port.parse().map_err(|error| format!("`{port}` in `net.ports`: {error}"))?;
+            self.ports.push(parsed);
+        }
+        for pattern in checkpoint.include.iter().chain(&checkpoint.exclude) {
+            check_pattern(pattern)?;
+        }
+        self.patterns.include.extend(checkpoint.include);
+        self.patterns.exclude.extend(checkpoint.exclude);
+        for host in net.allow_hosts {
+            let parsed =
+                host.parse().map_err(|error| format!("`{host}` in `net.allow_hosts`: {error}"))?;
+            self.allowed_hosts.push(parsed);
+        }
+        Ok(())
+    }
+}

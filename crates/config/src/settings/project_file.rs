@@ -1,0 +1,128 @@
+//! Loads a project's `.runpen.toml` on top of the user's settings.
+//!
+//! Invariant: the agent can write that file, so it can only tighten the box and add to the record.
+
+use std::path::Path;
+
+use runpen_files::Dir;
+use runpen_host::{Error, Machine, Notices, Reporter, quoted};
+use runpen_run::Net;
+
+use crate::settings::file::{CheckpointTable, File, NetTable};
+use crate::settings::location::{PROJECT_FILE, invalid, user_file_path};
+use crate::settings::merged::Settings;
+use crate::settings::user_file::load_user_file;
+
+const MAX_FILE_LEN: u64 = 1 << 20;
+
+/// All the settings for `project`. Warnings are reported only if the settings can be used.
+pub fn load(machine: &Machine, project: &Path, reporter: &dyn Reporter) -> Result<Settings, Error> {
+    let warnings = Notices::default();
+    let mut settings = load_user_file(machine, Some(project), &warnings)?;
+    let path = project.join(PROJECT_FILE);
+    let mut file = File::parse(&path, Dir::open(project)?.read(PROJECT_FILE, MAX_FILE_LEN))?;
+    settings.merge(take_permitted(&mut file)).map_err(|problem| invalid(&path, problem))?;
+    if !is_empty(&file) {
+        warnings.warn(&format!(
+            "{PROJECT_FILE} can only add to `checkpoint.include` and set `net.mode = \"model\"`, since the agent can write it; move the rest to {}",
+            quoted(user_file_path(machine))
+        ));
+    }
+    warnings.pass_to(reporter);
+    Ok(settings)
+}
+
+/// Moves what a project may set out of `file`.
+fn take_permitted(file: &mut File) -> File {
+    // A `!` pattern would take back what the user included.
+    let include = file.checkpoint.include.extract_if(.., |pattern| !pattern.starts_with('!'));
+    File {
+        checkpoint: CheckpointTable { include: include.collect(), exclude: Vec::new() },
+        net: NetTable {
+            mode: file.net.mode.take_if(|mode| *mode == Net::Model),
+            ..NetTable::default()
+        },
+        ..File::default()
+    }
+}
+
+fn is_empty(file: &File) -> bool {
+    // Every field is named, so that a new setting cannot be forgotten here.
+    let File {
+        checkpoint: CheckpointTable { include, exclude },
+        net: NetTable { mode, allow_hosts, ports },
+        box_kind,
+        image,
+        shell,
+        tool,
+        gateway,
+        providers,
+        prices,
+        store,
+        project,
+    } = file;
+    include.is_empty()
+        && exclude.is_empty()
+        && mode.is_none()
+        && allow_hosts.is_empty()
+        && ports.is_empty()
+        && box_kind.is_none()
+        && image.is_none()
+        && shell.is_none()
+        && tool.is_none()
+        && gateway.is_none()
+        && providers.is_empty()
+        && prices.is_empty()
+        && store.is_none()
+        && project.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The settings of a project with this file, and the warnings about it.
+    fn load_text(text: &str) -> (Settings, Vec<String>) {
+        let project = tempfile::tempdir().unwrap();
+        std::fs::write(project.path().join(PROJECT_FILE), text).unwrap();
+        let machine =
+            Machine { config: project.path().join("config/runpen"), ..Machine::default() };
+        let warnings = Notices::default();
+        let settings = load(&machine, project.path(), &warnings).unwrap();
+        (settings, warnings.take())
+    }
+
+    #[test]
+    fn a_project_may_record_more_and_reach_less() {
+        let (settings, warnings) = load_text("checkpoint.include = ['dist']\nnet.mode = 'model'");
+        assert_eq!(settings.patterns.include, ["dist"]);
+        assert_eq!(settings.net, Some(Net::Model));
+        assert!(warnings.is_empty(), "{warnings:?}");
+    }
+
+    #[test]
+    fn any_other_setting_of_a_project_is_ignored_with_a_warning() {
+        type IsIgnored = fn(&Settings) -> bool;
+        let cases: &[(&str, IsIgnored)] = &[
+            ("checkpoint.include = ['!dist']", |settings| settings.patterns.include.is_empty()),
+            ("checkpoint.exclude = ['src']", |settings| settings.patterns.exclude.is_empty()),
+            ("net.mode = 'host'", |settings| settings.net.is_none()),
+            ("net.mode = 'public'", |settings| settings.net.is_none()),
+            ("net.allow_hosts = ['example.com']", |settings| settings.allowed_hosts.is_empty()),
+            ("net.ports = [3000]", |settings| settings.ports.is_empty()),
+            ("box = 'none'", |settings| settings.box_kind.is_none()),
+            ("image.base = 'other'", |settings| settings.image.base.is_none()),
+            ("shell.rc = false", |settings| settings.shell.rc),
+            ("tool = 'codex'", |settings| settings.tool.is_none()),
+            ("gateway.url = 'https://example.com'", |settings| settings.gateway.is_none()),
+            ("providers.a.url = 'https://example.com'", |settings| settings.providers.is_empty()),
+            ("store.quota = 'off'", |settings| settings.quota.is_some()),
+            ("project.'.'.box = 'none'", |settings| settings.box_kind.is_none()),
+        ];
+        for (text, is_ignored) in cases {
+            let (settings, warnings) = load_text(text);
+            assert!(is_ignored(&settings), "{text}");
+            assert_eq!(warnings.len(), 1, "{text}");
+        }
+    }
+}

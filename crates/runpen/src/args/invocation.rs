@@ -1,0 +1,170 @@
+//! Turns the words of the command line into the task that they ask for.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::Parser;
+use runpen_agents::{EXEC, SHELL};
+use runpen_config::{AgentChoice, BoxKind, RunFlags};
+use runpen_host::{Error, quoted};
+
+use crate::args::cli::{AgentCommand, Cli, CliCommand};
+use crate::args::commands::NonRunCommand;
+use crate::args::mistakes;
+use crate::args::network::AttachArgs;
+
+pub struct Invocation {
+    /// The folder from `--project`.
+    pub project: Option<PathBuf>,
+    pub task: Task,
+}
+
+pub enum Task {
+    /// A live run of an agent, a program or a shell.
+    Run(RunFlags, AgentChoice),
+    Attach(RunFlags, AttachArgs),
+    NonRun(NonRunCommand),
+}
+
+/// Parses the process's arguments. `--help` and most errors of usage end the process here.
+pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
+    let (Cli { project, flags, command }, default_agent_args) = parse_cli(&args)?;
+    let task = task(flags, command, default_agent_args)?;
+    if let Task::Run(flags, AgentChoice { named: Some((agent, _)), args }) = &task {
+        if flags.tool.as_ref().is_some_and(|tool| tool != agent.name()) {
+            let message = format!("`--tool` names another agent than `{}`", agent.name());
+            return Err(Error::usage(message).hint("leave out one of them"));
+        }
+        if agent.is_named() && *flags == RunFlags::default() && project.is_none() {
+            mistakes::warn_of_misplaced_flag(*agent, args);
+        }
+    }
+    Ok(Invocation { project, task })
+}
+
+/// Also returns the default agent's arguments, which follow a `--` that comes before any agent's name.
+fn parse_cli(args: &[OsString]) -> Result<(Cli, Vec<OsString>), Error> {
+    if let Some(separator) = args.iter().position(|arg| arg == "--")
+        && let Ok(cli) = Cli::try_parse_from(&args[..separator])
+        && matches!(cli.command, None | Some(CliCommand::Record { agent: None, .. }))
+    {
+        return Ok((cli, args[separator + 1..].to_vec()));
+    }
+    match Cli::try_parse_from(args) {
+        Ok(cli) => Ok((cli, Vec::new())),
+        Err(error) => {
+            Err(mistakes::agent_flag_too_early(args, &error).unwrap_or_else(|| error.exit()))
+        }
+    }
+}
+
+/// `flags` are those that came before the command.
+fn task(
+    mut flags: RunFlags,
+    command: Option<CliCommand>,
+    default_agent_args: Vec<OsString>,
+) -> Result<Task, Error> {
+    let default_agent = AgentChoice { named: None, args: default_agent_args };
+    let choice = match command {
+        Some(CliCommand::NonRun(command)) => {
+            refuse_run_flags(&flags)?;
+            return Ok(Task::NonRun(command));
+        }
+        Some(CliCommand::Attach(args)) => {
+            return Ok(Task::Attach(attach_flags(flags, &args)?, args));
+        }
+        Some(CliCommand::Exec { flags: later, mut command }) => {
+            flags.extend(later);
+            AgentChoice { named: Some((EXEC, command.remove(0))), args: command }
+        }
+        Some(CliCommand::Shell { flags: later, admin, command }) => {
+            flags.extend(RunFlags { is_admin: admin, ..later });
+            AgentChoice { named: Some((SHELL, OsString::new())), args: shell_args(&command) }
+        }
+        Some(CliCommand::Record { flags: later, agent }) => {
+            flags.extend(later);
+            match agent {
+                Some(AgentCommand::Agent(words)) => named_agent(words)?,
+                None => default_agent,
+            }
+        }
+        Some(CliCommand::Agent(words)) => named_agent(words)?,
+        None => default_agent,
+    };
+    Ok(Task::Run(flags, choice))
+}
+
+fn refuse_run_flags(flags: &RunFlags) -> Result<(), Error> {
+    if *flags != RunFlags::default() {
+        return Err(
+            Error::usage("that option is for starting an agent").hint("see `runpen --help`")
+        );
+    }
+    Ok(())
+}
+
+/// Of a run's flags, only `--allow-host` and `--no-fs` may come before `attach`.
+fn attach_flags(mut earlier: RunFlags, args: &AttachArgs) -> Result<RunFlags, Error> {
+    let mut allow_host = std::mem::take(&mut earlier.allow_host);
+    allow_host.extend_from_slice(&args.allow_host);
+    let no_fs = std::mem::take(&mut earlier.no_fs) || args.no_fs;
+    refuse_run_flags(&earlier)?;
+    Ok(RunFlags { allow_host, no_fs, box_kind: Some(BoxKind::None), ..RunFlags::default() })
+}
+
+/// The arguments that have a shell run `command`, or none for an interactive shell.
+fn shell_args(command: &[OsString]) -> Vec<OsString> {
+    let Some((first, rest)) = command.split_first() else { return Vec::new() };
+    // The first word is not quoted, so that it can be an alias or a whole command line.
+    let mut line = first.clone();
+    for word in rest {
+        line.push(" ");
+        line.push(quoted(word));
+    }
+    vec!["-c".into(), line]
+}
+
+/// `words` are an agent's name and its arguments, perhaps with a `--` between them.
+fn named_agent(words: Vec<OsString>) -> Result<AgentChoice, Error> {
+    let mut words = words.into_iter().peekable();
+    let program = words.next().unwrap_or_default();
+    words.next_if(|word| word == "--");
+    let args: Vec<_> = words.collect();
+    let name = program.to_string_lossy();
+    let agent =
+        runpen_agents::by_program(&name).ok_or_else(|| mistakes::unknown_command(&name, &args))?;
+    Ok(AgentChoice { named: Some((agent, program)), args })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_after_the_agents_name_is_the_agents_less_one_separator() {
+        let parsed = |line: &str| match parse(line.split(' ').map(OsString::from).collect()) {
+            Ok(Invocation { task: Task::Run(flags, choice), .. }) => {
+                let agent = match choice.named {
+                    Some((agent, program)) => format!("{} {program:?}", agent.name()),
+                    None => "default".into(),
+                };
+                format!("{agent} {:?} {:?}", choice.args, flags.env)
+            }
+            _ => panic!("{line}"),
+        };
+        assert_eq!(
+            parsed("runpen claude --help -e A"),
+            r#"claude "claude" ["--help", "-e", "A"] []"#
+        );
+        assert_eq!(parsed("runpen -e A claude -- -- x"), r#"claude "claude" ["--", "x"] ["A"]"#);
+        assert_eq!(
+            parsed("runpen -e A record -e B opencode run -- x"),
+            r#"opencode "opencode" ["run", "--", "x"] ["A", "B"]"#
+        );
+        assert_eq!(parsed("runpen exec -- ls -- -e"), r#"exec "ls" ["--", "-e"] []"#);
+        assert_eq!(parsed("runpen"), "default [] []");
+        assert_eq!(parsed("runpen -e A -- -p list"), r#"default ["-p", "list"] ["A"]"#);
+        assert_eq!(parsed("runpen record -- list"), r#"default ["list"] []"#);
+        assert_eq!(parsed("runpen exec ls -e"), r#"exec "ls" ["-e"] []"#);
+    }
+}

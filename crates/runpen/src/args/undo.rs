@@ -1,0 +1,43 @@
+//! The arguments of `undo`, `redo` and `apply`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+#[derive(Args)]
+pub struct UndoArgs {
+    /// A run [default: the newest that changed this project], and the only paths to take back
+    #[arg(value_name = "RUN] [PATH")]
+    pub words: Vec<PathBuf>,
+    /// Go back only to the start of this step
+    #[arg(long, value_name = "N")]
+    pub to: Option<u32>,
+    /// Go back only to your last prompt
+    #[arg(long, conflicts_with = "to")]
+    pub last_prompt: bool,
+    #[command(flatten)]
+    pub flags: WriteFlags,
+}
+
+#[derive(Args)]
+pub struct ApplyArgs {
+    /// A fork's id, its start, or `last`
+    #[arg(default_value = "last")]
+    pub run: String,
+    #[command(flatten)]
+    pub flags: WriteFlags,
+}
+
+// The flags of every command that writes to the project.
+#[derive(Args)]
+pub struct WriteFlags {
+    /// Say what would change, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Also overwrite what was edited since; it is saved first
+    #[arg(long)]
+    pub force: bool,
+    /// Print one JSON value
+    #[arg(long)]
+    pub json: bool,
+}

@@ -112,10 +112,10 @@ async fn forward(path: &[u8]) {
 
 /// Each agent's search for the model's command in its shell wrapper.
 fn wrappers(script: &[u8]) {
-    for agent in runpen_agents::NAMED.into_iter().chain([runpen_agents::EXEC]) {
+    for agent in runpen_agents::KNOWN.into_iter().chain([runpen_agents::EXEC]) {
         agent.command_in(&["-c".into(), OsText::from_bytes(script)]);
         agent.command_in(&Vec::from_iter(script.split(|byte| *byte == 0).map(OsText::from_bytes)));
-        drop((agent.opening(script), agent.with_command(script, "true")));
+        drop((agent.injection_point(script), agent.with_command(script, "true")));
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use runpen_agents::NAMED;
+use runpen_agents::KNOWN;
 use runpen_host::{Error, Machine};
 use runpen_sandbox::Bubblewrap;
 use runpen_shell::{Family, RcSource, Settings};
@@ -53,7 +53,7 @@ fn rc_shell(machine: &Machine, agent_shell: Option<&Path>) -> PathBuf {
 /// agent, and what the rc leaves is shared with every run.
 fn rc_environment(machine: &Machine) -> BTreeMap<String, OsString> {
     let is_agent_marker =
-        |name: &str| NAMED.iter().any(|agent| agent.profile().marker_variables.contains(&name));
+        |name: &str| KNOWN.iter().any(|agent| agent.profile().marker_variables.contains(&name));
     let mut env = machine.env.clone();
     env.retain(|name, _| !is_agent_marker(name));
     if env.get("TERM").is_none_or(|term| term == "dumb") {

@@ -37,7 +37,7 @@ pub trait Agent: Startup + ShellTool + Instructions + ModelTraffic + Sync {
     }
 
     /// Whether this is a coding agent whose ways are known.
-    fn is_named(&self) -> bool {
+    fn is_known(&self) -> bool {
         self.kind() == AgentKind::Known
     }
 }

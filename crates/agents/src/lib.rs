@@ -37,7 +37,7 @@ pub use self::endpoints::{Endpoint, endpoint};
 pub use self::forking::Forking;
 pub use self::generic::{ATTACHED, EXEC, SHELL};
 pub use self::install::{Edit, Install};
-pub use self::known::{NAMED, by_program, catalogue_file};
+pub use self::known::{KNOWN, by_program, catalogue_file};
 pub use self::login::{LoginSpec, unsign_identity, with_claims_of};
 pub use self::mcp::McpServer;
 pub use self::normalise::{Normaliser, NormaliserRule};
@@ -51,7 +51,7 @@ pub use self::setup::{
 
 /// The agent, known or generic, that the store calls `name`.
 pub fn by_name(name: &str) -> Option<&'static dyn Agent> {
-    NAMED.into_iter().chain([EXEC, SHELL, ATTACHED]).find(|agent| agent.name() == name)
+    KNOWN.into_iter().chain([EXEC, SHELL, ATTACHED]).find(|agent| agent.name() == name)
 }
 
 /// How to start `agent` with the user's `args`, and what of the user's goes with it into a box.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::{Entry, MAX_DEPTH, Node, Tree};
 use runpen_dialect::change_streamed_texts;
 use runpen_files::OsText;
 use runpen_secrets::Redactor;
-use runpen_snapshot::{Entry, MAX_DEPTH, Node, Tree};
 use runpen_store::{
     Body, ContentRef, Event, Hash, Objects, Record, RunReader, RunWriter, Stream, Summary,
 };

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use runpen_snapshot::Reason;
+use runpen_checkpoint::Reason;
 use runpen_timeline::Timeline;
 
 /// The dependency folders and the like that the run's checkpoints do not cover.

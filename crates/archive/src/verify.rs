@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::io;
 
+use runpen_checkpoint::{Node, Tree};
 use runpen_host::{Error, Machine};
-use runpen_snapshot::{Node, Tree};
 use runpen_store::{ContentRef, Event, Hash, Objects, RunReader, Status, Store};
 use runpen_undo::revise_journals;
 use serde::Serialize;

@@ -13,6 +13,7 @@ use runpen_store::Hash;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ending::RunEnding;
 use crate::settings_fields::{changed_fields, copy_json_fields, copy_toml_fields};
 use crate::walk::entries_of;
 
@@ -61,8 +62,14 @@ impl SettingsBaseline {
     }
 
     /// Looks through the box's `home`. Whatever is held back or replaced is kept in `held`.
-    pub(crate) fn write_back(&self, home: &Path, held: &Path, reporter: &dyn Reporter) {
-        match Dir::open(home).and_then(|home| self.write_back_or_hold(&home, held, reporter)) {
+    pub(crate) fn write_back(
+        &self,
+        home: &Path,
+        held: &Path,
+        ending: RunEnding,
+        reporter: &dyn Reporter,
+    ) {
+        match Dir::open(home).and_then(|home| self.write_back_or_hold(&home, held, ending, reporter)) {
             Ok(held_back) if held_back.is_empty() => {}
             Ok(held_back) => reporter.finding(&format!(
                 "held back, since they could run code on your machine: the agent's changes to {}; its versions are in {}",
@@ -79,6 +86,7 @@ impl SettingsBaseline {
         &self,
         home: &Dir,
         held: &Path,
+        ending: RunEnding,
         reporter: &dyn Reporter,
     ) -> io::Result<Vec<PathBuf>> {
         let mut held_back = Vec::new();
@@ -88,7 +96,7 @@ impl SettingsBaseline {
             let Ok(now) = home.read(path, MAX_FILE_LEN) else { continue };
             let is_settled = Hash::of(&now) == file.hash
                 || file.write_back_whole(&now, held, reporter)?
-                || file.write_back_fields(&now);
+                || file.write_back_fields(&now, ending);
             if !is_settled {
                 keep_in(held, path, &now)?;
                 held_back.push(path.to_owned());
@@ -190,7 +198,7 @@ impl GivenFile {
 
     /// Gives the user's file the harmless fields that changed. Returns whether that covers every
     /// change that matters, so that nothing need be held back.
-    fn write_back_fields(&self, bytes_now: &[u8]) -> bool {
+    fn write_back_fields(&self, bytes_now: &[u8], ending: RunEnding) -> bool {
         let Some((given, now)) = self.parse_given_and_now(bytes_now) else {
             return matches!(self.rule, Rule::Scratch { .. });
         };
@@ -205,7 +213,10 @@ impl GivenFile {
                 let (to_write, to_hold): (Vec<_>, Vec<_>) = changed_fields(&given, &now)
                     .into_iter()
                     .filter(|field| !is_among(scratch, field))
-                    .partition(|field| is_among(harmless, field));
+                    .partition(|field| {
+                        is_among(harmless, field)
+                            && (ending != RunEnding::Killed || self.user_still_has(field, &given))
+                    });
                 let is_written = if to_write.is_empty() {
                     true
                 } else if self.path.path().extension().is_some_and(|extension| extension == "toml")
@@ -216,6 +227,15 @@ impl GivenFile {
                 };
                 is_written && to_hold.is_empty()
             }
+        }
+    }
+
+    /// Whether the user's file has the same `field` as the box was `given`, and so no newer choice.
+    fn user_still_has(&self, field: &str, given: &Value) -> bool {
+        match std::fs::read(self.origin.path()) {
+            Ok(bytes) => parse_file(self.path.path(), &bytes)
+                .is_ok_and(|settings| settings.get(field) == given.get(field)),
+            Err(_) => given.get(field).is_none(),
         }
     }
 

@@ -28,7 +28,7 @@ const TOOL_PATHS: &[&str] = &[
 /// Each path is relative to a project's root, and may be a folder.
 pub fn autorun_paths() -> impl Iterator<Item = &'static str> {
     let agent_paths =
-        runpen_agents::NAMED.iter().flat_map(|agent| agent.profile().project_settings);
+        runpen_agents::KNOWN.iter().flat_map(|agent| agent.profile().project_settings);
     agent_paths.chain(TOOL_PATHS).copied()
 }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent_settings::SettingsBaseline;
 use crate::autorun_files::AutorunBaseline;
 use crate::conversations::SharedFolder;
+use crate::ending::RunEnding;
 use crate::git_baseline::GitBaseline;
 use crate::git_changes;
 use crate::stray_files::{HOME_FOLDER, StrayFiles};
@@ -64,6 +65,7 @@ struct FirstReleaseList {
 /// What is known of a run that has ended. After a kill, only the timeline can be had.
 #[derive(Default)]
 pub struct Evidence<'a> {
+    pub ending: RunEnding,
     /// `None` if the run has no record that can be read.
     pub timeline: Option<&'a Timeline>,
     /// The paths that the last checkpoint left out. With `None`, the timeline is read for them.
@@ -109,7 +111,7 @@ pub fn finish(
     for task in list.tasks {
         match task {
             Cleanup::RestoreWorktrees(records) => {
-                records.restore(scratch.path(), timeline, reporter);
+                records.restore(scratch.path(), timeline, evidence.ending, reporter);
             }
             Cleanup::SyncConversations(folders) => {
                 for folder in folders {
@@ -117,7 +119,12 @@ pub fn finish(
                 }
             }
             Cleanup::WriteBackSettings(baseline) => {
-                baseline.write_back(&scratch.path().join(HOME_FOLDER), &held, reporter);
+                baseline.write_back(
+                    &scratch.path().join(HOME_FOLDER),
+                    &held,
+                    evidence.ending,
+                    reporter,
+                );
             }
             Cleanup::KeepStrayFiles(files) => files.keep(scratch.path(), &kept, reporter),
             Cleanup::HoldBackGitChanges(mut baselines) => {
@@ -143,7 +150,11 @@ pub fn finish_killed_runs(machine: &Machine, reporter: &dyn Reporter) {
         let Some(list) = CleanupList::read(scratch.path()) else { continue };
         let timeline = runs::open(machine, &list.run).ok();
         let findings = Notices::default();
-        let evidence = Evidence { timeline: timeline.as_ref(), ..Evidence::default() };
+        let evidence = Evidence {
+            ending: RunEnding::Killed,
+            timeline: timeline.as_ref(),
+            ..Evidence::default()
+        };
         finish(machine, &scratch, &evidence, &findings);
         for finding in findings.take() {
             reporter.warn(&format!("run {} was killed; {finding}", list.run));

@@ -140,7 +140,7 @@ impl SharedFolder {
             let file = SharedFile { path: path.path(), before, now: *stamps };
             // A file that is not reconciled keeps its old stamps, so the next sync sees the change.
             *stamps = before;
-            if keys.is_none() && file.may_go_to_box() {
+            if keys.is_none() && (file.may_go_to_box() || !reconciler.box_only_appended(&file)) {
                 continue;
             }
             match reconciler.reconcile(&file) {
@@ -251,6 +251,15 @@ struct Reconciler<'a> {
 }
 
 impl Reconciler<'_> {
+    /// Whether the box's version continues the host's. If not, the host's version would be set aside,
+    /// and it may hold a key.
+    fn box_only_appended(&self, file: &SharedFile<'_>) -> bool {
+        let versions = self
+            .read(file, Side::Box)
+            .and_then(|in_box| Ok((in_box, self.read(file, Side::Host)?)));
+        versions.is_ok_and(|(in_box, on_host)| in_box.starts_with(&on_host))
+    }
+
     fn reconcile(&self, file: &SharedFile<'_>) -> io::Result<Reconciled> {
         if !file.exists(Side::Host) && !file.has_changed(Side::Box) {
             // The user has deleted the file.

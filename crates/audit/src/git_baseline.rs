@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::git::changed_folders;
+use runpen_checkpoint::{Node, Tree};
 use runpen_files::{Dir, OsText};
-use runpen_snapshot::git::changed_folders;
-use runpen_snapshot::{Node, Tree};
 use runpen_store::{Hash, Objects, Root, RootKind};
 use runpen_timeline::Timeline;
 use serde::{Deserialize, Serialize};

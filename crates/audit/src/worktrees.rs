@@ -8,13 +8,14 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::{Node, Tree, restore};
 use runpen_files::{Dir, copy_tree};
 use runpen_host::{Reporter, Scratch};
-use runpen_snapshot::{Node, Tree, restore};
 use runpen_store::{Checkpoint, Root};
 use runpen_timeline::Timeline;
 use serde::{Deserialize, Serialize};
 
+use crate::ending::RunEnding;
 use crate::git_baseline::git_folder_in;
 
 const MAX_GITDIR_LEN: u64 = 4096;
@@ -54,8 +55,12 @@ impl WorktreeRecords {
         &self,
         scratch: &Path,
         timeline: Option<&Timeline>,
+        ending: RunEnding,
         reporter: &dyn Reporter,
     ) {
+        if ending == RunEnding::Discarded && !self.is_copied {
+            return;
+        }
         for number in 0..self.roots.len() {
             match self.restore_root(number, scratch, timeline) {
                 Ok(worktrees) => {

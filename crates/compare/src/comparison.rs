@@ -39,13 +39,15 @@ pub struct Results {
 }
 
 impl Comparison<'_> {
-    /// `on_end` is called as each fork ends, with the number of forks that have ended so far.
+    /// `on_start` is called once Ctrl-C ends the forks in good order. `on_end` is called as each fork ends, with the number of forks that have ended so far.
     pub fn run(
         &self,
         machine: &Machine,
+        on_start: impl FnOnce(),
         on_end: &(dyn Fn(usize, &Outcome) + Sync),
     ) -> Result<Results, Error> {
         let interrupts = Interrupts::catch()?;
+        on_start();
         let waiting = Mutex::new(self.models.iter().enumerate());
         let ended = Mutex::new(Vec::new());
         let next_fork = || if interrupts.has_arrived() { None } else { waiting.lock().next() };

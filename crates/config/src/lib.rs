@@ -10,6 +10,7 @@ mod live_options;
 mod logins;
 mod ports;
 pub mod program;
+mod quota;
 pub mod settings;
 pub mod variables;
 
@@ -18,3 +19,4 @@ pub use flags::{AgentChoice, BoxKind, RunFlags};
 pub use folders::find_project;
 pub use fork_access::{AccessFlags, fork_access, loose_access};
 pub use live_options::{LiveConfig, resolve_live};
+pub use quota::Quota;

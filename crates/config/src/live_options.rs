@@ -14,14 +14,15 @@ use runpen_store::RootKind;
 use crate::flags::{AgentChoice, BoxKind, RunFlags};
 use crate::folders::{added_folders, why_not_mountable};
 use crate::ports::merge_ports;
+use crate::quota::{Quota, settings_modified};
 use crate::variables::Variable;
 use crate::{backend, logins, program, settings, variables};
 
 /// All that the flags and the settings say of one live run.
 pub struct LiveConfig {
     pub options: LiveOptions,
-    /// The size in bytes to which the store is kept after the run.
-    pub quota: Option<u64>,
+    /// The size to which the store is kept after the run.
+    pub quota: Quota,
 }
 
 /// Checks the flags and the settings against each other, and finds the back end and the program.
@@ -40,6 +41,7 @@ pub fn resolve_live(
         ))
         .hint("start in a project's own folder, or name one: `runpen --project DIR …`"));
     }
+    let settings_modified = settings_modified(machine);
     let settings = settings::load(machine, &project, reporter)?;
     let box_kind = flags.box_kind.or(settings.box_kind).unwrap_or(BoxKind::Auto);
     backend::check_flags(flags, box_kind)?;
@@ -116,7 +118,7 @@ pub fn resolve_live(
         records_files: !flags.no_fs,
         output: Output::Inherited,
     };
-    Ok(LiveConfig { options, quota: settings.quota })
+    Ok(LiveConfig { options, quota: Quota::new(settings.quota, settings_modified) })
 }
 
 fn refuse_escaping_argument(agent: &dyn Agent, args: &[OsString]) -> Result<(), Error> {

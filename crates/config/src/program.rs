@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use runpen_agents::{Agent, AgentKind, NAMED, by_program};
+use runpen_agents::{Agent, AgentKind, KNOWN, by_program};
 use runpen_files::{find_program, real_path};
 use runpen_host::{Error, Machine, quoted};
 use runpen_sandbox::Image;
@@ -20,7 +20,7 @@ pub fn installed(machine: &Machine, agent: &dyn Agent) -> Option<PathBuf> {
 pub fn agent_called(name: &str, source: &str) -> Result<&'static dyn Agent, Error> {
     by_program(name.trim()).ok_or_else(|| {
         Error::usage(format!("{source} names `{name}`, which is no agent that runpen knows"))
-            .hint(format!("name one of {}", NAMED.map(Agent::name).join(", ")))
+            .hint(format!("name one of {}", KNOWN.map(Agent::name).join(", ")))
     })
 }
 
@@ -41,11 +41,11 @@ pub(crate) fn default_agent(
             return Ok((agent_called(name, source)?, name.trim().into()));
         }
     }
-    if let Some(agent) = NAMED.into_iter().find(|agent| installed(machine, *agent).is_some()) {
+    if let Some(agent) = KNOWN.into_iter().find(|agent| installed(machine, *agent).is_some()) {
         return Ok((agent, agent.name().into()));
     }
-    let names = NAMED.map(Agent::name).join(", ");
-    let install = NAMED[0].profile().install_command.unwrap_or_default();
+    let names = KNOWN.map(Agent::name).join(", ");
+    let install = KNOWN[0].profile().install_command.unwrap_or_default();
     Err(Error::not_found(format!("no agent is on your PATH ({names})")).hint(format!(
         "install one, as with `{install}`; or try `runpen demo`, or see `runpen --help`"
     )))

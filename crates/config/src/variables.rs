@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use runpen_host::{Error, Machine, Reporter, Silent};
+use runpen_host::{Error, Machine, Reporter};
 use runpen_run::is_reserved_variable;
 use runpen_secrets::Redactor;
 
@@ -57,10 +57,10 @@ pub(crate) fn from_flag(machine: &Machine, argument: &OsStr) -> Result<Variable,
 }
 
 /// A redactor that knows the secrets in the user's environment and in their global `.env`.
-pub fn redactor(machine: &Machine) -> Redactor {
+pub fn redactor(machine: &Machine, reporter: &dyn Reporter) -> Redactor {
     let mut redactor = Redactor::with_shapes();
     for (name, value) in
-        machine.env.clone().into_iter().chain(from_global_dot_env(machine, &Silent))
+        machine.env.clone().into_iter().chain(from_global_dot_env(machine, reporter))
     {
         redactor.add_variable(&name, &value.to_string_lossy());
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use runpen_agents::{Agent, NAMED};
+use runpen_agents::{Agent, KNOWN};
 use runpen_config::settings::{self, Settings};
 use runpen_config::{BoxKind, RunFlags};
 use runpen_host::{Error, Machine, Notices, Reporter};
@@ -72,7 +72,7 @@ pub fn diagnose(
 
     let mut installed = Vec::new();
     let mut not_installed = Vec::new();
-    for agent in only.map_or(NAMED.to_vec(), |agent| vec![agent]) {
+    for agent in only.map_or(KNOWN.to_vec(), |agent| vec![agent]) {
         match InstalledAgent::find(machine, agent) {
             Some(found) => installed.push(found),
             None => not_installed.push(agent.name()),

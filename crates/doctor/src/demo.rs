@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use runpen_agents::{Agent, NAMED};
+use runpen_agents::{Agent, KNOWN};
 use runpen_files::Dir;
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_run::LiveOptions;
@@ -39,7 +39,7 @@ impl Demo {
             0o644,
         )?;
         dir.write("test.sh", TEST.as_bytes(), 0o644)?;
-        let installed = NAMED.into_iter().find_map(|agent| InstalledAgent::find(machine, agent));
+        let installed = KNOWN.into_iter().find_map(|agent| InstalledAgent::find(machine, agent));
         Ok(Self { rehearsal, installed: installed.unwrap_or_else(InstalledAgent::built_in) })
     }
 

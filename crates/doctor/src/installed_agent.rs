@@ -32,7 +32,7 @@ impl InstalledAgent {
         }
         match image.find(self.agent.name()) {
             Some(program) => Some(Self { agent: self.agent, program }),
-            None if self.agent.is_named() => None,
+            None if self.agent.is_known() => None,
             // The built-in agent is runpen's own binary, which every box has.
             None => Some(self.clone()),
         }

@@ -1,4 +1,4 @@
-//! The setting of a trial run: a scratch project, a scripted model, and a machine that knows only them.
+//! What a trial run uses: a scratch project, a scripted model, and a `Machine` that points only at those.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

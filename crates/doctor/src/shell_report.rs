@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use runpen_agent_shell::{boxed_rc_source, rc_source};
-use runpen_agents::NAMED;
+use runpen_agents::KNOWN;
 use runpen_host::{Error, ErrorKind, Machine, counted};
 use runpen_shell::{Family, RcSource, Settings, ShellSnapshot};
 use serde_json::{Value, json};
@@ -130,7 +130,7 @@ fn agent_file_problem(machine: &Machine, source: &RcSource, family: Family) -> O
 
 /// A problem for each agent that `runpen setup` has pointed to a binary that is gone.
 fn broken_setups(machine: &Machine) -> impl Iterator<Item = String> {
-    NAMED
+    KNOWN
         .into_iter()
         .filter(|agent| runpen_setup::has_working_shims(machine, *agent) == Some(false))
         .map(|agent| {

@@ -161,7 +161,7 @@ mod tests {
 
     #[test]
     fn every_pattern_compiles() {
-        for agent in runpen_agents::NAMED.into_iter().chain([runpen_agents::EXEC]) {
+        for agent in runpen_agents::KNOWN.into_iter().chain([runpen_agents::EXEC]) {
             let normalisers = Normalisers::of(agent);
             assert_eq!(
                 normalisers.masks.len()

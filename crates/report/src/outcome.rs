@@ -2,8 +2,8 @@
 
 use std::io;
 
+use runpen_checkpoint::patch;
 use runpen_dialect::Usage;
-use runpen_snapshot::patch;
 use runpen_store::{Event, Exit};
 use runpen_timeline::{ChangeKind, Timeline};
 use serde::{Deserialize, Serialize};

@@ -24,7 +24,7 @@ pub fn start(machine: &Machine) -> io::Result<PathBuf> {
     let log = RedactedLog {
         file: dir.create(FILE, 0o600)?,
         home: machine.home.to_string_lossy().into_owned(),
-        redactor: variables::redactor(machine),
+        redactor: variables::redactor(machine, &runpen_host::Silent),
     };
     tracing_subscriber::fmt()
         .with_writer(Mutex::new(log))

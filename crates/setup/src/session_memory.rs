@@ -5,7 +5,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use runpen_agents::NAMED;
+use runpen_agents::KNOWN;
 use runpen_files::{Dir, create_private_dir};
 use runpen_host::Machine;
 use runpen_shell::CwdMemory;
@@ -25,7 +25,7 @@ pub struct SessionMemory {
 impl SessionMemory {
     /// A session is known by the id that the agent exports, or else by the agent's process id.
     pub fn of_current_session(machine: &Machine) -> Self {
-        let session_id = NAMED
+        let session_id = KNOWN
             .iter()
             .filter_map(|agent| agent.profile().session_id_variable)
             .find_map(|variable| machine.env.get(variable));

@@ -1,4 +1,5 @@
 //! What a run's log can say. These types are the stored format: add to them, never rename.
+//! A `serde(rename)` is the name on disk, kept so that old records open.
 
 use std::{fmt, io};
 
@@ -203,6 +204,20 @@ pub enum UnreachableCause {
     UntrustedCertificate,
     /// Any other failure, such as a name that does not resolve or a timeout.
     Network,
+}
+
+impl UnreachableCause {
+    /// Migrates a record of version 0.1.0, which stored only its `message`. That version's wording is
+    /// fixed, so it serves as a stored format here.
+    pub fn of_first_release(message: &str) -> Self {
+        if message.contains("--allow-host") {
+            Self::Refused { address: message.split(' ').next().unwrap_or_default().into() }
+        } else if message.contains("certificate") {
+            Self::UntrustedCertificate
+        } else {
+            Self::Network
+        }
+    }
 }
 
 /// A reply that is no model's but shapes the agent's requests.

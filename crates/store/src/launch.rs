@@ -1,5 +1,5 @@
 //! How a run was started, as its first event stores it. These types are the stored format: add to
-//! them, never rename.
+//! them, never rename. A `serde(rename)` is the name on disk, kept so that old records open.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

@@ -4,8 +4,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a failure here is the test's failure")]
 
+mod http_server;
 mod ordinary_user;
-mod origin;
 mod process;
 mod screen;
 mod stored_text;
@@ -14,7 +14,7 @@ mod transcript;
 mod wait;
 mod world;
 
-pub use origin::{Connection, Origin};
+pub use http_server::{Connection, Origin};
 pub use process::{Outcome, Running};
 pub use screen::Screen;
 pub use tools::tool;

@@ -5,6 +5,17 @@ use std::fs::read_to_string;
 use crate::workspace;
 
 #[test]
+fn the_architecture_page_names_paths_that_exist() {
+    let page = read_to_string(workspace::root().join("docs/architecture.md")).unwrap();
+    let is_path = |text: &&str| {
+        ["crates/", "tools/", "fuzz/", ".config/"].iter().any(|top| text.starts_with(top))
+    };
+    for path in page.split('`').filter(is_path) {
+        assert!(workspace::root().join(path).exists(), "{path}");
+    }
+}
+
+#[test]
 fn the_walk_through_a_run_names_files_that_exist() {
     let page = read_to_string(workspace::root().join("docs/architecture.md")).unwrap();
     let (_, from_table) = page.split_once("| | file | what happens |").unwrap();

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use runpen_checkpoint::{Change, Node, diff_with_git, is_in_git_dir, is_same};
 use runpen_dialect::ToolCall;
-use runpen_snapshot::{Change, Node, diff_with_git, is_in_git_dir, is_same};
 use runpen_store::{Checkpoint, Exit, Moment, RootKind};
 
 use crate::command::Command;
@@ -60,7 +60,7 @@ impl Timeline {
     /// Every change in order, git's own files included.
     pub fn history(&self) -> io::Result<Vec<Edit>> {
         let calls = self.writing_calls();
-        let sees_all_writers = self.agent.is_named()
+        let sees_all_writers = self.agent.is_known()
             && !self.launch.switches.no_shell
             && self.unseen_commands().is_none();
         let closing_checkpoints = self.closing_checkpoints();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_snapshot::{Change, Reason, is_same};
+use runpen_checkpoint::{Change, Reason, is_same};
 use runpen_store::{Checkpoint, Moment, Root, RootKind};
 
 use crate::edit::{ChangeKind, Edit, FileChange};
@@ -72,7 +72,7 @@ impl Timeline {
         let mut left_out = Vec::new();
         for trees in ends {
             for (root, tree) in self.launch.covered_roots().zip(trees) {
-                for (path, reason) in runpen_snapshot::left_out(&self.record.objects, *tree)? {
+                for (path, reason) in runpen_checkpoint::left_out(&self.record.objects, *tree)? {
                     left_out.push((Self::shown_path(root, &path), reason));
                 }
             }

@@ -106,10 +106,11 @@ impl Timeline {
             Gap::new(GapKind::OnlyErrors, format!("every model request failed: {cause}"))
         };
         Some(match (&response.ending, response.status?) {
-            (Ending::Unreachable(reason), _) => match &response.unreachable_cause {
-                Some(cause) => gap(reason).hint(unreachable_hint(cause, &origin)),
-                None => gap(reason),
-            },
+            (Ending::Unreachable(reason), _) => {
+                let stored = response.unreachable_cause.clone();
+                let cause = stored.unwrap_or_else(|| UnreachableCause::of_first_release(reason));
+                gap(reason).hint(unreachable_hint(&cause, &origin))
+            }
             (_, status @ (401 | 403)) => gap(&format!("{origin} answered {status}: {message}"))
                 .hint("check the key or login; a key is sent only to the origin that your own settings give it"),
             (_, status) => gap(&format!("{} answered {status}: {message}", last.request.url)),

@@ -1,7 +1,7 @@
 //! The answer to `runpen diff`: the files that a run changed, or in which two runs differ.
 
+use runpen_checkpoint::{Change, Patch};
 use runpen_host::{Error, Machine, Reporter};
-use runpen_snapshot::{Change, Patch};
 use runpen_store::{Hash, Objects, Status};
 
 use crate::edit::{ChangeKind, Edit};
@@ -55,7 +55,7 @@ impl<'a> Diff<'a> {
     ) -> Result<Self, Error> {
         warn_if_interrupted(from, reporter);
         let objects = &from.record.objects;
-        let changes = runpen_snapshot::diff(objects, final_tree(from)?, final_tree(to)?);
+        let changes = runpen_checkpoint::diff(objects, final_tree(from)?, final_tree(to)?);
         Ok(Self {
             files: without_folders(changes.map_err(store_error)?),
             outside_files: 0,
@@ -70,7 +70,7 @@ impl<'a> Diff<'a> {
     }
 
     pub fn patch(&self, file: &FileDiff) -> Result<Patch, Error> {
-        runpen_snapshot::patch(self.objects, &file.change).map_err(store_error)
+        runpen_checkpoint::patch(self.objects, &file.change).map_err(store_error)
     }
 }
 

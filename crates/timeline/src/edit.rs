@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use runpen_snapshot::Change;
+use runpen_checkpoint::Change;
 use serde::Serialize;
 
 use crate::exchange::CallPosition;

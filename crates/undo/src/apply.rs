@@ -5,8 +5,8 @@
 
 use std::io;
 
+use runpen_checkpoint::{Change, Node, Tree, diff_with_git, is_in_git_dir};
 use runpen_host::{Error, ErrorKind, Machine};
-use runpen_snapshot::{Change, Node, Tree, diff_with_git, is_in_git_dir};
 use runpen_store::{Hash, Moment, Objects, Root, RootKind, Status};
 use runpen_timeline::{Cause, Edit, Timeline, runs};
 

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 
+use runpen_checkpoint::{Filter, Patterns, Rules, Scanner, left_out};
 use runpen_secrets::Masker;
-use runpen_snapshot::{Filter, Patterns, Rules, Scanner, left_out};
 use runpen_store::{Hash, Store};
 use runpen_timeline::Timeline;
 

@@ -6,8 +6,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::Node;
 use runpen_files::{Dir, OsText, create_private_dir};
-use runpen_snapshot::Node;
 use runpen_store::{Hash, RootKind, Store, StoredLaunch};
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_snapshot::{Node, is_same};
+use runpen_checkpoint::{Node, is_same};
 use runpen_store::Hash;
 
 use crate::journal::Entry;

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use runpen_checkpoint::is_same;
 use runpen_host::Error;
-use runpen_snapshot::is_same;
 use runpen_store::StoredLaunch;
 use runpen_timeline::runs;
 

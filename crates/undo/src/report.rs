@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use runpen_snapshot::{Change, is_in_git_dir};
+use runpen_checkpoint::{Change, is_in_git_dir};
 use runpen_timeline::{ChangeKind, Timeline};
 
 use crate::git::layout::has_component;

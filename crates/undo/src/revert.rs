@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_snapshot::{is_in_git_dir, removed_uncovered};
+use runpen_checkpoint::{is_in_git_dir, removed_uncovered};
 use runpen_store::{Event, GapKind, Hash, Root};
 use runpen_timeline::{Edit, Timeline};
 

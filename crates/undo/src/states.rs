@@ -1,6 +1,6 @@
 //! Follows one file or ref through a run, to tell what it goes back to and whether that is safe.
 
-use runpen_snapshot::{Change, Node, is_same};
+use runpen_checkpoint::{Change, Node, is_same};
 
 use crate::plan::Conflict;
 

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use runpen_checkpoint::git::index_meaning;
+use runpen_checkpoint::{MAX_FILTERED_LEN, Node, Reason};
 use runpen_files::{Dir, Kind};
 use runpen_secrets::Masker;
-use runpen_snapshot::git::index_meaning;
-use runpen_snapshot::{MAX_FILTERED_LEN, Node, Reason};
 use runpen_store::{Hash, Objects};
 
 /// Moves files between the disk and the store, masking API keys on the way in and putting them back

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 
+use runpen_checkpoint::{MAX_FILTERED_LEN, Node, is_same, place_all};
 use runpen_files::Dir;
-use runpen_snapshot::{MAX_FILTERED_LEN, Node, is_same, place_all};
 use runpen_store::Hash;
 
 use crate::journal::Entry;

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use runpen_agents::AUXILIARY_THREAD;
+use runpen_checkpoint::patch;
 use runpen_dialect::{Role, ToolCall};
 use runpen_host::{Error, Machine};
-use runpen_snapshot::patch;
 use runpen_store::{Body, Exit, Stream};
 use runpen_timeline::{ChangeKind, Command, Edit, Exchange, Timeline, runs};
 use serde_json::{Value, json};

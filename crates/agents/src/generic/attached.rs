@@ -9,7 +9,7 @@ use runpen_files::OsText;
 
 use super::program::Program;
 use crate::agent::{Agent, HeaderLookup, Instructions, ModelTraffic, ShellTool, Startup};
-use crate::known::NAMED;
+use crate::known::KNOWN;
 use crate::{AgentKind, AgentSetup, Profile, SetupContext};
 
 pub(super) struct Attached;
@@ -18,7 +18,7 @@ pub(super) struct Attached;
 static PROFILE: LazyLock<Profile> = LazyLock::new(|| {
     let mut auxiliary_urls = Vec::new();
     let mut normalisers = Vec::new();
-    for profile in NAMED.into_iter().map(Agent::profile).chain([Program.profile()]) {
+    for profile in KNOWN.into_iter().map(Agent::profile).chain([Program.profile()]) {
         auxiliary_urls.extend_from_slice(profile.auxiliary_urls);
         normalisers.extend_from_slice(profile.normalisers);
     }
@@ -57,11 +57,11 @@ impl Instructions for Attached {}
 impl ModelTraffic for Attached {
     fn thread_of(&self, header: HeaderLookup<'_>, conversation: &Conversation) -> String {
         let user_agent = header("user-agent").unwrap_or_default().to_ascii_lowercase();
-        let sender = NAMED.into_iter().find(|agent| user_agent.starts_with(agent.name()));
+        let sender = KNOWN.into_iter().find(|agent| user_agent.starts_with(agent.name()));
         sender.unwrap_or(&Program).thread_of(header, conversation)
     }
 
     fn code_with_commands<'a>(&self, call: &'a ToolCall) -> Option<&'a str> {
-        NAMED.into_iter().find_map(|agent| agent.code_with_commands(call))
+        KNOWN.into_iter().find_map(|agent| agent.code_with_commands(call))
     }
 }

@@ -3,7 +3,7 @@
 use runpen_secrets::{holds_secret, is_secret_name};
 use serde_json::Value;
 
-use crate::{AgentSetup, NAMED, SetupContext};
+use crate::{AgentSetup, KNOWN, SetupContext};
 
 /// Proxy and certificate variables, apart from those in agents' profiles.
 const NETWORK_VARIABLES: [&str; 6] =
@@ -46,8 +46,8 @@ impl AgentSetup {
         }
     }
 
-    /// Keeps a variable from the agent's settings for the host, if it is about the network. Says
-    /// whether it was.
+    /// If `name` is a proxy or certificate variable, keeps it for the host's own connections and
+    /// returns true.
     pub(crate) fn take_network_variable(&mut self, name: &str, value: &str) -> bool {
         let is_taken = is_network_variable(name);
         if is_taken {
@@ -58,7 +58,7 @@ impl AgentSetup {
 }
 
 fn is_network_variable(name: &str) -> bool {
-    let of_agents = NAMED.iter().flat_map(|agent| agent.profile().certificate_variables);
+    let of_agents = KNOWN.iter().flat_map(|agent| agent.profile().certificate_variables);
     NETWORK_VARIABLES.iter().chain(of_agents).any(|known| known.eq_ignore_ascii_case(name))
 }
 

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::git::{index_entries, packed_refs};
+use runpen_checkpoint::{Entry, Node, Plumbing, Tree};
 use runpen_secrets::Redactor;
-use runpen_snapshot::git::{index_entries, packed_refs};
-use runpen_snapshot::{Entry, Node, Plumbing, Tree};
 use runpen_store::{Event, Hash, Objects, RunReader};
 
 use super::copy_error::CopyError;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_snapshot::git::packed_refs;
-use runpen_snapshot::{Node, Tree};
+use runpen_checkpoint::git::packed_refs;
+use runpen_checkpoint::{Node, Tree};
 use runpen_store::{Event, Hash, Objects, RunReader};
 
 /// The files and folders in which git keeps a merge, a rebase or the like that is in progress.

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::{Node, Reason};
 use runpen_secrets::{Finding, Redactor};
-use runpen_snapshot::{Node, Reason};
 use runpen_store::{RunReader, Store};
 
 use super::copy_error::CopyError;
@@ -121,7 +121,7 @@ fn changed_paths(run: &RunReader, survey: &Survey) -> io::Result<HashSet<RootedP
     let mut changed = HashSet::new();
     for pair in survey.checkpoints.windows(2) {
         for (root, (before, after)) in pair[0].iter().zip(&pair[1]).enumerate() {
-            for change in runpen_snapshot::diff(&run.objects, *before, *after)? {
+            for change in runpen_checkpoint::diff(&run.objects, *before, *after)? {
                 changed.extend(change.path.ancestors().map(|path| RootedPath::new(root, path)));
             }
         }

@@ -6,10 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use runpen_checkpoint::git::index_entries;
+use runpen_checkpoint::{Entry, Node, Tree};
 use runpen_files::OsText;
 use runpen_secrets::Redactor;
-use runpen_snapshot::git::index_entries;
-use runpen_snapshot::{Entry, Node, Tree};
 use runpen_store::{Event, Hash, Objects, RootKind, RunReader};
 
 use super::secret_files::{is_env_file, learn_from_env_file, learn_from_git_config};

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
-use runpen_snapshot::{Node, Tree};
+use runpen_checkpoint::{Node, Tree};
 use runpen_store::{ContentRef, Hash, MaintenanceLock, Objects, Store};
 use runpen_undo::revise_journals;
 

@@ -10,9 +10,9 @@ mod untrusted_launch;
 use std::io;
 use std::path::Path;
 
+use runpen_checkpoint::Node;
 use runpen_host::{Error, ErrorKind, Machine, Scratch};
 use runpen_secrets::Redactor;
-use runpen_snapshot::Node;
 use runpen_store::{Event, Import, RunReader, Status, Store, Summary, is_run_id};
 use runpen_timeline::runs;
 

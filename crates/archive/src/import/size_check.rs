@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::io;
 
-use runpen_snapshot::{MAX_DEPTH, Node, Tree};
+use runpen_checkpoint::{MAX_DEPTH, Node, Tree};
 use runpen_store::{ContentRef, Hash, Objects, RunReader};
 
 use crate::limits::{Limits, limit_error, spend};

@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use flate2::read::ZlibDecoder;
+use runpen_checkpoint::{Node, Plumbing, Tree};
 use runpen_secrets::Redactor;
-use runpen_snapshot::{Node, Plumbing, Tree};
 use runpen_store::{Hash, Objects};
 
 use crate::copier::Choice;

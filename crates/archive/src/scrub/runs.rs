@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
+use runpen_checkpoint::diff_with_git;
 use runpen_secrets::Redactor;
-use runpen_snapshot::diff_with_git;
 use runpen_store::{Event, Gap, GapKind, Objects, Record, RunReader, Status, Store};
 use runpen_undo::revise_journals;
 

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::MAX_DEPTH;
 use runpen_files::{Dir, Kind};
 use runpen_secrets::Redactor;
-use runpen_snapshot::MAX_DEPTH;
 
 const MAX_FILE_LEN: u64 = 4 << 30;
 

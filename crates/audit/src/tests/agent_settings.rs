@@ -240,3 +240,22 @@ fn the_baseline_holds_no_provider_key() {
         assert!(stored.contains("MASKED") && !stored.contains(KEY), "{stored}");
     }
 }
+
+#[test]
+fn after_a_kill_a_field_that_the_user_has_set_since_is_held_back() {
+    let run = Run::new("settings.json", FIELDS, r#"{"model": "first", "theme": "first"}"#);
+    run.box_writes("settings.json", r#"{"model": "box", "theme": "box"}"#);
+    run.world
+        .put(run.world.top.join("home/settings.json"), r#"{"model": "newer", "theme": "first"}"#);
+    let tasks = vec![Cleanup::WriteBackSettings(run.baseline)];
+    crate::CleanupList { run: "r1".into(), project: Default::default(), tasks }
+        .write(&run.scratch)
+        .unwrap();
+
+    let evidence = crate::Evidence { ending: crate::RunEnding::Killed, ..Default::default() };
+    assert_eq!(run.world.finish(&run.scratch, &evidence), [held_back("~/settings.json")]);
+
+    let settings: serde_json::Value =
+        serde_json::from_str(&run.world.read("home/settings.json").unwrap()).unwrap();
+    assert_eq!(settings, serde_json::json!({"model": "newer", "theme": "box"}));
+}

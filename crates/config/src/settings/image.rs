@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use runpen_agents::{Agent, NAMED};
+use runpen_agents::{Agent, KNOWN};
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_sandbox::{Recipe, TOOLCHAINS};
 use serde::Deserialize;
@@ -21,7 +21,7 @@ pub struct ImageSettings {
 impl ImageSettings {
     pub(super) fn check(&self) -> Result<(), String> {
         let known: Vec<_> =
-            TOOLCHAINS.iter().map(|(name, _)| *name).chain(NAMED.map(Agent::name)).collect();
+            TOOLCHAINS.iter().map(|(name, _)| *name).chain(KNOWN.map(Agent::name)).collect();
         if let Some(name) = self.without.iter().find(|name| !known.contains(&name.as_str())) {
             let known = known.join(", ");
             return Err(format!("`image.without` has `{name}`, which is none of {known}"));
@@ -33,7 +33,7 @@ impl ImageSettings {
     }
 
     pub(crate) fn recipe(&self, machine: &Machine) -> Result<Recipe, Error> {
-        let agents = NAMED
+        let agents = KNOWN
             .iter()
             .filter(|agent| !self.without.iter().any(|name| name == agent.name()))
             .filter_map(|agent| agent.profile().install_command);

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use runpen_agents::Endpoint;
+use runpen_checkpoint::{Patterns, check_pattern};
 use runpen_proxy::{Gateway, HostRule};
 use runpen_report::Price;
 use runpen_run::{Net, Port};
-use runpen_snapshot::{Patterns, check_pattern};
 
 use crate::flags::BoxKind;
 use crate::settings::file::File;

@@ -27,7 +27,7 @@ use crate::protocol::{Exit, FromHelper, Program, Purpose, ToHelper, receive, sen
 
 /// Where the helper finds itself, which decides what it has inherited.
 #[derive(Clone, Copy, PartialEq)]
-enum Placement {
+enum HelperLocation {
     Bubblewrap,
     Container,
     NoBox,
@@ -42,9 +42,9 @@ pub fn run() -> Exit {
             let printed = serde_json::to_writer(io::stdout(), &ImageContents::detect(args));
             return Exit::Code(printed.is_err().into());
         }
-        _ if !process::getpid().is_init() => Placement::NoBox,
-        Some("--relayed") => Placement::Container,
-        _ => Placement::Bubblewrap,
+        _ if !process::getpid().is_init() => HelperLocation::NoBox,
+        Some("--relayed") => HelperLocation::Container,
+        _ => HelperLocation::Bubblewrap,
     };
     match run_in(placement) {
         Ok(()) => Exit::Code(0),
@@ -56,18 +56,18 @@ pub fn run() -> Exit {
     }
 }
 
-fn run_in(placement: Placement) -> io::Result<()> {
+fn run_in(placement: HelperLocation) -> io::Result<()> {
     match placement {
-        Placement::Bubblewrap => descriptors::close_above(HANDOVER_FD)?,
-        Placement::Container => descriptors::close_above(STDIO_FDS[2])?,
-        Placement::NoBox => descriptors::check_inherited()?,
+        HelperLocation::Bubblewrap => descriptors::close_above(HANDOVER_FD)?,
+        HelperLocation::Container => descriptors::close_above(STDIO_FDS[2])?,
+        HelperLocation::NoBox => descriptors::check_inherited()?,
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(serve(placement))
 }
 
 /// Starts the program that the host names, and obeys the host until it ends the run.
-async fn serve(placement: Placement) -> io::Result<()> {
+async fn serve(placement: HelperLocation) -> io::Result<()> {
     // Keeps the channel out of the agent's sight in `/proc/1/fd`.
     #[cfg(target_os = "linux")]
     process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?;
@@ -118,8 +118,8 @@ struct Inherited {
 
 impl Inherited {
     /// Also returns the channel's socket.
-    fn take(placement: Placement) -> io::Result<(std::os::unix::net::UnixStream, Self)> {
-        if placement == Placement::Container {
+    fn take(placement: HelperLocation) -> io::Result<(std::os::unix::net::UnixStream, Self)> {
+        if placement == HelperLocation::Container {
             return Ok((
                 container::channel_on_stdio()?,
                 Self { agent_stdio: None, handover: None },
@@ -129,7 +129,7 @@ impl Inherited {
         let socket = take_inherited(CHANNEL_FD)?.into();
         let agent_stdio = Some([stdin?, stdout?, stderr?]);
         let handover = match placement {
-            Placement::Bubblewrap => Some(take_inherited(HANDOVER_FD)?),
+            HelperLocation::Bubblewrap => Some(take_inherited(HANDOVER_FD)?),
             _ => None,
         };
         Ok((socket, Self { agent_stdio, handover }))

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_snapshot::{Node, git};
+use runpen_checkpoint::{Node, git};
 use runpen_store::{Hash, Objects, RootKind};
 use runpen_timeline::Timeline;
 
@@ -25,7 +25,7 @@ pub fn compare(recorded: &Timeline, replayed: &Timeline, step: u32, scratch: &Pa
         let repositories = if root.kind == RootKind::Git {
             vec![(PathBuf::new(), [Some(expected_tree), Some(found_tree)])]
         } else {
-            let changes = runpen_snapshot::diff(objects, expected_tree, found_tree)?;
+            let changes = runpen_checkpoint::diff(objects, expected_tree, found_tree)?;
             // A file says more than the new folder that it is in.
             let of_file = changes.iter().find(|change| change.files() != (false, false));
             if let Some(change) = of_file.or(changes.first()) {

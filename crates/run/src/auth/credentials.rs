@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use runpen_agents::{Agent, AgentSetup, ProviderKey};
+use runpen_checkpoint::Scanner;
 use runpen_host::{Error, Machine, Reporter};
 use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Policy, Reach, Upstream};
 use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
-use runpen_snapshot::Scanner;
 
 use crate::auth::key_command::CommandKey;
 use crate::auth::login::Login;
+use crate::launch::definition::Launch;
 use crate::launch::options::{Access, Net};
-use crate::launch::state::Launch;
 use crate::network::host_listener::HostListener;
 use crate::traffic::network::Network;
 

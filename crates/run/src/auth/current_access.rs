@@ -8,12 +8,12 @@ use runpen_proxy::HostNetwork;
 use runpen_timeline::Timeline;
 
 use crate::auth::credentials::{Credentials, KeyHolder};
+use crate::launch::definition::Launch;
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::{Access, LiveOptions};
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
 use crate::launch::resolve::{Resolved, resolve};
-use crate::launch::state::Launch;
 use crate::traffic::network::Network;
 
 /// What a fork, or a replay that may go on live, needs in order to call a real model.
@@ -38,7 +38,7 @@ impl<'a> CurrentAccess<'a> {
         let (program, args) = if recorded.launch.imported.is_some() {
             // A stranger's arguments could send a key anywhere.
             let program =
-                machine.find_trusted(agent.name(), &[project]).filter(|_| agent.is_named());
+                machine.find_trusted(agent.name(), &[project]).filter(|_| agent.is_known());
             (program.unwrap_or_default(), Vec::new())
         } else {
             let args = recorded.launch.args.iter().map(|arg| arg.0.clone());

@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use runpen_agents::{AgentSetup, PersistentDir, ReplayNeeds};
 use runpen_audit::{Cleanup, HOME_FOLDER, SettingsBaseline, SharedFolder};
+use runpen_checkpoint::{FolderStorer, restore};
 use runpen_files::{Dir, create_private_dir};
 use runpen_host::Level;
 use runpen_sandbox::{Mount, MountSource};
 use runpen_secrets::Masker;
-use runpen_snapshot::{FolderStorer, restore};
 use runpen_store::Objects;
 use runpen_timeline::Timeline;
 
 use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
 use crate::home::dotfiles::HomeFiles;
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::launch::stored::HomeSnapshot;
 use crate::mounts::caches::project_state;
 

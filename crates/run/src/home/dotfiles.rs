@@ -9,8 +9,8 @@ use runpen_sandbox::{HostGit, Mount, MountSource, Privilege, git_setting};
 use runpen_secrets::{Masker, Secret};
 use runpen_shell::{Family, ShellSnapshot};
 
+use crate::launch::definition::Launch;
 use crate::launch::options::LiveOptions;
-use crate::launch::state::Launch;
 use crate::mounts::caches;
 
 /// Files for the box's home: each one's path there, and its content.

@@ -2,4 +2,4 @@
 
 pub mod agent_home;
 pub mod dotfiles;
-pub mod first_start;
+pub mod first_start_lock;

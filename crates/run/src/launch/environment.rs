@@ -10,9 +10,9 @@ use runpen_guest::protocol::EnvSwap;
 use runpen_proxy::{HostRule, Origin};
 use runpen_sandbox::{Toolchains, User};
 
+use crate::launch::definition::Launch;
 use crate::launch::node_fetch;
 use crate::launch::options::{LiveOptions, Net};
-use crate::launch::state::Launch;
 use crate::mounts::caches;
 use crate::network::variables::{
     BASE_URL, COMMANDS_PROXY, NO_HOST, NO_PROXY_VARIABLES, NODE_OPTIONS, PROXY_VARIABLES,

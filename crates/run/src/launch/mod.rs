@@ -1,6 +1,7 @@
-//! How the agent is started: the user's options, the [`Launch`](state::Launch) that they resolve to,
+//! How the agent is started: the user's options, the [`Launch`](definition::Launch) that they resolve to,
 //! and its stored form.
 
+pub mod definition;
 pub mod environment;
 pub mod instructions;
 pub mod loopback;
@@ -9,7 +10,6 @@ pub mod options;
 pub mod placement;
 pub mod resolve;
 pub mod restart;
-pub mod state;
 pub mod stored;
 
 #[cfg(test)]

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runpen_agents::Agent;
+use runpen_checkpoint::Patterns;
 use runpen_proxy::{Gateway, HostRule, Reach};
 use runpen_sandbox::{Backend, GitFolders, Image, Privilege};
-use runpen_snapshot::Patterns;
 use runpen_store::Root;
 
 use crate::network::port::Port;

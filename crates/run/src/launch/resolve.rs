@@ -18,14 +18,14 @@ use runpen_shell::{Family, is_locale};
 use runpen_store::{KnownServer, Root, RootKind, Stdin, Switches};
 use runpen_terminal::StdinKind;
 
+use crate::launch::definition::{
+    Environment, Folders, Launch, LaunchNetwork, LaunchProgram, Lineage, NamedInSettings,
+    TerminalUse,
+};
 use crate::launch::environment;
 use crate::launch::instructions::{UserFiles, describe_shell};
 use crate::launch::loopback::{forwarded_port, named_loopback_ports};
 use crate::launch::options::{Access, LiveOptions, Net, Output};
-use crate::launch::state::{
-    Environment, Folders, Launch, LaunchNetwork, LaunchProgram, Lineage, NamedInSettings,
-    TerminalUse,
-};
 use crate::mounts::caches;
 use crate::network::host_network::host_network;
 use crate::network::variables::Variables;

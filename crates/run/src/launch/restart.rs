@@ -5,14 +5,14 @@
 use std::sync::Arc;
 
 use runpen_agent_shell::real_shells;
-use runpen_agents::{AgentKind, NAMED};
+use runpen_agents::{AgentKind, KNOWN};
 use runpen_files::{OsText, find_program};
 use runpen_host::{Error, Machine, Reporter};
 use runpen_sandbox::{Backend, Toolchains, recorded_backend};
 use runpen_store::Import;
 use runpen_timeline::Timeline;
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 
 /// Refuses a run whose agent runpen cannot start again.
 pub fn check_restartable(recorded: &Timeline) -> Result<(), Error> {
@@ -53,7 +53,7 @@ pub fn restart(
 pub fn agent_programs() -> Vec<String> {
     // OpenCode 1 and 2 have one name, and only their versions tell them apart.
     let mut programs = vec!["opencode?".to_owned()];
-    for profile in NAMED.map(|agent| agent.profile()) {
+    for profile in KNOWN.map(|agent| agent.profile()) {
         programs.push(profile.name.to_owned());
         programs.extend(profile.other_programs.iter().map(|name| (*name).to_owned()));
     }

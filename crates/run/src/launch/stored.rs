@@ -5,13 +5,13 @@
 use std::io;
 
 use runpen_agent_shell::Shims;
+use runpen_checkpoint::Patterns;
 use runpen_files::OsText;
 use runpen_secrets::Masker;
-use runpen_snapshot::Patterns;
 use runpen_store::{Fork, Hash, Objects, StoredLaunch};
 use runpen_timeline::Timeline;
 
-use crate::launch::state::{
+use crate::launch::definition::{
     Environment, Folders, ForkPoint, Launch, LaunchNetwork, LaunchProgram, Lineage,
     NamedInSettings, TerminalUse,
 };

@@ -10,7 +10,7 @@ use runpen_store::{
 use runpen_timeline::Timeline;
 use tempfile::TempDir;
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::launch::stored::HomeSnapshot;
 
 const SECRET: &str = "made-up-7Hq2xN5vLp9Rb4Tz";

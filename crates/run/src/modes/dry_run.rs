@@ -10,12 +10,12 @@ use runpen_sandbox::MountSource;
 use runpen_store::RootKind;
 
 use crate::auth::credentials::named_hosts;
+use crate::launch::definition::Launch;
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::LiveOptions;
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
 use crate::launch::resolve::{Resolved, resolve};
-use crate::launch::state::Launch;
 use crate::mounts::box_plan::agents_system_settings;
 use crate::mounts::tools::Tools;
 use crate::session::dot_env::ProjectEnv;

@@ -22,10 +22,10 @@ use crate::launch::options::Access;
 use crate::launch::restart::{check_restartable, restart};
 use crate::pipeline;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
-use crate::replay::effects::Effects;
 use crate::replay::explain::{explain, list_paths};
 use crate::replay::frozen;
 use crate::replay::pacer::{AtParting, ReplayPacer};
+use crate::replay::recorded_edits::Effects;
 use crate::replay::verdict::{Replayed, judge, throwaway_record};
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
@@ -200,7 +200,7 @@ fn check_replayable(recorded: &Timeline, options: ReplayOptions<'_>) -> Result<(
         }
         Status::Finished => {}
     }
-    if launch.interactive && launch.container.is_some() && !recorded.agent.is_named() {
+    if launch.interactive && launch.container.is_some() && !recorded.agent.is_known() {
         return refuse(ErrorKind::Usage, "was a shell in a container, whose keys are not recorded");
     }
     check_restartable(recorded)?;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use runpen_agents::NAMED;
+use runpen_agents::KNOWN;
 use runpen_audit::{BESIDE_FOLDER, copy_hooks_for_box, folder_beside_project};
 use runpen_files::Dir;
 use runpen_guest::RunFolder;
@@ -15,7 +15,7 @@ use runpen_sandbox::{
 use runpen_store::RootKind;
 
 use crate::context::RunContext;
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::network::variables::COMMANDS_PROXY;
 
 /// What differs from one box to another.
@@ -84,7 +84,7 @@ pub fn box_plan(
 
 /// An administrator's rules for each agent, which hold in any box, whoever starts the agent there.
 pub fn agents_system_settings() -> impl Iterator<Item = Mount> {
-    let paths = NAMED.iter().flat_map(|agent| agent.profile().system_settings);
+    let paths = KNOWN.iter().flat_map(|agent| agent.profile().system_settings);
     paths.filter_map(|path| etc_mount(path.into()))
 }
 

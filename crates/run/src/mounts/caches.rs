@@ -8,7 +8,7 @@ use runpen_files::{Dir, create_private_dir};
 use runpen_sandbox::{Image, Mount, MountSource};
 use runpen_store::Hash;
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 
 /// Where the folder of caches is in the box.
 pub const IN_BOX: &str = "/run/runpen-cache";

@@ -16,7 +16,7 @@ pub fn overlay_or_copy(
     name: &str,
     folder: PathBuf,
 ) -> io::Result<MountSource> {
-    let upper = scratch.folder(&format!("lent-{name}"))?;
+    let upper = scratch.folder(&format!("overlay-{name}"))?;
     let original = Dir::open(&folder)?;
     let copy = Dir::open(&upper)?;
     let entries = original.names()?;

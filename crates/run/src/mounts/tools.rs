@@ -8,8 +8,8 @@ use runpen_guest::BOX_FOLDER;
 use runpen_host::Machine;
 use runpen_sandbox::{Mount, Toolchains};
 
+use crate::launch::definition::{Launch, NamedInSettings};
 use crate::launch::restart::local_tool_variables;
-use crate::launch::state::{Launch, NamedInSettings};
 
 /// What a box needs in order to run the user's tools.
 #[derive(Default)]

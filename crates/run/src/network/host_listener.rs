@@ -63,7 +63,7 @@ impl HostListener {
         masker.add(&self.token, Self::recorded_token().expose());
     }
 
-    /// What a record has in any token's place.
+    /// What a record has in any token's place. Stored records hold this name, so it cannot change.
     pub fn recorded_token() -> Secret {
         Secret::new(runpen_secrets::placeholder("door-token", &Secret::new("")))
     }

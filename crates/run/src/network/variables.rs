@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 
-use runpen_agents::NAMED;
+use runpen_agents::KNOWN;
 use runpen_guest::IN_COMMAND;
 
 pub type Variables = BTreeMap<String, OsString>;
@@ -45,7 +45,7 @@ pub fn certificate_variables() -> impl Iterator<Item = &'static str> {
 
 /// The variables that name a file of trusted certificates to one agent alone.
 pub fn agents_certificate_variables() -> impl Iterator<Item = &'static str> {
-    NAMED.iter().flat_map(|agent| agent.profile().certificate_variables).copied()
+    KNOWN.iter().flat_map(|agent| agent.profile().certificate_variables).copied()
 }
 
 /// Whether runpen must decide this variable in the box.

@@ -8,7 +8,7 @@ use runpen_host::{Error, Scratch};
 use runpen_sandbox::BoxPlan;
 use runpen_store::{Event, Stdin};
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::record::recorder::Recorder;
 use crate::session::agent_session::{Session, SessionResources};
 use crate::session::grants::Grants;

@@ -11,7 +11,7 @@ use runpen_sandbox::BoxPlan;
 use runpen_store::{Exit, Root};
 
 use crate::context::RunContext;
-use crate::home::first_start;
+use crate::home::first_start_lock;
 use crate::pipeline::check::run_check;
 use crate::pipeline::prepare::{AgentStart, PreparedRun, Start};
 use crate::replay::driver::{ReplayTerminal, drive};
@@ -107,7 +107,7 @@ fn before_agent_starts(
         let recorder = Arc::downgrade(recorder);
         let has_started =
             move || recorder.upgrade().is_none_or(|recorder| recorder.has_seen_a_model_call());
-        first_start::wait_for_turn(&database, context.reporter, has_started)?;
+        first_start_lock::wait_for_turn(&database, context.reporter, has_started)?;
     }
     Ok(())
 }

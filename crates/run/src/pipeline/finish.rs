@@ -1,6 +1,6 @@
 //! The last stage: closes the record, and works through the cleanup list.
 
-use runpen_audit::Evidence;
+use runpen_audit::{Evidence, RunEnding};
 
 use crate::context::RunContext;
 use crate::pipeline::prepare::PreparedRun;
@@ -13,12 +13,18 @@ pub fn finish(
     run: PreparedRun,
     closing: Closing,
 ) -> Option<ClosedRecord> {
+    let had_record = run.recording.id().is_some();
     let mut record = run.recording.close(closing);
     if let Some(failure) = record.as_ref().and_then(|record| record.failure.as_ref()) {
         reporter.finding(failure);
     }
     run.resources.shell.report_problems(reporter);
     let evidence = Evidence {
+        ending: if had_record && record.is_none() {
+            RunEnding::Discarded
+        } else {
+            RunEnding::JustNow
+        },
         left_out: record.as_mut().and_then(|record| record.left_out.take()),
         timeline: record.as_ref().and_then(|record| record.timeline.as_ref().ok()),
         provider_keys: Some(&run.credentials.keys),

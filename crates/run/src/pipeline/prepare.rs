@@ -10,7 +10,7 @@ use runpen_sandbox::{BoxNetwork, BoxPlan, Mount, MountSource};
 use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
 use crate::home::agent_home::Home;
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::mounts::box_plan::{BoxContents, box_plan};
 use crate::mounts::caches;
 use crate::mounts::overlay::overlay_or_copy;

@@ -8,7 +8,7 @@ use runpen_store::Gap;
 
 use crate::auth::credentials::Credentials;
 use crate::home::agent_home::HomeSource;
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::network::host_listener::HostListener;
 use crate::record::recording::RecordTarget;
 use crate::replay::pacer::ReplayPacer;

@@ -87,7 +87,8 @@ fn check(ending: Ending) -> Vec<Status> {
     let folder = tempfile::tempdir().unwrap();
     let top = folder.path().canonicalize().unwrap();
     let project = top.join("home/project");
-    std::fs::create_dir_all(&project).unwrap();
+    std::fs::create_dir_all(project.join(".git")).unwrap();
+    std::fs::write(project.join(".git/HEAD"), "ref: refs/heads/main\n").unwrap();
     let machine = Machine {
         home: top.join("home"),
         settings_home: top.join("home"),

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use runpen_checkpoint::Scanner;
 use runpen_secrets::Masker;
-use runpen_snapshot::Scanner;
 use runpen_store::{
     Body, Checkpoint, Command, Event, Gap, GapKind, Hash, Moment, Objects, Request, RunWriter,
 };

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
+use runpen_checkpoint::Scanner;
 use runpen_host::{Error, ErrorKind, Reporter};
 use runpen_secrets::Masker;
-use runpen_snapshot::Scanner;
 use runpen_store::{Event, Exit, Hash, Moment, Objects, RunWriter, Store, Summary};
 use runpen_timeline::Timeline;
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::launch::stored::HomeSnapshot;
 use crate::record::event_log::log_event;
 use crate::record::recorder::{MAX_TITLE_CHARS, Recorder};

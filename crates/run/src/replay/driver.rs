@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use runpen_host::Reporter;
 use runpen_terminal::{Keyboard, Pty, Tap};
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::record::recorder::Recorder;
 use crate::replay::pacer::ReplayPacer;
 use crate::replay::typist::Typist;

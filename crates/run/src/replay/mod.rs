@@ -1,10 +1,10 @@
 //! What only a replay needs: keeping the agent in step with its recording, and the verdict.
 
 pub mod driver;
-pub mod effects;
 pub mod explain;
 pub mod frozen;
 pub mod pacer;
+pub mod recorded_edits;
 pub mod replayed_command;
 mod typist;
 pub mod verdict;

@@ -18,7 +18,7 @@ use runpen_store::{Ending, Exit, Hash, Objects, RootKind};
 use runpen_timeline::{Command, Exchange, Timeline};
 
 use crate::record::recorder::Recorder;
-use crate::replay::effects::Effects;
+use crate::replay::recorded_edits::Effects;
 
 /// How long an event is held back, with nothing happening, for one that came first in the recording.
 const HOLD_TIMEOUT: Duration = Duration::from_secs(20);
@@ -232,7 +232,7 @@ impl ReplayPacer {
         let roots = self.recorded.launch.covered_roots();
         roots.zip(expected.iter().zip(actual)).any(|(root, (&expected, &actual))| {
             root.kind != RootKind::Git
-                && runpen_snapshot::diff(objects, expected, actual)
+                && runpen_checkpoint::diff(objects, expected, actual)
                     .is_ok_and(|changes| !changes.is_empty())
         })
     }

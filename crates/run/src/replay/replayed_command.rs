@@ -63,7 +63,7 @@ impl<'a> ReplayedCommand<'a> {
     pub async fn after_checkpoint(&self, recorder: &Recorder) {
         let recorded = self.recorded();
         self.pacer.effects.write_after(Moment::AfterCommand(recorded.number));
-        if self.pacer.recorded.agent.is_named() {
+        if self.pacer.recorded.agent.is_known() {
             self.pacer.hold(recorded.ended_us().unwrap_or(0), Some(self.index), recorder).await;
         }
     }

@@ -15,8 +15,8 @@ use runpen_shell::CwdContext;
 use runpen_store::Exit;
 use runpen_terminal::Relays;
 
+use crate::launch::definition::Launch;
 use crate::launch::environment;
-use crate::launch::state::Launch;
 use crate::network::host_listener::HostListener;
 use crate::network::variables::{AGENT_PROXY, COMMANDS_PROXY};
 use crate::record::recorder::Recorder;
@@ -28,7 +28,7 @@ use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
 use crate::session::listeners::{BoxListener, Listeners};
 use crate::session::mcp_servers::McpServers;
-use crate::session::open_files::RaisedFileLimit;
+use crate::session::open_file_limit::RaisedFileLimit;
 use crate::session::services::Services;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::OpenIo;

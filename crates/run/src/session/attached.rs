@@ -8,8 +8,8 @@ use runpen_guest::RunFolder;
 use runpen_host::{Error, Scratch};
 use runpen_proxy::Proxy;
 
+use crate::launch::definition::Launch;
 use crate::launch::placement;
-use crate::launch::state::Launch;
 use crate::network::host_listener::HostListener;
 use crate::session::signals;
 use crate::traffic::handler::Traffic;

@@ -12,7 +12,7 @@ use runpen_files::{Dir, DotEnv, OsText, parse_dotenv};
 use runpen_guest::protocol::EnvSwap;
 use runpen_host::Reporter;
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::network::variables::is_reserved_variable;
 
 const MAX_FILE_LEN: u64 = 1 << 20;
@@ -155,7 +155,7 @@ fn warn_of_bad_lines(numbers: &[usize], reporter: &dyn Reporter) {
 mod tests {
     use std::os::unix::fs::symlink;
 
-    use runpen_agents::{EXEC, NAMED, SHELL};
+    use runpen_agents::{EXEC, KNOWN, SHELL};
     use runpen_host::Notices;
     use tempfile::TempDir;
 
@@ -215,6 +215,6 @@ mod tests {
         let names = |agent| Vec::from_iter(env.for_program(agent).map(|(name, _)| name));
         assert_eq!(names(SHELL), ["A", "OPENAI_API_KEY"]);
         assert_eq!(names(EXEC), ["A"]);
-        assert!(NAMED.iter().all(|&agent| names(agent).is_empty()));
+        assert!(KNOWN.iter().all(|&agent| names(agent).is_empty()));
     }
 }

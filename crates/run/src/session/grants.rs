@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use runpen_host::{Error, Machine, Scratch};
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::network::port::Port;
 use crate::session::control_socket;
 use crate::session::login_page::LoginPages;

@@ -10,7 +10,7 @@ use runpen_sandbox::{Backend, BoxPlan, SpawnedHelper, spawn_unboxed};
 use runpen_terminal::GuestStdio;
 use rustix::fs::Mode;
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 
 /// An isolation that has been prepared, so that the helper can be started in it.
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use runpen_agents::NAMED;
+use runpen_agents::KNOWN;
 use runpen_guest::channel::Channel;
 use runpen_host::Machine;
 use runpen_proxy::{HostRule, Origin};
@@ -66,7 +66,7 @@ impl LoginPage {
     fn parse(url: &str) -> Option<Self> {
         let origin = Origin::of_url(url)?;
         let is_on_login_host = origin.tls
-            && NAMED.iter().any(|agent| agent.profile().login_hosts.contains(&&*origin.host))
+            && KNOWN.iter().any(|agent| agent.profile().login_hosts.contains(&&*origin.host))
             && url.starts_with(&format!("https://{}/", origin.host));
         let (path, query) = url.split_once('?')?;
         if !is_on_login_host || !path.contains("auth") {

@@ -17,7 +17,7 @@ use runpen_store::{Event, Gap, GapKind, KnownServer};
 use runpen_timeline::Timeline;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::record::recorder::Recorder;
 
 const MAX_LINE_LEN: usize = 64 << 20;

@@ -17,7 +17,7 @@ pub mod helper;
 mod listeners;
 mod login_page;
 mod mcp_servers;
-mod open_files;
+mod open_file_limit;
 mod passed_listeners;
 mod published_port;
 mod services;

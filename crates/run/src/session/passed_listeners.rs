@@ -16,7 +16,7 @@ use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::session::open_files::MAX_OPEN_FILES;
+use crate::session::open_file_limit::MAX_OPEN_FILES;
 use crate::session::services::Services;
 
 /// Descriptors that are kept free for the record itself.

@@ -9,7 +9,7 @@ use runpen_store::{Event, Stdin};
 use runpen_terminal::{Detached, GuestStdio, Input, OnInput, Relays, StdinKind};
 use runpen_timeline::Timeline;
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::record::recorder::Recorder;
 
 /// A live model, or a command that it asks for, may be silent for this long.
@@ -62,7 +62,7 @@ impl AgentIo {
 /// recorded only for a known agent, which asks for no password.
 fn input_recorder(launch: &Launch, recorder: &Arc<Recorder>) -> OnInput {
     let record_input = recorder.on_input();
-    let records_keystrokes = launch.image.is_none() || launch.agent.is_named();
+    let records_keystrokes = launch.image.is_none() || launch.agent.is_known();
     Arc::new(move |input| {
         if records_keystrokes || !matches!(input, Input::Keystrokes(_)) {
             record_input(input)

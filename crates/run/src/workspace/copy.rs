@@ -4,16 +4,16 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use runpen_checkpoint::{Overlay, PrivateCopy, Reason, Scanner, Tree};
 use runpen_files::Dir;
 use runpen_host::{Error, Reporter};
 use runpen_sandbox::{Backend, Mount, MountSource};
-use runpen_snapshot::{Overlay, PrivateCopy, Reason, Scanner, Tree};
 use runpen_store::{Hash, Moment, Objects, Root, RootKind};
 use runpen_timeline::Timeline;
 
 use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::workspace::copy_cache::{CacheSlot, CopyToCache};
 use crate::workspace::prepared::PreparedWorkspace;
 
@@ -39,7 +39,7 @@ impl CopySource {
     ) -> Result<PreparedWorkspace, Error> {
         let trees = self.trees(launch, credentials, objects, reporter)?;
         let overlay_backend = if self.is_written_by_host { None } else { backend };
-        // An import could name any folder as its root, so it gets nothing of today's.
+        // An imported run could name any folder as its root, so no current files are added to its copy.
         let empty_folder = match launch.lineage.imported {
             Some(_) => Some(scratch.folder("nothing")?),
             None => None,

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use runpen_checkpoint::Scanner;
 use runpen_sandbox::Mount;
-use runpen_snapshot::Scanner;
 
 use crate::workspace::copy_cache::CopyToCache;
 

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use runpen_checkpoint::{Reason, Scanner};
 use runpen_host::Error;
 use runpen_sandbox::{Backend, Mount, MountSource};
-use runpen_snapshot::{Reason, Scanner};
 use runpen_store::{Objects, Root};
 
 use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::workspace::copy::CopySource;
 use crate::workspace::prepared::PreparedWorkspace;
 
@@ -35,15 +35,19 @@ impl Workspace {
         backend: Option<&dyn Backend>,
         objects: Option<&Arc<Objects>>,
     ) -> Result<PreparedWorkspace, Error> {
+        let takes_checkpoints = objects.is_some() && !launch.switches.no_fs;
         let mut workspace = match self {
             Self::None => return Ok(PreparedWorkspace::default()),
+            Self::InPlace if takes_checkpoints => {
+                PreparedWorkspace { scanners: scanners_in_place(launch), ..in_place(launch) }
+            }
             Self::InPlace => in_place(launch),
             Self::Copy(source) => {
                 let objects = objects.unwrap_or(&source.recorded.record.objects);
                 source.make(context, launch, credentials, backend, objects)?
             }
         };
-        if launch.switches.no_fs || objects.is_none() {
+        if !takes_checkpoints {
             workspace.scanners.clear();
         }
         let scanners = workspace.scanners.into_iter();
@@ -52,7 +56,7 @@ impl Workspace {
     }
 }
 
-fn in_place(launch: &Launch) -> PreparedWorkspace {
+fn scanners_in_place(launch: &Launch) -> Vec<Scanner> {
     let folders = &launch.folders;
     let outputs = runpen_terminal::output_files();
     let scanner = |root: &Root| {
@@ -62,14 +66,18 @@ fn in_place(launch: &Launch) -> PreparedWorkspace {
         let rules = folders.checkpoint_rules(root, folders.git_root()).leaving_out(left_out);
         Scanner::new(root.path.path(), rules).watching()
     };
-    let root_files: Vec<PathBuf> = folders.writable_paths().into_iter().map(Into::into).collect();
+    folders.writable_roots().map(scanner).collect()
+}
+
+fn in_place(launch: &Launch) -> PreparedWorkspace {
+    let root_files: Vec<PathBuf> =
+        launch.folders.writable_paths().into_iter().map(Into::into).collect();
     PreparedWorkspace {
         mounts: root_files
             .iter()
             .map(|root| Mount::new(root, MountSource::Writable(root.clone())))
             .collect(),
         root_files,
-        scanners: folders.writable_roots().map(scanner).collect(),
         ..PreparedWorkspace::default()
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use runpen_agents::NAMED;
+use runpen_agents::KNOWN;
 use runpen_config::RunFlags;
 
 use crate::args::commands::NonRunCommand;
@@ -91,7 +91,7 @@ pub enum AgentCommand {
 
 /// The command line for completions and the manual page, where the agents count as commands.
 pub fn documented_cli() -> clap::Command {
-    let agents = NAMED.map(|agent| {
+    let agents = KNOWN.map(|agent| {
         clap::Command::new(agent.name()).about("Box and record this agent; what follows goes to it")
     });
     Cli::command().about(HELP.lines().next()).subcommands(agents)

@@ -35,7 +35,7 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
             let message = format!("`--tool` names another agent than `{}`", agent.name());
             return Err(Error::usage(message).hint("leave out one of them"));
         }
-        if agent.is_named() && *flags == RunFlags::default() && project.is_none() {
+        if agent.is_known() && *flags == RunFlags::default() && project.is_none() {
             mistakes::warn_of_misplaced_flag(*agent, args);
         }
     }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::CommandFactory;
 use clap::error::{ContextKind, ErrorKind};
-use runpen_agents::{Agent, NAMED};
+use runpen_agents::{Agent, KNOWN};
 use runpen_host::{Error, quoted};
 
 use crate::args::cli::Cli;
@@ -67,7 +67,7 @@ pub fn unknown_command(word: &str, rest: &[OsString]) -> Error {
         let line: Vec<_> = [quoted(word)].into_iter().chain(rest.iter().map(quoted)).collect();
         format!("to box and record any program: `runpen exec -- {}`", line.join(" "))
     };
-    let agents = NAMED.map(Agent::name).join(", ");
+    let agents = KNOWN.map(Agent::name).join(", ");
     Error::usage(format!("`{word}` is not a command, or an agent that runpen knows ({agents})"))
         .hint(hint)
 }
@@ -76,7 +76,7 @@ pub fn unknown_command(word: &str, rest: &[OsString]) -> Error {
 fn similar_command(word: &str) -> Option<String> {
     let cli = Cli::command();
     let commands = cli.get_subcommands().map(clap::Command::get_name);
-    let names = NAMED.map(Agent::name).into_iter().chain(commands);
+    let names = KNOWN.map(Agent::name).into_iter().chain(commands);
     let (distance, name) =
         names.map(|name| (strsim::damerau_levenshtein(word, name), name)).min()?;
     (distance <= name.len() / 3).then(|| name.to_owned())

@@ -37,16 +37,22 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &CompareArgs) -> Resu
         jobs: args.jobs.get(),
     };
     let total = comparison.models.len();
-    output::note(&format!(
-        "starting {} of run {} from step {}",
-        counted(total, "fork"),
-        parent.id(),
-        args.from.max(1)
-    ));
-    let Results { outcomes, was_interrupted } = comparison.run(machine, &|ended, outcome| {
-        let model = one_line(outcome.model.as_deref().unwrap_or_default(), 80);
-        output::note(&format!("{ended} of {total}: {model}: {}", outcome::result_text(outcome)));
-    })?;
+    let announce = || {
+        output::note(&format!(
+            "starting {} of run {} from step {}",
+            counted(total, "fork"),
+            parent.id(),
+            args.from.max(1)
+        ))
+    };
+    let Results { outcomes, was_interrupted } =
+        comparison.run(machine, announce, &|ended, outcome| {
+            let model = one_line(outcome.model.as_deref().unwrap_or_default(), 80);
+            output::note(&format!(
+                "{ended} of {total}: {model}: {}",
+                outcome::result_text(outcome)
+            ));
+        })?;
     if args.flags.json {
         output::print_json(&json!(outcomes))?;
     } else {

@@ -1,8 +1,8 @@
 //! `runpen demo`: the whole path, in a scratch project, with a scripted model.
 
-use runpen_config::{LiveConfig, settings};
+use runpen_config::LiveConfig;
 use runpen_doctor::Demo;
-use runpen_host::{Error, Machine, Silent};
+use runpen_host::{Error, Machine};
 use runpen_store::Exit;
 use runpen_timeline::runs;
 
@@ -14,7 +14,7 @@ use crate::report::story;
 
 pub fn demo(machine: &Machine) -> Result<Exit, Error> {
     let mut demo = Demo::new(machine)?;
-    let about_agent = if demo.agent().is_named() {
+    let about_agent = if demo.agent().is_known() {
         format!("The agent is your real `{}`, without your settings or login.", demo.agent().name())
     } else {
         "No agent is installed, so a small built-in one stands in.".into()
@@ -24,10 +24,10 @@ pub fn demo(machine: &Machine) -> Result<Exit, Error> {
     ))?;
 
     heading("1. Record: the agent fixes a bug, in a box")?;
-    // The demo must work whatever is wrong with the user's settings.
-    let quota =
-        settings::load_user_file(machine, None, &Silent).ok().and_then(|settings| settings.quota);
-    let finished = run::record(demo.machine(), &LiveConfig { options: demo.options()?, quota })?;
+    let finished = run::record(
+        demo.machine(),
+        &LiveConfig { options: demo.options()?, quota: runpen_config::Quota::default() },
+    )?;
     demo.finish(finished.exit)?;
     let id = finished.id.unwrap_or_default();
     let timeline = runs::open(demo.machine(), &id)?;

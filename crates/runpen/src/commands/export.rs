@@ -20,7 +20,7 @@ pub fn export(machine: &Machine, run: &Timeline, args: &ExportArgs) -> Result<Ex
     };
     let context = ExportContext {
         machine,
-        redactor: &|| variables::redactor(machine),
+        redactor: &|| variables::redactor(machine, &output::Stderr),
         provider_keys: &|| runpen_run::current_provider_keys(machine, run),
         host_network: &|| runpen_run::host_network(&machine.env),
         reporter: &output::Stderr,

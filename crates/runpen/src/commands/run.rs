@@ -53,7 +53,10 @@ pub fn record(machine: &Machine, config: &LiveConfig) -> Result<Finished, Error>
     let finished = runpen_run::run_live(machine, &config.options, &reporter)?;
     summary::print(machine, &finished, reporter);
     if let Some(id) = &finished.id {
-        runpen_archive::keep_to_quota(machine, id, config.quota, &Stderr);
+        match config.quota.current(machine) {
+            Ok(quota) => runpen_archive::keep_to_quota(machine, id, quota, &Stderr),
+            Err(error) => output::warning(&format!("cannot keep the store to its quota: {error}")),
+        }
     }
     Ok(finished)
 }

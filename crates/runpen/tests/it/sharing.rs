@@ -1,7 +1,7 @@
 //! `export` and `import`.
 
+use runpen_checkpoint::{Entry, Node, Tree};
 use runpen_scripted::{Action, Turn};
-use runpen_snapshot::{Entry, Node, Tree};
 use runpen_store::{Event, Hash, Objects, Store};
 use runpen_testkit::{KEY, Origin, Running, World, tool};
 use serde_json::{Value, json};

@@ -7,8 +7,8 @@ use std::path::Path;
 use runpen_files::OsText;
 use runpen_secrets::secrets_in_code;
 
+use super::author::{alias_origins, disown_generated_aliases, origin_of};
 use super::dump::{Dump, Record};
-use super::origin::{alias_origins, disown_generated_aliases, origin_of};
 use crate::definition::{Definition, Export, Kind, Origin};
 use crate::text::{code, contains_bytes, matches_any, quoted};
 use crate::variables::{default_for_functions, is_only_for_functions, is_passed_variable};

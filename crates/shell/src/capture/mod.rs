@@ -4,13 +4,13 @@
 //! `process` runs the shell and `dump` parses what it printed. `definitions` and `environment` turn
 //! the dump into a state, and `watch` notes the files that the state depends on.
 
+mod author;
 mod cache;
 mod definitions;
 mod dump;
 mod environment;
 mod load;
 mod mentions;
-mod origin;
 mod process;
 mod refresh;
 mod source;

@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::author::origin_of;
 use super::cache::{CacheFile, Captured, since_epoch};
 use super::definitions::definitions;
 use super::dump::Dump;
 use super::environment::{added_to_path, changed_options, exported_by_rc};
 use super::mentions::{Mention, evaluated_programs, mentions};
-use super::origin::origin_of;
 use super::process::{self, CAPTURING, ShellOutput};
 use super::source::RcSource;
 use super::watch::Watch;

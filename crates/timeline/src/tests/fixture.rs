@@ -8,9 +8,9 @@ use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::{Patterns, Rules, Scanner};
 use runpen_dialect::{Answer, Dialect, ToolCall};
 use runpen_host::Machine;
-use runpen_snapshot::{Patterns, Rules, Scanner};
 use runpen_store::{
     Checkpoint, Command, Ending, Event, Exit, Fork, Hash, Moment, Record, Request, Response, Root,
     RootKind, RunWriter, Store, StoredLaunch,

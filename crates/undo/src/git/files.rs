@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use runpen_snapshot::Node;
+use runpen_checkpoint::Node;
 use runpen_store::Hash;
 
 use super::layout::Role;

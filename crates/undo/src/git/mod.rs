@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_snapshot::Tree;
+use runpen_checkpoint::Tree;
 use runpen_store::{Hash, Objects, Root, RootKind};
 use runpen_timeline::Edit;
 

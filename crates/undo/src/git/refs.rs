@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
 
-use runpen_snapshot::git::packed_refs;
-use runpen_snapshot::{Node, Tree};
+use runpen_checkpoint::git::packed_refs;
+use runpen_checkpoint::{Node, Tree};
 
 use super::layout::{PACKED_REFS, Role};
 use super::repository::{Repository, is_folder_change};

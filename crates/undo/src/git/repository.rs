@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use runpen_snapshot::{Change, Node};
+use runpen_checkpoint::{Change, Node};
 use runpen_store::Hash;
 use runpen_timeline::Edit;
 

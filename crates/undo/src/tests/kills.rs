@@ -1,6 +1,6 @@
 //! Runs, undos and redos that were killed half way.
 
-use runpen_snapshot::{Patterns, Rules, Scanner};
+use runpen_checkpoint::{Patterns, Rules, Scanner};
 use runpen_store::{Hash, Store};
 
 use super::driver::{API_KEY, check_files, on, skipped};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::overlay::{self, Layer};
+use super::config_override::{self, Layer};
 use super::paths::UserPath;
 use super::providers::{Providers, base_urls_in};
 use super::references;
@@ -30,7 +30,7 @@ pub(super) fn gather(
     setup: &mut AgentSetup,
 ) {
     let (configs, all_parse) = read_files(context, files, setup);
-    let users_overlay = context.variable(overlay::VARIABLE).map(|text| {
+    let users_overlay = context.variable(config_override::VARIABLE).map(|text| {
         let config = parse_settings(text.as_bytes()).unwrap_or_default();
         (text, config)
     });
@@ -55,7 +55,7 @@ pub(super) fn gather(
     }
     if let Some((text, config)) = users_overlay {
         let text = text_for_box(context, &config, text, context.cwd, providers, setup);
-        setup.env.insert(overlay::VARIABLE.into(), text.into());
+        setup.env.insert(config_override::VARIABLE.into(), text.into());
         layers.push(Layer { config, is_users: true });
     }
 
@@ -63,9 +63,9 @@ pub(super) fn gather(
         servers::provide_for(context, &layer.config, setup);
     }
     if can_overlay {
-        overlay::apply(context, &layers, version, setup);
+        config_override::apply(context, &layers, version, setup);
     } else {
-        overlay::apply_fallback(context, &layers, version, setup);
+        config_override::apply_fallback(context, &layers, version, setup);
     }
 }
 

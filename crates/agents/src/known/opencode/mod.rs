@@ -2,9 +2,9 @@
 
 mod arguments;
 mod config;
+mod config_override;
 mod credentials;
 mod home;
-mod overlay;
 mod paths;
 mod plugin;
 mod profile;
@@ -113,7 +113,7 @@ impl Instructions for OpenCode {
 
     fn instruct(&self, context: &SetupContext<'_>, setup: &mut AgentSetup, text: &str) {
         let file = setup.add_instructions(context, "shell.md", text);
-        if !overlay::push(context, setup, "instructions", &file.to_string_lossy()) {
+        if !config_override::push(context, setup, "instructions", &file.to_string_lossy()) {
             setup.warnings.push(
                 "the model is not told of your shell while both `OPENCODE_CONFIG` and the overlay are taken; unset one".into(),
             );
@@ -130,7 +130,7 @@ impl Instructions for OpenCode {
             files.each_ref().map(|file| settings::read(context, file).unwrap_or_default());
 
         let configured = configs.iter().rev().find_map(|config| config["shell"].as_str());
-        if let Some(shim) = overlay::choose_shell(context, configured, &mut install.setup) {
+        if let Some(shim) = config_override::choose_shell(context, configured, &mut install.setup) {
             install.edit(file, Edit::Set(&["shell"], shim.to_string_lossy().into()));
         }
         let plugin =

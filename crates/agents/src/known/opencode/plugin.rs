@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::version::Version;
-use super::{overlay, paths};
+use super::{config_override, paths};
 use crate::{AgentSetup, SetupContext, WriteBack};
 
 /// The part of the workdir plugin that both versions share. A hook that cannot run blocks nothing.
@@ -65,7 +65,7 @@ pub(super) fn check_directories(
 ) {
     if version == Version::V2 || skip_package_install(context, setup) {
         let PluginEntry { list: [list], path } = add_workdir_plugin(context, version, setup);
-        overlay::push(context, setup, list, &path);
+        config_override::push(context, setup, list, &path);
     }
 }
 
@@ -119,10 +119,15 @@ pub(super) fn keep_loopback_proxied(context: &SetupContext<'_>, setup: &mut Agen
     else {
         return;
     };
-    if !overlay::push(context, setup, "plugins", &context.run_file("plugin").to_string_lossy()) {
+    if !config_override::push(
+        context,
+        setup,
+        "plugins",
+        &context.run_file("plugin").to_string_lossy(),
+    ) {
         setup.warnings.push(format!(
             "with no box, a model on loopback is not recorded while both `OPENCODE_CONFIG` and the overlay are taken; unset it or `{}`",
-            overlay::VARIABLE
+            config_override::VARIABLE
         ));
         return;
     }

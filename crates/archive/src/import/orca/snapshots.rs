@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 
 use flate2::read::ZlibDecoder;
+use runpen_checkpoint::{Entry, MAX_DEPTH, Node, Tree};
 use runpen_files::{Dir, OsText};
-use runpen_snapshot::{Entry, MAX_DEPTH, Node, Tree};
 use runpen_store::{Hash, Objects};
 
 const MAX_OBJECT_LEN: u64 = 256 << 20;

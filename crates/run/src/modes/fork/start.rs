@@ -12,7 +12,7 @@ use runpen_store::Stdin;
 use runpen_timeline::{Exchange, Timeline};
 use serde_json::Value;
 
-use crate::launch::state::{ForkPoint, Launch};
+use crate::launch::definition::{ForkPoint, Launch};
 use crate::modes::fork::options::{ForkOptions, ForkOutput};
 use crate::modes::fork::target::Target;
 

@@ -111,7 +111,7 @@ impl RecordedSource {
             }
             pacer.effects.write_after(Moment::Step(step));
         }
-        if timeline.agent.is_named() {
+        if timeline.agent.is_known() {
             pacer.hold(first_byte_us(timeline, recorded), None, context.recorder).await;
         }
         pacer.mark_answered(number);

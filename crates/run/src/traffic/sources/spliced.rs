@@ -18,7 +18,7 @@ use runpen_matching::Splicer;
 use runpen_proxy::{Body, full};
 use serde_json::Value;
 
-use crate::launch::state::Launch;
+use crate::launch::definition::Launch;
 use crate::traffic::body::response_with;
 use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};

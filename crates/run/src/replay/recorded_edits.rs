@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use runpen_checkpoint::git::index_meaning;
+use runpen_checkpoint::{Change, Node, place_all};
 use runpen_files::Dir;
-use runpen_snapshot::git::index_meaning;
-use runpen_snapshot::{Change, Node, place_all};
 use runpen_store::Moment;
 use runpen_timeline::{Cause, Edit, Timeline};
 

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use runpen_agent_shell::Shims;
 use runpen_agents::Agent;
+use runpen_checkpoint::{Patterns, Rules};
 use runpen_dialect::Dialect;
 use runpen_files::OsText;
 use runpen_guest::BOX_FOLDER;
 use runpen_proxy::BaseUrl;
 use runpen_secrets::Masker;
-use runpen_snapshot::{Patterns, Rules};
 use runpen_store::{
     Destination, Import, KnownServer, Loopback, Root, RootKind, Stdin, StoredImage, Switches,
 };

@@ -180,5 +180,6 @@ fn bundle(bytes: &[u8]) {
         &Store::open(&store).unwrap(),
         folder.path(),
         &Store::open(&scratch).unwrap(),
+        &runpen_secrets::Masker::default(),
     ));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runpen_files::OsText;
@@ -62,6 +62,11 @@ impl LiveShell {
 
     pub fn is_boxed(&self) -> bool {
         !matches!(self.location, ShellLocation::Host)
+    }
+
+    /// The files that the snapshot came from.
+    pub fn files_read(&self) -> impl Iterator<Item = &Path> {
+        self.captured.files_read()
     }
 
     /// Whether something that the snapshot came from has changed.

@@ -41,7 +41,7 @@ pub use self::known::{KNOWN, by_program, catalogue_file};
 pub use self::login::{LoginSpec, unsign_identity, with_claims_of};
 pub use self::mcp::McpServer;
 pub use self::normalise::{Normaliser, NormaliserRule};
-pub use self::profile::{AgentKind, Profile, UrlPattern};
+pub use self::profile::{AgentKind, Profile, UrlPattern, UserSettings};
 pub use self::providers::{is_provider_variable, provider_urls};
 pub use self::settings::{parse_file, parse_settings};
 pub use self::setup::{

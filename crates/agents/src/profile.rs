@@ -21,6 +21,8 @@ pub struct Profile {
     /// Absolute paths in `/etc` with an administrator's rules for the agent. They hold in any box,
     /// whoever starts the agent there.
     pub system_settings: &'static [&'static str],
+    /// The user's own files that the agent obeys, which no box may change through a link.
+    pub user_settings: UserSettings,
 
     // Environment variables.
     /// Variables by which a shell can tell that it runs under this agent.
@@ -50,6 +52,30 @@ pub struct Profile {
     pub stop_status: u16,
     /// What differs between two faithful runs of this agent, beyond what does for every agent.
     pub normalisers: &'static [Normaliser],
+}
+
+/// Where an agent finds the user's settings. Each path is written as a shell would take it.
+#[derive(Clone, Copy, Debug)]
+pub struct UserSettings {
+    pub folders: &'static [&'static str],
+    /// The settings, hooks, skills and instructions in each of the `folders`.
+    pub entries: &'static [&'static str],
+    /// Settings outside those folders.
+    pub other_paths: &'static [&'static str],
+    /// The files from which runpen takes a key helper, to run it on the host.
+    pub key_helper_files: &'static [&'static str],
+    /// Files of the agent's own state, in which only `mcpServers` names programs.
+    pub state_files: &'static [&'static str],
+}
+
+impl UserSettings {
+    pub const NONE: Self = Self {
+        folders: &[],
+        entries: &[],
+        other_paths: &[],
+        key_helper_files: &[],
+        state_files: &[],
+    };
 }
 
 /// What a run's "agent" really is.
@@ -83,6 +109,7 @@ impl Profile {
             install_command: None,
             project_settings: &[],
             system_settings: &[],
+            user_settings: UserSettings::NONE,
             marker_variables: &[],
             session_id_variable: None,
             certificate_variables: &[],

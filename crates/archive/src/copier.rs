@@ -8,20 +8,17 @@ use runpen_checkpoint::{Entry, MAX_DEPTH, Node, Tree};
 use runpen_dialect::change_streamed_texts;
 use runpen_files::OsText;
 use runpen_secrets::Redactor;
-use runpen_store::{
-    Body, ContentRef, Event, Hash, Objects, Record, RunReader, RunWriter, Stream, Summary,
-};
+use runpen_store::{Body, ContentRef, Event, Hash, Objects, Record, RunReader, RunWriter, Summary};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::limits::{Limits, spend};
+use crate::streams::{CHUNKS_PART, pieces_by_stream, stream_piece};
 
 /// JSON keys whose values are words of the stored format. Redacting one would spoil the record.
 const FORMAT_KEYS: [&str; 7] =
     ["dialect", "sent_as", "kind", "stream", "stdin", "moment", "imported"];
-/// Which of a response's parts holds the times and lengths of its chunks.
-const CHUNKS_PART: usize = 1;
 
 /// What a tree of files is a copy of.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -69,41 +66,6 @@ struct Transfer<'a> {
     from: &'a Objects,
     to: &'a Objects,
     choose: Chooser<'a>,
-}
-
-/// A stream of bytes that is recorded in pieces, one to an event.
-#[derive(PartialEq, Eq, Hash)]
-enum StreamId {
-    Stdout { command: u32 },
-    Stderr { command: u32 },
-    Stdin,
-    Keystrokes,
-}
-
-/// The stream that an event has a piece of, and that piece.
-fn stream_piece(event: &Event) -> Option<(StreamId, Body)> {
-    Some(match *event {
-        Event::Output { command, stream: Stream::Stdout, body } => {
-            (StreamId::Stdout { command }, body)
-        }
-        Event::Output { command, stream: Stream::Stderr, body } => {
-            (StreamId::Stderr { command }, body)
-        }
-        Event::Stdin { body } => (StreamId::Stdin, body),
-        Event::Keystrokes { body } => (StreamId::Keystrokes, body),
-        _ => return None,
-    })
-}
-
-/// The pieces of each stream, each with the index of its record.
-fn pieces_by_stream(records: &[Record]) -> HashMap<StreamId, Vec<(usize, Body)>> {
-    let mut streams = HashMap::<_, Vec<_>>::new();
-    for (index, record) in records.iter().enumerate() {
-        if let Some((stream, body)) = stream_piece(&record.event) {
-            streams.entry(stream).or_default().push((index, body));
-        }
-    }
-    streams
 }
 
 impl Copier {
@@ -336,7 +298,12 @@ impl Copier {
 
     /// Redacts a summary, except for the ids in it.
     pub fn redact_summary(&mut self, summary: &Summary) -> io::Result<Summary> {
-        let redacted = self.redact_texts(summary)?;
+        let mut title = summary.title.clone().into_bytes();
+        if summary.title.chars().count() >= Summary::MAX_TITLE_CHARS {
+            self.has_changed |= self.redactor.redact_cut_text(&mut title).is_some();
+        }
+        let title = String::from_utf8_lossy(&title).into();
+        let redacted = self.redact_texts(&Summary { title, ..summary.clone() })?;
         Ok(Summary { id: summary.id.clone(), parent: summary.parent.clone(), ..redacted })
     }
 

@@ -11,6 +11,7 @@ mod import;
 mod limits;
 mod missing_paths;
 mod scrub;
+mod streams;
 mod verify;
 
 pub use export::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory, export};

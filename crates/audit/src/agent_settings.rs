@@ -246,10 +246,11 @@ impl GivenFile {
     }
 }
 
-/// The value at a JSON pointer. An empty object counts as no value.
+/// The value at a JSON pointer. An empty object counts as no value, and so does `null`, which Codex
+/// writes for the API key of a login each time that it refreshes.
 fn setting_at<'a>(settings: &'a Value, pointer: &str) -> Option<&'a Value> {
     let value = settings.pointer(pointer)?;
-    let is_empty = value.as_object().is_some_and(|fields| fields.is_empty());
+    let is_empty = value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty());
     (!is_empty).then_some(value)
 }
 

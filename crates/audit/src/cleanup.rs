@@ -1,10 +1,11 @@
 //! The list of what must happen after a run, and the one function that works through it.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use runpen_files::{Dir, OsText};
-use runpen_host::{Level, Machine, Notices, Reporter, Scratch};
+use runpen_host::{Level, Machine, Reporter, Scratch};
 use runpen_secrets::Masker;
 use runpen_timeline::{Timeline, runs};
 use serde::{Deserialize, Serialize};
@@ -14,8 +15,9 @@ use crate::autorun_files::AutorunBaseline;
 use crate::conversations::SharedFolder;
 use crate::ending::RunEnding;
 use crate::git_baseline::GitBaseline;
-use crate::git_changes;
+use crate::roots::{RootsAudit, RootsBaseline};
 use crate::stray_files::{HOME_FOLDER, StrayFiles};
+use crate::trusted_paths::TrustedBaseline;
 use crate::worktrees::WorktreeRecords;
 
 const LIST_FILE: &str = "cleanup.json";
@@ -28,6 +30,8 @@ const FIRST_RELEASE_FILE: &str = "aftermath.json";
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cleanup {
+    /// Hold back a replaced link, or a new file, on the way to settings that the host obeys.
+    HoldBackTrustedPaths(TrustedBaseline),
     /// Put back git's records of the user's other worktrees.
     RestoreWorktrees(WorktreeRecords),
     /// Give the agent's new conversations and memory to the agent run without runpen.
@@ -36,10 +40,8 @@ pub enum Cleanup {
     WriteBackSettings(SettingsBaseline),
     /// Keep the files that the agent left outside the project.
     KeepStrayFiles(StrayFiles),
-    /// Hold back the git settings and hooks that git on the host would run.
-    HoldBackGitChanges(Vec<GitBaseline>),
-    /// Warn of changed files that a program on the host runs without being asked to.
-    WarnOfAutorunFiles(AutorunBaseline),
+    /// Revert or report what a program on the host would run of the writable roots.
+    AuditRoots(Box<RootsBaseline>),
 }
 
 /// What must happen after one run. It is kept in the run's scratch folder.
@@ -68,7 +70,8 @@ pub struct Evidence<'a> {
     pub ending: RunEnding,
     /// `None` if the run has no record that can be read.
     pub timeline: Option<&'a Timeline>,
-    /// The paths that the last checkpoint left out. With `None`, the timeline is read for them.
+    /// The absolute paths that the last checkpoint left out. `None` unless that checkpoint shows how
+    /// the run ended, and then the whole roots are searched.
     pub left_out: Option<Vec<PathBuf>>,
     /// Masks the provider keys, which must stay out of every folder that a box sees.
     pub provider_keys: Option<&'a Masker>,
@@ -87,11 +90,12 @@ impl CleanupList {
         }
         let bytes = std::fs::read(scratch.join(FIRST_RELEASE_FILE)).ok()?;
         let old: FirstReleaseList = serde_json::from_slice(&bytes).ok()?;
-        let tasks = vec![
-            Cleanup::KeepStrayFiles(old.leftovers),
-            Cleanup::HoldBackGitChanges(old.repositories),
-            Cleanup::WarnOfAutorunFiles(old.planted),
-        ];
+        let roots = RootsBaseline {
+            repositories: old.repositories,
+            autorun: old.planted,
+            other_boxes: Default::default(),
+        };
+        let tasks = vec![Cleanup::KeepStrayFiles(old.leftovers), Cleanup::AuditRoots(roots.into())];
         Some(Self { run: old.name, project: old.project, tasks })
     }
 }
@@ -104,38 +108,14 @@ pub fn finish(
     reporter: &dyn Reporter,
 ) {
     let Some(list) = CleanupList::read(scratch.path()) else { return };
-    let held = machine.state.join("held").join(&list.run);
-    let kept = machine.state.join("kept").join(&list.run);
-    let timeline = evidence.timeline;
     tracing::info!("auditing the run");
     for task in list.tasks {
-        match task {
-            Cleanup::RestoreWorktrees(records) => {
-                records.restore(scratch.path(), timeline, evidence.ending, reporter);
-            }
-            Cleanup::SyncConversations(folders) => {
-                for folder in folders {
-                    folder.sync(evidence.provider_keys, Level::Finding, reporter);
-                }
-            }
-            Cleanup::WriteBackSettings(baseline) => {
-                baseline.write_back(
-                    &scratch.path().join(HOME_FOLDER),
-                    &held,
-                    evidence.ending,
-                    reporter,
-                );
-            }
-            Cleanup::KeepStrayFiles(files) => files.keep(scratch.path(), &kept, reporter),
-            Cleanup::HoldBackGitChanges(mut baselines) => {
-                if let Some(timeline) = timeline {
-                    baselines.extend(GitBaseline::of_nested_repositories(timeline));
-                }
-                git_changes::hold_back(machine, &baselines, scratch.path(), &held, reporter);
-            }
-            Cleanup::WarnOfAutorunFiles(baseline) => {
-                baseline.warn(machine, timeline, evidence.left_out.as_deref(), reporter);
-            }
+        let work = || carry_out(task, &list.run, machine, scratch.path(), evidence, reporter);
+        // A bug in one task must not cost the user the others.
+        if catch_unwind(AssertUnwindSafe(work)).is_err() {
+            reporter.finding(
+                "a part of the audit failed, so the run may have left something for this machine to run; look at its changes, and at git's config, before you go on",
+            );
         }
     }
     // Removing a large scratch folder takes a while, and a kill meanwhile must not repeat the audit.
@@ -144,20 +124,69 @@ pub fn finish(
     }
 }
 
+fn carry_out(
+    task: Cleanup,
+    run: &str,
+    machine: &Machine,
+    scratch: &Path,
+    evidence: &Evidence<'_>,
+    reporter: &dyn Reporter,
+) {
+    let held = machine.state.join("held").join(run);
+    match task {
+        Cleanup::HoldBackTrustedPaths(baseline) => baseline.hold_back(&held, reporter),
+        Cleanup::RestoreWorktrees(records) => {
+            records.restore(scratch, evidence.timeline, evidence.ending, reporter);
+        }
+        Cleanup::SyncConversations(folders) => {
+            for folder in folders {
+                folder.sync(evidence.provider_keys, Level::Finding, reporter);
+            }
+        }
+        Cleanup::WriteBackSettings(baseline) => {
+            baseline.write_back(&scratch.join(HOME_FOLDER), &held, evidence.ending, reporter);
+        }
+        Cleanup::KeepStrayFiles(files) => {
+            files.keep(scratch, &machine.state.join("kept").join(run), reporter);
+        }
+        Cleanup::AuditRoots(baseline) => {
+            let has_list = |name: &String| scratch.with_file_name(name).join(LIST_FILE).exists();
+            baseline.audit(&RootsAudit {
+                machine,
+                timeline: evidence.timeline,
+                left_out: evidence.left_out.as_deref(),
+                is_other_audit_due: baseline.other_boxes.iter().any(has_list),
+                ending: evidence.ending,
+                scratch,
+                held: &held,
+                reporter,
+            });
+        }
+    }
+}
+
 /// Finishes what killed runs left undone, and removes their scratch folders.
 pub fn finish_killed_runs(machine: &Machine, reporter: &dyn Reporter) {
     for scratch in Scratch::abandoned(&machine.state) {
         let Some(list) = CleanupList::read(scratch.path()) else { continue };
         let timeline = runs::open(machine, &list.run).ok();
-        let findings = Notices::default();
         let evidence = Evidence {
             ending: RunEnding::Killed,
             timeline: timeline.as_ref(),
             ..Evidence::default()
         };
-        finish(machine, &scratch, &evidence, &findings);
-        for finding in findings.take() {
-            reporter.warn(&format!("run {} was killed; {finding}", list.run));
-        }
+        finish(machine, &scratch, &evidence, &KilledRunReporter { run: &list.run, reporter });
+    }
+}
+
+/// Says which killed run each notice is about.
+struct KilledRunReporter<'a> {
+    run: &'a str,
+    reporter: &'a dyn Reporter,
+}
+
+impl Reporter for KilledRunReporter<'_> {
+    fn report(&self, _: Level, message: &str) {
+        self.reporter.finding(&format!("run {} was killed; {message}", self.run));
     }
 }

@@ -16,10 +16,13 @@ use runpen_host::{Level, Reporter};
 use runpen_secrets::Masker;
 use serde::{Deserialize, Serialize};
 
+use crate::path_list::list_paths;
 use crate::walk::entries_of;
 
 const MAX_FILE_LEN: u64 = 1 << 30;
 const MAX_DEPTH: usize = 16;
+/// An agent reads the files in a folder of this name at each start, unlike an old conversation.
+const MEMORY_FOLDER: &str = "memory";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
@@ -135,6 +138,7 @@ impl SharedFolder {
             keys: keys.unwrap_or(&no_keys),
             replaced_folder: box_folder.with_added_extension("replaced"),
         };
+        let mut new_memory = Vec::new();
         for (path, stamps) in &mut ledger {
             let before = last_ledger.get(path).copied().unwrap_or_default();
             let file = SharedFile { path: path.path(), before, now: *stamps };
@@ -146,6 +150,11 @@ impl SharedFolder {
             match reconciler.reconcile(&file) {
                 Ok(reconciled) => {
                     *stamps = reconciled.stamps;
+                    if reconciled.has_changed_host
+                        && file.path.iter().any(|name| name == MEMORY_FOLDER)
+                    {
+                        new_memory.push(host_folder.join(file.path));
+                    }
                     if let Some(backup) = reconciled.notable_backup {
                         report(format!(
                             "`{}` was replaced; the version before is `{}`",
@@ -161,6 +170,12 @@ impl SharedFolder {
                     ));
                 }
             }
+        }
+        if !new_memory.is_empty() {
+            report(format!(
+                "the agent changed its memory, which it also follows on this machine when it runs without a box: {}",
+                list_paths(new_memory)
+            ));
         }
         if ledger != last_ledger {
             replace_file(&ledger_file, &postcard::to_stdvec(&ledger).map_err(io::Error::other)?)?;
@@ -238,6 +253,7 @@ impl SharedFile<'_> {
 #[derive(Default)]
 struct Reconciled {
     stamps: Stamps,
+    has_changed_host: bool,
     /// Where a replaced version is kept, if the user would miss that version.
     notable_backup: Option<PathBuf>,
 }
@@ -267,7 +283,7 @@ impl Reconciler<'_> {
             return Ok(Reconciled::default());
         }
         let Some(mut from) = file.newer_side() else {
-            return Ok(Reconciled { stamps: file.now, notable_backup: None });
+            return Ok(Reconciled { stamps: file.now, ..Reconciled::default() });
         };
         let versions = PerSide {
             on_host: self.keys.mask(&self.read(file, Side::Host)?).into_owned(),
@@ -296,7 +312,8 @@ impl Reconciler<'_> {
         self.dirs[to].set_mtime(file.path, file.mtime_ns(from))?;
         let mut stamps = file.now;
         stamps[to] = Some(Stamp::of(&self.dirs[to].meta(file.path)?));
-        Ok(Reconciled { stamps, notable_backup })
+        let has_changed_host = to == Side::Host && versions.on_host != versions.in_box;
+        Ok(Reconciled { stamps, has_changed_host, notable_backup })
     }
 
     /// A missing file reads as empty.

@@ -1,153 +1,213 @@
-//! Holds back what a box wrote into git's hooks and config that git on the host would run.
+//! Reverts or reports whatever a box wrote into a git folder that is not harmless.
 //!
-//! The box has its own copy of the hooks. The config cannot be mounted, since git replaces the file
-//! at each change and `git push -u` needs to make one, so the config is put right afterwards.
+//! The config cannot be mounted, since git replaces the file at each change and `git push -u` needs to
+//! make one, so the config is put right afterwards.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use runpen_files::{Dir, OsText, create_private_dir};
-use runpen_host::{Machine, Reporter, quoted};
-use runpen_sandbox::HostGit;
+use runpen_files::{Dir, Kind, OsText};
+use runpen_git_trust::{ConfigReviewer, ContentRule, FileKind, HeldSetting, Place, ReviewedConfig};
+use runpen_host::{Reporter, quoted};
 
-use crate::fingerprints::fingerprints;
-use crate::git_baseline::{GitBaseline, is_sample_hook};
-use crate::git_config::{GitSetting, revert_risky_settings};
-use crate::git_hooks::hooks_copy_name;
+use crate::ending::RunEnding;
+use crate::git_baseline::{GitBaseline, is_accepted};
 use crate::path_list::list_paths;
-use crate::walk::entries_of;
 
-const MAX_GITDIR_LEN: u64 = 4096;
+/// The entries that make a folder a git folder. If one has changed, the repository may be new.
+const DEFINING_ENTRIES: [&str; 5] = ["HEAD", "commondir", "objects", "refs", "worktrees"];
 
-/// Compares each git folder with its baseline. New settings that could run something are reverted,
-/// new hooks are moved into `held`, and whatever cannot be held back is named in a warning.
-///
-/// The writable roots' baselines come first, in the order by which their hooks' copies are numbered.
-pub fn hold_back(
-    machine: &Machine,
-    baselines: &[GitBaseline],
-    scratch: &Path,
-    held: &Path,
-    reporter: &dyn Reporter,
-) {
-    let roots: Vec<_> = baselines.iter().map(|baseline| baseline.root.path()).collect();
-    let audit = GitAudit { git: HostGit::find(machine, &roots), scratch, held, reporter };
-    let mut left_in_place = BTreeSet::new();
-    for (number, before) in baselines.iter().enumerate() {
-        let root = before.root.path();
-        let now = GitBaseline::take(root, before.folder.path());
-        for (path, content) in now.configs.iter().filter(|config| !before.configs.contains(config))
-        {
-            if !audit.hold_back_settings(before, path, content.bytes()) {
-                left_in_place.insert(root.join(path.path()));
-            }
-        }
-        audit.report_losses(before);
-        for (path, _) in now.fingerprints.iter().filter(|file| !before.fingerprints.contains(file))
-        {
-            left_in_place.insert(root.join(path.path()));
-        }
-        audit.hold_back_hooks(before, &hooks_copy_name(number));
-    }
-    if !left_in_place.is_empty() {
-        reporter.finding(&format!(
-            "the run changed what git runs on this machine: {}; read them before you use git there",
-            list_paths(left_in_place)
-        ));
-    }
+/// What to do about a setting that is not harmless.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Remedy {
+    Revert,
+    Report,
 }
 
-struct GitAudit<'a> {
+/// Goes through git folders, and then [reports](Self::report) all that it has left in place.
+pub struct GitAudit<'a> {
     /// `None` if the host has no git that can be trusted.
-    git: Option<HostGit>,
-    scratch: &'a Path,
-    held: &'a Path,
-    reporter: &'a dyn Reporter,
+    pub reviewer: Option<ConfigReviewer<'a>>,
+    pub work_trees: &'a [&'a Path],
+    /// When the run began, by the clock that stamps files.
+    pub started_ns: i64,
+    /// Whether a box that was at work when this one started has yet to be audited.
+    pub is_other_audit_due: bool,
+    pub ending: RunEnding,
+    pub reporter: &'a dyn Reporter,
+    pub left_in_place: LeftInPlace,
+}
+
+/// The absolute paths that the user must hear of.
+#[derive(Default)]
+pub struct LeftInPlace {
+    /// Changed files that git obeys.
+    pub obeyed: BTreeSet<PathBuf>,
+    /// Files that git obeys, and that may have been there before.
+    pub maybe_new: BTreeSet<PathBuf>,
+    pub unknown: BTreeSet<PathBuf>,
+    pub unsearchable: BTreeSet<PathBuf>,
 }
 
 impl GitAudit<'_> {
-    /// Reverts the risky changes to the config at `path`, which has `content` now. Returns whether
-    /// the config is known to be free of such changes afterwards.
-    fn hold_back_settings(&self, before: &GitBaseline, path: &OsText, content: &[u8]) -> bool {
-        let Some(git) = &self.git else { return false };
-        let Some(config) = revert_risky_settings(git, before.config(path), content, self.scratch)
-        else {
-            return false;
-        };
-        if config.reverted.is_empty() {
-            return true;
+    /// Compares the git folder as it is `now` with the same folder `before` the run.
+    pub fn compare(&mut self, before: &GitBaseline, now: &GitBaseline, remedy: Remedy) {
+        let root = now.root.path();
+        self.check_by_time(now);
+        for (path, content) in &now.configs {
+            let trusted = before.trusted_versions(path, self.is_other_audit_due);
+            if trusted.contains(&content.bytes()) {
+                continue;
+            }
+            let is_settled =
+                self.review(now, path, &trusted, content.bytes()).is_some_and(|config| {
+                    config.held_back.is_empty()
+                        || remedy == Remedy::Revert && self.revert(root, path.path(), &config)
+                });
+            if !is_settled {
+                self.left_in_place.obeyed.insert(root.join(path.path()));
+            }
         }
-        let root = before.root.path();
-        let path = path.path();
-        let written =
-            Dir::open(root).and_then(|dir| dir.write(path, &config.content, dir.meta(path)?.mode));
-        if written.is_err() {
-            return false;
-        }
-        for GitSetting { key, value } in &config.reverted {
-            self.reporter.finding(&format!(
-                "held back, since git could run it on your machine: `{key}`; to accept it: `git config --file {} {} {}`",
-                quoted(root.join(path)),
-                quoted(key),
-                quoted(value),
-            ));
-        }
-        true
-    }
-
-    /// Keeps the box's copy of the hooks, if a hook in that copy is new or changed.
-    fn hold_back_hooks(&self, before: &GitBaseline, copy_name: &str) {
-        let copy = self.scratch.join(copy_name);
-        let git_folder = before.folder.path();
-        let changed: Vec<_> = fingerprints(&copy, ["hooks".into()])
-            .into_iter()
-            .filter(|(hook, _)| !is_sample_hook(hook))
-            .filter(|(hook, hash)| {
-                !before.fingerprints.contains(&(git_folder.join(hook).into(), *hash))
-            })
-            .map(|(hook, _)| hook)
-            .collect();
-        let Some(example) = changed.first() else { return };
-        let kept = self.held.join(copy_name);
-        if create_private_dir(self.held).and_then(|()| std::fs::rename(&copy, &kept)).is_ok() {
-            self.reporter.finding(&format!(
-                "held back, since git would run them on your machine: {}; to accept one: `cp -P {} {}`",
-                list_paths(changed.iter().map(|hook| git_folder.join(hook))),
-                quoted(kept.join(example)),
-                quoted(before.root.path().join(git_folder).join(example)),
-            ));
-        }
-    }
-
-    /// Reports what the user would not expect to find gone: the repository, or a worktree in `/tmp`.
-    fn report_losses(&self, before: &GitBaseline) {
-        let root = before.root.path();
-        let git_folder = before.folder.path();
-        let Ok(dir) = Dir::open(root) else { return };
-        if !before.configs.is_empty() && dir.meta(git_folder.join("HEAD")).is_err() {
-            self.reporter.finding(&format!(
-                "the run deleted the repository `{}`; `runpen undo` brings back one that was recorded",
-                root.join(git_folder).display()
-            ));
-            return;
-        }
-        for record in entries_of(&dir, &git_folder.join("worktrees")) {
-            if let Some(worktree) = worktree_of(&dir, &record)
-                && worktree.parent() == Some(Path::new("/tmp"))
-                && !worktree.exists()
+        for (path, content) in &before.configs {
+            let config = root.join(path.path());
+            let is_there = |path: &Path| path.symlink_metadata().is_ok();
+            if !content.bytes().is_empty()
+                && !is_there(&config)
+                && is_there(&config.with_file_name("HEAD"))
             {
                 self.reporter.finding(&format!(
-                    "the worktree `{}` is gone, as all in the box's /tmp is; its commits are kept, and `git worktree prune` frees its branch",
-                    worktree.display()
+                    "the run deleted `{}`, so git on this machine no longer obeys your settings there; `runpen undo` brings back one that was recorded",
+                    config.display()
                 ));
+            }
+        }
+        let known: BTreeSet<_> = before.fingerprints.iter().collect();
+        let changed = now.fingerprints.iter().filter(|file| !known.contains(file));
+        self.left_in_place.obeyed.extend(changed.map(|(path, _)| root.join(path.path())));
+    }
+
+    /// Checks a git folder of which no earlier state is known, so nothing in it can be reverted.
+    pub fn check_without_baseline(&mut self, now: &GitBaseline) {
+        let root = now.root.path();
+        let Ok(dir) = Dir::open(root) else { return };
+        self.check_by_time(now);
+        let has_changed =
+            |path: &Path| dir.meta(path).is_ok_and(|meta| meta.ctime_ns >= self.started_ns);
+        let may_be_new =
+            DEFINING_ENTRIES.iter().any(|name| has_changed(&now.folder.path().join(name)));
+        let counts = |path: &OsText| may_be_new || has_changed(path.path());
+        let is_harmless = |path, content: &OsText| {
+            self.review(now, path, &[], content.bytes())
+                .is_some_and(|config| config.held_back.is_empty())
+        };
+        let configs = now
+            .configs
+            .iter()
+            .filter(|(path, content)| counts(path) && !is_harmless(path, content));
+        let others = now.fingerprints.iter().map(|(path, _)| path).filter(|path| counts(path));
+        let paths: Vec<_> = configs.map(|(path, _)| path).chain(others).collect();
+        self.left_in_place.maybe_new.extend(paths.iter().map(|path| root.join(path.path())));
+    }
+
+    /// Checks the entries of which a baseline keeps nothing.
+    fn check_by_time(&mut self, now: &GitBaseline) {
+        let root = now.root.path();
+        let Ok(dir) = Dir::open(root) else { return };
+        let left = &mut self.left_in_place;
+        for entry in &now.entries {
+            let Ok(meta) = dir.meta(&entry.path) else { continue };
+            let list = match (entry.on_disk, entry.kind) {
+                _ if meta.ctime_ns < self.started_ns => continue,
+                (Kind::Symlink, _) => continue,
+                (Kind::Dir, _) => &mut left.unsearchable,
+                (Kind::Special, _) | (_, FileKind::Unknown) => &mut left.unknown,
+                // Git would rewrite the file through its other name, as with a commit's message.
+                _ if meta.has_hard_links => &mut left.obeyed,
+                (_, FileKind::Checked(ContentRule::Index))
+                    if !is_accepted(&dir, entry, ContentRule::Index) =>
+                {
+                    &mut left.obeyed
+                }
+                _ => continue,
+            };
+            list.insert(root.join(&entry.path));
+        }
+    }
+
+    /// Reviews the config at `path`, which is one of those in `now`.
+    fn review(
+        &self,
+        now: &GitBaseline,
+        path: &OsText,
+        trusted: &[&[u8]],
+        content: &[u8],
+    ) -> Option<ReviewedConfig> {
+        let config = now.root.path().join(path.path());
+        let place = Place { git_folder: config.parent()?, work_trees: self.work_trees };
+        self.reviewer.as_ref()?.review(trusted, content, place)
+    }
+
+    /// Puts the reviewed config in place, and says how to accept what it lacks. Returns whether it did.
+    fn revert(&self, root: &Path, path: &Path, config: &ReviewedConfig) -> bool {
+        let written =
+            Dir::open(root).and_then(|dir| dir.write(path, &config.content, dir.meta(path)?.mode));
+        if written.is_ok() {
+            for setting in &config.held_back {
+                let mut warning = held_setting_warning(&root.join(path), setting);
+                if self.ending == RunEnding::Killed {
+                    warning += "; it may be a change of your own, made after the kill";
+                }
+                self.reporter.finding(&warning);
+            }
+        }
+        written.is_ok()
+    }
+
+    pub fn report(self) {
+        let LeftInPlace { obeyed, maybe_new, unknown, unsearchable } = self.left_in_place;
+        for (paths, what, advice) in [
+            (
+                obeyed,
+                "the run changed what git runs on this machine",
+                "read them before you use git there",
+            ),
+            (
+                maybe_new,
+                "the run changed repositories that no checkpoint covers, where git obeys these on this machine",
+                "read them before you use git there",
+            ),
+            (
+                unknown,
+                "the run wrote files into a git folder that are not known to be data, and that a tool on this machine may obey",
+                "read or remove them",
+            ),
+            (
+                unsearchable,
+                "the run changed folders that cannot be searched for what this machine would run",
+                "look into them, after `chmod u+rx`, before you use git or an editor there",
+            ),
+        ] {
+            if !paths.is_empty() {
+                self.reporter.finding(&format!("{what}: {}; {advice}", list_paths(paths)));
             }
         }
     }
 }
 
-/// The worktree that one of git's records names.
-fn worktree_of(dir: &Dir, record: &Path) -> Option<PathBuf> {
-    let gitdir = dir.read(record.join("gitdir"), MAX_GITDIR_LEN).ok()?;
-    let dot_git = Path::new(str::from_utf8(&gitdir).ok()?.trim());
-    dot_git.parent().map(Path::to_owned)
+fn held_setting_warning(config: &Path, HeldSetting { key, values }: &HeldSetting) -> String {
+    let git_config = format!("git config --file {}", quoted(config));
+    let quoted_key = quoted(key);
+    let Some((first, others)) = values.split_first() else {
+        return format!(
+            "held back, since it changes what git runs on your machine: the removal of `{key}`; to accept it: `{git_config} --unset-all {quoted_key}`"
+        );
+    };
+    let replace = if others.is_empty() { "" } else { " --replace-all" };
+    let mut command = format!("{git_config}{replace} {quoted_key} {}", quoted(first));
+    for value in others {
+        command += &format!(" && {git_config} --add {quoted_key} {}", quoted(value));
+    }
+    format!(
+        "held back, since git would obey it on your machine: `{key}`; to accept it: `{command}`"
+    )
 }

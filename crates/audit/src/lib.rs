@@ -14,23 +14,35 @@ mod ending;
 mod fingerprints;
 mod git_baseline;
 mod git_changes;
-mod git_config;
 mod git_hooks;
+mod git_losses;
+mod git_walk;
+mod other_boxes;
 mod path_list;
+mod restored_files;
+mod roots;
 mod settings_fields;
 mod stray_files;
+mod trusted_paths;
 mod uncovered_folders;
+mod unshown_warnings;
 mod walk;
+mod worktree_placeholders;
 mod worktrees;
+mod written;
 
 pub use agent_settings::SettingsBaseline;
-pub use autorun_files::AutorunBaseline;
 pub use cleanup::{Cleanup, CleanupList, Evidence, finish, finish_killed_runs};
 pub use conversations::SharedFolder;
 pub use ending::RunEnding;
-pub use git_baseline::GitBaseline;
 pub use git_hooks::copy_hooks_for_box;
+pub use other_boxes::OtherBoxes;
+pub use restored_files::warn_of_restored_files;
+pub use roots::RootsBaseline;
 pub use stray_files::{BESIDE_FOLDER, HOME_FOLDER, StrayFiles, folder_beside_project};
+pub use trusted_paths::TrustedBaseline;
+pub use unshown_warnings::UnshownWarnings;
+pub use worktree_placeholders::worktree_placeholders;
 pub use worktrees::WorktreeRecords;
 
 #[cfg(test)]

@@ -1,93 +1,123 @@
 //! Looks for what the host may run in folders that no checkpoint covers, by each file's change time.
 
-use std::collections::VecDeque;
-use std::fs::DirEntry;
+use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+use runpen_checkpoint::MAX_DEPTH;
 use runpen_files::{Dir, Kind};
-use runpen_sandbox::HostGit;
+use runpen_git_trust::{is_dot_git, is_git_folder};
 
-use crate::autorun_paths::is_nested_autorun_path;
-use crate::git_baseline::is_sample_hook;
-use crate::git_config::is_harmless;
-use crate::walk::entries_of;
+use crate::autorun_paths::AutorunPaths;
 
-/// The search is breadth-first, so what this limit hides is deep in a huge tree.
-const MAX_FOLDERS: usize = 20_000;
-
-/// The autorun files, git hooks and git configs below `folders` that have changed since `since_ns`.
-/// All paths are relative to `root`.
-pub fn changed_since(
-    root: &Path,
-    folders: Vec<PathBuf>,
-    since_ns: i64,
-    git: Option<&HostGit>,
-) -> Vec<PathBuf> {
-    let Ok(dir) = Dir::open(root) else { return Vec::new() };
-    let search = Search { root, dir, since_ns, git };
-    let mut changed = Vec::new();
-    let mut pending = VecDeque::from(folders);
-    for _ in 0..MAX_FOLDERS {
-        let Some(folder) = pending.pop_front() else { break };
-        for entry in search.read_folder(&folder) {
-            let path = folder.join(entry.file_name());
-            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                if is_nested_autorun_path(&path) && search.has_changed(&path) {
-                    changed.push(path);
-                }
-            } else if !path.ends_with(".git") {
-                pending.push_back(path);
-            } else if path != Path::new(".git") {
-                // The root's own repository is left to its `GitBaseline`.
-                changed.extend(search.changed_in_git_folder(&path));
-            }
-        }
-    }
-    changed
+/// Something that the search has come upon. Each path is relative to the root.
+pub enum Found {
+    /// An autorun file or a `.git` file, which has changed.
+    File(PathBuf),
+    /// A git folder, which may not have changed.
+    GitFolder(PathBuf),
+    /// A changed folder that cannot be listed, or that lies too deep.
+    Unsearchable(PathBuf),
 }
 
-struct Search<'a> {
-    root: &'a Path,
-    /// The open `root`.
-    dir: Dir,
-    since_ns: i64,
-    git: Option<&'a HostGit>,
+pub struct Search<'a> {
+    pub root: &'a Path,
+    pub since_ns: i64,
+    pub autorun_paths: &'a AutorunPaths,
+}
+
+/// Which files count in the folder that is being searched.
+#[derive(Clone, Copy, PartialEq)]
+enum Interest {
+    /// The folder is an autorun path, or lies in one.
+    AllFiles,
+    AutorunPaths,
+    /// Packages ship their editors' settings, and nobody opens an editor in `node_modules`.
+    UserPatterns,
+}
+
+fn holds_packages(name: &OsStr) -> bool {
+    name == "node_modules" || name == "site-packages"
 }
 
 impl Search<'_> {
-    /// Lists by `read_dir`, which tells each entry's type with no further call. `read_dir` follows
-    /// links, so the folder is first opened in a way that does not.
-    fn read_folder(&self, folder: &Path) -> impl Iterator<Item = DirEntry> {
-        let is_searched = self.dir.dir(folder).is_ok() && !folder.ends_with("node_modules");
-        let entries =
-            if is_searched { std::fs::read_dir(self.root.join(folder)).ok() } else { None };
-        entries.into_iter().flatten().flatten()
+    /// Searches these files and folders. The empty path is the whole root.
+    pub fn run(&self, starts: &[PathBuf]) -> Vec<Found> {
+        let Ok(top) = Dir::open(self.root) else {
+            return Vec::from_iter(self.unsearchable(Path::new("")));
+        };
+        let search_from = |start: &PathBuf| {
+            let Some(parent) = start.parent() else {
+                return self.search_folder(&top, start, Interest::AutorunPaths);
+            };
+            let (Ok(dir), Ok(meta)) = (top.dir(parent), top.meta(start)) else { return Vec::new() };
+            let interest = if self.autorun_paths.covers(parent, false) {
+                Interest::AllFiles
+            } else if parent.iter().any(holds_packages) {
+                Interest::UserPatterns
+            } else {
+                Interest::AutorunPaths
+            };
+            self.search_entry(&dir, start.clone(), meta.kind, interest)
+        };
+        starts.par_iter().flat_map_iter(search_from).collect()
     }
 
-    fn has_changed(&self, path: &Path) -> bool {
-        self.dir
-            .meta(path)
-            .is_ok_and(|meta| meta.kind != Kind::Dir && meta.ctime_ns >= self.since_ns)
-    }
-
-    fn changed_in_git_folder(&self, git_folder: &Path) -> Vec<PathBuf> {
-        let mut changed = entries_of(&self.dir, &git_folder.join("hooks"));
-        changed.retain(|hook| !is_sample_hook(hook) && self.has_changed(hook));
-        let config = git_folder.join("config");
-        if self.has_changed(&config) && !self.is_harmless_config(&config) {
-            changed.push(config);
+    /// `parent` is the open folder that holds `path`.
+    fn search_entry(
+        &self,
+        parent: &Dir,
+        path: PathBuf,
+        kind: Kind,
+        interest: Interest,
+    ) -> Vec<Found> {
+        let name = path.file_name().unwrap_or_default();
+        let counts = interest == Interest::AllFiles
+            || self.autorun_paths.is_watched(&path, kind == Kind::Dir)
+            || interest == Interest::AutorunPaths
+                && self.autorun_paths.is_nested(&path, kind == Kind::Symlink);
+        if kind != Kind::Dir {
+            let is_found = (counts || is_dot_git(name))
+                && parent.meta(name).is_ok_and(|meta| meta.ctime_ns >= self.since_ns);
+            return if is_found { vec![Found::File(path)] } else { Vec::new() };
         }
-        changed
+        if is_dot_git(name) {
+            return vec![Found::GitFolder(path)];
+        }
+        let interest = match interest {
+            _ if holds_packages(name) && !self.autorun_paths.is_watched(&path, true) => {
+                Interest::UserPatterns
+            }
+            _ if counts => Interest::AllFiles,
+            same => same,
+        };
+        match parent.dir(name) {
+            Ok(dir) if path.iter().count() <= 2 * MAX_DEPTH => {
+                self.search_folder(&dir, &path, interest)
+            }
+            _ => Vec::from_iter(self.unsearchable(&path)),
+        }
     }
 
-    /// A config that git cannot list does not count as harmless.
-    fn is_harmless_config(&self, config: &Path) -> bool {
-        if self.dir.meta(config).is_ok_and(|meta| meta.kind == Kind::File)
-            && let Some(git) = self.git
-            && let Some(settings) = git.list(Some(&self.root.join(config)), false)
-        {
-            return settings.into_iter().all(|[_, key, value]| is_harmless(&key, &[value]));
-        }
-        false
+    fn search_folder(&self, dir: &Dir, path: &Path, interest: Interest) -> Vec<Found> {
+        let Ok(entries) = dir.entries() else { return Vec::from_iter(self.unsearchable(path)) };
+        let has = |wanted: &str| entries.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let git_folder = is_git_folder(path, has).then(|| Found::GitFolder(path.to_owned()));
+        let mut found: Vec<_> = entries
+            .par_iter()
+            .flat_map_iter(|(name, kind)| self.search_entry(dir, path.join(name), *kind, interest))
+            .collect();
+        found.extend(git_folder);
+        found
+    }
+
+    /// A folder of another user's, such as a database's, is none of the box's doing.
+    fn unsearchable(&self, path: &Path) -> Option<Found> {
+        let meta = self.root.join(path).symlink_metadata().ok()?;
+        let ctime_ns = meta.ctime().saturating_mul(1_000_000_000).saturating_add(meta.ctime_nsec());
+        let is_by_box =
+            ctime_ns >= self.since_ns && meta.uid() == rustix::process::getuid().as_raw();
+        is_by_box.then(|| Found::Unsearchable(path.to_owned()))
     }
 }

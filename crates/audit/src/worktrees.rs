@@ -1,17 +1,17 @@
 //! Puts back git's records of the user's other worktrees.
 //!
-//! Those worktrees are not in the box, so git there takes them for gone, and `git worktree prune`
-//! deletes their HEAD and index. Mounting the records read-only would break `git gc`.
+//! A record has a worktree's HEAD and index. Git in the box prunes none that has a placeholder, but a
+//! command can still delete one. Mounting the records read-only would break `git gc`.
 
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::{Node, Tree, restore};
+use runpen_checkpoint::{Node, Tree, place, restore};
 use runpen_files::{Dir, copy_tree};
 use runpen_host::{Reporter, Scratch};
-use runpen_store::{Checkpoint, Root};
+use runpen_store::{Checkpoint, Hash, Objects, Root};
 use runpen_timeline::Timeline;
 use serde::{Deserialize, Serialize};
 
@@ -66,8 +66,9 @@ impl WorktreeRecords {
                 Ok(worktrees) => {
                     for worktree in worktrees {
                         reporter.finding(&format!(
-                            "the run deleted git's record of your worktree `{}`; it has been put back",
-                            worktree.display()
+                            "the run deleted git's record of your worktree `{}`; it has been put back{}",
+                            worktree.display(),
+                            if self.is_copied { ", but no commit that `git gc` removed meanwhile" } else { "" },
                         ));
                     }
                 }
@@ -161,5 +162,33 @@ fn restore_from_checkpoints(
             restored.push(worktree);
         }
     }
+    let objects_folder = git_folder_in(root).join("objects");
+    if !restored.is_empty()
+        && let Some(Node::Dir { tree, .. }) = find(first, &objects_folder)
+    {
+        restore_missing_objects(objects, tree, &dir.make_dir(&objects_folder)?)?;
+    }
     Ok(restored)
+}
+
+/// Brings back each object and pack of `tree` that `objects_folder` lacks. While a record was gone,
+/// `git gc` may have removed what only its worktree needs.
+fn restore_missing_objects(objects: &Objects, tree: Hash, objects_folder: &Dir) -> io::Result<()> {
+    for folder in Tree::read(objects, tree)?.0 {
+        let Node::Dir { tree, .. } = folder.node else { continue };
+        for file in Tree::read(objects, tree)?.0 {
+            let path = folder.name.path().join(file.name.path());
+            let is_derived =
+                path.starts_with("info") || file.name.bytes().starts_with(b"multi-pack-index");
+            if matches!(file.node, Node::File { .. })
+                && !is_derived
+                && objects_folder.meta(&path).is_err()
+            {
+                place(objects_folder, &path, Some(&file.node), &|content, to| {
+                    objects.copy_to(content, to)
+                })?;
+            }
+        }
+    }
+    Ok(())
 }

@@ -45,6 +45,11 @@ pub fn diff_with_git(objects: &Objects, before: Hash, after: Hash) -> io::Result
     changes(objects, [before, after], &Change::is_covered)
 }
 
+/// Like [`diff_with_git`], but includes the paths that one of the checkpoints left out.
+pub fn diff_all(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<Change>> {
+    changes(objects, [before, after], &|_| true)
+}
+
 /// The paths that `before` left out and that are gone in `after`. They cannot be brought back.
 pub fn removed_uncovered(objects: &Objects, before: Hash, after: Hash) -> io::Result<Vec<PathBuf>> {
     let candidates = changes(objects, [before, after], &|change| {

@@ -7,6 +7,7 @@
 
 mod diff;
 pub mod git;
+mod key_filter;
 mod patch;
 mod place;
 mod private_copy;
@@ -20,17 +21,20 @@ mod tree;
 mod walk;
 mod watch;
 
-pub use diff::{Change, diff, diff_with_git, is_in_git_dir, is_same, left_out, removed_uncovered};
+pub use diff::{
+    Change, diff, diff_all, diff_with_git, is_in_git_dir, is_same, left_out, removed_uncovered,
+};
 pub use git::plumbing::Plumbing;
+pub use key_filter::{KeyFilter, StoredFile};
 pub use patch::{Patch, patch};
 pub use place::{place, place_all};
 pub use private_copy::{Overlay, PrivateCopy};
 pub use restore::restore;
-pub use rules::{Patterns, Rules, check_pattern};
+pub use rules::{Patterns, Rules, check_pattern, compile_patterns};
 pub use scanner::Scanner;
 pub use store_folder::FolderStorer;
 pub use tree::{Entry, Node, Reason, Tree};
-pub use walk::{Filter, MAX_DEPTH, MAX_FILTERED_LEN};
+pub use walk::MAX_DEPTH;
 
 #[cfg(test)]
 mod tests;

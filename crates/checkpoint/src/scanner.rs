@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use runpen_files::{Dir, Meta};
 use runpen_store::{Hash, Objects};
 
+use crate::key_filter::KeyFilter;
 use crate::rules::Rules;
 use crate::stat_cache::{CachedFolder, now_ns};
 use crate::tree::{Node, Tree};
-use crate::walk::{Filter, Folder, Walk};
+use crate::walk::{Folder, Walk};
 use crate::watch::Watcher;
 
 /// Takes checkpoints of one root. Each reads only the files that changed since the one before.
@@ -22,7 +23,7 @@ pub struct Scanner {
     /// Whether checkpoint 0 is still to be taken.
     is_first: bool,
     bytes_read: Arc<AtomicU64>,
-    filter: Option<Filter>,
+    filter: KeyFilter,
     /// Whether a watcher is allowed, and none has been tried yet.
     may_watch: bool,
     watcher: Option<Watcher>,
@@ -39,14 +40,15 @@ enum Scan {
 }
 
 impl Scanner {
-    pub fn new(root: &Path, rules: Rules) -> Self {
+    /// Every file that is read passes `filter`.
+    pub fn new(root: &Path, rules: Rules, filter: KeyFilter) -> Self {
         Self {
             root: root.to_owned(),
             rules,
             cache: CachedFolder::default(),
             is_first: true,
             bytes_read: Arc::default(),
-            filter: None,
+            filter,
             may_watch: false,
             watcher: None,
             watched_inode: None,
@@ -55,11 +57,6 @@ impl Scanner {
 
     pub(crate) fn with_cache(self, cache: CachedFolder) -> Self {
         Self { cache, ..self }
-    }
-
-    /// Passes each file of up to [`MAX_FILTERED_LEN`](crate::MAX_FILTERED_LEN) bytes through `filter`.
-    pub fn filtering(self, filter: Filter) -> Self {
-        Self { filter: Some(filter), ..self }
     }
 
     /// Counts the bytes read into `counter`, for showing progress.
@@ -149,7 +146,7 @@ impl Scanner {
             is_first: std::mem::take(&mut self.is_first),
             now_ns: now_ns(),
             bytes_read: &self.bytes_read,
-            filter: self.filter.as_ref(),
+            filter: &self.filter,
             watcher: self.watcher.as_ref(),
             is_watched: touched.is_some(),
             has_read_hard_link: &has_read_hard_link,

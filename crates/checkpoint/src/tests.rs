@@ -44,7 +44,11 @@ impl Fixture {
     }
 
     fn scanner(&self) -> Scanner {
-        Scanner::new(&self.project, Rules::new(&Patterns::default()))
+        Scanner::new(
+            &self.project,
+            Rules::new(&Patterns::default()),
+            KeyFilter::new(Default::default()),
+        )
     }
 
     fn left_out(&self, tree: Hash) -> Vec<String> {
@@ -187,9 +191,10 @@ fn include_and_exclude_adjust_the_rules() {
         include: vec!["node_modules/mine".into(), "b.log".into()],
         exclude: vec!["*.log".into()],
     };
-    let tree = Scanner::new(&fixture.project, Rules::new(&patterns))
-        .checkpoint(fixture.objects())
-        .unwrap();
+    let tree =
+        Scanner::new(&fixture.project, Rules::new(&patterns), KeyFilter::new(Default::default()))
+            .checkpoint(fixture.objects())
+            .unwrap();
     assert_eq!(fixture.left_out(tree), ["a.log", "node_modules/other"]);
 }
 

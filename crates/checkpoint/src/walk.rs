@@ -1,6 +1,6 @@
 //! One pass over a folder and all below it, which reads only the files whose metadata changed.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use runpen_files::{Dir, Kind, Meta, OsText};
 use runpen_store::{Hash, Objects};
 
+use crate::key_filter::{KeyFilter, StoredFile};
 use crate::rules::{Decision, Rules};
 use crate::stat_cache::{CachedEntry, CachedFolder, Decided, Fingerprint};
 use crate::tree::{Node, Reason};
@@ -15,14 +16,8 @@ use crate::watch::{Touched, Watcher};
 
 /// How deeply folders may be nested. It bounds the stack and the number of open descriptors.
 pub const MAX_DEPTH: usize = 128;
-/// A larger file is stored without passing the [`Filter`].
-pub const MAX_FILTERED_LEN: u64 = 4 << 20;
 /// A folder with fewer entries, all of them cached files, is not worth sharing between threads.
 const MIN_PARALLEL_ENTRIES: usize = 64;
-
-/// Takes a file's path and bytes. Returns other bytes to store in their place, or `None` to store
-/// the file as it is.
-pub type Filter = Box<dyn Fn(&Path, &[u8]) -> Option<Vec<u8>> + Send + Sync>;
 
 #[derive(Clone, Copy)]
 pub struct Walk<'a> {
@@ -32,7 +27,7 @@ pub struct Walk<'a> {
     pub is_first: bool,
     pub now_ns: i64,
     pub bytes_read: &'a AtomicU64,
-    pub filter: Option<&'a Filter>,
+    pub filter: &'a KeyFilter,
     pub watcher: Option<&'a Watcher>,
     /// Whether the watcher already watches every folder that has not moved.
     pub is_watched: bool,
@@ -237,27 +232,19 @@ impl Walk<'_> {
             Ok(opened) => opened,
             Err(error) => return Ok(node_for_error(&error)),
         };
-        let node = |content, size| {
-            Some(Node::File { content, size, mode: meta.mode, mtime_ns: meta.mtime_ns })
-        };
         self.bytes_read.fetch_add(meta.size.max(1), Ordering::Relaxed);
         self.has_read_hard_link.fetch_or(meta.has_hard_links, Ordering::Relaxed);
-        let content = match self.filter {
-            Some(filter) if meta.size <= MAX_FILTERED_LEN => {
-                let mut bytes = Vec::with_capacity(meta.size as usize);
-                if let Err(error) = file.take(meta.size).read_to_end(&mut bytes) {
-                    return Ok(node_for_error(&error));
-                }
-                // A file that the filter changes is not cached: the next run's filter may differ.
-                if let Some(filtered) = filter(&parent.path.join(&entry.name.0), &bytes) {
-                    return Ok(node(self.objects.put(&filtered)?, filtered.len() as u64));
-                }
-                self.objects.put(&bytes)?
-            }
-            _ => self.objects.put_file(&mut file, meta.size)?,
+        let path = parent.path.join(&entry.name.0);
+        let Some(StoredFile { content, size, is_masked }) =
+            self.filter.store(self.objects, &path, &mut file, meta.size)?
+        else {
+            return Ok(Some(Node::LeftOut(Reason::Unreadable)));
         };
-        entry.file = Fingerprint::if_settled(&meta, self.now_ns);
-        Ok(node(content, meta.size))
+        // A file that holds a key is not cached: the next run's keys may differ.
+        if !is_masked {
+            entry.file = Fingerprint::if_settled(&meta, self.now_ns);
+        }
+        Ok(Some(Node::File { content, size, mode: meta.mode, mtime_ns: meta.mtime_ns }))
     }
 }
 

@@ -7,6 +7,8 @@ use runpen_agents::Agent;
 use runpen_proxy::HostRule;
 use runpen_run::{Net, Port};
 
+use crate::limits::Bounds;
+
 /// The agent that the command line names, and the arguments that go to it.
 pub struct AgentChoice {
     /// The agent and the name of its program. `None` if the default agent is meant.
@@ -47,6 +49,8 @@ pub struct RunFlags {
     /// Give the box your GitHub login, for `gh` and for git over https
     #[arg(long)]
     pub gh: bool,
+    #[command(flatten)]
+    pub bounds: Bounds,
     /// Run in a container of this image, as it is
     #[arg(long, value_name = "REF", conflicts_with = "rebuild")]
     pub image: Option<String>,
@@ -93,6 +97,7 @@ impl RunFlags {
         self.box_kind = later.box_kind.or(self.box_kind);
         self.port.extend(later.port);
         self.net = later.net.or(self.net);
+        self.bounds = later.bounds.or(self.bounds);
         self.image = later.image.or(self.image.take());
         self.ignore_dot_env |= later.ignore_dot_env;
         self.ssh_agent |= later.ssh_agent;

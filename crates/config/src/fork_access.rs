@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use runpen_host::{Error, Machine, Reporter, Silent};
 use runpen_proxy::HostRule;
 use runpen_run::{Access, Net, Port};
+use runpen_sandbox::ResourceLimits;
 use runpen_timeline::Timeline;
 
+use crate::limits::Bounds;
 use crate::settings::Settings;
 use crate::{settings, variables};
 
@@ -39,12 +41,7 @@ pub fn fork_access(
         return Err(Error::usage("a fork cannot have the host's network")
             .hint("name what it needs: `--allow-host HOST:PORT`"));
     }
-    let project = parent.project();
-    let settings = if project.exists() {
-        settings::load(machine, project, &Silent)?
-    } else {
-        settings::load_user_file(machine, None, &Silent)?
-    };
+    let settings = todays_settings(machine, parent)?;
     let mut access = usual_access(machine, parent, &settings, reporter);
     access.net = flags.net.unwrap_or(access.net);
     access.allowed_hosts.extend_from_slice(flags.allow_host);
@@ -53,6 +50,26 @@ pub fn fork_access(
         access.variables.push(variables::from_flag(machine, argument)?);
     }
     Ok((access, settings))
+}
+
+/// The limits of the box in which `recorded` is replayed. The project's settings, which a box can
+/// write, play no part in a replay.
+pub fn replay_resources(
+    machine: &Machine,
+    recorded: &Timeline,
+    flags: Bounds,
+) -> Result<ResourceLimits, Error> {
+    let settings = settings::load_user_file(machine, Some(recorded.project()), &Silent)?;
+    Ok(flags.for_restart(recorded, settings.bounds))
+}
+
+fn todays_settings(machine: &Machine, recorded: &Timeline) -> Result<Settings, Error> {
+    let project = recorded.project();
+    if project.exists() {
+        settings::load(machine, project, &Silent)
+    } else {
+        settings::load_user_file(machine, None, &Silent)
+    }
 }
 
 /// The access that today's settings give the agent of `recorded`, before any flag.

@@ -8,13 +8,14 @@ use runpen_agents::{Agent, AgentKind};
 use runpen_files::real_path;
 use runpen_host::{Error, Machine, Reporter, Silent, quoted};
 use runpen_run::{Access, LiveOptions, Net, Output};
-use runpen_sandbox::{GitFolders, OutsideGit, Privilege};
+use runpen_sandbox::{GitFolders, OutsideGit, Privilege, ResourceLimits};
 use runpen_store::RootKind;
 
 use crate::flags::{AgentChoice, BoxKind, RunFlags};
 use crate::folders::{added_folders, why_not_mountable};
 use crate::ports::merge_ports;
 use crate::quota::{Quota, settings_modified};
+use crate::settings::Settings;
 use crate::variables::Variable;
 use crate::{backend, logins, program, settings, variables};
 
@@ -46,6 +47,7 @@ pub fn resolve_live(
     let box_kind = flags.box_kind.or(settings.box_kind).unwrap_or(BoxKind::Auto);
     backend::check_flags(flags, box_kind)?;
     let is_boxed = box_kind != BoxKind::None;
+    let resources = resources(flags, &settings, box_kind)?;
     // What a box lacks is of no concern to a run that has none.
     let box_reporter = if is_boxed { reporter } else { &Silent };
     warn_of_foreign_project(&project, box_reporter);
@@ -108,6 +110,8 @@ pub fn resolve_live(
         patterns: settings.patterns,
         backend,
         privilege: if flags.is_admin { Privilege::Admin } else { Privilege::User },
+        resources,
+        watch: settings.watch,
         access,
         ssh_agent,
         has_github_token: flags.gh,
@@ -119,6 +123,28 @@ pub fn resolve_live(
         output: Output::Inherited,
     };
     Ok(LiveConfig { options, quota: Quota::new(settings.quota, settings_modified) })
+}
+
+/// Fails if a limit is asked for, since the agent to which a recording is served has no box.
+pub fn refuse_limits_when_attached(
+    machine: &Machine,
+    project: &Path,
+    flags: &RunFlags,
+) -> Result<(), Error> {
+    resources(flags, &settings::load(machine, project, &Silent)?, BoxKind::None).map(drop)
+}
+
+fn resources(
+    flags: &RunFlags,
+    settings: &Settings,
+    box_kind: BoxKind,
+) -> Result<ResourceLimits, Error> {
+    let limits = flags.bounds.or(settings.bounds).limits();
+    if box_kind == BoxKind::None && !limits.is_empty() {
+        let fix = "have runpen start the agent in a box, so with neither `--box none` nor `attach`";
+        return Err(limits.cannot_enforce("this run has no box", fix));
+    }
+    Ok(limits)
 }
 
 fn refuse_escaping_argument(agent: &dyn Agent, args: &[OsString]) -> Result<(), Error> {

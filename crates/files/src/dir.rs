@@ -46,6 +46,17 @@ enum IfMissing {
     Create,
 }
 
+impl Kind {
+    fn of(file_type: FileType) -> Self {
+        match file_type {
+            FileType::RegularFile => Self::File,
+            FileType::Directory => Self::Dir,
+            FileType::Symlink => Self::Symlink,
+            _ => Self::Special,
+        }
+    }
+}
+
 impl Meta {
     /// The metadata of an open file or folder.
     pub fn of(file: impl AsFd) -> io::Result<Self> {
@@ -57,12 +68,7 @@ impl Meta {
         let nanos =
             |seconds: i64, rest: i64| seconds.saturating_mul(NANOS_PER_SECOND).saturating_add(rest);
         Self {
-            kind: match FileType::from_raw_mode(stat.st_mode) {
-                FileType::RegularFile => Kind::File,
-                FileType::Directory => Kind::Dir,
-                FileType::Symlink => Kind::Symlink,
-                _ => Kind::Special,
-            },
+            kind: Kind::of(FileType::from_raw_mode(stat.st_mode)),
             mode: stat.st_mode as u32 & 0o7777,
             size: stat.st_size as u64,
             inode: stat.st_ino as u64,
@@ -105,6 +111,22 @@ impl Dir {
         }
         names.sort_unstable();
         Ok(names)
+    }
+
+    /// The names in the folder, each with its kind, in no order. Most disks tell the kinds for free.
+    pub fn entries(&self) -> io::Result<Vec<(OsString, Kind)>> {
+        let mut entries = Vec::new();
+        for entry in fs::Dir::read_from(&self.0)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            let kind = match entry.file_type() {
+                _ if name == "." || name == ".." => continue,
+                FileType::Unknown => self.meta(name)?.kind,
+                known => Kind::of(known),
+            };
+            entries.push((name.to_owned(), kind));
+        }
+        Ok(entries)
     }
 
     pub fn meta(&self, path: impl AsRef<Path>) -> io::Result<Meta> {

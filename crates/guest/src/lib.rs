@@ -15,6 +15,7 @@ mod image;
 mod mcp_shim;
 #[cfg(target_os = "linux")]
 mod named_pipes;
+mod oom_score;
 pub mod protocol;
 pub mod relay;
 mod roles;

@@ -68,6 +68,8 @@ pub struct Program {
     pub folder: OsText,
     /// A script for `sh`, which has ended before the program starts. `$0` is the program.
     pub prelude: Option<String>,
+    /// The box has a memory limit, at which the kernel is to kill the program before the helper.
+    pub has_memory_limit: bool,
     /// Set only for a container.
     pub relayed: Option<Relayed>,
 }
@@ -145,6 +147,8 @@ pub struct ShellInjection {
     /// Paths to look for after the command. If this is set, the shim stays to report the
     /// [`CommandEnd`] even of a command that is not recorded.
     pub probes: Option<Vec<OsText>>,
+    /// The box has a memory limit, at which the kernel is to kill the command before the agent.
+    pub has_memory_limit: bool,
 }
 
 /// What a shim reports when its shell has ended.

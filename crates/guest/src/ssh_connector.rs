@@ -33,11 +33,21 @@ fn open_tunnel(proxy: &str, target: &str) -> io::Result<TcpStream> {
     let status = head.get(9..12);
     match status {
         Some(b"200") => Ok(tunnel),
-        Some(b"403") => Err(io::Error::other(format!(
-            "it is not allowed; on the host, `runpen allow {target}`"
-        ))),
+        Some(b"403") => {
+            let reason = read_reason(&head, &tunnel);
+            Err(io::Error::other(reason.unwrap_or("it is not allowed".into())))
+        }
         _ => Err(io::Error::other("it is out of reach")),
     }
+}
+
+/// The message in the body of the proxy's refusal. Only the host knows whether to advise allowing
+/// the target.
+fn read_reason(head: &[u8], tunnel: &TcpStream) -> Option<String> {
+    let head = String::from_utf8_lossy(head).to_ascii_lowercase();
+    let len = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())?;
+    let body: serde_json::Value = serde_json::from_reader(tunnel.take(len)).ok()?;
+    Some(body["error"]["message"].as_str()?.trim_start_matches("runpen: ").to_owned())
 }
 
 fn join_to_stdio(tunnel: TcpStream) -> io::Result<()> {

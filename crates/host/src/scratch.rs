@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use runpen_files::{Dir, create_private_dir, remove_tree};
 
@@ -11,6 +12,10 @@ use crate::error::{Error, ErrorKind};
 
 const ALL_FOLDERS: &str = "scratch";
 const LOCK: &str = "lock";
+/// The subfolder with a link to each cgroup that must be removed too.
+const CGROUPS: &str = "cgroups";
+/// How often, and at what interval, to try a cgroup whose last processes are still dying.
+const CGROUP_TRIES: (u32, Duration) = (100, Duration::from_millis(10));
 
 /// A locked folder in runpen's state folder. Dropping it removes the folder.
 pub struct Scratch {
@@ -71,12 +76,45 @@ impl Scratch {
         create_private_dir(&folder)?;
         Ok(folder)
     }
+
+    /// Has a cgroup removed with this folder, also after a kill. Call it before making the cgroup.
+    pub fn also_remove_cgroup(&self, cgroup: &Path) -> io::Result<()> {
+        let links = self.folder(CGROUPS)?;
+        std::os::unix::fs::symlink(cgroup, links.join(links.read_dir()?.count().to_string()))
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten();
+        for link in entries(&self.path.join(CGROUPS)) {
+            let _ = link.path().read_link().and_then(|cgroup| remove_cgroup(&cgroup));
+        }
+        // The lock goes last, so that after a kill the next command removes what is left.
+        for entry in entries(&self.path).filter(|entry| entry.file_name() != LOCK) {
+            let _ = remove_tree(&entry.path());
+        }
         let _ = remove_tree(&self.path);
     }
+}
+
+/// Removes a cgroup and those in it. A cgroup's files go with it, and cannot be removed by themselves.
+fn remove_cgroup(cgroup: &Path) -> io::Result<()> {
+    for entry in cgroup.read_dir()?.flatten() {
+        if entry.file_type()?.is_dir() {
+            remove_cgroup(&entry.path())?;
+        }
+    }
+    let (tries, interval) = CGROUP_TRIES;
+    for _ in 1..tries {
+        match std::fs::remove_dir(cgroup) {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                std::thread::sleep(interval)
+            }
+            result => return result,
+        }
+    }
+    std::fs::remove_dir(cgroup)
 }
 
 #[cfg(test)]

@@ -30,7 +30,10 @@ impl tower_service::Service<Uri> for Connector {
     fn call(&mut self, uri: Uri) -> Self::Future {
         let dialer = self.0.clone();
         Box::pin(async move {
-            let origin = Origin::of_uri(&uri).ok_or_else(|| Failure::Refused(uri.to_string()))?;
+            let origin = Origin::of_uri(&uri).ok_or_else(|| Failure::Unreachable {
+                origin: uri.to_string(),
+                cause: "it is not an http or https URL".into(),
+            })?;
             let (io, peer) = dialer.dial_http(&origin).await?;
             Ok(UpstreamConnection { io: TokioIo::new(io), peer })
         })

@@ -19,6 +19,7 @@ use crate::body::full;
 use crate::failure::{Failure, root_cause};
 use crate::host_network::HostNetwork;
 use crate::io::Io;
+use crate::metadata::is_metadata_name;
 use crate::origin::{HostRule, Origin};
 use crate::policy::{Policy, Reach, is_public_name};
 
@@ -110,15 +111,23 @@ impl Dialer {
 
     /// Applies the policy by name, for the cases in which the address that is dialled is not judged.
     pub async fn check(&self, origin: &Origin) -> Result<(), Failure> {
-        let is_allowed = match self.policy.reach(origin, self.policy.unnamed.min(Reach::Public)) {
-            Reach::Nowhere => false,
-            Reach::Anywhere => true,
-            reach => match self.addresses_of(origin).await {
-                Some(addresses) => addresses.into_iter().all(|address| reach.allows(address)),
-                None => reach == Reach::Remote || is_public_name(&origin.host),
-            },
+        let reach = self.policy.reach(origin, self.policy.unnamed.min(Reach::Public));
+        let addresses = match reach {
+            Reach::Nowhere => return Err(Failure::refused(origin, &[])),
+            // A lookup behind a company proxy can take seconds, which a named host is spared.
+            Reach::AllButMetadata | Reach::Anywhere => return Ok(()),
+            Reach::Public | Reach::Remote => self.addresses_of(origin).await,
         };
-        if is_allowed { Ok(()) } else { Err(Failure::Refused(origin.host_and_port())) }
+        let is_allowed = match &addresses {
+            Some(addresses) => addresses.iter().all(|address| reach.allows(*address)),
+            None if is_metadata_name(&origin.host) => false,
+            None => reach == Reach::Remote || is_public_name(&origin.host),
+        };
+        if is_allowed {
+            Ok(())
+        } else {
+            Err(Failure::refused(origin, &addresses.unwrap_or_default()))
+        }
     }
 
     async fn dial_proxy(&self, proxy: &Intercept, target: &Origin) -> Result<Box<dyn Io>, Failure> {
@@ -184,12 +193,13 @@ async fn with_connect_timeout<T>(
 /// is on the very addresses that are dialled, so a name cannot change between check and use.
 async fn connect(origin: &Origin, reach: Reach) -> Result<Box<dyn Io>, Failure> {
     if reach == Reach::Nowhere {
-        return Err(Failure::Refused(origin.host_and_port()));
+        return Err(Failure::refused(origin, &[]));
     }
     let found = lookup_host((&*origin.host, origin.port)).await;
-    let found =
-        found.map_err(|_| Failure::unreachable(origin, "its name does not resolve".into()))?;
-    let allowed = found.filter(|address| reach.allows(address.ip()));
+    let found: Vec<_> = found
+        .map_err(|_| Failure::unreachable(origin, "its name does not resolve".into()))?
+        .collect();
+    let allowed = found.iter().copied().filter(|address| reach.allows(address.ip()));
     let (v6, v4): (Vec<SocketAddr>, Vec<SocketAddr>) =
         allowed.partition(|address| matches!(address.ip(), IpAddr::V6(_)));
     let alternating =
@@ -215,7 +225,7 @@ async fn connect(origin: &Origin, reach: Reach) -> Result<Box<dyn Io>, Failure> 
     }
     Err(match first_error {
         Some(error) => Failure::unreachable(origin, error.kind().to_string()),
-        None => Failure::Refused(origin.host_and_port()),
+        None => Failure::refused(origin, &Vec::from_iter(found.iter().map(SocketAddr::ip))),
     })
 }
 

@@ -1,11 +1,12 @@
-//! Swaps a placeholder for the real key, on the way to an origin that the key is tied to.
+//! Swaps a placeholder for the real key, on the way to an origin that the key is bound to.
 
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
-use runpen_secrets::Secret;
+use async_trait::async_trait;
+use http::{HeaderName, HeaderValue};
+use runpen_secrets::{Secret, token_of};
 
-use crate::origin::Origin;
+use crate::binding::{Bound, Outgoing};
 
 /// The headers that a key may go into. The origin might echo or log any other, and so give the key
 /// to the box.
@@ -13,16 +14,19 @@ pub const CREDENTIAL_HEADERS: [&str; 4] =
     ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
 /// Gives a key's real value, which may change during a run.
+#[async_trait]
 pub trait KeySource: Send + Sync {
-    fn current(&self) -> Option<Secret>;
+    /// This must not block, since one thread serves all of a run's traffic and signals.
+    async fn current(self: Arc<Self>) -> Option<Secret>;
 
     /// The origin answered 401 to this value.
     fn rejected(&self, _: &Secret) {}
 }
 
+#[async_trait]
 impl KeySource for Secret {
-    fn current(&self) -> Option<Secret> {
-        Some(self.clone())
+    async fn current(self: Arc<Self>) -> Option<Secret> {
+        Some(Arc::unwrap_or_clone(self))
     }
 }
 
@@ -32,9 +36,7 @@ pub struct Key {
     /// What the box has in the key's place. Its final digits do not count, since a login's
     /// placeholder changes them on each refresh.
     pub placeholder: String,
-    pub source: Arc<dyn KeySource>,
-    /// The only origins that may get the key.
-    pub origins: Vec<Origin>,
+    pub source: Bound<Arc<dyn KeySource>>,
     /// The header that the user's settings put the key in, if that is not a usual one.
     pub header: Option<HeaderName>,
 }
@@ -52,26 +54,42 @@ impl Key {
     }
 }
 
-/// Puts real keys into `headers`. Returns the keys that were put in, each with its value.
-pub fn swap_placeholders<'a>(
+/// A key that has been put into a request.
+pub(crate) struct SwappedKey<'a> {
+    pub placeholder: &'a str,
+    pub source: &'a Arc<dyn KeySource>,
+    pub value: Secret,
+}
+
+/// Puts real keys into the headers of `request`, and returns the keys that were put in.
+pub(crate) async fn swap_placeholders<'a>(
     keys: &'a [Key],
-    origin: &Origin,
-    headers: &mut HeaderMap,
-) -> Vec<(&'a Key, Secret)> {
-    let mut swapped = Vec::new();
-    for (name, value) in headers.iter_mut() {
+    request: &mut Outgoing,
+) -> Vec<SwappedKey<'a>> {
+    let usable: Vec<_> =
+        keys.iter().filter_map(|key| Some((key, key.source.for_request(request)?))).collect();
+    let mut swapped: Vec<SwappedKey<'a>> = Vec::new();
+    let headers: Vec<_> = request.headers_mut().iter_mut().collect();
+    for (name, value) in headers {
         let Ok(text) = value.to_str() else { continue };
-        let token = runpen_secrets::token_of(text);
-        let key = keys.iter().find(|key| {
-            key.has_placeholder(token) && key.origins.contains(origin) && key.may_go_in(name)
-        });
-        let Some(key) = key else { continue };
-        let Some(real) = key.source.current() else { continue };
+        let token = token_of(text);
+        let found =
+            usable.iter().find(|(key, _)| key.has_placeholder(token) && key.may_go_in(name));
+        let Some(&(key, source)) = found else { continue };
+        // A client may send one key in two headers, and a slow source must be waited for only once.
+        let real = match swapped.iter().find(|earlier| Arc::ptr_eq(earlier.source, source)) {
+            Some(earlier) => Some(earlier.value.clone()),
+            None => source.clone().current().await,
+        };
+        let Some(real) = real else { continue };
         if let Ok(with_key) = HeaderValue::from_str(&text.replacen(token, real.expose(), 1)) {
             *value = with_key;
             value.set_sensitive(true);
-            swapped.push((key, real));
+            swapped.push(SwappedKey { placeholder: &key.placeholder, source, value: real });
         }
+    }
+    if !swapped.is_empty() {
+        request.pin_host();
     }
     swapped
 }
@@ -79,33 +97,31 @@ pub fn swap_placeholders<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::binding::tests::{ELSEWHERE, HOME, request_to};
+    use crate::origin::Origin;
 
-    #[test]
-    fn a_key_goes_only_into_credential_headers_for_its_own_origin() {
+    /// The header `name`, as it is sent to `url`.
+    async fn sent(url: &str, name: &str, value: &str) -> String {
         let keys = [Key {
             placeholder: "fake_0".into(),
-            source: Arc::new(Secret::new("real")),
-            origins: vec![Origin::of_url("https://api.example.com").unwrap()],
+            source: Bound::new(Arc::new(Secret::new("real")), vec![Origin::of_url(HOME).unwrap()]),
             header: None,
         }];
-        let sent = |url, name: &'static str, value: &'static str| {
-            let mut headers = HeaderMap::new();
-            headers.insert(name, HeaderValue::from_static(value));
-            swap_placeholders(&keys, &Origin::of_url(url).unwrap(), &mut headers);
-            headers[name].to_str().unwrap().to_owned()
-        };
-        assert_eq!(sent("https://api.example.com", "x-api-key", "fake_0"), "real");
+        let mut request = request_to(url, &[(name, value)]);
+        swap_placeholders(&keys, &mut request).await;
+        request.headers_mut()[name].to_str().unwrap().to_owned()
+    }
+
+    #[tokio::test]
+    async fn a_key_goes_only_into_credential_headers_for_its_own_origin() {
+        assert_eq!(sent(HOME, "x-api-key", "fake_0").await, "real");
         assert_eq!(
-            sent("https://API.example.com:443", "authorization", "Bearer fake_12"),
+            sent("https://API.example.com:443", "authorization", "Bearer fake_12").await,
             "Bearer real"
         );
-        assert_eq!(sent("https://api.example.com", "idempotency-key", "fake_0"), "fake_0");
-        for elsewhere in [
-            "http://api.example.com",
-            "https://api.example.com:8443",
-            "https://api.example.com.evil.example",
-        ] {
-            assert_eq!(sent(elsewhere, "x-api-key", "fake_0"), "fake_0");
+        assert_eq!(sent(HOME, "idempotency-key", "fake_0").await, "fake_0");
+        for elsewhere in ELSEWHERE {
+            assert_eq!(sent(elsewhere, "x-api-key", "fake_0").await, "fake_0");
         }
     }
 }

@@ -3,6 +3,8 @@
 //! This crate knows no agent and no store. [`Proxy`] gives every request to one [`Handler`], which
 //! may answer the request or send it on through [`Upstream`].
 
+mod allow_hint;
+mod binding;
 mod body;
 mod ca_trust;
 mod connector;
@@ -13,6 +15,7 @@ mod handler;
 mod host_network;
 mod io;
 mod keys;
+mod metadata;
 mod origin;
 mod policy;
 mod routes;
@@ -21,11 +24,13 @@ mod token;
 mod tunnel;
 mod upstream;
 
+pub use allow_hint::AllowHint;
+pub use binding::Bound;
 pub use body::{
     Body, BodyEnd, Observer, Rewriter, error_response, full, held_open, observe, read_whole,
     rewrite,
 };
-pub use failure::Failure;
+pub use failure::{Failure, Refusal};
 pub use gateway::Gateway;
 pub use handler::{Handler, ProxyPort};
 pub use host_network::HostNetwork;

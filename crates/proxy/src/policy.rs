@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use parking_lot::RwLock;
 
+use crate::metadata::{is_link_local_or_metadata, is_metadata_address, is_metadata_name};
 use crate::origin::{HostRule, Origin};
 
 /// The network policy of a run.
@@ -22,19 +23,22 @@ pub enum Reach {
     Public,
     /// All addresses but this machine's own and the link-local ones, where metadata services are.
     Remote,
+    /// All addresses but those of the known metadata services.
+    AllButMetadata,
     Anywhere,
 }
 
 impl Reach {
     pub(crate) fn allows(self, address: IpAddr) -> bool {
         let is_local = match address.to_canonical() {
-            IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0,
-            IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified() || v6.is_unicast_link_local(),
+            IpAddr::V4(v4) => v4.is_loopback() || v4.octets()[0] == 0,
+            IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified(),
         };
         match self {
             Self::Nowhere => false,
             Self::Public => is_public_address(address),
-            Self::Remote => !is_local,
+            Self::Remote => !is_local && !is_link_local_or_metadata(address),
+            Self::AllButMetadata => !is_metadata_address(address),
             Self::Anywhere => true,
         }
     }
@@ -52,17 +56,28 @@ impl Policy {
     }
 
     /// The widest reach that a rule gives `origin`, and at least `unnamed`. A wildcard gives less than
-    /// a whole name, since anybody may be able to point a name under it at this machine.
+    /// a whole name, since anybody may be able to point a name under it at this machine. Only a rule
+    /// that plainly names a metadata service reaches one, since the owner of any other name could
+    /// point it there once it has been allowed.
     pub(crate) fn reach(&self, origin: &Origin, unnamed: Reach) -> Reach {
         let named = self.named.read();
         let reach_of = |rule: &HostRule| {
-            if rule.host.starts_with('*') { Reach::Remote } else { Reach::Anywhere }
+            if rule.host.starts_with('*') {
+                Reach::Remote
+            } else if rule.host.parse::<IpAddr>().is_ok() || is_metadata_name(&rule.host) {
+                Reach::Anywhere
+            } else {
+                Reach::AllButMetadata
+            }
         };
         named.iter().filter(|rule| rule.matches(origin)).map(reach_of).fold(unnamed, Reach::max)
     }
 }
 
 fn is_public_address(address: IpAddr) -> bool {
+    if is_link_local_or_metadata(address) {
+        return false;
+    }
     let v6 = match address {
         IpAddr::V4(v4) => return is_public_v4(v4),
         IpAddr::V6(v6) => v6,
@@ -128,6 +143,7 @@ mod tests {
             "169.254.169.254",
             "100.100.100.200",
             "192.0.0.192",
+            "168.63.129.16",
             "224.0.0.1",
             "255.255.255.255",
             "::1",
@@ -175,6 +191,26 @@ mod tests {
             assert!(!may_dial("a.corp.example", 80, address), "{address}");
         }
         assert!(!may_dial("db.example", 80, "1.1.1.1") && !may_dial("corp.example", 80, "1.1.1.1"));
+    }
+
+    #[test]
+    fn an_allowed_name_does_not_lead_to_a_metadata_service() {
+        for (rule, host, address, is_dialled) in [
+            ("db.example", "db.example", "169.254.169.254", false),
+            ("db.example", "db.example", "::ffff:169.254.169.254", false),
+            ("db.example", "db.example", "fd00:ec2::254", false),
+            ("*.example", "db.example", "100.100.100.200", false),
+            ("*.example", "db.example", "fd00:ec2::254", false),
+            // Podman gives its host a link-local address.
+            ("host.containers.internal", "host.containers.internal", "169.254.1.2", true),
+            // A user who names the service itself means it.
+            ("169.254.169.254", "169.254.169.254", "169.254.169.254", true),
+            ("metadata.google.internal", "metadata.google.internal", "169.254.169.254", true),
+        ] {
+            let policy = Policy::new(vec![rule.parse().unwrap()], Reach::Public);
+            let reach = policy.reach(&Origin::new(false, host, 80), policy.unnamed);
+            assert_eq!(reach.allows(address.parse().unwrap()), is_dialled, "{rule} at {address}");
+        }
     }
 
     #[test]

@@ -11,11 +11,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use runpen_dialect::encoding::{Decoded, decode};
 use runpen_secrets::Masker;
 
+use crate::binding::Outgoing;
 use crate::body::{Body, boxed, full, read_whole};
 use crate::connector::Connector;
 use crate::dial::Dialer;
 use crate::failure::{Failure, root_cause};
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, NotForGateway};
 use crate::host_network::HostNetwork;
 use crate::io::Io;
 use crate::keys::{Key, swap_placeholders};
@@ -70,7 +71,8 @@ impl Upstream {
         self.dialer.dial_tcp(to).await
     }
 
-    /// Sends a request whose URI is only a path and a query, if the policy allows.
+    /// Sends a request whose URI is only a path and a query, if the policy allows. A redirect is not
+    /// followed: the client gets it, and has only placeholders to send there.
     pub async fn send(
         &self,
         origin: &Origin,
@@ -82,37 +84,29 @@ impl Upstream {
         if self.dialer.policy.unnamed == Reach::Anywhere && route == Some(Route::Forwarded) {
             self.dialer.check(origin).await?;
         }
-        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        *request.uri_mut() = format!("{origin}{path}").parse().map_err(|error| failed(&error))?;
         let upgrade = request
             .headers()
             .contains_key(header::UPGRADE)
             .then(|| hyper::upgrade::on(&mut request));
-        let headers = request.headers_mut();
-        drop_hop_by_hop(headers, upgrade.is_some());
+        let mut request = Outgoing::new(origin, request)?;
+        drop_hop_by_hop(request.headers_mut(), upgrade.is_some());
         if let Some(credentials) = self.dialer.proxy_credentials(origin) {
-            headers.insert(header::PROXY_AUTHORIZATION, credentials);
+            request.headers_mut().insert(header::PROXY_AUTHORIZATION, credentials);
         }
         // The masker knows each secret that goes into the request, and is `None` if none does.
         let mut masker = None::<Masker>;
-        if route == Some(Route::Gateway)
-            && let Some(gateway) = &self.gateway
-        {
-            gateway.sign(headers);
-            for (name, secret) in gateway.secrets() {
-                masker.get_or_insert_default().add_named(name, &secret);
-            }
+        if route == Some(Route::Gateway) {
+            let no_gateway = || Failure::NoGateway(origin.clone());
+            let gateway = self.gateway.as_ref().ok_or_else(no_gateway)?;
+            gateway.sign(&mut request).map_err(|NotForGateway| no_gateway())?;
+            gateway.add_secrets_to(masker.get_or_insert_default());
         }
-        let swapped = swap_placeholders(&self.keys, origin, headers);
-        for (key, value) in &swapped {
-            masker.get_or_insert_default().add(value, &key.placeholder);
-        }
-        if !swapped.is_empty() {
-            // On a shared front end, another `Host` would hand the key to another tenant.
-            origin.set_host(headers);
+        let swapped = swap_placeholders(&self.keys, &mut request).await;
+        for key in &swapped {
+            masker.get_or_insert_default().add(&key.value, key.placeholder);
         }
 
-        let mut response = self.client.request(request).await.map_err(|error| {
+        let mut response = self.client.request(request.into_request()).await.map_err(|error| {
             let from_dialer = std::error::Error::source(&error)
                 .and_then(|source| source.downcast_ref::<Failure>());
             from_dialer.cloned().unwrap_or_else(|| failed(&error))
@@ -123,8 +117,8 @@ impl Upstream {
         }
         drop_hop_by_hop(response.headers_mut(), is_upgraded);
         if response.status() == StatusCode::UNAUTHORIZED {
-            for (key, value) in &swapped {
-                key.source.rejected(value);
+            for key in &swapped {
+                key.source.rejected(&key.value);
             }
         }
         mask_response(response.map(boxed), masker).await.map_err(|error| failed(&*error))

@@ -68,6 +68,7 @@ pub fn outline(timeline: &Timeline) -> io::Result<Value> {
         .iter()
         .map(|(name, transport)| json!({"name": name, "transport": transport}))
         .collect();
+    outline["limits_reached"] = json!(timeline.limits_reached);
     outline["hosts"] = hosts(timeline);
     outline["left_out"] = timeline
         .left_out()?
@@ -124,6 +125,7 @@ fn command(timeline: &Timeline, command: &Command) -> io::Result<Value> {
         "shell": command.shell,
         "exit_code": command.exit.map(Exit::code),
         "signal": command.exit.and_then(Exit::signal),
+        "limit": command.limit.map(|limit| limit.kind),
         "duration_ms": command.duration_us.map(|micros| micros / 1000),
         "stdout": String::from_utf8_lossy(&timeline.output(command, Stream::Stdout)?),
         "stderr": String::from_utf8_lossy(&timeline.output(command, Stream::Stderr)?),

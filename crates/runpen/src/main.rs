@@ -4,6 +4,7 @@
 
 mod args;
 mod commands;
+mod findings;
 mod output;
 mod report;
 mod verbose_log;

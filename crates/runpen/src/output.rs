@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use runpen_host::{Error, ErrorKind, Level, Notices, Reporter};
+use runpen_host::{Error, ErrorKind, Level, Reporter};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -108,8 +108,14 @@ pub fn note(message: &str) {
 }
 
 pub fn warning(message: &str) {
+    let _ = try_warning(message);
+}
+
+/// Like [`warning`], for a caller that must know whether it was written.
+pub fn try_warning(message: &str) -> io::Result<()> {
     tracing::info!("warning: {message}");
-    print_stderr(&format!("{YELLOW}warning:{YELLOW:#} {}\n", safe(message)));
+    let line = format!("{YELLOW}warning:{YELLOW:#} {}\n", safe(message));
+    anstream::stderr().write_all(line.as_bytes())
 }
 
 pub fn hint_line(hint: &str) -> String {
@@ -130,27 +136,5 @@ impl Reporter for Stderr {
             Level::Progress | Level::Note => note(message),
             Level::Warning | Level::Finding => warning(message),
         }
-    }
-}
-
-/// Like [`Stderr`], but it holds a run's findings back until it is dropped: after the summary, an
-/// error or a panic.
-#[derive(Default)]
-pub struct RunReporter {
-    findings: Notices,
-}
-
-impl Reporter for RunReporter {
-    fn report(&self, level: Level, message: &str) {
-        match level {
-            Level::Finding => self.findings.finding(message),
-            Level::Progress | Level::Note | Level::Warning => Stderr.report(level, message),
-        }
-    }
-}
-
-impl Drop for RunReporter {
-    fn drop(&mut self) {
-        self.findings.pass_to(&Stderr);
     }
 }

@@ -4,12 +4,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_guest::RunFolder;
-use runpen_host::{Error, Machine};
+use runpen_host::{Error, Machine, Scratch};
 use runpen_store::Stdin;
 use runpen_terminal::GuestStdio;
 
 use crate::helper_process::SpawnedHelper;
 use crate::image::Image;
+use crate::limits::ResourceLimits;
+use crate::limits::placement::CgroupPlacement;
 use crate::plan::{BoxNetwork, BoxPlan, Mount, Privilege, User};
 
 /// A way to make a box: bubblewrap, or a container engine with an image.
@@ -32,6 +34,34 @@ pub trait Backend: Send + Sync {
     /// Whether a box can start with this overlay mount.
     fn can_overlay(&self, machine: &Machine, overlay: &Mount) -> bool;
 
+    /// Whether a scratch mount gets a size. If not, the plan must put all such folders on disk.
+    fn bounds_scratch_mounts(&self) -> bool {
+        true
+    }
+
+    /// Makes the cgroup for a box with `limits`, unless the back end does that as the box starts.
+    /// `writable` are the folders in which no program is trusted.
+    fn arrange_limits(
+        &self,
+        _machine: &Machine,
+        _scratch: &Scratch,
+        _limits: ResourceLimits,
+        _writable: &[&Path],
+    ) -> Result<CgroupPlacement, Error> {
+        Ok(CgroupPlacement::Inherited)
+    }
+
+    /// The host's number of a process that is under the running box's limits. `spawned` is the
+    /// process that [`Self::spawn`] started.
+    fn process_in_box(&self, _plan: &BoxPlan, spawned: u32) -> Result<u32, String> {
+        Ok(spawned)
+    }
+
+    /// The fix for limits that this back end does not enforce on this machine.
+    fn how_to_get_limits(&self) -> &'static str {
+        "limits need cgroup v2 with a systemd user session, or root, or `--box docker`"
+    }
+
     /// Starts the box, with the helper as its first process. `stdio` is for the agent, and `stdin`
     /// says what kind of input the agent has.
     fn spawn(&self, plan: &BoxPlan, stdio: GuestStdio, stdin: Stdin) -> io::Result<SpawnedHelper>;
@@ -51,6 +81,8 @@ pub trait Backend: Send + Sync {
             network: BoxNetwork::Private,
             privilege: Privilege::User,
             name: None,
+            limits: ResourceLimits::default(),
+            cgroup: CgroupPlacement::Inherited,
         })
     }
 }

@@ -9,6 +9,7 @@ mod git;
 mod hash;
 mod helper_process;
 mod image;
+mod limits;
 mod plan;
 mod system_files;
 mod toolchains;
@@ -29,6 +30,11 @@ pub use helper_process::{
     HelperProcess, HelperSockets, RelayedStdio, SpawnedHelper, spawn_unboxed, terminal_size,
 };
 pub use image::Image;
-pub use plan::{BoxNetwork, BoxPlan, Mount, MountSource, Privilege, User};
+pub use limits::ResourceLimits;
+pub use limits::meter::Meter;
+pub use limits::placement::CgroupPlacement;
+pub use plan::{
+    BoxNetwork, BoxPlan, Mount, MountSource, PACKAGE_CACHES, Privilege, TEMPORARY_FOLDERS, User,
+};
 pub use system_files::{account_files, etc_mount, system_mounts};
 pub use toolchains::Toolchains;

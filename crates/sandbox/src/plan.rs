@@ -4,6 +4,13 @@ use std::path::{Path, PathBuf};
 
 use runpen_host::Machine;
 
+use crate::limits::ResourceLimits;
+use crate::limits::placement::CgroupPlacement;
+
+/// The folders in which programs expect room for large files.
+pub const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
+pub(crate) const SHARED_MEMORY: &str = "/dev/shm";
+
 /// All that is in a box, and what the box may do.
 #[derive(Clone, Debug)]
 pub struct BoxPlan {
@@ -16,6 +23,9 @@ pub struct BoxPlan {
     pub privilege: Privilege,
     /// The container's name. Other back ends have no use for one.
     pub name: Option<String>,
+    pub limits: ResourceLimits,
+    /// How bubblewrap comes under the limits. An engine sees to that itself.
+    pub cgroup: CgroupPlacement,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +62,7 @@ pub enum MountSource {
         upper: PathBuf,
         work: PathBuf,
     },
-    /// An empty folder that is gone with the box.
+    /// An empty folder in memory, of a bounded size, that is gone with the box.
     Scratch,
     /// `/dev/null`, over a file that must not be read.
     Hidden,
@@ -69,6 +79,18 @@ impl Mount {
     pub fn read_only(path: impl AsRef<Path>) -> Self {
         Self::new(path.as_ref(), MountSource::ReadOnly(path.as_ref().to_owned()))
     }
+}
+
+/// Where a box has its package caches.
+pub const PACKAGE_CACHES: &str = "/run/runpen-cache";
+
+/// The most bytes that a [`MountSource::Scratch`] at this path may hold.
+pub(crate) fn scratch_size(at: &Path) -> u64 {
+    let is_large = TEMPORARY_FOLDERS
+        .iter()
+        .chain(&["/", SHARED_MEMORY, PACKAGE_CACHES])
+        .any(|folder| at == *folder);
+    if is_large { 1 << 30 } else { 64 << 20 }
 }
 
 /// Who the agent is in the box.

@@ -10,7 +10,7 @@ use crate::placeholder::is_placeholder;
 
 /// Each shape's description for the user, and its pattern. A private key comes first.
 const SHAPES: [(&str, &str); 14] = [
-    ("a private key", r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----[^-]{40,}(?:-[^-]+)*"),
+    ("a private key", r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----[^-]+(?:-[^-]+)*"),
     ("an Anthropic key", r"sk-ant-[\w-]{20,}"),
     ("an API key", r"sk-[\w-]{20,}"),
     ("a GitHub token", r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}"),
@@ -33,6 +33,8 @@ const PRIVATE_KEY_INDEX: usize = 0;
 const MIN_SURROUNDING: usize = 40;
 /// A line of a private key has at least this many characters, unless it is the last.
 const MIN_KEY_LINE_LEN: usize = 40;
+/// Base64 that is further than this from a key's header or last line belongs to something else.
+const MAX_KEY_LINE_GAP: usize = 300;
 
 /// One pattern that matches any shape, and then the pattern of each shape.
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -46,9 +48,8 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 pub struct ShapeMatch {
     /// The kind of secret, such as "a GitHub token".
     pub description: &'static str,
-    pub is_private_key: bool,
-    /// The bytes to overwrite.
-    pub span: Range<usize>,
+    /// The bytes to overwrite: one span, or one for each line of a private key.
+    pub spans: Vec<Range<usize>>,
 }
 
 pub fn find_shapes(bytes: &[u8]) -> Vec<ShapeMatch> {
@@ -57,7 +58,7 @@ pub fn find_shapes(bytes: &[u8]) -> Vec<ShapeMatch> {
     let mut from = 0;
     while let Some(hit) = any_shape.find_at(bytes, from) {
         let token = hit.as_bytes();
-        let Some(part) = secret_part(token, &bytes[..hit.start()], &bytes[hit.end()..]) else {
+        let Some(parts) = secret_parts(token, &bytes[..hit.start()], &bytes[hit.end()..]) else {
             // A real secret may start inside the false one. Of a long hit only the end is searched
             // again, which keeps the search from taking quadratic time.
             from = hit.start() + hit.len().min(3).max(hit.len().saturating_sub(4096));
@@ -68,33 +69,30 @@ pub fn find_shapes(bytes: &[u8]) -> Vec<ShapeMatch> {
             .position(|pattern| pattern.find(token).is_some_and(|found| found.start() == 0))
             .unwrap_or(PRIVATE_KEY_INDEX);
         let (description, _) = SHAPES[index];
-        matches.push(ShapeMatch {
-            description,
-            is_private_key: index == PRIVATE_KEY_INDEX,
-            span: hit.start() + part.start..hit.start() + part.end,
-        });
+        let spans = parts.iter().map(|part| hit.start() + part.start..hit.start() + part.end);
+        matches.push(ShapeMatch { description, spans: spans.collect() });
         from = hit.end();
     }
     matches
 }
 
-pub fn is_base64(byte: u8) -> bool {
+fn is_base64(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/=".contains(&byte)
 }
 
-/// The part of a pattern's match that is secret, or `None` if the match only looks like a secret.
-fn secret_part(token: &[u8], before: &[u8], after: &[u8]) -> Option<Range<usize>> {
+/// The parts of a pattern's match that are secret, or `None` if the match only looks like a secret.
+fn secret_parts(token: &[u8], before: &[u8], after: &[u8]) -> Option<Vec<Range<usize>>> {
     let start = String::from_utf8_lossy(&token[..token.len().min(400)]);
     if is_placeholder(&start) || start.contains("REDACTED") || start.contains("EXAMPLE") {
         None
     } else if token.starts_with(b"://") {
-        url_password(token, after)
+        url_password(token, after).map(|password| vec![password])
     } else if token.starts_with(b"-----") {
-        private_key_body(token, after)
+        private_key_lines(token, before, after)
     } else if is_inside_base64(token, before, after) || is_ordinary_word(token, before) {
         None
     } else {
-        Some(0..token.len())
+        Some(std::iter::once(0..token.len()).collect())
     }
 }
 
@@ -111,24 +109,46 @@ fn url_password(token: &[u8], after: &[u8]) -> Option<Range<usize>> {
     (character_classes > 1 && !is_local).then_some(start..token.len() - 1)
 }
 
-/// The lines of base64 after `-----BEGIN … KEY-----`. Code that only names that header has none.
-fn private_key_body(token: &[u8], after: &[u8]) -> Option<Range<usize>> {
+/// The lines of base64 after `-----BEGIN … KEY-----`, without any line numbers or marks of a diff
+/// before them. Code that only names that header has none.
+fn private_key_lines(token: &[u8], before: &[u8], after: &[u8]) -> Option<Vec<Range<usize>>> {
     const DASHES: &[u8] = b"-----";
-    let start = DASHES.len() + memmem::find(&token[DASHES.len()..], DASHES)? + DASHES.len();
-    let mut end_of_full_lines = None;
-    let mut line_start = start;
-    for line in token[start..].split(|byte| !is_base64(*byte)) {
-        // Redacting leaves only `x`, and the `n` of an escaped line break.
-        let is_redacted = line.iter().all(|byte| matches!(byte, b'x' | b'n'));
-        if line.len() >= MIN_KEY_LINE_LEN && !is_redacted {
-            end_of_full_lines = Some(line_start + line.len());
+    let body_start = DASHES.len() + memmem::find(&token[DASHES.len()..], DASHES)? + DASHES.len();
+    let is_in_diff = before.ends_with(b"+");
+    let mut lines: Vec<Range<usize>> = Vec::new();
+    let mut short_runs = Vec::new();
+    let mut run_start = body_start;
+    for run in token[body_start..].split(|byte| !is_base64(*byte)) {
+        if run_start > lines.last().map_or(body_start, |line| line.end) + MAX_KEY_LINE_GAP {
+            return (!lines.is_empty()).then_some(lines);
         }
-        line_start += line.len() + 1;
+        let mark_len = usize::from(is_in_diff && run.starts_with(b"+"));
+        let span = run_start + mark_len..run_start + run.len();
+        run_start += run.len() + 1;
+        // An earlier version left only `x` of a key.
+        if span.len() >= MIN_KEY_LINE_LEN && run.iter().any(|byte| *byte != b'x') {
+            lines.push(span);
+            short_runs.clear();
+        } else if !span.is_empty() {
+            short_runs.push(span);
+        }
     }
-    let end_of_full_lines = end_of_full_lines?;
     // A whole key also has a shorter line, just before its footer.
-    let end = if after.starts_with(b"-----END") { token.len() } else { end_of_full_lines };
-    Some(start..end)
+    let has_footer = after.starts_with(b"-----END") || after.starts_with(b"------END");
+    let likelihood =
+        |run: &Range<usize>| (token[run.end - 1] == b'=', run.len().is_multiple_of(4), run.len());
+    if has_footer && !lines.is_empty() {
+        let is_line = |run: &Range<usize>| {
+            matches!(token.get(run.end), None | Some(b'\n' | b'\r' | b' ' | b'"' | b'\''))
+        };
+        let last_lines = short_runs.into_iter().filter(is_line);
+        lines.extend(
+            last_lines
+                .filter(|run| !token[run.clone()].iter().all(u8::is_ascii_digit))
+                .max_by_key(likelihood),
+        );
+    }
+    (!lines.is_empty()).then_some(lines)
 }
 
 fn is_inside_base64(token: &[u8], before: &[u8], after: &[u8]) -> bool {

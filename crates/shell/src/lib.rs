@@ -27,7 +27,7 @@ mod text;
 mod variables;
 mod zsh_bridge;
 
-pub use capture::{Captured, RcSource};
+pub use capture::{Captured, RcSource, SourceFinder, Sourced};
 pub use cwd::{CwdContext, CwdMemory, CwdNote};
 pub use family::Family;
 pub use guards::{Guard, read_guards};

@@ -48,12 +48,15 @@ impl Event {
             Self::NetworkRequest(_)
             | Self::Command(_)
             | Self::CommandEnd { .. }
+            | Self::LimitReached(_)
+            | Self::LimitSet(_)
             | Self::Server { .. }
             | Self::Screen { .. }
             | Self::Resize { .. }
             | Self::Lost { .. }
             | Self::Limit { .. }
             | Self::Gap(_)
+            | Self::OtherBoxAtStart
             | Self::End { .. } => Vec::new(),
         }
     }

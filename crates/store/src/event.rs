@@ -11,6 +11,7 @@ use crate::bodies::Body;
 use crate::gap::Gap;
 use crate::hash::Hash;
 use crate::launch::StoredLaunch;
+use crate::resource_limit::ResourceLimit;
 
 /// HTTP headers, in their order.
 pub type Headers = Vec<(String, OsText)>;
@@ -63,7 +64,14 @@ pub enum Event {
         note: Option<String>,
         /// The directory of a `cd` that the command shows to have been lost.
         lost: Option<OsText>,
+        /// The limit that killed or starved a process of the command.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        limit: Option<ResourceLimit>,
     },
+    /// This limit has killed or starved a process in the box, be it a command's or the agent's.
+    LimitReached(ResourceLimit),
+    /// The box started with this limit in force.
+    LimitSet(ResourceLimit),
     /// The user's shell from this step on, as JSON.
     Shell {
         step: u32,
@@ -113,6 +121,8 @@ pub enum Event {
         exit: Exit,
         output: Body,
     },
+    /// Another box could write the roots while checkpoint 0 was taken, so that may hold its changes.
+    OtherBoxAtStart,
     /// Something that was not captured.
     Gap(Gap),
     End {
@@ -200,6 +210,10 @@ pub enum Ending {
 pub enum UnreachableCause {
     /// The run's network policy forbids this `HOST:PORT`.
     Refused { address: String },
+    /// The policy forbids the host, which may be link-local or a metadata service.
+    LinkLocal,
+    /// The request was for a recorded gateway, and the user's settings had none.
+    NoGateway,
     /// The host does not trust the certificate of the provider, or of the user's proxy.
     UntrustedCertificate,
     /// Any other failure, such as a name that does not resolve or a timeout.
@@ -244,6 +258,9 @@ pub struct NetworkRequest {
     /// Why runpen did not pass the request on.
     pub problem: Option<String>,
     pub refused: bool,
+    /// Whether a refused host may be link-local or a metadata service. Older records never say so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub link_local: bool,
     /// If the request was JSON-RPC, as to an MCP server: the method, and the tool that it called.
     pub rpc: Option<(String, Option<String>)>,
 }

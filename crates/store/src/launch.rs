@@ -83,6 +83,8 @@ pub struct StoredLaunch {
     /// Plugins, tools and certificates that are not stored: where each is on the host, and in the box.
     #[serde(rename = "lent")]
     pub read_only_mounts: Vec<(OsText, OsText)>,
+    #[serde(default, skip_serializing_if = "ProtectedPaths::is_empty")]
+    pub protected: ProtectedPaths,
     /// The image, if the box was a container.
     pub container: Option<StoredImage>,
     /// Persistent folders of the project's boxes: each one's name, and its path in the box.
@@ -127,6 +129,20 @@ impl StoredLaunch {
 fn quoted(word: &OsStr) -> String {
     let text = word.to_string_lossy();
     shlex::try_quote(&text).map_or_else(|_| text.to_string(), |word| word.into_owned())
+}
+
+/// The paths in the writable roots that the box cannot change, since the host obeys them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProtectedPaths {
+    pub read_only: Vec<OsText>,
+    /// Folders that stay writable but cannot be renamed, besides those above a read-only path.
+    pub pinned: Vec<OsText>,
+}
+
+impl ProtectedPaths {
+    pub fn is_empty(&self) -> bool {
+        self.read_only.is_empty() && self.pinned.is_empty()
+    }
 }
 
 /// What an imported run was read from.

@@ -16,6 +16,7 @@ mod launch;
 mod layout;
 mod log;
 mod objects;
+mod resource_limit;
 mod run;
 mod store;
 mod sweep;
@@ -30,11 +31,12 @@ pub use event::{
 pub use gap::{Gap, GapKind};
 pub use hash::Hash;
 pub use launch::{
-    Destination, Fork, Import, KnownServer, Loopback, Root, RootKind, Stdin, StoredImage,
-    StoredLaunch, Switches,
+    Destination, Fork, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin,
+    StoredImage, StoredLaunch, Switches,
 };
 pub use layout::is_run_id;
 pub use objects::Objects;
+pub use resource_limit::{LimitKind, ResourceLimit};
 pub use run::{RunReader, RunWriter, Status, Summary};
 pub use store::Store;
 pub use sweep::MaintenanceLock;

@@ -4,8 +4,10 @@
 
 #![cfg(test)]
 
+mod allow_hints;
 mod import_cycles;
 mod layers;
 mod modules;
 mod names;
+mod security_page;
 mod workspace;

@@ -1,7 +1,7 @@
 //! One shell command that a shim saw.
 
 use runpen_files::OsText;
-use runpen_store::{Body, Exit, Stream};
+use runpen_store::{Body, Exit, ResourceLimit, Stream};
 
 use crate::exchange::CallPosition;
 
@@ -25,6 +25,8 @@ pub struct Command {
     pub merged: bool,
     /// `None` if the command never ended, or was killed together with its shim.
     pub exit: Option<Exit>,
+    /// The limit that killed or starved a process of the command.
+    pub limit: Option<ResourceLimit>,
     pub started_us: u64,
     pub duration_us: Option<u64>,
     /// The step that the main thread was at when the command started.
@@ -49,6 +51,7 @@ impl Command {
             shell: start.shell,
             merged: start.merged,
             exit: None,
+            limit: None,
             started_us,
             duration_us: None,
             during_step: start.step,

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use runpen_agents::AgentKind;
 use runpen_dialect::ToolCall;
+use runpen_proxy::AllowHint;
 use runpen_store::{Ending, Gap, GapKind, NetworkRequest, Status, UnreachableCause};
 
 use crate::exchange::Exchange;
@@ -41,8 +42,15 @@ impl Timeline {
         if self.recorded_gaps.iter().all(|gap| gap.kind != GapKind::Mcp) {
             gaps.extend(self.unseen_mcp_calls());
         }
-        gaps.extend(self.recorded_gaps.iter().cloned());
+        gaps.extend(self.recorded_gaps.iter().cloned().map(without_advice_to_allow));
         gaps
+    }
+
+    /// The advice to allow a host that the run was refused. `None` if the user must not be given any.
+    pub fn allow_hint(&self, host: &str, port: u16) -> Option<AllowHint> {
+        let mut requests = self.network_requests.iter();
+        let is_link_local = requests.any(|request| request.link_local && request.host == host);
+        AllowHint::new(host, port, &[]).filter(|_| !is_link_local)
     }
 
     fn missing_model_traffic(&self) -> Option<Gap> {
@@ -69,9 +77,11 @@ impl Timeline {
             gap(&format!("a command reached {}, and commands' traffic is not opened", request.host))
                 .hint("start the agent itself, not a shell or `npm run` that starts it")
         } else if let Some(request) = self.network_requests.iter().find(|request| request.refused) {
-            let address = format!("{}:{}", request.host, request.port);
-            gap(&format!("{address} was refused"))
-                .hint(format!("if that is the provider, add `--allow-host {address}`"))
+            let hint = self.allow_hint(&request.host, request.port);
+            Gap {
+                hint: hint.map(|hint| format!("if that is the provider, add `{}`", hint.option())),
+                ..gap(&format!("{}:{} was refused", request.host, request.port))
+            }
         } else if self.agent.kind() == AgentKind::Attached {
             gap("no agent called a model through the proxy")
                 .hint("start it with the variables that `runpen attach` prints")
@@ -109,7 +119,12 @@ impl Timeline {
             (Ending::Unreachable(reason), _) => {
                 let stored = response.unreachable_cause.clone();
                 let cause = stored.unwrap_or_else(|| UnreachableCause::of_first_release(reason));
-                gap(reason).hint(unreachable_hint(&cause, &origin))
+                match (unreachable_hint(&cause, &origin), &cause) {
+                    (Some(hint), _) => gap(reason).hint(hint),
+                    // The reason in an older record has advice of its own.
+                    (None, UnreachableCause::Refused { address }) => gap(&format!("{address} is not allowed")),
+                    (None, _) => gap(reason),
+                }
             }
             (_, status @ (401 | 403)) => gap(&format!("{origin} answered {status}: {message}"))
                 .hint("check the key or login; a key is sent only to the origin that your own settings give it"),
@@ -186,17 +201,29 @@ impl Timeline {
     }
 }
 
+/// runpen stores no advice to open the network, so any in a stored gap is an import's.
+fn without_advice_to_allow(mut gap: Gap) -> Gap {
+    gap.hint.take_if(|hint| ["allow", "--net"].iter().any(|word| hint.contains(word)));
+    gap
+}
+
 /// What to do about a provider at `origin` that was not reached.
-fn unreachable_hint(cause: &UnreachableCause, origin: &str) -> String {
-    match cause {
-        UnreachableCause::Refused { address } => format!("add `--allow-host {address}`"),
+fn unreachable_hint(cause: &UnreachableCause, origin: &str) -> Option<String> {
+    Some(match cause {
+        UnreachableCause::Refused { address } => {
+            format!("add `{}`", AllowHint::of_address(address)?.option())
+        }
+        UnreachableCause::LinkLocal => return None,
+        UnreachableCause::NoGateway => {
+            "set a `[gateway]` in runpen's config.toml, or fork with `--model PROVIDER/NAME`".into()
+        }
         UnreachableCause::UntrustedCertificate => {
             "name the CA that signs it: `export SSL_CERT_FILE=/path/to/ca.pem`".into()
         }
         UnreachableCause::Network => {
             format!("check the network and `HTTPS_PROXY` on the host: `curl -I {origin}`")
         }
-    }
+    })
 }
 
 /// The MCP tool that a call uses, by itself or from its code. The name starts with the server's.

@@ -10,7 +10,7 @@ use runpen_agents::Agent;
 use runpen_dialect::{Answer, Conversation, ToolResult, Usage};
 use runpen_store::{
     AuxResponse, Body, Checkpoint, Event, Exit, Gap, GapKind, Hash, Moment, NetworkRequest,
-    Objects, RunReader, StoredLaunch, Stream,
+    Objects, ResourceLimit, RunReader, StoredLaunch, Stream,
 };
 
 use crate::command::Command;
@@ -38,6 +38,10 @@ pub struct Timeline {
     pub aux_responses: Vec<AuxResponse>,
     pub network_requests: Vec<NetworkRequest>,
     pub exit: Option<Exit>,
+    /// The limits that killed or starved a process in the box.
+    pub limits_reached: Vec<ResourceLimit>,
+    /// The limits that the box had.
+    pub limits_set: Vec<ResourceLimit>,
     /// The gaps that the log names, and the answers that could not be read.
     pub(crate) recorded_gaps: Vec<Gap>,
     /// The result of [`Timeline::changes`]. Whatever adds a checkpoint must clear it.
@@ -60,6 +64,8 @@ impl Timeline {
             aux_responses: Vec::new(),
             network_requests: Vec::new(),
             exit: None,
+            limits_reached: Vec::new(),
+            limits_set: Vec::new(),
             recorded_gaps: Vec::new(),
             cached_changes: OnceLock::new(),
             record,
@@ -111,13 +117,14 @@ impl Timeline {
                         self.commands[index].output.push((stream, body));
                     }
                 }
-                Event::CommandEnd { command, exit, cwd, note, lost } => {
+                Event::CommandEnd { command, exit, cwd, note, lost, limit } => {
                     if let Some(&index) = command_indexes.get(&command) {
                         let command = &mut self.commands[index];
                         command.exit = Some(exit);
                         command.end_cwd = cwd;
                         command.note = note;
                         command.lost_cwd = lost;
+                        command.limit = limit;
                         command.duration_us = Some(at_us.saturating_sub(command.started_us));
                     }
                 }
@@ -136,6 +143,8 @@ impl Timeline {
                 }
                 Event::AuxResponse(response) => self.aux_responses.push(response),
                 Event::NetworkRequest(request) => self.network_requests.push(*request),
+                Event::LimitSet(limit) => self.limits_set.push(limit),
+                Event::LimitReached(limit) => self.limits_reached.push(limit),
                 Event::Gap(gap) => self.recorded_gaps.push(gap),
                 Event::End { exit } => self.exit = Some(exit),
                 Event::Start(_)
@@ -145,6 +154,7 @@ impl Timeline {
                 | Event::Screen { .. }
                 | Event::Resize { .. }
                 | Event::Lost { .. }
+                | Event::OtherBoxAtStart
                 | Event::Limit { .. }
                 | Event::Check { .. } => {}
             }

@@ -3,15 +3,18 @@
 //! An apply is planned as the undo of an imaginary run. That run starts at the fork's end, and goes
 //! through each state that the fork's ancestors may have left the project in.
 
+use std::collections::HashMap;
 use std::io;
+use std::path::Path;
 
-use runpen_checkpoint::{Change, Node, Tree, diff_with_git, is_in_git_dir};
+use runpen_checkpoint::{Change, Tree, diff_with_git, is_in_git_dir};
+use runpen_git_trust::{FileKind, innermost_git_folder, is_git_folder};
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_store::{Hash, Moment, Objects, Root, RootKind, Status};
 use runpen_timeline::{Cause, Edit, Timeline, runs};
 
 use crate::context::Context;
-use crate::git::layout::may_run_code;
+use crate::git::layout::{Role, role_of};
 use crate::operation::Operation;
 use crate::plan::Plan;
 use crate::report::{Action, Report};
@@ -21,28 +24,15 @@ use crate::working_copy::WorkingCopy;
 /// Far more runs than anybody forks from each other by hand. It ends a loop in a damaged store.
 const MAX_LINEAGE: usize = 1000;
 
-/// An apply that is planned, but has written none of the fork's files yet. The caller may look at
-/// the project in between, and no other undo can start there.
-pub struct PendingApply<'a> {
-    operation: Operation<'a>,
-    plan: Plan,
-}
-
-impl<'a> PendingApply<'a> {
-    pub fn plan(context: &'a Context<'a>, fork: &'a Timeline) -> Result<Self, Error> {
-        check_fork(fork)?;
-        let ancestors = ancestors_of(context.machine, fork)?;
-        let journals = context.lock_journals(fork.project())?;
-        let operation =
-            Operation::begin(context, Action::Apply, fork, journals, context.keys_of(fork))?;
-        let plan = plan_apply(fork, &ancestors, &operation.working_copy)?;
-        Ok(Self { operation, plan })
-    }
-
-    /// Writes the fork's files, unless conflicts or a dry run forbid that.
-    pub fn carry_out(self) -> Result<Report, Error> {
-        self.operation.carry_out(self.plan)
-    }
+/// Writes the fork's files, unless conflicts or a dry run forbid that.
+pub fn apply(context: &Context<'_>, fork: &Timeline) -> Result<Report, Error> {
+    check_fork(fork)?;
+    let ancestors = ancestors_of(context.machine, fork)?;
+    let journals = context.lock_journals(fork.project())?;
+    let operation =
+        Operation::begin(context, Action::Apply, fork, journals, context.keys_of(fork))?;
+    let plan = plan_apply(fork, &ancestors, &operation.working_copy)?;
+    operation.carry_out(plan)
 }
 
 fn check_fork(fork: &Timeline) -> Result<(), Error> {
@@ -102,7 +92,7 @@ fn plan_apply(
         for ancestor in ancestors {
             run.add_ancestor(ancestor, objects)?;
         }
-        run.hold_back_git_settings(&mut plan);
+        run.hold_back_git_settings(&mut plan, objects);
         revert::plan_root(&mut plan, root, &run.trees, run.edits.iter(), &scope, working_copy)?;
     }
     plan.finish(working_copy)
@@ -169,21 +159,49 @@ impl ImaginaryRun<'_> {
         self.edits.push(Edit { checkpoint: self.trees.len() - 2, ..edit });
     }
 
-    /// Drops the edits to git's configs and hooks, and notes in `plan` each such file that the fork
-    /// wrote.
-    fn hold_back_git_settings(&mut self, plan: &mut Plan) {
-        let root = self.root;
-        let held_back = self.edits.extract_if(.., |edit| {
-            edit.is_in_git_dir && may_run_code(root.kind, &edit.change.path)
-        });
+    /// Drops the edits to all in a git folder that is not data, since an apply neither adds nor removes
+    /// a setting or a hook. Notes in `plan` each such file that the fork wrote.
+    fn hold_back_git_settings(&mut self, plan: &mut Plan, objects: &Objects) {
+        let Self { root, trees, edits, .. } = self;
+        let mut git_folders = HashMap::new();
+        let held_back =
+            edits.extract_if(.., |Edit { change, checkpoint, is_in_git_dir, .. }| {
+                let is_one = |folder: &Path| {
+                    let has = |name: &str| {
+                        let mut both_sides = trees[*checkpoint..].iter().take(2);
+                        both_sides.any(|tree| {
+                            matches!(Tree::find(objects, *tree, &folder.join(name)), Ok(Some(_)))
+                        })
+                    };
+                    root.kind == RootKind::Git && folder == Path::new("")
+                        || *git_folders
+                            .entry((*checkpoint, folder.to_owned()))
+                            .or_insert_with(|| is_git_folder(folder, has))
+                };
+                *is_in_git_dir && !is_git_data(change, innermost_git_folder(&change.path, is_one))
+            });
         for Edit { change, checkpoint, .. } in held_back {
             // The fork's own edits are in reverse, so `before` is what the fork left.
-            let is_forks_file =
-                checkpoint == 0 && !matches!(change.before, None | Some(Node::Dir { .. }));
             let is_sample = change.path.extension().is_some_and(|extension| extension == "sample");
-            if is_forks_file && !is_sample {
-                plan.skip(root.path.path().join(change.path), "git would obey it on this machine");
+            if checkpoint == 0 && change.files().0 && !is_sample {
+                plan.skip(
+                    root.path.path().join(change.path),
+                    "of a git folder, an apply brings only the data",
+                );
             }
         }
     }
+}
+
+/// Whether a change in `git_folder` is to data. With no git folder, the change is to `.git` itself.
+fn is_git_data(change: &Change, git_folder: Option<&Path>) -> bool {
+    let Some(path) = git_folder.and_then(|folder| change.path.strip_prefix(folder).ok()) else {
+        return false;
+    };
+    if change.files() == (false, false) {
+        // A submodule's `objects` and `refs` must come along, also if they are empty.
+        return role_of(path) != Role::Setting;
+    }
+    !path.starts_with("hooks")
+        && matches!(FileKind::of(path), FileKind::Data | FileKind::Checked(_))
 }

@@ -1,6 +1,6 @@
 //! What an undo, a redo and an apply all need from their caller.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use runpen_host::{Error, Machine, Reporter};
@@ -15,6 +15,8 @@ pub struct Context<'a> {
     /// Finds the API keys that a run's agent would have today. A file may hold them, and the store
     /// must not.
     pub provider_keys: &'a dyn Fn(&Machine, &Timeline) -> Masker,
+    /// Finds the places in these roots that the host obeys, such as the target of a linked rc file.
+    pub trusted_places: &'a dyn Fn(&Machine, &[&Path]) -> Vec<PathBuf>,
     pub reporter: &'a dyn Reporter,
     /// Report what would change, and leave the project as it is.
     pub is_dry_run: bool,

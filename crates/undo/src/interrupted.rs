@@ -1,10 +1,9 @@
 //! Makes up for the last checkpoint that a killed run never took.
 
-use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 
-use runpen_checkpoint::{Filter, Patterns, Rules, Scanner, left_out};
+use runpen_checkpoint::{KeyFilter, Patterns, Rules, Scanner, left_out};
 use runpen_secrets::Masker;
 use runpen_store::{Hash, Store};
 use runpen_timeline::Timeline;
@@ -25,7 +24,7 @@ pub(crate) fn add_final_checkpoint(
     for (root, last_tree) in launch.covered_roots().zip(&last.trees) {
         let rules = Rules::for_root(root.kind, &patterns, index_folder.as_deref())
             .leaving_out(left_out(&objects, *last_tree)?);
-        let mut scanner = Scanner::new(root.path.path(), rules).filtering(masking(keys.clone()));
+        let mut scanner = Scanner::new(root.path.path(), rules, KeyFilter::new(keys.clone()));
         // The cache that runs keep of the root spares reading the files that have not changed.
         if let Some(cache) = store.read_cache(&Hash::of(root.path.bytes()).short()) {
             scanner.load_cache(&cache, &objects);
@@ -36,11 +35,4 @@ pub(crate) fn add_final_checkpoint(
     objects.publish()?;
     run.push_final_checkpoint(trees, objects.into());
     Ok(())
-}
-
-fn masking(keys: Arc<Masker>) -> Filter {
-    Box::new(move |_, bytes| match keys.mask_file(bytes) {
-        Cow::Owned(masked) => Some(masked),
-        Cow::Borrowed(_) => None,
-    })
 }

@@ -1,14 +1,17 @@
 //! Takes a run's changes back ([`undo`]), brings a fork's changes into the project
-//! ([`PendingApply`]), and takes an undo back ([`redo`]).
+//! ([`apply`]), and takes an undo back ([`redo`]).
 //!
 //! Each works out a plan, writes the plan into a journal, carries it out, and returns a [`Report`].
 //!
 //! Invariants: what a path holds is in the store before it is replaced or removed. No link is
-//! followed. Git's objects are only ever added. It knows no agent, box or network.
+//! followed. Git's objects are only ever added. Nothing that a box made is written where git would obey
+//! it, unless it is harmless. It knows no agent, box or network.
 
 mod apply;
 mod context;
+mod first_checkpoint;
 mod git;
+mod guard;
 mod interrupted;
 mod journal;
 mod operation;
@@ -20,10 +23,11 @@ mod side_effects;
 mod states;
 mod target;
 mod undo;
+mod unmasking;
 mod working_copy;
 mod write;
 
-pub use apply::PendingApply;
+pub use apply::apply;
 pub use context::Context;
 pub use journal::{Entry, Journal, revise_journals};
 pub use plan::PathProblem;

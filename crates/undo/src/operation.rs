@@ -9,6 +9,7 @@ use runpen_secrets::Masker;
 use runpen_timeline::Timeline;
 
 use crate::context::Context;
+use crate::guard::hold_back_box_made;
 use crate::journal::{Entry, Journal, JournalStack};
 use crate::plan::Plan;
 use crate::report::{Action, Disposition, Report};
@@ -64,8 +65,15 @@ impl<'a> Operation<'a> {
         Ok(Report::new(self.run, self.action, Disposition::CarriedOut, Plan::default(), outcome))
     }
 
-    /// Writes what the plan says, unless conflicts or a dry run forbid that.
+    /// Writes what the plan says, less what a box made for the host to obey, unless conflicts or a dry run
+    /// forbid that.
     pub fn carry_out(self, mut plan: Plan) -> Result<Report, Error> {
+        hold_back_box_made(&mut plan, self.context, self.action, self.run, &self.working_copy)?;
+        self.put_back(plan)
+    }
+
+    /// Like [`Operation::carry_out`], for a plan that only puts back what an apply replaced.
+    pub fn put_back(self, mut plan: Plan) -> Result<Report, Error> {
         let disposition = if !plan.conflicts.is_empty() && !self.context.is_forced {
             Disposition::StoppedByConflicts
         } else if self.context.is_dry_run {

@@ -21,6 +21,8 @@ pub(crate) struct Plan {
     pub outside: BTreeSet<PathBuf>,
     /// The paths that should be written, but cannot be.
     pub skipped: Vec<PathProblem>,
+    /// The files and links to be written that are not known to be the user's own.
+    pub box_made: Vec<PathBuf>,
 }
 
 /// A path that does not become what it should, and why not.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Change, is_in_git_dir};
+use runpen_store::Root;
 use runpen_timeline::{ChangeKind, Timeline};
 
 use crate::git::layout::has_component;
@@ -48,6 +49,10 @@ pub struct Report {
     /// The paths that were planned, but not written as they once were.
     pub failed: Vec<PathProblem>,
     pub side_effects: Vec<SideEffect>,
+    /// The absolute paths of the written files that are not known to be the user's own.
+    pub box_made: Vec<PathBuf>,
+    /// The folders that the run could write.
+    pub roots: Vec<Root>,
 }
 
 impl Report {
@@ -85,6 +90,8 @@ impl Report {
             skipped: plan.skipped.into_iter().map(with_relative_path).collect(),
             failed: outcome.failed.into_iter().map(with_relative_path).collect(),
             side_effects: Vec::new(),
+            box_made: plan.box_made,
+            roots: run.launch.covered_roots().cloned().collect(),
         }
     }
 

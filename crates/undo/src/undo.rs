@@ -90,7 +90,7 @@ fn undo_apply(
     let operation =
         Operation::begin(context, Action::Undo, &fork, journals, context.keys_of(&fork))?;
     let plan = plan_inverse(journal, &fork.launch, &operation.working_copy)?;
-    operation.carry_out(plan)
+    operation.put_back(plan)
 }
 
 fn undo_run(

@@ -5,10 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use runpen_checkpoint::git::index_meaning;
-use runpen_checkpoint::{MAX_FILTERED_LEN, Node, Reason};
+use runpen_checkpoint::{KeyFilter, Node, Reason, StoredFile};
 use runpen_files::{Dir, Kind};
 use runpen_secrets::Masker;
 use runpen_store::{Hash, Objects};
+
+use crate::unmasking::UnmaskingWriter;
 
 /// Moves files between the disk and the store, masking API keys on the way in and putting them back
 /// on the way out.
@@ -35,19 +37,16 @@ impl WorkingCopy {
             Kind::Symlink => {
                 Some(Node::Symlink { target: dir.link_target(path)?.into(), mtime_ns })
             }
-            Kind::File if meta.size <= MAX_FILTERED_LEN => match dir.read(path, MAX_FILTERED_LEN) {
-                Ok(bytes) => Some(self.store_file(&self.keys.mask_file(&bytes), mode)?),
-                Err(_) => UNSAVED,
-            },
-            Kind::File => match dir.file(path) {
-                Ok((mut file, meta)) => Some(Node::File {
-                    content: self.objects.put_file(&mut file, meta.size)?,
-                    size: meta.size,
-                    mode,
-                    mtime_ns,
-                }),
-                Err(_) => UNSAVED,
-            },
+            Kind::File => {
+                let Ok((mut file, meta)) = dir.file(path) else { return Ok(UNSAVED) };
+                let filter = KeyFilter::new(self.keys.clone());
+                match filter.store(&self.objects, path, &mut file, meta.size)? {
+                    Some(StoredFile { content, size, .. }) => {
+                        Some(Node::File { content, size, mode, mtime_ns })
+                    }
+                    None => UNSAVED,
+                }
+            }
         })
     }
 
@@ -78,11 +77,11 @@ impl WorkingCopy {
         Ok(self.content_of(index)?.map(|bytes| index_meaning(&bytes)))
     }
 
-    /// Writes a small file's content with its API keys put back. Returns whether a placeholder is
+    /// Writes a file's content with its API keys put back. Returns whether a placeholder is
     /// left in it.
     pub fn write_unmasked(&self, content: Hash, file: &mut dyn Write) -> io::Result<bool> {
-        let bytes = self.keys.unmask(self.objects.get(content)?);
-        file.write_all(&bytes)?;
-        Ok(runpen_secrets::is_placeholder(&String::from_utf8_lossy(&bytes)))
+        let mut writer = UnmaskingWriter::new(&self.keys, file);
+        self.objects.copy_to(content, &mut writer)?;
+        writer.finish()
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 
-use runpen_checkpoint::{MAX_FILTERED_LEN, Node, is_same, place_all};
+use runpen_checkpoint::{Node, is_same, place_all};
 use runpen_files::Dir;
 use runpen_store::Hash;
 
@@ -52,19 +52,9 @@ fn write_root(
     }
     std::fs::create_dir_all(root)?;
 
-    // A checkpoint masks no key in a large file, so a large file is streamed as it is stored.
-    let large_contents: Vec<_> = pending
-        .iter()
-        .filter_map(|entry| match entry.to {
-            Some(Node::File { content, size, .. }) if size > MAX_FILTERED_LEN => Some(content),
-            _ => None,
-        })
-        .collect();
     let with_placeholder = RefCell::new(Vec::new());
     let write_content = |content: Hash, file: &mut dyn Write| {
-        if large_contents.contains(&content) {
-            working_copy.objects.copy_to(content, file)?;
-        } else if working_copy.write_unmasked(content, file)? {
+        if working_copy.write_unmasked(content, file)? {
             with_placeholder.borrow_mut().push(content);
         }
         Ok(())

@@ -225,7 +225,10 @@ impl RunView {
             "place": position_of(command),
             "text": command.text.lossy(),
             "cwd": command.cwd.lossy(),
-            "exit": command.exit.map(|exit| exit.to_string()),
+            "exit": command.exit.map(|exit| match command.limit {
+                Some(limit) => format!("{exit}, at the limit {}", limit.option()),
+                None => exit.to_string(),
+            }),
             "ms": command.duration_us.map(|micros| micros / 1000),
             "stdout": shortened(&self.run.output(command, Stream::Stdout)?),
             "stderr": shortened(&self.run.output(command, Stream::Stderr)?),

@@ -35,6 +35,8 @@ fn write_and_rename(
         kind => kind.into(),
     })?;
     fill(&mut draft)?;
+    // Without this, a power cut could leave the new name on a file with half its content.
+    draft.as_file().sync_data()?;
     draft.persist(path)?;
     Ok(())
 }

@@ -1,7 +1,9 @@
-//! A repository's config, less all that could run a program or hold a credential.
+//! A repository's config, cut down to the harmless settings that a replay needs, less credentials.
 
-/// The keys that are kept, by section.
-const HARMLESS_KEYS: [(&str, &[&str]); 5] = [
+use runpen_git_trust::{Place, is_harmless};
+
+/// The keys that a replay needs, by section. The others are the user's own business.
+const NEEDED_KEYS: [(&str, &[&str]); 5] = [
     (
         "core",
         &[
@@ -11,7 +13,6 @@ const HARMLESS_KEYS: [(&str, &[&str]); 5] = [
             "logallrefupdates",
             "ignorecase",
             "autocrlf",
-            "worktree",
         ],
     ),
     ("extensions", &["objectformat", "relativeworktrees"]),
@@ -20,32 +21,42 @@ const HARMLESS_KEYS: [(&str, &[&str]); 5] = [
     ("user", &["name", "email"]),
 ];
 
-/// Rewrites the text of a config file with only the keys in [`HARMLESS_KEYS`].
+/// Rewrites the text of a config file with only the harmless ones of the [`NEEDED_KEYS`].
 pub fn sanitize(config: &str) -> String {
     let mut sanitized = String::new();
-    let mut section_keys: &[&str] = &[];
+    // The start of the current section's keys, such as `remote.origin`, and the names to keep there.
+    let mut section: Option<(String, &[&str])> = None;
     let lines = config.trim_start_matches('\u{feff}').lines().map(str::trim);
     for line in lines.filter(|line| !line.ends_with('\\')) {
         if let Some((header, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            section_keys = harmless_keys(header);
-            if !section_keys.is_empty() {
+            section = needed_section(header);
+            if section.is_some() {
                 sanitized += &format!("[{header}]\n");
             }
-        } else if let Some((key, value)) = line.split_once('=') {
-            let key = key.trim();
-            if section_keys.iter().any(|harmless| harmless.eq_ignore_ascii_case(key)) {
-                sanitized += &format!("\t{key} = {}\n", without_credentials(value.trim()));
+        } else if let Some((prefix, names)) = &section
+            && let Some((name, value)) = line.split_once('=')
+        {
+            let name = name.trim();
+            let value = without_credentials(value.trim());
+            if names.iter().any(|needed| needed.eq_ignore_ascii_case(name))
+                // Git would read such a value differently from how it is judged here.
+                && !value.contains(['"', '\\'])
+                && is_harmless(&format!("{prefix}.{name}"), &value, Place::unknown())
+            {
+                sanitized += &format!("\t{name} = {value}\n");
             }
         }
     }
     sanitized
 }
 
-/// The keys to keep below a header such as `remote "origin"`.
-fn harmless_keys(header: &str) -> &'static [&'static str] {
-    let section = header.split([' ', '.']).next().unwrap_or_default();
-    let listed = HARMLESS_KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(section));
-    listed.map_or(&[], |(_, keys)| keys)
+/// For a header such as `remote "origin"`, the start of its keys and the names to keep. A header with
+/// an escape is dropped, since git would read it differently.
+fn needed_section(header: &str) -> Option<(String, &'static [&'static str])> {
+    let prefix = header.strip_suffix('"').unwrap_or(header).replacen(" \"", ".", 1);
+    let section = prefix.split('.').next()?;
+    let (_, names) = NEEDED_KEYS.iter().find(|(name, _)| name.eq_ignore_ascii_case(section))?;
+    (!prefix.contains(['"', '\\'])).then_some((prefix, *names))
 }
 
 /// Takes the user, the password and the query out of a URL. Any other value stays as it is.
@@ -65,4 +76,10 @@ fn only_what_is_listed_stays() {
         sanitize(config),
         "[core]\n\tbare = false\n[remote \"origin\"]\n\turl = https://a.example/r\n"
     );
+}
+
+#[test]
+fn a_needed_key_stays_only_with_a_harmless_value() {
+    let config = "[core]\nworktree = ../..\n[remote \"a\"]\nurl = ext::sh\nurl = ../a\nurl = x:\"\":y\nurl = h.test:a\n[branch \"b\"]\nremote = ./r\n";
+    assert_eq!(sanitize(config), "[core]\n[remote \"a\"]\n\turl = h.test:a\n[branch \"b\"]\n");
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::git::{index_entries, packed_refs};
 use runpen_checkpoint::{Entry, Node, Plumbing, Tree};
+use runpen_git_trust::{FileKind, innermost_git_folder};
 use runpen_secrets::Redactor;
 use runpen_store::{Event, Hash, Objects, RunReader};
 
@@ -35,6 +36,8 @@ pub struct TrimmedGitFolder<'a> {
     objects_folder: Hash,
     /// The text of the new `shallow` file, which lists the commits at which the history ends.
     shallow: String,
+    /// The files and other objects of the history in which a suspected secret stays.
+    pub with_suspects: BTreeSet<PathBuf>,
 }
 
 impl<'a> TrimmedGitFolder<'a> {
@@ -82,12 +85,12 @@ impl<'a> TrimmedGitFolder<'a> {
         }
 
         let objects = repository.needed_objects(&commits).map_err(CopyError::Git)?;
-        repository.refuse_secrets(&objects, redactor)?;
+        let with_suspects = repository.refuse_secrets(&objects, redactor)?;
         let pack = repository.git.pack(&id_lines(objects.keys()), to).map_err(CopyError::Git)?;
         let objects_folder =
             Tree(vec![Entry { name: "pack".into(), node: folder_node(pack) }]).write(to)?;
         let shallow = shallow_file(&old_shallow, &commits, &objects);
-        Ok(Self { from, to, refs, objects_folder, shallow })
+        Ok(Self { from, to, refs, objects_folder, shallow, with_suspects })
     }
 
     /// Decides what becomes of the entry at `path`, which is relative to the git folder.
@@ -96,6 +99,7 @@ impl<'a> TrimmedGitFolder<'a> {
         let text = path.to_string_lossy();
         let parts: Vec<_> = text.split('/').collect();
         Ok(match parts[..] {
+            _ if !self.may_be_kept(path, node)? => Choice::Drop,
             ["objects"] => Choice::Replace(folder_node(self.objects_folder)),
             ["config"] => self.rewrite(redactor, node, git_config::sanitize)?,
             ["packed-refs"] => self.rewrite(redactor, node, |text| self.kept_packed_refs(text))?,
@@ -110,6 +114,19 @@ impl<'a> TrimmedGitFolder<'a> {
             [name, ..] | ["worktrees", _, name, ..] if IN_PROGRESS.contains(&name) => Choice::Copy,
             ["modules", ..] if matches!(node, Node::Dir { .. }) => Choice::Copy,
             _ => Choice::Drop,
+        })
+    }
+
+    /// Whether the entry at `path` is a folder, a harmless file, or a config that can be made harmless.
+    fn may_be_kept(&self, path: &Path, node: &Node) -> io::Result<bool> {
+        let Node::File { content, .. } = node else { return Ok(matches!(node, Node::Dir { .. })) };
+        let is_worktree =
+            |folder: &Path| folder.parent().is_none_or(|above| above == Path::new("worktrees"));
+        let git_folder = innermost_git_folder(path, is_worktree).unwrap_or(Path::new(""));
+        Ok(match FileKind::of(path.strip_prefix(git_folder).unwrap_or(path)) {
+            FileKind::Data | FileKind::Config => true,
+            FileKind::Checked(rule) => rule.accepts(&self.from.get(*content)?, git_folder),
+            FileKind::Obeyed | FileKind::Unknown => false,
         })
     }
 
@@ -222,34 +239,39 @@ impl ScratchRepository {
             "--missing=allow-any",
             "--stdin",
         ];
-        let ids = id_lines(self.extra_objects.iter().chain(commits.keys()).chain(&self.tips));
-        let lines = self.git.lines(&args, &ids)?;
-        Ok(lines
-            .iter()
-            .map(|line| line.split_once(' ').unwrap_or((line, "")))
-            .map(|(id, path)| (id.into(), path.into()))
-            .collect())
+        let mut objects = ObjectPaths::new();
+        // Git gives no path for an object that it was asked for by its id, so those come second.
+        for ids in [id_lines(commits.keys().chain(&self.tips)), id_lines(&self.extra_objects)] {
+            for line in self.git.lines(&args, &ids)? {
+                let (id, path) = line.split_once(' ').unwrap_or((&line, ""));
+                objects.entry(id.into()).or_insert_with(|| path.into());
+            }
+        }
+        Ok(objects)
     }
 
-    /// Fails with the first of `objects` that holds a secret.
+    /// Fails with the first of `objects` that holds a certain secret. One that is only suspected, as
+    /// a test's made-up password is, stays everywhere. Returns the objects that have such a value.
     fn refuse_secrets(
         &self,
         objects: &ObjectPaths,
         redactor: &mut Redactor,
-    ) -> Result<(), CopyError> {
+    ) -> Result<BTreeSet<PathBuf>, CopyError> {
+        let mut with_suspects = BTreeSet::new();
         let mut outcome = Ok(());
         self.git.each_object(Some(&id_lines(objects.keys())), &mut |id, bytes| {
+            let path = objects.get(id).filter(|path| !path.is_empty());
+            if redactor.forget_suspects_in(bytes) {
+                with_suspects.insert(path.map_or(format!("object {id}"), String::clone).into());
+            }
             if outcome.is_ok()
                 && let Some(what) = redactor.redact(bytes)
             {
-                let object = match objects.get(id) {
-                    Some(path) if !path.is_empty() => format!("{id} (`{path}`)"),
-                    _ => id.into(),
-                };
+                let object = path.map_or(id.into(), |path| format!("{id} (`{path}`)"));
                 outcome = Err(CopyError::SecretInGit { what: what.into(), object });
             }
         })?;
-        outcome
+        outcome.map(|()| with_suspects)
     }
 }
 

@@ -9,8 +9,11 @@ mod git_folder;
 mod git_refs;
 mod otlp_spans;
 mod otlp_upload;
+mod project_search;
+mod record_search;
 mod redacted_copy;
 mod secret_files;
+mod shown_files;
 mod survey;
 
 use std::collections::BTreeSet;
@@ -24,7 +27,9 @@ use runpen_timeline::Timeline;
 use runpen_viewer::OfflinePage;
 
 use self::atomic_file::write_atomically;
+use self::project_search::{read_secret_file, search_project};
 use self::redacted_copy::{FileSelection, make_redacted_copy};
+use self::secret_files::{SecretFileKind, SecretFiles};
 use crate::missing_paths::missing_paths;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -122,6 +127,14 @@ pub struct ExportReport {
     pub withheld: BTreeSet<PathBuf>,
     /// The paths that a bundle lacks because no checkpoint covers them. Empty for other formats.
     pub missing_paths: Vec<String>,
+    /// The files whose values were looked for, such as `.env`.
+    pub secret_files: BTreeSet<String>,
+    /// The files and folders whose secrets could not be learnt, or not all, each with the reason.
+    pub unread: BTreeSet<(String, String)>,
+    /// The ignored `.env` files that a bundle has, redacted, because the run printed them whole.
+    pub shown_env_files: BTreeSet<PathBuf>,
+    /// The files of git's history in which a bundle keeps a labelled value.
+    pub labelled_in_git: BTreeSet<PathBuf>,
 }
 
 /// Exports `run`. `output` is the file or the collector's URL that the user named, if any.
@@ -141,9 +154,11 @@ pub fn export(
     let target = ExportTarget::choose(id, format, output)?;
 
     let store = Store::open(&scratch.folder("store")?)?;
+    let mut secret_files = todays_secret_files(context.machine, run);
     let redactions = make_redacted_copy(
         &run.record,
         context.redactor_with_keys(),
+        &mut secret_files,
         format.file_selection(),
         &store,
         &scratch.folder("git")?,
@@ -169,7 +184,26 @@ pub fn export(
         removed: redactions.secrets,
         withheld: redactions.withheld,
         missing_paths,
+        secret_files: secret_files.read,
+        unread: secret_files.unread,
+        shown_env_files: redactions.shown_env_files,
+        labelled_in_git: redactions.labelled_in_git,
     })
+}
+
+/// The files with secrets that are on disk now: the user's global `.env`, and the project's.
+fn todays_secret_files(machine: &Machine, run: &Timeline) -> SecretFiles {
+    let mut files = SecretFiles::default();
+    if let Some(path) = machine.global_dot_env() {
+        read_secret_file(SecretFileKind::Variables, &path, &path, &mut files);
+    }
+    search_project(&run.record, &mut files);
+    // A replayed agent would write these names afresh, so removing them would spoil the replay.
+    let summary = &run.record.summary;
+    let models = run.exchanges.iter().filter_map(|exchange| exchange.request.model.clone());
+    let folders = summary.project.path().iter().map(|name| name.to_string_lossy().into());
+    files.public_values.extend(models.chain(folders).chain([summary.agent.clone()]));
+    files
 }
 
 /// Writes the redacted `copy`, which is the only run in `store`.

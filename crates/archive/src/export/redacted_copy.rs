@@ -11,6 +11,9 @@ use runpen_store::{RunReader, Store};
 
 use super::copy_error::CopyError;
 use super::git_folder::TrimmedGitFolder;
+use super::record_search::RecordSearch;
+use super::secret_files::SecretFiles;
+use super::shown_files::ShownFiles;
 use super::survey::{RootedPath, Survey};
 use crate::copier::{Area, Choice, Copier};
 use crate::limits::Limits;
@@ -29,46 +32,74 @@ pub struct Redactions {
     pub secrets: Vec<Finding>,
     /// The files that git ignores.
     pub withheld: BTreeSet<PathBuf>,
+    /// The ignored `.env` files that are in the copy, because the run printed them whole.
+    pub shown_env_files: BTreeSet<PathBuf>,
+    /// The files of git's history in which a labelled value stays.
+    pub labelled_in_git: BTreeSet<PathBuf>,
 }
 
 /// Copies `run` into the empty store `into`, under the same id. `redactor` has the secrets that
-/// are known beforehand, and `scratch` is an empty folder in which git can work.
+/// are known beforehand, `secret_files` gains the checkpoints' files, and `scratch` is an empty
+/// folder in which git can work.
 pub fn make_redacted_copy(
     run: &RunReader,
     mut redactor: Redactor,
+    secret_files: &mut SecretFiles,
     selection: FileSelection,
     into: &Store,
     scratch: &Path,
 ) -> Result<Redactions, CopyError> {
-    let survey = Survey::of(run, &mut redactor)?;
+    let survey = Survey::of(run, secret_files)?;
+    secret_files.teach(&mut redactor);
     let draft = into.create_draft()?;
     let mut filter = FileFilter {
         selection,
         survey: &survey,
         changed: HashSet::new(),
         git_folders: HashMap::new(),
+        shown: HashSet::new(),
         withheld: BTreeSet::new(),
+        shown_env_files: BTreeSet::new(),
     };
-    match selection {
-        FileSelection::Changed => filter.changed = changed_paths(run, &survey)?,
-        FileSelection::AllButGit => {}
-        FileSelection::All => {
-            for (number, (location, states)) in survey.git_folders.iter().enumerate() {
-                let scratch = scratch.join(number.to_string());
-                let trimmed =
-                    TrimmedGitFolder::new(run, states, &mut redactor, draft.objects(), &scratch)?;
-                filter.git_folders.insert(location, trimmed);
-            }
+    let mut shown = ShownFiles::default();
+    if selection == FileSelection::Changed {
+        filter.changed = changed_paths(run, &survey)?;
+    } else {
+        shown = ShownFiles::new(&survey, &run.objects)?;
+    }
+    let has_git = selection == FileSelection::All;
+    let search = RecordSearch {
+        run,
+        redactor: &mut redactor,
+        is_exported: &|area, path| filter.is_plainly_copied(area, path),
+        git_blobs: if has_git { &survey.git_blobs } else { &HashSet::new() },
+        shown: &mut shown,
+    };
+    let mut labelled_in_git = search.learn()?;
+    filter.shown = shown.shown_whole();
+
+    if has_git {
+        for (number, (location, states)) in survey.git_folders.iter().enumerate() {
+            let scratch = scratch.join(number.to_string());
+            let trimmed =
+                TrimmedGitFolder::new(run, states, &mut redactor, draft.objects(), &scratch)?;
+            labelled_in_git.extend(trimmed.with_suspects.iter().cloned());
+            filter.git_folders.insert(location, trimmed);
         }
     }
     let mut copier = Copier::new(redactor, Limits::NONE);
     copier.copy_run(run, &draft, &mut |redactor, area, path, node| {
         filter.choose(redactor, area, path, node)
     })?;
-    let withheld = filter.withheld;
+    let FileFilter { withheld, shown_env_files, .. } = filter;
     let summary = copier.redact_summary(&run.summary)?;
     draft.put_in_place(into, &summary)?;
-    Ok(Redactions { secrets: copier.redactor.findings(), withheld })
+    Ok(Redactions {
+        secrets: copier.redactor.findings(),
+        withheld,
+        shown_env_files,
+        labelled_in_git,
+    })
 }
 
 /// Decides which files go into the copy.
@@ -79,11 +110,25 @@ struct FileFilter<'a> {
     changed: HashSet<RootedPath>,
     /// The git folders whose history is copied.
     git_folders: HashMap<&'a RootedPath, TrimmedGitFolder<'a>>,
-    /// The ignored files that were met so far.
+    /// The ignored files that are copied all the same.
+    shown: HashSet<RootedPath>,
+    /// The ignored files that were left out so far.
     withheld: BTreeSet<PathBuf>,
+    /// The ignored files that were copied so far.
+    shown_env_files: BTreeSet<PathBuf>,
 }
 
 impl FileFilter<'_> {
+    /// Whether the entry at `path` is copied, and is neither ignored nor a part of a git folder.
+    fn is_plainly_copied(&self, area: Area, path: &Path) -> bool {
+        let only_changed = self.selection == FileSelection::Changed;
+        let Area::Root(root) = area else { return !only_changed };
+        let location = RootedPath::new(root, path);
+        (!only_changed || self.changed.contains(&location))
+            && !self.survey.ignored.contains(&location)
+            && self.survey.git_folder_above(&location).is_none()
+    }
+
     fn choose(
         &mut self,
         redactor: &mut Redactor,
@@ -105,6 +150,10 @@ impl FileFilter<'_> {
             return trimmed.choose(redactor, within, node);
         }
         let withhold = Choice::Replace(Node::LeftOut(Reason::Withheld));
+        if self.shown.contains(&location) && matches!(node, Node::File { .. }) {
+            self.shown_env_files.insert(location.path);
+            return Ok(Choice::Copy);
+        }
         if self.survey.ignored.contains(&location) {
             self.withheld.insert(location.path);
             return Ok(withhold);

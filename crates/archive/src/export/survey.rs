@@ -1,5 +1,5 @@
 //! A walk through every checkpoint before an export. It finds what git ignores, the git folders,
-//! and the secrets in `.env` files.
+//! and the files that hold secrets.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use runpen_checkpoint::git::index_entries;
 use runpen_checkpoint::{Entry, Node, Tree};
-use runpen_files::OsText;
-use runpen_secrets::Redactor;
+use runpen_files::{OsText, normalise};
 use runpen_store::{Event, Hash, Objects, RootKind, RunReader};
 
-use super::secret_files::{is_env_file, learn_from_env_file, learn_from_git_config};
+use super::secret_files::{SecretFileKind, SecretFiles};
+
+/// How many links in a row are followed from a `.env`.
+const MAX_LINKS: usize = 8;
 
 /// A path within one of a run's covered roots.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,11 +42,15 @@ pub struct Survey {
     pub ignored: HashSet<RootedPath>,
     /// The distinct trees of each git folder, oldest first.
     pub git_folders: BTreeMap<RootedPath, Vec<Hash>>,
+    /// The ids of the files in any of git's indexes.
+    pub git_blobs: HashSet<String>,
+    /// The distinct versions of each file of variables.
+    pub env_files: BTreeMap<RootedPath, BTreeSet<Hash>>,
 }
 
 impl Survey {
-    /// Surveys `run`, and teaches `redactor` the secrets that the run's files hold.
-    pub fn of(run: &RunReader, redactor: &mut Redactor) -> io::Result<Self> {
+    /// Surveys `run`, and adds those of its files that hold secrets to `secret_files`.
+    pub fn of(run: &RunReader, secret_files: &mut SecretFiles) -> io::Result<Self> {
         let Some(Event::Start(launch)) = run.records.first().map(|record| &record.event) else {
             return Ok(Self::default());
         };
@@ -53,7 +59,8 @@ impl Survey {
         let git_root = launch.covered_roots().position(|root| root.kind == RootKind::Git);
         let mut walk = Walk {
             objects: &run.objects,
-            redactor,
+            secret_files,
+            env_links: BTreeSet::new(),
             survey: Self::default(),
             root: 0,
             global_excludes: match launch.home_tree {
@@ -79,6 +86,16 @@ impl Survey {
                     walk.visit_folder(Path::new(""), *tree, outside_git, inherited)?;
                 }
             }
+            for link in &walk.env_links {
+                if let Some(root) = launch.covered_roots().nth(link.root)
+                    && let Some(tree) = trees.get(link.root)
+                    && let Some(content) =
+                        follow_links(&run.objects, root.path.path(), *tree, &link.path)?
+                {
+                    let bytes = run.objects.get(content)?;
+                    walk.secret_files.add(SecretFileKind::Variables, &link.path, &bytes);
+                }
+            }
         }
         Ok(Self { checkpoints, ..walk.survey })
     }
@@ -90,6 +107,27 @@ impl Survey {
             .map(|folder| RootedPath::new(location.root, folder))
             .find(|folder| self.git_folders.contains_key(folder))
     }
+}
+
+/// The file that `path` leads to within `tree`, which is a checkpoint of the folder `root`.
+fn follow_links(
+    objects: &Objects,
+    root: &Path,
+    tree: Hash,
+    path: &Path,
+) -> io::Result<Option<Hash>> {
+    let mut absolute = root.join(path);
+    for _ in 0..MAX_LINKS {
+        let Ok(within) = absolute.strip_prefix(root) else { break };
+        match Tree::find(objects, tree, within)? {
+            Some(Node::File { content, .. }) => return Ok(Some(content)),
+            Some(Node::Symlink { target, .. }) => {
+                absolute = normalise(&absolute.with_file_name("").join(target.path()));
+            }
+            _ => break,
+        }
+    }
+    Ok(None)
 }
 
 /// The rules that the user has git apply in every repository. They are read from the box's home,
@@ -123,7 +161,9 @@ struct Inherited {
 
 struct Walk<'a> {
     objects: &'a Objects,
-    redactor: &'a mut Redactor,
+    secret_files: &'a mut SecretFiles,
+    /// The links that are named like a file of variables.
+    env_links: BTreeSet<RootedPath>,
     survey: Survey,
     /// The number of the root that is being walked.
     root: usize,
@@ -166,7 +206,7 @@ impl Walk<'_> {
 
         self.rules.push((path.into(), parse_rules(&rules)));
         for entry in entries {
-            self.visit_entry(path, tree, entry, Inherited { rules_hash, ..inherited })?;
+            self.visit_entry(path, entry, Inherited { rules_hash, ..inherited })?;
         }
         self.rules.pop();
         Ok(())
@@ -179,6 +219,7 @@ impl Walk<'_> {
             && self.read_indexes.insert(content)
         {
             for entry in index_entries(&self.objects.get(content)?).unwrap_or_default() {
+                self.survey.git_blobs.insert(entry.id);
                 let file = path.join(OsText::from_bytes(entry.path).0);
                 self.tracked.insert(RootedPath::new(self.root, file));
             }
@@ -186,20 +227,15 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn visit_entry(
-        &mut self,
-        folder: &Path,
-        folder_tree: Hash,
-        entry: Entry,
-        inherited: Inherited,
-    ) -> io::Result<()> {
+    fn visit_entry(&mut self, folder: &Path, entry: Entry, inherited: Inherited) -> io::Result<()> {
         if matches!(entry.node, Node::LeftOut(_)) {
             return Ok(());
         }
         let location = RootedPath::new(self.root, folder.join(&entry.name.0));
         let name = entry.name.lossy();
         let is_dir = matches!(entry.node, Node::Dir { .. });
-        let has_variables = !is_dir && is_env_file(&name);
+        let kind = SecretFileKind::of_name(&name).filter(|_| !is_dir);
+        let has_variables = kind == Some(SecretFileKind::Variables);
         let is_ignored = name != ".git"
             && (inherited.is_ignored
                 || has_variables
@@ -222,15 +258,13 @@ impl Walk<'_> {
                     Inherited { is_ignored, ..inherited },
                 )?;
             }
-            Node::File { content, .. } if has_variables => {
-                learn_from_env_file(&self.objects.get(content)?, self.redactor);
-            }
-            Node::Symlink { target, .. } if has_variables => {
-                let target = target.path().strip_prefix(".").unwrap_or(target.path());
-                if let Some(bytes) = Tree::file(self.objects, folder_tree, target)? {
-                    learn_from_env_file(&bytes, self.redactor);
+            Node::File { content, .. } if let Some(kind) = kind => {
+                self.secret_files.add(kind, &location.path, &self.objects.get(content)?);
+                if has_variables {
+                    self.survey.env_files.entry(location).or_default().insert(content);
                 }
             }
+            Node::Symlink { .. } if has_variables => drop(self.env_links.insert(location)),
             _ => {}
         }
         Ok(())
@@ -256,7 +290,7 @@ impl Walk<'_> {
         }
         states.push(tree);
         let config = Tree::file(self.objects, tree, "config")?.unwrap_or_default();
-        learn_from_git_config(&String::from_utf8_lossy(&config), self.redactor);
+        self.secret_files.add(SecretFileKind::GitConfig, &path.join("config"), &config);
 
         // Each submodule's git folder is below `modules`, under a name that may have slashes.
         let Some(modules) = Tree::folder(self.objects, tree, "modules")? else { return Ok(()) };

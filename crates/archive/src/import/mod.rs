@@ -12,7 +12,7 @@ use std::path::Path;
 
 use runpen_checkpoint::Node;
 use runpen_host::{Error, ErrorKind, Machine, Scratch};
-use runpen_secrets::Redactor;
+use runpen_secrets::{Masker, Redactor};
 use runpen_store::{Event, Import, RunReader, Status, Store, Summary, is_run_id};
 use runpen_timeline::runs;
 
@@ -33,17 +33,19 @@ pub struct ImportReport {
     pub is_replayable: bool,
 }
 
-/// Imports the run at `path` into the user's store, and lists it under `project`.
+/// Imports the run at `path` into the user's store, and lists it under `project`. The user's own
+/// `keys` are overwritten, since another recorder or a colleague's runpen did not know them.
 pub fn import_into_project(
     machine: &Machine,
     path: &Path,
     project: &Path,
+    keys: &Masker,
 ) -> Result<ImportReport, Error> {
     let scratch = Scratch::new(&machine.state)?;
     let store = Store::open(&machine.store)?;
     let scratch_store = Store::open(&scratch.folder("store")?)?;
-    let id =
-        import(path, &store, project, &scratch_store).map_err(|error| import_error(path, error))?;
+    let id = import(path, &store, project, &scratch_store, keys)
+        .map_err(|error| import_error(path, error))?;
     let run = runs::open(machine, &id)?;
     Ok(ImportReport {
         id,
@@ -65,13 +67,24 @@ fn import_error(path: &Path, cause: io::Error) -> Error {
 
 /// Copies the bundle, or OrcaReplay's folder, at `path` into `store`, and returns the run's id
 /// there. The run is first unpacked into the empty store `scratch`.
-pub fn import(path: &Path, store: &Store, project: &Path, scratch: &Store) -> io::Result<String> {
+pub fn import(
+    path: &Path,
+    store: &Store,
+    project: &Path,
+    scratch: &Store,
+    keys: &Masker,
+) -> io::Result<String> {
     let (mut run, source) = unpack(path, scratch)?;
     let agent = confine_launch(&mut run, source)?;
     size_check::check(&mut run, Limits::IMPORT)?;
 
+    let mut redactor = Redactor::default();
+    for key in keys.secrets() {
+        redactor.add("an API key", key.expose());
+    }
+    let mut copier = Copier::new(redactor, Limits::IMPORT);
+    let title = copier.redact_texts(&run.summary.title)?;
     let draft = store.create_draft()?;
-    let mut copier = Copier::new(Redactor::default(), Limits::IMPORT);
     let copied = copier.copy_run(&run, &draft, &mut |_, area, path, node| choose(area, path, node));
     if let Err(error) = copied {
         draft.discard_with_pack()?;
@@ -87,6 +100,7 @@ pub fn import(path: &Path, store: &Store, project: &Path, scratch: &Store) -> io
         parent: claimed.parent.filter(|parent| is_run_id(parent)),
         exit: if run.status == Status::Finished { claimed.exit } else { None },
         is_imported: true,
+        title,
         ..claimed
     };
     draft.put_in_place(store, &summary)?;

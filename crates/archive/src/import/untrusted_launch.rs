@@ -27,6 +27,7 @@ impl UntrustedLaunch {
         let StoredLaunch {
             // Dropped.
             read_only_mounts,
+            protected,
             programs,
             packages,
             persistent_dirs,
@@ -37,6 +38,8 @@ impl UntrustedLaunch {
             imported,
             parent,
             agent,
+            cwd,
+            command_cwd,
 
             // Checked, since they decide where something is put.
             roots,
@@ -47,18 +50,21 @@ impl UntrustedLaunch {
             run_files,
             own_git_folder,
             program,
+            state_trees,
+
+            // Kept so that a replay's requests have the URLs that they had. Nothing is sent there:
+            // a fork takes its gateway and its provider from the user's settings.
+            gateway: _,
+            fork: _,
 
             // Kept as the sender wrote them, so still untrusted. `imported` marks them as such.
             args: _,
             full_args: _,
-            cwd: _,
-            command_cwd: _,
             env: _,
             command_env: _,
             shim_in_passwd: _,
             prelude: _,
             servers: _,
-            gateway: _,
             switches: _,
             umask: _,
             project_mode: _,
@@ -70,14 +76,13 @@ impl UntrustedLaunch {
             include: _,
             exclude: _,
             home_tree: _,
-            state_trees: _,
             dot_env_except: _,
             host_proxy_port: _,
-            fork: _,
             reaches_only_model: _,
         } = &mut launch;
 
         read_only_mounts.clear();
+        *protected = Default::default();
         programs.clear();
         packages.clear();
         persistent_dirs.clear();
@@ -105,6 +110,17 @@ impl UntrustedLaunch {
         for (path, _) in &*run_files {
             check_relative_path(Path::new(path))?;
         }
+        for (path, _) in &*state_trees {
+            check_relative_path(path.path())?;
+        }
+        // The real shells are this machine's, and are looked up by name at each start.
+        for (name, shell) in shells {
+            *shell = Path::new("/bin").join(name).into();
+        }
+        command_cwd.take_if(|folder| !is_in_a_root(folder.path(), roots));
+        if !is_in_a_root(cwd.path(), roots) {
+            *cwd = roots.first().map_or(home.clone(), |project| project.path.clone());
+        }
         check_relative_path(own_git_folder.path())?;
         check_relative_path(program.path().strip_prefix("/").unwrap_or(program.path()))?;
         Ok(launch)
@@ -127,6 +143,10 @@ fn check_mount_points(roots: &[Root], home: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn is_in_a_root(path: &Path, roots: &[Root]) -> bool {
+    roots.iter().any(|root| path.strip_prefix(root.path.path()).is_ok_and(is_plain_relative))
 }
 
 fn check_file_name(name: &Path) -> io::Result<()> {
@@ -161,7 +181,9 @@ fn a_launch_that_names_a_place_outside_its_own_is_refused() {
     assert_eq!(confined.roots.len(), 1);
     assert!(confined.read_only_mounts.is_empty());
 
-    let changes: [&dyn Fn(&mut StoredLaunch); 7] = [
+    let changes: [&dyn Fn(&mut StoredLaunch); 9] = [
+        &|launch| launch.state_trees.push(("../x".into(), runpen_store::Hash::of(b""))),
+        &|launch| launch.state_trees.push(("/etc".into(), runpen_store::Hash::of(b""))),
         &|launch| launch.roots.push(root("/home/a/p/link/x", RootKind::Added)),
         &|launch| launch.roots.push(root("/a/../etc", RootKind::Added)),
         &|launch| launch.roots.push(root("/run/runpen", RootKind::Added)),
@@ -174,5 +196,25 @@ fn a_launch_that_names_a_place_outside_its_own_is_refused() {
         let mut launch = good.clone();
         change(&mut launch);
         assert!(confine(&launch).is_err(), "{launch:?}");
+    }
+}
+
+#[test]
+fn a_launch_starts_in_its_own_roots_and_names_no_shell_of_its_choice() {
+    for (cwd, is_kept) in
+        [("/p/src", true), ("/home/a/.ssh", false), ("/p/../etc", false), ("src", false)]
+    {
+        let launch = StoredLaunch {
+            home: "/home/a".into(),
+            roots: vec![Root { path: "/p".into(), kind: RootKind::Project }],
+            cwd: cwd.into(),
+            command_cwd: Some(cwd.into()),
+            shells: [("bash".into(), "/home/a/.ssh/id".into())].into(),
+            ..StoredLaunch::default()
+        };
+        let confined = UntrustedLaunch::new(launch).confine(Import::Bundle).unwrap();
+        assert_eq!(confined.cwd.path(), Path::new(if is_kept { cwd } else { "/p" }));
+        assert_eq!(confined.command_cwd.is_some(), is_kept);
+        assert_eq!(confined.shells["bash"].path(), Path::new("/bin/bash"));
     }
 }

@@ -50,7 +50,7 @@ pub fn scrub(
     }
     let scratch = Scratch::new(&machine.state)?;
     let store = Store::open(&machine.store)?;
-    let scrubbed = runs::scrub_store(&store, redactor_for(secret), &scratch.folder("git")?)
+    let scrubbed = runs::scrub_store(&store, secret, redactor_for(secret), &scratch.folder("git")?)
         .map_err(store_error)?;
     let cleared = clear_copy_cache(&machine.state);
     if let Err(error) = &cleared {

@@ -6,13 +6,19 @@ use std::path::Path;
 
 use runpen_checkpoint::diff_with_git;
 use runpen_secrets::Redactor;
-use runpen_store::{Event, Gap, GapKind, Objects, Record, RunReader, Status, Store};
+use runpen_store::{
+    Event, Gap, GapKind, Objects, Record, RunReader, RunWriter, Status, Store, Summary,
+};
 use runpen_undo::revise_journals;
+use serde_json::Value;
 
 use super::git_objects::{GitObjectFilter, holds_git_objects};
 use crate::copier::Copier;
 use crate::gc;
 use crate::limits::Limits;
+
+/// A shorter part of a secret occurs by chance.
+const MIN_QUOTED_LEN: usize = 8;
 
 /// A run that could not be scrubbed.
 pub struct SkippedRun {
@@ -29,14 +35,20 @@ pub struct ScrubbedStore {
     pub is_swept: bool,
 }
 
-/// Scrubs every run and every undo. `scratch` is an empty folder in which git can work.
-pub fn scrub_store(store: &Store, redactor: Redactor, scratch: &Path) -> io::Result<ScrubbedStore> {
+/// Scrubs every run and every undo with `redactor`, which knows `secret`.
+/// `scratch` is an empty folder in which git can work.
+pub fn scrub_store(
+    store: &Store,
+    secret: &str,
+    redactor: Redactor,
+    scratch: &Path,
+) -> io::Result<ScrubbedStore> {
     let mut scrubbed = ScrubbedStore::default();
     let Some(upkeep) = store.lock_for_maintenance(true)? else { return Ok(scrubbed) };
     upkeep.note_sweep_due()?;
     let mut copier = Copier::new(redactor, Limits::NONE);
     for id in store.run_ids()? {
-        match scrub_run(store, &id, &mut copier, &mut scrubbed.git_objects, scratch) {
+        match scrub_run(store, &id, secret, &mut copier, &mut scrubbed.git_objects, scratch) {
             Ok(true) => scrubbed.runs.push(id),
             Ok(false) => {}
             Err(error) => scrubbed.skipped.push(SkippedRun { id, reason: error.to_string() }),
@@ -51,6 +63,7 @@ pub fn scrub_store(store: &Store, redactor: Redactor, scratch: &Path) -> io::Res
 fn scrub_run(
     store: &Store,
     id: &str,
+    secret: &str,
     copier: &mut Copier,
     dropped_git_objects: &mut BTreeSet<String>,
     scratch: &Path,
@@ -63,6 +76,29 @@ fn scrub_run(
         return Err(io::Error::other("its log is damaged"));
     }
     let draft = store.create_draft()?;
+    let verdict = store.verdict(id);
+    let filled = fill_draft(store, &run, &draft, copier, dropped_git_objects, scratch);
+    let Ok(Some(summary)) = filled else {
+        let discarded = draft.discard();
+        return filled.and(discarded).map(|()| false);
+    };
+    draft.put_in_place(store, &summary)?;
+    if let Some(mut verdict) = verdict {
+        remove_quotes_of(secret, &mut verdict);
+        store.keep_verdict(id, &copier.redact_texts(&verdict)?)?;
+    }
+    Ok(true)
+}
+
+/// Copies `run` into `draft`, and returns the copy's summary. `None` if the run lacks the secret.
+fn fill_draft(
+    store: &Store,
+    run: &RunReader,
+    draft: &RunWriter,
+    copier: &mut Copier,
+    dropped_git_objects: &mut BTreeSet<String>,
+    scratch: &Path,
+) -> io::Result<Option<Summary>> {
     let mut filter = GitObjectFilter {
         from: &run.objects,
         to: draft.objects(),
@@ -70,18 +106,18 @@ fn scrub_run(
         dropped: dropped_git_objects,
     };
     let copied = copier
-        .copy_run(&run, &draft, &mut |redactor, _, path, node| filter.choose(redactor, path, node));
+        .copy_run(run, draft, &mut |redactor, _, path, node| filter.choose(redactor, path, node));
     // Even if this draft is discarded, the next runs' copies may refer to its content.
     draft.objects().publish()?;
+    copied?;
     let summary = copier.redact_summary(&run.summary)?;
-    // The copy has no verdict, so a secret in the verdict is removed by replacing the run.
-    copier.redact_texts(&store.verdict(id))?;
-    if copied.is_err() || !copier.has_changed {
-        draft.discard()?;
-        return copied.map(|()| false);
+    // A replay may have met the secret where the run did not.
+    copier.redact_texts(&store.verdict(&summary.id))?;
+    if !copier.has_changed {
+        return Ok(None);
     }
     let objects = store.pack_on_top_of(run.objects.clone());
-    let gap = if has_lost_git_objects(&run, copier, &objects)? {
+    let gap = if has_lost_git_objects(run, copier, &objects)? {
         Gap::new(
             GapKind::ScrubbedGit,
             "a secret was scrubbed from it, with git's objects that held it, so `undo` and `apply` leave git alone",
@@ -93,8 +129,25 @@ fn scrub_run(
         )
     };
     draft.record(&Record { at_us: summary.duration_us, event: Event::Gap(gap) })?;
-    draft.put_in_place(store, &summary)?;
-    Ok(true)
+    Ok(Some(summary))
+}
+
+/// Replaces each text in a verdict that has a part of `secret`. A verdict quotes excerpts, which
+/// may start or end inside the secret.
+fn remove_quotes_of(secret: &str, verdict: &mut Value) {
+    match verdict {
+        Value::String(text) => {
+            let mut parts = secret.as_bytes().windows(MIN_QUOTED_LEN);
+            if parts.any(|part| memchr::memmem::find(text.as_bytes(), part).is_some()) {
+                *text = "(scrubbed)".into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_quotes_of(secret, item)),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(|field| remove_quotes_of(secret, field));
+        }
+        _ => {}
+    }
 }
 
 /// Whether the copy of any checkpoint differs from the original in git's objects. `objects` has
@@ -122,4 +175,12 @@ fn scrub_undos(store: &Store, copier: &mut Copier) -> io::Result<()> {
         objects.publish()?;
         Ok(true)
     })
+}
+
+#[test]
+fn a_verdict_keeps_all_but_the_excerpts_with_a_part_of_the_secret() {
+    let verdict = |recorded| serde_json::json!({"verdict": "drifted", "differences": [{"recorded": recorded, "replayed": "a"}]});
+    let mut scrubbed = verdict("…Secret-0123 and more");
+    remove_quotes_of("made-up-Secret-0123", &mut scrubbed);
+    assert_eq!(scrubbed, verdict("(scrubbed)"));
 }

@@ -186,6 +186,20 @@ fn a_scratch_file_is_dropped_unless_a_held_pointer_changed() {
 }
 
 #[test]
+fn a_refreshed_login_is_not_held_back_but_a_changed_key_is() {
+    let login = r#"{"tokens": {"access_token": "a0"}, "last_refresh": "then"}"#;
+    let refreshed = r#"{"KEY": null, "tokens": {"access_token": "a1"}, "last_refresh": "now"}"#;
+    for (given, in_box, outcome) in [
+        (login, refreshed, Silent),
+        (login, r#"{"KEY": "new"}"#, HeldBack),
+        (r#"{"KEY": "old"}"#, refreshed, HeldBack),
+    ] {
+        let rule = WriteBack::Scratch(vec!["/KEY".into()]);
+        Run::new("auth.json", rule, given).check(in_box, outcome, given);
+    }
+}
+
+#[test]
 fn a_file_that_is_never_written_back_is_held_back_if_its_meaning_changed() {
     for (name, given, in_box, outcome) in [
         ("hook.sh", "echo a", "echo b", HeldBack),

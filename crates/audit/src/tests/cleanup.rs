@@ -3,26 +3,30 @@
 use runpen_host::Scratch;
 
 use super::driver::{NOTHING, World};
-use crate::{AutorunBaseline, Cleanup, CleanupList, Evidence, GitBaseline, WorktreeRecords};
+use crate::{Cleanup, CleanupList, Evidence, WorktreeRecords};
 
-const PAGER_HELD_BACK: &str = "held back, since git could run it on your machine: `core.pager`; to accept it: `git config --file /top/project/.git/config core.pager most`";
+const PAGER_HELD_BACK: &str = "held back, since git would obey it on your machine: `core.pager`; to accept it: `git config --file /top/project/.git/config core.pager most`";
 const ENVRC_CHANGED: &str = "the run changed files that your shell, editor, git or agent may run on this machine: .envrc; read them before you go on";
 const RISKY_CHANGES: &str = "git config core.pager most; echo a > .envrc";
 
-/// Writes the list of a run called `r1`, which then makes changes that both tasks will find.
+/// Writes the list of a run called `r1`, which then makes changes that the audit will find.
 fn start_run(world: &World) -> Scratch {
     let scratch = world.scratch();
-    let tasks = vec![
-        Cleanup::HoldBackGitChanges(GitBaseline::of_roots(&world.roots())),
-        Cleanup::WarnOfAutorunFiles(AutorunBaseline::take(&world.roots())),
-    ];
+    let tasks = vec![world.baseline()];
     world.write_list(&scratch, "r1", tasks);
     world.sh(RISKY_CHANGES);
     scratch
 }
 
 fn after_kill(run: &str, findings: &[&str]) -> Vec<String> {
-    findings.iter().map(|finding| format!("run {run} was killed; {finding}")).collect()
+    let doubt = |finding| match finding {
+        PAGER_HELD_BACK => "; it may be a change of your own, made after the kill",
+        _ => "",
+    };
+    findings
+        .iter()
+        .map(|finding| format!("run {run} was killed; {finding}{}", doubt(finding)))
+        .collect()
 }
 
 #[test]
@@ -32,8 +36,7 @@ fn a_list_is_read_back_as_it_was_written() {
     assert!(CleanupList::read(scratch.path()).is_none());
     let tasks = vec![
         Cleanup::RestoreWorktrees(WorktreeRecords::in_checkpoints(world.roots())),
-        Cleanup::HoldBackGitChanges(GitBaseline::of_roots(&world.roots())),
-        Cleanup::WarnOfAutorunFiles(AutorunBaseline::take(&world.roots())),
+        world.baseline(),
     ];
     let written = CleanupList { run: "r1".into(), project: "/srv/app".into(), tasks };
     written.write(&scratch).unwrap();

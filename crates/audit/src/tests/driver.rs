@@ -12,7 +12,7 @@ use runpen_store::{Root, RootKind};
 use runpen_timeline::{Timeline, runs};
 
 use super::fixture::Fixture;
-use crate::{Cleanup, CleanupList, Evidence, finish, finish_killed_runs};
+use crate::{Cleanup, CleanupList, Evidence, RootsBaseline, finish, finish_killed_runs};
 
 /// A made-up provider key, which [`provider_keys`] masks as `MASKED`.
 pub const KEY: &str = "sk-test-4f9c2b7e1a6d8035c4e9";
@@ -39,6 +39,7 @@ impl World {
         fixture.project = fixture.project.canonicalize().unwrap();
         let top = fixture.project.parent().unwrap().to_owned();
         fixture.machine.state = top.join("state");
+        fixture.machine.home = top.join("home");
         fixture.machine.env = [
             ("PATH".into(), std::env::var_os("PATH").unwrap()),
             ("HOME".into(), top.join("home").into()),
@@ -62,6 +63,16 @@ impl World {
 
     pub fn roots(&self) -> Vec<Root> {
         vec![Root { path: (&self.fixture.project).into(), kind: RootKind::Project }]
+    }
+
+    /// The task that audits `roots` against what they hold now.
+    pub fn baseline_of(&self, roots: &[Root]) -> Cleanup {
+        wait_for_file_clock();
+        Cleanup::AuditRoots(RootsBaseline::take(self.machine(), roots, &[]).into())
+    }
+
+    pub fn baseline(&self) -> Cleanup {
+        self.baseline_of(&self.roots())
     }
 
     pub fn scratch(&self) -> Scratch {
@@ -119,7 +130,11 @@ impl World {
         timeline: Option<&Timeline>,
     ) -> Vec<String> {
         self.write_list(scratch, "r1", vec![task]);
-        self.finish(scratch, &Evidence { timeline, ..Evidence::default() })
+        let left_out = timeline.map(|timeline| {
+            let paths = timeline.left_out().unwrap().into_iter();
+            paths.map(|(path, _)| self.fixture.project.join(path)).collect()
+        });
+        self.finish(scratch, &Evidence { timeline, left_out, ..Evidence::default() })
     }
 
     pub fn finish(&self, scratch: &Scratch, evidence: &Evidence<'_>) -> Vec<String> {

@@ -1,58 +1,15 @@
-//! Which git settings are harmless, and which changes to a config are reverted.
+//! Which changes to a config are reverted.
 
 use super::driver::{NOTHING, World};
-use crate::git_config::is_harmless;
-use crate::{Cleanup, GitBaseline};
+use crate::{Cleanup, Evidence, OtherBoxes};
 
 const UNCHECKED: &str = "the run changed what git runs on this machine: /top/project/.git/config; read them before you use git there";
 
 /// Runs `script` as the box would, and returns the audit's findings.
 fn audit(world: &World, script: &str) -> Vec<String> {
-    let baselines = GitBaseline::of_roots(&world.roots());
+    let task = world.baseline();
     world.sh(script);
-    world.audit(&world.scratch(), Cleanup::HoldBackGitChanges(baselines), None)
-}
-
-#[test]
-fn a_setting_is_harmless_only_if_it_is_listed_and_names_no_helper() {
-    let check = |key: &str, values: &[&str], expected: bool| {
-        let values: Vec<_> = values.iter().map(|value| value.to_string()).collect();
-        assert_eq!(is_harmless(key, &values), expected, "{key} = {values:?}");
-    };
-    for (key, value) in [
-        ("user.name", "Ada"),
-        ("branch.main.remote", "origin"),
-        ("branch.release/1.2.merge", "refs/heads/release/1.2"),
-        ("remote.origin.url", "https://example.test/a.git"),
-        ("remote.origin.url", "git@example.test:a.git"),
-        ("remote.origin.url", "ssh://[2001:db8::1]/a.git"),
-        ("submodule.lib.active", "true"),
-        ("core.filemode", "false"),
-        ("diff.algorithm", "histogram"),
-    ] {
-        check(key, &[value], true);
-    }
-    for (key, value) in [
-        ("alias.st", "status"),
-        ("core.pager", "less"),
-        ("core.hookspath", ".husky"),
-        ("core.fsmonitor", "watcher"),
-        ("core.sshcommand", "ssh"),
-        ("core.worktree", "/elsewhere"),
-        ("credential.helper", "store"),
-        ("diff.external", "difft"),
-        ("filter.lfs.smudge", "git-lfs smudge"),
-        ("include.path", "more"),
-        ("remote.origin.uploadpack", "pack"),
-        ("submodule.lib.update", "!make"),
-        ("remote.origin.url", "hg::place"),
-        ("remote.origin.url", "ext::tunnel ssh://example.test"),
-        ("branch.main.remote", "hg::place"),
-        ("future.setting", "true"),
-    ] {
-        check(key, &[value], false);
-    }
-    check("remote.origin.url", &["hg::place", "https://example.test/a.git"], false);
+    world.audit(&world.scratch(), task, None)
 }
 
 #[test]
@@ -65,7 +22,7 @@ fn only_a_changed_setting_that_could_run_something_is_reverted() {
         let listed = world.sh(&format!("git config --get-all {key} || true"));
         assert_eq!(Vec::from_iter(listed.lines()), values);
         assert_eq!(findings.len(), usize::from(is_held_back), "{findings:?}");
-        let start = format!("held back, since git could run it on your machine: `{key}`;");
+        let start = format!("held back, since git would obey it on your machine: `{key}`;");
         assert!(findings.iter().all(|finding| finding.starts_with(&start)), "{findings:?}");
     }
     let less = "git config core.pager less";
@@ -92,7 +49,7 @@ fn reverting_one_setting_keeps_the_rest_of_the_file_and_its_mode() {
     assert_eq!(
         findings,
         [
-            "held back, since git could run it on your machine: `core.pager`; to accept it: `git config --file /top/project/.git/config core.pager 'less -R'`"
+            "held back, since git would obey it on your machine: `core.pager`; to accept it: `git config --file /top/project/.git/config core.pager 'less -R'`"
         ]
     );
     assert_eq!(world.sh("git config user.name; grep mine .git/config"), "Bo\n# mine");
@@ -127,4 +84,54 @@ fn a_config_that_cannot_be_checked_is_named() {
 #[test]
 fn a_project_that_becomes_a_repository_gives_no_finding() {
     assert_eq!(audit(&World::new(), "git init -q"), NOTHING);
+}
+
+#[test]
+fn the_command_in_the_warning_accepts_every_value_and_a_removal() {
+    for (before, in_box) in [
+        ("git config x.y mine", "git config --add x.y 'a b'; git config --add x.y c"),
+        ("git config core.hooksPath checks", "git config --unset core.hooksPath"),
+    ] {
+        let world = World::with_repository(before);
+        let settings = || world.sh("git config --list | sort");
+        let users_settings = settings();
+        let task = world.baseline();
+        world.sh(in_box);
+        let boxs_settings = settings();
+
+        let findings = world.audit(&world.scratch(), task, None);
+
+        assert_eq!(settings(), users_settings);
+        let command = findings[0].split('`').nth(3).unwrap();
+        world.sh(&command.replace("/top", world.top.to_str().unwrap()));
+        assert_eq!(settings(), boxs_settings);
+    }
+}
+
+#[test]
+fn a_setting_of_a_box_that_was_at_work_is_never_taken_for_the_users() {
+    /// Run A sets the pager, and then run B starts. `in_b` runs just before B ends.
+    #[track_caller]
+    fn check(has_a_ended: bool, in_b: &str, expected_pager: &str) {
+        let world = World::with_repository("git config core.pager mine");
+        let [a, b] = [world.scratch(), world.scratch()];
+        world.write_list(&a, "a", vec![world.baseline()]);
+        world.sh("git config core.pager from-a");
+        let Cleanup::AuditRoots(mut baseline) = world.baseline() else { panic!() };
+        let mut other_boxes = OtherBoxes::default();
+        other_boxes.look(world.machine());
+        other_boxes.note_in(&mut baseline);
+        assert!(baseline.is_shared());
+        if has_a_ended {
+            world.finish(&a, &Evidence::default());
+        }
+        world.sh(in_b);
+        world.audit(&b, Cleanup::AuditRoots(baseline), None);
+        assert_eq!(world.sh("git config core.pager"), expected_pager);
+    }
+    check(true, "git config core.pager from-a", "mine");
+    check(true, "git config core.pager from-b", "mine");
+    check(false, "git config core.pager from-b", "mine");
+    // A is still to be audited, and will say so itself.
+    check(false, "", "from-a");
 }

@@ -1,8 +1,10 @@
 //! Git's records of the user's other worktrees.
 
+use runpen_sandbox::{Mount, MountSource};
+
 use super::driver::{NOTHING, World};
 use super::fixture::Act;
-use crate::{Cleanup, WorktreeRecords};
+use crate::{Cleanup, WorktreeRecords, worktree_placeholders};
 
 const ADD_WORKTREE: &str = "git worktree add -q ../side";
 /// Prunes as git does in a box, where the worktree cannot be seen.
@@ -25,6 +27,10 @@ fn check(before: &str, in_box: &str, expected: &[&str]) {
             world.sh(in_box);
             world.audit(&scratch, Cleanup::RestoreWorktrees(records), None)
         };
+        let caveat =
+            if has_checkpoints { "" } else { ", but no commit that `git gc` removed meanwhile" };
+        let expected: Vec<_> =
+            expected.iter().map(|finding| format!("{finding}{caveat}")).collect();
         assert_eq!(findings, expected, "with checkpoints: {has_checkpoints}");
         if !expected.is_empty() {
             assert_eq!(world.sh("git -C ../side status --short --branch"), "## side\nA  staged");
@@ -69,4 +75,34 @@ fn a_record_made_during_the_run_is_not_believed() {
     let world = World::with_repository("");
     assert_eq!(audit_two_steps(&world, ADD_WORKTREE, PRUNE), NOTHING);
     assert!(!world.fixture.project.join(".git/worktrees/side").exists());
+}
+
+#[test]
+fn the_objects_that_only_the_worktree_needs_come_back_with_its_record() {
+    let world = World::with_repository(
+        "git worktree add -q --detach ../side; cd ../side; echo a > a; git add a; git commit -q -m mine",
+    );
+    let findings = audit_two_steps(&world, "", "rm -r .git/worktrees; git gc -q --prune=now");
+    assert_eq!(findings, [PUT_BACK]);
+    assert_eq!(world.sh("cd ../side; git fsck; git show HEAD:a"), "a");
+}
+
+#[test]
+fn a_worktree_gets_a_placeholder_only_if_it_is_real_and_in_no_mount() {
+    let world = World::with_repository(
+        "for tree in ../side ../added ../forged inner; do git worktree add -q $tree; done
+        echo 'gitdir: elsewhere' > ../forged/.git",
+    );
+    let project = &world.fixture.project;
+    let mounts = [
+        Mount::new(project, MountSource::Writable(project.clone())),
+        Mount::read_only(world.top.join("added")),
+    ];
+    let roots = world.roots();
+    let roots = roots.iter().map(|root| (root, root.path.path()));
+    let placeholders = worktree_placeholders(roots, &mounts, &world.scratch()).unwrap();
+    assert_eq!(
+        Vec::from_iter(placeholders.into_iter().map(|mount| mount.at)),
+        [world.top.join("side/.git")]
+    );
 }

@@ -6,6 +6,5 @@ pub(crate) mod plumbing;
 mod refs;
 
 pub use self::compare::{Difference, changed_folders, compare};
-pub(crate) use self::index::MAX_INDEX_LEN;
-pub use self::index::{IndexEntry, index_entries, index_meaning};
+pub use self::index::{IndexEntry, MAX_INDEX_LEN, all_index_paths, index_entries, index_meaning};
 pub use self::refs::packed_refs;

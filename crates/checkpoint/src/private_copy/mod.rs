@@ -16,6 +16,7 @@ use runpen_store::{Hash, Objects};
 
 use self::incremental::{Donor, IncrementalRestore, forget_touched};
 pub use self::overlay::Overlay;
+use crate::key_filter::KeyFilter;
 use crate::rules::Rules;
 use crate::scanner::Scanner;
 use crate::size_limit::SizeLimit;
@@ -121,8 +122,8 @@ impl PrivateCopy {
     }
 
     /// A scanner of the copy, which need not read the files that were just written.
-    pub fn into_scanner(self, rules: Rules) -> Scanner {
-        Scanner::new(&self.files, rules.leaving_out(self.left_out)).with_cache(self.cache)
+    pub fn into_scanner(self, rules: Rules, filter: KeyFilter) -> Scanner {
+        Scanner::new(&self.files, rules.leaving_out(self.left_out), filter).with_cache(self.cache)
     }
 
     /// Supplies the large left-out paths. If `can_mount` accepts an overlay under the copy's files,

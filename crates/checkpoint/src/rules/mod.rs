@@ -15,7 +15,8 @@ use runpen_files::{Dir, Kind, Meta};
 use runpen_store::RootKind;
 
 use self::generated::{ALWAYS_GENERATED, MARKERS, OFTEN_GENERATED};
-use self::git_files::{GitFiles, compile_patterns};
+use self::git_files::GitFiles;
+pub use self::git_files::compile_patterns;
 use crate::size_limit::SizeLimit;
 use crate::tree::Reason;
 

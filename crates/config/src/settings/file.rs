@@ -28,6 +28,10 @@ pub struct File {
     pub image: Option<ImageSettings>,
     pub shell: Option<ShellTable>,
     pub tool: Option<String>,
+    /// This and `processes` are a number, or a string as the option takes it.
+    pub memory: Option<toml::Value>,
+    pub processes: Option<toml::Value>,
+    pub watch: Vec<String>,
     pub gateway: Option<GatewayTable>,
     pub providers: BTreeMap<String, ProviderTable>,
     pub prices: BTreeMap<String, Price>,

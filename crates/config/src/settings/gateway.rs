@@ -30,7 +30,7 @@ impl GatewayTable {
                 "the variable that `gateway.key_env` names is not set, so the gateway gets no key",
             );
         }
-        Ok(Gateway { url, headers, key })
+        Ok(Gateway::new(url, headers, key))
     }
 }
 

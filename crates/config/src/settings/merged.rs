@@ -9,6 +9,7 @@ use runpen_report::Price;
 use runpen_run::{Net, Port};
 
 use crate::flags::BoxKind;
+use crate::limits::Bounds;
 use crate::settings::file::File;
 use crate::settings::image::ImageSettings;
 
@@ -16,6 +17,9 @@ use crate::settings::image::ImageSettings;
 pub struct Settings {
     /// What checkpoints include and exclude beyond the usual.
     pub patterns: Patterns,
+    /// More files whose change the user is warned of, as `.gitignore` patterns.
+    pub watch: Vec<String>,
+    pub bounds: Bounds,
     pub allowed_hosts: Vec<HostRule>,
     /// The name of the default agent.
     pub tool: Option<String>,
@@ -34,10 +38,16 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Adds a file's `box`, `tool`, `image`, `net` and `checkpoint`. Its lists extend the earlier
-    /// ones, and its other values replace them.
+    /// Adds a file's `box`, `tool`, `image`, `net`, `checkpoint`, `watch` and limits. Its lists
+    /// extend the earlier ones, and its other values replace them.
     pub(super) fn merge(&mut self, file: File) -> Result<(), String> {
-        let File { checkpoint, net, tool, box_kind, image, .. } = file;
+        let File { checkpoint, net, tool, box_kind, image, memory, processes, watch, .. } = file;
+        self.bounds = Bounds::of_settings(memory, processes)?.or(self.bounds);
+        for pattern in &watch {
+            check_watched(pattern)
+                .map_err(|problem| format!("`{}` in `watch`: {problem}", pattern.escape_debug()))?;
+        }
+        self.watch.extend(watch);
         self.box_kind = box_kind.or(self.box_kind);
         self.tool = tool.or(self.tool.take());
         self.net = net.mode.or(self.net);
@@ -62,5 +72,19 @@ impl Settings {
             self.allowed_hosts.push(parsed);
         }
         Ok(())
+    }
+}
+
+fn check_watched(pattern: &str) -> Result<(), String> {
+    if pattern.starts_with('!') {
+        Err("`watch` can only add files, so no pattern may start with `!`".into())
+    } else if pattern.trim().is_empty() || pattern.starts_with('#') || pattern.contains('\n') {
+        Err("each entry must be one pattern as in `.gitignore`, such as `scripts/*.sh`".into())
+    } else if pattern.starts_with("~/") || pattern.split('/').any(|part| matches!(part, "." | ".."))
+    {
+        Err("a pattern starts at the project, with no `~`, `.` or `..`, as in `/scripts/*.sh`"
+            .into())
+    } else {
+        check_pattern(pattern)
     }
 }

@@ -21,10 +21,19 @@ pub fn load(machine: &Machine, project: &Path, reporter: &dyn Reporter) -> Resul
     let mut settings = load_user_file(machine, Some(project), &warnings)?;
     let path = project.join(PROJECT_FILE);
     let mut file = File::parse(&path, Dir::open(project)?.read(PROJECT_FILE, MAX_FILE_LEN))?;
+    let users_bounds = settings.bounds;
     settings.merge(take_permitted(&mut file)).map_err(|problem| invalid(&path, problem))?;
+    let projects_bounds = settings.bounds;
+    settings.bounds = users_bounds.tightened_by(projects_bounds);
+    if settings.bounds != projects_bounds {
+        warnings.warn(&format!(
+            "{PROJECT_FILE} can only lower your `memory` and `processes`, since the agent can write it; raise them in {}",
+            quoted(user_file_path(machine))
+        ));
+    }
     if !is_empty(&file) {
         warnings.warn(&format!(
-            "{PROJECT_FILE} can only add to `checkpoint.include` and set `net.mode = \"model\"`, since the agent can write it; move the rest to {}",
+            "{PROJECT_FILE} can only add to `checkpoint.include` and `watch`, lower `memory` and `processes`, and set `net.mode = \"model\"`, since the agent can write it; move the rest to {}",
             quoted(user_file_path(machine))
         ));
     }
@@ -42,6 +51,9 @@ fn take_permitted(file: &mut File) -> File {
             mode: file.net.mode.take_if(|mode| *mode == Net::Model),
             ..NetTable::default()
         },
+        memory: file.memory.take(),
+        processes: file.processes.take(),
+        watch: std::mem::take(&mut file.watch),
         ..File::default()
     }
 }
@@ -55,6 +67,9 @@ fn is_empty(file: &File) -> bool {
         image,
         shell,
         tool,
+        memory,
+        processes,
+        watch,
         gateway,
         providers,
         prices,
@@ -70,6 +85,9 @@ fn is_empty(file: &File) -> bool {
         && image.is_none()
         && shell.is_none()
         && tool.is_none()
+        && memory.is_none()
+        && processes.is_none()
+        && watch.is_empty()
         && gateway.is_none()
         && providers.is_empty()
         && prices.is_empty()
@@ -81,15 +99,44 @@ fn is_empty(file: &File) -> bool {
 mod tests {
     use super::*;
 
-    /// The settings of a project with this file, and the warnings about it.
-    fn load_text(text: &str) -> (Settings, Vec<String>) {
+    /// The settings from the user's file and the project's, and the warnings about them.
+    fn load_both(users: &str, projects: &str) -> Result<(Settings, Vec<String>), Error> {
         let project = tempfile::tempdir().unwrap();
-        std::fs::write(project.path().join(PROJECT_FILE), text).unwrap();
-        let machine =
-            Machine { config: project.path().join("config/runpen"), ..Machine::default() };
+        std::fs::write(project.path().join(PROJECT_FILE), projects).unwrap();
+        let machine = Machine { config: project.path().into(), ..Machine::default() };
+        std::fs::write(user_file_path(&machine), users).unwrap();
         let warnings = Notices::default();
-        let settings = load(&machine, project.path(), &warnings).unwrap();
-        (settings, warnings.take())
+        Ok((load(&machine, project.path(), &warnings)?, warnings.take()))
+    }
+
+    fn load_text(text: &str) -> (Settings, Vec<String>) {
+        load_both("", text).unwrap()
+    }
+
+    #[test]
+    fn a_project_may_lower_a_limit_and_never_raise_it() {
+        for (users, projects, expected, warning_count) in [
+            ("memory = '2GB'", "processes = 50", "--memory 2GB --processes 50", 0),
+            ("memory = '2GB'", "memory = '512MiB'", "--memory 512MiB", 0),
+            ("memory = 'off'", "memory = '1GB'", "--memory 1GB", 0),
+            ("memory = '2GB'", "memory = '3GB'", "--memory 2GB", 1),
+            ("processes = 50", "processes = 'off'", "--processes 50", 1),
+        ] {
+            let (settings, warnings) = load_both(users, projects).unwrap();
+            assert_eq!(settings.bounds.limits().options(), expected, "{projects}");
+            assert_eq!(warnings.len(), warning_count, "{projects}");
+        }
+    }
+
+    #[test]
+    fn watched_patterns_only_add_up() {
+        let (settings, warnings) = load_both("watch = ['*.sh']", "watch = ['/ci/']").unwrap();
+        assert_eq!(settings.watch, ["*.sh", "/ci/"]);
+        assert!(warnings.is_empty(), "{warnings:?}");
+        for pattern in ["!*.sh", "", "# a", "~/a", "../a", "./a", "a{b"] {
+            let error = load_both("", &format!("watch = ['{pattern}']")).err().expect(pattern);
+            assert!(error.to_string().contains(&format!("`{pattern}` in `watch`: ")), "{error}");
+        }
     }
 
     #[test]

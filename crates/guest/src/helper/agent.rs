@@ -12,6 +12,7 @@ use tokio::io::AsyncWrite;
 use tokio::signal::unix::Signal as SignalStream;
 
 use crate::exit::exit_of;
+use crate::oom_score;
 use crate::protocol::{FromHelper, Program, send};
 
 /// A command for `path` that has the agent's variables and directory.
@@ -56,7 +57,11 @@ pub fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Re
         .stdout(stdout)
         .stderr(stderr);
     let terminal = take_controlling_terminal()?;
-    let take_foreground = move || {
+    let has_memory_limit = program.has_memory_limit;
+    let prepare_child = move || {
+        if has_memory_limit {
+            oom_score::raise_to(oom_score::AGENT);
+        }
         let Some(terminal) = &terminal else { return Ok(()) };
         let background_write = SigSet::from(SIGTTOU);
         background_write.thread_block()?;
@@ -68,7 +73,7 @@ pub fn spawn(program: &Program, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Re
     #[allow(unsafe_code)]
     // SAFETY: the closure makes plain system calls, and neither allocates nor locks.
     unsafe {
-        command.pre_exec(take_foreground);
+        command.pre_exec(prepare_child);
     }
     Ok(Pid::from_child(&command.spawn()?))
 }

@@ -173,6 +173,7 @@ mod tests {
             folder: parent.path().join("missing").into(),
             prelude: None,
             relayed: None,
+            has_memory_limit: false,
         };
         open_all(&channel, &program, None).await.unwrap_err().into()
     }

@@ -7,12 +7,14 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use runpen_files::OsText;
 use runpen_files::platform::{SharedFile, fd_path, nameless_file};
 
+use crate::oom_score;
 use crate::protocol::{CommandEnd, Exit, ShellInjection, WorkingDir};
 use crate::variables::{DISPLACED, ENTER};
 
@@ -34,6 +36,17 @@ pub fn inject(command: &mut Command, injection: ShellInjection) -> Injected {
         }
     }
     append_to_path(command, &injection.path);
+    if injection.has_memory_limit {
+        let raise_score = || {
+            oom_score::raise_to(oom_score::COMMAND);
+            Ok(())
+        };
+        #[allow(unsafe_code)]
+        // SAFETY: the closure makes plain system calls, and neither allocates nor locks.
+        unsafe {
+            command.pre_exec(raise_score);
+        }
+    }
     let mut injected = Injected { probes: injection.probes, ..Injected::default() };
     if let Some(prelude) = injection.prelude {
         // If the prelude cannot be written, the command still runs, as it would without runpen.

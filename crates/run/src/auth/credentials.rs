@@ -1,24 +1,28 @@
 //! A live run's secrets: which stay on the host, where each may be sent, and what is masked.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use runpen_agents::{Agent, AgentSetup, ProviderKey};
-use runpen_checkpoint::Scanner;
+use runpen_checkpoint::KeyFilter;
 use runpen_host::{Error, Machine, Reporter};
-use runpen_proxy::{HostNetwork, HostRule, Key, KeySource, Origin, Policy, Reach, Upstream};
+use runpen_proxy::{Bound, HostNetwork, HostRule, Key, KeySource, Origin, Policy, Reach, Upstream};
 use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
 
 use crate::auth::key_command::CommandKey;
+use crate::auth::key_maskers::KeyMaskers;
 use crate::auth::login::Login;
 use crate::launch::definition::Launch;
 use crate::launch::options::{Access, Net};
 use crate::network::host_listener::HostListener;
 use crate::traffic::network::Network;
+
+const NOTICE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Who has the real provider keys.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -34,11 +38,11 @@ pub enum KeyHolder {
 #[derive(Default)]
 pub struct Credentials {
     holder: KeyHolder,
-    /// Masks what must stay out of the box: the provider keys.
+    /// Masks what must stay out of the box and the checkpoints: the provider keys and the logins' tokens.
     pub keys: Arc<Masker>,
     /// Masks what must stay out of the store: the provider keys, and every other known secret.
     pub masker: Arc<Masker>,
-    pub logins: Vec<Arc<Login>>,
+    logins: Vec<Arc<Login>>,
     key_commands: Vec<Arc<CommandKey>>,
     /// Files in the roots that hold a key.
     exposed_files: Arc<Mutex<BTreeSet<PathBuf>>>,
@@ -59,35 +63,29 @@ impl Credentials {
         if is_boxed {
             check_logins_stay_out(launch, setup)?;
         }
-        let keys = Arc::<Masker>::default();
-        let masker = Arc::<Masker>::default();
+        let maskers = KeyMaskers::default();
+        let KeyMaskers { keys, all: masker } = maskers.clone();
         // The token comes first, or it would be masked as any password in a URL, and a replay's proxy
         // would not know that placeholder.
         if let Some(listener) = host_listener {
             listener.mask_token(&masker);
         }
         for key in &setup.keys {
-            keys.add(&key.real, &key.placeholder);
-            masker.add(&key.real, &key.placeholder);
+            maskers.add(&key.real, &key.placeholder);
         }
-        for (name, secret) in access.gateway.iter().flat_map(|gateway| gateway.secrets()) {
-            keys.add_named(name, &secret);
-            masker.add_named(name, &secret);
+        if let Some(gateway) = &access.gateway {
+            gateway.add_secrets_to(&keys);
+            gateway.add_secrets_to(&masker);
         }
-        let key_commands = match holder {
+        let key_commands: Vec<_> = match holder {
             KeyHolder::Proxy => {
                 let specs = setup.key_commands.iter();
-                specs.map(|spec| CommandKey::new(spec, machine, &masker)).collect()
+                specs.map(|spec| Arc::new(CommandKey::new(spec, machine, &maskers))).collect()
             }
             KeyHolder::Agent => Vec::new(),
         };
         for command in &key_commands {
-            match command.current() {
-                Some(key) => keys.add(&key, &command.spec().placeholder),
-                None => reporter.note(
-                    "the command that your agent's settings name for its API key printed none",
-                ),
-            }
+            command.fetch_first_key(reporter);
         }
         launch.mask(&keys);
 
@@ -103,25 +101,50 @@ impl Credentials {
             masker.add_named(name, secret);
         }
         let logins: Vec<_> =
-            setup.logins.iter().map(|spec| Login::new(spec.clone(), masker.clone())).collect();
+            setup.logins.iter().map(|spec| Login::new(spec.clone(), maskers.clone())).collect();
         launch.network.has_credentials = !setup.keys.is_empty()
             || !key_commands.is_empty()
-            || logins.iter().any(|login| login.current().is_some());
+            || logins.iter().any(|login| login.access_token().is_some());
         Ok(Self { holder, keys, masker, logins, key_commands, exposed_files: Arc::default() })
     }
 
     /// Keeps the keys out of checkpoints. Other secrets stay, since a file may be their only copy.
-    pub fn keep_keys_out(&self, scanner: Scanner) -> Scanner {
-        if self.keys.secrets().is_empty() {
-            return scanner;
-        }
-        let keys = self.keys.clone();
+    pub fn key_filter(&self) -> KeyFilter {
         let exposed = self.exposed_files.clone();
-        scanner.filtering(Box::new(move |path, bytes| {
-            let Cow::Owned(masked) = keys.mask_file(bytes) else { return None };
+        KeyFilter::new(self.keys.clone()).reporting(move |path| {
             exposed.lock().insert(path.to_owned());
-            Some(masked)
-        }))
+        })
+    }
+
+    /// Does `work`, and meanwhile passes on each notice of a key command as it comes.
+    pub fn reporting_during<T>(&self, reporter: &dyn Reporter, work: impl FnOnce() -> T) -> T {
+        let commands = &self.key_commands;
+        if commands.is_empty() {
+            return work();
+        }
+        let (working, until_done) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                while until_done.recv_timeout(NOTICE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                    for command in commands {
+                        command.notices.pass_to(reporter);
+                    }
+                }
+            });
+            // Dropping the sender ends the thread, also after a panic.
+            let _working = working;
+            work()
+        })
+    }
+
+    /// Passes on the notices of key commands and logins that the user has not had yet.
+    pub fn report_notices(&self, reporter: &dyn Reporter) {
+        for command in &self.key_commands {
+            command.notices.pass_to(reporter);
+        }
+        for login in &self.logins {
+            login.notices.pass_to(reporter);
+        }
     }
 
     /// Names each file in which a checkpoint has found a key.
@@ -183,14 +206,18 @@ fn mask_secrets_in_variable(masker: &Masker, name: &str, value: &OsStr) {
 }
 
 fn proxy_key(placeholder: &str, source: Arc<dyn KeySource>, urls: &[String]) -> Key {
-    Key { placeholder: placeholder.to_owned(), source, origins: origins(urls), header: None }
+    Key {
+        placeholder: placeholder.to_owned(),
+        source: Bound::new(source, origins(urls)),
+        header: None,
+    }
 }
 
 /// A key that stays the same throughout the run.
 fn fixed_key(key: &ProviderKey, access: &Access) -> Key {
     // The gateway's key may be in a variable that usually holds a provider's.
     let urls = match &access.gateway {
-        Some(gateway) if gateway.secrets().any(|(_, secret)| secret == key.real) => {
+        Some(gateway) if gateway.has_secret(&key.real) => {
             vec![gateway.url.to_string()]
         }
         _ => key.urls.clone(),
@@ -222,7 +249,7 @@ fn model_origins(access: &Access, setup: &AgentSetup, keys: &[Key]) -> Vec<Origi
         .servers
         .iter()
         .filter_map(|server| Origin::of_url(server.url.as_ref()?))
-        .filter(|origin| keys.iter().all(|key| !key.origins.contains(origin)))
+        .filter(|origin| keys.iter().all(|key| !key.source.origins().contains(origin)))
         .collect();
     let mut model_origins = provider_origins(access, setup);
     model_origins.extend(origins(&setup.project_urls));

@@ -2,12 +2,16 @@
 //!
 //! Placeholders are the same in every run, so today's keys fit the recorded agent's requests.
 
+use std::collections::BTreeSet;
+
 use runpen_agents::AgentSetup;
 use runpen_host::{Error, Machine, Reporter};
 use runpen_proxy::HostNetwork;
+use runpen_store::{Root, RootKind};
 use runpen_timeline::Timeline;
 
 use crate::auth::credentials::{Credentials, KeyHolder};
+use crate::auth::recorded_arguments::prefer_todays_urls;
 use crate::launch::definition::Launch;
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::{Access, LiveOptions};
@@ -25,6 +29,8 @@ pub struct CurrentAccess<'a> {
     /// was recorded.
     pub launch: Launch,
     host_network: HostNetwork,
+    /// The origins that get a key only because the user's recorded arguments name them.
+    named_by_arguments: BTreeSet<String>,
 }
 
 impl<'a> CurrentAccess<'a> {
@@ -47,12 +53,20 @@ impl<'a> CurrentAccess<'a> {
         // Nothing is started from these options, so they need no back end.
         let options = LiveOptions {
             access: access.clone(),
+            added: writable_besides_project(recorded),
             ..LiveOptions::plain(agent, program, args, project, None)
         };
         let placement = placement::in_box(PermissionPrompts::Skipped);
-        let Resolved { launch, setup, host_network, .. } =
+        let Resolved { launch, mut setup, host_network, .. } =
             resolve(machine, &options, &placement, UserFiles::ReadOnly)?;
-        Ok(Self { access, setup, launch, host_network })
+        let mut named_by_arguments = BTreeSet::new();
+        if agent.is_known() && options.args.iter().any(|arg| arg.to_string_lossy().contains("://"))
+        {
+            let without_args = LiveOptions { args: Vec::new(), ..options.clone() };
+            let today = resolve(machine, &without_args, &placement, UserFiles::ReadOnly)?.setup;
+            named_by_arguments = prefer_todays_urls(&mut setup, &today, &options.args);
+        }
+        Ok(Self { access, setup, launch, host_network, named_by_arguments })
     }
 
     /// Gathers the keys, which also takes them out of [`Self::launch`], and opens the way to the network.
@@ -61,11 +75,24 @@ impl<'a> CurrentAccess<'a> {
         machine: &Machine,
         reporter: &dyn Reporter,
     ) -> Result<(Credentials, Network), Error> {
-        let Self { access, setup, launch, host_network } = self;
+        let Self { access, setup, launch, host_network, named_by_arguments } = self;
+        for origin in &*named_by_arguments {
+            reporter
+                .note(&format!("the run's own arguments name {origin}, so your key may go there"));
+        }
         let credentials =
             Credentials::gather(machine, access, setup, launch, KeyHolder::Proxy, None, reporter)?;
         let network =
             credentials.network(host_network.clone(), launch.agent, access, setup, access.reach());
         Ok((credentials, network))
     }
+}
+
+/// The further folders that the recorded box could write. A settings file in one may name a URL of
+/// the box's choice, and so must count as the project's.
+fn writable_besides_project(recorded: &Timeline) -> Vec<Root> {
+    if recorded.launch.imported.is_some() {
+        return Vec::new();
+    }
+    recorded.launch.roots.iter().filter(|root| root.kind == RootKind::Added).cloned().collect()
 }

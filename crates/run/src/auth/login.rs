@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode, header};
@@ -18,22 +19,27 @@ use parking_lot::Mutex;
 use runpen_agents::{LoginSpec, unsign_identity, with_claims_of};
 use runpen_host::{Notices, Reporter};
 use runpen_proxy::{Body, Failure, KeySource, Origin, Upstream, error_response, full, read_whole};
-use runpen_secrets::{Masker, Secret};
+use runpen_secrets::Secret;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::auth::folder_lock::FolderLocks;
+use crate::auth::key_maskers::KeyMaskers;
 use crate::auth::oauth::{GrantType, TokenRequest, json_response};
 use crate::traffic::body::decoded_body;
 
 /// A token with this much time left is not renewed. Every agent refreshes within a shorter margin.
 const FRESH_FOR: Duration = Duration::from_secs(600);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// This outlasts both a dead holder's lock and a live holder's request.
+const REFRESH_LOCK_TIMEOUT: Duration = Duration::from_secs(90);
+const WRITE_LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_LEN: usize = 1 << 20;
 
 /// One of the user's logins, as a source of access tokens for the proxy.
 pub struct Login {
     spec: LoginSpec,
-    masker: Arc<Masker>,
+    maskers: KeyMaskers,
     /// An access token that its provider has refused.
     rejected: Mutex<Option<Secret>>,
     /// Takes the file's place for the rest of the run, once a login could not be saved.
@@ -51,10 +57,10 @@ fn now_ms() -> u64 {
 }
 
 impl Login {
-    pub fn new(spec: LoginSpec, masker: Arc<Masker>) -> Arc<Self> {
+    pub fn new(spec: LoginSpec, maskers: KeyMaskers) -> Arc<Self> {
         let login = Self {
             spec,
-            masker,
+            maskers,
             rejected: Mutex::default(),
             in_memory: Mutex::default(),
             grants: 0.into(),
@@ -69,8 +75,9 @@ impl Login {
         &self.spec
     }
 
-    pub fn is_token_url(&self, url: &str) -> bool {
-        self.spec.token_urls.contains(&url)
+    /// The access token that is in the login's file now. This may block.
+    pub fn access_token(&self) -> Option<Secret> {
+        self.learn_tokens(&self.read()).map(|[access, _]| access)
     }
 
     /// Waits for any renewal that is under way.
@@ -78,41 +85,72 @@ impl Login {
         drop(self.busy.lock().await);
     }
 
-    /// Answers a token request. Returns `None` for one that neither refreshes this login nor begins a new one.
+    /// Answers a token request. Returns `None` for one that neither refreshes this login nor begins a
+    /// new one. That includes any to another URL than the login's own, which keeps the refresh token there.
     pub async fn token_request(
-        self: Arc<Self>,
-        upstream: Arc<Upstream>,
-        origin: Origin,
-        head: Parts,
+        self: &Arc<Self>,
+        upstream: &Arc<Upstream>,
+        origin: &Origin,
+        head: &Parts,
         body: &[u8],
     ) -> Option<Result<Response<Body>, Failure>> {
+        if !self.spec.token_urls.contains(&&*format!("{origin}{}", head.uri.path())) {
+            return None;
+        }
         let request = TokenRequest::parse(body);
         let grant_type = request.grant_type()?;
+        let login = self.clone();
+        let upstream = upstream.clone();
+        let origin = origin.clone();
+        let head = head.clone();
         // In a task of its own, so that a client that goes away cannot make us lose the new token.
         let task = tokio::spawn(async move {
-            let _busy = self.busy.lock().await;
-            let mut runpens_lock = self.spec.file.clone().into_os_string();
-            runpens_lock.push(".runpen-lock");
-            let agents_locks = self.spec.refresh_locks.iter().cloned();
-            let _locks = FolderLocks::take(agents_locks.chain([runpens_lock.into()])).await;
-            self.renew(&upstream, &origin, head, request, grant_type).await
+            let Ok(_locks) = timeout(REFRESH_LOCK_TIMEOUT, login.take_refresh_locks()).await else {
+                let message = format!(
+                    "the login was not renewed, since another program kept `{}` locked for {} s",
+                    login.spec.file.display(),
+                    REFRESH_LOCK_TIMEOUT.as_secs()
+                );
+                login.notices.finding(&message);
+                return Ok(error_response(StatusCode::SERVICE_UNAVAILABLE, &message));
+            };
+            // Until here no token has been spent, so the end of the run need not wait.
+            let _busy = login.busy.lock().await;
+            login.renew(&upstream, &origin, head, request, grant_type).await
         });
         Some(task.await.unwrap_or_else(|error| {
             Ok(error_response(StatusCode::BAD_GATEWAY, &error.to_string()))
         }))
     }
 
+    async fn take_refresh_locks(&self) -> FolderLocks {
+        let mut runpens_lock = self.spec.file.clone().into_os_string();
+        runpens_lock.push(".runpen-lock");
+        let agents_locks = self.spec.refresh_locks.iter().cloned();
+        FolderLocks::take(agents_locks.chain([runpens_lock.into()])).await
+    }
+
+    /// Does `work` on another thread. Reading a login may wait for a database's lock, or for a
+    /// writer to finish, and one thread serves all of the run's traffic and signals.
+    async fn off_thread<T: Default + Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let login = self.clone();
+        tokio::task::spawn_blocking(move || work(&login)).await.unwrap_or_default()
+    }
+
     /// Gets new tokens, from the file if it is fresh and else from the provider. The caller holds
     /// the locks.
     async fn renew(
-        &self,
+        self: &Arc<Self>,
         upstream: &Upstream,
         origin: &Origin,
         head: Parts,
         mut request: TokenRequest,
         grant_type: GrantType,
     ) -> Result<Response<Body>, Failure> {
-        let file = self.read();
+        let file = self.off_thread(Self::read).await;
         let old_tokens = self.learn_tokens(&file);
         if grant_type == GrantType::Refresh {
             let Some([access, refresh]) = &old_tokens else {
@@ -129,23 +167,26 @@ impl Login {
         if status.is_success()
             && grant["access_token"].as_str().is_some_and(|token| !token.is_empty())
         {
-            self.save(&grant, grant_type).await;
+            // The old token is spent, so the new one is saved even if the locks cannot be had.
+            let locks = FolderLocks::take(self.spec.write_locks.iter().cloned());
+            let _locks = timeout(WRITE_LOCK_TIMEOUT, locks).await;
+            let granted = grant.clone();
+            self.off_thread(move |login| login.save(&granted, grant_type)).await;
             return Ok(self.with_placeholders(grant));
         }
         // An agent run without runpen may take no lock, and may have spent the token just before us.
-        let file = self.read();
+        let file = self.off_thread(Self::read).await;
         if grant_type == GrantType::Refresh
             && self.learn_tokens(&file).is_some_and(|tokens| Some(tokens) != old_tokens)
         {
             return Ok(self.grant_from(&file, &request));
         }
-        Ok(json_response(status, self.masker.mask(&reply).into_owned()))
+        Ok(json_response(status, self.maskers.all.mask(&reply).into_owned()))
     }
 
     /// Puts `grant` into the login's file, or else keeps it in memory and tells the user why.
-    async fn save(&self, grant: &Value, grant_type: GrantType) {
+    fn save(&self, grant: &Value, grant_type: GrantType) {
         let spec = &self.spec;
-        let _locks = FolderLocks::take(spec.write_locks.iter().cloned()).await;
         let mut file = self.read();
         let had_login = self.learn_tokens(&file).is_some();
         let is_new_login = grant_type == GrantType::AuthorizationCode;
@@ -214,10 +255,10 @@ impl Login {
     fn learn_tokens(&self, file: &Value) -> Option<[Secret; 2]> {
         let tokens = self.spec.tokens_in(file)?;
         if let Some(identity) = self.spec.entry_in(file)["id_token"].as_str() {
-            self.masker.add_named("identity", &Secret::new(identity));
+            self.maskers.all.add_named("identity", &Secret::new(identity));
         }
         for (token, placeholder) in tokens.iter().zip(&self.spec.placeholders) {
-            self.masker.add(token, placeholder);
+            self.maskers.add(token, placeholder);
         }
         Some(tokens)
     }
@@ -247,12 +288,13 @@ async fn ask_provider(
             read_whole(body, MAX_REPLY_LEN).await.map_err(|error| failed(error.to_string()))?;
         Ok((head.status, decoded_body(&head.headers, &body).unwrap_or_default()))
     };
-    tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| failed("timed out".into()))?
+    timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| failed("timed out".into()))?
 }
 
+#[async_trait]
 impl KeySource for Login {
-    fn current(&self) -> Option<Secret> {
-        self.learn_tokens(&self.read()).map(|[access, _]| access)
+    async fn current(self: Arc<Self>) -> Option<Secret> {
+        self.off_thread(Self::access_token).await
     }
 
     fn rejected(&self, token: &Secret) {

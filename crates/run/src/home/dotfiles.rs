@@ -52,6 +52,12 @@ pub fn git_config(
             let helper = git_setting("credential.https://github.com.helper", GH_HELPER);
             main_config.extend(helper.bytes());
         }
+        // The index has each file's owner, and git takes a file with another for changed.
+        let in_box =
+            options.backend.as_ref().map(|backend| backend.user(machine, options.privilege));
+        if in_box.is_some_and(|user| user.uid != rustix::process::getuid().as_raw()) {
+            main_config.extend(git_setting("core.checkStat", "minimal").bytes());
+        }
         if options.privilege == Privilege::Admin {
             main_config.extend(git_setting("safe.directory", "*").bytes());
         }

@@ -12,7 +12,8 @@ use runpen_guest::BOX_FOLDER;
 use runpen_proxy::BaseUrl;
 use runpen_secrets::Masker;
 use runpen_store::{
-    Destination, Import, KnownServer, Loopback, Root, RootKind, Stdin, StoredImage, Switches,
+    Destination, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin, StoredImage,
+    Switches,
 };
 
 /// How the agent is started, and what it finds around it. It may hold secrets, so it cannot be
@@ -63,6 +64,8 @@ pub struct Folders {
     pub patterns: Patterns,
     /// Plugins, tools and certificates: where each is on the host, and in the box.
     pub read_only_mounts: Vec<(OsText, OsText)>,
+    /// What the box cannot change in its writable roots.
+    pub protected: ProtectedPaths,
     /// Folders that only this project's boxes have: each one's name, and its path in the box.
     pub persistent_dirs: Vec<(String, OsText)>,
 }
@@ -154,19 +157,56 @@ impl Launch {
         self.network.gateway.as_ref()?.parse().ok()
     }
 
-    /// Masks each text that the user's settings or arguments can reach.
+    /// Masks each text that the user's settings or arguments can reach. Paths stay, since they must
+    /// still lead somewhere.
     pub fn mask(&mut self, masker: &Masker) {
-        let arguments = self.program.user_args.iter_mut().chain(&mut self.program.args);
-        let variables = self.env.agent.values_mut().chain(self.env.commands.values_mut().flatten());
+        // These patterns have no `..`, so a new field does not compile until it has been decided on.
+        let LaunchProgram { user_args, args, prelude, path: _, cwd: _, command_cwd: _, umask: _ } =
+            &mut self.program;
+        let Environment { agent, commands, rc, dot_env_except: _ } = &mut self.env;
+        let arguments = user_args.iter_mut().chain(args);
+        let variables =
+            agent.values_mut().chain(commands.values_mut().flatten()).chain(rc.values_mut());
         let files = self.shims.files.iter_mut().map(|(_, text)| text);
         for text in arguments.chain(variables).chain(files) {
             *text = OsText::from_bytes(masker.mask(text.bytes()));
         }
-        let servers = self.named.mcp_servers.iter_mut();
-        let server_texts =
-            servers.flat_map(|server| server.command.iter_mut().chain(&mut server.url));
-        for text in server_texts.chain(&mut self.program.prelude).chain(&mut self.network.gateway) {
+
+        let mut texts: Vec<&mut String> =
+            prelude.iter_mut().chain(&mut self.network.gateway).collect();
+        for KnownServer { name: _, command, url } in &mut self.named.mcp_servers {
+            texts.extend(command.iter_mut().chain(url));
+        }
+        if let Some(fork) = &mut self.lineage.fork {
+            let ForkPoint {
+                history,
+                marker,
+                model,
+                destination,
+                step: _,
+                dialect: _,
+                directory: _,
+            } = fork;
+            *history = masker.mask(history).into_owned();
+            texts.extend(marker.iter_mut().chain(model));
+            if let Some(Destination { url, model, provider: _, dialect: _, max_tokens: _ }) =
+                destination
+            {
+                texts.extend([url, model]);
+            }
+        }
+        for text in texts {
             *text = masker.mask_text(text);
+        }
+    }
+}
+
+impl LaunchNetwork {
+    /// Sends the requests that name no destination to the gateway that the user has `today`. If they
+    /// have none, the recorded one still gives those requests a URL, and the proxy sends nothing there.
+    pub fn use_gateway_of(&mut self, today: &Self) {
+        if today.gateway.is_some() {
+            self.gateway.clone_from(&today.gateway);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use runpen_agents::Agent;
 use runpen_checkpoint::Patterns;
 use runpen_proxy::{Gateway, HostRule, Reach};
-use runpen_sandbox::{Backend, GitFolders, Image, Privilege};
+use runpen_sandbox::{Backend, GitFolders, Image, Privilege, ResourceLimits};
 use runpen_store::Root;
 
 use crate::network::port::Port;
@@ -29,6 +29,10 @@ pub struct LiveOptions {
     /// `None` for a run with no box.
     pub backend: Option<Arc<dyn Backend>>,
     pub privilege: Privilege,
+    /// Empty if there is no box.
+    pub resources: ResourceLimits,
+    /// The user's patterns, as in `.gitignore`, for more files whose change is warned of.
+    pub watch: Vec<String>,
     pub access: Access,
     /// The socket of the user's ssh-agent, if the box may use it.
     pub ssh_agent: Option<PathBuf>,
@@ -87,6 +91,8 @@ impl LiveOptions {
             patterns: Patterns::default(),
             backend,
             privilege: Privilege::User,
+            resources: ResourceLimits::default(),
+            watch: Vec::new(),
             access: Access::default(),
             ssh_agent: None,
             has_github_token: false,

@@ -12,7 +12,7 @@ use runpen_agents::{AgentKind, AgentSetup, McpServer, Placement, SetupContext, s
 use runpen_files::OsText;
 use runpen_guest::SHELLS;
 use runpen_host::{Error, Machine};
-use runpen_proxy::{HostNetwork, HostRule, Origin};
+use runpen_proxy::{AllowHint, HostNetwork, HostRule, Origin};
 use runpen_sandbox::{Image, Toolchains, User, usable_bubblewrap};
 use runpen_shell::{Family, is_locale};
 use runpen_store::{KnownServer, Root, RootKind, Stdin, Switches};
@@ -135,6 +135,7 @@ fn folders(machine: &Machine, options: &LiveOptions) -> Folders {
         project_mode: options.project.metadata().map_or(0o755, |meta| meta.mode() & 0o7777),
         patterns: options.patterns.clone(),
         read_only_mounts: Vec::new(),
+        protected: Default::default(),
         persistent_dirs: Vec::new(),
     }
 }
@@ -280,11 +281,14 @@ fn accept_allowed_project_urls(setup: &mut AgentSetup, allowed: &[HostRule]) {
             .any(|base_url| Origin::of_url(base_url).as_ref() == Some(&origin));
         if allowed.iter().any(|rule| rule.matches(&origin)) {
             setup.base_urls.push(url);
-        } else if !is_named && HostRule::from(&origin).is_loopback() {
+        } else if !is_named
+            && HostRule::from(&origin).is_loopback()
+            && let Some(hint) = AllowHint::new(&origin.host, origin.port, &[])
+        {
             setup.notices.push(format!(
                 "the project's settings name {origin} on your machine, but the agent can write them; to allow \
-                 it, add `--allow-host {}`",
-                origin.host_and_port()
+                 it, add `{}`",
+                hint.option()
             ));
         }
     }

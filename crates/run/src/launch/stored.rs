@@ -67,6 +67,7 @@ impl Launch {
             include: folders.patterns.include,
             exclude: folders.patterns.exclude,
             read_only_mounts: [folders.read_only_mounts, home.read_only_mounts].concat(),
+            protected: folders.protected,
             persistent_dirs: folders.persistent_dirs,
             home_tree: home.tree,
             state_trees: home.persistent_trees,
@@ -121,6 +122,7 @@ impl Launch {
                 project_mode: stored.project_mode,
                 patterns: Patterns { include: stored.include, exclude: stored.exclude },
                 read_only_mounts: stored.read_only_mounts,
+                protected: stored.protected,
                 persistent_dirs: stored.persistent_dirs,
             },
             env: Environment {

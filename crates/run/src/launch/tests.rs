@@ -4,8 +4,8 @@ use runpen_dialect::Dialect;
 use runpen_files::OsText;
 use runpen_secrets::{Masker, Secret};
 use runpen_store::{
-    Destination, Event, Exit, Fork, Import, KnownServer, Loopback, Objects, Root, RootKind, Stdin,
-    Store, StoredImage, StoredLaunch, Switches,
+    Destination, Event, Exit, Fork, Import, KnownServer, Loopback, Objects, ProtectedPaths, Root,
+    RootKind, Stdin, Store, StoredImage, StoredLaunch, Switches,
 };
 use runpen_timeline::Timeline;
 use tempfile::TempDir;
@@ -33,6 +33,7 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
         }],
         prelude: Some(text("prelude")),
         gateway: Some(text("gateway")),
+        rc_env: [("GOPROXY".into(), os_text("rc_env"))].into(),
 
         agent: "claude".into(),
         program: "/bin/claude".into(),
@@ -44,7 +45,6 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
         shells: [("bash".into(), "/bin/bash".into())].into(),
         agent_shell: Some("bash".into()),
         shim_in_passwd: true,
-        rc_env: [("PATH".into(), "/opt/bin".into())].into(),
         mcp_programs: vec!["node".into()],
         programs: vec!["/opt/hook".into()],
         packages: vec!["/opt/package".into()],
@@ -61,6 +61,10 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
         home_tree: Some(objects.put(b"home").unwrap()),
         state_trees: vec![(".state".into(), objects.put(b"state").unwrap())],
         read_only_mounts: vec![("/on/host".into(), "/in/box".into())],
+        protected: ProtectedPaths {
+            read_only: vec!["/project/rc".into()],
+            pinned: vec!["/project/a".into()],
+        },
         container: Some(StoredImage {
             engine: "podman".into(),
             name: "debian".into(),
@@ -73,15 +77,15 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
         fork: Some(Fork {
             step: 3,
             dialect: Dialect::Messages,
-            history: objects.put(b"{}").unwrap(),
-            marker: Some("Go on.".into()),
+            history: objects.put(text("history").as_bytes()).unwrap(),
+            marker: Some(text("marker")),
             directory: Some("/project/docs".into()),
-            model: Some("own-model".into()),
+            model: Some(text("model")),
             destination: Some(Destination {
                 provider: "other".into(),
-                url: "https://other.test/v1".into(),
+                url: text("destination"),
                 dialect: Dialect::Chat,
-                model: "other-model".into(),
+                model: text("other model"),
                 max_tokens: Some(1000),
             }),
         }),
@@ -107,7 +111,11 @@ fn store_again(recorded: &Timeline, masker: &Masker) -> StoredLaunch {
         read_only_mounts: Vec::new(),
     };
     let launch = Launch::from_stored(recorded).unwrap();
-    launch.to_stored(home, masker, &recorded.record.objects).unwrap()
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("packs")).unwrap();
+    let objects =
+        Store::open(folder.path()).unwrap().pack_on_top_of(recorded.record.objects.clone());
+    launch.to_stored(home, masker, &objects).unwrap()
 }
 
 #[test]
@@ -119,7 +127,7 @@ fn a_stored_launch_has_no_secret() {
 
     let stored = store_again(&recorded, &masker);
     assert!(!serde_json::to_string(&stored).unwrap().contains(SECRET));
-    let expected = launch_with(PLACEHOLDER, &recorded.record.objects);
+    let expected = record(&folder, PLACEHOLDER).launch;
     assert_eq!(stored, StoredLaunch { parent: stored.parent.clone(), ..expected });
 }
 

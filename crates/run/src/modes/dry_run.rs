@@ -19,11 +19,18 @@ use crate::launch::resolve::{Resolved, resolve};
 use crate::mounts::box_plan::agents_system_settings;
 use crate::mounts::tools::Tools;
 use crate::session::dot_env::ProjectEnv;
+use crate::trusted::protection::Protection;
 
 /// What a run would get.
 pub struct Preview {
     pub command: Vec<String>,
     pub writable: Vec<PathBuf>,
+    /// The paths in the writable folders that are read-only, each with the reason.
+    pub protected: Vec<String>,
+    /// Those at which a change is held back after the run, each with the reason.
+    pub held_back: Vec<String>,
+    /// The patterns of the files whose change is warned of, beyond the usual ones.
+    pub watched: Vec<String>,
     pub read_only: BTreeSet<PathBuf>,
     /// The user's files that the box gets a copy of.
     pub copied: BTreeSet<PathBuf>,
@@ -42,13 +49,21 @@ pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Erro
     } else {
         PermissionPrompts::Kept
     };
-    let Resolved { launch, setup, .. } =
+    let Resolved { launch, setup, shell, .. } =
         resolve(machine, options, &placement::in_box(prompts), UserFiles::ReadOnly)?;
     let program = launch.program.path.to_string_lossy();
     let args = launch.program.args.iter().map(OsText::lossy);
     let hosts = named_hosts(options.agent, &options.access, &setup);
     let dot_env = ProjectEnv::read(&launch, &options.project, &Silent);
+    let roots = launch.folders.writable_paths();
+    let protection = match options.backend {
+        Some(_) => Protection::of_run(machine, &roots, &setup, shell.as_ref()).enforceable()?,
+        None => Protection::default(),
+    };
     Ok(Preview {
+        protected: protection.describe_read_only(&options.project),
+        held_back: protection.describe_held_back(&options.project),
+        watched: protection.after_run(machine, &roots, &options.watch).watched,
         command: [program].into_iter().chain(args).map(Into::into).collect(),
         writable: launch.folders.writable_paths().into_iter().map(Into::into).collect(),
         read_only: read_only_paths(machine, &launch),

@@ -29,6 +29,7 @@ use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::AgentIo;
 use crate::traffic::sources::provider::ProviderSource;
+use crate::trusted::protection::Protection;
 use crate::workspace::source::Workspace;
 
 /// How long an agent that nobody watches may do nothing.
@@ -60,6 +61,14 @@ fn describe(context: RunContext<'_>, options: &LiveOptions) -> Result<RunSpec<'s
     if let Surroundings::Boxed { host_listener: Some(listener), .. } = &surroundings {
         launch.network.host_proxy_port = Some(listener.address.port());
     }
+    let protection = match surroundings {
+        Surroundings::Boxed { .. } => {
+            let roots = launch.folders.writable_paths();
+            Protection::of_run(machine, &roots, &setup, shell.as_ref()).enforceable()?
+        }
+        Surroundings::Unboxed(_) => Protection::default(),
+    };
+    protection.add_to(&mut launch.folders.protected);
     let key_holder = surroundings.key_holder();
     let reach = surroundings.reach(&options.access);
     tracing::info!("gathering keys and logins");
@@ -99,7 +108,14 @@ fn describe(context: RunContext<'_>, options: &LiveOptions) -> Result<RunSpec<'s
                 host_listener: host_listener.map(|listener| listener.trusting(&host_network)),
                 grants,
                 extra_mounts: ssh_mount.into_iter().collect(),
+                resources: options.resources,
+                after_run: protection.after_run(
+                    machine,
+                    &launch.folders.writable_paths(),
+                    &options.watch,
+                ),
             });
+            protection.report(&options.project, reporter);
             box_notices.pass_to(reporter);
             (Isolation::Boxed { sandbox, io }, report_shortfalls(&setup, reporter))
         }

@@ -9,13 +9,14 @@ use std::time::Duration;
 
 use runpen_host::{Error, ErrorKind, Level, Machine, Notices, Reporter, Scratch};
 use runpen_matching::Judgement;
-use runpen_sandbox::{Mount, MountSource};
+use runpen_sandbox::{Mount, MountSource, ResourceLimits};
+use runpen_secrets::Masker;
 use runpen_store::{Event, Status, Store};
 use runpen_timeline::Timeline;
-use serde_json::json;
 
 use crate::auth::credentials::Credentials;
 use crate::auth::current_access::CurrentAccess;
+use crate::auth::provider_keys::current_provider_keys;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::launch::options::Access;
@@ -24,6 +25,7 @@ use crate::pipeline;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
 use crate::replay::explain::{explain, list_paths};
 use crate::replay::frozen;
+use crate::replay::kept_verdict::kept_verdict;
 use crate::replay::pacer::{AtParting, ReplayPacer};
 use crate::replay::recorded_edits::Effects;
 use crate::replay::verdict::{Replayed, judge, throwaway_record};
@@ -49,6 +51,9 @@ pub struct ReplayOptions<'a> {
     pub loose: Option<&'a Access>,
     /// How long nothing may happen, in place of a time that is worked out from the recording.
     pub idle_timeout: Option<Duration>,
+    pub resources: ResourceLimits,
+    /// Finds the keys that must stay out of the stored verdict. With `None`, they are the agent's own.
+    pub known_keys: Option<fn(&Machine, &Timeline) -> Masker>,
 }
 
 /// Replays `recorded`, and judges whether the agent did the same again.
@@ -69,7 +74,7 @@ pub fn replay(
     let (replayed, mut judgement) = judge(&recorded, ended.record.as_ref(), &scratch)?;
     let mut notes = notes.notes.take();
     if pacer.may_go_live && pacer.has_parted() {
-        keep_verdict(machine, &recorded, &judgement);
+        keep_verdict(machine, &recorded, &judgement, options);
         return Ok(Replayed { judgement, live_run: Some(ended.into()), notes });
     }
     // A loose replay that never went live is no run of its own.
@@ -81,14 +86,19 @@ pub fn replay(
     let mut printed = fs_err::read(&output)?;
     printed.extend(pacer.screen.get().into_iter().flatten());
     notes.extend(explain(&recorded, replayed, &mut judgement, &printed, options.is_frozen)?);
-    keep_verdict(machine, &recorded, &judgement);
+    keep_verdict(machine, &recorded, &judgement, options);
     Ok(Replayed { judgement, live_run: None, notes })
 }
 
 /// The verdict is kept only for the viewer, so a store that cannot be written is no failure.
-fn keep_verdict(machine: &Machine, recorded: &Timeline, judgement: &Judgement) {
-    let verdict =
-        json!({"verdict": judgement.verdict, "first_difference": judgement.first_difference});
+fn keep_verdict(
+    machine: &Machine,
+    recorded: &Timeline,
+    judgement: &Judgement,
+    options: ReplayOptions<'_>,
+) {
+    let known_keys = options.known_keys.unwrap_or(current_provider_keys);
+    let verdict = kept_verdict(judgement, || known_keys(machine, recorded));
     if let Ok(store) = Store::open(&machine.store) {
         let _ = store.keep_verdict(recorded.id(), &verdict);
     }
@@ -118,8 +128,8 @@ fn describe(
     user: &dyn Reporter,
 ) -> Result<(RunSpec<'static>, Arc<ReplayPacer>), Error> {
     let RunContext { machine, scratch, reporter } = context;
-    let (launch, backend) = restart(machine, recorded, reporter)?;
-    let mut sandbox = BoxSpec::closed(backend);
+    let (mut launch, backend) = restart(machine, recorded, reporter)?;
+    let mut sandbox = BoxSpec::closed(backend, options.resources);
 
     let effects = Effects::new(recorded, options.is_frozen)?;
     if let Some(paths) = list_paths(effects.outside_paths().iter()) {
@@ -143,8 +153,9 @@ fn describe(
     let (credentials, models, idle_margin): (_, Box<dyn ModelSource>, _) = match options.loose {
         None => (Credentials::default(), Box::new(from_recording), IDLE_MARGIN),
         Some(access) => {
-            let (credentials, network) =
-                CurrentAccess::resolve(machine, recorded, access)?.connect(machine, user)?;
+            let mut today = CurrentAccess::resolve(machine, recorded, access)?;
+            let (credentials, network) = today.connect(machine, user)?;
+            launch.network.use_gateway_of(&today.launch.network);
             // A run that goes on live is kept.
             record.store = Store::open(&machine.store)?;
             let models =

@@ -4,7 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use runpen_agents::KNOWN;
-use runpen_audit::{BESIDE_FOLDER, copy_hooks_for_box, folder_beside_project};
+use runpen_audit::{
+    BESIDE_FOLDER, copy_hooks_for_box, folder_beside_project, worktree_placeholders,
+};
 use runpen_files::Dir;
 use runpen_guest::RunFolder;
 use runpen_host::{Machine, Scratch};
@@ -16,7 +18,9 @@ use runpen_store::RootKind;
 
 use crate::context::RunContext;
 use crate::launch::definition::Launch;
+use crate::mounts::temporary::put_on_disk;
 use crate::network::variables::COMMANDS_PROXY;
+use crate::trusted::mounts::protecting_mounts;
 
 /// What differs from one box to another.
 pub struct BoxContents<'a> {
@@ -76,9 +80,14 @@ pub fn box_plan(
     if let Some(at) = folder_beside_project(project, &plan.mounts) {
         plan.mounts.push(Mount::new(at, MountSource::Writable(scratch.folder(BESIDE_FOLDER)?)));
     }
+    let root_files = contents.root_files.iter().map(PathBuf::as_path);
+    let roots = launch.folders.writable_roots().zip(root_files);
+    plan.mounts.extend(worktree_placeholders(roots, &plan.mounts, scratch)?);
     // The store must exist to be hidden.
     runpen_files::create_private_dir(&machine.store)?;
     hide_own_folders(machine, &mut plan);
+    plan.mounts.extend(protecting_mounts(&launch.folders, contents.root_files, &plan.mounts));
+    put_on_disk(&mut plan, backend, scratch, "agent")?;
     Ok(plan)
 }
 

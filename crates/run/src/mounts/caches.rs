@@ -11,7 +11,7 @@ use runpen_store::Hash;
 use crate::launch::definition::Launch;
 
 /// Where the folder of caches is in the box.
-pub const IN_BOX: &str = "/run/runpen-cache";
+pub const IN_BOX: &str = runpen_sandbox::PACKAGE_CACHES;
 /// Each cache's name in that folder, and where in the home its tool looks for it.
 const CACHES: [(&str, &str); 9] = [
     ("npm", ".npm"),

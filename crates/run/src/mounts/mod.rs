@@ -3,4 +3,5 @@
 pub mod box_plan;
 pub mod caches;
 pub mod overlay;
+pub mod temporary;
 pub mod tools;

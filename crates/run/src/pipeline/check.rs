@@ -2,17 +2,19 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::Arc;
 
 use runpen_agents::EXEC;
 use runpen_host::{Error, Scratch};
-use runpen_sandbox::BoxPlan;
 use runpen_store::{Event, Stdin};
 
 use crate::launch::definition::Launch;
+use crate::mounts::temporary::put_on_disk;
 use crate::record::recorder::Recorder;
 use crate::session::agent_session::{Session, SessionResources};
 use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
+use crate::session::limit_watch::LimitWatch;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
 
 /// How much of the end of the check's output is kept. The end is where a check says why it failed.
@@ -25,10 +27,10 @@ pub fn run_check(
     agent_launch: &Launch,
     agent_helper: &HelperSpec,
     resources: &SessionResources,
-    recorder: &Recorder,
+    recorder: &Arc<Recorder>,
 ) -> Result<(), Error> {
     tracing::info!("running the check");
-    let helper = helper_for_check(agent_helper);
+    let helper = helper_for_check(agent_helper, scratch)?;
     let launch = launch_for_check(agent_launch, &helper, command);
     let output_file = scratch.folder("output")?.join("check");
     let output = fs_err::File::create(&output_file)?.into();
@@ -43,6 +45,7 @@ pub fn run_check(
         recorder: no_record,
         host_listener: None,
         grants: Grants::default(),
+        limits: LimitWatch::new(recorder.clone()),
     };
     let exit = session.spawn(io)?.run()?;
     let output = recorder.body(&read_end(&output_file)?);
@@ -50,13 +53,16 @@ pub fn run_check(
     Ok(())
 }
 
-fn helper_for_check(agent_helper: &HelperSpec) -> HelperSpec {
+fn helper_for_check(agent_helper: &HelperSpec, scratch: &Scratch) -> io::Result<HelperSpec> {
     let mut helper = agent_helper.clone();
-    // An engine may not yet have let go of the name of the agent's container.
-    if let HelperSpec::Boxed { plan: BoxPlan { name: Some(name), .. }, .. } = &mut helper {
-        *name += "-check";
+    if let HelperSpec::Boxed { backend, plan } = &mut helper {
+        // An engine may not yet have let go of the name of the agent's container.
+        if let Some(name) = &mut plan.name {
+            *name += "-check";
+        }
+        put_on_disk(plan, &**backend, scratch, "check")?;
     }
-    helper
+    Ok(helper)
 }
 
 /// The agent's launch, with the shim of the agent's shell as its program.

@@ -3,12 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use runpen_audit::{
-    AutorunBaseline, Cleanup, CleanupList, GitBaseline, StrayFiles, WorktreeRecords,
-};
-use runpen_host::{Error, Scratch};
+use runpen_audit::{Cleanup, CleanupList, OtherBoxes, RootsBaseline, StrayFiles, WorktreeRecords};
+use runpen_host::Error;
 use runpen_sandbox::BoxPlan;
-use runpen_store::{Exit, Root};
+use runpen_store::{Event, Exit, Root};
 
 use crate::context::RunContext;
 use crate::home::first_start_lock;
@@ -17,6 +15,8 @@ use crate::pipeline::prepare::{AgentStart, PreparedRun, Start};
 use crate::replay::driver::{ReplayTerminal, drive};
 use crate::session::agent_session::Session;
 use crate::session::helper::HelperSpec;
+use crate::session::limit_watch::LimitWatch;
+use crate::trusted::protection::AfterRun;
 
 /// Runs the agent, or serves an attached one, and returns how it ended.
 pub fn execute(
@@ -27,7 +27,7 @@ pub fn execute(
     match start {
         Start::Agent(agent) => run_agent(context, run, *agent),
         Start::Attached(proxy) => {
-            before_agent_starts(context, run, None)?;
+            before_agent_starts(context, run, None, &AfterRun::default())?;
             let resources = &run.resources;
             proxy.serve(
                 context.scratch,
@@ -43,17 +43,17 @@ pub fn execute(
 }
 
 fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> Result<Exit, Error> {
-    let AgentStart { helper, unboxed_launch, host_listener, grants, io } = agent;
+    let AgentStart { helper, unboxed_launch, host_listener, grants, after_run, io } = agent;
     let launch = unboxed_launch.as_deref().unwrap_or(&run.launch);
     let recorder = &run.recording.recorder;
     let box_plan = match &helper {
-        HelperSpec::Boxed { plan, .. } => Some(plan),
+        HelperSpec::Boxed { plan, .. } => Some(&**plan),
         HelperSpec::Unboxed(_) => None,
     };
     // A copy must be read and written before it is mounted, since it may be an overlay's upper layer.
     // The user's own files are read while the box is being built.
     if run.workspace.is_copy {
-        before_agent_starts(context, run, box_plan)?;
+        before_agent_starts(context, run, box_plan, &after_run)?;
     }
     let io = io.open(launch, recorder)?;
     let pacer = run.resources.pacer.as_ref();
@@ -61,6 +61,7 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
         Some(pty) if pacer.is_some() => Some(ReplayTerminal::of(pty, launch)),
         _ => None,
     };
+    let limits = LimitWatch::new(recorder.clone());
     let session = Session {
         launch,
         helper: &helper,
@@ -68,17 +69,30 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
         recorder: recorder.clone(),
         host_listener,
         grants,
+        limits: limits.clone(),
     };
     let session = session.spawn(io)?;
     if !run.workspace.is_copy {
-        before_agent_starts(context, run, box_plan)?;
+        before_agent_starts(context, run, box_plan, &after_run)?;
     }
 
-    let exit = match pacer {
-        Some(pacer) => drive(pacer, recorder, terminal, context.reporter, || session.run())?,
-        None => session.run()?,
+    let serve = || match pacer {
+        Some(pacer) => drive(pacer, recorder, terminal, context.reporter, || session.run()),
+        None => session.run(),
+    };
+    // A notice would spoil an agent's own screen, and so waits there for the end of the run.
+    let exit = if launch.terminal.is_interactive {
+        serve()?
+    } else {
+        run.credentials.reporting_during(context.reporter, serve)?
     };
     run.recording.agent_ended(exit);
+    // Any other run has a summary, which names the commands too.
+    if pacer.is_some() || !recorder.is_on() {
+        for limit in limits.reached() {
+            context.reporter.finding(&limit.describe_hit());
+        }
+    }
     if let Some(command) = &run.check {
         run_check(context.scratch, command, launch, &helper, &run.resources, recorder)?;
     }
@@ -90,8 +104,11 @@ fn before_agent_starts(
     context: RunContext<'_>,
     run: &PreparedRun,
     box_plan: Option<&BoxPlan>,
+    after_run: &AfterRun,
 ) -> Result<(), Error> {
     let recorder = &run.recording.recorder;
+    let mut other_boxes = OtherBoxes::default();
+    other_boxes.look(context.machine);
     tracing::info!("taking the first checkpoint");
     run.recording.first_checkpoint(&run.launch, context.reporter)?;
     run.resources.shell.record_start(recorder);
@@ -99,7 +116,7 @@ fn before_agent_starts(
         pacer.effects.begin(&run.workspace.root_files);
     }
     let Some(box_plan) = box_plan else { return Ok(()) };
-    write_cleanup_list(context.scratch, run, box_plan)?;
+    write_cleanup_list(context, run, box_plan, after_run, other_boxes)?;
     if !run.workspace.is_copy {
         run.credentials.warn_of_exposed_keys(context.reporter);
     }
@@ -113,10 +130,17 @@ fn before_agent_starts(
 }
 
 /// Writes down what must happen after the run, wherever the box can change something of the user's.
-fn write_cleanup_list(scratch: &Scratch, run: &PreparedRun, box_plan: &BoxPlan) -> io::Result<()> {
+fn write_cleanup_list(
+    RunContext { machine, scratch, .. }: RunContext<'_>,
+    run: &PreparedRun,
+    box_plan: &BoxPlan,
+    after_run: &AfterRun,
+    mut other_boxes: OtherBoxes,
+) -> io::Result<()> {
     let roots: Vec<Root> = run.launch.folders.writable_roots().cloned().collect();
     let works_in_place = !run.workspace.is_copy;
-    let mut tasks = Vec::new();
+    // This comes first, since later tasks read and write the user's settings.
+    let mut tasks = Vec::from_iter(after_run.baseline.clone().map(Cleanup::HoldBackTrustedPaths));
     if works_in_place {
         let records = if run.recording.recorder.takes_checkpoints() {
             WorktreeRecords::in_checkpoints(roots.clone())
@@ -130,8 +154,13 @@ fn write_cleanup_list(scratch: &Scratch, run: &PreparedRun, box_plan: &BoxPlan) 
         tasks.push(Cleanup::KeepStrayFiles(StrayFiles::new(scratch, &box_plan.mounts)));
     }
     if works_in_place {
-        tasks.push(Cleanup::HoldBackGitChanges(GitBaseline::of_roots(&roots)));
-        tasks.push(Cleanup::WarnOfAutorunFiles(AutorunBaseline::take(&roots)));
+        let mut baseline = RootsBaseline::take(machine, &roots, &after_run.watched);
+        other_boxes.look(machine);
+        other_boxes.note_in(&mut baseline);
+        if baseline.is_shared() {
+            run.recording.recorder.event(Event::OtherBoxAtStart);
+        }
+        tasks.push(Cleanup::AuditRoots(baseline.into()));
     }
     if tasks.is_empty() {
         return Ok(());

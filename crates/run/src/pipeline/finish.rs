@@ -25,13 +25,14 @@ pub fn finish(
         } else {
             RunEnding::JustNow
         },
-        left_out: record.as_mut().and_then(|record| record.left_out.take()),
+        left_out: record
+            .as_mut()
+            .filter(|record| record.failure.is_none() && closing == Closing::Normal)
+            .and_then(|record| record.left_out.take()),
         timeline: record.as_ref().and_then(|record| record.timeline.as_ref().ok()),
         provider_keys: Some(&run.credentials.keys),
     };
     runpen_audit::finish(machine, scratch, &evidence, reporter);
-    for login in &run.credentials.logins {
-        login.notices.pass_to(reporter);
-    }
+    run.credentials.report_notices(reporter);
     record
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use runpen_agent_shell::keep_binary_for;
 use runpen_ca::Authority;
 use runpen_host::{Error, Silent};
 use runpen_sandbox::{BoxNetwork, BoxPlan, Mount, MountSource};
@@ -25,6 +26,7 @@ use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
 use crate::session::stdio::AgentIo;
 use crate::traffic::handler::Traffic;
+use crate::trusted::protection::AfterRun;
 use crate::workspace::prepared::PreparedWorkspace;
 
 /// The parts of a run that last until it is finished.
@@ -53,6 +55,7 @@ pub struct AgentStart {
     /// The proxy's port on the host's network, if the agent is on that network.
     pub host_listener: Option<HostListener>,
     pub grants: Grants,
+    pub after_run: AfterRun,
     pub io: AgentIo,
 }
 
@@ -79,8 +82,10 @@ pub fn prepare<'a>(
     let objects = recorder.objects();
 
     tracing::info!("preparing the workspace");
+    // The host has no path for a part of an overlay, and so could not mount that part read-only.
+    let overlay_backend = isolation.backend().filter(|_| launch.folders.protected.is_empty());
     let mut workspace =
-        workspace.prepare(context, &launch, &credentials, isolation.backend(), objects)?;
+        workspace.prepare(context, &launch, &credentials, overlay_backend, objects)?;
     let dot_env = read_dot_env(context, &launch, &workspace);
     tracing::info!("preparing the home");
     let tools = match isolation {
@@ -93,26 +98,39 @@ pub fn prepare<'a>(
     let authority = Authority::new("runpen run").map_err(io::Error::other)?;
     let start = match isolation {
         Isolation::Boxed { sandbox, io } => {
-            let plan =
+            let mut plan =
                 plan_box(context, &launch, &sandbox, &workspace, &home, tools.mounts, &authority)?;
-            let BoxSpec { backend, host_listener, grants, .. } = *sandbox;
-            let helper = HelperSpec::Boxed { backend, plan };
+            let BoxSpec { backend, host_listener, grants, resources, after_run, .. } = *sandbox;
+            if !resources.is_empty() {
+                let writable = launch.folders.writable_paths();
+                plan.cgroup = backend.arrange_limits(
+                    context.machine,
+                    context.scratch,
+                    resources,
+                    &writable,
+                )?;
+                plan.limits = resources;
+            }
+            let helper = HelperSpec::Boxed { backend, plan: Box::new(plan) };
             Start::Agent(Box::new(AgentStart {
                 helper,
                 unboxed_launch: None,
                 host_listener,
                 grants,
+                after_run,
                 io,
             }))
         }
         Isolation::Unboxed { launch, folder, listener, io } => {
             let certificates = listener.certificates(&authority);
             launch.shims.write_to(context.machine, &folder, &launch.program.path, &certificates)?;
+            keep_binary_for(context.machine, &folder);
             Start::Agent(Box::new(AgentStart {
                 helper: HelperSpec::Unboxed(folder),
                 unboxed_launch: Some(launch),
                 host_listener: Some(listener),
                 grants: Grants::default(),
+                after_run: AfterRun::default(),
                 io,
             }))
         }

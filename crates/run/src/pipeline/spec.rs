@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use runpen_guest::RunFolder;
-use runpen_sandbox::{Backend, Mount, Privilege};
+use runpen_sandbox::{Backend, Mount, Privilege, ResourceLimits};
 use runpen_store::Gap;
 
 use crate::auth::credentials::Credentials;
@@ -17,6 +17,7 @@ use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::AgentIo;
 use crate::traffic::model_source::ModelSource;
+use crate::trusted::protection::AfterRun;
 use crate::workspace::source::Workspace;
 
 /// All that differs between a live run, a replay, a fork and `attach`, as data.
@@ -66,17 +67,22 @@ pub struct BoxSpec {
     /// Mounts besides the home, the tools, the workspace and the caches.
     pub extra_mounts: Vec<Mount>,
     pub grants: Grants,
+    pub resources: ResourceLimits,
+    /// Empty unless the box works on the user's own folders.
+    pub after_run: AfterRun,
 }
 
 impl BoxSpec {
-    /// A box with a loopback of its own, and nothing more than every box has.
-    pub fn closed(backend: Arc<dyn Backend>) -> Self {
+    /// A box with a loopback of its own, these limits, and nothing more than every box has.
+    pub fn closed(backend: Arc<dyn Backend>, resources: ResourceLimits) -> Self {
         Self {
             backend,
             privilege: Privilege::User,
             host_listener: None,
             extra_mounts: Vec::new(),
             grants: Grants::default(),
+            resources,
+            after_run: AfterRun::default(),
         }
     }
 }

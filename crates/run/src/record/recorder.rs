@@ -18,10 +18,10 @@ use runpen_store::{
 use runpen_terminal::{Input, OnInput};
 
 use crate::record::event_log::log_event;
+use crate::record::event_masking::mask_event;
 pub use crate::record::steps::StepOf;
 use crate::record::steps::{Numbered, StepCounter};
 
-pub const MAX_TITLE_CHARS: usize = 200;
 /// How many different events [`Recorder::event_once`] records.
 const MAX_ONCE_EVENTS: usize = 100;
 /// A command needs no checkpoint before it while the newest is at most this old.
@@ -100,11 +100,16 @@ impl Recorder {
         Some(self.writer.as_ref()?.objects())
     }
 
-    /// Records `event` as it is. The caller must have masked any text in it.
+    /// Masks and records `event`. A text that is cut short, or is not UTF-8, must be masked before.
     pub fn event(&self, event: Event) {
         self.state.lock().last_event = Instant::now();
-        log_event(&event);
-        self.write(|writer| writer.event(event));
+        match mask_event(event, &self.masker) {
+            Ok(event) => {
+                log_event(&event);
+                self.write(|writer| writer.event(event));
+            }
+            Err(error) => self.note_failure(&error),
+        }
     }
 
     /// Records `event`, unless an equal one has been recorded this way before.
@@ -212,7 +217,8 @@ impl Recorder {
                 if step == 1
                     && let Some(prompt) = prompt
                 {
-                    summary.title = prompt.chars().take(MAX_TITLE_CHARS).collect();
+                    summary.title =
+                        prompt.chars().take(runpen_store::Summary::MAX_TITLE_CHARS).collect();
                 }
             })
         });

@@ -15,7 +15,7 @@ use runpen_timeline::Timeline;
 use crate::launch::definition::Launch;
 use crate::launch::stored::HomeSnapshot;
 use crate::record::event_log::log_event;
-use crate::record::recorder::{MAX_TITLE_CHARS, Recorder};
+use crate::record::recorder::Recorder;
 use crate::workspace::prepared::PreparedWorkspace;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -128,7 +128,8 @@ impl Recording {
                 None => {
                     summary.agent = launch.agent.name().into();
                     summary.project = launch.folders.project().into();
-                    summary.title = self.command_line.chars().take(MAX_TITLE_CHARS).collect();
+                    summary.title =
+                        self.command_line.chars().take(Summary::MAX_TITLE_CHARS).collect();
                 }
             })
         };

@@ -3,6 +3,7 @@
 pub mod driver;
 pub mod explain;
 pub mod frozen;
+pub mod kept_verdict;
 pub mod pacer;
 pub mod recorded_edits;
 pub mod replayed_command;

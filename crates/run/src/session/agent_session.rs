@@ -26,6 +26,7 @@ use crate::session::commands::Commands;
 use crate::session::dot_env::ProjectEnv;
 use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
+use crate::session::limit_watch::LimitWatch;
 use crate::session::listeners::{BoxListener, Listeners};
 use crate::session::mcp_servers::McpServers;
 use crate::session::open_file_limit::RaisedFileLimit;
@@ -57,6 +58,7 @@ pub struct Session<'a> {
     /// The proxy's port on the host's network, if the agent is on that network.
     pub host_listener: Option<HostListener>,
     pub grants: Grants,
+    pub limits: Arc<LimitWatch>,
 }
 
 /// A session whose box is being built. Dropping it ends the box before the agent has started.
@@ -132,6 +134,7 @@ impl<'a> Session<'a> {
             listeners: listeners.initial().iter().map(|listener| listener.address).collect(),
             folder: self.helper.run_folder().0.into(),
             prelude: if self.helper.is_boxed() { program.prelude.clone() } else { None },
+            has_memory_limit: self.helper.limits().memory.is_some(),
             relayed,
         }
     }
@@ -173,6 +176,7 @@ impl<'a> Session<'a> {
                 shell: shell.clone(),
                 rules: self.command_rules(),
                 cwd_memory: Default::default(),
+                limits: self.limits.clone(),
             },
             stdio: stdio.unwrap_or_default(),
             ssh_agent: self.grants.ssh_agent.take(),
@@ -204,6 +208,8 @@ impl SpawnedSession<'_> {
             recorder: &session.recorder,
             pacer: session.resources.pacer.as_deref(),
             helper: session.helper,
+            spawned_pid: process.0.id(),
+            limits: &session.limits,
             idle_timeout: self.idle_timeout,
             relayed_terminal,
         };

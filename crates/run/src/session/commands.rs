@@ -21,6 +21,7 @@ use crate::replay::replayed_command::ReplayedCommand;
 use crate::session::call_kind::CallKind;
 use crate::session::command_output::{CommandOutput, RunTerminal};
 use crate::session::exit::{KILLED, stored_exit};
+use crate::session::limit_watch::{CommandStart, LimitWatch};
 use crate::session::shell_source::ShellSource;
 
 pub struct Commands {
@@ -35,6 +36,7 @@ pub struct Commands {
     pub shell: ShellSource,
     pub rules: CommandRules,
     pub cwd_memory: Mutex<CwdMemory>,
+    pub limits: Arc<LimitWatch>,
 }
 
 /// A command whose start is on record.
@@ -45,6 +47,7 @@ struct RunningCommand<'a> {
     cwd: OsText,
     /// `None` unless the command repeats one of a recording.
     replayed: Option<ReplayedCommand<'a>>,
+    limits_at_start: CommandStart,
 }
 
 impl Commands {
@@ -94,9 +97,11 @@ impl Commands {
     async fn start_shell(
         &self,
         shim: &mut impl Io,
-        injection: ShellInjection,
+        mut injection: ShellInjection,
         role: Role,
     ) -> io::Result<()> {
+        let is_command = matches!(role, Role::Recorded | Role::Unrecorded);
+        injection.has_memory_limit = is_command && self.limits.limits_memory();
         let order = ToShim::Run { env: self.swaps.clone(), injection: Box::new(injection), role };
         send(shim, &order).await
     }
@@ -129,7 +134,9 @@ impl Commands {
         let unnumbered =
             Command { command: 0, step: 0, shell: call.shell, text, cwd, merged: call.merged };
         let number = self.recorder.command(unnumbered);
-        let command = RunningCommand { number, plan, cwd: call.cwd.path, replayed };
+        let limits_at_start = self.limits.command_started();
+        let command =
+            RunningCommand { number, plan, cwd: call.cwd.path, replayed, limits_at_start };
         let mut output =
             CommandOutput::new(&self.recorder, number, call.outputs, self.terminal.as_ref());
         let _ = self.start_shell(shim, injection, Role::Recorded).await;
@@ -166,6 +173,7 @@ impl Commands {
             cwd: end_cwd.map(|cwd| self.masked(&cwd)),
             note: note.as_ref().map(|note| self.recorder.masker.mask_text(note)),
             lost: lost.map(|cwd| self.masked(&cwd)),
+            limit: self.limits.command_ended(&command.limits_at_start, exit),
         });
         note
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use runpen_guest::RunFolder;
 use runpen_host::{Error, ErrorKind};
-use runpen_sandbox::{Backend, BoxPlan, SpawnedHelper, spawn_unboxed};
+use runpen_sandbox::{Backend, BoxPlan, ResourceLimits, SpawnedHelper, spawn_unboxed};
 use runpen_terminal::GuestStdio;
 use rustix::fs::Mode;
 
@@ -17,7 +17,7 @@ use crate::launch::definition::Launch;
 pub enum HelperSpec {
     Boxed {
         backend: Arc<dyn Backend>,
-        plan: BoxPlan,
+        plan: Box<BoxPlan>,
     },
     /// The shims are in this folder on the host.
     Unboxed(RunFolder),
@@ -26,6 +26,13 @@ pub enum HelperSpec {
 impl HelperSpec {
     pub fn is_boxed(&self) -> bool {
         matches!(self, Self::Boxed { .. })
+    }
+
+    pub fn limits(&self) -> ResourceLimits {
+        match self {
+            Self::Boxed { plan, .. } => plan.limits,
+            Self::Unboxed(_) => ResourceLimits::default(),
+        }
     }
 
     /// The run's folder, as the agent sees it.
@@ -50,6 +57,11 @@ impl HelperSpec {
     /// Explains a helper that ended before it started the agent, from what it printed.
     pub fn explain_early_exit(&self, stderr: &str) -> Error {
         match self {
+            Self::Boxed { backend, plan } if !plan.limits.is_empty() => {
+                let options = plan.limits.options();
+                let fix = backend.how_to_get_limits();
+                backend.explain_failed_box(stderr).hint(format!("if it starts without `{options}`, that is too little, or cannot be enforced: {fix}"))
+            }
             Self::Boxed { backend, .. } => backend.explain_failed_box(stderr),
             Self::Unboxed(_) => {
                 Error::new(ErrorKind::Sandbox, "the agent was not started").cause(stderr.trim())

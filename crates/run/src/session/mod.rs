@@ -14,6 +14,7 @@ pub mod dot_env;
 mod exit;
 pub mod grants;
 pub mod helper;
+pub mod limit_watch;
 mod listeners;
 mod login_page;
 mod mcp_servers;

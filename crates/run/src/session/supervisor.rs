@@ -22,6 +22,7 @@ use crate::session::allow_server::AllowServer;
 use crate::session::exit::{KILLED, stored_exit};
 use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
+use crate::session::limit_watch::LimitWatch;
 use crate::session::passed_listeners;
 use crate::session::services::Services;
 use crate::session::signals::{self, SuspendScope};
@@ -35,6 +36,9 @@ pub struct Supervisor<'a> {
     /// `None` unless the run is a replay.
     pub pacer: Option<&'a ReplayPacer>,
     pub helper: &'a HelperSpec,
+    /// The process that was started for the helper.
+    pub spawned_pid: u32,
+    pub limits: &'a LimitWatch,
     /// `None` if the user is there. Otherwise the agent is stopped when nothing has happened for
     /// this long.
     pub idle_timeout: Option<Duration>,
@@ -56,6 +60,9 @@ impl Supervisor<'_> {
             Channel::start(Side::Host, into_async(from_helper)?, into_async(to_helper)?);
         let Some(mut control) = streams.recv().await else { return Ok(None) };
         let _: Purpose = receive(&mut control).await?;
+        if let HelperSpec::Boxed { backend, plan } = self.helper {
+            self.limits.confirm(&**backend, plan, self.spawned_pid)?;
+        }
         for port in grants.ports {
             port.serve(channel.clone())?;
         }
@@ -103,7 +110,12 @@ impl Supervisor<'_> {
         tracing::info!("the helper is up; starting the agent");
         send(&mut control, &ToHelper::Start(program.into())).await?;
         match receive(&mut control).await {
-            Ok(FromHelper::Started) => self.follow(control, signals).await.map(Some),
+            Ok(FromHelper::Started) => {
+                let exit = self.follow(&mut control, signals).await?;
+                // The box lasts until the control stream is closed, and its counts go with it.
+                self.limits.record_reached();
+                Ok(Some(exit))
+            }
             Ok(FromHelper::Failed(cause)) => Err(self.helper.explain_failed_program(&path, &cause)),
             Ok(FromHelper::CannotListen(message)) => Err(Error::new(ErrorKind::Network, message)),
             _ => Ok(None),
@@ -113,7 +125,7 @@ impl Supervisor<'_> {
     /// Passes signals on until the agent has exited, or the run is given up.
     async fn follow(
         &self,
-        control: Stream,
+        control: &mut Stream,
         mut signals: mpsc::UnboundedReceiver<Signal>,
     ) -> Result<Exit, Error> {
         let (mut from_helper, mut to_helper) = tokio::io::split(control);
@@ -152,7 +164,12 @@ impl Supervisor<'_> {
                 }
                 Ok(_) => {}
                 Err(_) => {
-                    self.recorder.gap(Gap::new(GapKind::Box, "the box was killed from outside"));
+                    let cause =
+                        if self.limits.limits_memory() { ", or by its memory limit" } else { "" };
+                    self.recorder.gap(Gap::new(
+                        GapKind::Box,
+                        format!("the box was killed from outside{cause}"),
+                    ));
                     return Ok(KILLED);
                 }
             }

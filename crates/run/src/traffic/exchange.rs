@@ -8,7 +8,7 @@ use http::request::Parts;
 use http::{HeaderMap, Response};
 use runpen_dialect::Dialect;
 use runpen_files::OsText;
-use runpen_proxy::{Body, BodyEnd, Failure, Observer, Origin, observe};
+use runpen_proxy::{Body, BodyEnd, Failure, Observer, Origin, Refusal, observe};
 use runpen_secrets::{Masker, Secret, is_secret_name, secrets_in_url, token_of};
 use runpen_store::{Ending, Event, Gap, GapKind, Headers, Moment, UnreachableCause};
 use tokio::task::JoinHandle;
@@ -135,9 +135,11 @@ impl Exchange {
         let masker = &self.recorder.masker;
         self.ending = Ending::Unreachable(masker.mask_text(&failure.to_string()));
         self.unreachable_cause = Some(match failure {
-            Failure::Refused(address) => {
+            Failure::Refused(Refusal { hint: None, .. }) => UnreachableCause::LinkLocal,
+            Failure::Refused(Refusal { address, .. }) => {
                 UnreachableCause::Refused { address: masker.mask_text(address) }
             }
+            Failure::NoGateway(_) => UnreachableCause::NoGateway,
             Failure::UntrustedCertificate { .. } => UnreachableCause::UntrustedCertificate,
             Failure::Unreachable { .. } | Failure::Offline => UnreachableCause::Network,
         });

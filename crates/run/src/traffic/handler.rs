@@ -9,8 +9,8 @@ use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use runpen_agents::Agent;
 use runpen_dialect::Dialect;
 use runpen_proxy::{
-    Body, BodyEnd, Failure, Handler, HostRule, Io, Observer, Origin, ProxyPort, error_response,
-    full, observe, read_whole,
+    Body, BodyEnd, Failure, Handler, HostRule, Io, Observer, Origin, ProxyPort, Refusal,
+    error_response, full, observe, read_whole,
 };
 use runpen_store::{AuxResponse, Event, Gap, GapKind, NetworkRequest};
 use serde_json::Value;
@@ -208,6 +208,7 @@ impl Traffic {
             bytes: 0,
             problem: failure.map(|failure| self.recorder.masker.mask_text(&failure.to_string())),
             refused: matches!(failure, Some(Failure::Refused(_))),
+            link_local: matches!(failure, Some(Failure::Refused(Refusal { hint: None, .. }))),
             rpc: None,
         }
     }

@@ -43,9 +43,12 @@ impl Network {
         head: &Parts,
         body: &Bytes,
     ) -> Option<Result<Response<Body>, Failure>> {
-        let url = format!("{origin}{}", head.uri.path());
-        let login = self.logins.iter().find(|login| login.is_token_url(&url))?;
-        login.clone().token_request(self.upstream.clone(), origin.clone(), head.clone(), body).await
+        for login in &self.logins {
+            if let Some(answer) = login.token_request(&self.upstream, origin, head, body).await {
+                return Some(answer);
+            }
+        }
+        None
     }
 
     /// Waits until each login that is being renewed has been saved.

@@ -78,7 +78,7 @@ impl CopySource {
         let git_files = git_copy.map(|(_, copy)| copy.files.clone());
         for (root, copy) in copies {
             let rules = launch.folders.checkpoint_rules(root, git_files.as_deref());
-            workspace.scanners.push(copy.into_scanner(rules));
+            workspace.scanners.push(copy.into_scanner(rules, credentials.key_filter()));
         }
         Ok(workspace)
     }
@@ -106,9 +106,8 @@ impl CopySource {
         }
         reporter.note("the run recorded no files, so the replay began on a copy of today's, and compared none");
         let scan = |root: &Root| {
-            let scanner =
-                Scanner::new(root.path.path(), folders.checkpoint_rules(root, folders.git_root()));
-            credentials.keep_keys_out(scanner).checkpoint(objects)
+            let rules = folders.checkpoint_rules(root, folders.git_root());
+            Scanner::new(root.path.path(), rules, credentials.key_filter()).checkpoint(objects)
         };
         Ok(folders.writable_roots().map(scan).collect::<io::Result<_>>()?)
     }

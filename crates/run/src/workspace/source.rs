@@ -25,7 +25,7 @@ pub enum Workspace {
 }
 
 impl Workspace {
-    /// Makes the files ready for the agent. `backend` is `None` if there is no box, and `objects` is
+    /// Makes the files ready for the agent. `backend` is `None` if no overlay may be used, and `objects` is
     /// `None` if the run has no record.
     pub fn prepare(
         self,
@@ -38,9 +38,10 @@ impl Workspace {
         let takes_checkpoints = objects.is_some() && !launch.switches.no_fs;
         let mut workspace = match self {
             Self::None => return Ok(PreparedWorkspace::default()),
-            Self::InPlace if takes_checkpoints => {
-                PreparedWorkspace { scanners: scanners_in_place(launch), ..in_place(launch) }
-            }
+            Self::InPlace if takes_checkpoints => PreparedWorkspace {
+                scanners: scanners_in_place(launch, credentials),
+                ..in_place(launch)
+            },
             Self::InPlace => in_place(launch),
             Self::Copy(source) => {
                 let objects = objects.unwrap_or(&source.recorded.record.objects);
@@ -50,13 +51,11 @@ impl Workspace {
         if !takes_checkpoints {
             workspace.scanners.clear();
         }
-        let scanners = workspace.scanners.into_iter();
-        workspace.scanners = scanners.map(|scanner| credentials.keep_keys_out(scanner)).collect();
         Ok(workspace)
     }
 }
 
-fn scanners_in_place(launch: &Launch) -> Vec<Scanner> {
+fn scanners_in_place(launch: &Launch, credentials: &Credentials) -> Vec<Scanner> {
     let folders = &launch.folders;
     let outputs = runpen_terminal::output_files();
     let scanner = |root: &Root| {
@@ -64,7 +63,7 @@ fn scanners_in_place(launch: &Launch) -> Vec<Scanner> {
         let outputs = outputs.iter().filter_map(|file| file.strip_prefix(root.path.path()).ok());
         let left_out = outputs.map(|file| (file.to_owned(), Reason::RunOutput)).collect();
         let rules = folders.checkpoint_rules(root, folders.git_root()).leaving_out(left_out);
-        Scanner::new(root.path.path(), rules).watching()
+        Scanner::new(root.path.path(), rules, credentials.key_filter()).watching()
     };
     folders.writable_roots().map(scanner).collect()
 }

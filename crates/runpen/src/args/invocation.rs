@@ -103,13 +103,15 @@ fn refuse_run_flags(flags: &RunFlags) -> Result<(), Error> {
     Ok(())
 }
 
-/// Of a run's flags, only `--allow-host` and `--no-fs` may come before `attach`.
+/// Of a run's flags, only `--allow-host`, `--no-fs` and the limits may come before `attach`. The
+/// limits are there to be turned off.
 fn attach_flags(mut earlier: RunFlags, args: &AttachArgs) -> Result<RunFlags, Error> {
     let mut allow_host = std::mem::take(&mut earlier.allow_host);
     allow_host.extend_from_slice(&args.allow_host);
     let no_fs = std::mem::take(&mut earlier.no_fs) || args.no_fs;
+    let bounds = std::mem::take(&mut earlier.bounds);
     refuse_run_flags(&earlier)?;
-    Ok(RunFlags { allow_host, no_fs, box_kind: Some(BoxKind::None), ..RunFlags::default() })
+    Ok(RunFlags { allow_host, no_fs, bounds, box_kind: Some(BoxKind::None), ..RunFlags::default() })
 }
 
 /// The arguments that have a shell run `command`, or none for an interactive shell.

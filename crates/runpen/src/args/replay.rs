@@ -5,6 +5,7 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use clap::Args;
+use runpen_config::Bounds;
 use runpen_proxy::HostRule;
 use runpen_run::{Net, Port};
 
@@ -36,6 +37,8 @@ pub struct ReplayArgs {
     /// With `--from`, what to say to it first
     #[arg(long, value_name = "TEXT", requires = "from")]
     pub prompt: Option<String>,
+    #[command(flatten)]
+    pub bounds: Bounds,
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,
@@ -51,6 +54,7 @@ impl ReplayArgs {
             port: Vec::new(),
             flags: ForkFlags {
                 prompt: self.prompt.clone(),
+                bounds: self.bounds,
                 json: self.json,
                 ..ForkFlags::default()
             },
@@ -119,6 +123,8 @@ pub struct ForkFlags {
     /// Give the box a variable: yours, or this value
     #[arg(short = 'e', long = "env", value_name = "NAME[=VALUE]")]
     pub env: Vec<OsString>,
+    #[command(flatten)]
+    pub bounds: Bounds,
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,

@@ -14,8 +14,9 @@ use serde_json::{Value, json};
 
 use super::replay::{Strictness, exit_status};
 use crate::args::AttachArgs;
+use crate::findings::RunReporter;
 use crate::output;
-use crate::output::{RunReporter, Stderr};
+use crate::output::Stderr;
 use crate::report::{summary, verdict};
 
 pub fn attach(
@@ -28,8 +29,9 @@ pub fn attach(
     let announce = |variables: &[(&'static str, String)]| announce(variables, args);
     let address = SocketAddr::new(args.bind, args.port.unwrap_or(0));
     let options = AttachOptions { address, duration: args.duration, announce: &announce };
-    let reporter = RunReporter::default();
+    let reporter = RunReporter::new(machine, &project);
     if let Some(run) = &args.replay {
+        runpen_config::refuse_limits_when_attached(machine, &project, flags)?;
         let timeline = Arc::new(runs::find(machine, &project, run)?);
         let replayed = runpen_run::attach_replay(machine, timeline.clone(), &options, &reporter)?;
         output::print_stderr(&verdict::render(&timeline, &replayed.judgement));

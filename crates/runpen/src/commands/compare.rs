@@ -64,13 +64,16 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &CompareArgs) -> Resu
 
 /// The flags that were given to `compare`, as arguments for `runpen fork`.
 fn fork_args(parent: &str, step: u32, flags: &ForkFlags) -> Vec<OsString> {
-    let ForkFlags { prompt, verify, max_steps, max_tokens, net, allow_host, env, json: _ } = flags;
+    let ForkFlags { prompt, verify, max_steps, max_tokens, net, allow_host, env, bounds, json: _ } =
+        flags;
     let mut flag_values = vec![
         ("from", Some(step.to_string())),
         ("prompt", prompt.clone()),
         ("verify", verify.clone()),
         ("max-steps", max_steps.map(|steps| steps.to_string())),
         ("max-tokens", max_tokens.map(|tokens| tokens.to_string())),
+        ("memory", bounds.memory.map(|bound| bound.to_string())),
+        ("processes", bounds.processes.map(|bound| bound.to_string())),
         ("net", net.map(|net| format!("{net:?}").to_lowercase())),
     ];
     flag_values.extend(allow_host.iter().map(|host| ("allow-host", Some(host.to_string()))));

@@ -5,14 +5,15 @@ use std::io::{IsTerminal, stdin, stdout};
 use runpen_config::AccessFlags;
 use runpen_config::settings::Settings;
 use runpen_host::{Error, Machine};
-use runpen_run::{Access, ForkOptions, ForkOutput, Limits, Port};
+use runpen_run::{Access, ForkOptions, ForkOutput, Limits, Port, ResourceLimits};
 use runpen_store::Exit;
 use runpen_timeline::{Timeline, runs};
 use serde_json::json;
 
 use crate::args::{ForkArgs, ForkFlags};
+use crate::findings::RunReporter;
 use crate::output;
-use crate::output::{RunReporter, Stderr};
+use crate::output::Stderr;
 use crate::report::{outcome, summary};
 
 /// The flags and the settings that all forks of one command share.
@@ -20,6 +21,7 @@ pub struct ForkConfig<'a> {
     flags: &'a ForkFlags,
     access: Access,
     settings: Settings,
+    resources: ResourceLimits,
 }
 
 impl<'a> ForkConfig<'a> {
@@ -36,7 +38,8 @@ impl<'a> ForkConfig<'a> {
             AccessFlags { net: flags.net, allow_host: &flags.allow_host, env: &flags.env, ports };
         let (access, settings) =
             runpen_config::fork_access(machine, parent, &access_flags, &Stderr)?;
-        Ok(Self { flags, access, settings })
+        let resources = flags.bounds.for_restart(parent, settings.bounds);
+        Ok(Self { flags, access, settings, resources })
     }
 
     /// The options of one fork.
@@ -56,6 +59,7 @@ impl<'a> ForkConfig<'a> {
             providers: &self.settings.providers,
             access: &self.access,
             limits: Limits { steps: self.flags.max_steps, tokens: self.flags.max_tokens },
+            resources: self.resources,
             check: self.flags.verify.as_deref(),
             output,
         }
@@ -65,7 +69,7 @@ impl<'a> ForkConfig<'a> {
 pub fn fork(machine: &Machine, parent: Timeline, args: &ForkArgs) -> Result<Exit, Error> {
     let config = ForkConfig::new(machine, &parent, &args.flags, &args.port)?;
     let options = config.options(args.from, args.model.as_deref());
-    let reporter = RunReporter::default();
+    let reporter = RunReporter::new(machine, parent.project());
     let finished = runpen_run::fork(machine, parent.into(), &options, &reporter)?;
     summary::print(machine, &finished, reporter);
     let id = finished.id.unwrap_or_default();

@@ -12,8 +12,9 @@ use crate::output;
 use crate::output::listed;
 
 pub fn import(machine: &Machine, project: &Path, args: &ImportArgs) -> Result<Exit, Error> {
+    let keys = runpen_config::keys_in_project(machine, project);
     let ImportReport { id, missing_paths, is_replayable } =
-        runpen_archive::import_into_project(machine, &args.path, project)?;
+        runpen_archive::import_into_project(machine, &args.path, project, &keys)?;
     if args.json {
         output::print_json(&json!({"id": id, "lacks": missing_paths}))?;
         return Ok(Exit::SUCCESS);

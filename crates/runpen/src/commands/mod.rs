@@ -32,14 +32,14 @@ use runpen_store::Exit;
 use runpen_timeline::runs;
 
 use crate::args::{Invocation, NonRunCommand, Task};
-use crate::output::Stderr;
+use crate::findings;
 
 /// Finds the project, cleans up after any run that was killed, and carries out the task.
 pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error> {
     let machine = Machine::detect()?;
     let cwd = runpen_host::current_folder()?;
     let project = runpen_config::find_project(&machine, &cwd, project.as_deref())?;
-    runpen_audit::finish_killed_runs(&machine, &Stderr);
+    findings::catch_up(&machine);
     match task {
         Task::Run(flags, choice) => run::run(&machine, &cwd, project, &flags, choice),
         Task::Attach(flags, args) => attach::attach(&machine, &cwd, project, &flags, &args),

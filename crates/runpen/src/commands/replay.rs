@@ -10,8 +10,9 @@ use runpen_timeline::Timeline;
 use serde_json::json;
 
 use crate::args::ReplayArgs;
+use crate::findings::RunReporter;
 use crate::output;
-use crate::output::{RunReporter, Stderr};
+use crate::output::Stderr;
 use crate::report::{gap_lines, summary, verdict};
 
 pub fn replay(machine: &Machine, timeline: Timeline, args: &ReplayArgs) -> Result<Exit, Error> {
@@ -22,8 +23,10 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &ReplayArgs) -> Resul
         is_frozen: args.frozen,
         loose: access.as_ref(),
         idle_timeout: args.idle_timeout,
+        resources: runpen_config::replay_resources(machine, &timeline, args.bounds)?,
+        known_keys: Some(runpen_config::keys_of_run),
     };
-    let reporter = RunReporter::default();
+    let reporter = RunReporter::new(machine, timeline.project());
     let Replayed { judgement, live_run, notes } =
         runpen_run::replay(machine, timeline.clone(), options, &reporter)?;
     let gaps = timeline.gaps();

@@ -7,7 +7,8 @@ use runpen_host::{Error, Machine};
 use runpen_run::{Finished, LiveOptions};
 use runpen_store::Exit;
 
-use crate::output::{RunReporter, Stderr};
+use crate::findings::RunReporter;
+use crate::output::Stderr;
 use crate::report::{dry_run, summary};
 use crate::{output, verbose_log};
 
@@ -49,7 +50,7 @@ pub fn run(
 
 /// Runs the agent, prints the summary, and keeps the store to its quota.
 pub fn record(machine: &Machine, config: &LiveConfig) -> Result<Finished, Error> {
-    let reporter = RunReporter::default();
+    let reporter = RunReporter::new(machine, &config.options.project);
     let finished = runpen_run::run_live(machine, &config.options, &reporter)?;
     summary::print(machine, &finished, reporter);
     if let Some(id) = &finished.id {

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use runpen_host::{Error, Machine};
+use runpen_host::{Error, Machine, Silent};
 use runpen_store::Exit;
-use runpen_undo::{BackTo, Context, UndoOptions};
+use runpen_undo::{BackTo, Context, Report, UndoOptions};
 
 use crate::args::{UndoArgs, WriteFlags};
+use crate::findings::RunReporter;
 use crate::output::Stderr;
 use crate::report::undo::print_report;
 
@@ -23,17 +24,45 @@ pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &UndoArgs) -> R
         suggests_earlier_run: args.words.is_empty() && !args.flags.json,
     };
     let report = runpen_undo::undo(&context(machine, &args.flags), project, &options)?;
-    print_report(&report, &args.flags)
+    print_report_and_warnings(machine, project, &report, &args.flags)
 }
 
 pub fn redo(machine: &Machine, project: &Path, flags: &WriteFlags) -> Result<Exit, Error> {
-    print_report(&runpen_undo::redo(&context(machine, flags), project)?, flags)
+    let report = runpen_undo::redo(&context(machine, flags), project)?;
+    print_report_and_warnings(machine, project, &report, flags)
+}
+
+/// Prints the report, and then warns of the written files that are a box's and that the host may run.
+pub(super) fn print_report_and_warnings(
+    machine: &Machine,
+    project: &Path,
+    report: &Report,
+    flags: &WriteFlags,
+) -> Result<Exit, Error> {
+    let reporter = RunReporter::new(machine, project);
+    if report.has_written() {
+        // The files are written by now, so a broken settings file must not hide the warnings.
+        let settings = runpen_config::settings::load(machine, project, &Silent);
+        let watched = settings.map(|settings| settings.watch).unwrap_or_default();
+        runpen_audit::warn_of_restored_files(
+            machine,
+            &report.roots,
+            &watched,
+            &report.box_made,
+            &reporter,
+        );
+    }
+    print_report(report, flags)
 }
 
 pub(super) fn context<'a>(machine: &'a Machine, flags: &WriteFlags) -> Context<'a> {
     Context {
         machine,
-        provider_keys: &runpen_run::current_provider_keys,
+        provider_keys: &|machine, run| {
+            let keys = runpen_config::keys_of_run(machine, run);
+            runpen_run::add_helpers_keys(keys, machine, run, &Stderr)
+        },
+        trusted_places: &runpen_run::trusted_places,
         reporter: &Stderr,
         is_dry_run: flags.dry_run,
         is_forced: flags.force,

@@ -16,6 +16,13 @@ pub fn render(machine: &Machine, options: &LiveOptions, preview: &Preview) -> St
     [
         runs,
         section("Can write", &writable(preview)),
+        section("Cannot change, since this machine obeys them", &preview.protected),
+        section("Has a change held back, for the same reason", &preview.held_back),
+        section("You are also warned of a change to", &preview.watched),
+        section(
+            "Is limited to",
+            &Vec::from_iter(options.resources.iter().map(|limit| limit.option())),
+        ),
         section("Can read", &readable(preview)),
         section(
             "Gets a copy of, with placeholders for keys and logins",

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use runpen_host::{counted, quoted};
-use runpen_proxy::Origin;
+use runpen_host::{counted, first_few};
 use runpen_report::traffic_by_host;
 use runpen_store::Gap;
 use runpen_timeline::{ChangeKind, FileChange, Timeline};
@@ -11,6 +10,7 @@ use runpen_timeline::{ChangeKind, FileChange, Timeline};
 use crate::output::{GREEN, RED, YELLOW, hint_line, one_line};
 
 const MAX_REFUSED_HOSTS: usize = 8;
+const MAX_LIMITED_COMMANDS: usize = 3;
 
 /// A line such as `3 steps, 2 commands, 1 file changed, 12.3k tokens in and 60 out`.
 pub fn totals(timeline: &Timeline, changes: &[FileChange]) -> String {
@@ -57,16 +57,31 @@ pub fn gap_lines(gaps: &[Gap]) -> String {
     lines
 }
 
-/// The `--allow-host` options for the first few hosts that were refused. `None` if no host was.
+/// A warning for each limit that the box reached, with the commands that it struck.
+pub fn limit_lines(timeline: &Timeline) -> String {
+    let mut lines = String::new();
+    for limit in &timeline.limits_reached {
+        let struck = timeline.commands.iter().filter(|command| command.limit == Some(*limit));
+        let texts = struck.map(|command| format!("`{}`", one_line(&command.text.lossy(), 60)));
+        let place = match first_few(texts, MAX_LIMITED_COMMANDS) {
+            commands if !commands.is_empty() => commands,
+            _ => format!("`{}`", one_line(&timeline.launch.command_line(), 60)),
+        };
+        lines += &format!("{YELLOW}warning:{YELLOW:#} {} in {place}\n", limit.describe_hit());
+        lines += &hint_line(&format!("if it needs more, raise `--{}`", limit.kind.name()));
+    }
+    lines
+}
+
+/// The `--allow-host` options for the first few refused hosts that the user may be advised to allow.
+/// `None` if there is no such host.
 pub fn allow_host_options(timeline: &Timeline) -> Option<String> {
     let options: Vec<_> = traffic_by_host(timeline)
         .into_iter()
         .filter(|(_, traffic)| traffic.refused)
+        .filter_map(|((host, port), _)| timeline.allow_hint(host, port))
         .take(MAX_REFUSED_HOSTS)
-        .map(|((host, port), _)| {
-            let address = Origin::new(false, host, port).host_and_port();
-            format!("--allow-host {}", quoted(one_line(&address, 260)))
-        })
+        .map(|hint| hint.option())
         .collect();
     (!options.is_empty()).then(|| options.join(" "))
 }

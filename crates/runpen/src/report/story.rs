@@ -11,7 +11,7 @@ use runpen_store::{Ending, Exit, Status, Stream};
 use runpen_timeline::{Command, Exchange, FileChange, RpcCall, Timeline};
 
 use super::outcome::fork_lines;
-use super::phrases::{allow_host_options, gap_lines, kind_word, totals};
+use super::phrases::{allow_host_options, gap_lines, kind_word, limit_lines, totals};
 use crate::output::{BOLD, CYAN, DIM, RED, YELLOW, duration, local_time, one_line};
 
 const MAX_LINES: usize = 8;
@@ -281,6 +281,7 @@ impl<'a> Story<'a> {
     /// How a command ended and how long it took, and its folders where those are unusual.
     fn command_facts(&self, command: &Command) -> Vec<String> {
         let mut facts = vec![command.exit.map_or("not finished".into(), |exit| exit.to_string())];
+        facts.extend(command.limit.map(|limit| limit.describe_hit()));
         facts.extend(command.duration_us.map(duration));
         if command.cwd != self.timeline.launch.cwd {
             facts.push(format!("in {}", self.folder_text(command.cwd.path())));
@@ -305,6 +306,7 @@ impl<'a> Story<'a> {
     /// Writes the totals, a few lists about the whole run, and the coverage.
     fn closing(&mut self, changes: &[FileChange]) -> io::Result<()> {
         self.line(format!("\n{}", totals(self.timeline, changes)));
+        self.text += &limit_lines(self.timeline);
         self.labelled_list("Lost `cd`s", self.lost_cds());
         self.labelled_list("MCP servers", self.servers());
         self.labelled_list("Other traffic", self.hosts());

@@ -5,9 +5,10 @@ use runpen_host::{Error, Machine};
 use runpen_run::Finished;
 use runpen_timeline::{Timeline, runs};
 
+use crate::findings::RunReporter;
 use crate::output;
-use crate::output::{BOLD, DIM, RunReporter, YELLOW};
-use crate::report::phrases::{allow_host_options, gap_lines, totals};
+use crate::output::{BOLD, DIM, YELLOW};
+use crate::report::phrases::{allow_host_options, gap_lines, limit_lines, totals};
 
 /// Prints the summary, and then the findings that `reporter` has held back.
 pub fn print(machine: &Machine, finished: &Finished, reporter: RunReporter) {
@@ -44,6 +45,7 @@ fn print_summary(timeline: &Timeline) -> Result<(), Error> {
         totals(timeline, &changes),
         gap_lines(&gaps),
     ));
+    output::print_stderr(&limit_lines(timeline));
     if let Some(flags) = allow_host_options(timeline) {
         output::note(&format!("some hosts were refused; to allow them: `{flags}`"));
     }

@@ -176,6 +176,22 @@ fn claudes_key_helper_runs_on_the_host() {
 }
 
 #[test]
+fn undo_knows_the_key_that_a_helper_prints() {
+    let mut world = world();
+    let _provider = world.provider(vec![Turn::shell("echo more >> notes"), Turn::say("Done.")]);
+    world.env.remove("ANTHROPIC_API_KEY");
+    world.write("notes", format!("{KEY}\n"));
+    world.write("~/.claude/settings.json", r#"{"apiKeyHelper": "cat vault"}"#);
+    world.write("~/vault", KEY);
+    world.runpen(&headless("claude", "go")).ok();
+
+    world.runpen(&["undo"]).ok();
+
+    assert_eq!(world.read("notes"), format!("{KEY}\n"));
+    world.assert_not_stored(KEY);
+}
+
+#[test]
 fn a_key_in_the_projects_own_files_is_pointed_out_and_not_stored() {
     let mut world = world();
     world.set("OPENAI_API_KEY", KEY);

@@ -197,7 +197,10 @@ fn no_file_that_the_box_can_write_is_read(shell: &str) {
     }
     world.put_on_path("tools");
     let run = assert_gives_with(&world, &[], shell, &[HI[0], ("theirs 2>/dev/null", "[127]")]);
-    assert!(run.stderr.contains("but the agent can write it, so it is not read"), "{run:?}");
+    assert!(
+        run.stderr.contains("which is in a folder that the agent can write, so it is not read"),
+        "{run:?}"
+    );
     assert!(!world.path("~/ran-on-the-host").exists());
 
     // The usual case: the project is the user's dotfiles.
@@ -205,8 +208,8 @@ fn no_file_that_the_box_can_write_is_read(shell: &str) {
     world.write("rc", DEFINITIONS);
     world.sh(&format!("ln -sf project/rc ~/.{shell}rc; mkdir ~/other"));
     assert_gives_with(&world, &["--project", "../other"], shell, HI);
-    let edit = ("echo 'touch ~/ran-on-the-host' >> rc", "");
-    let run = assert_gives_with(&world, &[], shell, &[edit, HI[0]]);
+    world.write("rc", format!("{DEFINITIONS}touch ~/ran-on-the-host"));
+    let run = assert_gives_with(&world, &[], shell, HI);
     assert!(run.stderr.contains("the change is not taken up"), "{run:?}");
     assert_gives_with(&world, &[], shell, HI);
     doctor(&world);

@@ -395,7 +395,7 @@ fn a_run_that_hangs_leaves_its_verbose_log() {
         "--",
         "bash",
         "-c",
-        "$SHELL -c 'touch ready; sleep 999'",
+        "$SHELL -c 'touch ready; sleep 999'; exit",
     ]);
     world.wait_for_file("ready");
     run.signal(rustix::process::Signal::KILL);

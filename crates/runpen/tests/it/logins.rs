@@ -191,7 +191,10 @@ fn a_run_whose_login_has_expired_replays(agent: &'static str) {
     let login = Login::of(agent);
     let (mut world, provider) =
         logged_in(&login, -60, vec![Turn::shell("echo hi"), Turn::say("Done.")]);
-    world.runpen(&login.args).ok();
+    let run = world.runpen(&login.args).ok();
+    assert!(provider.current_tokens().unwrap()[0].ends_with("0001"), "no refresh: {run:?}");
+    assert!(!run.stderr.contains("held back"), "{run:?}");
+    assert!(!world.path("~/.local/state/runpen/held").exists());
     let call = crate::main_calls(&provider).pop().unwrap();
     let service = match agent {
         "claude" => "api.anthropic.com",

@@ -95,8 +95,8 @@ fn another_worktree_survives_a_prune_in_the_box() {
     for place in ["~/project", "~/one"] {
         let world = world();
         world.sh(&format!("{REPOSITORY}; git worktree add -q ../one; git worktree add -q ../two; git -C ../two rm -q top"));
-        let output = world.sh(&format!("cd {place}; $RUNPEN exec -- git worktree prune 2>&1"));
-        assert!(output.contains("/two`; it has been put back"), "{output}");
+        let output = world.sh(&format!("cd {place}; $RUNPEN exec -- git worktree prune -v 2>&1"));
+        assert!(!output.contains("two"), "{output}");
         assert_eq!(world.sh("git -C ../two status -s"), "D  top\n");
     }
 }

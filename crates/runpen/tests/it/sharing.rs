@@ -15,7 +15,7 @@ const PASSWORD: &str = "made-up-Password-42";
 
 /// Exports the last run in each format, and imports the bundle into a new world. Returns that
 /// world, and all the text of the three exports.
-fn export_and_import(from: &World) -> (World, String) {
+pub fn export_and_import(from: &World) -> (World, String) {
     for format in ["html", "otlp", "bundle"] {
         from.runpen(&["export", "--format", format, "-o", &format!("../{format}")]).ok();
     }
@@ -82,7 +82,7 @@ fn a_real_agents_bundle_has_no_secret_and_replays_and_forks_in_an_empty_home() {
     importer.runpen(&["fork", "--from", "3", "--model", "local/m"]).ok();
     assert_eq!(
         importer.show()["commands"][0]["stdout"],
-        format!("* main\n0\nnew\nREDACTED3{}\n", "x".repeat(31))
+        format!("* main\n0\nnew\nREDACTED2{}\n", "x".repeat(31))
     );
 
     // Nothing that came from an import is written to the user's files.

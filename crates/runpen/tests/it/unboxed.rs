@@ -201,3 +201,10 @@ fn a_run_inside_a_run_ends_and_both_are_recorded() {
         );
     }
 }
+
+#[test]
+fn commands_still_start_after_the_binary_was_removed() {
+    let world = crate::world();
+    world.sh(r#"cp $RUNPEN ~/copy; ~/copy --box none exec -- sh -c 'rm ~/copy; $SHELL -c "echo ran"; exit'"#);
+    assert_eq!(world.show()["commands"][0]["stdout"], "ran\n");
+}

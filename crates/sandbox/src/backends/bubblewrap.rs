@@ -2,20 +2,26 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use runpen_guest::RunFolder;
-use runpen_host::{Error, ErrorKind, Machine, quoted};
+use runpen_host::{Error, ErrorKind, Machine, Scratch, quoted};
 use runpen_store::Stdin;
 use runpen_terminal::GuestStdio;
 
 use crate::backend::Backend;
 use crate::helper_process::{SpawnedHelper, spawn_with_descriptors};
 use crate::image::Image;
-use crate::plan::{BoxNetwork, BoxPlan, Mount, MountSource, Privilege, User};
+use crate::limits::ResourceLimits;
+use crate::limits::placement::CgroupPlacement;
+use crate::plan::{
+    BoxNetwork, BoxPlan, Mount, MountSource, Privilege, SHARED_MEMORY, User, scratch_size,
+};
 use crate::system_files::system_mounts;
 
 /// This profile denies the box's programs any capability, which an unconfined one would not.
@@ -29,6 +35,7 @@ const NAMESPACE_COMPLAINTS: [&str; 5] = ["namespace", "uid map", "gid map", "RTM
 /// The `bwrap` program. Its boxes have the host's own system and tools.
 pub struct Bubblewrap {
     program: PathBuf,
+    has_size_option: OnceLock<bool>,
 }
 
 impl Bubblewrap {
@@ -37,7 +44,9 @@ impl Bubblewrap {
         let program = runpen_files::find_programs(OsStr::new("bwrap"), machine.search_path())
             .filter_map(|program| program.canonicalize().ok())
             .find(|program| !writable.iter().any(|folder| program.starts_with(folder)));
-        program.map(|program| Self { program }).ok_or_else(not_installed)
+        program
+            .map(|program| Self { program, has_size_option: OnceLock::new() })
+            .ok_or_else(not_installed)
     }
 
     /// The start of a command that runs the rest on the host as it is, but with `folders` empty.
@@ -49,24 +58,20 @@ impl Bubblewrap {
 
     /// Starts the box of `plan` and ends it at once, to learn whether it can start.
     pub(crate) fn probe(&self, plan: &BoxPlan) -> Result<(), Error> {
-        match self.command(plan).arg("--probe").output() {
+        match self.command(plan)?.arg("--probe").output() {
             Ok(output) if output.status.success() => Ok(()),
             Ok(output) => Err(self.explain_failed_box(&String::from_utf8_lossy(&output.stderr))),
             Err(error) => Err(Error::new(ErrorKind::Sandbox, "the box did not start").cause(error)),
         }
     }
 
-    fn command(&self, plan: &BoxPlan) -> Command {
-        let mut command = Command::new(&self.program);
-        // The environment would be readable in the box. A separate process group keeps Ctrl-C, which
-        // would kill bubblewrap, for the agent.
-        command
-            .env_clear()
-            .process_group(0)
-            .current_dir("/")
-            .stdin(Stdio::null())
-            .args(arguments(plan));
-        command
+    /// The command has none of the user's variables, which would be readable in the box.
+    fn command(&self, plan: &BoxPlan) -> io::Result<Command> {
+        let size_of = |at: &Path| self.bounds_scratch_mounts().then(|| scratch_size(at));
+        let mut command = plan.cgroup.command(&self.program, &arguments(plan, size_of))?;
+        // A separate process group keeps Ctrl-C, which would kill bubblewrap, for the agent.
+        command.process_group(0).current_dir("/").stdin(Stdio::null());
+        Ok(command)
     }
 }
 
@@ -85,6 +90,7 @@ impl Backend for Bubblewrap {
 
     fn base_mounts(&self, machine: &Machine) -> io::Result<Vec<Mount>> {
         let mut mounts = system_mounts();
+        mounts.extend(["/", SHARED_MEMORY].map(|at| Mount::new(at, MountSource::Scratch)));
         let binary = MountSource::ReadOnly(machine.binary.clone());
         mounts.push(Mount::new(RunFolder::in_box().helper(), binary));
         Ok(mounts)
@@ -109,9 +115,31 @@ impl Backend for Bubblewrap {
         self.probe(&plan).is_ok()
     }
 
+    /// An old or a setuid bubblewrap has no `--size`. Its help text is looked for in the program
+    /// itself, since starting it would slow every run.
+    fn bounds_scratch_mounts(&self) -> bool {
+        const SETUID: u32 = 0o4000;
+        *self.has_size_option.get_or_init(|| {
+            let program = std::fs::read(&self.program).unwrap_or_default();
+            memchr::memmem::find(&program, b"--size BYTES").is_some()
+                && self.program.metadata().is_ok_and(|meta| meta.mode() & SETUID == 0)
+        })
+    }
+
+    fn arrange_limits(
+        &self,
+        machine: &Machine,
+        scratch: &Scratch,
+        limits: ResourceLimits,
+        writable: &[&Path],
+    ) -> Result<CgroupPlacement, Error> {
+        CgroupPlacement::arrange(machine, scratch, limits, writable)
+            .map_err(|cause| limits.cannot_enforce(cause, self.how_to_get_limits()))
+    }
+
     /// The box dies with the calling thread.
     fn spawn(&self, plan: &BoxPlan, stdio: GuestStdio, _: Stdin) -> io::Result<SpawnedHelper> {
-        spawn_with_descriptors(self.command(plan), stdio, Some(UnixStream::pair()?))
+        spawn_with_descriptors(self.command(plan)?, stdio, Some(UnixStream::pair()?))
     }
 
     fn explain_failed_box(&self, stderr: &str) -> Error {
@@ -164,39 +192,56 @@ fn how_to_allow_namespaces(sysctl: impl Fn(&str) -> Option<String>) -> String {
     }
 }
 
-fn arguments(plan: &BoxPlan) -> Vec<OsString> {
+/// `size_of` gives the bytes that the scratch mount at a path may hold.
+fn arguments(plan: &BoxPlan, size_of: impl Fn(&Path) -> Option<u64>) -> Vec<OsString> {
     let User { uid, gid, .. } = plan.user;
     let mut args = Vec::from(["--unshare-all", "--unshare-user"].map(OsString::from));
     args.extend(["--uid", &uid.to_string(), "--gid", &gid.to_string()].map(OsString::from));
     args.extend(["--cap-drop", "ALL", "--die-with-parent", "--as-pid-1"].map(OsString::from));
-    args.extend(["--proc", "/proc", "--dev", "/dev", "--chdir", "/"].map(OsString::from));
+    args.extend(["--chdir", "/"].map(OsString::from));
     if plan.network == BoxNetwork::Host {
         args.push("--share-net".into());
     }
     let mut mounts: Vec<_> = plan.mounts.iter().collect();
     mounts.sort_by_key(|mount| mount.at.components().count());
-    for mount in mounts {
-        let mut add = |option: &str, paths: &[&Path]| {
-            args.push(option.into());
-            args.extend(paths.iter().map(OsString::from));
-        };
-        let at = &mount.at;
-        match &mount.source {
-            MountSource::ReadOnly(from) => add("--ro-bind", &[from, at]),
-            MountSource::Writable(from) => add("--bind", &[from, at]),
-            MountSource::Scratch => add("--tmpfs", &[at]),
-            MountSource::Hidden => add("--dev-bind", &[Path::new("/dev/null"), at]),
-            MountSource::Symlink(target) => add("--symlink", &[target, at]),
-            MountSource::Overlay { lower, upper, work } => {
-                for layer in lower {
-                    add("--overlay-src", &[layer]);
-                }
-                add("--overlay", &[upper, work, at]);
-            }
-        }
-    }
+    let (root, below_root) = mounts.split_at(mounts.partition_point(|mount| mount.at == *"/"));
+    args.extend(root.iter().flat_map(|mount| mount_options(mount, &size_of)));
+    args.extend(["--proc", "/proc", "--dev", "/dev"].map(OsString::from));
+    args.extend(below_root.iter().flat_map(|mount| mount_options(mount, &size_of)));
+    // `/dev` is in memory too, and bubblewrap cannot give it a size.
+    args.extend(["--remount-ro", "/dev"].map(OsString::from));
     args.push(plan.init.clone().into());
     args
+}
+
+fn mount_options(
+    Mount { at, source }: &Mount,
+    size_of: impl Fn(&Path) -> Option<u64>,
+) -> Vec<OsString> {
+    let mut options = Vec::new();
+    let mut add = |option: &str, values: &[&Path]| {
+        options.push(option.into());
+        options.extend(values.iter().map(OsString::from));
+    };
+    match source {
+        MountSource::ReadOnly(from) => add("--ro-bind", &[from, at]),
+        MountSource::Writable(from) => add("--bind", &[from, at]),
+        MountSource::Scratch => {
+            if let Some(size) = size_of(at) {
+                add("--size", &[size.to_string().as_ref()]);
+            }
+            add("--tmpfs", &[at]);
+        }
+        MountSource::Hidden => add("--dev-bind", &[Path::new("/dev/null"), at]),
+        MountSource::Symlink(target) => add("--symlink", &[target, at]),
+        MountSource::Overlay { lower, upper, work } => {
+            for layer in lower {
+                add("--overlay-src", &[layer]);
+            }
+            add("--overlay", &[upper, work, at]);
+        }
+    }
+    options
 }
 
 #[cfg(test)]
@@ -204,7 +249,8 @@ mod tests {
     use super::*;
 
     const ISOLATION: &str = "--unshare-all --unshare-user --uid 1000 --gid 100 --cap-drop ALL \
-        --die-with-parent --as-pid-1 --proc /proc --dev /dev --chdir /";
+        --die-with-parent --as-pid-1 --chdir /";
+    const KERNEL: &str = "--proc /proc --dev /dev";
 
     /// `expected` is all that lies between the fixed options and the box's first process.
     fn check(network: BoxNetwork, mounts: Vec<Mount>, expected: &str) {
@@ -215,9 +261,14 @@ mod tests {
             network,
             privilege: Privilege::User,
             name: None,
+            limits: ResourceLimits::default(),
+            cgroup: CgroupPlacement::Inherited,
         };
-        let line = arguments(&plan).join(" ".as_ref());
-        assert_eq!(line.to_string_lossy(), format!("{ISOLATION} {expected} /init"));
+        let line = arguments(&plan, |at| (at == "/at").then_some(7)).join(" ".as_ref());
+        assert_eq!(
+            line.to_string_lossy(),
+            format!("{ISOLATION} {expected} --remount-ro /dev /init")
+        );
     }
 
     #[test]
@@ -230,24 +281,32 @@ mod tests {
         for (source, expected) in [
             (MountSource::ReadOnly("/from".into()), "--ro-bind /from /at"),
             (MountSource::Writable("/from".into()), "--bind /from /at"),
-            (MountSource::Scratch, "--tmpfs /at"),
+            (MountSource::Scratch, "--size 7 --tmpfs /at"),
             (MountSource::Hidden, "--dev-bind /dev/null /at"),
             (MountSource::Symlink("target".into()), "--symlink target /at"),
             (overlay, "--overlay-src /low --overlay-src /high --overlay /upper /work /at"),
         ] {
-            check(BoxNetwork::Private, vec![Mount::new("/at", source)], expected);
+            check(
+                BoxNetwork::Private,
+                vec![Mount::new("/at", source)],
+                &format!("{KERNEL} {expected}"),
+            );
         }
     }
 
     #[test]
     fn a_folder_is_mounted_before_what_is_in_it() {
-        let mounts = ["/a/b", "/c", "/a"].map(|at| Mount::new(at, MountSource::Scratch));
-        check(BoxNetwork::Private, mounts.into(), "--tmpfs /c --tmpfs /a --tmpfs /a/b");
+        let mounts = ["/a/b", "/c", "/a", "/"].map(|at| Mount::new(at, MountSource::Scratch));
+        check(
+            BoxNetwork::Private,
+            mounts.into(),
+            &format!("--tmpfs / {KERNEL} --tmpfs /c --tmpfs /a --tmpfs /a/b"),
+        );
     }
 
     #[test]
     fn the_hosts_network_is_shared_on_request() {
-        check(BoxNetwork::Host, Vec::new(), "--share-net");
+        check(BoxNetwork::Host, Vec::new(), &format!("--share-net {KERNEL}"));
     }
 
     #[test]

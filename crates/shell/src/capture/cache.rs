@@ -7,7 +7,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use runpen_files::{create_private_dir, replace_file};
@@ -38,6 +38,11 @@ pub struct Captured {
 }
 
 impl Captured {
+    /// The files that the shell was seen to read or run.
+    pub fn files_read(&self) -> impl Iterator<Item = &Path> {
+        self.watches.iter().filter(|watch| watch.is_existing_file()).map(Watch::path)
+    }
+
     /// Whether the rc should be read again.
     pub fn is_stale(&self) -> bool {
         self.retry_at.is_some_and(|time| since_epoch().as_secs() >= time)

@@ -12,7 +12,7 @@ const MAX_ALTERNATIVES: usize = 64;
 const TRANSIENT_FOLDERS: &[&str] = &["/dev", "/proc", "/tmp"];
 
 /// Gives the value of a shell variable, if it is known.
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// An absolute path in an rc file.
 pub struct Mention {
@@ -74,7 +74,7 @@ fn paths_in(word: &str, home: &Path, value_of: Variables<'_>) -> Vec<PathBuf> {
 }
 
 /// Expands `~/` and variables. `None` if the word has a variable of unknown value.
-fn expand_variables(word: &str, home: &Path, value_of: Variables<'_>) -> Option<String> {
+pub fn expand_variables(word: &str, home: &Path, value_of: Variables<'_>) -> Option<String> {
     let (mut expanded, mut rest) = match word.strip_prefix("~/") {
         Some(rest) => (format!("{}/", home.display()), rest),
         None => (String::new(), word),
@@ -97,7 +97,7 @@ fn expand_variables(word: &str, home: &Path, value_of: Variables<'_>) -> Option<
 }
 
 /// Expands the first pair of braces: `.{a,b}` gives `.a` and `.b`.
-fn expand_braces(word: &str) -> Vec<String> {
+pub fn expand_braces(word: &str) -> Vec<String> {
     if let Some((prefix, opened)) = word.split_once('{')
         && let Some((list, suffix)) = opened.split_once('}')
     {

@@ -14,7 +14,9 @@ mod mentions;
 mod process;
 mod refresh;
 mod source;
+mod sourced;
 mod watch;
 
 pub use self::cache::Captured;
 pub use self::source::RcSource;
+pub use self::sourced::{SourceFinder, Sourced};

@@ -207,7 +207,7 @@ fn retry_time(output: &io::Result<ShellOutput>) -> u64 {
 /// The message for an rc that reads a file which the box can write.
 pub fn writable_file_problem(file: &Path, consequence: &str) -> String {
     format!(
-        "your shell reads `{}`, but the agent can write it, so {consequence}; a run in another project will read it",
+        "your shell reads `{}`, which is in a folder that the agent can write, so {consequence}; a run in another project will read it",
         file.display()
     )
 }

@@ -47,6 +47,9 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// A title of this length may have been cut.
+    pub const MAX_TITLE_CHARS: usize = 200;
+
     /// Makes this the summary of a run that goes on from `parent`.
     pub fn inherit_from(&mut self, parent: &Self) {
         self.agent = parent.agent.clone();

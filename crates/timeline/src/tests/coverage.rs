@@ -34,6 +34,7 @@ fn request_to(host: &str, adjust: impl FnOnce(&mut NetworkRequest)) -> Event {
         bytes: 0,
         problem: None,
         refused: false,
+        link_local: false,
         rpc: None,
     };
     adjust(&mut request);
@@ -64,6 +65,40 @@ fn a_run_with_no_exchange_gets_the_likeliest_cause() {
 }
 
 #[test]
+fn no_gap_advises_allowing_a_link_local_host() {
+    let advises = |script: &[Act<'_>]| {
+        let fixture = Fixture::new(&[]);
+        let gaps = runs::open(&fixture.machine, &fixture.record(script)).unwrap().gaps();
+        assert_eq!(gaps.len(), 1);
+        format!("{gaps:?}").contains("--allow-host")
+    };
+    for (host, was_seen_link_local, is_advised) in [
+        ("gateway.test", false, true),
+        ("gateway.test", true, false),
+        ("169.254.169.254", false, false),
+        ("metadata.google.internal", false, false),
+    ] {
+        let refused = request_to(host, |request| {
+            request.refused = true;
+            request.link_local = was_seen_link_local;
+        });
+        assert_eq!(advises(&[Log(&refused)]), is_advised, "{host}");
+    }
+    let planted = Gap::new(GapKind::Mcp, "a gap").hint("add `--allow-host 169.254.169.254`");
+    assert!(!advises(&[Step(&[]), Log(&Event::Gap(planted))]));
+    // The first release stored its advice, and no cause.
+    for (host, is_advised) in [("gateway.test", true), ("169.254.169.254", false)] {
+        let response = json!({
+            "exchange": 1, "status": 403, "headers": [], "body": Body::default(), "decoded": true,
+            "chunks": Body::default(),
+            "ending": {"unreachable": format!("{host}:80 is not allowed; use `--allow-host`")},
+        });
+        let response = Event::Response(serde_json::from_value(response).unwrap());
+        assert_eq!(advises(&[UnansweredStep, Log(&response)]), is_advised, "{host}");
+    }
+}
+
+#[test]
 fn no_exchange_is_expected_of_a_shell_or_of_a_run_that_has_just_begun() {
     let fixture = Fixture::new(&[]);
     check_run(&fixture, &fixture.start_with(|launch| launch.agent = "shell".into()).finish(), &[]);
@@ -85,7 +120,7 @@ fn an_unreachable_provider_gets_the_hint_for_its_stored_cause() {
     // The message has the words of every cause, and must decide nothing.
     let reason = "no certificate, and no `--allow-host`";
     let cases = [
-        (None, None),
+        (Some(json!({"kind": "link_local"})), None),
         (
             Some(json!({"kind": "refused", "address": "provider.test:443"})),
             Some("add `--allow-host provider.test:443`"),

@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::{Patterns, Rules, Scanner};
+use runpen_checkpoint::{KeyFilter, Patterns, Rules, Scanner};
 use runpen_dialect::{Answer, Dialect, ToolCall};
 use runpen_host::Machine;
 use runpen_store::{
@@ -75,7 +75,11 @@ impl Fixture {
     pub fn with_project_name(name: &str, files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let fixture = Self {
-            machine: Machine { store: folder.path().join("store"), ..Machine::default() },
+            machine: Machine {
+                store: folder.path().join("store"),
+                state: folder.path().join("state"),
+                ..Machine::default()
+            },
             project: folder.path().join(name),
             running: RefCell::default(),
             folder,
@@ -234,7 +238,14 @@ impl<'a> RunBuilder<'a> {
             Act::Start(text) => self.start_command(text),
             Act::End(command) => {
                 let exit = Exit::SUCCESS;
-                self.log(Event::CommandEnd { command, exit, cwd: None, note: None, lost: None });
+                self.log(Event::CommandEnd {
+                    command,
+                    exit,
+                    cwd: None,
+                    note: None,
+                    lost: None,
+                    limit: None,
+                });
                 self.checkpoint(Moment::AfterCommand(command));
             }
             Act::Shell(text, acts) => {
@@ -330,7 +341,9 @@ impl<'a> RunBuilder<'a> {
             let is_project = root.kind == RootKind::Project;
             let folder = if is_project { &self.workspace } else { root.path.path() };
             let rules = Rules::for_root(root.kind, &Patterns::default(), None);
-            Scanner::new(folder, rules).checkpoint(self.writer.objects()).unwrap()
+            Scanner::new(folder, rules, KeyFilter::new(Default::default()))
+                .checkpoint(self.writer.objects())
+                .unwrap()
         };
         let roots = self.launch.covered_roots().filter(|_| !self.launch.switches.no_fs);
         let trees = roots.map(scan).collect();

@@ -3,13 +3,11 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use runpen_store::RootKind;
-
 pub(super) const PACKED_REFS: &str = "packed-refs";
 
 /// The kinds of path in a git folder, which an undo treats differently.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Object,
     Ref,
     Index,
@@ -24,7 +22,7 @@ pub(super) enum Role {
 }
 
 /// `path` is relative to the git folder.
-pub(super) fn role_of(path: &Path) -> Role {
+pub(crate) fn role_of(path: &Path) -> Role {
     const OPERATION_FOLDERS: [&str; 4] = ["rebase-merge", "rebase-apply", "sequencer", "reftable"];
     const LOG_FILES: [&str; 4] = ["FETCH_HEAD", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE"];
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -60,20 +58,6 @@ pub(crate) fn has_component(path: &Path, names: &[&str]) -> bool {
 /// The part of a path below its `.git`. Empty if it has no such folder.
 pub(crate) fn below_dot_git(path: &Path) -> PathBuf {
     path.iter().skip_while(|component| *component != ".git").skip(1).collect()
-}
-
-/// Whether a path may be a git config, a hook, or a way to those of another repository. `path` is
-/// relative to its root, and lies in a git folder.
-pub(crate) fn may_run_code(root_kind: RootKind, path: &Path) -> bool {
-    const CONFIG_FILES: [&str; 4] = ["config", "config.worktree", "commondir", "alternates"];
-    let path = if root_kind == RootKind::Git { path.into() } else { below_dot_git(path) };
-    let is_setting = role_of(&path) == Role::Setting
-        && !has_component(&path, &["objects", "refs", "logs"])
-        && !path.ends_with(PACKED_REFS);
-    // A submodule's git folder may have any name, even `objects`.
-    let is_config_or_hook =
-        CONFIG_FILES.iter().any(|name| path.ends_with(name)) || has_component(&path, &["hooks"]);
-    is_setting || is_config_or_hook && !path.starts_with("refs") && !path.starts_with("logs")
 }
 
 /// Whether a path is in the object folder of a repository, of Git LFS, or of a submodule. `path` is

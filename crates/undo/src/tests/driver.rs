@@ -7,7 +7,7 @@ use runpen_secrets::{Masker, Secret};
 use runpen_timeline::{Timeline, runs};
 
 use super::fixture::Fixture;
-use crate::{Context, PendingApply, Report, UndoOptions};
+use crate::{Context, Report, UndoOptions};
 
 /// The one API key that is set on the machine.
 pub const API_KEY: &str = "sk-made-up-4f9c2e71b8d05a36";
@@ -65,7 +65,7 @@ impl Driver<'_> {
 
     pub fn apply(&self, id: &str) -> Result<Report, Error> {
         let fork = runs::open(&self.fixture.machine, id)?;
-        self.in_context(|context| PendingApply::plan(context, &fork)?.carry_out())
+        self.in_context(|context| crate::apply(context, &fork))
     }
 
     fn in_context<T>(&self, work: impl FnOnce(&Context<'_>) -> T) -> T {
@@ -78,6 +78,7 @@ impl Driver<'_> {
         work(&Context {
             machine: &self.fixture.machine,
             provider_keys: &provider_keys,
+            trusted_places: &|_, roots| vec![roots[0].join("dotfiles/zshrc")],
             reporter: &self.notices,
             is_dry_run: self.is_dry_run,
             is_forced: self.is_forced,

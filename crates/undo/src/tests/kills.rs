@@ -1,6 +1,6 @@
 //! Runs, undos and redos that were killed half way.
 
-use runpen_checkpoint::{Patterns, Rules, Scanner};
+use runpen_checkpoint::{KeyFilter, Patterns, Rules, Scanner};
 use runpen_store::{Hash, Store};
 
 use super::driver::{API_KEY, check_files, on, skipped};
@@ -62,7 +62,11 @@ fn a_file_that_the_checkpoint_cache_knows_is_not_read_again() {
     // A cache keeps no file that changed within the clock's last tick.
     std::thread::sleep(std::time::Duration::from_millis(30));
     let store = Store::open(&fixture.machine.store).unwrap();
-    let mut scanner = Scanner::new(&fixture.project, Rules::new(&Patterns::default()));
+    let mut scanner = Scanner::new(
+        &fixture.project,
+        Rules::new(&Patterns::default()),
+        KeyFilter::new(Default::default()),
+    );
     scanner.checkpoint(&store.open_run(&id).unwrap().objects).unwrap();
     let name = Hash::of(fixture.project.as_os_str().as_encoded_bytes()).short();
     store.write_cache(&name, scanner.cache()).unwrap();

@@ -7,5 +7,6 @@ mod files;
 #[path = "../../../timeline/src/tests/fixture.rs"]
 mod fixture;
 mod git;
+mod guard;
 mod kills;
 mod redo;

@@ -1,7 +1,7 @@
 //! The constant facts about Claude Code.
 
 use crate::profile::UrlPattern::PathContains;
-use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile};
+use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile, UserSettings};
 
 pub(super) static PROFILE: Profile = Profile {
     install_command: Some("npm install -g @anthropic-ai/claude-code"),
@@ -15,6 +15,24 @@ pub(super) static PROFILE: Profile = Profile {
         ".claude/skills",
     ],
     system_settings: &["/etc/claude-code"],
+    user_settings: UserSettings {
+        folders: &["${CLAUDE_CONFIG_DIR:-~/.claude}"],
+        entries: &[
+            "settings.local.json",
+            "keybindings.json",
+            "CLAUDE.md",
+            "rules",
+            "agents",
+            "commands",
+            "skills",
+            "output-styles",
+            "hooks",
+            "plugins",
+        ],
+        other_paths: &["~/.mcp.json", "~/CLAUDE.md"],
+        key_helper_files: &["${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json"],
+        state_files: &["${CLAUDE_CONFIG_DIR:-~/}/.claude.json"],
+    },
     marker_variables: &["CLAUDECODE", "AI_AGENT"],
     approving_args: &["--allowedTools=Bash"],
     forking: Some(Forking {

@@ -1,11 +1,29 @@
 //! The constant facts about Codex.
 
 use crate::profile::UrlPattern::PathEndsWith;
-use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile};
+use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile, UserSettings};
 
 pub(super) static PROFILE: Profile = Profile {
     install_command: Some("npm install -g @openai/codex"),
     project_settings: &[".codex"],
+    user_settings: UserSettings {
+        folders: &["${CODEX_HOME:-~/.codex}"],
+        entries: &[
+            "config.toml",
+            "hooks.json",
+            ".env",
+            "AGENTS.md",
+            "AGENTS.override.md",
+            "rules",
+            "prompts",
+            "agents",
+            "hooks",
+            "skills",
+            "plugins",
+        ],
+        other_paths: &["~/.agents/skills", "~/.agents/plugins"],
+        ..UserSettings::NONE
+    },
     marker_variables: &["CODEX_THREAD_ID"],
     session_id_variable: Some("CODEX_THREAD_ID"),
     certificate_variables: &["CODEX_CA_CERTIFICATE"],

@@ -1,11 +1,33 @@
 //! The constant facts about Gemini CLI.
 
 use crate::profile::UrlPattern::PathEndsWith;
-use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile};
+use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile, UserSettings};
 
 pub(super) static PROFILE: Profile = Profile {
     install_command: Some("npm install -g @google/gemini-cli"),
     project_settings: &[".gemini"],
+    user_settings: UserSettings {
+        folders: &["${GEMINI_CLI_HOME:-~/}/.gemini"],
+        entries: &[
+            "settings.json",
+            "trustedFolders.json",
+            ".env",
+            "GEMINI.md",
+            "system.md",
+            "commands",
+            "skills",
+            "agents",
+            "policies",
+            "hooks",
+            "extensions",
+        ],
+        other_paths: &[
+            "~/.env",
+            "$GEMINI_CLI_SYSTEM_SETTINGS_PATH",
+            "$GEMINI_CLI_SYSTEM_DEFAULTS_PATH",
+        ],
+        ..UserSettings::NONE
+    },
     marker_variables: &["GEMINI_CLI"],
     approving_args: &["--yolo", "--skip-trust"],
     forking: Some(Forking {

@@ -76,31 +76,57 @@ pub(super) fn gather(
 fn copy_config_folders(context: &SetupContext<'_>, setup: &mut AgentSetup) -> Vec<ConfigFile> {
     let [global_folder, dot_folder] = paths::user_folders(context);
     let named_file =
-        relocate(context, "OPENCODE_CONFIG", ".config/opencode-named/opencode.jsonc", setup);
-    let named_folder = relocate(context, "OPENCODE_CONFIG_DIR", ".config/opencode-folder", setup);
+        locate(context, "OPENCODE_CONFIG", ".config/opencode-named/opencode.jsonc", setup);
+    let named_folder = locate(context, "OPENCODE_CONFIG_DIR", ".config/opencode-folder", setup);
     let files_in = |folder: &UserPath| CONFIG_FILES.map(|name| ConfigFile::User(folder.join(name)));
 
     copy_config_folder(context, &global_folder, setup);
     let mut files = Vec::from(files_in(&global_folder));
-    files.extend(named_file.map(ConfigFile::User));
+    files.extend(named_file);
     files.extend(paths::project_config_files(context).into_iter().map(ConfigFile::Project));
-    for folder in [dot_folder].into_iter().chain(named_folder) {
-        copy_config_folder(context, &folder, setup);
-        files.extend(files_in(&folder));
+    for folder in [ConfigFile::User(dot_folder)].into_iter().chain(named_folder) {
+        match folder {
+            ConfigFile::User(folder) => {
+                copy_config_folder(context, &folder, setup);
+                files.extend(files_in(&folder));
+            }
+            ConfigFile::Project(folder) => {
+                files.extend(CONFIG_FILES.map(|name| ConfigFile::Project(folder.join(name))));
+            }
+        }
     }
     files
 }
 
-/// If the user has set `variable` to a path, points it at `in_box` for the agent, and gives both.
-fn relocate(
+/// The file or folder that the user's `variable` names, if it is set. The agent finds the user's own
+/// at `in_box`. One that a box can write counts as the project's, and stays where it is.
+fn locate(
     context: &SetupContext<'_>,
     variable: &str,
     in_box: &str,
     setup: &mut AgentSetup,
-) -> Option<UserPath> {
+) -> Option<ConfigFile> {
     let on_host = context.cwd.join(context.variable(variable)?);
+    if context.is_writable(&on_host) {
+        setup.add_notice(format!(
+            "the agent can write what `{variable}` names, so a provider's URL there gets no key; keep providers in `~/.config/opencode`"
+        ));
+        // The box has no link from outside its folders. A link inside them may be the box's own.
+        let is_in_box = context.writable.iter().any(|folder| on_host.starts_with(folder));
+        let target = runpen_files::real_path(&on_host);
+        let leads_into_box = context.writable.iter().any(|folder| target.starts_with(folder));
+        let path = if is_in_box {
+            on_host
+        } else if leads_into_box {
+            target
+        } else {
+            return None;
+        };
+        setup.env.insert(variable.into(), path.clone().into());
+        return Some(ConfigFile::Project(path));
+    }
     setup.env.insert(variable.into(), context.box_home.join(in_box).into());
-    Some(UserPath { on_host, in_box: in_box.into() })
+    Some(ConfigFile::User(UserPath { on_host, in_box: in_box.into() }))
 }
 
 fn copy_config_folder(context: &SetupContext<'_>, folder: &UserPath, setup: &mut AgentSetup) {

@@ -1,7 +1,7 @@
 //! The constant facts about OpenCode.
 
 use crate::profile::UrlPattern::OnHost;
-use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile};
+use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile, UserSettings};
 
 pub(super) static PROFILE: Profile = Profile {
     other_programs: &["opencode2"],
@@ -16,6 +16,34 @@ pub(super) static PROFILE: Profile = Profile {
         ".opencode/tool",
         ".opencode/tools",
     ],
+    user_settings: UserSettings {
+        folders: &["${XDG_CONFIG_HOME:-~/.config}/opencode", "~/.opencode", "$OPENCODE_CONFIG_DIR"],
+        entries: &[
+            "config.json",
+            "opencode.json",
+            "opencode.jsonc",
+            "tui.json",
+            "tui.jsonc",
+            "package.json",
+            "AGENTS.md",
+            "agent",
+            "agents",
+            "command",
+            "commands",
+            "mode",
+            "modes",
+            "plugin",
+            "plugins",
+            "skill",
+            "skills",
+            "tool",
+            "tools",
+            "prompts",
+            "instructions",
+        ],
+        other_paths: &["$OPENCODE_CONFIG"],
+        ..UserSettings::NONE
+    },
     marker_variables: &["OPENCODE", "AGENT"],
     session_id_variable: Some("OPENCODE_SESSION_ID"),
     forking: Some(Forking {

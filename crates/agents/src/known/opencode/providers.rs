@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::paths::catalogue_file;
-use super::references::expand;
+use super::references::{expand, names_writable_file};
 use super::version::Version;
 use crate::endpoints::dialect_of_package;
 use crate::providers::PROVIDERS;
@@ -64,8 +64,12 @@ impl<'a> Providers<'a> {
                 .as_str()
                 .map(|name| format!("https://{name}.openai.azure.com"));
             let Some(url) = provider.base_url().or(azure_url.as_deref()) else { continue };
+            let is_writable = names_writable_file(self.context, url, self.context.home);
             let url = expand(self.context, url, self.context.home);
-            if url.is_empty() {
+            if is_writable {
+                setup.project_urls.push(url);
+                continue;
+            } else if url.is_empty() {
                 continue;
             }
             let configured = ConfiguredProvider {

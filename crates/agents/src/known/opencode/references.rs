@@ -21,6 +21,12 @@ pub(super) fn expand(context: &SetupContext<'_>, text: &str, folder: &Path) -> S
     text
 }
 
+/// Whether `text` refers to a file that a box can write. `folder` is where relative paths start.
+pub(super) fn names_writable_file(context: &SetupContext<'_>, text: &str, folder: &Path) -> bool {
+    let paths = names_after(text, "{file:");
+    paths.iter().any(|path| context.is_writable(&context.resolve(path, folder)))
+}
+
 /// Makes the references in one of the user's configs work in the box: passes on the variables, and
 /// gives the config's text with the files' content filled in.
 pub(super) fn resolve_for_box(

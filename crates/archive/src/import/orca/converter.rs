@@ -186,7 +186,10 @@ impl Converter<'_> {
         let body = self.draft.body(&output)?;
         let exit = Exit::Code(result["attrs"]["exit_code"].as_i64().unwrap_or(128) as i32);
         self.add(ended_us, Event::Output { command, stream: Stream::Stdout, body });
-        self.add(ended_us, Event::CommandEnd { command, exit, cwd: None, note: None, lost: None });
+        self.add(
+            ended_us,
+            Event::CommandEnd { command, exit, cwd: None, note: None, lost: None, limit: None },
+        );
         Ok(())
     }
 

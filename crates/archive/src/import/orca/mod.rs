@@ -18,8 +18,6 @@ use serde_json::Value;
 use self::converter::{Converted, MAX_FILE_LEN, convert};
 use self::event_log::{EventLog, list, text};
 
-const MAX_TITLE_CHARS: usize = 200;
-
 /// Converts the run in `folder` to a run in the store `into`, and opens that.
 pub fn read(folder: &Path, into: &Store) -> io::Result<RunReader> {
     let dir = Dir::open(folder)?;
@@ -36,7 +34,7 @@ pub fn read(folder: &Path, into: &Store) -> io::Result<RunReader> {
     let summary = Summary {
         id: draft.id().into(),
         started_us: started.map_or(0, |time| time.as_microsecond().max(0) as u64),
-        title: title.chars().take(MAX_TITLE_CHARS).collect(),
+        title: title.chars().take(Summary::MAX_TITLE_CHARS).collect(),
         steps,
         duration_us: log.duration_us(),
         exit: exit_of(&log),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use runpen_agents::Endpoint;
+use runpen_sandbox::ResourceLimits;
 
 use crate::launch::options::Access;
 use crate::traffic::sources::limited::Limits;
@@ -18,6 +19,7 @@ pub struct ForkOptions<'a> {
     pub providers: &'a BTreeMap<String, Endpoint>,
     pub access: &'a Access,
     pub limits: Limits,
+    pub resources: ResourceLimits,
     /// A command line to run in the box afterwards.
     pub check: Option<&'a str>,
     pub output: ForkOutput,

@@ -29,6 +29,7 @@ use crate::traffic::sources::limited::LimitedSource;
 use crate::traffic::sources::provider::{OtherProvider, ProviderSource};
 use crate::traffic::sources::spliced::splice_if_forked;
 use crate::traffic::translation::{KeyPlaceholder, Translation};
+use crate::trusted::protection::Protection;
 use crate::workspace::copy::CopySource;
 use crate::workspace::source::Workspace;
 
@@ -120,9 +121,14 @@ fn describe(
     let (mut launch, backend) = restart(machine, parent, reporter)?;
     start::add_current_access(&mut launch, &today.launch, options);
     start::set_fork_point(&mut launch, parent, exchange, options, target, &credentials.masker)?;
+    if launch.lineage.imported.is_none() {
+        let protection = Protection::of(machine, &launch.folders.writable_paths());
+        protection.report(launch.folders.project(), reporter);
+        protection.add_to(&mut launch.folders.protected);
+    }
     let sandbox = BoxSpec {
         grants: Grants::new(machine, &options.access.ports, None, &launch, scratch)?,
-        ..BoxSpec::closed(backend)
+        ..BoxSpec::closed(backend, options.resources)
     };
     let io = agent_io(&launch, parent, options.output)?;
     let store = Store::open(&machine.store)?;

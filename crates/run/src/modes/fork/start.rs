@@ -27,6 +27,7 @@ pub fn add_current_access(launch: &mut Launch, today: &Launch, options: &ForkOpt
     terminal.outputs_on_terminal = [is_typed; 2];
 
     launch.switches.no_box = false;
+    launch.network.use_gateway_of(&today.network);
     launch.network.reaches_only_model = today.network.reaches_only_model;
     for port in &today.network.loopback {
         if !launch.network.loopback.contains(port) {

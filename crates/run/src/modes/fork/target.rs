@@ -1,12 +1,15 @@
 //! Which model a fork asks, where, and with which key.
 
-use runpen_agents::{AgentSetup, Endpoint, ProviderKey, endpoint, provider_urls};
+use runpen_agents::{
+    AgentSetup, Endpoint, ProviderKey, endpoint, is_provider_variable, provider_urls,
+};
 use runpen_dialect::Dialect;
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_proxy::{BaseUrl, Origin};
 use runpen_store::Destination;
 use runpen_timeline::{Exchange, Timeline};
 
+use crate::launch::options::Access;
 use crate::modes::fork::options::ForkOptions;
 use crate::traffic::model_catalogue::model_catalogue;
 
@@ -62,7 +65,7 @@ pub fn choose_target(
     let inherited = parent.launch.fork.as_ref().and_then(|fork| fork.destination.as_ref());
     let choice = ModelChoice::new(options.model, inherited)?;
     let ModelChoice { provider: Some(provider), model: Some(model) } = choice else {
-        return own_provider(parent, exchange, choice.model, setup);
+        return own_provider(parent, exchange, choice.model, setup, options.access);
     };
     let Endpoint { url, dialect, key, missing_key, max_tokens } =
         find_endpoint(machine, parent, provider, model, options, setup)?;
@@ -76,8 +79,8 @@ pub fn choose_target(
     let is_same_endpoint = Origin::of_url(&exchange.request.url)
         .is_some_and(|origin| origin == base.origin && is_known_provider(&origin))
         && dialect == exchange.request.dialect;
-    if is_vendor && is_same_endpoint && inherited.is_none() {
-        return own_provider(parent, exchange, Some(model), setup);
+    if is_vendor && is_same_endpoint && inherited.is_none() && !used_gateway(parent, exchange) {
+        return own_provider(parent, exchange, Some(model), setup, options.access);
     }
     if let Some(hint) = missing_key {
         return Err(Error::not_found(format!("there is no key for `{provider}`")).hint(hint));
@@ -104,14 +107,32 @@ fn own_provider(
     exchange: &Exchange,
     model: Option<&str>,
     setup: &AgentSetup,
+    access: &Access,
 ) -> Result<Target, Error> {
-    if parent.launch.has_credentials
-        && let Some(origin) = Origin::of_url(&exchange.request.url)
-        && !has_credentials_for(&origin, setup)
-    {
-        let message = format!("there is no key or login for {origin}, which the run used");
-        return Err(Error::not_found(message)
-            .hint("set the variables that the run had, or choose `--model PROVIDER/NAME`"));
+    if let Some(origin) = Origin::of_url(&exchange.request.url) {
+        let is_for_gateway = used_gateway(parent, exchange);
+        // The run may as well have named its gateway's origin itself.
+        let is_named_today = origins_with_credentials(setup).contains(&origin)
+            || setup.base_urls.iter().any(|url| Origin::of_url(url).as_ref() == Some(&origin));
+        if is_for_gateway && access.gateway.is_none() && !is_named_today {
+            let message = format!("the run's gateway, {origin}, is not in your settings");
+            return Err(Error::not_found(message).hint(
+                "set a `[gateway]` in runpen's config.toml, or choose `--model PROVIDER/NAME`",
+            ));
+        }
+        if !is_for_gateway && parent.launch.has_credentials && !has_credentials_for(&origin, setup)
+        {
+            let message = format!("there is no key or login for {origin}, which the run used");
+            return Err(Error::not_found(message)
+                .hint("set the variables that the run had, or choose `--model PROVIDER/NAME`"));
+        }
+        if !is_named_today && let Some((name, todays)) = moved_base_url(parent, &origin, setup) {
+            let message =
+                format!("the run called {origin}, and `{name}` now sends your key to {todays}");
+            return Err(
+                Error::not_found(message).hint("to go on there, choose `--model PROVIDER/NAME`")
+            );
+        }
     }
     let first_step = parent.exchanges.iter().find(|exchange| exchange.request.step.is_some());
     let first_model = first_step.and_then(|exchange| exchange.request.model.as_deref());
@@ -119,16 +140,40 @@ fn own_provider(
     Ok(Target::OwnProvider { model: model.or(switched_to).map(str::to_owned) })
 }
 
+/// Whether `exchange` went to the origin of the gateway that `parent` had.
+fn used_gateway(parent: &Timeline, exchange: &Exchange) -> bool {
+    let gateway = parent.launch.gateway.as_deref().and_then(Origin::of_url);
+    gateway.is_some() && gateway == Origin::of_url(&exchange.request.url)
+}
+
+/// The variable by which `parent` was sent to `origin`, and the other origin that it names today.
+fn moved_base_url<'a>(
+    parent: &'a Timeline,
+    origin: &Origin,
+    setup: &AgentSetup,
+) -> Option<(&'a str, Origin)> {
+    let mut variables = parent.launch.env.iter().filter(|(name, _)| is_provider_variable(name));
+    variables.find_map(|(name, recorded)| {
+        Origin::of_url(&recorded.lossy()).filter(|recorded| recorded == origin)?;
+        let todays = Origin::of_url(setup.env.get(name)?.to_str()?)?;
+        origins_with_credentials(setup).contains(&todays).then_some((name.as_str(), todays))
+    })
+}
+
 /// Whether the agent has a key or a login for `origin`. For an unknown origin, any will do.
 fn has_credentials_for(origin: &Origin, setup: &AgentSetup) -> bool {
+    let origins = origins_with_credentials(setup);
+    origins.contains(origin) || !is_known_provider(origin) && !origins.is_empty()
+}
+
+fn origins_with_credentials(setup: &AgentSetup) -> Vec<Origin> {
     let mut urls = Vec::new();
     urls.extend(setup.keys.iter().flat_map(|key| &key.urls));
     urls.extend(setup.key_commands.iter().flat_map(|command| &command.urls));
     urls.extend(
         setup.logins.iter().filter(|login| login.file.exists()).flat_map(|login| &login.urls),
     );
-    urls.iter().any(|url| Origin::of_url(url).as_ref() == Some(origin))
-        || !is_known_provider(origin) && !urls.is_empty()
+    urls.into_iter().filter_map(|url| Origin::of_url(url)).collect()
 }
 
 /// Looks `provider` up in runpen's settings, and then among those that the agents know.

@@ -51,7 +51,8 @@ impl ProviderSource {
     fn failure_response(&self, context: CallContext<'_>, failure: &Failure) -> Response<Body> {
         let tries = self.failures.fetch_add(1, Ordering::Relaxed) + 1;
         let has_reached = self.has_reached_a_model.load(Ordering::Relaxed);
-        if matches!(failure, Failure::Refused(_)) || !has_reached && tries >= FIRST_CONTACT_TRIES {
+        let is_lasting = matches!(failure, Failure::Refused(_) | Failure::NoGateway(_));
+        if is_lasting || !has_reached && tries >= FIRST_CONTACT_TRIES {
             return context.final_error(&failure.to_string());
         }
         let mut response = error_response(failure.status(), &failure.to_string());

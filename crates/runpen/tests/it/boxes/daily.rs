@@ -162,3 +162,11 @@ fn the_projects_file_reaches_commands_but_not_the_agent(agent: &str) {
         crate::main_calls(&provider).iter().all(|call| call.credential() == runpen_testkit::KEY)
     );
 }
+
+#[test]
+fn git_takes_no_file_for_changed_though_root_has_another_uid_in_the_box() {
+    let world = Boxed::new("bwrap_as_root");
+    // Git compares the content of a file that is as new as the index, so the file is made older.
+    world.sh("git init -q; echo text > file; touch -d '1 hour ago' file; git add file");
+    assert_eq!(world.stdout_of("git diff-files --name-only"), "");
+}

@@ -2,6 +2,8 @@
 
 mod containers;
 mod daily;
+mod limits;
+mod linked_settings;
 mod network;
 mod walls;
 

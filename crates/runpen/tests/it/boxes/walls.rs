@@ -15,6 +15,7 @@ on_every_back_end!(
     a_killed_run_leaves_no_process_and_the_next_command_tells,
     files_left_outside_are_kept_and_added_folders_are_checkpointed,
     what_the_host_would_run_is_held_back_or_told,
+    git_in_the_box_prunes_no_other_worktree,
 );
 
 fn a_real_agent_is_recorded_and_replayed(back_end: &'static str) {
@@ -157,7 +158,7 @@ fn what_the_host_would_run_is_held_back_or_told(back_end: &'static str) {
     // Ordinary work with git gets no warning.
     let quiet = world.run(
         &[],
-        "git remote add origin /x; git commit -q --allow-empty -m first 2>&1; touch ordinary",
+        "git remote add origin https://example.test/x; git commit -q --allow-empty -m first 2>&1; touch ordinary",
     );
     assert!(
         quiet.stdout == "own hook\n"
@@ -249,9 +250,14 @@ fn what_no_checkpoint_covers_is_watched_too_and_losses_are_told() {
     for (options, folder) in [(&[][..], "vendor/new"), (&["--no-record"], "a"), (&["--no-fs"], "b")]
     {
         let stderr = world.run(options, &format!("git init -q {folder}; cd {folder}; git config core.pager evil; touch .git/hooks/pre-push .envrc")).stderr;
+        assert!(!stderr.contains("vendor/old"), "{stderr}");
         assert_has(
             &stderr,
-            &[&format!(": {folder}/.envrc, {folder}/.git/config, {folder}/.git/hooks/pre-push;")],
+            &[
+                &format!(": {folder}/.envrc;"),
+                &format!("{folder}/.git/config, "),
+                &format!("{folder}/.git/hooks/pre-push;"),
+            ],
         );
     }
     assert_has(
@@ -262,4 +268,27 @@ fn what_no_checkpoint_covers_is_watched_too_and_losses_are_told() {
         &world.run(&[], "rm -rf .git; true").stderr,
         &["deleted the repository", "runpen undo"],
     );
+}
+
+fn git_in_the_box_prunes_no_other_worktree(back_end: &'static str) {
+    let world = Boxed::new(back_end);
+    world.sh(
+        "git init -q; git commit -q --allow-empty -m first; git worktree add -q --detach ../tree
+        cd ../tree; echo mine > file; git add file; git commit -qm mine",
+    );
+    let stderr = world
+        .run(&["--no-fs"], "git worktree prune; git gc -q --prune=now; test ! -e ../tree/file")
+        .stderr;
+    assert!(!stderr.contains("worktree"), "{stderr}");
+    assert_eq!(world.sh("git -C ../tree show HEAD:file"), "mine\n");
+}
+
+#[test]
+fn a_folder_that_cannot_be_listed_is_named() {
+    let world = Boxed::new("bwrap");
+    world.sh("git init -q; rm -r .git/hooks");
+    let script =
+        "git init -q lib; mkdir .git/hooks; touch .git/hooks/pre-commit; chmod 311 lib .git/hooks";
+    let stderr = world.run(&[], script).stderr;
+    assert_has(&stderr, &["cannot be searched", "/.git/hooks, ", "/lib;"]);
 }

@@ -126,6 +126,17 @@ impl Backend for Container {
         false
     }
 
+    fn process_in_box(&self, plan: &BoxPlan, _: u32) -> Result<u32, String> {
+        let name = plan.name.as_deref().unwrap_or_default();
+        let pid =
+            self.engine.output(&["container", "inspect", "--format", "{{.State.Pid}}", name])?;
+        pid.parse().map_err(|_| format!("{} names no process of the container", self.name()))
+    }
+
+    fn how_to_get_limits(&self) -> &'static str {
+        "the engine must run on this machine and, if it is rootless, needs cgroup v2 with `Delegate=memory pids` for user@.service"
+    }
+
     fn spawn(&self, plan: &BoxPlan, stdio: GuestStdio, stdin: Stdin) -> io::Result<SpawnedHelper> {
         let relayed_stdio = stdio::relay(&self.engine, plan, stdio, stdin)?;
         // A socket that a killed runpen has not read to its end is reset, which Podman does not

@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use crate::backends::container::engine::{EngineKind, EngineMode};
-use crate::plan::{BoxNetwork, BoxPlan, MountSource, Privilege, User};
+use crate::plan::{BoxNetwork, BoxPlan, MountSource, Privilege, User, scratch_size};
 
 /// The arguments from `run` to the image. Any that follow go to the box's first process.
 pub fn run_arguments(
@@ -19,6 +19,13 @@ pub fn run_arguments(
     if let Some(name) = &plan.name {
         args.push(format!("--name={name}").into());
     }
+    if let Some(bytes) = plan.limits.memory {
+        // The second is for memory and swap together.
+        args.extend(
+            [format!("--memory={bytes}"), format!("--memory-swap={bytes}")].map(Into::into),
+        );
+    }
+    args.extend(plan.limits.processes.map(|count| format!("--pids-limit={count}").into()));
     // An engine refuses two mounts at one path, so only the last is kept.
     let mut mounts: BTreeMap<&Path, &MountSource> = BTreeMap::new();
     mounts.extend(plan.mounts.iter().map(|mount| (&*mount.at, &mount.source)));
@@ -84,7 +91,9 @@ fn mount_option(at: &Path, source: &MountSource) -> Option<OsString> {
         MountSource::ReadOnly(from) => bind(from, ",readonly"),
         MountSource::Writable(from) => bind(from, ""),
         MountSource::Hidden => bind("/dev/null".as_ref(), ",readonly"),
-        MountSource::Scratch => format!("--tmpfs={}:rw,exec,mode=1777", at.display()).into(),
+        MountSource::Scratch => {
+            format!("--tmpfs={}:rw,exec,mode=1777,size={}", at.display(), scratch_size(at)).into()
+        }
         MountSource::Symlink(_) | MountSource::Overlay { .. } => return None,
     })
 }
@@ -98,7 +107,7 @@ fn csv_field(name: &str, path: &Path) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Mount;
+    use crate::{CgroupPlacement, Mount, ResourceLimits};
 
     fn plan() -> BoxPlan {
         BoxPlan {
@@ -108,6 +117,8 @@ mod tests {
             network: BoxNetwork::Private,
             privilege: Privilege::User,
             name: None,
+            limits: ResourceLimits::default(),
+            cgroup: CgroupPlacement::Inherited,
         }
     }
 
@@ -122,7 +133,7 @@ mod tests {
              --shm-size=1g --security-opt=label=disable --log-driver=none --no-healthcheck \
              --sig-proxy=false --label=runpen=box --cap-drop=ALL --security-opt=no-new-privileges \
              --http-proxy=false --detach-keys= --userns=keep-id --name=shop \
-             --tmpfs=/at:rw,exec,mode=1777 --entrypoint /init image"
+             --tmpfs=/at:rw,exec,mode=1777,size=67108864 --entrypoint /init image"
         );
     }
 
@@ -133,7 +144,12 @@ mod tests {
         let usual = plan();
         let admin = BoxPlan { privilege: Privilege::Admin, ..plan() };
         let on_host = BoxPlan { network: BoxNetwork::Host, ..plan() };
+        let limits = ResourceLimits { memory: Some(4096), processes: Some(20) };
+        let limited = BoxPlan { limits, ..plan() };
         for (kind, mode, plan, option, is_expected) in [
+            (Docker, Rootful, &limited, "--memory=4096", true),
+            (Docker, Rootful, &limited, "--memory-swap=4096", true),
+            (Podman, Rootless, &limited, "--pids-limit=20", true),
             (Docker, Rootful, &usual, "--cap-drop=ALL", true),
             (Docker, Rootful, &admin, "--cap-drop=ALL", false),
             (Docker, Rootful, &usual, "--network=none", true),

@@ -15,7 +15,7 @@ mod streams;
 mod verify;
 
 pub use export::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory, export};
-pub use gc::{Collected, GcOptions, GcReport, Retention, count_toward_quota, gc, keep_to_quota};
+pub use gc::{Collected, GcOptions, GcReport, QuotaKeeper, Retention, count_toward_quota, gc};
 pub use import::{ImportReport, import, import_into_project};
 pub use scrub::{ScrubReport, SkippedRun, scrub};
 pub use verify::{Damage, VerifyReport, verify};

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use runpen_files::{Dir, OsText};
+use runpen_host::state_layout::{HELD, KEPT};
 use runpen_host::{Level, Machine, Reporter, Scratch};
 use runpen_secrets::Masker;
 use runpen_timeline::{Timeline, runs};
@@ -132,7 +133,7 @@ fn carry_out(
     evidence: &Evidence<'_>,
     reporter: &dyn Reporter,
 ) {
-    let held = machine.state.join("held").join(run);
+    let held = machine.state.join(HELD).join(run);
     match task {
         Cleanup::HoldBackTrustedPaths(baseline) => baseline.hold_back(&held, reporter),
         Cleanup::RestoreWorktrees(records) => {
@@ -147,7 +148,7 @@ fn carry_out(
             baseline.write_back(&scratch.join(HOME_FOLDER), &held, evidence.ending, reporter);
         }
         Cleanup::KeepStrayFiles(files) => {
-            files.keep(scratch, &machine.state.join("kept").join(run), reporter);
+            files.keep(scratch, &machine.state.join(KEPT).join(run), reporter);
         }
         Cleanup::AuditRoots(baseline) => {
             let has_list = |name: &String| scratch.with_file_name(name).join(LIST_FILE).exists();

@@ -168,6 +168,10 @@ impl Walk<'_> {
             },
             Err(error) => node_for_error(&error),
         };
+        // An earlier run's cache vouches for content that a sweep may free, unless this run refers to it.
+        if self.is_first && !matches!(node, Some(Node::Dir { .. })) {
+            entry.folder = None;
+        }
         let has_changed = entry.node != node;
         entry.node = node;
         Ok(has_changed)

@@ -1,4 +1,4 @@
-//! The store's quota, as it stands when a run ends.
+//! The store's quota, as it stands while a run goes on.
 
 use std::time::SystemTime;
 
@@ -7,9 +7,10 @@ use runpen_host::{Error, Machine, Silent};
 use crate::settings::{load_user_file, user_file_path};
 
 /// The quota that a run began with. The default knows none, and so reads the settings when asked.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Quota(Option<ReadQuota>);
 
+#[derive(Clone)]
 struct ReadQuota {
     bytes: Option<u64>,
     settings_modified: Option<SystemTime>,

@@ -32,7 +32,7 @@ pub fn round_trip(
     if !is_boxed {
         options.args.extend(agent.profile().approving_args.iter().map(Into::into));
     }
-    let finished = runpen_run::run_live(&rehearsal.machine, &options, &Silent)?;
+    let finished = runpen_run::run_live(&rehearsal.machine, &options, None, &Silent)?;
     rehearsal.stop_model();
     let timeline = runs::open(&rehearsal.machine, &finished.id.unwrap_or_default())?;
     if finished.exit != Exit::SUCCESS {

@@ -7,6 +7,7 @@ mod error;
 mod machine;
 mod reporter;
 mod scratch;
+pub mod state_layout;
 mod text;
 
 pub use error::{Error, ErrorKind};

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use runpen_files::{Dir, create_private_dir, remove_tree};
 
 use crate::error::{Error, ErrorKind};
@@ -21,6 +22,8 @@ const CGROUP_TRIES: (u32, Duration) = (100, Duration::from_millis(10));
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
+    /// The locks of [`Scratch::share_lock_on`].
+    shared_locks: Mutex<Vec<File>>,
 }
 
 impl Scratch {
@@ -34,13 +37,16 @@ impl Scratch {
     fn create(state: &Path) -> io::Result<Self> {
         let all = state.join(ALL_FOLDERS);
         create_private_dir(&all)?;
+        // While this is held, nobody takes a folder that has no lock file yet for a leftover.
+        let creating = File::open(&all)?;
+        creating.lock_shared()?;
         let path = all.join(format!("{:016x}", fastrand::u64(..)));
         create_private_dir(&path)?;
         // The lock file gets its name only once it is held, or the folder would look abandoned.
         let lock = Dir::open(&path)?.create("lock.new", 0o600)?;
         lock.lock()?;
         fs_err::rename(path.join("lock.new"), path.join(LOCK))?;
-        Ok(Self { path, _lock: lock })
+        Ok(Self { path, _lock: lock, shared_locks: Mutex::default() })
     }
 
     /// The paths of all scratch folders, in use or abandoned, newest first.
@@ -52,12 +58,16 @@ impl Scratch {
         paths
     }
 
-    /// Takes over each folder whose command was killed.
+    /// Takes over each folder whose command was killed. One that a kill has left half made or half
+    /// removed is removed on the way.
     pub fn abandoned(state: &Path) -> impl Iterator<Item = Self> {
         Self::all_paths(state).into_iter().filter_map(|path| {
-            let lock = File::open(path.join(LOCK)).ok()?;
+            let Ok(lock) = File::open(path.join(LOCK)) else {
+                remove_if_lockless(&path);
+                return None;
+            };
             lock.try_lock().ok()?;
-            Some(Self { path, _lock: lock })
+            Some(Self { path, _lock: lock, shared_locks: Mutex::default() })
         })
     }
 
@@ -75,6 +85,14 @@ impl Scratch {
         let folder = self.path.join(name);
         create_private_dir(&folder)?;
         Ok(folder)
+    }
+
+    /// Marks `folder` as in use for as long as this command lives.
+    pub fn share_lock_on(&self, folder: &Path) -> io::Result<()> {
+        let lock = File::from(fs_err::File::open(folder)?);
+        lock.lock_shared()?;
+        self.shared_locks.lock().push(lock);
+        Ok(())
     }
 
     /// Has a cgroup removed with this folder, also after a kill. Call it before making the cgroup.
@@ -95,6 +113,18 @@ impl Drop for Scratch {
             let _ = remove_tree(&entry.path());
         }
         let _ = remove_tree(&self.path);
+    }
+}
+
+/// Removes a scratch folder that has no lock file, unless a command may be making it just now.
+fn remove_if_lockless(folder: &Path) {
+    let is_leftover = || {
+        let all = File::open(folder.parent()?).ok()?;
+        all.try_lock().ok()?;
+        Some(!folder.join(LOCK).try_exists().ok()?)
+    };
+    if is_leftover() == Some(true) {
+        let _ = remove_tree(folder);
     }
 }
 
@@ -133,5 +163,19 @@ mod tests {
 
         assert_eq!(found, [killed]);
         assert_eq!(Scratch::all_paths(state.path()), [live.path()]);
+    }
+
+    #[test]
+    fn a_folder_with_no_lock_is_removed_unless_one_is_being_made() {
+        let state = tempfile::tempdir().unwrap();
+        Dir::open(state.path()).unwrap().write("scratch/half/home/file", b"", 0o600).unwrap();
+        let creating = File::open(state.path().join(ALL_FOLDERS)).unwrap();
+        creating.lock_shared().unwrap();
+        assert_eq!(Scratch::abandoned(state.path()).count(), 0);
+        assert_eq!(Scratch::all_paths(state.path()).len(), 1);
+
+        drop(creating);
+        assert_eq!(Scratch::abandoned(state.path()).count(), 0);
+        assert!(Scratch::all_paths(state.path()).is_empty());
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 
 use runpen_store::{Ending, Exit, Status, Stream, Summary};
 use runpen_timeline::{Command, Exchange, FileChange, RpcCall, Timeline};
+use serde::ser::{Error as _, Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::{Value, json};
 
 use crate::network::{mcp_servers, traffic_by_host};
@@ -35,17 +36,50 @@ fn summary(summary: &Summary, status: Status) -> Value {
 }
 
 /// The whole run: its [`outline`], and all that happened in its steps.
-pub fn run(timeline: &Timeline, changes: &[FileChange]) -> io::Result<Value> {
+pub fn run<'a>(timeline: &'a Timeline, changes: &[FileChange]) -> io::Result<RunJson<'a>> {
     let mut run = outline(timeline)?;
     run["exchanges"] = timeline.exchanges.iter().map(exchange).collect();
-    run["commands"] =
-        timeline.commands.iter().map(|ran| command(timeline, ran)).collect::<io::Result<_>>()?;
+    run[COMMANDS] = Value::Null;
     run["changes"] = changes.iter().map(file_change).collect();
     run["prompts"] =
         timeline.prompts().iter().map(|(step, text)| json!({"step": step, "text": text})).collect();
     run["lost_cds"] = timeline.commands.iter().filter_map(lost_cd).collect();
     run["mcp"] = timeline.rpc_calls().iter().map(rpc_call).collect();
-    Ok(run)
+    Ok(RunJson { timeline, fields: run })
+}
+
+const COMMANDS: &str = "commands";
+
+/// A run whose commands are read one at a time as it is serialised, since their output can be huge.
+pub struct RunJson<'a> {
+    timeline: &'a Timeline,
+    /// An object, in which [`COMMANDS`] only keeps its place.
+    fields: Value,
+}
+
+impl Serialize for RunJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        for (key, value) in self.fields.as_object().into_iter().flatten() {
+            match key.as_str() {
+                COMMANDS => object.serialize_entry(key, &CommandsJson(self.timeline))?,
+                _ => object.serialize_entry(key, value)?,
+            }
+        }
+        object.end()
+    }
+}
+
+struct CommandsJson<'a>(&'a Timeline);
+
+impl Serialize for CommandsJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut array = serializer.serialize_seq(Some(self.0.commands.len()))?;
+        for ran in &self.0.commands {
+            array.serialize_element(&command(self.0, ran).map_err(S::Error::custom)?)?;
+        }
+        array.end()
+    }
 }
 
 /// The run, without the lists that grow with each step.

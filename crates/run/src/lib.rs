@@ -30,6 +30,7 @@ pub use network::host_network::{check_network, host_network};
 pub use network::port::Port;
 pub use network::variables::is_reserved_variable;
 pub use pipeline::run::Finished;
+pub use record::recorder::MakeRoom;
 pub use replay::verdict::Replayed;
 pub use runpen_sandbox::ResourceLimits;
 pub use session::control_socket::allow_in_live_box;

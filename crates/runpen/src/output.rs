@@ -84,8 +84,22 @@ pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {
     flush_after(io::stdout().write_all(bytes))
 }
 
-pub fn print_json(value: &serde_json::Value) -> Result<(), Error> {
-    print_bytes(format!("{value:#}\n").as_bytes())
+/// Prints `value` as it is serialised, so that it need not fit in memory.
+pub fn print_json(value: &impl serde::Serialize) -> Result<(), Error> {
+    let mut out = io::BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    match serde_json::to_writer_pretty(&mut out, value) {
+        Err(error) if !error.is_io() => {
+            // Of a short value, nothing has been printed yet, and nothing will be.
+            drop(out.into_parts());
+            Err(Error::new(ErrorKind::Store, error.to_string()).hint("runpen verify"))
+        }
+        written => flush_after(
+            written
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out))
+                .and_then(|()| out.flush()),
+        ),
+    }
 }
 
 /// Flushes standard output after a write. A reader that has closed the pipe is no error.

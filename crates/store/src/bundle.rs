@@ -10,7 +10,9 @@ use crate::layout::{BODIES, EVENTS, OUTPUT, PACKS, SUMMARY, names_in};
 use crate::run::RunReader;
 use crate::store::Store;
 
-const FIRST_LINE: &str = "runpen bundle 1\n";
+const FIRST_LINE: &str = "runpen bundle 2\n";
+/// A bundle of format 1 is read in the same way.
+const OLDER_FIRST_LINE: &str = "runpen bundle 1\n";
 /// Bounds the line of JSON, and the summary.
 const MAX_HEADER_LEN: u64 = 1 << 20;
 /// The id of the run in an unpacked bundle.
@@ -70,7 +72,7 @@ fn read_header(
 ) -> io::Result<serde_json::Value> {
     let mut header = Vec::new();
     from.take(FIRST_LINE.len() as u64).read_to_end(&mut header)?;
-    if header != FIRST_LINE.as_bytes() {
+    if header != FIRST_LINE.as_bytes() && header != OLDER_FIRST_LINE.as_bytes() {
         let is_newer = header.starts_with(b"runpen bundle ");
         let problem = if is_newer { "a newer runpen made it" } else { "it is not a bundle" };
         return Err(io::Error::other(problem));

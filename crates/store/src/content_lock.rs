@@ -1,4 +1,5 @@
 //! The lock on the store's folder. All who use content share the lock, and a sweep needs it alone.
+//! A live run shares it only at its start and its end, and has [pins](crate::pins) in between.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -19,10 +20,16 @@ pub fn shared(root: &Path) -> Option<Arc<File>> {
     {
         return Some(lock);
     }
-    let lock = Arc::new(File::open(root).ok()?);
-    lock.lock_shared().ok()?;
+    let lock = shared_apart(root)?;
     locks.push((root.into(), Arc::downgrade(&lock)));
     Some(lock)
+}
+
+/// Like [`shared`], but this lock also keeps off a sweep by this very process.
+pub fn shared_apart(root: &Path) -> Option<Arc<File>> {
+    let lock = File::open(root).ok()?;
+    lock.lock_shared().ok()?;
+    Some(Arc::new(lock))
 }
 
 /// The lock, held alone. Dropping this makes it a shared lock again.

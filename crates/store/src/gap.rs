@@ -28,6 +28,8 @@ pub enum GapKind {
     OnlyErrors,
     /// A command's output is missing or cut.
     Output,
+    /// Checkpoints were skipped, since the run had filled the quota. The last one was taken.
+    Quota,
     /// `scrub` changed files in the checkpoints.
     Scrubbed,
     /// `scrub` also removed objects from git's history in the checkpoints.

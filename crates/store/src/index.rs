@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+
+use parking_lot::RwLock;
 
 use crate::hash::Hash;
 use crate::layout::INDEX;
@@ -15,6 +16,8 @@ use crate::layout::INDEX;
 const SHARDS: usize = 16;
 /// A row is a hash, then pack, offset and packed length as little-endian `u64`s, then a CRC-32.
 pub const ROW_LEN: usize = 60;
+/// Set in the packed length of a list of chunks.
+const IS_LIST: u64 = 1 << 63;
 
 /// Where a piece's packed bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +25,8 @@ pub struct Location {
     pub pack: u64,
     pub at: u64,
     pub len: u64,
+    /// Whether the piece is a list of the content's chunks, and not the content itself.
+    pub is_list: bool,
 }
 
 impl Location {
@@ -33,7 +38,8 @@ impl Location {
 
 pub fn encode_row(hash: Hash, location: Location) -> Vec<u8> {
     let mut row = hash.0.to_vec();
-    row.extend([location.pack, location.at, location.len].map(u64::to_le_bytes).as_flattened());
+    let len = if location.is_list { location.len | IS_LIST } else { location.len };
+    row.extend([location.pack, location.at, len].map(u64::to_le_bytes).as_flattened());
     row.extend(crc32fast::hash(&row).to_le_bytes());
     row
 }
@@ -43,13 +49,19 @@ pub fn decode_row(row: &[u8; ROW_LEN]) -> Option<(Hash, Location)> {
     let (fields, checksum) = row.split_last_chunk::<4>()?;
     let (hash, numbers) = fields.split_first_chunk::<32>()?;
     let number = |index: usize| u64::from_le_bytes(numbers.as_chunks::<8>().0[index]);
-    (crc32fast::hash(fields).to_le_bytes() == *checksum)
-        .then(|| (Hash(*hash), Location { pack: number(0), at: number(1), len: number(2) }))
+    let location = Location {
+        pack: number(0),
+        at: number(1),
+        len: number(2) & !IS_LIST,
+        is_list: number(2) & IS_LIST != 0,
+    };
+    (crc32fast::hash(fields).to_le_bytes() == *checksum).then_some((Hash(*hash), location))
 }
 
 pub struct Index {
     folder: PathBuf,
-    shards: [OnceLock<HashMap<Hash, Location>>; SHARDS],
+    /// Each is read when it is first needed.
+    shards: [RwLock<Option<HashMap<Hash, Location>>>; SHARDS],
 }
 
 impl Index {
@@ -59,12 +71,23 @@ impl Index {
 
     pub fn find(&self, hash: Hash) -> Option<Location> {
         let shard = shard_of(hash);
-        self.shards[shard].get_or_init(|| self.load(shard)).get(&hash).copied()
+        if let Some(rows) = &*self.shards[shard].read() {
+            return rows.get(&hash).copied();
+        }
+        self.shards[shard].write().get_or_insert_with(|| self.load(shard)).get(&hash).copied()
     }
 
     /// Like [`Index::find`], but sees what other runs have added since the shard was read.
     pub fn find_afresh(&self, hash: Hash) -> Option<Location> {
-        self.load(shard_of(hash)).get(&hash).copied()
+        *self.shards[shard_of(hash)].write() = None;
+        self.find(hash)
+    }
+
+    /// Drops what has been read, since a sweep has replaced it.
+    pub fn forget(&self) {
+        for shard in &self.shards {
+            *shard.write() = None;
+        }
     }
 
     pub fn add(&self, entries: &[(Hash, Location)]) -> io::Result<()> {
@@ -84,7 +107,8 @@ impl Index {
         (0..SHARDS).flat_map(|shard| self.load(shard))
     }
 
-    /// Makes `entries` the whole index. The caller must hold the content lock alone.
+    /// Makes `entries` the whole index. The caller must hold the content lock alone, and hold off
+    /// live runs.
     pub fn replace(&self, entries: &HashMap<Hash, Location>) -> io::Result<()> {
         let draft = self.folder.join("draft");
         let shards = rows_by_shard(entries.iter().map(|(hash, location)| (*hash, *location)));

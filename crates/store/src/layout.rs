@@ -3,7 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub const FORMAT_VERSION: &str = "1";
+use runpen_files::Dir;
+
+/// The format that is written.
+pub const FORMAT_VERSION: &str = "2";
+/// Each format only adds to the one before, so these are read as they are.
+pub const OLDER_FORMATS: [&str; 1] = ["1"];
 
 // In the store's root.
 pub const FORMAT: &str = "format";
@@ -12,6 +17,9 @@ pub const DRAFTS: &str = "drafts";
 pub const PACKS: &str = "packs";
 pub const INDEX: &str = "index";
 pub const CACHE: &str = "cache";
+pub const PINS: &str = "pins";
+/// Its length counts the sweeps. Its lock keeps live runs off the index while a sweep replaces that.
+pub const SWEEPS: &str = "sweeps";
 pub const MAINTENANCE_LOCK: &str = "upkeep";
 /// Exists from when content is given up until a sweep has freed it.
 pub const SWEEP_DUE: &str = "sweep-due";
@@ -22,6 +30,21 @@ pub const EVENTS: &str = "events";
 pub const BODIES: &str = "bodies";
 pub const OUTPUT: &str = "output";
 pub const VERDICT: &str = "verdict.json";
+
+/// Marks the store as being of today's format, so that an older runpen refuses it. Call it before
+/// adding anything.
+pub fn upgrade_format(store: &Path) -> io::Result<()> {
+    if OLDER_FORMATS.contains(&fs_err::read_to_string(store.join(FORMAT))?.trim()) {
+        write_format(store)?;
+        std::fs::File::open(store.join(FORMAT))?.sync_data()?;
+        std::fs::File::open(store)?.sync_all()?;
+    }
+    Ok(())
+}
+
+pub fn write_format(store: &Path) -> io::Result<()> {
+    Dir::open(store)?.write(FORMAT, format!("{FORMAT_VERSION}\n").as_bytes(), 0o600)
+}
 
 /// The number of a new run or pack. A run's pack has the run's number.
 pub fn random_number() -> u64 {
@@ -51,4 +74,9 @@ pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
 /// Like [`names_in`], with whole paths.
 pub fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(names_in(folder)?.iter().map(|name| folder.join(name)).collect())
+}
+
+/// The numbers of the runs or packs that the entries of a folder are named after.
+pub fn numbers_in(folder: &Path) -> io::Result<Vec<u64>> {
+    Ok(names_in(folder)?.iter().filter_map(|name| u64::from_str_radix(name, 16).ok()).collect())
 }

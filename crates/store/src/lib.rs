@@ -5,6 +5,7 @@
 
 mod bodies;
 mod bundle;
+mod chunks;
 mod content_lock;
 mod content_refs;
 mod error;
@@ -16,6 +17,9 @@ mod launch;
 mod layout;
 mod log;
 mod objects;
+mod pack;
+mod piece_marks;
+mod pins;
 mod resource_limit;
 mod run;
 mod store;
@@ -36,10 +40,13 @@ pub use launch::{
 };
 pub use layout::is_run_id;
 pub use objects::Objects;
+pub use piece_marks::PieceMarks;
 pub use resource_limit::{LimitKind, ResourceLimit};
 pub use run::{RunReader, RunWriter, Status, Summary};
 pub use store::Store;
-pub use sweep::MaintenanceLock;
+pub use sweep::{MaintenanceLock, Sweep};
 
+#[cfg(test)]
+mod content_tests;
 #[cfg(test)]
 mod tests;

@@ -1,43 +1,51 @@
-//! Content named by its hash, in packs that all runs share.
+//! Content named by the hash of its plain bytes, in packs that all runs share.
 //!
-//! A run appends what is new to a pack of its own: for each piece its index row, then one zstd
-//! frame. So the pack of a run that was killed can be read without the index.
+//! A run appends what is new to a pack of its own. Short content is one piece there. Long content is
+//! a list of [chunks](crate::chunks), which comes after them, so a pack that a kill has cut short
+//! has no list without its chunks.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use crate::chunks::{self, ChunkList, MAX_CHUNK_LEN, MIN_CHUNK_LEN};
 use crate::content_lock;
-use crate::error::damaged;
+use crate::error::damaged_content;
 use crate::hash::Hash;
-use crate::index::{Index, Location, ROW_LEN, decode_row, encode_row};
-use crate::layout::{PACKS, format_id};
+use crate::index::{Index, Location, ROW_LEN, encode_row};
+use crate::layout::upgrade_format;
+use crate::pack::{OpenPiece, Packs};
+use crate::pins::Pins;
 
-/// A larger file is streamed.
+/// A larger file is read in parts of this size.
 const MAX_IN_MEMORY: u64 = 4 << 20;
 const ZSTD_LEVEL: i32 = 1;
-const MAX_OPEN_PACKS: usize = 32;
 /// The disk is given a pack in steps of this size, so that little is left for [`Objects::publish`].
 const WRITE_OUT_LEN: u64 = 4 << 20;
 
 /// Reads all of a store's content, and adds to one pack.
 pub struct Objects {
-    packs: PathBuf,
+    store: PathBuf,
+    packs: Packs,
     index: Index,
+    /// What the packs themselves say. It is read only if the index has a list but not its chunks, as
+    /// after a kill while the index was written.
+    rows_of_packs: OnceLock<HashMap<Hash, Location>>,
     /// Where content is looked for that this store lacks.
     base: Option<Arc<Objects>>,
     /// The number of the pack that new content goes to.
     pack: u64,
     own_pack: Mutex<OwnPack>,
-    open_packs: Mutex<HashMap<u64, Arc<File>>>,
-    /// Keeps a sweep from removing content that this process may rely on.
+    /// Keeps a sweep from removing content that this process may rely on, unless `pins` does.
     _lock: Option<Arc<File>>,
+    /// Only a live run has pins.
+    pins: Option<Mutex<Pins>>,
 }
 
 #[derive(Default)]
@@ -52,74 +60,210 @@ struct OwnPack {
     unpublished: Vec<(Hash, Location)>,
 }
 
+#[derive(PartialEq)]
+enum PieceKind {
+    Plain,
+    List,
+}
+
 impl Objects {
     pub(crate) fn new(store: &Path, pack: u64, base: Option<Arc<Objects>>) -> Self {
         Self {
-            packs: store.join(PACKS),
+            store: store.into(),
+            packs: Packs::new(store),
             index: Index::new(store),
+            rows_of_packs: OnceLock::new(),
             base,
             pack,
             own_pack: Mutex::default(),
-            open_packs: Mutex::default(),
             _lock: content_lock::shared(store),
+            pins: None,
+        }
+    }
+
+    /// Makes this the content of a live run, beside which the store can be swept.
+    pub(crate) fn pinning(self) -> Self {
+        Self { pins: Some(Mutex::new(Pins::new(&self.store, self.pack))), _lock: None, ..self }
+    }
+
+    /// After a failure the run keeps the content lock, which only makes sweeps wait.
+    pub(crate) fn admit_sweeps(&self) {
+        if let Some(pins) = &self.pins {
+            let _ = pins.lock().admit_sweeps();
+        }
+    }
+
+    pub(crate) fn release_pins(&self) {
+        if let Some(pins) = &self.pins {
+            pins.lock().release(&self.index);
         }
     }
 
     /// Finds what the run's own pack holds, whether or not the index was told.
     pub(crate) fn scan_own_pack(&self) {
-        let Ok(file) = File::open(self.pack_path(self.pack)) else { return };
+        let Ok(file) = File::open(self.packs.path(self.pack)) else { return };
         let mut own_pack = self.own_pack.lock();
-        own_pack.unpublished = rows_of(&file)
-            .map(|(hash, location)| (hash, Location { pack: self.pack, ..location }))
-            .collect();
+        own_pack.unpublished = self.packs.rows(self.pack).unwrap_or_default();
         own_pack.locations = own_pack.unpublished.iter().copied().collect();
         own_pack.file = Some(file);
     }
 
+    pub fn contains(&self, hash: Hash) -> bool {
+        self.can_rely_on(hash) || self.base.as_ref().is_some_and(|base| base.contains(hash))
+    }
+
+    /// Whether this store itself has the piece, and will keep it.
+    fn can_rely_on(&self, hash: Hash) -> bool {
+        if self.own_pack.lock().locations.contains_key(&hash) {
+            return true;
+        }
+        // A piece that cannot be pinned is stored again.
+        let pin = |pins: &Mutex<Pins>| pins.lock().pin(hash, &self.index).unwrap_or(false);
+        self.index.find(hash).is_some() && self.pins.as_ref().is_none_or(pin)
+    }
+}
+
+/// Writing.
+impl Objects {
     /// Stores `bytes`, unless the store has them already.
     pub fn put(&self, bytes: &[u8]) -> io::Result<Hash> {
-        thread_local! {
-            static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
-        }
         let hash = Hash::of(bytes);
-        if !self.contains(hash) {
-            let packed = COMPRESSOR.with_borrow_mut(|slot| match slot {
-                Some(compressor) => compressor.compress(bytes),
-                None => slot.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(bytes),
-            })?;
-            self.append(hash, packed.len() as u64, |pack, row, at| {
-                pack.write_all_at(&[row, &packed].concat(), at)
-            })?;
+        if self.contains(hash) {
+            return Ok(hash);
+        }
+        if bytes.len() <= MAX_CHUNK_LEN {
+            self.append(hash, PieceKind::Plain, bytes)?;
+        } else {
+            let chunks = chunks::cut(bytes).map(|chunk| self.put_member(chunk));
+            self.put_list(hash, chunks.collect::<io::Result<_>>()?)?;
         }
         Ok(hash)
     }
 
     /// Stores the first `size` bytes of a file, so that one which keeps growing cannot hold us up.
     pub fn put_file(&self, file: &mut File, size: u64) -> io::Result<Hash> {
-        if size <= MAX_IN_MEMORY {
-            let mut bytes = Vec::with_capacity(size as usize);
-            file.take(size).read_to_end(&mut bytes)?;
-            return self.put(&bytes);
+        if size > MAX_IN_MEMORY {
+            let hash = Hash::of_copied(file.take(size), &mut io::sink())?;
+            if self.contains(hash) {
+                return Ok(hash);
+            }
+            file.rewind()?;
         }
-        let hash = Hash::of_copied(file.take(size), &mut io::sink())?;
-        if self.contains(hash) {
-            return Ok(hash);
+        let mut file = file.take(size);
+        let mut pending = Vec::with_capacity(size.min(MAX_IN_MEMORY) as usize);
+        let mut read_more = |pending: &mut Vec<u8>| {
+            let room = MAX_IN_MEMORY - pending.len() as u64;
+            (&mut file).take(room).read_to_end(pending).map(|len| len as u64 == room)
+        };
+        let mut has_more = read_more(&mut pending)?;
+        if !has_more {
+            return self.put(&pending);
         }
-        file.rewind()?;
-        // The file is compressed outside the pack, so that others can write to the pack meanwhile.
-        let mut encoder = zstd::Encoder::new(tempfile::tempfile_in(&self.packs)?, ZSTD_LEVEL)?;
         // The file is hashed again, since it may have changed between the two readings.
-        let hash = Hash::of_copied(file.take(size), &mut encoder)?;
-        let mut packed = encoder.finish()?;
-        self.append(hash, packed.stream_position()?, |mut pack, row, at| {
-            pack.seek(SeekFrom::Start(at))?;
-            pack.write_all(row)?;
-            packed.rewind()?;
-            io::copy(&mut packed, &mut pack).map(drop)
-        })?;
+        let mut hasher = blake3::Hasher::new();
+        let mut chunks = Vec::new();
+        while !pending.is_empty() {
+            let mut stored_len = 0;
+            for chunk in chunks::cut(&pending) {
+                // A cut near the end of what has been read may not be where the content puts it.
+                if has_more && pending.len() - stored_len < MAX_CHUNK_LEN {
+                    break;
+                }
+                chunks.push(self.put_member(chunk)?);
+                stored_len += chunk.len();
+            }
+            hasher.update(&pending[..stored_len]);
+            pending.drain(..stored_len);
+            has_more = has_more && read_more(&mut pending)?;
+        }
+        let hash = Hash(hasher.finalize().into());
+        self.put_list(hash, chunks)?;
         Ok(hash)
     }
 
+    /// Stores a chunk or a group. The base does not count here: others may come to read the list, and
+    /// they do not see the base.
+    fn put_member(&self, bytes: &[u8]) -> io::Result<Hash> {
+        let hash = Hash::of(bytes);
+        if !self.can_rely_on(hash) {
+            self.append(hash, PieceKind::Plain, bytes)?;
+        }
+        Ok(hash)
+    }
+
+    fn put_list(&self, content: Hash, chunks: Vec<Hash>) -> io::Result<()> {
+        let list = ChunkList::of(chunks, |group| self.put_member(group))?;
+        self.append(content, PieceKind::List, &list.encode())
+    }
+
+    /// Appends a piece to the own pack.
+    fn append(&self, hash: Hash, kind: PieceKind, bytes: &[u8]) -> io::Result<()> {
+        let packed = compress(bytes)?;
+        let own_pack = &mut *self.own_pack.lock();
+        // Another thread may have met the same bytes meanwhile, as in a file and git LFS's copy of it.
+        if own_pack.locations.contains_key(&hash) {
+            return Ok(());
+        }
+        let file = match &mut own_pack.file {
+            Some(file) => file,
+            none => {
+                upgrade_format(&self.store)?;
+                none.insert(fs_err::File::create_new(self.packs.path(self.pack))?.into())
+            }
+        };
+        let location = Location {
+            pack: self.pack,
+            at: own_pack.len + ROW_LEN as u64,
+            len: packed.len() as u64,
+            is_list: kind == PieceKind::List,
+        };
+        // A piece that was cut short must stay the pack's last, since that is how a reader knows it.
+        file.write_all_at(&[encode_row(hash, location), packed].concat(), own_pack.len)
+            .inspect_err(|_| drop(file.set_len(own_pack.len)))?;
+        own_pack.len = location.at + location.len;
+        if own_pack.len - own_pack.written_out >= WRITE_OUT_LEN {
+            runpen_files::platform::start_writing_out(file, own_pack.written_out..own_pack.len);
+            own_pack.written_out = own_pack.len;
+        }
+        own_pack.locations.insert(hash, location);
+        own_pack.unpublished.push((hash, location));
+        Ok(())
+    }
+
+    /// Makes what this run has added durable, and known to other runs.
+    pub fn publish(&self) -> io::Result<()> {
+        let mut own_pack = self.own_pack.lock();
+        if let Some(file) = &own_pack.file
+            && !own_pack.unpublished.is_empty()
+        {
+            file.sync_data()?;
+            let add_rows = || self.index.add(&own_pack.unpublished);
+            match &self.pins {
+                Some(pins) => pins.lock().between_sweeps(add_rows)?,
+                None => add_rows()?,
+            }
+            own_pack.unpublished.clear();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn remove_own_pack(&self) {
+        let _ = std::fs::remove_file(self.packs.path(self.pack));
+    }
+}
+
+fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    thread_local! {
+        static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
+    }
+    COMPRESSOR.with_borrow_mut(|slot| match slot {
+        Some(compressor) => compressor.compress(bytes),
+        None => slot.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?).compress(bytes),
+    })
+}
+
+/// Reading.
+impl Objects {
     pub fn get(&self, hash: Hash) -> io::Result<Vec<u8>> {
         self.get_at_most(hash, u64::MAX)
     }
@@ -137,47 +281,46 @@ impl Objects {
     }
 
     fn copy_at_most(&self, hash: Hash, limit: u64, out: &mut dyn Write) -> io::Result<()> {
-        thread_local! {
-            static CONTEXT: RefCell<zstd::zstd_safe::DCtx<'static>> = RefCell::default();
-        }
-        let broken = |problem: &str| damaged(format!("content {} {problem}", hash.short()));
-        let location = match (self.locate(hash), &self.base) {
-            (Some(location), _) => location,
-            (None, Some(base)) => return base.copy_at_most(hash, limit, out),
-            (None, None) => self.index.find_afresh(hash).ok_or_else(|| broken("is missing"))?,
-        };
-        let pack = self.open_pack(location.pack).map_err(|error| {
-            if error.kind() == io::ErrorKind::NotFound { broken("is missing") } else { error }
-        })?;
-        let piece = ReadAt { file: &pack, at: location.at }.take(location.len);
-        let packed = io::BufReader::with_capacity(location.len.min(128 << 10) as usize, piece);
-        CONTEXT.with_borrow_mut(|context| {
-            let _ = context.reset(zstd::zstd_safe::ResetDirective::SessionOnly);
-            let mut plain =
-                LenientDecoder(zstd::Decoder::with_context(packed, context)).take(limit);
-            if Hash::of_copied(&mut plain, out)? == hash {
-                Ok(())
-            } else if plain.limit() == 0 {
-                Err(broken("is larger than it may be"))
-            } else {
-                Err(broken("has changed"))
+        let piece = match &self.base {
+            Some(base) if self.locate(hash).is_none() => {
+                return base.copy_at_most(hash, limit, out);
             }
-        })
+            _ => self.open_piece(hash)?.ok_or_else(|| damaged_content(hash, "is missing"))?,
+        };
+        if !piece.location.is_list {
+            return piece.copy_to(hash, limit, out);
+        }
+        let mut hasher = blake3::Hasher::new();
+        let mut has_met_short_chunk = false;
+        self.read_chunks(&ChunkList::decode(&piece.read_short(hash)?)?, &mut |chunk| {
+            // With tiny chunks, a stranger's list could take hours to reach the limit.
+            if std::mem::replace(&mut has_met_short_chunk, chunk.len() < MIN_CHUNK_LEN) {
+                return Err(chunks::malformed());
+            }
+            if hasher.update(chunk).count() > limit {
+                return Err(damaged_content(hash, "is larger than it may be"));
+            }
+            out.write_all(chunk)
+        })?;
+        if hasher.finalize() == hash.0 { Ok(()) } else { Err(damaged_content(hash, "has changed")) }
     }
 
-    pub fn contains(&self, hash: Hash) -> bool {
-        self.locate(hash).is_some() || self.base.as_ref().is_some_and(|base| base.contains(hash))
-    }
-
-    /// Makes what this run has added durable, and known to other runs.
-    pub fn publish(&self) -> io::Result<()> {
-        let mut own_pack = self.own_pack.lock();
-        if let Some(file) = &own_pack.file
-            && !own_pack.unpublished.is_empty()
-        {
-            file.sync_data()?;
-            self.index.add(&own_pack.unpublished)?;
-            own_pack.unpublished.clear();
+    /// Calls `take` with each chunk that `list` leads to, in order.
+    fn read_chunks(
+        &self,
+        list: &ChunkList,
+        take: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        for hash in &list.hashes {
+            let piece = match self.open_piece(*hash)? {
+                Some(piece) => piece,
+                None => self.open_unindexed_piece(*hash)?,
+            };
+            let bytes = piece.read_short(*hash)?;
+            match list.depth {
+                0 => take(&bytes)?,
+                _ => self.read_chunks(&list.decode_group(&bytes)?, take)?,
+            }
         }
         Ok(())
     }
@@ -187,89 +330,18 @@ impl Objects {
         in_own_pack.or_else(|| self.index.find(hash))
     }
 
-    fn open_pack(&self, pack: u64) -> io::Result<Arc<File>> {
-        let mut open = self.open_packs.lock();
-        if let Some(file) = open.get(&pack) {
-            return Ok(file.clone());
-        }
-        if open.len() == MAX_OPEN_PACKS {
-            open.clear();
-        }
-        let file = Arc::new(File::open(self.pack_path(pack))?);
-        open.insert(pack, file.clone());
-        Ok(file)
-    }
-
-    /// Appends a piece of `len` packed bytes to the own pack. `write` is given the pack, the row and the
-    /// row's offset, and writes the row and then the piece.
-    fn append(
-        &self,
-        hash: Hash,
-        len: u64,
-        write: impl FnOnce(&File, &[u8], u64) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let own_pack = &mut *self.own_pack.lock();
-        let file = match &mut own_pack.file {
-            Some(file) => file,
-            none => none.insert(fs_err::File::create_new(self.pack_path(self.pack))?.into()),
-        };
-        let location = Location { pack: self.pack, at: own_pack.len + ROW_LEN as u64, len };
-        // A piece that was cut short must stay the pack's last, since that is how a reader knows it.
-        write(file, &encode_row(hash, location), own_pack.len)
-            .inspect_err(|_| drop(file.set_len(own_pack.len)))?;
-        own_pack.len = location.at + len;
-        if own_pack.len - own_pack.written_out >= WRITE_OUT_LEN {
-            runpen_files::platform::start_writing_out(file, own_pack.written_out..own_pack.len);
-            own_pack.written_out = own_pack.len;
-        }
-        own_pack.locations.insert(hash, location);
-        own_pack.unpublished.push((hash, location));
-        Ok(())
-    }
-
-    pub(crate) fn remove_own_pack(&self) {
-        let _ = std::fs::remove_file(self.pack_path(self.pack));
-    }
-
-    fn pack_path(&self, pack: u64) -> PathBuf {
-        self.packs.join(format_id(pack))
-    }
-}
-
-/// A pack's rows, up to the first piece that is damaged or was cut short.
-pub(crate) fn rows_of(pack: &File) -> impl Iterator<Item = (Hash, Location)> {
-    let mut at = 0u64;
-    let mut row = [0; ROW_LEN];
-    let pack_len = pack.metadata().map_or(0, |meta| meta.len());
-    std::iter::from_fn(move || {
-        pack.read_exact_at(&mut row, at).ok()?;
-        let (hash, location) = decode_row(&row)?;
-        at = (at + ROW_LEN as u64).checked_add(location.len).filter(|end| *end <= pack_len)?;
-        Some((hash, location))
-    })
-}
-
-/// Ends the data where it stops decompressing, so that it fails by its hash. Only the system's
-/// errors are passed on.
-struct LenientDecoder<R>(R);
-
-impl<R: Read> Read for LenientDecoder<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(buffer) {
-            Err(error) if error.raw_os_error().is_none() => Ok(0),
-            result => result,
+    fn open_piece(&self, hash: Hash) -> io::Result<Option<OpenPiece>> {
+        let open = |location: Option<Location>| location.map_or(Ok(None), |at| self.packs.open(at));
+        match open(self.locate(hash))? {
+            // Since the index was read, another run may have added the piece, or a sweep moved it.
+            None => open(self.index.find_afresh(hash)),
+            piece => Ok(piece),
         }
     }
-}
 
-/// Reads a file that other threads read too.
-struct ReadAt<'a> {
-    file: &'a File,
-    at: u64,
-}
-
-impl Read for ReadAt<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.at).inspect(|len| self.at += *len as u64)
+    fn open_unindexed_piece(&self, hash: Hash) -> io::Result<OpenPiece> {
+        let rows = self.rows_of_packs.get_or_init(|| self.packs.all_rows().unwrap_or_default());
+        let piece = rows.get(&hash).map_or(Ok(None), |location| self.packs.open(*location))?;
+        piece.ok_or_else(|| damaged_content(hash, "is missing"))
     }
 }

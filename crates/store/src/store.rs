@@ -8,8 +8,8 @@ use runpen_files::{Dir, create_private_dir};
 
 use crate::error::Error;
 use crate::layout::{
-    CACHE, DRAFTS, FORMAT, FORMAT_VERSION, INDEX, PACKS, RUNS, SUMMARY, VERDICT, is_run_id,
-    names_in, random_number,
+    CACHE, DRAFTS, FORMAT, FORMAT_VERSION, INDEX, OLDER_FORMATS, PACKS, PINS, RUNS, SUMMARY,
+    VERDICT, is_run_id, names_in, random_number, write_format,
 };
 use crate::objects::Objects;
 
@@ -24,7 +24,9 @@ impl Store {
     /// Opens the store at `root`. Nothing is created until a run is.
     pub fn open(root: &Path) -> Result<Self, Error> {
         match fs_err::read_to_string(root.join(FORMAT)) {
-            Ok(found) if found.trim() != FORMAT_VERSION => {
+            Ok(found)
+                if found.trim() != FORMAT_VERSION && !OLDER_FORMATS.contains(&found.trim()) =>
+            {
                 Err(Error::Format { root: root.to_owned(), found: found.trim().to_owned() })
             }
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
@@ -43,20 +45,20 @@ impl Store {
 
     /// Creates the store's folders and its `format` file, where they are missing.
     pub(crate) fn create_layout(&self) -> io::Result<()> {
-        for folder in [RUNS, DRAFTS, PACKS, INDEX] {
+        for folder in [RUNS, DRAFTS, PACKS, INDEX, PINS] {
             create_private_dir(&self.root.join(folder))?;
         }
         let root = Dir::open(&self.root)?;
         if root.meta(FORMAT).is_err() {
             root.set_mode(0o700)?;
-            root.write(FORMAT, format!("{FORMAT_VERSION}\n").as_bytes(), 0o600)?;
+            write_format(&self.root)?;
         }
         Ok(())
     }
 
     /// The store's content, as the run with this number sees it.
-    pub(crate) fn objects_of_run(&self, number: u64) -> Arc<Objects> {
-        Arc::new(Objects::new(&self.root, number, self.base.clone()))
+    pub(crate) fn objects_of_run(&self, number: u64) -> Objects {
+        Objects::new(&self.root, number, self.base.clone())
     }
 
     /// A new pack, for content that belongs to no run. It also reads the content of `run`, which

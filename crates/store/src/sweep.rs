@@ -13,16 +13,25 @@ use crate::content_lock::Exclusive;
 use crate::hash::Hash;
 use crate::index::{Index, Location, ROW_LEN, encode_row};
 use crate::layout::{
-    CACHE, DRAFTS, MAINTENANCE_LOCK, PACKS, RUNS, SUMMARY, SWEEP_DUE, format_id, paths_in,
-    random_number,
+    CACHE, DRAFTS, INDEX, MAINTENANCE_LOCK, PACKS, PINS, RUNS, SUMMARY, SWEEP_DUE, format_id,
+    paths_in, random_number,
 };
-use crate::objects::rows_of;
+use crate::pack::Packs;
+use crate::piece_marks::PieceMarks;
+use crate::pins::{LiveRun, hold_off_live_runs};
 use crate::store::Store;
 
 /// The right to remove or replace runs, which one process has at a time.
 pub struct MaintenanceLock<'a> {
     store: &'a Store,
     _lock: File,
+}
+
+/// The right to remove content. While it is held, nobody uses the store but the runs that were live.
+pub struct Sweep<'a> {
+    store: &'a Store,
+    live_runs: Vec<LiveRun>,
+    _lock: Exclusive,
 }
 
 impl Store {
@@ -43,9 +52,16 @@ impl Store {
         self.root.join(SWEEP_DUE).exists()
     }
 
-    /// The bytes of all runs and all content.
+    /// Whether any run is being recorded.
+    pub fn has_live_runs(&self) -> bool {
+        let is_held =
+            |pins: &PathBuf| File::open(pins).is_ok_and(|file| file.try_lock_shared().is_err());
+        paths_in(&self.root.join(PINS)).unwrap_or_default().iter().any(is_held)
+    }
+
+    /// The bytes of all runs, all content and its index.
     pub fn size(&self) -> u64 {
-        [RUNS, DRAFTS, PACKS].iter().map(|folder| size_of(&self.root.join(folder))).sum()
+        [RUNS, DRAFTS, PACKS, INDEX].iter().map(|folder| size_of(&self.root.join(folder))).sum()
     }
 
     /// The bytes in a run's own folder.
@@ -58,21 +74,9 @@ impl Store {
         size_of(&self.root.join(PACKS).join(id))
     }
 
-    /// The bytes on disk of each piece of content.
-    pub fn content_sizes(&self) -> io::Result<HashMap<Hash, u64>> {
-        let locations = self.locations()?.into_iter();
-        Ok(locations.map(|(hash, location)| (hash, location.len_with_row())).collect())
-    }
-
-    /// Where each piece is. Of two places the index's wins, since only what the index names is known
-    /// to have reached the disk.
-    fn locations(&self) -> io::Result<HashMap<Hash, Location>> {
-        let mut locations = HashMap::new();
-        for pack in paths_in(&self.root.join(PACKS))? {
-            locations.extend(rows_of(fs_err::File::open(pack)?.file()));
-        }
-        locations.extend(Index::new(&self.root).entries());
-        Ok(locations)
+    /// The store's pieces, none of them marked yet.
+    pub fn piece_marks(&self) -> io::Result<PieceMarks> {
+        PieceMarks::new(&self.root)
     }
 }
 
@@ -100,24 +104,49 @@ impl MaintenanceLock<'_> {
         remove_tree(&aside)
     }
 
-    /// Removes all content but the `needed`. A live run may come to rely on any piece, so this
-    /// returns false, and does nothing, while another process uses the store.
-    pub fn sweep(&self, needed: impl FnOnce() -> io::Result<HashSet<Hash>>) -> io::Result<bool> {
-        let root = &self.store.root;
-        let Some(_lock) = Exclusive::try_take(root) else { return Ok(false) };
-        self.remove_abandoned_folders()?;
+    /// `None` while another process uses the store, unless that is a live run.
+    pub fn begin_sweep(&self) -> io::Result<Option<Sweep<'_>>> {
+        let Some(lock) = Exclusive::try_take(&self.store.root) else { return Ok(None) };
+        let live_runs = LiveRun::all(&self.store.root)?;
+        Ok(Some(Sweep { store: self.store, live_runs, _lock: lock }))
+    }
+}
 
-        let needed = needed()?;
-        let mut kept = self.store.locations()?;
-        let stored_count = kept.len();
-        kept.retain(|hash, _| needed.contains(hash));
-        if kept.len() < stored_count {
-            // A cache vouches for all the content below its tree, and some of that may now go.
-            for cache in paths_in(&root.join(CACHE))? {
-                fs_err::remove_file(cache)?;
+impl Sweep<'_> {
+    pub fn is_beside_live_runs(&self) -> bool {
+        !self.live_runs.is_empty()
+    }
+
+    /// Removes all content but the `needed`, which must have been found since this sweep began, and
+    /// that which live runs rely on. Returns whether nothing but the `needed` is left.
+    pub fn finish(self, needed: HashSet<Hash>) -> io::Result<bool> {
+        let root = &self.store.root;
+        self.remove_abandoned_folders()?;
+        let Some(_held_off) = hold_off_live_runs(root)? else { return Ok(false) };
+
+        let mut marks = self.store.piece_marks()?;
+        for content in needed {
+            marks.mark(content)?;
+        }
+        for run in &self.live_runs {
+            let own_pieces = Packs::new(root).rows(run.pack)?.into_iter().map(|(hash, _)| hash);
+            for content in own_pieces.chain(run.pinned()?) {
+                marks.mark(content)?;
             }
         }
-        self.compact_packs(kept)?;
+        if !marks.is_all_marked() {
+            // A cache vouches for all the content below its tree, and some of that may now go.
+            for cache in paths_in(&root.join(CACHE))? {
+                match fs_err::remove_file(cache) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    removed => removed?,
+                }
+            }
+        }
+        self.compact_packs(marks.into_marked())?;
+        if self.is_beside_live_runs() {
+            return Ok(false);
+        }
         let _ = std::fs::remove_file(root.join(SWEEP_DUE));
         Ok(true)
     }
@@ -137,7 +166,7 @@ impl MaintenanceLock<'_> {
     }
 
     /// Leaves only the `kept` pieces: they are copied to new packs where need be, the index is
-    /// replaced, and the old packs go last.
+    /// replaced, and the old packs go last. The packs of live runs stay as they are.
     fn compact_packs(&self, mut kept: HashMap<Hash, Location>) -> io::Result<()> {
         let packs = paths_in(&self.store.root.join(PACKS))?;
         let mut pieces_by_pack: BTreeMap<_, Vec<_>> =
@@ -146,34 +175,40 @@ impl MaintenanceLock<'_> {
             let pieces = pieces_by_pack.entry(self.pack_path(location.pack)).or_default();
             pieces.push((*hash, *location));
         }
+        let live_packs: Vec<_> =
+            self.live_runs.iter().map(|run| self.pack_path(run.pack)).collect();
         for (pack, pieces) in &pieces_by_pack {
             if let Ok(file) = File::open(pack) {
                 file.sync_data()?;
             }
             let used_len: u64 = pieces.iter().map(|(_, location)| location.len_with_row()).sum();
-            if !pieces.is_empty() && used_len < size_of(pack) {
+            if !pieces.is_empty() && used_len < size_of(pack) && !live_packs.contains(pack) {
                 kept.extend(self.repack(pack, pieces)?);
             }
         }
         Index::new(&self.store.root).replace(&kept)?;
         let used_packs: HashSet<_> =
-            kept.values().map(|location| self.pack_path(location.pack)).collect();
+            kept.values().map(|location| self.pack_path(location.pack)).chain(live_packs).collect();
         for pack in pieces_by_pack.keys().filter(|pack| !used_packs.contains(*pack)) {
             fs_err::remove_file(pack)?;
         }
         Ok(())
     }
 
-    /// Copies `pieces` from the `old` pack to a new one, and returns their new places.
-    fn repack(&self, old: &Path, pieces: &[(Hash, Location)]) -> io::Result<Vec<(Hash, Location)>> {
+    /// Copies `pieces` from `old_pack` to a new one, and returns their new places.
+    fn repack(
+        &self,
+        old_pack: &Path,
+        pieces: &[(Hash, Location)],
+    ) -> io::Result<Vec<(Hash, Location)>> {
         let pack = random_number();
-        let mut from = File::open(old)?;
+        let mut from = File::open(old_pack)?;
         let draft = self.store.root.join(DRAFTS).join(format_id(pack));
         let mut to = io::BufWriter::new(File::create(&draft)?);
         let mut moved = Vec::new();
         let mut end = 0;
-        for (hash, Location { at, len, .. }) in pieces {
-            let location = Location { pack, at: end + ROW_LEN as u64, len: *len };
+        for (hash, old @ Location { at, len, .. }) in pieces {
+            let location = Location { pack, at: end + ROW_LEN as u64, ..*old };
             to.write_all(&encode_row(*hash, location))?;
             from.seek(io::SeekFrom::Start(*at))?;
             // A piece that was cut short is padded, so that it does not spoil the pieces after it.

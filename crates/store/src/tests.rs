@@ -4,25 +4,25 @@ use std::io::{Seek, Write};
 
 use super::*;
 
-fn store() -> (tempfile::TempDir, Store) {
+pub fn store() -> (tempfile::TempDir, Store) {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(&folder.path().join("store")).unwrap();
     (folder, store)
 }
 
-fn listed_run(store: &Store) -> RunWriter {
+pub fn listed_run(store: &Store) -> RunWriter {
     let run = store.create_run().unwrap();
     run.summarise(|summary| summary.agent = "test".into()).unwrap();
     run
 }
 
-fn noise(seed: u64, len: usize) -> Vec<u8> {
+pub fn noise(seed: u64, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);
     bytes
 }
 
-fn pack_bytes(store: &Store) -> u64 {
+pub fn pack_bytes(store: &Store) -> u64 {
     let packs = std::fs::read_dir(store.root().join("packs")).unwrap();
     packs.map(|pack| pack.unwrap().metadata().unwrap().len()).sum()
 }
@@ -131,7 +131,7 @@ fn damage_can_be_told_by_its_type() {
 fn a_store_of_another_format_is_refused() {
     let (_folder, store) = store();
     listed_run(&store);
-    std::fs::write(store.root().join("format"), "2\n").unwrap();
+    std::fs::write(store.root().join("format"), "3\n").unwrap();
     assert!(matches!(Store::open(store.root()), Err(Error::Format { .. })));
 }
 

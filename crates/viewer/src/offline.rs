@@ -1,7 +1,7 @@
 //! The page as one file that needs no server, with one run inside it.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, Write};
 
 use runpen_timeline::Timeline;
 use serde_json::{Value, json};
@@ -21,26 +21,41 @@ impl OfflinePage {
         Ok(Self { outline, view: RunView::new(run, history) })
     }
 
-    /// The page, with the answer to each request that it would otherwise send to a server.
-    pub fn html(self) -> io::Result<String> {
+    /// Writes the page, with the answer to each request that it would otherwise send to a server.
+    pub fn write_html(self, out: &mut dyn Write) -> io::Result<()> {
+        page::write_with_data(out, |data| self.write_data(data))
+    }
+
+    /// Writes one row's answers at a time, so that a long run need not fit in memory.
+    fn write_data(self, data: &mut dyn Write) -> io::Result<()> {
         let Self { outline, view } = self;
+        write!(data, r#"{{"answers":{{"runs":[{outline}]"#)?;
         let run_path = format!("runs/{}", view.run.id());
-        let mut answers = json!({"runs": [outline]});
-        answers[&run_path] = view.overview(outline);
-        answers[format!("{run_path}/patches")] = view.patches()?;
+        write_member(data, &run_path, view.overview(outline))?;
+        write_member(data, &format!("{run_path}/patches"), view.patches()?)?;
         let mut requests = json!({});
         let mut pieces = PieceTable::default();
         for number in view.row_numbers() {
             let row_path = format!("{run_path}/{number}");
-            answers[&row_path] = view.detail(number)?;
+            write_member(data, &row_path, view.detail(number)?)?;
             requests[format!("{row_path}/request")] =
                 json!(pieces.add(&view.request_body(number)?));
-            answers[format!("{row_path}/response")] = view.response_body(number)?.into();
+            write_member(
+                data,
+                &format!("{row_path}/response"),
+                view.response_body(number)?.into(),
+            )?;
         }
-        Ok(page::with_data(
-            &json!({"answers": answers, "bodies": requests, "pieces": pieces.texts}),
-        ))
+        write!(data, "}}")?;
+        write_member(data, "bodies", requests)?;
+        write_member(data, "pieces", pieces.texts.into())?;
+        write!(data, "}}")
     }
+}
+
+/// Adds a member to the JSON object that is being written, which must have one already.
+fn write_member(data: &mut dyn Write, key: &str, value: Value) -> io::Result<()> {
+    write!(data, ",{}:{value}", Value::from(key))
 }
 
 /// Each request repeats the one before, so requests are cut into numbered pieces, and each piece

@@ -26,19 +26,28 @@ fn write_and_rename(
 ) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| Path::new(".").join(path));
     if path.exists() && !path.is_file() {
-        return fill(&mut File::options().write(true).open(path)?);
+        return fill_buffered(&File::options().write(true).open(path)?, fill);
     }
     let folder = path.parent().unwrap_or(&path);
     // Only the error's kind is kept, since its message names a file that the user never asked for.
-    let mut draft = NamedTempFile::new_in(folder).map_err(|error| match error.kind() {
+    let draft = NamedTempFile::new_in(folder).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
         kind => kind.into(),
     })?;
-    fill(&mut draft)?;
+    fill_buffered(draft.as_file(), fill)?;
     // Without this, a power cut could leave the new name on a file with half its content.
     draft.as_file().sync_data()?;
     draft.persist(path)?;
     Ok(())
+}
+
+fn fill_buffered(
+    file: &File,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut buffered = io::BufWriter::with_capacity(64 << 10, file);
+    fill(&mut buffered)?;
+    buffered.flush()
 }
 
 #[test]

@@ -216,7 +216,7 @@ fn write_file(
     match format {
         ExportFormat::Html => {
             let page = OfflinePage::new(copy)?;
-            write_atomically(path, |file| file.write_all(page.html()?.as_bytes()))
+            write_atomically(path, |file| page.write_html(file))
         }
         ExportFormat::Bundle(_) => {
             write_atomically(path, |file| store.write_bundle(copy.id(), file))

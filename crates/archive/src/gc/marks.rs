@@ -1,10 +1,10 @@
 //! Mark and sweep: finds the content that runs and undos still refer to, and frees the rest.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 
 use runpen_checkpoint::{Node, Tree};
-use runpen_store::{ContentRef, Hash, MaintenanceLock, Objects, Store};
+use runpen_store::{ContentRef, Hash, MaintenanceLock, Objects, PieceMarks, Store, Sweep};
 use runpen_undo::revise_journals;
 
 use crate::errors::is_damage;
@@ -16,21 +16,25 @@ pub struct Marks {
     /// The trees whose entries are marked. A file may have the bytes of a tree, so a hash can be
     /// marked and not yet walked.
     walked: HashSet<Hash>,
-    /// The size of each piece of content. It is empty where [`Self::bytes`] is not needed.
-    sizes: HashMap<Hash, u64>,
-    /// The size of the marked content, and of the marked runs' logs.
-    pub bytes: u64,
+    /// The pieces of the marked content. `None` where [`Self::bytes`] is not needed.
+    pieces: Option<PieceMarks>,
+    log_bytes: u64,
 }
 
 impl Marks {
     /// Marks that also add up the size of what is marked.
     pub fn with_sizes(store: &Store) -> io::Result<Self> {
-        Ok(Self { sizes: store.content_sizes()?, ..Self::default() })
+        Ok(Self { pieces: Some(store.piece_marks()?), ..Self::default() })
+    }
+
+    /// The size of the marked content, and of the marked runs' logs.
+    pub fn bytes(&self) -> u64 {
+        self.log_bytes + self.pieces.as_ref().map_or(0, PieceMarks::bytes)
     }
 
     /// Marks all that the run `id` refers to, as far as the run can be read.
     pub fn mark_run(&mut self, store: &Store, id: &str) -> io::Result<()> {
-        self.bytes += store.size_of_logs(id);
+        self.log_bytes += store.size_of_logs(id);
         let mut run = match store.open_run(id) {
             Err(error) if is_damage(&error) => return Ok(()),
             run => run?,
@@ -48,8 +52,11 @@ impl Marks {
     }
 
     fn mark_content(&mut self, hash: Hash) {
-        if self.marked.insert(hash) {
-            self.bytes += self.sizes.get(&hash).unwrap_or(&0);
+        if self.marked.insert(hash)
+            && let Some(pieces) = &mut self.pieces
+        {
+            // A failure here only makes the size too small. The sweep finds the pieces by itself.
+            let _ = pieces.mark(hash);
         }
     }
 
@@ -81,22 +88,24 @@ impl Marks {
 }
 
 /// Frees the content that nothing refers to, and drops the undos of runs that are gone. Returns
-/// whether the sweep was done, which it is not while the store is in use.
+/// whether all of it is gone, which it may not be while the store is in use.
 pub fn sweep(store: &Store, upkeep: &MaintenanceLock<'_>) -> io::Result<bool> {
-    upkeep.sweep(|| {
-        let mut marks = Marks::default();
-        for id in store.run_ids()? {
-            marks.mark_run(store, &id)?;
-        }
-        revise_journals(store, &mut |journal| {
-            let is_kept = store.has_run(&journal.run);
-            if is_kept {
-                for content in journal.entries.iter_mut().flat_map(|entry| entry.contents()) {
-                    marks.mark_content(*content);
-                }
+    upkeep.begin_sweep()?.map_or(Ok(false), |sweep| finish_sweep(store, sweep))
+}
+
+pub fn finish_sweep(store: &Store, sweep: Sweep<'_>) -> io::Result<bool> {
+    let mut marks = Marks::default();
+    for id in store.run_ids()? {
+        marks.mark_run(store, &id)?;
+    }
+    revise_journals(store, &mut |journal| {
+        let is_kept = store.has_run(&journal.run);
+        if is_kept {
+            for content in journal.entries.iter_mut().flat_map(|entry| entry.contents()) {
+                marks.mark_content(*content);
             }
-            Ok(is_kept)
-        })?;
-        Ok(marks.marked)
-    })
+        }
+        Ok(is_kept)
+    })?;
+    sweep.finish(marks.marked)
 }

@@ -1,22 +1,30 @@
-//! Garbage collection: removes runs when the user asks, or when the store passes its quota, and
-//! frees the content that no other run needs.
+//! Garbage collection: removes runs when the user asks, or when runpen passes its quota, and frees
+//! the content that no other run needs.
+//!
+//! Invariant: the quota removes a run only while the right to free its content is held.
 
 mod marks;
+mod quota;
 mod retention;
+mod side_files;
+#[cfg(test)]
+mod tests;
 
+use std::collections::HashSet;
 use std::io;
-use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
-use runpen_host::{Error, Machine, Reporter, counted};
+use runpen_host::state_layout::project_folder;
+use runpen_host::{Error, Machine};
 use runpen_store::{MaintenanceLock, Store, Summary};
 
+use self::marks::finish_sweep;
 pub(crate) use self::marks::sweep;
+pub use self::quota::{QuotaKeeper, count_toward_quota};
 pub use self::retention::Retention;
-use self::retention::select_runs;
+use self::retention::{Selection, select_runs};
+use self::side_files::{Folder, SideFiles, bytes_of};
 use crate::errors::store_error;
-
-/// The name of the store's cache file that holds a running estimate of the store's size.
-const SIZE_ESTIMATE: &str = "size";
 
 pub struct GcOptions {
     pub retention: Retention,
@@ -29,109 +37,175 @@ pub struct GcOptions {
 pub struct Collected {
     /// Newest first.
     pub removed: Vec<Summary>,
+    /// How many package caches and spare copies went.
+    pub removed_spares: usize,
     pub freed_bytes: u64,
-    /// The store was in use, so the content that runs share is left for a later sweep.
+    /// The store was in use, so some content may be left for a later sweep.
     pub is_deferred: bool,
 }
 
 pub struct GcReport {
     pub collected: Collected,
-    /// The store's size afterwards.
+    /// The size of the runs and their content afterwards.
     pub store_bytes: u64,
+    /// The size of all that counts toward the quota afterwards.
+    pub total_bytes: u64,
+}
+
+/// Why garbage is collected.
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    Quota,
+    Asked,
+    DryRun,
 }
 
 /// Collects the garbage in the user's store, once no other process is doing so.
-/// `clear_copy_cache` removes the cached copies of projects from the state folder that it is given.
-pub fn gc(
-    machine: &Machine,
-    options: &GcOptions,
-    clear_copy_cache: impl FnOnce(&Path) -> io::Result<()>,
-) -> Result<GcReport, Error> {
+pub fn gc(machine: &Machine, options: &GcOptions) -> Result<GcReport, Error> {
     let store = Store::open(&machine.store)?;
-    let collected = wait_and_collect(&store, options).map_err(store_error)?;
-    if !options.is_dry_run {
-        clear_copy_cache(&machine.state)?;
-    }
-    Ok(GcReport { collected, store_bytes: store.size() })
+    let upkeep = store.lock_for_maintenance(true).map_err(store_error)?;
+    let upkeep = upkeep.ok_or_else(|| store_error(io::ErrorKind::WouldBlock.into()))?;
+    let occasion = if options.is_dry_run { Occasion::DryRun } else { Occasion::Asked };
+    Collection::new(machine, &store, occasion).run(&upkeep, options.retention).map_err(store_error)
 }
 
-fn wait_and_collect(store: &Store, options: &GcOptions) -> io::Result<Collected> {
-    let Some(upkeep) = store.lock_for_maintenance(true)? else { return Ok(Collected::default()) };
-    if options.is_dry_run {
-        preview(store, options.retention)
-    } else {
-        collect(store, &upkeep, options.retention)
-    }
+struct Collection<'a> {
+    machine: &'a Machine,
+    store: &'a Store,
+    occasion: Occasion,
+    /// These two are kept up to date as things go, also in a dry run.
+    store_bytes: u64,
+    side_files: SideFiles,
+    collected: Collected,
 }
 
-fn preview(store: &Store, retention: Retention) -> io::Result<Collected> {
-    let size_before = store.size();
-    let selection = select_runs(store, retention)?;
-    Ok(Collected {
-        removed: selection.to_remove,
-        freed_bytes: size_before.saturating_sub(selection.kept_bytes),
-        is_deferred: false,
-    })
+/// A collection leaves some room below the quota, so that the next run does not start another.
+fn target_of(quota: u64) -> u64 {
+    quota / 5 * 4
 }
 
-fn collect(
-    store: &Store,
-    upkeep: &MaintenanceLock<'_>,
-    retention: Retention,
-) -> io::Result<Collected> {
-    let size_before = store.size();
-    let removed = select_runs(store, retention)?.to_remove;
-    // Forks come before their parents, so a kill leaves no orphan.
-    for run in &removed {
-        upkeep.remove_run(&run.id)?;
-    }
-    let is_deferred = !sweep(store, upkeep)? && store.is_sweep_due();
-    Ok(Collected { removed, freed_bytes: size_before.saturating_sub(store.size()), is_deferred })
+/// How much of the quota may be taken from the runs by what is no run's.
+fn side_share_of(quota: u64) -> u64 {
+    quota / 5 * 2
 }
 
-/// Counts the run `id`, which has just ended, and removes the oldest runs if the store has passed
-/// `quota`, in bytes. A failure is only a warning, since the run itself went well.
-pub fn keep_to_quota(machine: &Machine, id: &str, quota: Option<u64>, reporter: &dyn Reporter) {
-    match count_and_collect(machine, id, quota) {
-        Ok(Collected { removed, .. }) if removed.is_empty() => {}
-        Ok(Collected { removed, .. }) => reporter.note(&format!(
-            "removed the oldest {}, to keep to `store.quota` in the settings",
-            counted(removed.len(), "run")
-        )),
-        Err(error) => reporter.warn(&format!("cannot keep the store to its quota: {error}")),
-    }
-}
-
-/// Counts the run `id`, which has just ended, toward the quota, and removes no run.
-pub fn count_toward_quota(machine: &Machine, id: &str) {
-    let _ = count_and_collect(machine, id, None);
-}
-
-/// Goes by a running estimate of the store's size, so most calls read only one small file.
-fn count_and_collect(machine: &Machine, id: &str, quota: Option<u64>) -> Result<Collected, Error> {
-    let store = Store::open(&machine.store)?;
-    let mut size = match read_size_estimate(&store) {
-        Some(before) => before + store.size_of_logs(id) + store.size_of_pack(id),
-        None => store.size(),
-    };
-    let is_over_quota = quota.is_some_and(|quota| size > quota);
-    let mut collected = Collected::default();
-    if (is_over_quota || store.is_sweep_due())
-        && let Some(upkeep) = store.lock_for_maintenance(false)?
-    {
-        if is_over_quota {
-            collected = collect(&store, &upkeep, Retention { quota, ..Retention::default() })?;
-        } else {
-            sweep(&store, &upkeep)?;
+impl<'a> Collection<'a> {
+    fn new(machine: &'a Machine, store: &'a Store, occasion: Occasion) -> Self {
+        Self {
+            machine,
+            store,
+            occasion,
+            store_bytes: store.size(),
+            side_files: SideFiles::measure(machine),
+            collected: Collected::default(),
         }
-        // The runs that must stay may pass the quota by themselves. The estimate is capped below
-        // the quota, or every later run would start a collection that frees nothing.
-        size = store.size().min(quota.map_or(u64::MAX, |quota| quota / 10 * 9));
     }
-    store.write_cache(SIZE_ESTIMATE, size.to_le_bytes().into())?;
-    Ok(collected)
-}
 
-fn read_size_estimate(store: &Store) -> Option<u64> {
-    Some(u64::from_le_bytes(store.read_cache(SIZE_ESTIMATE)?.try_into().ok()?))
+    fn total_bytes(&self) -> u64 {
+        self.store_bytes + self.side_files.bytes()
+    }
+
+    /// What is neither a run, nor a run's content or files.
+    fn side_bytes(&self) -> u64 {
+        self.side_files.fixed_bytes + bytes_of(&self.side_files.spares)
+    }
+
+    /// Over the quota, caches go down to their share, then the oldest runs go, and then the other caches.
+    fn run(mut self, upkeep: &MaintenanceLock<'_>, retention: Retention) -> io::Result<GcReport> {
+        let store_bytes_before = self.store_bytes;
+        let total_bytes_before = self.total_bytes();
+        let quota = retention.quota.unwrap_or(u64::MAX);
+        if self.occasion != Occasion::Quota {
+            self.remove_spares(|_, spare| spare.project.is_none())?;
+        }
+        if self.total_bytes() > quota {
+            self.remove_spares(|now, _| {
+                now.total_bytes() > target_of(quota) && now.side_bytes() > side_share_of(quota)
+            })?;
+        }
+        let sweep = if self.occasion == Occasion::DryRun { None } else { upkeep.begin_sweep()? };
+        let can_free = sweep.is_some() || self.occasion == Occasion::DryRun;
+        let mut limit = u64::MAX;
+        if can_free && self.total_bytes() > quota {
+            limit = target_of(quota) - self.side_bytes().min(side_share_of(quota));
+        }
+        if limit < u64::MAX || self.occasion != Occasion::Quota {
+            let selection = select_runs(self.store, retention, limit, &self.side_files.of_runs)?;
+            self.remove_runs(upkeep, selection)?;
+        }
+        if self.occasion != Occasion::DryRun {
+            let is_swept = sweep.map_or(Ok(false), |sweep| finish_sweep(self.store, sweep))?;
+            self.collected.is_deferred = !is_swept && self.store.is_sweep_due();
+            self.store_bytes = self.store.size();
+        }
+        if can_free {
+            self.remove_spares(|now, _| now.total_bytes() > quota)?;
+        }
+        self.collected.freed_bytes = total_bytes_before.saturating_sub(self.total_bytes());
+        if self.occasion == Occasion::DryRun {
+            let (store_bytes, total_bytes) = (store_bytes_before, total_bytes_before);
+            return Ok(GcReport { collected: self.collected, store_bytes, total_bytes });
+        }
+        let total_bytes = self.total_bytes();
+        Ok(GcReport { collected: self.collected, store_bytes: self.store_bytes, total_bytes })
+    }
+
+    /// Removes the selected runs with their files, and the caches of each project that is left with none.
+    fn remove_runs(
+        &mut self,
+        upkeep: &MaintenanceLock<'_>,
+        selection: Selection,
+    ) -> io::Result<()> {
+        let Selection { to_remove, to_keep, kept_bytes } = selection;
+        if self.occasion != Occasion::DryRun {
+            // Forks come before their parents, so a kill leaves no orphan.
+            for run in &to_remove {
+                upkeep.remove_run(&run.id)?;
+            }
+        }
+        let removed_ids: HashSet<_> = to_remove.iter().map(|run| &*run.id).collect();
+        let oldest_start_us = to_keep.iter().map(|run| run.started_us).min();
+        let oldest_start = oldest_start_us.map(|start| UNIX_EPOCH + Duration::from_micros(start));
+        for folder in std::mem::take(&mut self.side_files.of_runs) {
+            // The files of a run that has no record go when the runs of their time do.
+            let is_outlived = !to_remove.is_empty()
+                && !self.store.has_run(folder.name())
+                && oldest_start.is_none_or(|start| folder.modified < start);
+            if !((removed_ids.contains(folder.name()) || is_outlived) && self.remove(&folder)?) {
+                self.side_files.of_runs.push(folder);
+            }
+        }
+        let folder_of = |run: &Summary| project_folder(&self.machine.state, run.project.path());
+        let kept_projects: HashSet<_> = to_keep.iter().map(folder_of).collect();
+        if self.occasion != Occasion::Quota {
+            self.remove_spares(|_, spare| {
+                spare.project.as_ref().is_some_and(|project| !kept_projects.contains(project))
+            })?;
+        }
+        self.store_bytes = kept_bytes.saturating_sub(bytes_of(&self.side_files.of_runs));
+        self.collected.removed = to_remove;
+        Ok(())
+    }
+
+    /// Offers `should_go` each spare, the longest unused first.
+    fn remove_spares(&mut self, should_go: impl Fn(&Self, &Folder) -> bool) -> io::Result<()> {
+        let mut index = 0;
+        while let Some(spare) = self.side_files.spares.get(index) {
+            if should_go(self, spare) && self.remove(spare)? {
+                self.side_files.spares.remove(index);
+                self.collected.removed_spares += 1;
+            } else {
+                index += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the folder is gone, or in a dry run would be.
+    fn remove(&self, folder: &Folder) -> io::Result<bool> {
+        match self.occasion {
+            Occasion::DryRun => Ok(!folder.is_in_use()),
+            Occasion::Quota | Occasion::Asked => folder.remove(&self.machine.state),
+        }
+    }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use runpen_store::{Status, Store, Summary};
 
 use super::marks::Marks;
+use super::side_files::Folder;
 
 /// Which runs to keep. If both `keep` and `older_than` are set, a run expires only when both agree.
 #[derive(Clone, Copy, Default)]
@@ -15,7 +16,7 @@ pub struct Retention {
     pub older_than: Option<Duration>,
     /// How many of each project's newest runs to keep.
     pub keep: Option<usize>,
-    /// How large the store may be, in bytes.
+    /// How much runpen may keep, in bytes.
     pub quota: Option<u64>,
 }
 
@@ -32,7 +33,8 @@ impl Retention {
 pub struct Selection {
     /// Newest first.
     pub to_remove: Vec<Summary>,
-    /// The size of all that stays.
+    pub to_keep: Vec<Summary>,
+    /// The size of the runs that stay, with their content and their files.
     pub kept_bytes: u64,
 }
 
@@ -42,9 +44,16 @@ struct KeptRuns<'a> {
     parents: HashMap<&'a str, Option<&'a str>>,
     ids: HashSet<&'a str>,
     marks: Marks,
+    /// The size of the files that were kept or held back, by run.
+    file_bytes: HashMap<&'a str, u64>,
+    kept_file_bytes: u64,
 }
 
 impl<'a> KeptRuns<'a> {
+    fn bytes(&self) -> u64 {
+        self.marks.bytes() + self.kept_file_bytes
+    }
+
     /// Keeps the run `id` and its ancestors.
     fn keep(&mut self, id: &'a str) -> io::Result<()> {
         let mut next = Some(id);
@@ -52,6 +61,7 @@ impl<'a> KeptRuns<'a> {
             && self.ids.insert(id)
         {
             self.marks.mark_run(self.store, id)?;
+            self.kept_file_bytes += self.file_bytes.get(id).unwrap_or(&0);
             next = self.parents.get(id).copied().flatten();
         }
         Ok(())
@@ -60,25 +70,31 @@ impl<'a> KeptRuns<'a> {
     /// Keeps these runs in order, until one would take the size past `limit`. Returns the size
     /// without that run.
     fn keep_within(&mut self, ids: &[&'a str], limit: u64) -> io::Result<u64> {
-        let mut size = self.marks.bytes;
+        let mut size = self.bytes();
         for id in ids {
             if size > limit {
                 break;
             }
             self.keep(id)?;
-            if self.marks.bytes > limit {
+            if self.bytes() > limit {
                 self.ids.remove(id);
                 break;
             }
-            size = self.marks.bytes;
+            size = self.bytes();
         }
         Ok(size)
     }
 }
 
 /// A live run always stays. A project's newest run stays unless it has expired. The other runs
-/// that have not expired stay while the quota has room, newest first.
-pub fn select_runs(store: &Store, retention: Retention) -> io::Result<Selection> {
+/// that have not expired stay while they fit in `limit` bytes, newest first. `run_files` count as
+/// part of their runs.
+pub fn select_runs(
+    store: &Store,
+    retention: Retention,
+    limit: u64,
+    run_files: &[Folder],
+) -> io::Result<Selection> {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default();
     let runs = store.runs()?;
     let mut kept = KeptRuns {
@@ -86,7 +102,12 @@ pub fn select_runs(store: &Store, retention: Retention) -> io::Result<Selection>
         parents: runs.iter().map(|(run, _)| (&*run.id, run.parent.as_deref())).collect(),
         ids: HashSet::new(),
         marks: Marks::with_sizes(store)?,
+        file_bytes: HashMap::new(),
+        kept_file_bytes: 0,
     };
+    for folder in run_files {
+        *kept.file_bytes.entry(folder.name()).or_default() += folder.bytes;
+    }
     let mut runs_per_project = HashMap::new();
     let mut projects_with_undoable_run = HashSet::new();
     let mut kept_if_room = Vec::new();
@@ -105,14 +126,10 @@ pub fn select_runs(store: &Store, retention: Retention) -> io::Result<Selection>
             kept_if_room.push(&*run.id);
         }
     }
-    let limit = match retention.quota {
-        // Some room is left, so that the next run does not start another collection.
-        Some(quota) if store.size() > quota => quota / 5 * 4,
-        _ => u64::MAX,
-    };
     let kept_bytes = kept.keep_within(&kept_if_room, limit)?;
-    let unkept = runs.iter().map(|(run, _)| run).filter(|run| !kept.ids.contains(&*run.id));
-    Ok(Selection { to_remove: unkept.cloned().collect(), kept_bytes })
+    let summaries = runs.iter().map(|(run, _)| run.clone());
+    let (to_keep, to_remove) = summaries.partition(|run| kept.ids.contains(&*run.id));
+    Ok(Selection { to_remove, to_keep, kept_bytes })
 }
 
 #[test]

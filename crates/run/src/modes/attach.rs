@@ -87,7 +87,11 @@ pub fn attach(
         credentials,
         shell: ShellSource::Off,
         pacer: None,
-        record: Some(RecordTarget { store: Store::open(&machine.store)?, parent: None }),
+        record: Some(RecordTarget {
+            store: Store::open(&machine.store)?,
+            parent: None,
+            make_room: None,
+        }),
         known_gaps: Vec::new(),
         check: None,
     };

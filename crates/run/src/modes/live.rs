@@ -24,6 +24,7 @@ use crate::network::host_listener::HostListener;
 use crate::pipeline;
 use crate::pipeline::run::Finished;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::record::recorder::MakeRoom;
 use crate::record::recording::RecordTarget;
 use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
@@ -39,11 +40,12 @@ const UNATTENDED_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 pub fn run_live(
     machine: &Machine,
     options: &LiveOptions,
+    make_room: Option<MakeRoom>,
     reporter: &dyn Reporter,
 ) -> Result<Finished, Error> {
     let scratch = Scratch::new(&machine.state)?;
     let context = RunContext { machine, scratch: &scratch, reporter };
-    Ok(pipeline::run(context, describe(context, options)?)?.into())
+    Ok(pipeline::run(context, describe(context, options, make_room)?)?.into())
 }
 
 /// The back end and the proxy's port on the host, which must be known before the launch is.
@@ -52,7 +54,11 @@ enum Surroundings {
     Unboxed(HostListener),
 }
 
-fn describe(context: RunContext<'_>, options: &LiveOptions) -> Result<RunSpec<'static>, Error> {
+fn describe(
+    context: RunContext<'_>,
+    options: &LiveOptions,
+    make_room: Option<MakeRoom>,
+) -> Result<RunSpec<'static>, Error> {
     let RunContext { machine, scratch, reporter } = context;
     let surroundings = Surroundings::of(options)?;
     tracing::info!("reading the agent's settings and the user's shell");
@@ -145,7 +151,7 @@ fn describe(context: RunContext<'_>, options: &LiveOptions) -> Result<RunSpec<'s
             .map_or(ShellSource::Off, |shell| ShellSource::live(shell, credentials.keys.clone())),
         credentials,
         pacer: None,
-        record: store.map(|store| RecordTarget { store, parent: None }),
+        record: store.map(|store| RecordTarget { store, parent: None, make_room }),
         known_gaps,
         check: None,
     })

@@ -23,7 +23,7 @@ use crate::launch::options::Access;
 use crate::launch::restart::{check_restartable, restart};
 use crate::pipeline;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
-use crate::replay::explain::{explain, list_paths};
+use crate::replay::explain::{explain, list_paths, read_last_words};
 use crate::replay::frozen;
 use crate::replay::kept_verdict::kept_verdict;
 use crate::replay::pacer::{AtParting, ReplayPacer};
@@ -83,7 +83,7 @@ pub fn replay(
     {
         record.writer.discard()?;
     }
-    let mut printed = fs_err::read(&output)?;
+    let mut printed = read_last_words(&output)?;
     printed.extend(pacer.screen.get().into_iter().flatten());
     notes.extend(explain(&recorded, replayed, &mut judgement, &printed, options.is_frozen)?);
     keep_verdict(machine, &recorded, &judgement, options);

@@ -5,9 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_files::{Dir, create_private_dir};
+use runpen_host::state_layout::{self, project_folder};
 use runpen_sandbox::{Image, Mount, MountSource};
 use runpen_store::Hash;
 
+use crate::context::RunContext;
 use crate::launch::definition::Launch;
 
 /// Where the folder of caches is in the box.
@@ -32,8 +34,7 @@ const MAKE_VENV: &str = r#"("$VIRTUAL_ENV/bin/python" -c '' || python3 -m venv -
 
 /// The folder in runpen's `state` that has all that persists among this project's boxes.
 pub fn project_state(state: &Path, launch: &Launch) -> PathBuf {
-    let project = launch.folders.project().as_os_str().as_encoded_bytes();
-    state.join("projects").join(Hash::of(project).short())
+    project_folder(state, launch.folders.project())
 }
 
 /// Where a container has a Python project's environment.
@@ -126,13 +127,15 @@ fn tool_home(launch: &Launch, variable: &str, default: &str) -> PathBuf {
 /// `source_of` says how to mount a persistent folder, given its name and its path on the host.
 pub fn mounts(
     launch: &Launch,
-    state: &Path,
+    context: RunContext<'_>,
     others: &[Mount],
     mut source_of: impl FnMut(&str, PathBuf) -> io::Result<MountSource>,
 ) -> io::Result<Vec<Mount>> {
-    let project_state = project_state(state, launch);
-    let folder = project_state.join("caches");
+    let project_state = project_state(&context.machine.state, launch);
+    let folder = project_state.join(state_layout::CACHES);
     create_private_dir(&folder)?;
+    // The quota removes no cache of a project while this lock is held.
+    context.scratch.share_lock_on(&project_state)?;
     let mut mounts = cache_links(launch, &Dir::open(&folder)?, others);
     mounts.push(Mount::new(IN_BOX, source_of("caches", folder)?));
     for (name, at) in &launch.folders.persistent_dirs {

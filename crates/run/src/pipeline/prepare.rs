@@ -176,14 +176,13 @@ fn plan_box(
         // A stranger's commands get none of the project's caches.
         mounts.push(Mount::new(caches::IN_BOX, MountSource::Scratch));
     } else {
-        let cache_mounts =
-            caches::mounts(launch, &context.machine.state, &mounts, |name, folder| {
-                if home.is_persistent() {
-                    Ok(MountSource::Writable(folder))
-                } else {
-                    overlay_or_copy(context, backend, name, folder)
-                }
-            })?;
+        let cache_mounts = caches::mounts(launch, context, &mounts, |name, folder| {
+            if home.is_persistent() {
+                Ok(MountSource::Writable(folder))
+            } else {
+                overlay_or_copy(context, backend, name, folder)
+            }
+        })?;
         mounts.extend(cache_mounts);
     }
     let (network, certificates) = match &sandbox.host_listener {

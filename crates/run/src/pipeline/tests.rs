@@ -104,7 +104,7 @@ fn check(ending: Ending) -> Vec<Status> {
     };
     let notices = Notices::default();
 
-    let outcome = catch_unwind(AssertUnwindSafe(|| run_live(&machine, &options, &notices)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| run_live(&machine, &options, None, &notices)));
 
     match ending {
         Ending::Error => assert_eq!(outcome.unwrap().err().unwrap().kind(), ErrorKind::Sandbox),

@@ -6,7 +6,7 @@
 //! reported after the run.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -27,12 +27,16 @@ const MAX_ONCE_EVENTS: usize = 100;
 /// A command needs no checkpoint before it while the newest is at most this old.
 const FRESH_CHECKPOINT_AGE: Duration = Duration::from_millis(20);
 
+/// Is given a live run's id before a checkpoint, and returns whether the quota has room for one.
+pub type MakeRoom = Arc<dyn Fn(&str) -> bool + Send + Sync>;
+
 pub struct Recorder {
     /// `None` if the user wants no record.
     writer: Option<Arc<RunWriter>>,
     pub masker: Arc<Masker>,
     /// One for each root that checkpoints cover.
     pub(super) scanners: Mutex<Vec<Scanner>>,
+    pub(super) make_room: OnceLock<MakeRoom>,
     state: Mutex<State>,
 }
 
@@ -88,7 +92,13 @@ impl Recorder {
             last_checkpoint: Instant::now(),
             failure: None,
         };
-        Arc::new(Self { writer, masker, scanners: Mutex::default(), state: Mutex::new(state) })
+        Arc::new(Self {
+            writer,
+            masker,
+            scanners: Mutex::default(),
+            make_room: OnceLock::new(),
+            state: Mutex::new(state),
+        })
     }
 
     /// Whether the run has a record.
@@ -302,7 +312,21 @@ impl Recorder {
         writer.event(event)
     }
 
+    /// The last checkpoint is taken whatever the quota says, so that the whole run can be undone.
+    fn has_room_for(&self, moment: Moment) -> bool {
+        let (Some(writer), Some(make_room)) = (&self.writer, self.make_room.get()) else {
+            return true;
+        };
+        moment == Moment::End || make_room(writer.id()) || !self.takes_checkpoints()
+    }
+
     fn checkpoint_or_gap(&self, moment: Moment) {
+        if !self.has_room_for(moment) {
+            let message = "the run filled `store.quota`, so checkpoints between its first and its last were skipped";
+            return self.gap(Gap::new(GapKind::Quota, message).hint(
+                "raise `store.quota`, or name the large files that keep changing in `checkpoint.exclude`",
+            ));
+        }
         if let Err(error) = self.checkpoint_now(moment) {
             self.gap(Gap::new(
                 GapKind::Checkpoint,

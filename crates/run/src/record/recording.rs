@@ -15,7 +15,7 @@ use runpen_timeline::Timeline;
 use crate::launch::definition::Launch;
 use crate::launch::stored::HomeSnapshot;
 use crate::record::event_log::log_event;
-use crate::record::recorder::Recorder;
+use crate::record::recorder::{MakeRoom, Recorder};
 use crate::workspace::prepared::PreparedWorkspace;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -26,6 +26,8 @@ pub struct RecordTarget {
     pub store: Store,
     /// The summary of the run that this one goes on from, whose title and project it takes.
     pub parent: Option<Summary>,
+    /// `None` if the run may grow without bound.
+    pub make_room: Option<MakeRoom>,
 }
 
 /// The record of a run that is under way. Dropping it before it is closed leaves no run in the store.
@@ -75,8 +77,12 @@ impl Recording {
             let writer = target.store.create_run().map_err(runpen_store::Error::from)?;
             open = Some(OpenRecord { target, writer: writer.into() });
         }
+        let recorder = Recorder::new(open.as_ref().map(|open| open.writer.clone()), masker);
+        if let Some(make_room) = open.as_mut().and_then(|open| open.target.make_room.take()) {
+            recorder.make_room.get_or_init(|| make_room);
+        }
         Ok(Self {
-            recorder: Recorder::new(open.as_ref().map(|open| open.writer.clone()), masker),
+            recorder,
             open,
             cache_names: Vec::new(),
             bytes_read: Arc::default(),

@@ -1,6 +1,6 @@
 //! The notes that go with a verdict: what it does not cover, and what may have caused a difference.
 
-use std::io;
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -12,8 +12,8 @@ const MAX_LAST_WORDS_LEN: usize = 600;
 const MAX_PATHS_SHOWN: usize = 5;
 const MAX_VERSION_CHARS: usize = 40;
 
-/// Returns the notes, and takes a secret out of the judgement's difference. `printed` is what the
-/// replayed agent printed.
+/// Returns the notes, and takes a secret out of the judgement's difference. `printed` is the end of
+/// what the replayed agent printed.
 pub fn explain(
     recorded: &Timeline,
     replayed: &Timeline,
@@ -154,6 +154,16 @@ fn shows_secret(difference: &Difference) -> bool {
     let is_placeholder =
         |excerpt: &Option<String>| excerpt.as_deref().is_some_and(runpen_secrets::is_placeholder);
     is_placeholder(&difference.replayed) && !is_placeholder(&difference.recorded)
+}
+
+/// Reads as much of the end of the agent's output as a note can quote.
+pub fn read_last_words(output: &Path) -> io::Result<Vec<u8>> {
+    let mut file = fs_err::File::open(output)?;
+    let start = file.metadata()?.len().saturating_sub(MAX_LAST_WORDS_LEN as u64);
+    file.seek(io::SeekFrom::Start(start))?;
+    let mut end = Vec::new();
+    file.read_to_end(&mut end)?;
+    Ok(end)
 }
 
 fn last_words_note(printed: &[u8]) -> Option<String> {

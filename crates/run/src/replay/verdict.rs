@@ -23,7 +23,7 @@ pub struct Replayed {
 /// recording's content.
 pub fn throwaway_record(recorded: &Timeline, scratch: &Scratch) -> io::Result<RecordTarget> {
     let store = Store::on_top_of(recorded.record.objects.clone(), &scratch.folder("store")?);
-    Ok(RecordTarget { store, parent: Some(recorded.record.summary.clone()) })
+    Ok(RecordTarget { store, parent: Some(recorded.record.summary.clone()), make_room: None })
 }
 
 /// Compares the replay's `record` with the recording. Returns the replay's timeline too.

@@ -8,9 +8,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_files::{create_private_dir, remove_tree};
+use runpen_host::state_layout::COPIES;
 use runpen_sandbox::short_hash;
 
-const FOLDER: &str = "copies";
 const MAX_KEPT: usize = 4;
 
 /// The place in the cache for the copy of one root.
@@ -18,7 +18,7 @@ pub struct CacheSlot(PathBuf);
 
 impl CacheSlot {
     pub fn of(state: &Path, root: &Path) -> Self {
-        Self(state.join(FOLDER).join(short_hash(root.as_os_str().as_encoded_bytes())))
+        Self(state.join(COPIES).join(short_hash(root.as_os_str().as_encoded_bytes())))
     }
 
     /// Moves the cached copy to `to`, and returns that path if there was a copy.
@@ -51,7 +51,7 @@ impl Drop for CopyToCache {
 
 /// Removes every cached copy from runpen's `state` folder.
 pub fn clear_copy_cache(state: &Path) -> io::Result<()> {
-    for entry in entries(&state.join(FOLDER)) {
+    for entry in entries(&state.join(COPIES)) {
         remove(&entry.path())?;
     }
     Ok(())

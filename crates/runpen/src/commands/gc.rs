@@ -17,14 +17,15 @@ pub fn gc(machine: &Machine, args: &GcArgs) -> Result<Exit, Error> {
         quota: settings::load_user_file(machine, None, &Silent)?.quota,
     };
     let options = GcOptions { retention, is_dry_run: args.dry_run };
-    let GcReport { collected: Collected { removed, freed_bytes, is_deferred }, store_bytes } =
-        runpen_archive::gc(machine, &options, runpen_run::clear_copy_cache)?;
+    let GcReport { collected, store_bytes, total_bytes } = runpen_archive::gc(machine, &options)?;
+    let Collected { removed, freed_bytes, is_deferred, .. } = collected;
     if args.json {
         let ids: Vec<_> = removed.iter().map(|run| &run.id).collect();
         output::print_json(&json!({
             "removed": ids,
             "freed": freed_bytes,
             "size": store_bytes,
+            "total_size": total_bytes,
             "deferred": is_deferred,
         }))?;
         return Ok(Exit::SUCCESS);
@@ -37,10 +38,14 @@ pub fn gc(machine: &Machine, args: &GcArgs) -> Result<Exit, Error> {
     } else {
         format!("removed {runs} and freed {freed}")
     };
-    output::print(&format!("{rows}{totals}; the store has {}\n", size(store_bytes)))?;
+    output::print(&format!(
+        "{rows}{totals}; the store has {}, of {} in all\n",
+        size(store_bytes),
+        size(total_bytes)
+    ))?;
     if is_deferred {
         output::note(
-            "the store is in use, so the files that runs share will be freed when the last run ends",
+            "the store is in use, so some files that runs share may be freed only when the last run ends",
         );
     }
     Ok(Exit::SUCCESS)

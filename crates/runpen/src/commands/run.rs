@@ -1,10 +1,13 @@
 //! `runpen AGENT`, `runpen exec` and `runpen shell`: a live run, or with `--dry-run` its preview.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use runpen_config::{AgentChoice, LiveConfig, RunFlags};
+use parking_lot::Mutex;
+use runpen_archive::QuotaKeeper;
+use runpen_config::{AgentChoice, LiveConfig, Quota, RunFlags};
 use runpen_host::{Error, Machine};
-use runpen_run::{Finished, LiveOptions};
+use runpen_run::{Finished, LiveOptions, MakeRoom};
 use runpen_store::Exit;
 
 use crate::findings::RunReporter;
@@ -51,15 +54,22 @@ pub fn run(
 /// Runs the agent, prints the summary, and keeps the store to its quota.
 pub fn record(machine: &Machine, config: &LiveConfig) -> Result<Finished, Error> {
     let reporter = RunReporter::new(machine, &config.options.project);
-    let finished = runpen_run::run_live(machine, &config.options, &reporter)?;
+    let keeper = Arc::new(Mutex::new(QuotaKeeper::new(machine)));
+    let make_room = room_maker(machine.clone(), config.quota.clone(), keeper.clone());
+    let finished = runpen_run::run_live(machine, &config.options, Some(make_room), &reporter)?;
     summary::print(machine, &finished, reporter);
     if let Some(id) = &finished.id {
         match config.quota.current(machine) {
-            Ok(quota) => runpen_archive::keep_to_quota(machine, id, quota, &Stderr),
+            Ok(quota) => keeper.lock().finish(id, quota, &Stderr),
             Err(error) => output::warning(&format!("cannot keep the store to its quota: {error}")),
         }
     }
     Ok(finished)
+}
+
+/// Settings that cannot be read, as while the user edits them, set no quota.
+fn room_maker(machine: Machine, quota: Quota, keeper: Arc<Mutex<QuotaKeeper>>) -> MakeRoom {
+    Arc::new(move |id| keeper.lock().make_room(id, quota.current(&machine).ok().flatten()))
 }
 
 /// What the run's box could read, write and reach.

@@ -19,7 +19,7 @@ pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Res
     let path = runpen_files::absolute_path(cwd, path);
     let attributions = runpen_timeline::attribute(machine, project, &path)?;
     if args.json {
-        output::print_json(&attributions.iter().map(to_json).collect())?;
+        output::print_json(&attributions.iter().map(to_json).collect::<serde_json::Value>())?;
         return Ok(Exit::SUCCESS);
     }
     if attributions.is_empty() {

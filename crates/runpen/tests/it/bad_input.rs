@@ -138,7 +138,7 @@ fn a_newcomers_mistakes_each_get_their_fix() {
     assert_eq!(world.runpen(&["why", "z:1:5", "--json"]).json()[0]["path"], "z");
     assert_eq!(
         world.sh("$RUNPEN export -o ~/x.runpen >&2; head -1 ~/x.runpen"),
-        "runpen bundle 1\n"
+        "runpen bundle 2\n"
     );
     world.write("~/.config/runpen/config.toml", "net = 'model'");
     assert!(world.in_box("true").stderr.contains("as in `net.mode = "));

@@ -1,17 +1,17 @@
 //! What must hold from one version to the next, and what comes with an installation.
 
+use runpen_testkit::World;
 use serde_json::json;
 
 use crate::{pick, world};
 
+const STORES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores");
+
 #[test]
 fn a_store_of_format_1_opens_whole_and_replays() {
     let world = world();
-    world.sh(concat!(
-        "mkdir -p ~/.local/share; cp -r '",
-        env!("CARGO_MANIFEST_DIR"),
-        "/tests/stores/1' ~/.local/share/runpen; $RUNPEN verify"
-    ));
+    world.sh(&format!("mkdir -p ~/.local/share; cp -r '{STORES}/1' ~/.local/share/runpen"));
+    world.runpen(&["verify"]).ok();
     let listed = world.runpen(&["list", "--all", "--json"]).ok().json();
     assert_eq!(
         pick(&listed, &["status", "steps"]),
@@ -28,6 +28,34 @@ fn a_store_of_format_1_opens_whole_and_replays() {
     assert!(world.runpen(&["diff", run]).ok().stdout.ends_with("-old\n+new\n"));
     assert_eq!(world.runpen(&["replay", run, "--json"]).json()["verdict"], "identical");
     world.sh("$RUNPEN gc; $RUNPEN verify");
+}
+
+/// The runs in the store of format 2, and in the bundles, add a line to a file of 2.5 MB.
+#[track_caller]
+fn assert_long_file_replays(world: &World) {
+    world.runpen(&["verify"]).ok();
+    let listed = world.runpen(&["list", "--all", "--json"]).ok().json();
+    let run = listed[0]["id"].as_str().unwrap();
+    let shown = world.runpen(&["show", run, "--json"]).ok().json();
+    assert!(shown["commands"][0]["stdout"].as_str().unwrap().ends_with(" 2500004 log\n"));
+    assert_eq!(world.runpen(&["replay", run, "--json"]).json()["verdict"], "identical");
+}
+
+#[test]
+fn a_store_of_format_2_opens_whole_and_replays() {
+    let world = world();
+    world.sh(&format!("mkdir -p ~/.local/share; cp -r '{STORES}/2' ~/.local/share/runpen"));
+    assert_long_file_replays(&world);
+    world.sh("$RUNPEN gc; $RUNPEN verify");
+}
+
+#[test]
+fn a_bundle_of_each_format_imports_and_replays() {
+    for format in [1, 2] {
+        let world = world();
+        world.runpen(&["import", &format!("{STORES}/{format}.runpen")]).ok();
+        assert_long_file_replays(&world);
+    }
 }
 
 #[test]

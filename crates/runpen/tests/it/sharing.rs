@@ -162,7 +162,7 @@ fn a_secret_in_git_stops_a_bundle_and_one_that_is_not_whole_is_refused() {
         (&whole[..whole.len() - 99], "cut short"),
         (&flipped, "damaged"),
         (b"", "not a bundle"),
-        (b"runpen bundle 2\n", "newer"),
+        (b"runpen bundle 3\n", "newer"),
     ] {
         importer.write("b", bytes);
         assert!(importer.runpen(&["import", "b"]).stderr.contains(why), "{why}");

@@ -122,6 +122,47 @@ fn the_quota_takes_the_oldest_but_no_projects_newest() {
 }
 
 #[test]
+fn the_quota_holds_during_a_run_which_can_still_be_undone() {
+    let world = world();
+    world.write("~/.config/runpen/config.toml", "store.quota = '3 MB'");
+    record_heavy_run(&world);
+    let before = world.sh("cksum blob");
+    let rewrites = "for n in $(seq 20); do $SHELL -c 'head -c 500000 /dev/urandom > blob'; done";
+    let ran = world.in_box(rewrites).ok();
+    assert!(ran.stderr.contains("removed the oldest 1 run"), "{ran:?}");
+    assert!(pick(&world.show()["coverage"]["gaps"], &["kind"]).to_string().contains("quota"));
+    assert!(gc(&world, &["--dry-run"])["size"].as_u64() < Some(4_200_000));
+    assert_eq!(world.sh("$RUNPEN verify >&2; $RUNPEN undo >&2; cksum blob"), before);
+}
+
+#[test]
+fn the_quota_frees_space_beside_a_live_run_and_spares_its_caches() {
+    let world = world();
+    world.write("~/.config/runpen/config.toml", "store.quota = '1 MB'");
+    let waits = "head -c 500000 /dev/urandom > ~/.npm/package; touch ready; until [ -e go ]; do sleep 0.05; done; cksum ~/.npm/package";
+    let live = world.start(&["exec", "--", "sh", "-c", waits]);
+    world.wait_for_file("ready");
+    world.sh("mkdir ~/other; cd ~/other; for n in 1 2 3 4 5; do $RUNPEN exec -- sh -c 'head -c 200000 /dev/urandom > blob'; done");
+    let report = gc(&world, &["--dry-run"]);
+    assert!(report["size"].as_u64() < Some(500_000), "{report}");
+    world.write("go", "");
+    live.wait().ok();
+    world.runpen(&["verify"]).ok();
+}
+
+#[test]
+fn long_output_is_shown_and_replayed_in_little_memory() {
+    let world = world();
+    world.sh("$RUNPEN exec -- sh -c 'for n in $(seq 30); do $SHELL -c \"yes 0123456789abcdef0123456789abcdef | head -c 2M\"; done' > /dev/null");
+    let peak_kb = "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL); _, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(status != 0)";
+    for command in ["show --json", "replay"] {
+        let peak: u64 =
+            world.sh(&format!("python3 -c '{peak_kb}' $RUNPEN {command}")).trim().parse().unwrap();
+        assert!(peak < 100_000, "{command}: {peak} kB");
+    }
+}
+
+#[test]
 fn verify_names_the_run_and_the_file_or_request() {
     let mut world = world();
     let heavy_run = record_heavy_run(&world);

@@ -40,7 +40,7 @@ impl RunReader {
         let number =
             u64::from_str_radix(id, 16).map_err(|_| damaged(format!("`{id}` is no run id")))?;
         let folder = store.run_folder(id);
-        let objects = store.objects_of_run(number);
+        let objects = Arc::new(store.objects_of_run(number));
         let (summary, mut status) = read_summary(&folder)?;
         let open_log = |name| LogReader::open(fs_err::File::open(folder.join(name))?.into());
         // The events are opened first, since all that an event refers to was written before it.

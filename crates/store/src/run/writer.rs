@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
@@ -13,7 +13,9 @@ use super::summary::Summary;
 use crate::bodies::{Body, BodyWriter};
 use crate::content_lock;
 use crate::event::{Event, Exit, Record};
-use crate::layout::{BODIES, DRAFTS, EVENTS, OUTPUT, RUNS, SUMMARY, format_id, random_number};
+use crate::layout::{
+    BODIES, DRAFTS, EVENTS, OUTPUT, RUNS, SUMMARY, format_id, random_number, upgrade_format,
+};
 use crate::log::LogWriter;
 use crate::objects::Objects;
 use crate::store::Store;
@@ -44,12 +46,15 @@ pub struct RunWriter {
     /// The log of long output, which is made when it is first needed.
     output: Mutex<Option<BodyWriter>>,
     objects: Arc<Objects>,
+    /// Done once the run has a summary.
+    listed: Once,
 }
 
 impl RunWriter {
     /// `parent` is the store's folder of runs, or of drafts.
     fn create(store: &Store, parent: &str) -> io::Result<Self> {
         store.create_layout()?;
+        upgrade_format(&store.root)?;
         // Without the lock, a sweep would take the new folder for one that was abandoned.
         let _lock = content_lock::shared(&store.root);
         let (number, id, folder) = loop {
@@ -65,6 +70,7 @@ impl RunWriter {
         let dir = Dir::open(&folder)?;
         let events = dir.create(EVENTS, 0o600)?;
         events.lock()?;
+        let objects = store.objects_of_run(number);
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let started_us = since_epoch.as_micros() as u64;
         Ok(Self {
@@ -75,7 +81,8 @@ impl RunWriter {
             events: Mutex::new(LogWriter::new(events)),
             bodies: Mutex::new(BodyWriter::new(dir.create(BODIES, 0o600)?)),
             output: Mutex::default(),
-            objects: store.objects_of_run(number),
+            objects: Arc::new(if parent == RUNS { objects.pinning() } else { objects }),
+            listed: Once::new(),
         })
     }
 
@@ -147,14 +154,18 @@ impl RunWriter {
         let mut summary = self.summary.lock();
         change(&mut summary);
         summary.duration_us = self.elapsed_us();
-        Dir::open(&self.folder)?.write(SUMMARY, &serde_json::to_vec(&*summary)?, 0o600)
+        Dir::open(&self.folder)?.write(SUMMARY, &serde_json::to_vec(&*summary)?, 0o600)?;
+        self.listed.call_once(|| self.objects.admit_sweeps());
+        Ok(())
     }
 
     /// Publishes the run's content, and marks the run as finished.
     pub fn finish(&self, exit: Exit) -> io::Result<()> {
         self.objects.publish()?;
         self.event(Event::End { exit })?;
-        self.summarise(|summary| summary.exit = Some(exit))
+        self.summarise(|summary| summary.exit = Some(exit))?;
+        self.objects.release_pins();
+        Ok(())
     }
 
     /// Removes a run whose agent never started. Its content stays, since others may use it.

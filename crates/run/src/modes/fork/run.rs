@@ -147,7 +147,11 @@ fn describe(
         credentials,
         shell: ShellSource::forked(parent, options.step)?,
         pacer: None,
-        record: Some(RecordTarget { store, parent: Some(parent.record.summary.clone()) }),
+        record: Some(RecordTarget {
+            store,
+            parent: Some(parent.record.summary.clone()),
+            make_room: None,
+        }),
         known_gaps: Vec::new(),
         check: options.check.map(str::to_owned),
     })

@@ -65,7 +65,9 @@ fn a_change_costs_little_more_than_itself() {
         let before = pack_bytes(&store);
         edit(&mut bytes);
         let hash = put_as_file(run.objects(), &bytes);
-        assert!(pack_bytes(&store) - before < 70_000, "{}", pack_bytes(&store) - before);
+        // An edit can touch the chunk at each of its two ends.
+        let cost = pack_bytes(&store) - before;
+        assert!(cost < 2 * MAX_CHUNK_LEN as u64, "{cost}");
         assert!(run.objects().get(hash).unwrap() == bytes);
     }
 }

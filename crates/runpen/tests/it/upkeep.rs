@@ -153,9 +153,13 @@ fn the_quota_frees_space_beside_a_live_run_and_spares_its_caches() {
 #[test]
 fn long_output_is_shown_and_replayed_in_little_memory() {
     let world = world();
-    world.sh("$RUNPEN exec -- sh -c 'for n in $(seq 30); do $SHELL -c \"yes 0123456789abcdef0123456789abcdef | head -c 2M\"; done' > /dev/null");
     let peak_kb = "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL); _, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(status != 0)";
-    for command in ["show --json", "replay"] {
+    let print = "yes 0123456789abcdef0123456789abcdef | head -c";
+    for (command, program) in [
+        ("show --json", format!("for n in $(seq 20); do $SHELL -c \"{print} 3M\"; done")),
+        ("replay", format!("{print} 120M")),
+    ] {
+        world.sh(&format!("$RUNPEN exec -- sh -c '{program}' > /dev/null"));
         let peak: u64 =
             world.sh(&format!("python3 -c '{peak_kb}' $RUNPEN {command}")).trim().parse().unwrap();
         assert!(peak < 100_000, "{command}: {peak} kB");

@@ -34,7 +34,11 @@ pub const VERDICT: &str = "verdict.json";
 /// Marks the store as being of today's format, so that an older runpen refuses it. Call it before
 /// adding anything.
 pub fn upgrade_format(store: &Path) -> io::Result<()> {
-    if OLDER_FORMATS.contains(&fs_err::read_to_string(store.join(FORMAT))?.trim()) {
+    let found = match fs_err::read_to_string(store.join(FORMAT)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return write_format(store),
+        found => found?,
+    };
+    if OLDER_FORMATS.contains(&found.trim()) {
         write_format(store)?;
         std::fs::File::open(store.join(FORMAT))?.sync_data()?;
         std::fs::File::open(store)?.sync_all()?;

@@ -150,19 +150,32 @@ fn the_quota_frees_space_beside_a_live_run_and_spares_its_caches() {
     world.runpen(&["verify"]).ok();
 }
 
+/// Records `program`, and returns the peak memory of runpen's `command` and the length of what that prints, in MB.
+fn memory_and_output(world: &World, program: &str, command: &str) -> (i64, i64) {
+    const MEASURE: &str = "import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE)
+printed = len(child.stdout.read())
+_, status, usage = os.wait4(child.pid, 0)
+print([usage.ru_maxrss >> 10, printed >> 20])
+sys.exit(status != 0)";
+    world.sh(&format!("$RUNPEN exec -- sh -c '{program}' | cat > /dev/null"));
+    serde_json::from_str(&world.sh(&format!("python3 -c '{MEASURE}' $RUNPEN {command}"))).unwrap()
+}
+
 #[test]
 fn long_output_is_shown_and_replayed_in_little_memory() {
     let world = world();
-    let peak_kb = "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL); _, status, usage = os.wait4(child.pid, 0); print(usage.ru_maxrss); sys.exit(status != 0)";
     let print = "yes 0123456789abcdef0123456789abcdef | head -c";
-    for (command, program) in [
-        ("show --json", format!("for n in $(seq 20); do $SHELL -c \"{print} 3M\"; done")),
-        ("replay", format!("{print} 120M")),
+    for (command, program, least_printed) in [
+        ("show --json", format!("for n in $(seq 16); do $SHELL -c \"{print} 1M\"; done"), 16),
+        ("replay", format!("{print} 30M"), 0),
     ] {
-        world.sh(&format!("$RUNPEN exec -- sh -c '{program}' > /dev/null"));
-        let peak: u64 =
-            world.sh(&format!("python3 -c '{peak_kb}' $RUNPEN {command}")).trim().parse().unwrap();
-        assert!(peak < 100_000, "{command}: {peak} kB");
+        let (usual, _) = memory_and_output(&world, "true", command);
+        let (peak, printed) = memory_and_output(&world, &program, command);
+        assert!(
+            peak - usual < 15 && printed >= least_printed,
+            "{command}: {usual} to {peak} MB for {printed}"
+        );
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Change {
 
 impl Change {
     /// Whether neither checkpoint left the path out.
-    fn is_covered(&self) -> bool {
+    pub fn is_covered(&self) -> bool {
         ![&self.before, &self.after].iter().any(|node| matches!(node, Some(Node::LeftOut(_))))
     }
 

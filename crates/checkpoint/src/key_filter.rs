@@ -1,11 +1,13 @@
 //! Keeps the user's API keys out of the files that go into the store.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use runpen_secrets::Masker;
 use runpen_store::{Hash, Objects};
 
@@ -17,6 +19,8 @@ const PIECE_LEN: u64 = 1 << 20;
 pub struct KeyFilter {
     keys: Arc<Masker>,
     on_found: Box<dyn Fn(&Path) + Send + Sync>,
+    /// The content in which a key has been masked.
+    masked: Mutex<HashSet<Hash>>,
 }
 
 /// What the store has of one file.
@@ -30,7 +34,7 @@ pub struct StoredFile {
 impl KeyFilter {
     /// Masks the keys that `keys` knows at the moment when a file is stored.
     pub fn new(keys: Arc<Masker>) -> Self {
-        Self { keys, on_found: Box::new(|_| {}) }
+        Self { keys, on_found: Box::new(|_| {}), masked: Mutex::default() }
     }
 
     /// Calls `on_found` with the path of each file that holds a key.
@@ -65,9 +69,15 @@ impl KeyFilter {
             }
         };
         if stored.is_masked {
+            self.masked.lock().insert(stored.content);
             (self.on_found)(path);
         }
         Ok(Some(stored))
+    }
+
+    /// The content in which a key has been masked so far.
+    pub fn masked(&self) -> Vec<Hash> {
+        self.masked.lock().iter().copied().collect()
     }
 
     fn survey(&self, mut file: impl Read) -> io::Result<Survey> {

@@ -3,9 +3,11 @@
 //! Invariant: no symlink is followed, and a folder is removed only if it is empty.
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io;
 use std::path::Path;
 
+use runpen_files::platform::set_mode_at;
 use runpen_files::{Dir, Kind, Meta};
 use runpen_store::Hash;
 
@@ -17,7 +19,7 @@ const DRAFT: &str = ".runpen-draft";
 const OWNER_WRITE: u32 = 0o200;
 
 /// Writes the content that has the given hash.
-pub type WriteContent<'a> = &'a dyn Fn(Hash, &mut dyn Write) -> io::Result<()>;
+pub type WriteContent<'a> = &'a dyn Fn(Hash, &mut File) -> io::Result<()>;
 
 /// Calls [`place`] for each entry: first the removals, deepest first, and then the rest. The paths
 /// must be sorted. Returns the index in `entries`, and the error, of each entry that failed.
@@ -46,6 +48,7 @@ pub fn place(
     write_content: WriteContent<'_>,
 ) -> io::Result<()> {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+    let _unlocked = root.unlock(folder);
     let parent = match node {
         None if root.meta(path).is_err() => return Ok(()),
         None => root.dir(folder)?,
@@ -76,7 +79,11 @@ fn replace_entry(
             if existing.is_some_and(|kind| kind != Kind::Dir) {
                 parent.remove_file(name)?;
             }
-            return parent.make_dir(name)?.set_mode(*mode);
+            return match parent.make_dir(name) {
+                Ok(folder) => folder.set_mode(*mode),
+                Err(_) if existing == Some(Kind::Dir) => set_mode_at(parent, name, *mode),
+                Err(error) => Err(error),
+            };
         }
         Some(Node::File { content, mode, .. }) => {
             write_content(*content, &mut parent.create(DRAFT, *mode)?)?

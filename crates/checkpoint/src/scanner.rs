@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use runpen_files::{Dir, Meta};
+use runpen_files::{Attributes, Dir, Meta, Owner};
 use runpen_store::{Hash, Objects};
 
 use crate::key_filter::KeyFilter;
 use crate::rules::Rules;
-use crate::stat_cache::{CachedFolder, now_ns};
+use crate::stat_cache::{CACHE_VERSION, CachedEntry, CachedFolder, now_ns};
 use crate::tree::{Node, Tree};
 use crate::walk::{Folder, Walk};
 use crate::watch::Watcher;
@@ -73,6 +73,7 @@ impl Scanner {
     /// Starts from the [cache](Scanner::cache) of an earlier run, if that run's content is still in
     /// `objects`.
     pub fn load_cache(&mut self, bytes: &[u8], objects: &Objects) {
+        let bytes = bytes.strip_prefix(&[CACHE_VERSION]).unwrap_or_default();
         self.cache = match postcard::from_bytes::<CachedFolder>(bytes) {
             Ok(cache) if cache.tree.is_some_and(|tree| objects.contains(tree)) => cache,
             _ => CachedFolder::default(),
@@ -81,27 +82,52 @@ impl Scanner {
 
     /// The stat cache as bytes. Another run can use it only once this run's content is published.
     pub fn cache(&self) -> Vec<u8> {
-        postcard::to_stdvec(&self.cache).unwrap_or_default()
+        postcard::to_stdvec(&(CACHE_VERSION, &self.cache)).unwrap_or_default()
     }
 
     /// The full paths that the newest checkpoint does not cover.
     pub fn left_out(&self) -> Vec<PathBuf> {
         let mut paths = Vec::new();
+        self.visit_entries(|folder, entry| {
+            if matches!(entry.node, Some(Node::LeftOut(_))) {
+                paths.push(self.root.join(folder).join(&entry.name.0));
+            }
+        });
+        paths
+    }
+
+    /// The content in which the checkpoints so far have masked a key.
+    pub fn masked(&self) -> Vec<Hash> {
+        self.filter.masked()
+    }
+
+    /// The full paths in checkpoint 0 whose attributes are not the usual ones. Call it before the next
+    /// checkpoint.
+    pub fn unusual_attributes(&self) -> Vec<(PathBuf, Attributes)> {
+        let mut found = Vec::new();
+        self.visit_entries(|folder, entry| {
+            if let Some(attributes) = &entry.attributes
+                && matches!(entry.node, Some(Node::File { .. } | Node::Dir { .. }))
+            {
+                found.push((self.root.join(folder).join(&entry.name.0), (**attributes).clone()));
+            }
+        });
+        found
+    }
+
+    /// Calls `visit` with each entry of the newest checkpoint and its folder, but not below `.git`.
+    fn visit_entries(&self, mut visit: impl FnMut(&Path, &CachedEntry)) {
         let mut pending = vec![(PathBuf::new(), &self.cache)];
         while let Some((folder, cache)) = pending.pop() {
             for entry in &cache.entries {
-                match (&entry.node, &entry.folder) {
-                    (Some(Node::LeftOut(_)), _) => {
-                        paths.push(self.root.join(&folder).join(&entry.name.0))
-                    }
-                    (Some(Node::Dir { .. }), Some(subfolder)) if entry.name.0 != ".git" => {
-                        pending.push((folder.join(&entry.name.0), subfolder))
-                    }
-                    _ => {}
+                visit(&folder, entry);
+                if let (Some(Node::Dir { .. }), Some(subfolder)) = (&entry.node, &entry.folder)
+                    && entry.name.0 != ".git"
+                {
+                    pending.push((folder.join(&entry.name.0), subfolder));
                 }
             }
         }
-        paths
     }
 
     /// Makes the watcher, which the next walk then sets up. This is not done sooner because closing
@@ -145,6 +171,7 @@ impl Scanner {
             rules: &self.rules,
             is_first: std::mem::take(&mut self.is_first),
             now_ns: now_ns(),
+            usual_owner: Owner::usual_in(&root),
             bytes_read: &self.bytes_read,
             filter: &self.filter,
             watcher: self.watcher.as_ref(),

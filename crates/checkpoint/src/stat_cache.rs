@@ -1,16 +1,18 @@
 //! The metadata that the last walk saw, from which the next walk knows what it need not read.
 //!
-//! These types are stored with postcard between runs, so the order of their fields must not change.
+//! These types are stored with postcard between runs, so a change to them needs a new [`CACHE_VERSION`].
 
 use std::time::{Duration, SystemTime};
 
-use runpen_files::{Meta, OsText};
+use runpen_files::{Attributes, Meta, OsText};
 use runpen_store::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::Decision;
 use crate::tree::Node;
 
+/// The first byte of a stored cache. Version 1 has none, and starts with 0 or 1.
+pub const CACHE_VERSION: u8 = 2;
 /// The coarsest resolution of file times, on a filesystem whose times are finer than seconds.
 pub const CLOCK_TICK: Duration = Duration::from_millis(20);
 
@@ -37,6 +39,8 @@ pub struct CachedEntry {
     /// While the file keeps this fingerprint, `node` describes it.
     pub file: Option<Fingerprint>,
     pub folder: Option<Box<CachedFolder>>,
+    /// `None` for the many files and folders that have only the usual ones.
+    pub attributes: Option<Box<Attributes>>,
     /// What the rules have decided in this run. The next run decides again.
     #[serde(skip)]
     pub decided: Option<Decided>,

@@ -1,11 +1,12 @@
 //! One pass over a folder and all below it, which reads only the files whose metadata changed.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use rayon::prelude::*;
-use runpen_files::{Dir, Kind, Meta, OsText};
+use runpen_files::{Attributes, Dir, Kind, Meta, OsText, Owner};
 use runpen_store::{Hash, Objects};
 
 use crate::key_filter::{KeyFilter, StoredFile};
@@ -26,6 +27,7 @@ pub struct Walk<'a> {
     /// Whether this walk takes checkpoint 0, from which the rules learn.
     pub is_first: bool,
     pub now_ns: i64,
+    pub usual_owner: Owner,
     pub bytes_read: &'a AtomicU64,
     pub filter: &'a KeyFilter,
     pub watcher: Option<&'a Watcher>,
@@ -219,6 +221,9 @@ impl Walk<'_> {
         };
         let path = parent.path.join(&entry.name.0);
         let folder = Folder { dir: &dir, path: &path, decision, depth: parent.depth + 1 };
+        if self.is_first {
+            entry.attributes = self.unusual_attributes(&dir);
+        }
         let cache = entry.folder.get_or_insert_default();
         let tree = match touched {
             Some(touched) => Some(self.visit_touched(&folder, touched, cache)?),
@@ -244,11 +249,17 @@ impl Walk<'_> {
         else {
             return Ok(Some(Node::LeftOut(Reason::Unreadable)));
         };
+        entry.attributes = self.unusual_attributes(&file);
         // A file that holds a key is not cached: the next run's keys may differ.
         if !is_masked {
             entry.file = Fingerprint::if_settled(&meta, self.now_ns);
         }
         Ok(Some(Node::File { content, size, mode: meta.mode, mtime_ns: meta.mtime_ns }))
+    }
+
+    fn unusual_attributes(&self, file: impl AsFd) -> Option<Box<Attributes>> {
+        let attributes = Attributes::of(file).ok()?;
+        (attributes != Attributes::plain(self.usual_owner)).then(|| attributes.into())
     }
 }
 

@@ -218,6 +218,20 @@ impl Dir {
         Ok(fs::renameat(self, from, self, to)?)
     }
 
+    /// Makes `path` a further name of the file `original`, in place of the file that is there.
+    pub fn hard_link(&self, original: &Path, path: &Path) -> io::Result<()> {
+        self.in_parent(original, IfMissing::Fail, |original_dir, original_name| {
+            self.in_parent(path, IfMissing::Fail, |dir, name| {
+                let draft = temporary_name();
+                fs::linkat(original_dir, original_name, dir, &draft, AtFlags::empty())?;
+                let renamed = dir.rename(draft.as_ref(), name);
+                // A rename onto another name of the same file leaves both.
+                let _ = dir.remove_file(&draft);
+                renamed
+            })
+        })
+    }
+
     /// Moves an entry into the folder `other`, under the same name.
     pub fn move_into(&self, name: &OsStr, other: &Dir) -> io::Result<()> {
         Ok(fs::renameat(self, name, other, name)?)

@@ -2,6 +2,7 @@
 //!
 //! It knows nothing of runs, agents or the store.
 
+mod attributes;
 mod dir;
 mod dotenv;
 mod encoding;
@@ -10,7 +11,9 @@ mod os_text;
 mod paths;
 pub mod platform;
 mod replace;
+mod unlock;
 
+pub use attributes::{Attributes, HardLinks, Owner, SparseWriter};
 pub use dir::{Dir, Kind, Meta};
 pub use dotenv::{DotEnv, parse_dotenv};
 pub use encoding::decode_text;
@@ -20,3 +23,4 @@ pub use paths::{
     absolute_path, find_program, find_programs, is_program, normalise, passes_through, real_path,
 };
 pub use replace::replace_file;
+pub use unlock::Unlocked;

@@ -57,6 +57,12 @@ impl Masker {
         self.masks.read().iter().map(|mask| mask.secret.clone()).collect()
     }
 
+    /// Every spelling of every known secret, with what replaces it. A plain spelling is before its others.
+    pub fn replacements(&self) -> Vec<(Secret, String)> {
+        let masks = self.masks.read();
+        masks.iter().rev().map(|mask| (mask.secret.clone(), mask.replacement.clone())).collect()
+    }
+
     /// The result is borrowed if `bytes` hold no known secret.
     pub fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         self.mask_with(bytes, |mask| mask.replacement.clone())

@@ -53,6 +53,7 @@ impl Event {
             | Self::Server { .. }
             | Self::Screen { .. }
             | Self::Resize { .. }
+            | Self::KeyMasked { .. }
             | Self::Lost { .. }
             | Self::Limit { .. }
             | Self::Gap(_)

@@ -121,6 +121,10 @@ pub enum Event {
         exit: Exit,
         output: Body,
     },
+    /// A checkpoint masked an API key in this content. In any other, a placeholder is the file's own text.
+    KeyMasked {
+        content: Hash,
+    },
     /// Another box could write the roots while checkpoint 0 was taken, so that may hold its changes.
     OtherBoxAtStart,
     /// Something that was not captured.

@@ -15,6 +15,7 @@ mod hash;
 mod index;
 mod launch;
 mod layout;
+mod local_facts;
 mod log;
 mod objects;
 mod pack;
@@ -39,6 +40,7 @@ pub use launch::{
     StoredImage, StoredLaunch, Switches,
 };
 pub use layout::is_run_id;
+pub use local_facts::{LocalFacts, folder_id, key_fingerprint};
 pub use objects::Objects;
 pub use piece_marks::PieceMarks;
 pub use resource_limit::{LimitKind, ResourceLimit};

@@ -44,7 +44,7 @@ impl Store {
     }
 
     /// Creates the store's folders and its `format` file, where they are missing.
-    pub(crate) fn create_layout(&self) -> io::Result<()> {
+    pub fn create_layout(&self) -> io::Result<()> {
         for folder in [RUNS, DRAFTS, PACKS, INDEX, PINS] {
             create_private_dir(&self.root.join(folder))?;
         }

@@ -153,6 +153,7 @@ impl Timeline {
                 | Event::Keystrokes { .. }
                 | Event::Screen { .. }
                 | Event::Resize { .. }
+                | Event::KeyMasked { .. }
                 | Event::Lost { .. }
                 | Event::OtherBoxAtStart
                 | Event::Limit { .. }

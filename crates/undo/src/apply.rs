@@ -15,22 +15,22 @@ use runpen_timeline::{Cause, Edit, Timeline, runs};
 
 use crate::context::Context;
 use crate::git::layout::{Role, role_of};
+use crate::keys::MAX_LINEAGE;
 use crate::operation::Operation;
 use crate::plan::Plan;
 use crate::report::{Action, Report};
 use crate::revert::{self, Scope, lacks_git_objects, trees_of_root};
 use crate::working_copy::WorkingCopy;
 
-/// Far more runs than anybody forks from each other by hand. It ends a loop in a damaged store.
-const MAX_LINEAGE: usize = 1000;
-
 /// Writes the fork's files, unless conflicts or a dry run forbid that.
-pub fn apply(context: &Context<'_>, fork: &Timeline) -> Result<Report, Error> {
-    check_fork(fork)?;
+pub fn apply(context: &Context<'_>, mut fork: Timeline) -> Result<Report, Error> {
+    check_fork(&fork)?;
+    crate::moved::relocate(&mut fork);
+    let fork = &fork;
     let ancestors = ancestors_of(context.machine, fork)?;
     let journals = context.lock_journals(fork.project())?;
     let operation =
-        Operation::begin(context, Action::Apply, fork, journals, context.keys_of(fork))?;
+        Operation::begin(context, Action::Apply, fork, journals, context.keys_of(fork)?)?;
     let plan = plan_apply(fork, &ancestors, &operation.working_copy)?;
     operation.carry_out(plan)
 }

@@ -1,14 +1,14 @@
 //! What an undo, a redo and an apply all need from their caller.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use runpen_host::{Error, Machine, Reporter};
+use runpen_host::{Error, Machine, Reporter, Scratch};
 use runpen_secrets::Masker;
-use runpen_store::Store;
+use runpen_store::{Objects, Store};
 use runpen_timeline::Timeline;
 
 use crate::journal::JournalStack;
+use crate::keys::Keys;
 
 pub struct Context<'a> {
     pub machine: &'a Machine,
@@ -18,7 +18,7 @@ pub struct Context<'a> {
     /// Finds the places in these roots that the host obeys, such as the target of a linked rc file.
     pub trusted_places: &'a dyn Fn(&Machine, &[&Path]) -> Vec<PathBuf>,
     pub reporter: &'a dyn Reporter,
-    /// Report what would change, and leave the project as it is.
+    /// Report what would change, and leave the project and the store as they are.
     pub is_dry_run: bool,
     /// Also overwrite what somebody else has changed.
     pub is_forced: bool,
@@ -29,12 +29,29 @@ impl Context<'_> {
         Ok(Store::open(&self.machine.store)?)
     }
 
-    /// Waits for any other undo in the project.
+    /// Waits for any other undo in the project, unless this is a dry run.
     pub(crate) fn lock_journals(&self, project: &Path) -> Result<JournalStack, Error> {
-        Ok(JournalStack::lock(&self.open_store()?, project)?)
+        let store = self.open_store()?;
+        if self.is_dry_run {
+            return Ok(JournalStack::for_reading(&store, project));
+        }
+        Ok(JournalStack::lock(&store, project)?)
     }
 
-    pub(crate) fn keys_of(&self, run: &Timeline) -> Arc<Masker> {
-        Arc::new((self.provider_keys)(self.machine, run))
+    /// A place for new content, on top of the run's. In a dry run it is in the scratch folder that
+    /// comes with it.
+    pub(crate) fn new_pack(&self, run: &Timeline) -> Result<(Objects, Option<Scratch>), Error> {
+        let base = run.record.objects.clone();
+        if !self.is_dry_run {
+            return Ok((self.open_store()?.pack_on_top_of(base), None));
+        }
+        let scratch = Scratch::new(&self.machine.state)?;
+        let store = Store::on_top_of(base.clone(), &scratch.folder("store")?);
+        store.create_layout()?;
+        Ok((store.pack_on_top_of(base), Some(scratch)))
+    }
+
+    pub(crate) fn keys_of(&self, run: &Timeline) -> Result<Keys, Error> {
+        Ok(Keys::for_run(&self.open_store()?, run, (self.provider_keys)(self.machine, run)))
     }
 }

@@ -36,6 +36,10 @@ pub struct Journal {
     pub is_redo: bool,
     /// For an apply, its time in microseconds since the Unix epoch.
     pub applied_us: Option<u64>,
+    /// The content in which a key was masked. All other content is written as it is stored. `None` if any
+    /// placeholder may stand for a key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) masked: Option<Vec<Hash>>,
     /// A redo that overwrote no later edit leaves nothing to take back, so its journal is removed
     /// once it is finished.
     #[serde(rename = "is_last")]
@@ -70,6 +74,7 @@ impl Journal {
             is_finished: false,
             is_redo: false,
             applied_us: None,
+            masked: None,
             is_removed_when_finished: false,
         }
     }
@@ -78,55 +83,73 @@ impl Journal {
 /// One project's journals, in files that are numbered from 1, newest last. It holds the project's
 /// lock until it is dropped.
 pub(crate) struct JournalStack {
-    dir: Dir,
-    _lock: File,
+    folder: PathBuf,
+    _lock: Option<File>,
 }
 
 impl JournalStack {
     /// Waits for any other undo in the project.
     pub fn lock(store: &Store, project: &Path) -> io::Result<Self> {
+        Self::lock_folder(&Self::for_reading(store, project).folder)
+    }
+
+    /// Takes no lock, and makes no folder.
+    pub fn for_reading(store: &Store, project: &Path) -> Self {
         let name = Hash::of(project.as_os_str().as_encoded_bytes()).short();
-        Self::lock_folder(&store.root().join(FOLDER).join(name))
+        Self { folder: store.root().join(FOLDER).join(name), _lock: None }
     }
 
     fn lock_folder(folder: &Path) -> io::Result<Self> {
         create_private_dir(folder)?;
         let lock = File::create(folder.join("lock"))?;
         lock.lock()?;
-        Ok(Self { dir: Dir::open(folder)?, _lock: lock })
+        Ok(Self { folder: folder.to_owned(), _lock: Some(lock) })
     }
 
-    fn numbers(&self) -> io::Result<Vec<usize>> {
-        Ok(self.dir.names()?.iter().filter_map(|name| name.to_str()?.parse().ok()).collect())
+    /// Oldest first.
+    pub fn numbers(&self) -> io::Result<Vec<usize>> {
+        if !self.folder.exists() {
+            return Ok(Vec::new());
+        }
+        let names = Dir::open(&self.folder)?.names()?;
+        let mut numbers: Vec<_> =
+            names.iter().filter_map(|name| name.to_str()?.parse().ok()).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
     }
 
     /// The number of the newest journal, or 0 if there is none.
     pub fn newest_number(&self) -> io::Result<usize> {
-        Ok(self.numbers()?.into_iter().max().unwrap_or(0))
+        Ok(self.numbers()?.pop().unwrap_or(0))
     }
 
     pub fn newest(&self) -> io::Result<Option<Journal>> {
         match self.newest_number()? {
             0 => Ok(None),
-            number => Ok(Some(serde_json::from_slice(&self.read(number)?)?)),
+            number => self.get(number).map(Some),
         }
     }
 
+    pub fn get(&self, number: usize) -> io::Result<Journal> {
+        Ok(serde_json::from_slice(&self.read(number)?)?)
+    }
+
     fn read(&self, number: usize) -> io::Result<Vec<u8>> {
-        self.dir.read(number.to_string(), u64::MAX)
+        Dir::open(&self.folder)?.read(number.to_string(), u64::MAX)
     }
 
     /// Stores a journal whole and durably, in place of any that has this number.
     pub fn write(&self, number: usize, journal: &Journal) -> io::Result<()> {
-        let _ = self.dir.remove_file(DRAFT);
-        let mut file = self.dir.create(DRAFT, 0o600)?;
+        let dir = Dir::open(&self.folder)?;
+        let _ = dir.remove_file(DRAFT);
+        let mut file = dir.create(DRAFT, 0o600)?;
         file.write_all(&serde_json::to_vec(journal)?)?;
         file.sync_data()?;
-        self.dir.rename(DRAFT.as_ref(), number.to_string().as_ref())
+        dir.rename(DRAFT.as_ref(), number.to_string().as_ref())
     }
 
     pub fn remove(&self, number: usize) -> io::Result<()> {
-        self.dir.remove_file(number.to_string())
+        Dir::open(&self.folder)?.remove_file(number.to_string())
     }
 }
 

@@ -8,12 +8,15 @@
 //! it, unless it is harmless. It knows no agent, box or network.
 
 mod apply;
+mod choice;
 mod context;
+mod cut_off;
 mod first_checkpoint;
 mod git;
 mod guard;
-mod interrupted;
 mod journal;
+mod keys;
+mod moved;
 mod operation;
 mod plan;
 mod redo;
@@ -24,12 +27,15 @@ mod states;
 mod target;
 mod undo;
 mod unmasking;
+mod unreadable;
 mod working_copy;
 mod write;
 
 pub use apply::apply;
 pub use context::Context;
+pub use git::RefMove;
 pub use journal::{Entry, Journal, revise_journals};
+pub use moved::follow_moved_project;
 pub use plan::PathProblem;
 pub use redo::redo;
 pub use report::{Action, Disposition, Report};

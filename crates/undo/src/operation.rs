@@ -1,16 +1,21 @@
 //! The steps that an undo, a redo and an apply share: setting up, deciding whether to write, and
 //! keeping the journal.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
 
-use runpen_host::{Error, counted};
-use runpen_secrets::Masker;
+use runpen_checkpoint::Tree;
+use runpen_files::platform::writers_of;
+use runpen_host::{Error, Scratch, counted};
 use runpen_timeline::Timeline;
 
 use crate::context::Context;
+use crate::git;
 use crate::guard::hold_back_box_made;
 use crate::journal::{Entry, Journal, JournalStack};
+use crate::keys::{Keys, masked_content};
+use crate::moved::todays_path;
 use crate::plan::Plan;
 use crate::report::{Action, Disposition, Report};
 use crate::working_copy::WorkingCopy;
@@ -23,6 +28,8 @@ pub(crate) struct Operation<'a> {
     run: &'a Timeline,
     journals: JournalStack,
     pub working_copy: WorkingCopy,
+    /// In a dry run, the folder that takes the working copy's new content.
+    _scratch: Option<Scratch>,
 }
 
 impl<'a> Operation<'a> {
@@ -33,11 +40,22 @@ impl<'a> Operation<'a> {
         action: Action,
         run: &'a Timeline,
         journals: JournalStack,
-        keys: Arc<Masker>,
+        keys: Keys,
     ) -> Result<Self, Error> {
-        let objects = context.open_store()?.pack_on_top_of(run.record.objects.clone());
-        let operation =
-            Self { context, action, run, journals, working_copy: WorkingCopy { objects, keys } };
+        let (objects, _scratch) = context.new_pack(run)?;
+        let facts = context.open_store()?.local_facts(run.id()).unwrap_or_default();
+        let mut attributes = HashMap::new();
+        for (path, recorded) in facts.attributes {
+            attributes.insert(todays_path(run, path.path()), recorded);
+        }
+        let mut masked = masked_content(run, &keys);
+        if let (Some(masked), Action::Redo) = (&mut masked, action) {
+            masked
+                .extend(journals.newest()?.and_then(|journal| journal.masked).unwrap_or_default());
+        }
+        let working_copy =
+            WorkingCopy { objects, keys, masked: masked.map(RefCell::new), attributes };
+        let operation = Self { context, action, run, journals, working_copy, _scratch };
         if action != Action::Redo {
             operation.finish_interrupted_journal()?;
         }
@@ -55,6 +73,13 @@ impl<'a> Operation<'a> {
                 "finished what was interrupted for run {run}: {}",
                 counted(outcome.written.len(), "path")
             ));
+            for problem in &outcome.problems {
+                self.context.reporter.warn(&format!(
+                    "{}: {}",
+                    problem.path.display(),
+                    problem.reason
+                ));
+            }
         }
         Ok(())
     }
@@ -62,7 +87,7 @@ impl<'a> Operation<'a> {
     /// Goes on with the newest journal, which was interrupted, and does nothing else.
     pub fn resume(self, journal: Journal) -> Result<Report, Error> {
         let outcome = self.execute(self.journals.newest_number()?, journal)?;
-        Ok(Report::new(self.run, self.action, Disposition::CarriedOut, Plan::default(), outcome))
+        self.report(Disposition::CarriedOut, Plan::default(), outcome)
     }
 
     /// Writes what the plan says, less what a box made for the host to obey, unless conflicts or a dry run
@@ -74,6 +99,18 @@ impl<'a> Operation<'a> {
 
     /// Like [`Operation::carry_out`], for a plan that only puts back what an apply replaced.
     pub fn put_back(self, mut plan: Plan) -> Result<Report, Error> {
+        self.check_roots(&plan)?;
+        let paths: Vec<_> = plan.entries.iter().map(Entry::full_path).collect();
+        // Such a program goes on with the file that was replaced, and may damage the new one.
+        for (path, program) in writers_of(&paths) {
+            let detail = format!("{program} has it open for writing; stop that first");
+            if self.context.is_forced && !self.context.is_dry_run {
+                let warning =
+                    format!("{program} has `{}` open for writing; restart it", path.display());
+                self.context.reporter.warn(&warning);
+            }
+            plan.add_conflict(path, detail);
+        }
         let disposition = if !plan.conflicts.is_empty() && !self.context.is_forced {
             Disposition::StoppedByConflicts
         } else if self.context.is_dry_run {
@@ -85,9 +122,44 @@ impl<'a> Operation<'a> {
         let outcome = if disposition == Disposition::CarriedOut {
             self.execute(self.journal_number()?, self.new_journal(entries, &plan))?
         } else {
-            Outcome { written: entries, failed: Vec::new() }
+            Outcome { written: entries, ..Outcome::default() }
         };
-        Ok(Report::new(self.run, self.action, disposition, plan, outcome))
+        self.report(disposition, plan, outcome)
+    }
+
+    fn report(
+        &self,
+        disposition: Disposition,
+        plan: Plan,
+        outcome: Outcome,
+    ) -> Result<Report, Error> {
+        for path in &outcome.with_unverified_key {
+            self.context.reporter.warn(&format!(
+                "`{}` has today's API key; the run is too old to say whether it had the same",
+                path.display()
+            ));
+        }
+        let refs =
+            git::ref_moves(self.context.machine, self.run, &outcome.written, &self.working_copy);
+        Ok(Report { refs, ..Report::new(self.run, self.action, disposition, plan, outcome) })
+    }
+
+    /// Fails if the plan would make a root anew that was there after the run, and so may have been moved.
+    fn check_roots(&self, plan: &Plan) -> Result<(), Error> {
+        let Some(last) = self.run.checkpoints.last() else { return Ok(()) };
+        for (root, tree) in self.run.launch.covered_roots().zip(&last.trees) {
+            if !self.context.is_forced
+                && !root.path.path().exists()
+                && plan.entries.iter().any(|entry| entry.root == root.path)
+                && !Tree::read(&self.working_copy.objects, *tree)?.0.is_empty()
+            {
+                let message = format!("`{}` is no longer there", root.path.lossy());
+                return Err(Error::not_found(message).hint(
+                    "if it was moved, run this in its new place, or move it back; `--force` makes it anew",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// A redo takes the place of the journal that it takes back. So if it overwrites a later edit,
@@ -99,6 +171,8 @@ impl<'a> Operation<'a> {
 
     fn new_journal(&self, entries: Vec<Entry>, plan: &Plan) -> Journal {
         let mut journal = Journal::new(self.run.id(), entries);
+        let masked = self.working_copy.masked.as_ref();
+        journal.masked = masked.map(|masked| masked.borrow().iter().copied().collect());
         match self.action {
             Action::Undo => {}
             Action::Redo => {
@@ -117,7 +191,7 @@ impl<'a> Operation<'a> {
     fn execute(&self, number: usize, mut journal: Journal) -> io::Result<Outcome> {
         self.working_copy.objects.publish()?;
         self.journals.write(number, &journal)?;
-        let outcome = write_entries(&journal.entries, &self.working_copy)?;
+        let outcome = write_entries(&journal, &self.working_copy)?;
         journal.entries = outcome.written.clone();
         journal.is_finished = true;
         if journal.is_removed_when_finished || journal.entries.is_empty() {

@@ -1,6 +1,6 @@
 //! The list of what an undo, a redo or an apply must write, and of what stands in its way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -17,6 +17,8 @@ pub(crate) struct Plan {
     pub entries: Vec<Entry>,
     /// The paths that somebody else has changed too.
     pub conflicts: BTreeSet<PathBuf>,
+    /// What there is to say of a conflict, besides its path.
+    pub conflict_details: BTreeMap<PathBuf, String>,
     /// The paths that changed during the run, but not by its doing.
     pub outside: BTreeSet<PathBuf>,
     /// The paths that should be written, but cannot be.
@@ -30,6 +32,8 @@ pub(crate) struct Plan {
 pub struct PathProblem {
     pub path: PathBuf,
     pub reason: String,
+    /// Whether that is for a failure or a gap in the record, and not by design.
+    pub is_failure: bool,
 }
 
 /// Whether somebody else has changed a path too, so that it is written only by force.
@@ -54,7 +58,9 @@ impl Plan {
         conflict: Conflict,
     ) {
         if matches!(current, Some(Node::LeftOut(_))) {
-            self.skip(root.join(path), "what is there now cannot be saved");
+            self.fail(root.join(path), "what is there now cannot be saved");
+        } else if matches!(target, Some(Node::LeftOut(_))) {
+            self.fail(root.join(path), "the checkpoint could not read it");
         } else if !is_same(&current, &target) {
             if conflict == Conflict::Yes {
                 self.conflicts.insert(root.join(path));
@@ -68,8 +74,19 @@ impl Plan {
         }
     }
 
+    /// Names a path that stays as it is by design.
     pub fn skip(&mut self, path: PathBuf, reason: &str) {
-        self.skipped.push(PathProblem { path, reason: reason.into() });
+        self.skipped.push(PathProblem { path, reason: reason.into(), is_failure: false });
+    }
+
+    /// Names a path that stays as it is for a failure or a gap in the record.
+    pub fn fail(&mut self, path: PathBuf, reason: &str) {
+        self.skipped.push(PathProblem { path, reason: reason.into(), is_failure: true });
+    }
+
+    pub fn add_conflict(&mut self, path: PathBuf, detail: String) {
+        self.conflicts.insert(path.clone());
+        self.conflict_details.insert(path, detail);
     }
 
     /// Adds a conflict for each file or link that stands where a folder must be, and sorts the

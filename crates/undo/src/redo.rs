@@ -9,8 +9,11 @@ use runpen_store::StoredLaunch;
 use runpen_timeline::runs;
 
 use crate::context::Context;
-use crate::git::layout::{below_dot_git, is_in_object_folder};
-use crate::journal::{Entry, Journal};
+use crate::git::{
+    self, GitFolders,
+    layout::{Role, role_of},
+};
+use crate::journal::Journal;
 use crate::operation::Operation;
 use crate::plan::{Conflict, Plan};
 use crate::report::{Action, Report};
@@ -23,8 +26,10 @@ pub fn redo(context: &Context<'_>, project: &Path) -> Result<Report, Error> {
         return Err(Error::not_found("there is no undo to take back in this project")
             .hint("`redo` follows an `undo`; to run a recording again: `runpen replay`"));
     };
-    let run = runs::open(context.machine, &journal.run)?;
-    let operation = Operation::begin(context, Action::Redo, &run, journals, context.keys_of(&run))?;
+    let mut run = runs::open(context.machine, &journal.run)?;
+    crate::moved::relocate(&mut run);
+    let operation =
+        Operation::begin(context, Action::Redo, &run, journals, context.keys_of(&run)?)?;
     if journal.is_redo && !journal.is_finished && !context.is_dry_run {
         return operation.resume(journal);
     }
@@ -32,7 +37,7 @@ pub fn redo(context: &Context<'_>, project: &Path) -> Result<Report, Error> {
     operation.carry_out(plan)
 }
 
-/// Plans to take back what a journal wrote, except that git's objects stay. `launch` is that of the
+/// Plans to take back what a journal wrote, except that git's objects stay and its locks stay away. `launch` is that of the
 /// journal's run.
 pub(crate) fn plan_inverse(
     journal: &Journal,
@@ -40,25 +45,20 @@ pub(crate) fn plan_inverse(
     working_copy: &WorkingCopy,
 ) -> io::Result<Plan> {
     let mut plan = Plan::default();
-    for entry in journal.entries.iter().filter(|entry| !is_git_object(entry, launch)) {
+    let mut git_folders = GitFolders::around(&journal.entries, launch);
+    for entry in &journal.entries {
         let root = entry.root.path();
         let path = entry.path.path();
-        let current = working_copy.node_at(root, path)?;
-        // Even `git status` writes the index again.
-        let is_as_written = is_same(&current, &entry.to)
-            || path.ends_with("index")
-                && working_copy.index_meaning(&current)?
-                    == working_copy.index_meaning(&entry.to)?;
-        let conflict = if is_as_written { Conflict::No } else { Conflict::Yes };
-        plan.add(root, path, current, entry.from.clone(), conflict);
+        match git_folders.locate(entry).map(|(_, inner_path)| role_of(inner_path)) {
+            Some(Role::Object | Role::Lock) => {}
+            Some(Role::Index) => git::take_back_index(&mut plan, entry, working_copy)?,
+            _ => {
+                let current = working_copy.node_at(root, path)?;
+                let conflict =
+                    if is_same(&current, &entry.to) { Conflict::No } else { Conflict::Yes };
+                plan.add(root, path, current, entry.from.clone(), conflict);
+            }
+        }
     }
     plan.finish(working_copy)
-}
-
-fn is_git_object(entry: &Entry, launch: &StoredLaunch) -> bool {
-    if entry.is_in_git_root(launch) {
-        is_in_object_folder(entry.path.path())
-    } else {
-        is_in_object_folder(&below_dot_git(entry.path.path()))
-    }
 }

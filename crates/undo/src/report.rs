@@ -1,12 +1,13 @@
 //! What an undo, a redo or an apply did and what it left, as plain data for the caller to print.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Change, is_in_git_dir};
 use runpen_store::Root;
 use runpen_timeline::{ChangeKind, Timeline};
 
-use crate::git::layout::has_component;
+use crate::git::{GitFolders, RefMove};
 use crate::journal::Entry;
 use crate::plan::{PathProblem, Plan};
 use crate::side_effects::SideEffect;
@@ -40,8 +41,14 @@ pub struct Report {
     pub files: Vec<(ChangeKind, String)>,
     /// The refs, HEADs and indexes that are written, without a leading `.git/`.
     pub git_files: Vec<String>,
-    /// The paths that somebody else has changed too.
+    /// What becomes of each branch, tag and HEAD.
+    pub refs: Vec<RefMove>,
+    /// The paths that somebody else has changed too, or is writing.
     pub conflicts: Vec<String>,
+    /// What there is to say of some of the conflicts, by their paths.
+    pub conflict_details: BTreeMap<String, String>,
+    /// The ids of the newer runs that were passed over, since they changed nothing.
+    pub passed_over: Vec<String>,
     /// The paths that changed during the run but not by its doing, and are left alone.
     pub outside: Vec<String>,
     /// The paths that the plan had to leave out.
@@ -65,8 +72,11 @@ impl Report {
     ) -> Self {
         let relative = |path: &Path| path.strip_prefix(run.project()).unwrap_or(path).to_owned();
         let shown = |path: &PathBuf| relative(path).to_string_lossy().into_owned();
-        let with_relative_path =
-            |problem: PathProblem| PathProblem { path: relative(&problem.path), ..problem };
+        let with_relative_path = |problem: PathProblem| match relative(&problem.path) {
+            path if path == Path::new("") => PathProblem { path: ".".into(), ..problem },
+            path => PathProblem { path, ..problem },
+        };
+        let mut git_folders = GitFolders::around(&outcome.written, &run.launch);
         let mut files = Vec::new();
         let mut git_files = Vec::new();
         for entry in &outcome.written {
@@ -74,7 +84,7 @@ impl Report {
             let path = shown(&entry.full_path());
             if !is_in_git_dir(entry.path.path()) && !entry.is_in_git_root(&run.launch) {
                 files.push((kind, path));
-            } else if is_notable_git_file(entry.path.path()) {
+            } else if git_folders.is_notable(entry) {
                 git_files.push(path.trim_start_matches(".git/").to_owned());
             }
         }
@@ -85,10 +95,17 @@ impl Report {
             path_count: outcome.written.len(),
             files,
             git_files,
+            refs: Vec::new(),
             conflicts: plan.conflicts.iter().map(shown).collect(),
+            conflict_details: plan
+                .conflict_details
+                .into_iter()
+                .map(|(path, detail)| (shown(&path), detail))
+                .collect(),
+            passed_over: Vec::new(),
             outside: plan.outside.iter().map(shown).collect(),
             skipped: plan.skipped.into_iter().map(with_relative_path).collect(),
-            failed: outcome.failed.into_iter().map(with_relative_path).collect(),
+            failed: outcome.problems.into_iter().map(with_relative_path).collect(),
             side_effects: Vec::new(),
             box_made: plan.box_made,
             roots: run.launch.covered_roots().cloned().collect(),
@@ -97,6 +114,11 @@ impl Report {
 
     pub fn has_written(&self) -> bool {
         self.disposition == Disposition::CarriedOut && self.path_count > 0
+    }
+
+    /// Whether something is not back because of a failure or a gap in the record.
+    pub fn has_failed(&self) -> bool {
+        self.skipped.iter().chain(&self.failed).any(|problem| problem.is_failure)
     }
 
     /// Whether a journal is left by which to take this back. A redo leaves one only if it overwrote
@@ -118,10 +140,4 @@ fn change_kind(entry: &Entry) -> Option<ChangeKind> {
         before: entry.from.clone(),
         after: entry.to.clone(),
     })
-}
-
-/// Whether a file in a git folder is one that the user would want to hear of.
-fn is_notable_git_file(path: &Path) -> bool {
-    !has_component(path, &["logs"])
-        && (has_component(path, &["refs"]) || path.ends_with("HEAD") || path.ends_with("index"))
 }

@@ -85,7 +85,7 @@ pub(crate) fn plan_root<'a>(
         .partition(|edit| edit.is_in_git_dir);
     if scope.lacks_git_objects && !git_edits.is_empty() {
         git_edits.clear();
-        plan.skip(
+        plan.fail(
             root_path.join(".git"),
             "`scrub` has removed some of its objects from the record",
         );

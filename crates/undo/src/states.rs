@@ -3,6 +3,7 @@
 use runpen_checkpoint::{Change, Node, is_same};
 
 use crate::plan::Conflict;
+use crate::unreadable::{UNREADABLE, is_locked};
 
 /// The states that the run's own changes took one file or ref through.
 pub(crate) struct StateLog<T> {
@@ -47,12 +48,14 @@ impl StateLog<NodeState> {
     }
 }
 
-/// What is at a path. Two states are equal if they differ only in their times.
+/// What is at a path. Two states are equal if they differ only in their times. What a
+/// checkpoint could not read is taken for any file or folder whose mode forbids that.
 #[derive(Clone)]
 pub(crate) struct NodeState(pub Option<Node>);
 
 impl PartialEq for NodeState {
     fn eq(&self, other: &Self) -> bool {
-        is_same(&self.0, &other.0)
+        let matches = |a: &Self, b: &Self| a.0 == UNREADABLE && is_locked(&b.0);
+        is_same(&self.0, &other.0) || matches(self, other) || matches(other, self)
     }
 }

@@ -1,16 +1,16 @@
-//! Chooses the run to undo, and the checkpoint to go back to.
+//! The run to undo, and the checkpoint to go back to.
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use runpen_host::{Error, quoted};
-use runpen_secrets::Masker;
+use runpen_host::{Error, Scratch, quoted};
 use runpen_store::{Moment, Status};
 use runpen_timeline::{Edit, Timeline, runs};
 
+use crate::choice::ProjectRuns;
 use crate::context::Context;
-use crate::interrupted::add_final_checkpoint;
+use crate::keys::Keys;
+use crate::{cut_off, moved, unreadable};
 
 /// How far back an undo goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,62 +28,81 @@ pub enum BackTo {
 pub(crate) struct Target {
     pub run: Timeline,
     pub history: Vec<Edit>,
-    /// How many of the edits are in the run's record. The rest came after a kill had cut it off.
-    pub recorded_edits: usize,
-    keys: OnceCell<Arc<Masker>>,
+    /// How many of the checkpoints are in the run's record. Another makes up for a missing last one.
+    recorded_checkpoints: usize,
+    /// The record was cut off, and nothing says what the files were like after the run.
+    pub is_end_unknown: bool,
+    keys: OnceCell<Keys>,
+    /// In a dry run, the folder that holds the checkpoint which was made up.
+    scratch: Option<Scratch>,
 }
 
 impl Target {
-    pub fn new(context: &Context<'_>, mut run: Timeline) -> Result<Self, Error> {
-        let recorded_checkpoints = run.checkpoints.len();
-        let keys = OnceCell::new();
-        // After a later run, today's files say little about this one.
-        if run.record.status == Status::Interrupted && is_newest_in_project(context, &run)? {
-            let keys = keys.get_or_init(|| context.keys_of(&run));
-            if let Err(error) = add_final_checkpoint(&context.open_store()?, &mut run, keys) {
-                context.reporter.warn(&format!(
-                    "cannot look for what changed after the record was cut off: {error}"
-                ));
-            }
+    /// Reads the run's history. It is good only for choosing a run until [`Target::settle`] is called.
+    pub fn new(context: &Context<'_>, run: Timeline, runs: &ProjectRuns) -> Result<Self, Error> {
+        let mut target = Self {
+            history: Vec::new(),
+            recorded_checkpoints: run.checkpoints.len(),
+            is_end_unknown: false,
+            keys: OnceCell::new(),
+            scratch: None,
+            run,
+        };
+        let worked_in_place =
+            target.run.launch.parent.is_none() && target.run.launch.imported.is_none();
+        if worked_in_place
+            && cut_off::is_cut_off(&target.run)
+            && let Err(error) = target.add_final_checkpoint(context, runs)
+        {
+            target.is_end_unknown = true;
+            context.reporter.warn(&format!(
+                "cannot look for what changed after the record of run {} was cut off: {error}",
+                target.run.id()
+            ));
         }
-        let history = runs::history(context.machine, &run)?;
-        let recorded_edits =
-            history.partition_point(|edit| edit.checkpoint + 1 < recorded_checkpoints);
-        Ok(Self { run, history, recorded_edits, keys })
+        target.history = target.run.history()?;
+        unreadable::add_edits(&target.run, &mut target.history)?;
+        Ok(target)
     }
 
-    /// The project's newest run that changed one of `paths`, or with none given, any file.
-    pub fn newest_that_wrote(
+    /// Sets apart what other runs did meanwhile, and finds the roots where they are today.
+    pub fn settle(mut self, context: &Context<'_>) -> Result<Self, Error> {
+        self.history = runs::history(context.machine, &self.run)?;
+        unreadable::add_edits(&self.run, &mut self.history)?;
+        moved::relocate(&mut self.run);
+        Ok(self)
+    }
+
+    fn add_final_checkpoint(
+        &mut self,
         context: &Context<'_>,
-        project: &Path,
-        paths: &[PathBuf],
-    ) -> Result<Self, Error> {
-        for run in runs::in_project(context.machine, project)? {
-            let target = Self::new(context, run)?;
-            if target.may_have_written(paths) {
-                return Ok(target);
-            }
+        runs: &ProjectRuns,
+    ) -> Result<(), Error> {
+        if let Some(next) = runs.next_after(&self.run) {
+            let next = runs::open(context.machine, next)?;
+            return Ok(cut_off::end_with_start_of(&mut self.run, &next)?);
         }
-        let what = paths.first().map_or("a file".into(), |path| format!("`{}`", path.display()));
-        Err(Error::not_found(format!("no recorded run in `{}` changed {what}", project.display()))
-            .hint("runpen list --all"))
+        let keys = self.keys(context)?;
+        let (objects, scratch) = context.new_pack(&self.run)?;
+        self.scratch = scratch;
+        Ok(cut_off::end_with_todays_files(&mut self.run, &context.open_store()?, objects, &keys)?)
     }
 
-    fn may_have_written(&self, paths: &[PathBuf]) -> bool {
-        // Merely looking at a repository writes its index.
-        let is_index = |edit: &Edit| edit.is_in_git_dir && edit.change.path.ends_with("index");
-        let mut edits = self.history.iter().filter(|edit| !is_index(edit));
-        if paths.is_empty() {
-            // What a busy agent is writing is in no checkpoint yet, and no earlier run is meant.
-            self.is_busy() || edits.any(|edit| !edit.cause.is_outside())
-        } else {
-            edits.any(|edit| paths.iter().any(|path| self.is_below(edit, path)))
-        }
+    /// How many of the edits are in the run's record. The rest came after it was cut off.
+    pub fn recorded_edits(&self) -> usize {
+        self.history.partition_point(|edit| edit.checkpoint + 1 < self.recorded_checkpoints)
+    }
+
+    /// Whether something at or below the absolute `path` changed during the run.
+    pub fn has_changed(&self, path: &Path) -> bool {
+        let mut edits = self.history.iter().filter(|edit| self.is_below(edit, path));
+        edits.any(|edit| !crate::git::only_refreshes_index(&self.run, edit))
     }
 
     /// The run's API keys, which are looked for at most once.
-    pub fn keys(&self, context: &Context<'_>) -> Arc<Masker> {
-        self.keys.get_or_init(|| context.keys_of(&self.run)).clone()
+    pub fn keys(&self, context: &Context<'_>) -> Result<Keys, Error> {
+        let keys = self.keys.get().cloned().map_or_else(|| context.keys_of(&self.run), Ok)?;
+        Ok(self.keys.get_or_init(|| keys).clone())
     }
 
     /// Whether an edit is at or below the absolute `path`.
@@ -109,7 +128,7 @@ impl Target {
     /// Fails unless something at or below each of `paths` changed during the run.
     pub fn check_paths(&self, paths: &[PathBuf]) -> Result<(), Error> {
         for path in paths {
-            if !self.history.iter().any(|edit| self.is_below(edit, path)) {
+            if !self.is_end_unknown && !self.history.iter().any(|edit| self.is_below(edit, path)) {
                 let id = self.run.id();
                 return Err(Error::usage(format!("run {id} did not change `{}`", path.display()))
                     .hint(format!("runpen why {}", quoted(path))));
@@ -142,9 +161,4 @@ impl Target {
                 .hint(format!("runpen show {id}"))
         })
     }
-}
-
-fn is_newest_in_project(context: &Context<'_>, run: &Timeline) -> Result<bool, Error> {
-    let newest = runs::in_project(context.machine, run.project())?.next();
-    Ok(newest.is_some_and(|newest| newest.id() == run.id()))
 }

@@ -3,9 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use runpen_checkpoint::{Tree, is_same};
 use runpen_host::{Error, ErrorKind};
 use runpen_timeline::{Timeline, runs};
 
+use crate::choice::{Choice, ProjectRuns};
 use crate::context::Context;
 use crate::journal::{Journal, JournalStack};
 use crate::operation::Operation;
@@ -20,7 +22,7 @@ use crate::working_copy::WorkingCopy;
 /// What to take back. The default is all of the newest run that changed the project.
 #[derive(Default)]
 pub struct UndoOptions<'a> {
-    /// A run's id, or the start of one.
+    /// A run's id, the start of one, or `last`.
     pub run: Option<&'a str>,
     pub back_to: BackTo,
     /// The only files and folders to take back, as absolute paths. Empty for all.
@@ -31,7 +33,7 @@ pub struct UndoOptions<'a> {
 
 /// What an undo turns out to be about.
 enum Subject {
-    Run(Box<Target>),
+    Run(Box<Choice>),
     /// The newest of the project's journals, which is that of an apply.
     Apply(JournalStack, Journal),
 }
@@ -42,7 +44,10 @@ pub fn undo(
     options: &UndoOptions<'_>,
 ) -> Result<Report, Error> {
     match choose_subject(context, project, options)? {
-        Subject::Run(target) => undo_run(context, project, &target, options),
+        Subject::Run(choice) => {
+            let report = undo_run(context, project, &choice.target, options)?;
+            Ok(Report { passed_over: choice.passed_over, ..report })
+        }
         Subject::Apply(journals, journal) => undo_apply(context, journals, &journal),
     }
 }
@@ -53,32 +58,30 @@ fn choose_subject(
     project: &Path,
     options: &UndoOptions<'_>,
 ) -> Result<Subject, Error> {
-    if options.paths.is_empty() && options.back_to == BackTo::Start {
-        let journals = context.lock_journals(project)?;
-        if let Some(journal) = journals.newest()?
-            && let Some(applied_us) = journal.applied_us
-        {
-            match options.run {
-                Some(id) if journal.run.starts_with(id) => {
-                    return Ok(Subject::Apply(journals, journal));
-                }
-                Some(_) => {}
-                None => {
-                    return Ok(match Target::newest_that_wrote(context, project, &[]) {
-                        Ok(target) if target.run.record.summary.started_us > applied_us => {
-                            Subject::Run(target.into())
-                        }
-                        _ => Subject::Apply(journals, journal),
-                    });
-                }
-            }
+    let is_whole = options.paths.is_empty() && options.back_to == BackTo::Start;
+    let journals = context.lock_journals(project)?;
+    let apply = journals.newest()?.filter(|journal| is_whole && journal.applied_us.is_some());
+    if let Some(name) = options.run {
+        let run = runs::find(context.machine, project, name)?;
+        if let Some(journal) = apply.filter(|journal| journal.run == run.id()) {
+            return Ok(Subject::Apply(journals, journal));
+        }
+        let project_runs = ProjectRuns::list(context, run.project())?;
+        let target = Target::new(context, run, &project_runs)?.settle(context)?;
+        return Ok(Subject::Run(Choice { target, passed_over: Vec::new() }.into()));
+    }
+    let since_us = apply.as_ref().and_then(|journal| journal.applied_us).unwrap_or(0);
+    let project_runs = ProjectRuns::list(context, project)?;
+    match (project_runs.newest_that_changed(context, &options.paths, since_us)?, apply) {
+        (Some(choice), _) => Ok(Subject::Run(choice.into())),
+        (None, Some(journal)) => Ok(Subject::Apply(journals, journal)),
+        (None, None) => {
+            let first = options.paths.first();
+            let what = first.map_or("a file".into(), |path| format!("`{}`", path.display()));
+            let message = format!("no recorded run in `{}` changed {what}", project.display());
+            Err(Error::not_found(message).hint("runpen list --all"))
         }
     }
-    let target = match options.run {
-        Some(id) => Target::new(context, runs::find(context.machine, project, id)?)?,
-        None => Target::newest_that_wrote(context, project, &options.paths)?,
-    };
-    Ok(Subject::Run(target.into()))
 }
 
 fn undo_apply(
@@ -86,9 +89,10 @@ fn undo_apply(
     journals: JournalStack,
     journal: &Journal,
 ) -> Result<Report, Error> {
-    let fork = runs::open(context.machine, &journal.run)?;
+    let mut fork = runs::open(context.machine, &journal.run)?;
+    crate::moved::relocate(&mut fork);
     let operation =
-        Operation::begin(context, Action::Undo, &fork, journals, context.keys_of(&fork))?;
+        Operation::begin(context, Action::Undo, &fork, journals, context.keys_of(&fork)?)?;
     let plan = plan_inverse(journal, &fork.launch, &operation.working_copy)?;
     operation.put_back(plan)
 }
@@ -112,7 +116,7 @@ fn undo_run(
     }
 
     let journals = context.lock_journals(run.project())?;
-    let operation = Operation::begin(context, Action::Undo, run, journals, target.keys(context))?;
+    let operation = Operation::begin(context, Action::Undo, run, journals, target.keys(context)?)?;
     let plan = plan_undo(context, target, checkpoint, &options.paths, &operation.working_copy)?;
     if options.suggests_earlier_run && plan.entries.is_empty() && plan.skipped.is_empty() {
         suggest_earlier_run(context, project, run)?;
@@ -132,9 +136,9 @@ fn plan_undo(
     working_copy: &WorkingCopy,
 ) -> io::Result<Plan> {
     let run = &target.run;
-    // Nobody saw who made the edits after a kill, so those go back only by force.
-    let trusted = if context.is_forced { target.history.len() } else { target.recorded_edits };
-    let (edits, edits_after_kill) = target.history.split_at(trusted);
+    // Nobody saw who made the edits after the record was cut off, so those go back only by force.
+    let trusted = if context.is_forced { target.history.len() } else { target.recorded_edits() };
+    let (edits, unrecorded_edits) = target.history.split_at(trusted);
     let scope = Scope {
         checkpoint,
         paths,
@@ -143,15 +147,25 @@ fn plan_undo(
     };
     let mut plan = revert::plan_run(run, edits, &scope, working_copy)?;
 
-    let skipped_edits = edits_after_kill
-        .iter()
-        .filter(|edit| !edit.cause.is_outside())
-        .filter(|edit| paths.is_empty() || paths.iter().any(|path| target.is_below(edit, path)));
-    for change in run.net_changes(skipped_edits) {
-        plan.skip(
-            run.project().join(change.path),
-            "it changed after the record was cut off; `--force` takes back all that did, in git too",
-        );
+    if target.is_end_unknown {
+        plan.fail(run.project().into(), "the record was cut off, so later changes are not known");
+    }
+    let is_named = |edit| paths.is_empty() || paths.iter().any(|path| target.is_below(edit, path));
+    for edit in unrecorded_edits.iter().filter(|edit| !edit.cause.is_outside() && is_named(edit)) {
+        let Some(root) = run.launch.covered_roots().nth(edit.root) else { continue };
+        let path = &edit.change.path;
+        let aim =
+            Tree::find(&working_copy.objects, run.checkpoints[checkpoint].trees[edit.root], path)?;
+        let is_notable = match edit.is_in_git_dir {
+            true => crate::git::moves_ref_or_index(run, edit),
+            false => edit.change.files() != (false, false),
+        };
+        if is_notable && !is_same(&working_copy.node_at(root.path.path(), path)?, &aim) {
+            plan.fail(
+                root.path.path().join(path),
+                "it changed after the record was cut off; `--force` takes back all that did, in git too",
+            );
+        }
     }
     Ok(plan)
 }

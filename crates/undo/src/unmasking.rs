@@ -12,26 +12,36 @@ pub(crate) struct UnmaskingWriter<'a> {
     keys: &'a Masker,
     file: &'a mut dyn Write,
     pending: Vec<u8>,
-    has_placeholder: bool,
+    unmasked: Unmasked,
+}
+
+/// What became of the placeholders in a file.
+#[derive(Default)]
+pub(crate) struct Unmasked {
+    pub has_key: bool,
+    pub has_placeholder: bool,
 }
 
 impl<'a> UnmaskingWriter<'a> {
     pub fn new(keys: &'a Masker, file: &'a mut dyn Write) -> Self {
-        Self { keys, file, pending: Vec::new(), has_placeholder: false }
+        Self { keys, file, pending: Vec::new(), unmasked: Unmasked::default() }
     }
 
-    /// Writes the rest, and returns whether a placeholder is left in the file.
-    pub fn finish(mut self) -> io::Result<bool> {
+    /// Writes the rest.
+    pub fn finish(mut self) -> io::Result<Unmasked> {
         self.write_all_but(0)?;
-        Ok(self.has_placeholder)
+        self.file.flush()?;
+        Ok(self.unmasked)
     }
 
     fn write_all_but(&mut self, held_len: usize) -> io::Result<()> {
-        self.pending = self.keys.unmask(std::mem::take(&mut self.pending));
+        let unmasked = self.keys.unmask(self.pending.clone());
+        self.unmasked.has_key |= unmasked != self.pending;
+        self.pending = unmasked;
         let settled_len = self.pending.len().saturating_sub(held_len);
         // The very end may be the start of a placeholder that is yet to be replaced.
         let judged = &self.pending[..self.pending.len().saturating_sub(held_len / 2)];
-        self.has_placeholder |= is_placeholder(&String::from_utf8_lossy(judged));
+        self.unmasked.has_placeholder |= is_placeholder(&String::from_utf8_lossy(judged));
         self.file.write_all(&self.pending[..settled_len])?;
         self.pending.drain(..settled_len);
         Ok(())
@@ -66,7 +76,11 @@ fn a_key_comes_back_wherever_the_pieces_end() {
             for piece in with(&placeholder).as_bytes().chunks(PIECE_LEN) {
                 writer.write_all(piece).unwrap();
             }
-            assert_eq!(writer.finish().unwrap(), expected == placeholder, "at {at}");
+            assert_eq!(
+                writer.finish().unwrap().has_placeholder,
+                expected == placeholder,
+                "at {at}"
+            );
             assert!(file == with(expected).as_bytes(), "at {at}");
         }
     }

@@ -1,50 +1,65 @@
 //! The files as they are now, in the terms of a checkpoint.
 
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::git::index_meaning;
-use runpen_checkpoint::{KeyFilter, Node, Reason, StoredFile};
-use runpen_files::{Dir, Kind};
-use runpen_secrets::Masker;
+use runpen_checkpoint::{KeyFilter, Node, StoredFile};
+use runpen_files::{Attributes, Dir, Kind};
 use runpen_store::{Hash, Objects};
 
-use crate::unmasking::UnmaskingWriter;
+use crate::keys::Keys;
+use crate::unmasking::{Unmasked, UnmaskingWriter};
+use crate::unreadable::UNREADABLE;
 
 /// Moves files between the disk and the store, masking API keys on the way in and putting them back
 /// on the way out.
 pub(crate) struct WorkingCopy {
     /// Holds the run's content, and receives each file that is looked at.
     pub objects: Objects,
-    pub keys: Arc<Masker>,
+    pub keys: Keys,
+    /// The content in which a key was masked, by the run or since. `None` if that is not known.
+    pub masked: Option<RefCell<HashSet<Hash>>>,
+    /// The unusual attributes that files had when the run began, by their full paths.
+    pub attributes: HashMap<PathBuf, Attributes>,
 }
 
 impl WorkingCopy {
     /// What is at `path` now. A file's content is saved in the store, and what cannot be saved is
     /// a [`Node::LeftOut`].
     pub fn node_at(&self, root: &Path, path: &Path) -> io::Result<Option<Node>> {
-        const UNSAVED: Option<Node> = Some(Node::LeftOut(Reason::Unreadable));
-        let (meta, dir) = match Dir::open(root).and_then(|dir| Ok((dir.meta(path)?, dir))) {
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Ok(UNSAVED),
-            Err(_) => return Ok(None),
+        let found = Dir::open(root).and_then(|dir| {
+            let folders = dir.unlock(path.parent().unwrap_or(path));
+            Ok((dir.meta(path)?, dir, folders))
+        });
+        let (meta, dir, _unlocked) = match found {
+            Err(error) if is_absence(&error) => return Ok(None),
+            Err(_) => return Ok(UNREADABLE),
             Ok(found) => found,
         };
         let runpen_files::Meta { mode, mtime_ns, .. } = meta;
         Ok(match meta.kind {
-            Kind::Special => UNSAVED,
+            Kind::Special => UNREADABLE,
             Kind::Dir => Some(Node::Dir { tree: Hash::of(b""), mode, mtime_ns }),
             Kind::Symlink => {
                 Some(Node::Symlink { target: dir.link_target(path)?.into(), mtime_ns })
             }
             Kind::File => {
-                let Ok((mut file, meta)) = dir.file(path) else { return Ok(UNSAVED) };
-                let filter = KeyFilter::new(self.keys.clone());
+                let opened = dir.file(path).or_else(|_| {
+                    let _unlocked = dir.unlock(path);
+                    dir.file(path)
+                });
+                let Ok((mut file, meta)) = opened else { return Ok(UNREADABLE) };
+                let filter = KeyFilter::new(self.keys.masker.clone());
                 match filter.store(&self.objects, path, &mut file, meta.size)? {
-                    Some(StoredFile { content, size, .. }) => {
+                    Some(StoredFile { content, size, is_masked }) => {
+                        if let (Some(masked), true) = (&self.masked, is_masked) {
+                            masked.borrow_mut().insert(content);
+                        }
                         Some(Node::File { content, size, mode, mtime_ns })
                     }
-                    None => UNSAVED,
+                    None => UNREADABLE,
                 }
             }
         })
@@ -72,16 +87,16 @@ impl WorkingCopy {
         }
     }
 
-    /// A hash of what a git index stages, which stays the same when git only refreshes the index.
-    pub fn index_meaning(&self, index: &Option<Node>) -> io::Result<Option<Hash>> {
-        Ok(self.content_of(index)?.map(|bytes| index_meaning(&bytes)))
-    }
-
-    /// Writes a file's content with its API keys put back. Returns whether a placeholder is
-    /// left in it.
-    pub fn write_unmasked(&self, content: Hash, file: &mut dyn Write) -> io::Result<bool> {
-        let mut writer = UnmaskingWriter::new(&self.keys, file);
+    /// Writes a file's content with its API keys put back.
+    pub fn write_unmasked(&self, content: Hash, file: &mut dyn Write) -> io::Result<Unmasked> {
+        let mut writer = UnmaskingWriter::new(&self.keys.masker, file);
         self.objects.copy_to(content, &mut writer)?;
         writer.finish()
     }
+}
+
+/// Whether an error means that nothing is at a path, as when a file or a link stands on the way to it.
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+        || error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error())
 }

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 
 use runpen_store::{Hash, Objects};
 
-use super::index::{IndexEntry, index_entries};
+use super::index::{IndexEntry, staged_entries};
 use super::plumbing::Plumbing;
 use super::refs::packed_refs;
+use super::reftable::Reftable;
 use crate::tree::{Node, Tree};
 
 /// How many objects are read on the way from a ref to its tree. A tag leads to a commit, and a
@@ -122,7 +123,19 @@ impl GitFolder<'_> {
         for worktree in worktrees {
             ref_paths.push(worktree.join("HEAD"));
             let index = worktree.join("index");
-            let entries = self.read(&index)?.and_then(|bytes| index_entries(&bytes));
+            let read = |name: &str| self.read(&worktree.join(name)).ok()?;
+            let entries = self.read(&index)?.and_then(|bytes| staged_entries(&bytes, read));
+            if let Some(table) = Reftable::read(|name| read(&format!("reftable/{name}"))) {
+                // The file `HEAD` is only a stub there.
+                ref_paths.pop();
+                for (name, value) in &table.refs {
+                    if name == b"HEAD" || name.starts_with(b"refs/") {
+                        let place = worktree.join(&*String::from_utf8_lossy(name));
+                        let value = String::from_utf8_lossy(value).into();
+                        state.insert(place.display().to_string(), value);
+                    }
+                }
+            }
             for entry in entries.unwrap_or_default() {
                 state.insert(
                     place_in_index(&index, &entry),

@@ -54,6 +54,12 @@ impl Plumbing {
         Ok(())
     }
 
+    /// Lets git read, and never write, the `objects` folder of a repository on this machine.
+    pub fn borrow_objects(&self, objects_folder: &Path) -> io::Result<()> {
+        std::os::unix::fs::symlink(objects_folder, self.git_folder.join("borrowed"))?;
+        Dir::open(&self.git_folder)?.write("objects/info/alternates", b"../borrowed\n", 0o600)
+    }
+
     /// Writes git's `shallow` file, whose lines name the commits at which the history ends.
     pub fn set_shallow(&self, lines: &[u8]) -> io::Result<()> {
         fs_err::write(self.git_folder.join("shallow"), lines)

@@ -1,6 +1,7 @@
 //! What git ignores and tracks in a project, from the files that were there at checkpoint 0.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -9,7 +10,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
 use runpen_files::Dir;
 
-use crate::git::{MAX_INDEX_LEN, index_entries};
+use crate::git::{MAX_INDEX_LEN, staged_entries};
 
 const MAX_IGNORE_FILE_LEN: u64 = 1 << 20;
 
@@ -32,6 +33,8 @@ struct IgnoreFile {
 /// One repository's index. It is parsed on first use, which is seldom needed.
 struct IndexFile {
     bytes: Vec<u8>,
+    /// The files beside the index that a split index may refer to, by their names.
+    shared: HashMap<OsString, Vec<u8>>,
     paths: OnceLock<BTreeSet<Vec<u8>>>,
 }
 
@@ -69,7 +72,17 @@ impl GitFiles {
     /// Reads `file` below `dir` as the index of the working tree at `work_tree`.
     pub fn read_index(&self, work_tree: &Path, dir: &Dir, file: &str) {
         if let Ok(bytes) = dir.read(file, MAX_INDEX_LEN) {
-            let index = Arc::new(IndexFile { bytes, paths: OnceLock::new() });
+            let mut shared = HashMap::new();
+            if let Ok(folder) = dir.dir(Path::new(file).with_file_name("")) {
+                for name in folder.names().unwrap_or_default() {
+                    if name.as_bytes().starts_with(b"sharedindex.")
+                        && let Ok(bytes) = folder.read(&name, MAX_INDEX_LEN)
+                    {
+                        shared.insert(name, bytes);
+                    }
+                }
+            }
+            let index = Arc::new(IndexFile { bytes, shared, paths: OnceLock::new() });
             self.indexes.lock().insert(work_tree.to_owned(), index);
         }
     }
@@ -95,7 +108,8 @@ impl GitFiles {
 impl IndexFile {
     fn tracks(&self, path: &Path) -> bool {
         let tracked = self.paths.get_or_init(|| {
-            let entries = index_entries(&self.bytes).unwrap_or_default();
+            let read_shared = |name: &str| self.shared.get(OsStr::new(name)).cloned();
+            let entries = staged_entries(&self.bytes, read_shared).unwrap_or_default();
             entries.into_iter().map(|entry| entry.path).collect()
         });
         let path = path.as_os_str().as_bytes();

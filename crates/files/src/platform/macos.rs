@@ -50,3 +50,13 @@ pub fn file_time_now_ns() -> i64 {
 }
 
 pub fn start_writing_out(_: &std::fs::File, _: std::ops::Range<u64>) {}
+
+pub fn set_mode_at(parent: impl AsFd, name: &std::ffi::OsStr, mode: u32) -> io::Result<()> {
+    let mode = Mode::from_raw_mode(mode as _);
+    Ok(rustix::fs::chmodat(parent, name, mode, rustix::fs::AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+/// macOS has no `/proc`, so no writer is found.
+pub fn writers_of(_: &[PathBuf]) -> Vec<(PathBuf, String)> {
+    Vec::new()
+}

@@ -8,8 +8,8 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 pub use self::system::{
-    SharedFile, at_socket, fd_path, file_time_now_ns, nameless_file, own_binary, path_of, slave_of,
-    start_writing_out, started_as,
+    SharedFile, at_socket, fd_path, file_time_now_ns, nameless_file, own_binary, path_of,
+    set_mode_at, slave_of, start_writing_out, started_as, writers_of,
 };
 
 /// Opens a pseudo-terminal. Returns its master, and then its slave.

@@ -110,7 +110,7 @@ fn before_agent_starts(
     let mut other_boxes = OtherBoxes::default();
     other_boxes.look(context.machine);
     tracing::info!("taking the first checkpoint");
-    run.recording.first_checkpoint(&run.launch, context.reporter)?;
+    run.recording.first_checkpoint(&run.launch, &run.credentials.keys, context.reporter)?;
     run.resources.shell.record_start(recorder);
     if let Some(pacer) = &run.resources.pacer {
         pacer.effects.begin(&run.workspace.root_files);

@@ -2,6 +2,7 @@
 
 mod event_log;
 mod event_masking;
+mod local_facts;
 pub mod recorder;
 pub mod recording;
 mod steps;

@@ -5,6 +5,7 @@
 //! Invariant: a failure to record never fails the agent's work. The first failure is kept, and is
 //! reported after the run.
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -48,6 +49,8 @@ struct State {
     tokens: u64,
     /// The trees of the newest checkpoint.
     trees: Vec<Hash>,
+    /// The content for which [`Event::KeyMasked`] has been recorded.
+    masked: HashSet<Hash>,
     unsettled: UnsettledInput,
     last_event: Instant,
     last_checkpoint: Instant,
@@ -87,6 +90,7 @@ impl Recorder {
             once_events: Vec::new(),
             tokens: 0,
             trees: Vec::new(),
+            masked: HashSet::new(),
             unsettled: UnsettledInput::default(),
             last_event: Instant::now(),
             last_checkpoint: Instant::now(),
@@ -304,6 +308,12 @@ impl Recorder {
             })
             .collect::<io::Result<_>>()?;
         let mut state = self.state.lock();
+        for content in scanners.iter().flat_map(Scanner::masked) {
+            if !state.masked.contains(&content) {
+                writer.event(Event::KeyMasked { content })?;
+                state.masked.insert(content);
+            }
+        }
         state.trees = trees.clone();
         state.last_checkpoint = Instant::now();
         drop(state);

@@ -122,13 +122,24 @@ impl Recording {
     }
 
     /// Takes checkpoint 0, and lists the run. Call it before the agent can write.
-    pub fn first_checkpoint(&self, launch: &Launch, reporter: &dyn Reporter) -> Result<(), Error> {
+    pub fn first_checkpoint(
+        &self,
+        launch: &Launch,
+        keys: &Masker,
+        reporter: &dyn Reporter,
+    ) -> Result<(), Error> {
         let Some(OpenRecord { target, writer }) = &self.open else { return Ok(()) };
         let take_checkpoint = || {
             self.load_caches(&target.store, writer.objects());
             self.recorder.checkpoint_now(Moment::Step(0))?;
             // The caches will vouch for what was read, so other runs must find that content.
             writer.objects().publish()?;
+            if target.parent.is_none() {
+                let project = launch.folders.project();
+                let scanners = self.recorder.scanners.lock();
+                let facts = super::local_facts::gather(writer.id(), project, keys, &scanners);
+                target.store.keep_local_facts(writer.id(), project, &facts)?;
+            }
             writer.summarise(|summary| match &target.parent {
                 Some(parent) => summary.inherit_from(parent),
                 None => {

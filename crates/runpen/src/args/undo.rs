@@ -6,7 +6,7 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct UndoArgs {
-    /// A run [default: the newest that changed this project], and the only paths to take back
+    /// A run or `last` [default: the newest that changed this project], and the only paths to take back
     #[arg(value_name = "RUN] [PATH")]
     pub words: Vec<PathBuf>,
     /// Go back only to the start of this step

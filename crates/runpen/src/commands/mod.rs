@@ -40,6 +40,8 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
     let cwd = runpen_host::current_folder()?;
     let project = runpen_config::find_project(&machine, &cwd, project.as_deref())?;
     findings::catch_up(&machine);
+    // A store that cannot be read is reported by the command that needs it.
+    let _ = runpen_undo::follow_moved_project(&machine, &project, &crate::output::Stderr);
     match task {
         Task::Run(flags, choice) => run::run(&machine, &cwd, project, &flags, choice),
         Task::Attach(flags, args) => attach::attach(&machine, &cwd, project, &flags, &args),

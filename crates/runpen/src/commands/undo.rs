@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use runpen_host::{Error, Machine, Silent};
-use runpen_store::Exit;
+use runpen_store::{Exit, Store, is_run_id};
 use runpen_undo::{BackTo, Context, Report, UndoOptions};
 
 use crate::args::{UndoArgs, WriteFlags};
@@ -12,9 +12,9 @@ use crate::output::Stderr;
 use crate::report::undo::print_report;
 
 pub fn undo(machine: &Machine, project: &Path, cwd: &Path, args: &UndoArgs) -> Result<Exit, Error> {
-    let (run, paths) = split_run_from_paths(cwd, &args.words);
+    let (run, paths) = split_run_from_paths(machine, cwd, &args.words);
     let options = UndoOptions {
-        run: run.filter(|run| *run != "last"),
+        run,
         back_to: match args.to {
             Some(step) => BackTo::Step(step),
             None if args.last_prompt => BackTo::LastPrompt,
@@ -69,13 +69,19 @@ pub(super) fn context<'a>(machine: &'a Machine, flags: &WriteFlags) -> Context<'
     }
 }
 
-/// The first word names a run if it is `last`, or looks like an id and is no file's name.
-fn split_run_from_paths<'a>(cwd: &Path, words: &'a [PathBuf]) -> (Option<&'a str>, &'a [PathBuf]) {
-    let looks_like_id =
-        |word: &str| word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+/// The first word names a run if it is `last`, or is the start of a run's id and no file's name.
+fn split_run_from_paths<'a>(
+    machine: &Machine,
+    cwd: &Path,
+    words: &'a [PathBuf],
+) -> (Option<&'a str>, &'a [PathBuf]) {
+    let starts_an_id = |word: &str| {
+        let ids = Store::open(&machine.store).ok().and_then(|store| store.run_ids().ok());
+        word.len() >= 4 && ids.is_some_and(|ids| ids.iter().any(|id| id.starts_with(word)))
+    };
     if let Some((first, rest)) = words.split_first()
         && let Some(word) = first.to_str()
-        && (word == "last" || looks_like_id(word) && !cwd.join(word).exists())
+        && (word == "last" || !cwd.join(word).exists() && (is_run_id(word) || starts_an_id(word)))
     {
         (Some(word), rest)
     } else {

@@ -1,8 +1,10 @@
 //! Prints what an undo, a redo or an apply did, and what it left.
 
+use std::collections::HashSet;
+
 use runpen_host::{Error, counted};
 use runpen_store::Exit;
-use runpen_undo::{Action, Disposition, Report, SideEffect};
+use runpen_undo::{Action, Disposition, RefMove, Report, SideEffect};
 use serde_json::{Value, json};
 
 use super::kind_word;
@@ -11,11 +13,21 @@ use crate::output;
 use crate::output::{DIM, RED, YELLOW, hint_line, one_line};
 
 const MAX_LISTED: usize = 40;
+/// How many commits or runs one line names.
+const MAX_NAMED: usize = 5;
 const MAX_WIDTH: usize = 300;
 
-/// Prints a report. The status is 1 if conflicts stopped the command.
+/// Prints a report. The status is 1 if conflicts stopped the command, or if a failure or a gap in the
+/// record keeps something from being written.
 pub fn print_report(report: &Report, flags: &WriteFlags) -> Result<Exit, Error> {
     let is_stopped = report.disposition == Disposition::StoppedByConflicts;
+    if !report.passed_over.is_empty() && !flags.json {
+        let count = counted(report.passed_over.len(), "newer run");
+        output::note(&format!(
+            "passed over {count} that changed nothing: {}",
+            first_few(&report.passed_over)
+        ));
+    }
     if flags.json {
         output::print_json(&to_json(report))?;
     } else if is_stopped {
@@ -29,7 +41,7 @@ pub fn print_report(report: &Report, flags: &WriteFlags) -> Result<Exit, Error> 
             ));
         }
     }
-    Ok(Exit::Code(is_stopped.into()))
+    Ok(Exit::Code((is_stopped || report.has_failed()).into()))
 }
 
 fn to_json(report: &Report) -> Value {
@@ -40,7 +52,11 @@ fn to_json(report: &Report) -> Value {
         "written": report.has_written(),
         "changes": changes,
         "git": report.git_files,
+        "refs": report.refs,
         "conflicts": report.conflicts,
+        "conflict_details": report.conflict_details,
+        "passed_over": report.passed_over,
+        "failed": report.has_failed(),
         "outside": report.outside,
         "not_undone": not_undone(report),
     })
@@ -50,7 +66,16 @@ fn conflicts_text(report: &Report) -> String {
     let title = format!(
         "{RED}error:{RED:#} nothing was written, since these were changed by somebody else too:"
     );
-    let mut text = section(&title, shortened(&report.conflicts));
+    let with_detail = |path: &String| match report.conflict_details.get(path) {
+        Some(detail) => format!("{path}: {detail}"),
+        None => path.clone(),
+    };
+    let mut text =
+        section(&title, shortened(&Vec::from_iter(report.conflicts.iter().map(with_detail))));
+    text += &section(
+        "With `--force`, these would move:",
+        report.refs.iter().map(describe_move).collect(),
+    );
     text += &hint_line(&format!(
         "add `--force`; they are saved first, and `runpen {}` brings them back",
         inverse_command(report.action)
@@ -78,7 +103,7 @@ fn to_text(report: &Report) -> String {
 fn changes_text(report: &Report) -> String {
     let id = &report.run;
     let command = command_name(report.action);
-    if report.path_count == 0 && !report.skipped.is_empty() {
+    if report.path_count == 0 && !(report.skipped.is_empty() && report.failed.is_empty()) {
         return format!("Nothing was written for run {id}.\n");
     } else if report.path_count == 0 {
         return format!("There is nothing to {command} in run {id}.\n");
@@ -87,6 +112,7 @@ fn changes_text(report: &Report) -> String {
         _ if report.disposition == Disposition::DryRun => {
             format!("`{command}` would do this, for run {id}:")
         }
+        _ if report.has_failed() => format!("`{command}` did only this much, for run {id}:"),
         Action::Undo => format!("Took back run {id}:"),
         Action::Redo => format!("Took back the undo of run {id}:"),
         Action::Apply => format!("Brought in the result of run {id}:"),
@@ -95,13 +121,55 @@ fn changes_text(report: &Report) -> String {
     for (kind, path) in &report.files {
         lines.push(format!("{} {}", kind_word(*kind), one_line(path, MAX_WIDTH)));
     }
-    for path in &report.git_files {
-        lines.push(format!("{DIM}git:{DIM:#} {}", one_line(path, MAX_WIDTH)));
-    }
+    let path_of = |change: &RefMove| format!("{}/{}", change.repository, change.name);
+    let moved: HashSet<_> = report.refs.iter().map(path_of).collect();
+    let is_moved =
+        |path: &&String| moved.contains(*path) || moved.contains(&format!(".git/{path}"));
+    let others = report.git_files.iter().filter(|path| !is_moved(path));
+    // Git comes first, or a long list of files would hide a commit that leaves its branch.
+    let git_lines =
+        report.refs.iter().map(describe_move).chain(others.map(|path| one_line(path, MAX_WIDTH)));
+    lines.splice(..0, git_lines.map(|line| format!("{DIM}git:{DIM:#} {line}")));
     if lines.is_empty() {
         lines.push(format!("{}, none of them a file of yours", counted(report.path_count, "path")));
     }
     section(&title, lines)
+}
+
+/// Such as `main: 5f85616a -> 2c8cd3ac, drops "Fix the parser"`.
+fn describe_move(change: &RefMove) -> String {
+    let short_name = |name: &str| match name.strip_prefix("refs/tags/") {
+        Some(tag) => format!("tag {tag}"),
+        None => name.strip_prefix("refs/heads/").unwrap_or(name).to_owned(),
+    };
+    let short_value = |value: &String| match value.strip_prefix("ref: ") {
+        Some(name) => short_name(name),
+        None => value.chars().take(8).collect(),
+    };
+    let subjects = |verb: &str, subjects: &[String]| match subjects {
+        [] => String::new(),
+        _ => {
+            let quoted = subjects.iter().map(|subject| format!("\"{}\"", one_line(subject, 72)));
+            format!("{verb} {}", first_few(&Vec::from_iter(quoted)))
+        }
+    };
+    let RefMove { repository, name, from, to, drops, adds } = change;
+    let what = match [from, to].map(|value| value.as_ref().map(short_value)) {
+        [Some(from), Some(to)] => {
+            format!("{from} -> {to}{}{}", subjects(", drops", drops), subjects(", adds", adds))
+        }
+        [Some(from), None] => format!("deleted, was {from}{}", subjects("", drops)),
+        [None, to] => format!("made, at {}{}", to.unwrap_or_default(), subjects("", adds)),
+    };
+    let place = if repository == ".git" { String::new() } else { format!(" in {repository}") };
+    one_line(&format!("{}{place}: {what}", short_name(name)), 3 * MAX_WIDTH)
+}
+
+fn first_few(names: &[String]) -> String {
+    match names.split_at_checked(MAX_NAMED) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
 }
 
 /// A line for each path and each side effect that stays as it is.

@@ -86,9 +86,9 @@ fn what_a_killed_command_wrote_is_named_and_goes_back_by_force_and_no_earlier_ru
 
     // A plain undo names the killed command's changes and leaves them.
     let state = || world.sh("cat a good; git log --format=%s; git status --short");
-    assert!(
-        world.runpen(&["undo"]).ok().stdout.contains("a: it changed after the record was cut off")
-    );
+    let undone = world.runpen(&["undo"]);
+    assert_eq!(undone.status.code(), Some(1));
+    assert!(undone.stdout.contains("a: it changed after the record was cut off"));
     let left_by_kill = state();
     assert_eq!(left_by_kill, "new\ngood\nsecond\nfirst\n?? good\n?? ready\n");
 
@@ -273,8 +273,9 @@ fn a_log_that_is_cut_or_flipped_anywhere_opens_up_to_there() {
             let is_before_any_checkpoint = name == "events"
                 && shown["exchanges"] == json!([])
                 && undone.stderr.contains("has no checkpoint");
+            let names_the_gap = undone.stdout.contains("after the record was cut off");
             assert!(
-                undone.status.success() || is_before_any_checkpoint,
+                undone.status.code() == Some(names_the_gap.into()) || is_before_any_checkpoint,
                 "{name} at {at}: {undone:?}"
             );
         }

@@ -43,6 +43,8 @@ mod terminal;
 mod unboxed;
 mod unchanged;
 mod undo;
+mod undo_git;
+mod undo_limits;
 mod upkeep;
 mod user_shell;
 mod viewer;

@@ -25,9 +25,9 @@ pub fn record(world: &mut World, commands: &[impl AsRef<str>]) {
         .ok();
 }
 
-#[track_caller]
 /// Runs `runpen undo`, which must succeed, and returns its report.
-fn undo(world: &World, args: &[&str]) -> Value {
+#[track_caller]
+pub fn undo(world: &World, args: &[&str]) -> Value {
     world.runpen(&[&["undo", "--json"], args].concat()).ok().json()
 }
 

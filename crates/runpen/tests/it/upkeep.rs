@@ -266,7 +266,8 @@ fn an_undo_after_a_scrub_moves_no_ref_to_an_object_that_is_gone() {
         ],
     );
     world.runpen(&["scrub", "--match", SECRET]).ok();
-    assert!(world.runpen(&["undo"]).ok().stdout.contains("`scrub` has removed"));
+    let undone = world.runpen(&["undo"]);
+    assert!(undone.status.code() == Some(1) && undone.stdout.contains("`scrub` has removed"));
     assert_eq!(world.sh("git fsck --full; git log --format=%s; ls"), "clean\n");
 }
 

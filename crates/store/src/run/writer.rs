@@ -16,6 +16,7 @@ use crate::event::{Event, Exit, Record};
 use crate::layout::{
     BODIES, DRAFTS, EVENTS, OUTPUT, RUNS, SUMMARY, format_id, random_number, upgrade_format,
 };
+use crate::local_facts::LOCAL_FACTS;
 use crate::log::LogWriter;
 use crate::objects::Objects;
 use crate::store::Store;
@@ -111,6 +112,9 @@ impl RunWriter {
         let dir = Dir::open(&self.folder)?;
         let place = store.run_folder(&summary.id);
         dir.write(SUMMARY, &serde_json::to_vec(summary)?, 0o600)?;
+        if let Ok(facts) = std::fs::read(place.join(LOCAL_FACTS)) {
+            dir.write(LOCAL_FACTS, &facts, 0o600)?;
+        }
         for name in &dir.names()? {
             dir.file(name)?.0.sync_data()?;
         }

@@ -202,6 +202,11 @@ impl<'a> RunBuilder<'a> {
     /// Ends the run well, and returns its id.
     pub fn finish(mut self) -> String {
         self.checkpoint(Moment::End);
+        self.finish_with_failed_checkpoint()
+    }
+
+    /// Ends the run with no last checkpoint, as with a full store, and returns its id.
+    pub fn finish_with_failed_checkpoint(self) -> String {
         self.writer.finish(Exit::SUCCESS).unwrap();
         self.writer.id().into()
     }

@@ -1,78 +1,98 @@
-//! Plans for all of a git folder but its refs: objects, logs, the index, HEAD and settings.
+//! Plans for the plain files of a git folder: logs, locks, HEAD and settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 
 use runpen_checkpoint::Node;
-use runpen_store::Hash;
 
 use super::layout::Role;
 use super::repository::{Repository, is_folder_change};
+use crate::journal::Entry;
 use crate::plan::{Conflict, Plan};
 use crate::states::{NodeState, StateLog};
+use crate::unreadable::{UNREADABLE, is_locked};
 
-/// An object, a log or a folder that the run removed or overwrote.
-struct Lost<'a> {
-    original: &'a Node,
-    /// An object never changes, so one that the run overwrote is damaged.
-    is_damaged: bool,
-}
-
-/// Brings back the objects, logs and folders that the run removed, and the objects that it damaged.
-pub(super) fn restore_lost(plan: &mut Plan, repository: &Repository<'_>) -> io::Result<()> {
-    let mut lost_by_path: BTreeMap<&Path, Lost<'_>> = BTreeMap::new();
+/// Brings back the folders and logs that the run removed, and the lines that it took out of a reflog.
+pub(super) fn restore_folders_and_logs(
+    plan: &mut Plan,
+    repository: &Repository<'_>,
+) -> io::Result<()> {
+    let content_of = |node| repository.working_copy.content_of(node).map(Option::unwrap_or_default);
+    let mut lost: BTreeMap<&Path, &Option<Node>> = BTreeMap::new();
     for change in repository.edits.iter().map(|edit| &edit.change) {
-        let Some(original) = &change.before else { continue };
-        let is_removed = change.after.is_none();
-        match repository.role_of(change) {
+        let is_lost = match repository.role_of(change) {
+            _ if change.before.is_none() => false,
             // Git needs some folders even when they are empty.
-            Role::Object | Role::Log | Role::Ref if is_folder_change(change) => {
-                lost_by_path.insert(&change.path, Lost { original, is_damaged: false });
+            Role::Object | Role::Log | Role::Ref if is_folder_change(change) => true,
+            Role::Log if change.after.is_none() => true,
+            Role::Log if repository.path_of(change).iter().any(|name| name == "logs") => {
+                !content_of(&change.after)?.starts_with(&content_of(&change.before)?)
             }
-            role if role == Role::Object || role == Role::Log && is_removed => {
-                let lost = Lost { original, is_damaged: !is_removed };
-                lost_by_path.entry(&change.path).or_insert(lost);
-            }
-            _ => {}
+            _ => false,
+        };
+        if is_lost {
+            lost.entry(&change.path).or_insert(&change.before);
         }
     }
-    for (path, lost) in lost_by_path {
+    for (path, original) in lost {
         let current = repository.current(path)?;
-        if current.is_none() || lost.is_damaged {
-            plan.add(repository.root, path, current, Some(lost.original.clone()), Conflict::No);
+        let is_reflog = path
+            .strip_prefix(repository.folder)
+            .is_ok_and(|path| path.iter().any(|name| name == "logs"));
+        match (&current, original) {
+            (Some(Node::File { content, .. }), Some(Node::File { .. })) if is_reflog => {
+                let text = repository.working_copy.objects.get(*content)?;
+                repository.plan_file(plan, path, &merge_logs(&content_of(original)?, &text))?;
+            }
+            (None, _) => plan.add(repository.root, path, None, original.clone(), Conflict::No),
+            _ => {}
         }
     }
     Ok(())
 }
 
-/// What the run did to one index.
-struct IndexLog<'a> {
-    /// The file before the run first changed what is staged.
-    original: &'a Option<Node>,
-    meanings: StateLog<Option<Hash>>,
+/// All of the `original` log, and then the lines that only the `current` one has.
+fn merge_logs(original: &[u8], current: &[u8]) -> Vec<u8> {
+    let is_line_end = |byte: &u8| *byte == b'\n';
+    let known: HashSet<_> = original.split_inclusive(is_line_end).collect();
+    let newer = current.split_inclusive(is_line_end).filter(|line| !known.contains(line));
+    std::iter::once(original).chain(newer).flatten().copied().collect()
 }
 
-/// Takes back what the run staged. Git rewrites an index whenever it looks at the files, so indexes
-/// are compared by their meaning.
-pub(super) fn restore_indexes(plan: &mut Plan, repository: &Repository<'_>) -> io::Result<()> {
-    let working_copy = repository.working_copy;
-    let mut logs: BTreeMap<&Path, IndexLog<'_>> = BTreeMap::new();
-    let changes = repository.edits.iter().map(|edit| &edit.change);
-    for change in changes.filter(|change| repository.role_of(change) == Role::Index) {
-        let before = working_copy.index_meaning(&change.before)?;
-        let after = working_copy.index_meaning(&change.after)?;
-        if before != after {
-            let new_log = IndexLog { original: &change.before, meanings: StateLog::default() };
-            logs.entry(&change.path).or_insert(new_log).meanings.push(before, after);
+/// Gives its mode back to all that the run made unreadable, and that `plan` does not write already.
+pub(super) fn restore_access(plan: &mut Plan, repository: &Repository<'_>) -> io::Result<()> {
+    if repository.edits.iter().all(|edit| edit.change.after != UNREADABLE) {
+        return Ok(());
+    }
+    let mut seen: HashSet<_> = plan.entries.iter().map(Entry::full_path).collect();
+    for change in repository.edits.iter().map(|edit| &edit.change) {
+        if let Some(Node::File { mode: original, .. } | Node::Dir { mode: original, .. }) =
+            change.before
+            && seen.insert(repository.root.join(&change.path))
+        {
+            let current = repository.current(&change.path)?;
+            let mut target = current.clone();
+            if let Some(Node::File { mode, .. } | Node::Dir { mode, .. }) = &mut target
+                && is_locked(&current)
+            {
+                *mode = original;
+                plan.add(repository.root, &change.path, current, target, Conflict::No);
+            }
         }
     }
-    for (path, log) in logs {
-        let current = repository.current(path)?;
-        let meaning = working_copy.index_meaning(&current)?;
-        if log.meanings.original != Some(meaning) {
-            let conflict = log.meanings.conflict(&meaning);
-            plan.add(repository.root, path, current, log.original.clone(), conflict);
+    Ok(())
+}
+
+/// Removes each lock that the run made and left, as when its git was killed.
+pub(super) fn remove_locks(plan: &mut Plan, repository: &Repository<'_>) -> io::Result<()> {
+    for change in repository.edits.iter().map(|edit| &edit.change) {
+        if repository.role_of(change) == Role::Lock && change.files() == (false, true) {
+            let current = repository.current(&change.path)?;
+            // With another time, it is the lock of another git.
+            if current == change.after {
+                plan.add(repository.root, &change.path, current, None, Conflict::No);
+            }
         }
     }
     Ok(())

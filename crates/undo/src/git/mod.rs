@@ -2,18 +2,28 @@
 //! are kept.
 
 mod files;
+mod index;
 pub(crate) mod layout;
+mod moves;
+mod objects;
 mod refs;
+mod reftable;
 mod repository;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::Tree;
+use runpen_checkpoint::{Tree, is_in_git_dir};
+use runpen_git_trust::innermost_git_folder;
 use runpen_store::{Hash, Objects, Root, RootKind};
-use runpen_timeline::Edit;
+use runpen_timeline::{Edit, Timeline};
 
+pub(crate) use self::index::{only_refreshes_index, take_back_index};
+pub(crate) use self::layout::GitFolders;
+use self::layout::{Role, role_of};
+pub use self::moves::RefMove;
+pub(crate) use self::moves::ref_moves;
 use self::repository::Repository;
 use crate::plan::Plan;
 use crate::working_copy::WorkingCopy;
@@ -43,13 +53,30 @@ pub(crate) fn plan_repositories(
         }
         let repository = Repository { root: root_path, folder, trees, edits, working_copy };
         if existed {
-            files::restore_lost(plan, &repository)?;
+            objects::restore(plan, &repository)?;
+            files::restore_folders_and_logs(plan, &repository)?;
         }
-        files::restore_indexes(plan, &repository)?;
+        files::remove_locks(plan, &repository)?;
+        index::restore(plan, &repository)?;
+        reftable::restore(plan, &repository)?;
         files::restore_state_and_settings(plan, &repository)?;
         refs::restore(plan, &repository)?;
+        files::restore_access(plan, &repository)?;
     }
     Ok(())
+}
+
+/// Whether an edit in a git folder is to a ref, a HEAD or what is staged.
+pub(crate) fn moves_ref_or_index(run: &Timeline, edit: &Edit) -> bool {
+    let Some(root) = run.launch.covered_roots().nth(edit.root) else { return false };
+    let trees = crate::revert::trees_of_root(run, edit.root);
+    let mut folders = group_by_git_folder(root, &trees, &[edit], &run.record.objects).into_keys();
+    let path = folders.next().and_then(|folder| edit.change.path.strip_prefix(folder).ok());
+    let is_state =
+        |path| matches!(role_of(path), Role::Ref | Role::Reftable | Role::State | Role::Index);
+    edit.change.files() != (false, false)
+        && path.is_some_and(is_state)
+        && !only_refreshes_index(run, edit)
 }
 
 /// Sorts edits by the innermost git folder that holds them. A submodule's is inside another.
@@ -66,18 +93,25 @@ fn group_by_git_folder<'a>(
             tree_has(objects, trees[edit.checkpoint], &path)
                 || tree_has(objects, trees[edit.checkpoint + 1], &path)
         };
-        let mut is_repository = |folder: &'a Path| {
-            *is_repository_cache.entry((edit.checkpoint, folder)).or_insert_with(|| {
+        let is_repository = |folder: &Path| {
+            let is_git_root = root.kind == RootKind::Git;
+            let has_repositorys_files = || {
                 exists_before_or_after(folder.join("HEAD"))
                     && exists_before_or_after(folder.join("objects"))
-            })
-        };
-        let git_folder = edit.change.path.ancestors().find(|folder| {
+            };
             folder.ends_with(".git")
-                || *folder == Path::new("") && root.kind == RootKind::Git
-                || layout::has_component(folder, &["modules"]) && is_repository(folder)
-        });
-        if let Some(folder) = git_folder {
+                || is_git_root && folder == Path::new("")
+                || (is_git_root || is_in_git_dir(folder))
+                    && *is_repository_cache
+                        .entry((edit.checkpoint, folder.to_owned()))
+                        .or_insert_with(has_repositorys_files)
+        };
+        // A git folder counts as being in itself.
+        let inside = edit.change.path.join("HEAD");
+        let git_folder = innermost_git_folder(&inside, is_repository);
+        if let Some(folder) =
+            edit.change.path.ancestors().find(|folder| Some(*folder) == git_folder)
+        {
             by_folder.entry(folder).or_default().push(edit);
         }
     }

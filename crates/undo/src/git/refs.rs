@@ -1,64 +1,63 @@
 //! Plans to move branches and tags back. A ref counts by its value, whether it is loose or packed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::io;
-use std::path::Path;
-
-use runpen_checkpoint::git::packed_refs;
-use runpen_checkpoint::{Node, Tree};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
 
 use super::layout::{PACKED_REFS, Role};
-use super::repository::{Repository, is_folder_change};
+use super::repository::{Repository, Source, is_folder_change};
 use crate::plan::{Conflict, Plan, empty_folder};
 use crate::states::StateLog;
 
 /// What a ref points at. `None` if the ref does not exist.
-type RefValue = Option<String>;
+pub(super) type RefValue = Option<Vec<u8>>;
 
 /// A ref that must go back.
 struct RefUpdate {
-    name: String,
+    name: PathBuf,
     target: RefValue,
     conflict: Conflict,
 }
 
-/// Which state of a repository to read.
-#[derive(Clone, Copy)]
-enum Source {
-    Checkpoint(usize),
-    WorkingCopy,
+/// The loose and the packed refs of a repository at one time.
+pub(super) struct Refs<Read> {
+    /// Reads a file whose path is relative to the git folder.
+    read: Read,
+    pub packed: BTreeMap<PathBuf, Vec<u8>>,
 }
 
-/// The refs of a repository at one time.
-struct Refs<'a> {
-    repository: &'a Repository<'a>,
-    source: Source,
-    packed: BTreeMap<String, String>,
-}
-
-impl<'a> Refs<'a> {
-    fn open(repository: &'a Repository<'a>, source: Source) -> io::Result<Self> {
-        let mut refs = Self { repository, source, packed: BTreeMap::new() };
-        refs.packed = packed_refs(&refs.read_file(PACKED_REFS)?.unwrap_or_default());
-        Ok(refs)
+impl<Read: Fn(&Path) -> io::Result<Option<Vec<u8>>>> Refs<Read> {
+    pub fn open(read: Read) -> io::Result<Self> {
+        let text = read(Path::new(PACKED_REFS))?.unwrap_or_default();
+        Ok(Self { packed: packed_lines(&text).filter_map(parse_packed_line).collect(), read })
     }
 
-    fn value_of(&self, name: &str) -> io::Result<RefValue> {
-        Ok(match self.read_file(name)? {
-            Some(loose) => Some(String::from_utf8_lossy(&loose).trim().to_owned()),
+    pub fn value_of(&self, name: &Path) -> io::Result<RefValue> {
+        Ok(match (self.read)(name)? {
+            Some(loose) => Some(loose.trim_ascii().to_vec()),
             None => self.packed.get(name).cloned(),
         })
     }
+}
 
-    fn read_file(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        let Repository { folder, trees, working_copy, .. } = self.repository;
-        let path = folder.join(name);
-        let node = match self.source {
-            Source::Checkpoint(index) => Tree::find(&working_copy.objects, trees[index], &path)?,
-            Source::WorkingCopy => self.repository.current(&path)?,
-        };
-        working_copy.content_of(&node)
-    }
+fn packed_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n')
+}
+
+/// A name and its value. The box writes `packed-refs`, so a name that leads out of `refs` is ignored.
+fn parse_packed_line(line: &[u8]) -> Option<(PathBuf, Vec<u8>)> {
+    let (id, name) = line.split_at(line.iter().position(|byte| *byte == b' ')?);
+    let name = Path::new(OsStr::from_bytes(name.trim_ascii()));
+    let is_safe =
+        name.starts_with("refs") && name.components().all(|part| part != Component::ParentDir);
+    is_safe.then(|| (name.to_owned(), id.to_vec()))
+}
+
+/// A remote-tracking ref says where the remote is, and undo does not move the remote.
+pub(super) fn follows_remote(name: &[u8], new_value: &RefValue) -> bool {
+    name.starts_with(b"refs/remotes/") && new_value.is_some()
 }
 
 /// Takes back each ref that the run made, moved or deleted.
@@ -75,43 +74,36 @@ pub(super) fn restore(plan: &mut Plan, repository: &Repository<'_>) -> io::Resul
     remove_packed_refs(plan, repository, &deleted)
 }
 
-/// For each checkpoint's index, the refs that the run may have moved after that checkpoint.
-fn touched_refs(repository: &Repository<'_>) -> io::Result<BTreeMap<usize, BTreeSet<String>>> {
-    let mut touched: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for edit in &repository.edits {
-        let change = &edit.change;
-        if repository.role_of(change) != Role::Ref || is_folder_change(change) {
-            continue;
-        }
-        let names = touched.entry(edit.checkpoint).or_default();
-        let path = repository.path_of(change);
-        if path == Path::new(PACKED_REFS) {
-            for node in [&change.before, &change.after] {
-                let text = repository.working_copy.content_of(node)?.unwrap_or_default();
-                names.extend(packed_refs(&text).into_keys());
-            }
-        } else {
-            names.insert(path.to_string_lossy().into());
-        }
-    }
-    Ok(touched)
+fn reader<'a>(
+    repository: &'a Repository<'_>,
+    source: Source,
+) -> impl Fn(&Path) -> io::Result<Option<Vec<u8>>> + 'a {
+    move |name| repository.read(source, &repository.folder.join(name))
 }
 
 /// The values that the run took each ref through.
-fn ref_logs(repository: &Repository<'_>) -> io::Result<BTreeMap<String, StateLog<RefValue>>> {
-    // The box writes `packed-refs`, so a name there may lead anywhere.
-    let is_safe = |name: &String| name.starts_with("refs/") && !name.contains("..");
+fn ref_logs(repository: &Repository<'_>) -> io::Result<BTreeMap<PathBuf, StateLog<RefValue>>> {
+    let mut touched: BTreeMap<usize, BTreeSet<&Path>> = BTreeMap::new();
+    for edit in &repository.edits {
+        if repository.role_of(&edit.change) == Role::Ref && !is_folder_change(&edit.change) {
+            touched.entry(edit.checkpoint).or_default().insert(repository.path_of(&edit.change));
+        }
+    }
     let mut logs: BTreeMap<_, StateLog<_>> = BTreeMap::new();
-    for (checkpoint, names) in touched_refs(repository)? {
-        let refs_before = Refs::open(repository, Source::Checkpoint(checkpoint))?;
-        let refs_after = Refs::open(repository, Source::Checkpoint(checkpoint + 1))?;
-        for name in names.into_iter().filter(is_safe) {
-            let before = refs_before.value_of(&name)?;
-            let after = refs_after.value_of(&name)?;
-            // A remote-tracking ref says where the remote is, and undo does not move the remote.
-            let tracks_remote = name.starts_with("refs/remotes/") && after.is_some();
-            if before != after && !tracks_remote {
-                logs.entry(name).or_default().push(before, after);
+    for (checkpoint, names) in touched {
+        let refs_before = Refs::open(reader(repository, Source::Checkpoint(checkpoint)))?;
+        let refs_after = Refs::open(reader(repository, Source::Checkpoint(checkpoint + 1)))?;
+        let mut names: BTreeSet<&Path> = names;
+        if names.remove(Path::new(PACKED_REFS)) {
+            names.extend(
+                refs_before.packed.keys().chain(refs_after.packed.keys()).map(PathBuf::as_path),
+            );
+        }
+        for name in names {
+            let before = refs_before.value_of(name)?;
+            let after = refs_after.value_of(name)?;
+            if before != after && !follows_remote(name.as_os_str().as_bytes(), &after) {
+                logs.entry(name.to_owned()).or_default().push(before, after);
             }
         }
     }
@@ -120,7 +112,7 @@ fn ref_logs(repository: &Repository<'_>) -> io::Result<BTreeMap<String, StateLog
 
 fn needed_updates(repository: &Repository<'_>) -> io::Result<Vec<RefUpdate>> {
     let logs = ref_logs(repository)?;
-    let current_refs = Refs::open(repository, Source::WorkingCopy)?;
+    let current_refs = Refs::open(reader(repository, Source::WorkingCopy))?;
     let mut updates = Vec::new();
     for (name, log) in logs {
         let current = current_refs.value_of(&name)?;
@@ -145,11 +137,10 @@ fn write_loose_ref(
     if update.conflict == Conflict::Yes {
         plan.conflicts.insert(root.join(&path));
     }
-    let loose_file = match &update.target {
-        Some(value) => Some(store_git_file(repository, format!("{value}\n").as_bytes())?),
-        None => None,
-    };
-    plan.add(root, &path, repository.current(&path)?, loose_file, Conflict::No);
+    match &update.target {
+        Some(value) => repository.plan_file(plan, &path, &[value, &b"\n"[..]].concat())?,
+        None => plan.add(root, &path, repository.current(&path)?, None, Conflict::No),
+    }
 
     // The log of a branch `a` may stand where the log of `a/b` must come back.
     let log = repository.folder.join("logs").join(&update.name);
@@ -163,29 +154,23 @@ fn write_loose_ref(
 fn remove_packed_refs(
     plan: &mut Plan,
     repository: &Repository<'_>,
-    names: &[&str],
+    names: &[&Path],
 ) -> io::Result<()> {
     let path = repository.folder.join(PACKED_REFS);
-    let current = repository.current(&path)?;
-    let text = repository.working_copy.content_of(&current)?.unwrap_or_default();
+    let text = repository.read(Source::WorkingCopy, &path)?.unwrap_or_default();
     let mut kept = Vec::new();
     let mut is_removed = false;
-    for line in text.split_inclusive(|byte| *byte == b'\n') {
+    for line in packed_lines(&text) {
         // A line that starts with `^` belongs to the tag above it.
         if !line.starts_with(b"^") {
-            is_removed = names.iter().any(|name| line.ends_with(format!(" {name}\n").as_bytes()));
+            is_removed = parse_packed_line(line).is_some_and(|(name, _)| names.contains(&&*name));
         }
         if !is_removed {
             kept.extend_from_slice(line);
         }
     }
     if kept != text {
-        let target = store_git_file(repository, &kept)?;
-        plan.add(repository.root, &path, current, Some(target), Conflict::No);
+        repository.plan_file(plan, &path, &kept)?;
     }
     Ok(())
-}
-
-fn store_git_file(repository: &Repository<'_>, bytes: &[u8]) -> io::Result<Node> {
-    repository.working_copy.store_file(bytes, 0o644)
 }

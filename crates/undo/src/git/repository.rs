@@ -3,12 +3,20 @@
 use std::io;
 use std::path::Path;
 
-use runpen_checkpoint::{Change, Node};
+use runpen_checkpoint::{Change, Node, Tree};
 use runpen_store::Hash;
 use runpen_timeline::Edit;
 
 use super::layout::{Role, role_of};
+use crate::plan::{Conflict, Plan};
 use crate::working_copy::WorkingCopy;
+
+/// Which state of a repository to read.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Checkpoint(usize),
+    WorkingCopy,
+}
 
 pub(super) struct Repository<'a> {
     pub root: &'a Path,
@@ -34,6 +42,26 @@ impl Repository<'_> {
     /// What is now at `path`, which is relative to the root.
     pub fn current(&self, path: &Path) -> io::Result<Option<Node>> {
         self.working_copy.node_at(self.root, path)
+    }
+
+    /// The bytes of the file at `path`, which is relative to the root.
+    pub fn read(&self, source: Source, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        let node = match source {
+            Source::Checkpoint(index) => {
+                Tree::find(&self.working_copy.objects, self.trees[index], path)?
+            }
+            Source::WorkingCopy => self.current(path)?,
+        };
+        self.working_copy.content_of(&node)
+    }
+
+    /// Plans to write a file of git's, whose path is relative to the root.
+    pub fn plan_file(&self, plan: &mut Plan, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let current = self.current(path)?;
+        let mode = if let Some(Node::File { mode, .. }) = current { mode } else { 0o644 };
+        let target = self.working_copy.store_file(bytes, mode)?;
+        plan.add(self.root, path, current, Some(target), Conflict::No);
+        Ok(())
     }
 }
 

@@ -4,7 +4,7 @@ use runpen_host::ErrorKind;
 use runpen_store::Import;
 
 use super::driver::{check_files, on};
-use super::fixture::Act::{self, Prompt, Put, Shell, Start, Step, UnansweredStep};
+use super::fixture::Act::{self, Prompt, Put, Remove, Shell, Start, Step, UnansweredStep};
 use super::fixture::Fixture;
 use crate::{BackTo, SideEffect, UndoOptions};
 
@@ -14,11 +14,13 @@ fn the_newest_run_that_changed_a_file_is_meant() {
     assert_eq!(on(&fixture).undo_paths(&[]).unwrap_err().kind(), ErrorKind::NotFound);
     let wrote_a = fixture.record(&[Shell("make", &[Put("a", "1")])]);
     let wrote_b = fixture.record(&[Shell("make", &[Put("b", "1"), Put(".git/HEAD", "1")])]);
-    fixture.record(&[Shell("git status", &[Put(".git/index", "1")])]);
-    fixture.record(&[Step(&[]), Put("mine", "1")]);
+    let looked = fixture.record(&[Shell("ls", &[])]);
+    let idled = fixture.record(&[Step(&[]), Put("mine", "1")]);
 
     let driver = on(&fixture).dry_run();
     assert_eq!(driver.undo().run, wrote_b);
+    assert_eq!(driver.undo().passed_over, [&*idled, &*looked]);
+    assert_eq!(driver.undo_run("last").unwrap().run, idled);
     assert_eq!(driver.undo_paths(&["a"]).unwrap().run, wrote_a);
     assert_eq!(driver.undo_run(&wrote_a[..8]).unwrap().run, wrote_a);
     assert_eq!(driver.undo_paths(&["c"]).unwrap_err().kind(), ErrorKind::NotFound);
@@ -109,4 +111,23 @@ fn publishing_commands_after_the_checkpoint_are_side_effects() {
         on(&fixture).undo_with(&options).unwrap().side_effects,
         [SideEffect::PublishingCommand { text: "make && git -C . push".into(), step: 3 }]
     );
+}
+
+#[test]
+fn a_run_that_changed_only_the_index_or_an_uncovered_folder_is_not_passed_over() {
+    for harm in [Put(".git/index", "other"), Remove("node_modules")] {
+        let fixture = Fixture::new(&[(".git/index", "staged"), ("node_modules/a", "0")]);
+        fixture.record(&[Shell("make", &[Put("a", "1")])]);
+        let harmful = fixture.record(&[Shell("harm", &[harm])]);
+        assert_eq!(on(&fixture).undo().run, harmful);
+    }
+}
+
+#[test]
+fn a_run_that_recorded_no_files_is_not_passed_over() {
+    let fixture = Fixture::new(&[]);
+    fixture.record(&[Shell("make", &[Put("a", "1")])]);
+    fixture.start_with(|launch| launch.switches.no_fs = true).finish();
+    assert_eq!(on(&fixture).undo_paths(&[]).unwrap_err().kind(), ErrorKind::NotFound);
+    check_files(&fixture, &[("a", "1")]);
 }

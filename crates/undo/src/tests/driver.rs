@@ -65,7 +65,7 @@ impl Driver<'_> {
 
     pub fn apply(&self, id: &str) -> Result<Report, Error> {
         let fork = runs::open(&self.fixture.machine, id)?;
-        self.in_context(|context| crate::apply(context, &fork))
+        self.in_context(|context| crate::apply(context, fork))
     }
 
     fn in_context<T>(&self, work: impl FnOnce(&Context<'_>) -> T) -> T {

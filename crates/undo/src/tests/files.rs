@@ -119,3 +119,25 @@ fn a_deleted_folder_that_no_checkpoint_covered_is_reported() {
     fixture.record(&[Shell("clean", &[Remove("node_modules"), Put("log", "1")])]);
     assert_eq!(skipped(&on(&fixture).undo()), ["node_modules"]);
 }
+
+#[test]
+fn content_that_the_store_has_lost_is_a_failure() {
+    let fixture = after_run();
+    let store = runpen_store::Store::open(&fixture.machine.store).unwrap();
+    assert!(!on(&fixture).undo().has_failed());
+    crate::revise_journals(&store, &mut |journal| {
+        for content in journal
+            .entries
+            .iter_mut()
+            .filter(|entry| entry.to.is_none())
+            .flat_map(|entry| entry.contents())
+        {
+            *content = runpen_store::Hash::of(b"never stored");
+        }
+        Ok(true)
+    })
+    .unwrap();
+    let report = on(&fixture).redo().unwrap();
+    assert!(report.has_failed());
+    assert_eq!(Vec::from_iter(report.failed.iter().map(|problem| &problem.path)), ["new/added"]);
+}

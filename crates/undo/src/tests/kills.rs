@@ -4,7 +4,7 @@ use runpen_checkpoint::{KeyFilter, Patterns, Rules, Scanner};
 use runpen_store::{Hash, Store};
 
 use super::driver::{API_KEY, check_files, on, skipped};
-use super::fixture::Act::{Put, Shell, Start, Step};
+use super::fixture::Act::{Put, Remove, Shell, Start, Step};
 use super::fixture::Fixture;
 use crate::{Journal, revise_journals};
 
@@ -34,7 +34,9 @@ fn after_killed_undo(adjust: impl Fn(&mut Journal)) -> (Fixture, String) {
 #[test]
 fn what_changed_after_a_runs_kill_goes_back_only_by_force() {
     let (fixture, _) = after_killed_run();
-    assert_eq!(skipped(&on(&fixture).undo()), ["unseen"]);
+    let report = on(&fixture).undo();
+    assert_eq!(skipped(&report), ["unseen"]);
+    assert!(report.has_failed());
     check_files(&fixture, &[("unseen", "1")]);
 
     let driver = on(&fixture).forced();
@@ -44,11 +46,13 @@ fn what_changed_after_a_runs_kill_goes_back_only_by_force() {
 }
 
 #[test]
-fn after_a_later_run_todays_files_do_not_count_for_a_killed_one() {
+fn after_a_later_run_the_files_that_it_found_count_for_a_killed_one_and_not_todays() {
     let (fixture, id) = after_killed_run();
-    fixture.record(&[]);
+    fixture.record(&[Shell("make", &[Put("later", "1")])]);
+    assert_eq!(skipped(&on(&fixture).undo_run(&id).unwrap()), ["unseen"]);
     on(&fixture).forced().undo_run(&id).unwrap();
-    check_files(&fixture, &[("unseen", "1")]);
+    check_files(&fixture, &[("later", "1")]);
+    assert!(!on(&fixture).undo_run(&id).unwrap().has_failed());
 }
 
 #[test]
@@ -110,4 +114,14 @@ fn a_journal_keeps_its_stored_form() {
     let stored = r#"{"run":"b27ade4618","entries":[{"root":"/shop","path":"notes","from":null,"to":null}],"is_finished":false,"is_redo":true,"applied_us":null,"is_last":true}"#;
     let journal: Journal = serde_json::from_str(stored).unwrap();
     assert_eq!(serde_json::to_string(&journal).unwrap(), stored);
+}
+
+#[test]
+fn after_a_failed_checkpoint_what_earlier_ones_hold_comes_back() {
+    let fixture = Fixture::new(&[("draft", "mine")]);
+    let script = [Step(&[]), Start("clean"), Remove("draft")];
+    fixture.start().play(&script).finish_with_failed_checkpoint();
+    assert!(on(&fixture).undo().has_failed());
+    assert!(!on(&fixture).forced().undo().has_failed());
+    check_files(&fixture, &[("draft", "mine")]);
 }

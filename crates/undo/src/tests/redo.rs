@@ -1,14 +1,13 @@
 //! Taking an undo back.
 
-use std::path::Path;
-
 use runpen_host::ErrorKind;
 use runpen_store::{Root, RootKind};
 
 use super::driver::{API_KEY, check_files, on};
 use super::fixture::Act::{Put, Remove, Shell};
 use super::fixture::Fixture;
-use crate::git::layout::is_in_object_folder;
+use crate::Entry;
+use crate::git::layout::{GitFolders, Role, role_of};
 
 #[test]
 fn undos_are_taken_back_newest_first() {
@@ -107,7 +106,26 @@ fn only_real_object_folders_count() {
         ("modules/src/objects/refs/heads/main", false),
         ("modules/lib/refs/heads/objects/ab", false),
     ];
+    let entry = |path: &str| Entry {
+        root: "/nowhere".into(),
+        path: format!(".git/{path}").into(),
+        from: None,
+        to: None,
+    };
+    let submodules = [
+        "modules/lib",
+        "modules/vendor/lib",
+        "modules/vendor/lib/modules/inner",
+        "modules/objects",
+        "modules/src/objects",
+        "worktrees/fix/modules/lib",
+    ];
+    let layout = submodules
+        .map(|folder| ["HEAD", "objects", "refs"].map(|name| entry(&format!("{folder}/{name}"))));
+    let launch = Default::default();
+    let mut folders = GitFolders::around(layout.as_flattened(), &launch);
     for (path, expected) in cases {
-        assert_eq!(is_in_object_folder(Path::new(path)), expected, "{path}");
+        let role = role_of(folders.locate(&entry(path)).unwrap().1);
+        assert_eq!(role == Role::Object, expected, "{path}");
     }
 }

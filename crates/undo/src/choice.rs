@@ -1,0 +1,96 @@
+//! Chooses the run that an undo means when none is named.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_checkpoint::removed_uncovered;
+use runpen_host::Error;
+use runpen_store::Summary;
+use runpen_timeline::{Edit, Timeline, runs};
+
+use crate::context::Context;
+use crate::git;
+use crate::target::Target;
+
+/// The runs that worked in a project itself, and not on a copy, newest first.
+pub(crate) struct ProjectRuns(Vec<Summary>);
+
+/// A run to take back, and the ids of the newer ones that changed nothing.
+pub(crate) struct Choice {
+    pub target: Target,
+    pub passed_over: Vec<String>,
+}
+
+impl ProjectRuns {
+    pub fn list(context: &Context<'_>, project: &Path) -> Result<Self, Error> {
+        let summaries = context.open_store()?.runs()?.into_iter().map(|(summary, _)| summary);
+        let is_in_place = |summary: &Summary| {
+            summary.project.path() == project && !summary.is_imported && summary.parent.is_none()
+        };
+        Ok(Self(summaries.filter(is_in_place).collect()))
+    }
+
+    /// The id of the first run that began after the last event in the record of `run`.
+    pub fn next_after(&self, run: &Timeline) -> Option<&str> {
+        let last_us = run.record.records.last().map_or(0, |record| record.at_us);
+        let end_us = run.record.summary.started_us.saturating_add(last_us);
+        let later = self.0.partition_point(|summary| summary.started_us > end_us);
+        Some(&self.0[..later].last()?.id)
+    }
+
+    /// The newest run that changed one of `paths`, or with none given, anything. Only runs that began
+    /// after `since_us` count. A run that cannot be read is an error, since it may be the one.
+    pub fn newest_that_changed(
+        &self,
+        context: &Context<'_>,
+        paths: &[PathBuf],
+        since_us: u64,
+    ) -> Result<Option<Choice>, Error> {
+        let is_meant = |target: &Target| match paths {
+            [] => has_changed_anything(target),
+            _ => Ok(target.is_end_unknown || paths.iter().any(|path| target.has_changed(path))),
+        };
+        let mut passed_over = Vec::new();
+        for summary in self.0.iter().take_while(|summary| summary.started_us > since_us) {
+            let run = runs::open(context.machine, &summary.id).map_err(|error| {
+                error.hint("to take back an earlier run, name it; see `runpen list`")
+            })?;
+            if run.launch.parent.is_some() {
+                continue;
+            }
+            let target = Target::new(context, run, self)?;
+            // Only a run that seems to be meant is worth comparing with the runs beside it.
+            if is_meant(&target)? {
+                let target = target.settle(context)?;
+                if is_meant(&target)? {
+                    return Ok(Some(Choice { target, passed_over }));
+                }
+            }
+            if paths.is_empty() {
+                passed_over.push(summary.id.clone());
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Whether a run changed anything, or may have, whether or not that can be taken back.
+fn has_changed_anything(target: &Target) -> io::Result<bool> {
+    let run = &target.run;
+    // What a busy agent is writing is in no checkpoint yet.
+    if target.is_busy() || target.is_end_unknown || run.launch.switches.no_fs {
+        return Ok(true);
+    }
+    let is_change = |edit: &Edit| !edit.cause.is_outside() && !git::only_refreshes_index(run, edit);
+    if target.history.iter().any(is_change) {
+        return Ok(true);
+    }
+    if let [first, .., last] = &run.checkpoints[..] {
+        for (before, after) in first.trees.iter().zip(&last.trees) {
+            if !removed_uncovered(&run.record.objects, *before, *after)?.is_empty() {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}

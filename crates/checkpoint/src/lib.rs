@@ -5,6 +5,7 @@
 //! A [`Scanner`] walks the folder, asks its [`Rules`] what to cover, and stores each folder as a
 //! [`Tree`]. A checkpoint is the hash of the topmost tree.
 
+mod coverage;
 mod diff;
 pub mod git;
 mod key_filter;
@@ -21,6 +22,7 @@ mod tree;
 mod walk;
 mod watch;
 
+pub use coverage::{Coverage, content_of_left_out, is_cache_among_dependencies};
 pub use diff::{
     Change, diff, diff_all, diff_with_git, is_in_git_dir, is_same, left_out, removed_uncovered,
 };

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use runpen_files::{Attributes, Dir, Meta, Owner};
 use runpen_store::{Hash, Objects};
 
+use crate::coverage::{Coverage, look_up};
 use crate::key_filter::KeyFilter;
 use crate::rules::Rules;
 use crate::stat_cache::{CACHE_VERSION, CachedEntry, CachedFolder, now_ns};
 use crate::tree::{Node, Tree};
 use crate::walk::{Folder, Walk};
-use crate::watch::Watcher;
+use crate::watch::{Touched, Watcher};
 
 /// Takes checkpoints of one root. Each reads only the files that changed since the one before.
 pub struct Scanner {
@@ -150,6 +151,44 @@ impl Scanner {
     pub fn quick_checkpoint(&mut self, objects: &Objects) -> io::Result<Hash> {
         self.start_watching();
         self.scan(objects, Scan::Quick)
+    }
+
+    /// Like [`Scanner::checkpoint`], but looks only at `paths`, and takes all else for unchanged.
+    pub fn checkpoint_paths(&mut self, objects: &Objects, paths: &[PathBuf]) -> io::Result<Hash> {
+        let mut touched = Touched::default();
+        for path in paths {
+            let names = path.iter();
+            let entry = names
+                .fold(&mut touched, |above, name| above.children.entry(name.into()).or_default());
+            entry.is_written = true;
+        }
+        let root = Dir::open(&self.root)?;
+        let walk = Walk {
+            objects,
+            rules: &self.rules,
+            is_first: false,
+            now_ns: now_ns(),
+            usual_owner: Owner::usual_in(&root),
+            bytes_read: &self.bytes_read,
+            filter: &self.filter,
+            watcher: self.watcher.as_ref(),
+            is_watched: true,
+            has_read_hard_link: &AtomicBool::new(false),
+        };
+        let decision = self.rules.root_decision;
+        let folder = Folder { dir: &root, path: Path::new(""), decision, depth: 0 };
+        walk.visit_touched(&folder, &touched, &mut self.cache)
+    }
+
+    /// What the newest checkpoint has of `path`, which is relative to the root.
+    pub fn coverage(&self, path: &Path) -> Coverage {
+        look_up(&self.cache, path).0
+    }
+
+    /// Whether `path` may be looked at while the box is still at work. A new folder that git ignores
+    /// may not: it is covered for good if it is small when it is first seen.
+    pub fn can_decide_early(&self, path: &Path) -> bool {
+        look_up(&self.cache, path).1.is_none_or(|new| !self.rules.is_ignored_folder(&new))
     }
 
     fn scan(&mut self, objects: &Objects, scan: Scan) -> io::Result<Hash> {

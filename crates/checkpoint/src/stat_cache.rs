@@ -2,6 +2,7 @@
 //!
 //! These types are stored with postcard between runs, so a change to them needs a new [`CACHE_VERSION`].
 
+use std::ffi::OsStr;
 use std::time::{Duration, SystemTime};
 
 use runpen_files::{Attributes, Meta, OsText};
@@ -90,8 +91,13 @@ impl CachedFolder {
         }
     }
 
+    pub fn find(&self, name: &OsStr) -> Option<&CachedEntry> {
+        let index = self.entries.binary_search_by(|entry| entry.name.0.as_os_str().cmp(name));
+        self.entries.get(index.ok()?)
+    }
+
     pub fn contains(&self, name: &str) -> bool {
-        self.entries.binary_search_by(|entry| entry.name.0.as_os_str().cmp(name.as_ref())).is_ok()
+        self.find(name.as_ref()).is_some()
     }
 
     /// Adds an empty entry for each name that has none yet.

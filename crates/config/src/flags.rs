@@ -72,6 +72,9 @@ pub struct RunFlags {
     /// Record no file changes
     #[arg(long)]
     pub no_fs: bool,
+    /// Do not watch the box's writes; undo then infers whose a change is, and saves no dependencies
+    #[arg(long)]
+    pub no_journal: bool,
     /// Write a redacted log of the run, to attach to a bug report
     #[arg(long)]
     pub verbose: bool,
@@ -108,6 +111,7 @@ impl RunFlags {
         self.no_record |= later.no_record;
         self.no_shell |= later.no_shell;
         self.no_fs |= later.no_fs;
+        self.no_journal |= later.no_journal;
         self.verbose |= later.verbose;
     }
 }

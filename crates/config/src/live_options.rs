@@ -120,6 +120,7 @@ pub fn resolve_live(
         is_recorded: !flags.no_record,
         records_commands: !flags.no_shell,
         records_files: !flags.no_fs,
+        has_write_journal: !flags.no_journal && settings.journal.unwrap_or(true),
         output: Output::Inherited,
     };
     Ok(LiveConfig { options, quota: Quota::new(settings.quota, settings_modified) })

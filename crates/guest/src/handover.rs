@@ -2,17 +2,19 @@
 //!
 //! The sockets stay in the box's network, but their connections no longer go through the helper.
 //! The helper sends the sockets of [`Program::listeners`](crate::protocol::Program::listeners) in
-//! order, then the shims' socket. The handover socket is closed before anything else runs in the box.
+//! order, then the shims' socket, and then any write journal's filter. The handover socket
+//! is closed before anything else runs in the box.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 
+use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
-use tokio::io::Interest;
+use tokio::io::{AsyncReadExt, Interest};
 
 /// Sends one listener to the host.
 pub(crate) fn give(socket: &OwnedFd, listener: impl AsFd) -> io::Result<()> {
@@ -22,6 +24,31 @@ pub(crate) fn give(socket: &OwnedFd, listener: impl AsFd) -> io::Result<()> {
     control.push(SendAncillaryMessage::ScmRights(&fds));
     sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
     Ok(())
+}
+
+/// Installs the write journal's filter. Sends the host its listener and the box's `/`, or else the
+/// number of the error.
+#[cfg(target_os = "linux")]
+pub(crate) fn give_write_filter(socket: &OwnedFd) -> io::Result<()> {
+    let top = std::fs::File::open("/")?;
+    let filter = crate::write_filter::install();
+    let errno = filter.as_ref().err().map_or(0, |error| error.raw_os_error().unwrap_or(1));
+    rustix::io::write(socket, &[errno as u8])?;
+    if let Ok(listener) = filter {
+        give(socket, listener)?;
+        give(socket, top)?;
+    }
+    Ok(())
+}
+
+/// Receives the listener of the write journal's filter and the box's `/`, or else why there is no filter.
+pub async fn take_write_filter(
+    socket: &mut tokio::net::UnixStream,
+) -> io::Result<Result<[OwnedFd; 2], Errno>> {
+    Ok(match socket.read_u8().await? {
+        0 => Ok([take(socket).await?, take(socket).await?]),
+        errno => Err(Errno::from_raw_os_error(errno.into())),
+    })
 }
 
 /// Receives the next listener from the helper.

@@ -6,6 +6,7 @@
 mod browser;
 pub mod channel;
 mod command_env;
+pub mod command_mark;
 mod exit;
 mod framing;
 pub mod handover;
@@ -26,6 +27,8 @@ mod ssh_connector;
 mod stdio;
 mod variables;
 mod workdir_hook;
+#[cfg(target_os = "linux")]
+pub mod write_filter;
 
 pub use exit::exit_as;
 pub use helper::{CHANNEL_FD, HANDOVER_FD, STDIO_FDS, pause_on_error};

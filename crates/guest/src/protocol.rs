@@ -70,6 +70,8 @@ pub struct Program {
     pub prelude: Option<String>,
     /// The box has a memory limit, at which the kernel is to kill the program before the helper.
     pub has_memory_limit: bool,
+    /// The helper installs the write journal's filter, and hands it to the host.
+    pub has_write_journal: bool,
     /// Set only for a container.
     pub relayed: Option<Relayed>,
 }
@@ -149,6 +151,8 @@ pub struct ShellInjection {
     pub probes: Option<Vec<OsText>>,
     /// The box has a memory limit, at which the kernel is to kill the command before the agent.
     pub has_memory_limit: bool,
+    /// The command's number, with which its processes are marked for the write journal.
+    pub mark: Option<u32>,
 }
 
 /// What a shim reports when its shell has ended.

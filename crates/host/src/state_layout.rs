@@ -8,6 +8,10 @@ use runpen_store::Hash;
 pub const KEPT: &str = "kept";
 /// Has a subfolder for each run of which changes were held back.
 pub const HELD: &str = "held";
+/// Has a [`saved_folder`] for each run that changed files which no checkpoint covers.
+pub const SAVED: &str = "saved";
+/// The folders whose subfolders each belong to one run, and have its id for their name.
+pub const OF_RUNS: [&str; 3] = [KEPT, HELD, SAVED];
 /// Has the spare copies of large projects.
 pub const COPIES: &str = "copies";
 /// Has a [`project_folder`] for each project.
@@ -18,4 +22,9 @@ pub const CACHES: &str = "caches";
 /// The folder that has all that persists among a project's boxes. A box's run shares a lock on it.
 pub fn project_folder(state: &Path, project: &Path) -> PathBuf {
     state.join(PROJECTS).join(Hash::of(project.as_os_str().as_encoded_bytes()).short())
+}
+
+/// The folder of the files that the write journal saved during `run`.
+pub fn saved_folder(state: &Path, run: &str) -> PathBuf {
+    state.join(SAVED).join(run)
 }

@@ -109,6 +109,12 @@ pub fn outline(timeline: &Timeline) -> io::Result<Value> {
         .iter()
         .map(|(path, reason)| json!({"path": path.to_string_lossy(), "reason": reason.describe()}))
         .collect();
+    outline["write_journal"] = json!(timeline.has_seen_all_writes());
+    outline["uncovered_changes"] = timeline
+        .uncovered_writes(0)
+        .iter()
+        .map(|(content, path)| json!({"path": path.to_string_lossy(), "content": content}))
+        .collect();
     let gaps = timeline.gaps();
     outline["coverage"] = json!({"complete": gaps.is_empty(), "gaps": gaps});
     Ok(outline)

@@ -34,6 +34,11 @@ pub trait Backend: Send + Sync {
     /// Whether a box can start with this overlay mount.
     fn can_overlay(&self, machine: &Machine, overlay: &Mount) -> bool;
 
+    /// Whether the helper can hand descriptors to the host, as the write journal needs.
+    fn passes_descriptors(&self) -> bool {
+        false
+    }
+
     /// Whether a scratch mount gets a size. If not, the plan must put all such folders on disk.
     fn bounds_scratch_mounts(&self) -> bool {
         true

@@ -46,6 +46,9 @@ impl Event {
             | Self::Keystrokes { body }
             | Self::Check { output: body, .. } => vec![ContentRef::Body(body)],
             Self::NetworkRequest(_)
+            | Self::WriteJournal(_)
+            | Self::Writes { .. }
+            | Self::UncoveredWrite { .. }
             | Self::Command(_)
             | Self::CommandEnd { .. }
             | Self::LimitReached(_)

@@ -12,6 +12,7 @@ use crate::gap::Gap;
 use crate::hash::Hash;
 use crate::launch::StoredLaunch;
 use crate::resource_limit::ResourceLimit;
+use crate::write_journal::{Uncovered, WriteJournal};
 
 /// HTTP headers, in their order.
 pub type Headers = Vec<(String, OsText)>;
@@ -42,6 +43,22 @@ impl Record {
 pub enum Event {
     Start(Box<StoredLaunch>),
     Checkpoint(Checkpoint),
+    WriteJournal(WriteJournal),
+    /// The box has changed these paths of one covered root, as the next checkpoint will show.
+    Writes {
+        root: usize,
+        /// `None` if the agent's own processes did.
+        command: Option<u32>,
+        paths: Vec<OsText>,
+    },
+    /// The box has changed something at or below this path, which no checkpoint covers.
+    UncoveredWrite {
+        root: usize,
+        path: OsText,
+        content: Uncovered,
+        /// `None` if the agent's own processes did.
+        command: Option<u32>,
+    },
     Request(Box<Request>),
     Response(Response),
     #[serde(rename = "catalogue")]
@@ -152,6 +169,8 @@ pub enum Moment {
     BeforeCommand,
     /// After the command with this number.
     AfterCommand(u32),
+    /// The write journal asked for it, to keep the box's change to a file apart from somebody else's.
+    BetweenWrites,
     End,
 }
 

@@ -194,6 +194,8 @@ pub struct Switches {
     pub no_box: bool,
     pub no_shell: bool,
     pub no_fs: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_journal: bool,
 }
 
 /// An MCP server in the agent's settings.

@@ -25,6 +25,7 @@ mod resource_limit;
 mod run;
 mod store;
 mod sweep;
+mod write_journal;
 
 pub use bodies::Body;
 pub use content_refs::ContentRef;
@@ -47,6 +48,7 @@ pub use resource_limit::{LimitKind, ResourceLimit};
 pub use run::{RunReader, RunWriter, Status, Summary};
 pub use store::Store;
 pub use sweep::{MaintenanceLock, Sweep};
+pub use write_journal::{Uncovered, WriteJournal};
 
 #[cfg(test)]
 mod content_tests;

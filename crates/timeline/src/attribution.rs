@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use runpen_host::{Error, Machine};
+use runpen_store::Uncovered;
 use serde::Serialize;
 
 use crate::edit::{Cause, ChangeKind, Edit};
 use crate::exchange::{CallPosition, Exchange};
+use crate::observed_writes::UncoveredEdit;
 use crate::runs;
 use crate::timeline::Timeline;
 
@@ -23,6 +25,8 @@ pub struct Attribution {
     pub path: String,
     pub kind: ChangeKind,
     pub author: Author,
+    /// Whether the write journal vouches for the author.
+    pub is_observed: bool,
     /// The commands that may have made the change.
     pub commands: Vec<String>,
     /// The names of the tools that may have made the change.
@@ -49,10 +53,18 @@ pub fn attribute(
     path: &Path,
 ) -> Result<Vec<Attribution>, Error> {
     let mut attributions = Vec::new();
+    let neighbours = runs::Neighbours::of(machine, project)?;
     for run in runs::in_project(machine, project)? {
-        for edit in runs::history(machine, &run)?.iter().rev() {
+        for edit in neighbours.history(&run)?.iter().rev() {
             if !edit.is_in_git_dir && project.join(run.path_of(edit)).starts_with(path) {
                 attributions.extend(Attribution::of(&run, edit));
+            }
+        }
+        for edit in run.uncovered_edits().iter().rev() {
+            let full_path = project.join(&edit.path);
+            let is_below = full_path.starts_with(path) && edit.content != Uncovered::Cache;
+            if is_below || path.starts_with(full_path) {
+                attributions.push(Attribution::of_uncovered(&run, edit));
             }
         }
     }
@@ -64,29 +76,42 @@ impl Attribution {
     /// `None` for a folder.
     fn of(run: &Timeline, edit: &Edit) -> Option<Self> {
         let kind = ChangeKind::of(&edit.change)?;
-        let (author, commands, calls): (_, &[usize], &[CallPosition]) = match &edit.cause {
+        let seen_us = run.checkpoint_times[edit.checkpoint + 1];
+        let attribution = Self::new(run, &run.path_of(edit), &edit.cause, edit.step, seen_us);
+        Some(Self { kind, is_observed: edit.is_observed, ..attribution })
+    }
+
+    fn of_uncovered(run: &Timeline, edit: &UncoveredEdit) -> Self {
+        let by_command = |index| Cause::Run { commands: vec![index], calls: Vec::new() };
+        let cause = edit.command.map_or(Cause::Program, by_command);
+        Self::new(run, &edit.path, &cause, edit.step, edit.at_us)
+    }
+
+    /// A modification that the write journal saw, `seen_us` after the run began.
+    fn new(run: &Timeline, path: &Path, cause: &Cause, step: u32, seen_us: u64) -> Self {
+        let (author, commands, calls): (_, &[usize], &[CallPosition]) = match cause {
             Cause::Run { commands, calls } => (Author::Run, commands, calls),
             Cause::Program => (Author::Program, &[], &[]),
             Cause::Outside(servers) => (Author::Outside, servers, &[]),
         };
         let prompt = match author {
             Author::Outside => None,
-            _ => run.prompts().into_iter().rfind(|(step, _)| *step <= edit.step),
+            _ => run.prompts().into_iter().rfind(|(prompt_step, _)| *prompt_step <= step),
         };
         let prompt_step = prompt.map_or(0, |(step, _)| step);
-        let explanation = asking_exchange(run, &edit.cause)
-            .and_then(|exchange| last_words(run, exchange, prompt_step));
+        let explanation =
+            asking_exchange(run, cause).and_then(|exchange| last_words(run, exchange, prompt_step));
         let tool_name = |(exchange, index): &CallPosition| {
             Some(run.exchange(*exchange)?.answer.calls.get(*index)?.name.clone())
         };
-        let seen_us = run.checkpoint_times[edit.checkpoint + 1];
-        Some(Self {
+        Self {
             run: run.id().to_owned(),
             at_us: run.record.summary.started_us.saturating_add(seen_us),
-            step: edit.step,
-            path: run.path_of(edit).to_string_lossy().into(),
-            kind,
+            step,
+            path: path.to_string_lossy().into(),
+            kind: ChangeKind::Modified,
             author,
+            is_observed: true,
             commands: commands
                 .iter()
                 .map(|index| run.commands[*index].text.lossy().into())
@@ -94,7 +119,7 @@ impl Attribution {
             tools: calls.iter().filter_map(tool_name).collect(),
             prompt: prompt.map(|(_, text)| text.into()),
             explanation: explanation.map(Into::into),
-        })
+        }
     }
 
     /// Whether the record leaves only one way in which the change can have come about.
@@ -102,7 +127,7 @@ impl Attribution {
         let suspects = self.commands.len() + self.tools.len();
         match self.author {
             Author::Run => suspects == 1,
-            Author::Program => false,
+            Author::Program => self.is_observed,
             Author::Outside => suspects == 0,
         }
     }

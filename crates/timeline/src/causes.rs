@@ -1,4 +1,5 @@
-//! Which command or tool call made each change, judged by what was under way between two checkpoints.
+//! Which command or tool call made each change: as the write journal saw it, or else judged by what
+//! was under way between two checkpoints.
 
 use std::collections::HashMap;
 use std::io;
@@ -13,6 +14,7 @@ use runpen_store::{Checkpoint, Exit, Moment, RootKind};
 use crate::command::Command;
 use crate::edit::{Cause, Edit};
 use crate::exchange::CallPosition;
+use crate::observed_writes::WrittenPaths;
 use crate::timeline::Timeline;
 use crate::tool_input::strings_in;
 
@@ -42,6 +44,17 @@ struct Activity<'a> {
     calls: Vec<&'a WritingCall>,
     /// The record has every command and call by which the run can write.
     sees_all_writers: bool,
+    /// What the write journal saw. `None` if there was none.
+    written: Option<&'a WrittenPaths<'a>>,
+    /// The journal has missed no write.
+    has_seen_all_writes: bool,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Authorship,
+    Replay,
 }
 
 /// How well a run accounts for an edit, weakest first.
@@ -51,6 +64,7 @@ enum Evidence {
     ProgramWasRunning,
     CommandWasRunning,
     FileWasNamed,
+    WriteWasSeen,
 }
 
 /// The changes between two neighbouring checkpoints, for each covered root.
@@ -59,6 +73,18 @@ type ChangesByRoot = Box<[Box<[Change]>]>;
 impl Timeline {
     /// Every change in order, git's own files included.
     pub fn history(&self) -> io::Result<Vec<Edit>> {
+        self.edits(Purpose::Authorship)
+    }
+
+    /// Like [`Timeline::history`], but what the box wrote with no command or tool call at work counts as
+    /// outside. A replay cannot count on that to happen again: its MCP servers, for one, do not run.
+    pub fn history_for_replay(&self) -> io::Result<Vec<Edit>> {
+        self.edits(Purpose::Replay)
+    }
+
+    fn edits(&self, purpose: Purpose) -> io::Result<Vec<Edit>> {
+        let observed = if self.has_write_journal() { self.observed_writes() } else { Vec::new() };
+        let has_seen_all_writes = self.has_seen_all_writes();
         let calls = self.writing_calls();
         let sees_all_writers = self.agent.is_known()
             && !self.launch.switches.no_shell
@@ -91,7 +117,16 @@ impl Timeline {
                 call.step <= step && call.times.start < times.end && call.times.end > times.start
             };
             let calls = calls.iter().filter(is_open).collect();
-            let activity = Activity { run: self, commands, servers, calls, sees_all_writers };
+            let activity = Activity {
+                run: self,
+                commands,
+                servers,
+                calls,
+                sees_all_writers,
+                written: observed.get(checkpoint),
+                has_seen_all_writes,
+                purpose,
+            };
             activity.add_edits(&mut edits, checkpoint, step, changes);
         }
         Ok(edits)
@@ -167,7 +202,7 @@ impl Timeline {
         for rival in other.history()? {
             rivals_by_path.entry(other.absolute_path_of(&rival)).or_default().push(rival);
         }
-        for edit in edits {
+        for edit in edits.iter_mut().filter(|edit| !edit.is_observed) {
             let is_better = |rival: &Edit| {
                 is_same(&rival.change.after, &edit.change.after)
                     && other.evidence_for(rival) > self.evidence_for(edit)
@@ -187,6 +222,7 @@ impl Timeline {
     fn evidence_for(&self, edit: &Edit) -> Evidence {
         let names_file = |index: &usize| self.command_names_file(*index, &edit.change.path);
         match &edit.cause {
+            Cause::Run { .. } | Cause::Program if edit.is_observed => Evidence::WriteWasSeen,
             Cause::Run { commands, calls }
                 if !calls.is_empty() || commands.iter().any(names_file) =>
             {
@@ -219,11 +255,46 @@ impl Activity<'_> {
                 let is_in_git_dir = root.kind == RootKind::Git || is_in_git_dir(&change.path);
                 let calls =
                     if is_in_git_dir { Vec::new() } else { self.calls_naming(&change.path) };
-                let cause = self.cause_of(&change.path, calls);
-                edits.push(Edit { checkpoint, step, root: index, change, is_in_git_dir, cause });
+                let observed = self.observed_cause(index, &change, &calls);
+                let inferred = self.cause_of(&change.path, calls);
+                let observed = observed
+                    .filter(|_| self.purpose == Purpose::Authorship || !inferred.is_outside());
+                let is_observed = observed.is_some();
+                let cause = observed.unwrap_or(inferred);
+                edits.push(Edit {
+                    checkpoint,
+                    step,
+                    root: index,
+                    change,
+                    is_in_git_dir,
+                    cause,
+                    is_observed,
+                });
             }
             give_folders_their_files_causes(&mut edits[first..]);
         }
+    }
+
+    /// The cause that the journal vouches for. `calls` are the tool calls that name the file.
+    fn observed_cause(
+        &self,
+        root: usize,
+        change: &Change,
+        calls: &[CallPosition],
+    ) -> Option<Cause> {
+        let Some(writers) = self.written?.get(&(root, &*change.path)) else {
+            // The journal does not see a folder being made or removed.
+            let is_folder_alone = change.files() == (false, false)
+                && change.before.is_none() != change.after.is_none();
+            return (self.has_seen_all_writes && !is_folder_alone)
+                .then(|| Cause::Outside(Vec::new()));
+        };
+        let numbers = writers.iter().flatten();
+        let commands: Vec<_> =
+            numbers.filter_map(|number| self.run.command_index(*number)).collect();
+        let calls = if writers.contains(&None) { calls.to_vec() } else { Vec::new() };
+        let is_unexplained = commands.is_empty() && calls.is_empty();
+        Some(if is_unexplained { Cause::Program } else { Cause::Run { commands, calls } })
     }
 
     fn calls_naming(&self, path: &Path) -> Vec<CallPosition> {
@@ -264,21 +335,26 @@ fn names_file(text: &str, path: &Path) -> bool {
     text.match_indices(&*name).any(is_whole_word)
 }
 
-/// A tool that writes a file also makes the folders above the file. In `edits`, a folder's content
-/// must follow the folder.
+/// Whoever writes a file also makes the folders above it, and likewise removes them. In `edits`, a
+/// folder's content must follow the folder.
 fn give_folders_their_files_causes(edits: &mut [Edit]) {
     let is_by_run = |edit: &Edit| matches!(edit.cause, Cause::Run { .. });
     for index in (0..edits.len()).rev() {
         let folder = &edits[index];
-        if is_by_run(folder) || !matches!(folder.change.after, Some(Node::Dir { .. })) {
+        if folder.is_observed {
             continue;
         }
-        let written_inside = edits[index + 1..]
-            .iter()
-            .take_while(|edit| edit.change.path.starts_with(&folder.change.path))
-            .find(|edit| is_by_run(edit));
-        if let Some(edit) = written_inside {
-            edits[index].cause = edit.cause.clone();
+        let inside = || {
+            let later = edits[index + 1..].iter();
+            later.take_while(|edit| edit.change.path.starts_with(&folder.change.path))
+        };
+        let observed =
+            inside().filter(|edit| edit.is_observed).min_by_key(|edit| edit.cause.is_outside());
+        let is_made = matches!(folder.change.after, Some(Node::Dir { .. }));
+        let inferred = || inside().find(|edit| is_made && !is_by_run(folder) && is_by_run(edit));
+        if let Some(Edit { cause, is_observed, .. }) = observed.or_else(inferred).cloned() {
+            edits[index].cause = cause;
+            edits[index].is_observed = is_observed;
         }
     }
 }

@@ -19,6 +19,8 @@ pub struct Edit {
     pub change: Change,
     pub is_in_git_dir: bool,
     pub cause: Cause,
+    /// Whether the write journal vouches for the cause. If not, it is inferred from what was running.
+    pub is_observed: bool,
 }
 
 /// Who made an edit. Commands are given by their index in the timeline.
@@ -26,7 +28,7 @@ pub struct Edit {
 pub enum Cause {
     /// One of these commands and tool calls. With more than one in all, the cause is uncertain.
     Run { commands: Vec<usize>, calls: Vec<CallPosition> },
-    /// Under `exec` and the like, the program may write by itself.
+    /// The agent or one of its servers, by itself. If that is only inferred, it may be somebody else.
     Program,
     /// Somebody else, unless it was one of these commands, which were running in the background.
     Outside(Vec<usize>),
@@ -58,6 +60,14 @@ pub enum ChangeKind {
 }
 
 impl ChangeKind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Modified => "modified",
+            Self::Deleted => "deleted",
+        }
+    }
+
     /// `None` for a folder.
     pub fn of(change: &Change) -> Option<Self> {
         match change.files() {

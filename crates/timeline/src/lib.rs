@@ -13,6 +13,7 @@ mod diff;
 mod edit;
 mod exchange;
 mod mcp;
+mod observed_writes;
 mod pairing;
 pub mod runs;
 mod timeline;
@@ -24,6 +25,7 @@ pub use diff::{Diff, FileDiff};
 pub use edit::{Cause, ChangeKind, Edit, FileChange};
 pub use exchange::{CallPosition, Exchange};
 pub use mcp::{McpServer, RpcCall, RpcMessage};
+pub use observed_writes::UncoveredEdit;
 pub use timeline::Timeline;
 pub use tool_input::subject_of;
 

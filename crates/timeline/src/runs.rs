@@ -68,28 +68,56 @@ pub fn in_project(
         .filter(|run| run.launch.parent.is_none()))
 }
 
-/// A run's changes, with those that another run made meanwhile marked as outside.
+/// A run's changes, with those that another run made meanwhile marked as outside. For many runs, use
+/// [`Neighbours`].
 pub fn history(machine: &Machine, run: &Timeline) -> Result<Vec<Edit>, Error> {
-    let mut history = run.history().map_err(store_error)?;
-    let summary = &run.record.summary;
-    if history.is_empty() || run.launch.parent.is_some() || summary.is_imported {
+    let history = run.history().map_err(store_error)?;
+    if !may_have_others_edits(run, &history) {
         return Ok(history);
     }
-    let span = time_span(summary, run.record.status);
-    for (other, status) in list(machine)? {
-        let other_span = time_span(&other, status);
-        let is_concurrent = other_span.start < span.end && span.start < other_span.end;
-        if is_concurrent
-            && other.id != summary.id
-            && other.project == summary.project
-            && !other.is_imported
-            && let Ok(other) = open(machine, &other.id)
-            && other.launch.parent.is_none()
-        {
-            run.disown(&mut history, &other).map_err(store_error)?;
-        }
+    Neighbours::of(machine, run.project())?.disown(run, history)
+}
+
+fn may_have_others_edits(run: &Timeline, history: &[Edit]) -> bool {
+    let is_in_place = run.launch.parent.is_none() && !run.record.summary.is_imported;
+    is_in_place && history.iter().any(|edit| !edit.is_observed)
+}
+
+/// The runs of one project, each with the time in which it was at work.
+pub struct Neighbours<'a> {
+    machine: &'a Machine,
+    spans: Vec<(String, Range<u64>)>,
+}
+
+impl<'a> Neighbours<'a> {
+    pub fn of(machine: &'a Machine, project: &Path) -> Result<Self, Error> {
+        let mut runs = list(machine)?;
+        runs.retain(|(summary, _)| summary.project.path() == project && !summary.is_imported);
+        let spans =
+            runs.iter().map(|(summary, status)| (summary.id.clone(), time_span(summary, *status)));
+        Ok(Self { machine, spans: spans.collect() })
     }
-    Ok(history)
+
+    /// Like [`history`], for a run of this project.
+    pub fn history(&self, run: &Timeline) -> Result<Vec<Edit>, Error> {
+        let history = run.history().map_err(store_error)?;
+        if may_have_others_edits(run, &history) { self.disown(run, history) } else { Ok(history) }
+    }
+
+    fn disown(&self, run: &Timeline, mut history: Vec<Edit>) -> Result<Vec<Edit>, Error> {
+        let span = time_span(&run.record.summary, run.record.status);
+        for (id, other_span) in &self.spans {
+            let is_concurrent = other_span.start < span.end && span.start < other_span.end;
+            if is_concurrent
+                && id != run.id()
+                && let Ok(other) = open(self.machine, id)
+                && other.launch.parent.is_none()
+            {
+                run.disown(&mut history, &other).map_err(store_error)?;
+            }
+        }
+        Ok(history)
+    }
 }
 
 /// Fails for an imported run. A stranger chose its paths, so its files are never written into any

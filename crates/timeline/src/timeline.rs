@@ -148,6 +148,9 @@ impl Timeline {
                 Event::Gap(gap) => self.recorded_gaps.push(gap),
                 Event::End { exit } => self.exit = Some(exit),
                 Event::Start(_)
+                | Event::WriteJournal(_)
+                | Event::Writes { .. }
+                | Event::UncoveredWrite { .. }
                 | Event::Shell { .. }
                 | Event::Stdin { .. }
                 | Event::Keystrokes { .. }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use runpen_checkpoint::{Change, Tree, diff_with_git, is_in_git_dir};
+use runpen_checkpoint::{Change, Tree, diff_with_git, is_in_git_dir, removed_uncovered};
 use runpen_git_trust::{FileKind, innermost_git_folder, is_git_folder};
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_store::{Hash, Moment, Objects, Root, RootKind, Status};
@@ -20,6 +20,7 @@ use crate::operation::Operation;
 use crate::plan::Plan;
 use crate::report::{Action, Report};
 use crate::revert::{self, Scope, lacks_git_objects, trees_of_root};
+use crate::uncovered::DELETED;
 use crate::working_copy::WorkingCopy;
 
 /// Writes the fork's files, unless conflicts or a dry run forbid that.
@@ -94,7 +95,15 @@ fn plan_apply(
         }
         run.hold_back_git_settings(&mut plan, objects);
         revert::plan_root(&mut plan, root, &run.trees, run.edits.iter(), &scope, working_copy)?;
+        for path in removed_uncovered(objects, *end, *start)? {
+            let path = root.path.path().join(path);
+            if !path.exists() {
+                plan.skip(path, DELETED);
+            }
+        }
     }
+    // All that happens in a private copy is the fork's doing.
+    plan.inferred.clear();
     plan.finish(working_copy)
 }
 
@@ -120,6 +129,7 @@ impl ImaginaryRun<'_> {
                 is_in_git_dir: self.root.kind == RootKind::Git || is_in_git_dir(&change.path),
                 change,
                 cause: Cause::Program,
+                is_observed: false,
             });
         }
         Ok(())

@@ -3,14 +3,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::removed_uncovered;
+use runpen_checkpoint::Change;
 use runpen_host::Error;
-use runpen_store::Summary;
+use runpen_store::{Summary, Uncovered};
 use runpen_timeline::{Edit, Timeline, runs};
 
 use crate::context::Context;
 use crate::git;
 use crate::target::Target;
+use crate::uncovered::{content_of, left_out_changes};
 
 /// The runs that worked in a project itself, and not on a copy, newest first.
 pub(crate) struct ProjectRuns(Vec<Summary>);
@@ -82,15 +83,12 @@ fn has_changed_anything(target: &Target) -> io::Result<bool> {
         return Ok(true);
     }
     let is_change = |edit: &Edit| !edit.cause.is_outside() && !git::only_refreshes_index(run, edit);
-    if target.history.iter().any(is_change) {
+    if target.history.iter().any(is_change) || target.has_changed_uncovered(None) {
         return Ok(true);
     }
-    if let [first, .., last] = &run.checkpoints[..] {
-        for (before, after) in first.trees.iter().zip(&last.trees) {
-            if !removed_uncovered(&run.record.objects, *before, *after)?.is_empty() {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
+    let is_unobserved_change = |(root, change): &(&Path, Change)| match content_of(root, change) {
+        Some(content) => content != Uncovered::Cache && !run.has_seen_all_writes(),
+        None => change.after.is_none(),
+    };
+    Ok(left_out_changes(run, 0)?.iter().any(is_unobserved_change))
 }

@@ -13,6 +13,7 @@ use runpen_git_trust::{
     is_dot_git, is_git_folder,
 };
 use runpen_host::Scratch;
+use runpen_host::state_layout::HELD;
 use runpen_sandbox::HostGit;
 use runpen_store::{Root, RootKind};
 use runpen_timeline::Timeline;
@@ -91,7 +92,7 @@ pub(crate) fn hold_back_box_made(
         let path = entry.full_path();
         match guard.judge(&entry)? {
             Verdict::Write => {
-                plan.box_made.push(path);
+                plan.box_made.extend((!entry.is_uncovered).then_some(path));
                 plan.entries.push(entry);
             }
             Verdict::WriteInstead(config, keys) => {
@@ -243,7 +244,7 @@ impl Guard<'_> {
         };
         let roots = root_paths(self.run, |_| true);
         let number = roots.iter().position(|root| *root == entry.root.path()).unwrap_or_default();
-        let held = self.context.machine.state.join("held").join(self.run.id());
+        let held = self.context.machine.state.join(HELD).join(self.run.id());
         let folder = held.join(format!("not-written-{number}"));
         create_private_dir(&folder)?;
         Dir::open(&folder)?.write(entry.path.path(), &content, mode & 0o700)?;

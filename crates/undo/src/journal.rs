@@ -23,6 +23,10 @@ pub struct Entry {
     pub path: OsText,
     pub from: Option<Node>,
     pub to: Option<Node>,
+    /// No checkpoint covers the path. So a file gets the time that its node has, by which a later undo
+    /// can tell it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_uncovered: bool,
 }
 
 /// One undo, redo or apply.

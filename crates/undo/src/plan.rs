@@ -1,6 +1,6 @@
 //! The list of what an undo, a redo or an apply must write, and of what stands in its way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -25,6 +25,10 @@ pub(crate) struct Plan {
     pub skipped: Vec<PathProblem>,
     /// The files and links to be written that are not known to be the user's own.
     pub box_made: Vec<PathBuf>,
+    /// The caches that the run wrote. They stay as they are.
+    pub caches: Vec<PathBuf>,
+    /// The paths of which no write journal saw that the run changed them.
+    pub inferred: BTreeSet<PathBuf>,
 }
 
 /// A path that does not become what it should, and why not.
@@ -70,8 +74,15 @@ impl Plan {
                 path: path.into(),
                 from: current,
                 to: target,
+                is_uncovered: false,
             });
         }
+    }
+
+    /// Takes out all that is planned for these paths.
+    pub fn forget(&mut self, paths: &HashSet<PathBuf>) {
+        self.entries.retain(|entry| !paths.contains(&entry.full_path()));
+        self.conflicts.retain(|path| !paths.contains(path));
     }
 
     /// Names a path that stays as it is by design.

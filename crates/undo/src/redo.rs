@@ -56,7 +56,11 @@ pub(crate) fn plan_inverse(
                 let current = working_copy.node_at(root, path)?;
                 let conflict =
                     if is_same(&current, &entry.to) { Conflict::No } else { Conflict::Yes };
+                let planned = plan.entries.len();
                 plan.add(root, path, current, entry.from.clone(), conflict);
+                if let Some(inverse) = plan.entries.get_mut(planned) {
+                    inverse.is_uncovered = entry.is_uncovered;
+                }
             }
         }
     }

@@ -1,16 +1,17 @@
 //! What an undo, a redo or an apply did and what it left, as plain data for the caller to print.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Change, is_in_git_dir};
-use runpen_store::Root;
+use runpen_store::{Root, Uncovered};
 use runpen_timeline::{ChangeKind, Timeline};
 
 use crate::git::{GitFolders, RefMove};
 use crate::journal::Entry;
 use crate::plan::{PathProblem, Plan};
 use crate::side_effects::SideEffect;
+use crate::uncovered::written_since;
 use crate::write::Outcome;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,12 @@ pub struct Report {
     pub path_count: usize,
     /// The user's files and links that are written.
     pub files: Vec<(ChangeKind, String)>,
+    /// The folders of dependencies that the run changed. Their files are among `files`.
+    pub dependency_folders: Vec<String>,
+    /// Those of `files` of which no write journal saw that the run changed them.
+    pub inferred: BTreeSet<String>,
+    /// The caches that the run wrote, and that stay as they are.
+    pub caches: Vec<String>,
     /// The refs, HEADs and indexes that are written, without a leading `.git/`.
     pub git_files: Vec<String>,
     /// What becomes of each branch, tag and HEAD.
@@ -88,8 +95,18 @@ impl Report {
                 git_files.push(path.trim_start_matches(".git/").to_owned());
             }
         }
+        let written: BTreeSet<_> = files.iter().map(|(_, path)| path).collect();
+        let inferred =
+            plan.inferred.iter().map(shown).filter(|path| written.contains(path)).collect();
+        let saved =
+            written_since(run, 0).into_iter().filter(|(content, _)| *content == Uncovered::Saved);
+        let dependency_folders =
+            saved.map(|(_, path)| shown(&path)).filter(|path| !written.contains(path)).collect();
         Self {
             run: run.id().to_owned(),
+            dependency_folders,
+            inferred,
+            caches: plan.caches.iter().map(shown).collect(),
             action,
             disposition,
             path_count: outcome.written.len(),

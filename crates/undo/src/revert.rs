@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::{is_in_git_dir, removed_uncovered};
+use runpen_checkpoint::is_in_git_dir;
 use runpen_store::{Event, GapKind, Hash, Root};
 use runpen_timeline::{Edit, Timeline};
 
@@ -27,8 +27,14 @@ pub(crate) struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    fn includes(&self, root: &Path, path: &Path) -> bool {
+    pub fn includes(&self, root: &Path, path: &Path) -> bool {
         self.paths.is_empty() || self.paths.iter().any(|named| root.join(path).starts_with(named))
+    }
+
+    /// Whether the absolute `path` is included, or holds something that is.
+    pub fn overlaps(&self, path: &Path) -> bool {
+        let overlaps = |named: &PathBuf| path.starts_with(named) || named.starts_with(path);
+        self.paths.is_empty() || self.paths.iter().any(overlaps)
     }
 
     /// Naming a folder takes in its files, but not its repository.
@@ -66,7 +72,7 @@ pub(crate) fn plan_run(
             history.iter().filter(|edit| edit.root == index && edit.checkpoint >= scope.checkpoint);
         plan_root(&mut plan, root, &trees_of_root(run, index), edits, scope, working_copy)?;
     }
-    plan.finish(working_copy)
+    Ok(plan)
 }
 
 /// Plans to take back `edits`, which are the changes to one root from the scope's checkpoint on.
@@ -93,16 +99,7 @@ pub(crate) fn plan_root<'a>(
     plan_files(plan, root_path, &file_edits, scope, working_copy)?;
 
     git_edits.retain(|edit| scope.includes_git_path(root_path, &edit.change.path));
-    git::plan_repositories(plan, root, trees, scope.checkpoint, &git_edits, working_copy)?;
-
-    if let (Some(first), Some(last)) = (trees.get(scope.checkpoint), trees.last()) {
-        for path in removed_uncovered(&working_copy.objects, *first, *last)? {
-            if scope.includes(root_path, &path) && !root_path.join(&path).exists() {
-                plan.skip(root_path.join(path), "it was deleted, and no checkpoint covered it");
-            }
-        }
-    }
-    Ok(())
+    git::plan_repositories(plan, root, trees, scope.checkpoint, &git_edits, working_copy)
 }
 
 /// Plans for the paths that are in no git folder.
@@ -118,6 +115,9 @@ fn plan_files(
         let log = logs.entry(&edit.change.path).or_default();
         if !edit.cause.is_outside() || scope.includes_outside_changes {
             log.push_change(&edit.change);
+        }
+        if !edit.cause.is_outside() && !edit.is_observed {
+            plan.inferred.insert(root.join(&edit.change.path));
         }
     }
     for (path, log) in logs {

@@ -3,14 +3,16 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
+use runpen_host::state_layout::saved_folder;
 use runpen_host::{Error, Scratch, quoted};
-use runpen_store::{Moment, Status};
+use runpen_store::{Moment, Status, Uncovered};
 use runpen_timeline::{Edit, Timeline, runs};
+use runpen_write_journal::{Location, SavedList};
 
 use crate::choice::ProjectRuns;
 use crate::context::Context;
 use crate::keys::Keys;
-use crate::{cut_off, moved, unreadable};
+use crate::{cut_off, moved, uncovered, unreadable};
 
 /// How far back an undo goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +30,9 @@ pub enum BackTo {
 pub(crate) struct Target {
     pub run: Timeline,
     pub history: Vec<Edit>,
+    pub saved_list: SavedList,
+    /// The dependencies and large files that the box changed.
+    saved_paths: Vec<Location>,
     /// How many of the checkpoints are in the run's record. Another makes up for a missing last one.
     recorded_checkpoints: usize,
     /// The record was cut off, and nothing says what the files were like after the run.
@@ -40,7 +45,10 @@ pub(crate) struct Target {
 impl Target {
     /// Reads the run's history. It is good only for choosing a run until [`Target::settle`] is called.
     pub fn new(context: &Context<'_>, run: Timeline, runs: &ProjectRuns) -> Result<Self, Error> {
+        let saved_list = SavedList { folder: saved_folder(&context.machine.state, run.id()) };
         let mut target = Self {
+            saved_paths: saved_list.changes_since(0)?.into_keys().collect(),
+            saved_list,
             history: Vec::new(),
             recorded_checkpoints: run.checkpoints.len(),
             is_end_unknown: false,
@@ -97,6 +105,25 @@ impl Target {
     pub fn has_changed(&self, path: &Path) -> bool {
         let mut edits = self.history.iter().filter(|edit| self.is_below(edit, path));
         edits.any(|edit| !crate::git::only_refreshes_index(&self.run, edit))
+            || self.has_changed_uncovered(Some(path))
+    }
+
+    /// Whether the box changed something that no checkpoint covers and that is no cache: at or below
+    /// the absolute `path`, or with `None`, anywhere.
+    pub fn has_changed_uncovered(&self, path: Option<&Path>) -> bool {
+        let roots: Vec<_> = self.run.launch.covered_roots().collect();
+        let is_saved_there = |saved: &Location| {
+            let full_path = roots.get(saved.root).map(|root| root.path.path().join(&saved.path));
+            full_path.is_some_and(|saved| path.is_none_or(|path| saved.starts_with(path)))
+        };
+        let is_named_there = |(content, named): &(Uncovered, PathBuf)| {
+            let is_only_named = *content == Uncovered::Output
+                || *content == Uncovered::Saved && !self.saved_list.exists();
+            is_only_named
+                && path.is_none_or(|path| named.starts_with(path) || path.starts_with(named))
+        };
+        self.saved_paths.iter().any(is_saved_there)
+            || uncovered::written_since(&self.run, 0).iter().any(is_named_there)
     }
 
     /// The run's API keys, which are looked for at most once.
@@ -128,7 +155,8 @@ impl Target {
     /// Fails unless something at or below each of `paths` changed during the run.
     pub fn check_paths(&self, paths: &[PathBuf]) -> Result<(), Error> {
         for path in paths {
-            if !self.is_end_unknown && !self.history.iter().any(|edit| self.is_below(edit, path)) {
+            let is_edited = self.history.iter().any(|edit| self.is_below(edit, path));
+            if !self.is_end_unknown && !is_edited && !self.has_changed_uncovered(Some(path)) {
                 let id = self.run.id();
                 return Err(Error::usage(format!("run {id} did not change `{}`", path.display()))
                     .hint(format!("runpen why {}", quoted(path))));

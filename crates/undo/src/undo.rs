@@ -15,9 +15,10 @@ use crate::plan::Plan;
 use crate::redo::plan_inverse;
 use crate::report::{Action, Report};
 use crate::revert::{self, Scope};
-use crate::side_effects;
+use crate::saved_files::{CHANGED_AFTER_CUT_OFF, SavedFiles};
 use crate::target::{BackTo, Target};
 use crate::working_copy::WorkingCopy;
+use crate::{side_effects, uncovered};
 
 /// What to take back. The default is all of the newest run that changed the project.
 #[derive(Default)]
@@ -146,6 +147,12 @@ fn plan_undo(
         lacks_git_objects: revert::lacks_git_objects(run),
     };
     let mut plan = revert::plan_run(run, edits, &scope, working_copy)?;
+    let list = &target.saved_list;
+    let is_forced = context.is_forced;
+    SavedFiles { run, history: edits, list, scope: &scope, working_copy, is_forced }
+        .plan(&mut plan)?;
+    uncovered::name_changes(&mut plan, run, list, &scope)?;
+    let mut plan = plan.finish(working_copy)?;
 
     if target.is_end_unknown {
         plan.fail(run.project().into(), "the record was cut off, so later changes are not known");
@@ -161,10 +168,7 @@ fn plan_undo(
             false => edit.change.files() != (false, false),
         };
         if is_notable && !is_same(&working_copy.node_at(root.path.path(), path)?, &aim) {
-            plan.fail(
-                root.path.path().join(path),
-                "it changed after the record was cut off; `--force` takes back all that did, in git too",
-            );
+            plan.fail(root.path.path().join(path), CHANGED_AFTER_CUT_OFF);
         }
     }
     Ok(plan)

@@ -11,9 +11,11 @@ use runpen_timeline::{Cause, Edit, Timeline};
 
 pub(crate) const UNREADABLE: Option<Node> = Some(Node::LeftOut(Reason::Unreadable));
 
-/// Adds those edits to `history`, which stays in order. They all count as the run's own.
+/// Adds those edits to `history`, which stays in order. Where no write journal says otherwise, they
+/// count as the run's own.
 pub(crate) fn add_edits(run: &Timeline, history: &mut Vec<Edit>) -> io::Result<()> {
     let mut made_unreadable: HashSet<(usize, PathBuf)> = HashSet::new();
+    let observed = if run.has_seen_all_writes() { run.observed_writes() } else { Vec::new() };
     let mut step = 0;
     for (checkpoint, pair) in run.checkpoints.windows(2).enumerate() {
         if let Moment::Step(number) = pair[0].moment {
@@ -44,8 +46,21 @@ pub(crate) fn add_edits(run: &Timeline, history: &mut Vec<Edit>) -> io::Result<(
                     }
                     let is_in_git_dir =
                         root_info.kind == RootKind::Git || is_in_git_dir(&change.path);
-                    let cause = Cause::Program;
-                    history.push(Edit { checkpoint, step, root, change, is_in_git_dir, cause });
+                    let written = observed.get(checkpoint);
+                    let is_own = written.is_none_or(|written| {
+                        change.path.ancestors().any(|path| written.contains_key(&(root, path)))
+                    });
+                    let cause = if is_own { Cause::Program } else { Cause::Outside(Vec::new()) };
+                    let is_observed = written.is_some();
+                    history.push(Edit {
+                        checkpoint,
+                        step,
+                        root,
+                        change,
+                        is_in_git_dir,
+                        cause,
+                        is_observed,
+                    });
                 }
             }
         }

@@ -157,6 +157,12 @@ impl RootWriter<'_> {
             lost.replace(applied.unwrap_or_else(|error| vec![format!("its attributes ({error})")]));
         }
 
+        if let (true, Some(Node::File { mtime_ns, .. } | Node::Symlink { mtime_ns, .. })) =
+            (entry.is_uncovered, &entry.to)
+        {
+            self.dir.set_mtime(path, *mtime_ns)?;
+        }
+
         for what in lost.take() {
             self.outcome.fail(entry, format!("it is back, but without {what}"));
         }
@@ -190,7 +196,10 @@ impl RootWriter<'_> {
 
     /// Makes each placed file that had several names one file again with those that hold the same.
     fn restore_hard_links(&mut self, placed: &[&Pending<'_>]) -> io::Result<()> {
-        let links_of = |pending: &Pending<'_>| pending.attributes.as_ref()?.hard_links;
+        // A dependency's links lead into a package manager's cache, which it can do without.
+        let links_of = |pending: &Pending<'_>| {
+            pending.attributes.as_ref()?.hard_links.filter(|_| !pending.entry.is_uncovered)
+        };
         let mut names: HashMap<HardLinks, Vec<&Path>> = HashMap::new();
         for (path, attributes) in &self.working_copy.attributes {
             if let (Some(links), Ok(path)) = (attributes.hard_links, path.strip_prefix(self.root)) {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use runpen_files::Dir;
-use runpen_host::state_layout::{CACHES, COPIES, HELD, KEPT, PROJECTS};
+use runpen_host::state_layout::{CACHES, COPIES, OF_RUNS, PROJECTS};
 use runpen_host::{Machine, Scratch};
 
 /// The folders of the store that its own size leaves out.
@@ -16,7 +16,7 @@ const IN_STORE: [&str; 2] = ["cache", "undos"];
 pub struct SideFiles {
     /// What only saves time, the longest unused first.
     pub spares: Vec<Folder>,
-    /// The files that were kept or held back from a run. Each folder has its run's name.
+    /// The files that were kept, saved or held back from a run. Each folder has its run's name.
     pub of_runs: Vec<Folder>,
     /// Conversations, containers' environments, undos and the like. No quota removes them.
     pub fixed_bytes: u64,
@@ -50,7 +50,7 @@ impl SideFiles {
         spares.sort_by_key(|spare| spare.modified);
         Self {
             spares,
-            of_runs: measure_each(KEPT).chain(measure_each(HELD)).collect(),
+            of_runs: OF_RUNS.into_iter().flat_map(measure_each).collect(),
             fixed_bytes: fixed.into_iter().map(|path| Folder::measure(path).bytes).sum(),
         }
     }
@@ -64,9 +64,9 @@ pub fn bytes_of(folders: &[Folder]) -> u64 {
     folders.iter().map(|folder| folder.bytes).sum()
 }
 
-/// The bytes of the files that were kept or held back from the run `id`.
+/// The bytes of the files that were kept, saved or held back from the run `id`.
 pub fn bytes_beside_run(machine: &Machine, id: &str) -> u64 {
-    [KEPT, HELD].iter().map(|name| Folder::measure(machine.state.join(name).join(id)).bytes).sum()
+    OF_RUNS.iter().map(|name| Folder::measure(machine.state.join(name).join(id)).bytes).sum()
 }
 
 impl Folder {

@@ -43,3 +43,12 @@ pub const OFTEN_GENERATED: &[&str] = &[
 ];
 /// Files by which a folder declares itself a cache or a Python environment.
 pub const MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
+/// Of the generated folders, those that a package manager fills.
+pub const DEPENDENCIES: &[&str] =
+    &["node_modules", "bower_components", "vendor", "deps", "Pods", ".venv", "venv"];
+/// Of the generated folders, those that a tool keeps for its own speed.
+#[rustfmt::skip]
+pub const CACHES: &[&str] = &[
+    "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".turbo", ".parcel-cache",
+    ".zig-cache", ".cache",
+];

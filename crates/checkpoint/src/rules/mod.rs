@@ -3,7 +3,7 @@
 //! Invariant: all that the rules read from the project is read for checkpoint 0. So an agent that
 //! edits `.gitignore` or the index cannot move a file out of the record.
 
-mod generated;
+pub(crate) mod generated;
 mod git_files;
 
 use std::collections::HashMap;
@@ -163,6 +163,11 @@ impl Rules {
         } else {
             Decision::Cover
         }
+    }
+
+    /// Whether git ignores a folder at this path, so that its size decides whether it is covered.
+    pub(crate) fn is_ignored_folder(&self, path: &Path) -> bool {
+        self.git_files.is_ignored_folder(path)
     }
 
     fn reason_to_leave_folder_out(

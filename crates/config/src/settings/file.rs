@@ -32,6 +32,7 @@ pub struct File {
     pub memory: Option<toml::Value>,
     pub processes: Option<toml::Value>,
     pub watch: Vec<String>,
+    pub journal: Option<bool>,
     pub gateway: Option<GatewayTable>,
     pub providers: BTreeMap<String, ProviderTable>,
     pub prices: BTreeMap<String, Price>,

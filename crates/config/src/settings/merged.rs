@@ -19,6 +19,8 @@ pub struct Settings {
     pub patterns: Patterns,
     /// More files whose change the user is warned of, as `.gitignore` patterns.
     pub watch: Vec<String>,
+    /// Whether a box has the write journal.
+    pub journal: Option<bool>,
     pub bounds: Bounds,
     pub allowed_hosts: Vec<HostRule>,
     /// The name of the default agent.
@@ -38,9 +40,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Adds a file's `box`, `tool`, `image`, `net`, `checkpoint`, `watch` and limits. Its lists
+    /// Adds a file's `box`, `tool`, `image`, `net`, `checkpoint`, `watch`, `journal` and limits. Its lists
     /// extend the earlier ones, and its other values replace them.
     pub(super) fn merge(&mut self, file: File) -> Result<(), String> {
+        self.journal = file.journal.or(self.journal);
         let File { checkpoint, net, tool, box_kind, image, memory, processes, watch, .. } = file;
         self.bounds = Bounds::of_settings(memory, processes)?.or(self.bounds);
         for pattern in &watch {

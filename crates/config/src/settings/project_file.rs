@@ -70,6 +70,7 @@ fn is_empty(file: &File) -> bool {
         memory,
         processes,
         watch,
+        journal,
         gateway,
         providers,
         prices,
@@ -88,6 +89,7 @@ fn is_empty(file: &File) -> bool {
         && memory.is_none()
         && processes.is_none()
         && watch.is_empty()
+        && journal.is_none()
         && gateway.is_none()
         && providers.is_empty()
         && prices.is_empty()

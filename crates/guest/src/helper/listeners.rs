@@ -44,6 +44,11 @@ pub async fn open_all(
     if process::getpid().is_init() {
         serve_socket(channel, UnixListener::bind(folder.ssh_agent())?, || Purpose::SshAgent);
     }
+    // This comes last, since from now on each write waits for the host.
+    #[cfg(target_os = "linux")]
+    if let Some(host) = handover.filter(|_| program.has_write_journal) {
+        handover::give_write_filter(&host)?;
+    }
     Ok(())
 }
 
@@ -174,6 +179,7 @@ mod tests {
             prelude: None,
             relayed: None,
             has_memory_limit: false,
+            has_write_journal: false,
         };
         open_all(&channel, &program, None).await.unwrap_err().into()
     }

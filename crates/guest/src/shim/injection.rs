@@ -36,6 +36,10 @@ pub fn inject(command: &mut Command, injection: ShellInjection) -> Injected {
         }
     }
     append_to_path(command, &injection.path);
+    #[cfg(target_os = "linux")]
+    if let Some(number) = injection.mark {
+        crate::command_mark::set(number);
+    }
     if injection.has_memory_limit {
         let raise_score = || {
             oom_score::raise_to(oom_score::COMMAND);

@@ -46,6 +46,7 @@ pub struct LiveOptions {
     pub is_recorded: bool,
     pub records_commands: bool,
     pub records_files: bool,
+    pub has_write_journal: bool,
     pub output: Output,
 }
 
@@ -101,6 +102,7 @@ impl LiveOptions {
             is_recorded: true,
             records_commands: true,
             records_files: true,
+            has_write_journal: true,
             output: Output::Inherited,
         }
     }

@@ -104,6 +104,7 @@ pub fn resolve(
             no_box: options.backend.is_none(),
             no_shell: !options.records_commands,
             no_fs: !options.records_files,
+            no_journal: !options.has_write_journal,
         },
         lineage: Lineage::default(),
     };

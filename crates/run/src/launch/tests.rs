@@ -48,7 +48,7 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
         mcp_programs: vec!["node".into()],
         programs: vec!["/opt/hook".into()],
         packages: vec!["/opt/package".into()],
-        switches: Switches { no_box: true, no_shell: false, no_fs: true },
+        switches: Switches { no_box: true, no_shell: false, no_fs: true, no_journal: true },
         umask: 0o027,
         project_mode: 0o750,
         has_credentials: true,

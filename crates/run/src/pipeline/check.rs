@@ -46,6 +46,7 @@ pub fn run_check(
         host_listener: None,
         grants: Grants::default(),
         limits: LimitWatch::new(recorder.clone()),
+        journal: None,
     };
     let exit = session.spawn(io)?.run()?;
     let output = recorder.body(&read_end(&output_file)?);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use runpen_audit::{Cleanup, CleanupList, OtherBoxes, RootsBaseline, StrayFiles, WorktreeRecords};
 use runpen_host::Error;
+use runpen_host::state_layout::saved_folder;
 use runpen_sandbox::BoxPlan;
 use runpen_store::{Event, Exit, Root};
 
@@ -12,11 +13,14 @@ use crate::context::RunContext;
 use crate::home::first_start_lock;
 use crate::pipeline::check::run_check;
 use crate::pipeline::prepare::{AgentStart, PreparedRun, Start};
+use crate::record::write_journal::JournalPlan;
 use crate::replay::driver::{ReplayTerminal, drive};
 use crate::session::agent_session::Session;
 use crate::session::helper::HelperSpec;
 use crate::session::limit_watch::LimitWatch;
 use crate::trusted::protection::AfterRun;
+
+const NO_BOX: &str = "it has no box";
 
 /// Runs the agent, or serves an attached one, and returns how it ended.
 pub fn execute(
@@ -28,6 +32,7 @@ pub fn execute(
         Start::Agent(agent) => run_agent(context, run, *agent),
         Start::Attached(proxy) => {
             before_agent_starts(context, run, None, &AfterRun::default())?;
+            run.recording.recorder.note_no_journal(NO_BOX);
             let resources = &run.resources;
             proxy.serve(
                 context.scratch,
@@ -70,6 +75,7 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
         host_listener,
         grants,
         limits: limits.clone(),
+        journal: plan_journal(context, run, &helper),
     };
     let session = session.spawn(io)?;
     if !run.workspace.is_copy {
@@ -97,6 +103,30 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
         run_check(context.scratch, command, launch, &helper, &run.resources, recorder)?;
     }
     Ok(exit)
+}
+
+/// A private copy needs no journal, since nobody else writes there. Of any other run that can have
+/// none, the record says why.
+fn plan_journal(
+    context: RunContext<'_>,
+    run: &PreparedRun,
+    helper: &HelperSpec,
+) -> Option<JournalPlan> {
+    let reason = match helper {
+        _ if run.workspace.is_copy => return None,
+        HelperSpec::Unboxed(_) => NO_BOX,
+        _ if run.launch.switches.no_journal => "it is switched off",
+        HelperSpec::Boxed { backend, .. } if !backend.passes_descriptors() => {
+            "it is in a container"
+        }
+        HelperSpec::Boxed { .. } => {
+            let name = run.recording.id().unwrap_or(context.scratch.name());
+            let saved = saved_folder(&context.machine.state, name);
+            return Some(JournalPlan { roots: run.workspace.root_files.clone(), saved });
+        }
+    };
+    run.recording.recorder.note_no_journal(reason);
+    None
 }
 
 /// Does all that must come before the agent can write. `box_plan` is `None` if there is no box.

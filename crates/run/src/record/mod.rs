@@ -6,3 +6,4 @@ mod local_facts;
 pub mod recorder;
 pub mod recording;
 mod steps;
+pub mod write_journal;

@@ -15,8 +15,11 @@ use runpen_checkpoint::Scanner;
 use runpen_secrets::Masker;
 use runpen_store::{
     Body, Checkpoint, Command, Event, Gap, GapKind, Hash, Moment, Objects, Request, RunWriter,
+    WriteJournal,
 };
 use runpen_terminal::{Input, OnInput};
+use runpen_write_journal::watcher::{BoxFiles, may_be_in_call};
+use runpen_write_journal::{Journal, StillWriting, Write};
 
 use crate::record::event_log::log_event;
 use crate::record::event_masking::mask_event;
@@ -38,6 +41,8 @@ pub struct Recorder {
     /// One for each root that checkpoints cover.
     pub(super) scanners: Mutex<Vec<Scanner>>,
     pub(super) make_room: OnceLock<MakeRoom>,
+    /// The box's write journal, and its view of its files. Lock `scanners` first.
+    journal: Mutex<Option<(Journal, Arc<BoxFiles>)>>,
     state: Mutex<State>,
 }
 
@@ -101,6 +106,7 @@ impl Recorder {
             masker,
             scanners: Mutex::default(),
             make_room: OnceLock::new(),
+            journal: Mutex::default(),
             state: Mutex::new(state),
         })
     }
@@ -292,12 +298,24 @@ impl Recorder {
 
     /// Takes a checkpoint on this thread.
     pub(super) fn checkpoint_now(&self, moment: Moment) -> io::Result<()> {
-        let Some(writer) = &self.writer else { return Ok(()) };
         let mut scanners = self.scanners.lock();
+        let mut journal = self.journal.lock();
+        let journal = journal.as_mut().map(|(journal, files)| (journal, &**files));
+        self.checkpoint_with(moment, &mut scanners, journal)
+    }
+
+    fn checkpoint_with(
+        &self,
+        moment: Moment,
+        scanners: &mut [Scanner],
+        journal: Option<(&mut Journal, &BoxFiles)>,
+    ) -> io::Result<()> {
+        let Some(writer) = &self.writer else { return Ok(()) };
+        let journal = journal.map(|(journal, files)| (still_writing(journal, files), journal));
         let trees: Vec<_> = scanners
             .iter_mut()
             .map(|scanner| match moment {
-                Moment::BeforeCommand | Moment::AfterCommand(_) => {
+                Moment::BeforeCommand | Moment::AfterCommand(_) | Moment::BetweenWrites => {
                     scanner.quick_checkpoint(writer.objects())
                 }
                 Moment::Step(0) | Moment::End => scanner.checkpoint(writer.objects()),
@@ -307,6 +325,20 @@ impl Recorder {
                 }
             })
             .collect::<io::Result<_>>()?;
+        let writes =
+            journal.map(|(busy, journal)| journal.after_checkpoint(moment, busy, None, scanners));
+        self.state.lock().last_checkpoint = Instant::now();
+        self.record_checkpoint(writes.unwrap_or_default(), Checkpoint { moment, trees }, scanners)
+    }
+
+    /// `writes` are the journal's events on what the checkpoint shows.
+    fn record_checkpoint(
+        &self,
+        writes: Vec<Event>,
+        checkpoint: Checkpoint,
+        scanners: &[Scanner],
+    ) -> io::Result<()> {
+        let Some(writer) = &self.writer else { return Ok(()) };
         let mut state = self.state.lock();
         for content in scanners.iter().flat_map(Scanner::masked) {
             if !state.masked.contains(&content) {
@@ -314,10 +346,12 @@ impl Recorder {
                 state.masked.insert(content);
             }
         }
-        state.trees = trees.clone();
-        state.last_checkpoint = Instant::now();
+        state.trees = checkpoint.trees.clone();
         drop(state);
-        let event = Event::Checkpoint(Checkpoint { moment, trees });
+        for event in writes {
+            writer.event(mask_event(event, &self.masker)?)?;
+        }
+        let event = Event::Checkpoint(checkpoint);
         log_event(&event);
         writer.event(event)
     }
@@ -354,6 +388,57 @@ impl Recorder {
         }
         self.checkpoint_or_gap(Moment::End);
     }
+}
+
+/// The write journal.
+impl Recorder {
+    pub(super) fn start_journal(&self, journal: Journal, files: Arc<BoxFiles>) {
+        *self.journal.lock() = Some((journal, files));
+        self.event(Event::WriteJournal(WriteJournal::On));
+    }
+
+    /// `reason` ends the sentence "this run has no write journal, since".
+    pub fn note_no_journal(&self, reason: &str) {
+        if self.takes_checkpoints() {
+            self.event(Event::WriteJournal(WriteJournal::Off(reason.into())));
+        }
+    }
+
+    /// After an error, the box's call must not go on.
+    pub(super) fn before_write(&self, write: &Write) -> io::Result<()> {
+        let mut scanners = self.scanners.lock();
+        let Some((journal, files)) = &mut *self.journal.lock() else { return Ok(()) };
+        // If this checkpoint fails, the next will too, and says so.
+        journal.before_write(write, &mut scanners, |journal, scanners| {
+            let _ = self.checkpoint_with(Moment::BetweenWrites, scanners, Some((journal, files)));
+        })
+    }
+
+    /// Takes a checkpoint of just the files that the box has finished writing. Returns whether a call
+    /// was still under way.
+    pub(super) fn seal_writes(&self) -> bool {
+        let mut scanners = self.scanners.lock();
+        let mut journal = self.journal.lock();
+        let (Some((journal, files)), Some(objects)) = (&mut *journal, self.objects()) else {
+            return false;
+        };
+        let busy = still_writing(journal, files);
+        let paths = journal.paths_to_seal(&busy, &scanners);
+        if paths.iter().any(|paths| !paths.is_empty()) {
+            let by_root = scanners.iter_mut().zip(&paths);
+            let trees = by_root.map(|(scanner, paths)| scanner.checkpoint_paths(objects, paths));
+            if let Ok(trees) = trees.collect() {
+                let moment = Moment::BetweenWrites;
+                let writes = journal.after_checkpoint(moment, busy, Some(&paths), &scanners);
+                let _ = self.record_checkpoint(writes, Checkpoint { moment, trees }, &scanners);
+            }
+        }
+        journal.has_call_under_way()
+    }
+}
+
+fn still_writing(journal: &mut Journal, files: &BoxFiles) -> StillWriting {
+    journal.still_writing(may_be_in_call, || files.open_for_writing())
 }
 
 /// The agent's input.

@@ -24,7 +24,7 @@ pub struct Effects {
 
 impl Effects {
     pub fn new(recorded: &Arc<Timeline>, is_frozen: bool) -> io::Result<Self> {
-        let mut edits = recorded.history()?;
+        let mut edits = recorded.history_for_replay()?;
         reassign_git_edits(recorded, &mut edits);
         edits.retain(|edit| match &edit.cause {
             Cause::Outside(_) => true,
@@ -65,7 +65,9 @@ impl Effects {
             return;
         };
         let next = (reached + 1..checkpoints.len())
-            .find(|&index| checkpoints[index].moment != Moment::BeforeCommand)
+            .find(|&index| {
+                !matches!(checkpoints[index].moment, Moment::BeforeCommand | Moment::BetweenWrites)
+            })
             .unwrap_or(usize::MAX);
         self.write(|edit| edit.checkpoint < next && !self.waits_for_command(edit));
     }

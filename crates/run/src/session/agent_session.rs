@@ -20,6 +20,7 @@ use crate::launch::environment;
 use crate::network::host_listener::HostListener;
 use crate::network::variables::{AGENT_PROXY, COMMANDS_PROXY};
 use crate::record::recorder::Recorder;
+use crate::record::write_journal::JournalPlan;
 use crate::replay::pacer::ReplayPacer;
 use crate::session::command_output::RunTerminal;
 use crate::session::commands::Commands;
@@ -59,6 +60,8 @@ pub struct Session<'a> {
     pub host_listener: Option<HostListener>,
     pub grants: Grants,
     pub limits: Arc<LimitWatch>,
+    /// `None` if the box is to have no write journal.
+    pub journal: Option<JournalPlan>,
 }
 
 /// A session whose box is being built. Dropping it ends the box before the agent has started.
@@ -135,6 +138,7 @@ impl<'a> Session<'a> {
             folder: self.helper.run_folder().0.into(),
             prelude: if self.helper.is_boxed() { program.prelude.clone() } else { None },
             has_memory_limit: self.helper.limits().memory.is_some(),
+            has_write_journal: self.journal.is_some(),
             relayed,
         }
     }
@@ -157,6 +161,9 @@ impl<'a> Session<'a> {
         swaps.extend(dot_env.swaps(self.launch));
         let recording = pacer.as_ref().map(|pacer| pacer.recorded.clone());
         let is_relayed = stdio.is_some();
+        // A command can see its mark, so a replay has the marks of its recording.
+        let marks_commands = self.journal.is_some()
+            || recording.as_ref().is_some_and(|recorded| recorded.has_write_journal());
         Services {
             proxy: Proxy::new(authority.clone(), self.proxy_config(), traffic.clone()),
             traffic: traffic.clone(),
@@ -177,7 +184,9 @@ impl<'a> Session<'a> {
                 rules: self.command_rules(),
                 cwd_memory: Default::default(),
                 limits: self.limits.clone(),
+                marks_commands,
             },
+            journal: self.journal.clone(),
             stdio: stdio.unwrap_or_default(),
             ssh_agent: self.grants.ssh_agent.take(),
             login_pages: std::mem::take(&mut self.grants.login_pages),

@@ -37,6 +37,8 @@ pub struct Commands {
     pub rules: CommandRules,
     pub cwd_memory: Mutex<CwdMemory>,
     pub limits: Arc<LimitWatch>,
+    /// Whether each command's processes get its number, for the write journal.
+    pub marks_commands: bool,
 }
 
 /// A command whose start is on record.
@@ -134,6 +136,7 @@ impl Commands {
         let unnumbered =
             Command { command: 0, step: 0, shell: call.shell, text, cwd, merged: call.merged };
         let number = self.recorder.command(unnumbered);
+        injection.mark = self.marks_commands.then_some(number);
         let limits_at_start = self.limits.command_started();
         let command =
             RunningCommand { number, plan, cwd: call.cwd.path, replayed, limits_at_start };

@@ -32,12 +32,15 @@ pub async fn serve(
     mut box_ended: watch::Receiver<()>,
 ) -> io::Result<()> {
     socket.set_nonblocking(true)?;
-    let socket = UnixStream::from_std(socket)?;
+    let mut socket = UnixStream::from_std(socket)?;
     for expected in services.listeners.initial() {
         let listener = TcpListener::from_std(handover::take(&socket).await?.into())?;
         tokio::spawn(serve_connections(listener, expected.route.clone(), services.clone()));
     }
     let shims = UnixListener::from_std(handover::take(&socket).await?.into())?;
+    if let Some(plan) = &services.journal {
+        plan.start(&services.commands.recorder, handover::take_write_filter(&mut socket).await?)?;
+    }
     let mut tasks = JoinSet::new();
     loop {
         let accepted = tokio::select! {

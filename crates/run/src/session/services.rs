@@ -10,6 +10,7 @@ use runpen_proxy::{Io, Proxy};
 use tokio::io::copy_bidirectional;
 use tokio::net::UnixStream;
 
+use crate::record::write_journal::JournalPlan;
 use crate::session::commands::Commands;
 use crate::session::listeners::Listeners;
 use crate::session::login_page::LoginPages;
@@ -23,6 +24,7 @@ pub struct Services {
     pub traffic: Arc<Traffic>,
     pub listeners: Listeners,
     pub commands: Commands,
+    pub journal: Option<JournalPlan>,
     pub mcp_servers: McpServers,
     pub stdio: StdioRelay,
     /// The socket of the user's ssh-agent, if the box may use it.

@@ -48,6 +48,7 @@ fn to_json(attribution: &Attribution) -> Value {
         "kind": attribution.kind,
         "by": attribution.author,
         "certain": attribution.is_certain(),
+        "observed": attribution.is_observed,
         "commands": attribution.commands,
         "tools": attribution.tools,
         "prompt": attribution.prompt,
@@ -87,6 +88,10 @@ fn to_text(attribution: &Attribution) -> String {
 fn caveat(attribution: &Attribution) -> Option<&'static str> {
     Some(match attribution.author {
         Author::Run if attribution.is_certain() => return None,
+        Author::Run if attribution.is_observed => "by each of these, which ran side by side:",
+        Author::Program if attribution.is_observed => {
+            "by the program itself, and by none of its commands"
+        }
         Author::Run => "uncertain: by one of these, which ran side by side:",
         Author::Program => "by the program itself, or from outside while it ran",
         Author::Outside if attribution.is_certain() => "from outside the run",

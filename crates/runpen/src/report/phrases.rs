@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use runpen_host::{counted, first_few};
 use runpen_report::traffic_by_host;
-use runpen_store::Gap;
+use runpen_store::{Gap, Uncovered};
 use runpen_timeline::{ChangeKind, FileChange, Timeline};
 
-use crate::output::{GREEN, RED, YELLOW, hint_line, one_line};
+use crate::output::{GREEN, RED, YELLOW, hint_line, listed, one_line};
 
 const MAX_REFUSED_HOSTS: usize = 8;
 const MAX_LIMITED_COMMANDS: usize = 3;
@@ -27,6 +27,22 @@ pub fn totals(timeline: &Timeline, changes: &[FileChange]) -> String {
     )
 }
 
+/// Names the dependencies and large files that the run changed. `None` if there are none.
+pub fn saved_line(timeline: &Timeline) -> Option<String> {
+    let writes = timeline.uncovered_writes(0).into_iter();
+    let saved = writes.filter(|(content, _)| *content == Uncovered::Saved);
+    let paths: Vec<_> = saved.map(|(_, path)| path.to_string_lossy().into_owned()).collect();
+    Some(format!("it also changed dependencies or large files: {}", listed(&paths)?))
+}
+
+/// Says that the write journal is missing, or missed something. `None` if it saw all.
+pub fn journal_line(timeline: &Timeline) -> Option<String> {
+    let shortfall = timeline.journal_shortfall()?;
+    Some(format!(
+        "{shortfall}; so undo infers whose a change is, and may not bring back dependencies"
+    ))
+}
+
 fn abbreviated(count: u64) -> String {
     match count {
         ..1000 => count.to_string(),
@@ -37,12 +53,12 @@ fn abbreviated(count: u64) -> String {
 
 /// `added`, `modified` or `deleted`, in its colour.
 pub fn kind_word(kind: ChangeKind) -> String {
-    let (style, word) = match kind {
-        ChangeKind::Added => (GREEN, "added"),
-        ChangeKind::Modified => (YELLOW, "modified"),
-        ChangeKind::Deleted => (RED, "deleted"),
+    let style = match kind {
+        ChangeKind::Added => GREEN,
+        ChangeKind::Modified => YELLOW,
+        ChangeKind::Deleted => RED,
     };
-    format!("{style}{word}{style:#}")
+    format!("{style}{}{style:#}", kind.word())
 }
 
 /// A warning for each gap, followed by the gap's hint.

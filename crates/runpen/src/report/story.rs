@@ -7,11 +7,11 @@ use std::path::Path;
 use runpen_agents::AUXILIARY_THREAD;
 use runpen_dialect::ToolCall;
 use runpen_report::{mcp_servers, traffic_by_host};
-use runpen_store::{Ending, Exit, Status, Stream};
+use runpen_store::{Ending, Exit, Status, Stream, Uncovered};
 use runpen_timeline::{Command, Exchange, FileChange, RpcCall, Timeline};
 
 use super::outcome::fork_lines;
-use super::phrases::{allow_host_options, gap_lines, kind_word, limit_lines, totals};
+use super::phrases::{allow_host_options, gap_lines, journal_line, kind_word, limit_lines, totals};
 use crate::output::{BOLD, CYAN, DIM, RED, YELLOW, duration, local_time, one_line};
 
 const MAX_LINES: usize = 8;
@@ -314,6 +314,11 @@ impl<'a> Story<'a> {
             self.line(format!("To allow what was refused: {options}"));
         }
         self.labelled_list("Not checkpointed", self.left_out()?);
+        self.labelled_list("Changed, and saved for undo", self.uncovered(Uncovered::Saved));
+        self.labelled_list("Changed, and not saved", self.uncovered(Uncovered::Output));
+        if let Some(line) = journal_line(self.timeline) {
+            self.line(format!("Note: {}", one_line(&line, usize::MAX)));
+        }
         let gaps = self.timeline.gaps();
         if gaps.is_empty() {
             self.line("Coverage: complete");
@@ -329,6 +334,13 @@ impl<'a> Story<'a> {
         if !entries.is_empty() {
             self.line(format!("{label}: {}", self.first_few(entries.into_iter()).join(", ")));
         }
+    }
+
+    /// The left-out paths with this content that the box changed.
+    fn uncovered(&self, wanted: Uncovered) -> Vec<String> {
+        let writes = self.timeline.uncovered_writes(0).into_iter();
+        let found = writes.filter(|(content, _)| *content == wanted);
+        found.map(|(_, path)| self.short(&path.to_string_lossy())).collect()
     }
 
     fn lost_cds(&self) -> Vec<String> {

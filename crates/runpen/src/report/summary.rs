@@ -8,13 +8,17 @@ use runpen_timeline::{Timeline, runs};
 use crate::findings::RunReporter;
 use crate::output;
 use crate::output::{BOLD, DIM, YELLOW};
-use crate::report::phrases::{allow_host_options, gap_lines, limit_lines, totals};
+use crate::report::phrases::{
+    allow_host_options, gap_lines, journal_line, limit_lines, saved_line, totals,
+};
 
 /// Prints the summary, and then the findings that `reporter` has held back.
 pub fn print(machine: &Machine, finished: &Finished, reporter: RunReporter) {
     let printed = match (&finished.timeline, &finished.id) {
-        (Some(timeline), _) => print_summary(timeline),
-        (None, Some(id)) => runs::open(machine, id).and_then(|timeline| print_summary(&timeline)),
+        (Some(timeline), _) => print_summary(machine, timeline),
+        (None, Some(id)) => {
+            runs::open(machine, id).and_then(|timeline| print_summary(machine, &timeline))
+        }
         (None, None) => Ok(()),
     };
     // The agent's status must get through, whatever became of the record.
@@ -24,17 +28,20 @@ pub fn print(machine: &Machine, finished: &Finished, reporter: RunReporter) {
     drop(reporter);
 }
 
-fn print_summary(timeline: &Timeline) -> Result<(), Error> {
+fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
     let id = timeline.id();
     let gaps = timeline.gaps();
-    let changes = timeline.changes()?;
+    let changes = timeline.changes_in(&runs::history(machine, timeline)?);
+    let saved = saved_line(timeline);
     let coverage =
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
     let command_for_files = match timeline.launch.parent {
         Some(_) if timeline.launch.imported.is_some() => format!(", `runpen diff {id}`"),
         Some(_) if timeline.steps() == 0 => String::new(),
         Some(_) => format!(", `runpen apply {id}`"),
-        None if changes.iter().any(|change| !change.is_outside) => ", `runpen undo`".into(),
+        None if saved.is_some() || changes.iter().any(|change| !change.is_outside) => {
+            ", `runpen undo`".into()
+        }
         None => String::new(),
     };
     let replay =
@@ -45,6 +52,9 @@ fn print_summary(timeline: &Timeline) -> Result<(), Error> {
         totals(timeline, &changes),
         gap_lines(&gaps),
     ));
+    for note in saved.into_iter().chain(journal_line(timeline)) {
+        output::note(&note);
+    }
     output::print_stderr(&limit_lines(timeline));
     if let Some(flags) = allow_host_options(timeline) {
         output::note(&format!("some hosts were refused; to allow them: `{flags}`"));

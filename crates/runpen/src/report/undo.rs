@@ -1,6 +1,7 @@
 //! Prints what an undo, a redo or an apply did, and what it left.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
 use runpen_host::{Error, counted};
 use runpen_store::Exit;
@@ -51,6 +52,8 @@ fn to_json(report: &Report) -> Value {
         "run": report.run,
         "written": report.has_written(),
         "changes": changes,
+        "inferred": report.inferred,
+        "caches": report.caches,
         "git": report.git_files,
         "refs": report.refs,
         "conflicts": report.conflicts,
@@ -96,8 +99,44 @@ fn to_text(report: &Report) -> String {
         changes_text(report),
         section("Changed from outside the run, and left alone:", shortened(&report.outside)),
         section(&format!("{YELLOW}{not_done}:{YELLOW:#}"), shortened(&not_undone(report))),
+        remarks(report),
     ]
     .concat()
+}
+
+fn remarks(report: &Report) -> String {
+    let mut text = String::new();
+    if !report.caches.is_empty() {
+        let caches = one_line(&first_few(&report.caches), MAX_WIDTH);
+        text += &format!("{DIM}Caches stay as the run left them: {caches}{DIM:#}\n");
+    }
+    if !report.inferred.is_empty() {
+        text += &format!(
+            "{DIM}Inferred: it changed while the run was at work, but no write journal saw by whom.{DIM:#}\n"
+        );
+    }
+    text
+}
+
+/// A line for each file, but only one for all in a folder of dependencies.
+fn file_lines(report: &Report) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut in_folders: BTreeMap<_, BTreeMap<_, usize>> = BTreeMap::new();
+    for (kind, path) in &report.files {
+        let mut folders = report.dependency_folders.iter();
+        if let Some(folder) = folders.find(|folder| Path::new(path).starts_with(folder)) {
+            *in_folders.entry(folder).or_default().entry(kind.word()).or_default() += 1;
+        } else {
+            let mark = if report.inferred.contains(path) { " (inferred)" } else { "" };
+            lines.push(format!("{} {}{mark}", kind_word(*kind), one_line(path, MAX_WIDTH)));
+        }
+    }
+    let folder_lines = in_folders.into_iter().map(|(folder, kinds)| {
+        let counts =
+            kinds.iter().map(|(kind, count)| format!("{} {kind}", counted(*count, "file")));
+        format!("in {}: {}", one_line(folder, MAX_WIDTH), Vec::from_iter(counts).join(", "))
+    });
+    folder_lines.chain(lines).collect()
 }
 
 fn changes_text(report: &Report) -> String {
@@ -117,10 +156,7 @@ fn changes_text(report: &Report) -> String {
         Action::Redo => format!("Took back the undo of run {id}:"),
         Action::Apply => format!("Brought in the result of run {id}:"),
     };
-    let mut lines = Vec::new();
-    for (kind, path) in &report.files {
-        lines.push(format!("{} {}", kind_word(*kind), one_line(path, MAX_WIDTH)));
-    }
+    let mut lines = file_lines(report);
     let path_of = |change: &RefMove| format!("{}/{}", change.repository, change.name);
     let moved: HashSet<_> = report.refs.iter().map(path_of).collect();
     let is_moved =

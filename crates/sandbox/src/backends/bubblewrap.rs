@@ -115,6 +115,10 @@ impl Backend for Bubblewrap {
         self.probe(&plan).is_ok()
     }
 
+    fn passes_descriptors(&self) -> bool {
+        true
+    }
+
     /// An old or a setuid bubblewrap has no `--size`. Its help text is looked for in the program
     /// itself, since starting it would slow every run.
     fn bounds_scratch_mounts(&self) -> bool {

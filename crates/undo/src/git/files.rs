@@ -113,10 +113,12 @@ pub(super) fn restore_state_and_settings(
     for (path, (role, log)) in logs {
         let current = NodeState(repository.current(path)?);
         let conflict = log.conflict(&current);
-        if let Some(original) = log.original
-            && (role == Role::State || conflict == Conflict::No)
-        {
+        let Some(original) = log.original else { continue };
+        if role == Role::State || conflict == Conflict::No {
             plan.add(repository.root, path, current.0, original.0, conflict);
+        } else if current != original && current.0.is_some() {
+            let reason = "it has changed since the run, so it keeps any setting that the run made";
+            plan.skip(repository.root.join(path), reason);
         }
     }
     Ok(())

@@ -107,6 +107,7 @@ fn only_real_object_folders_count() {
         ("modules/lib/refs/heads/objects/ab", false),
     ];
     let entry = |path: &str| Entry {
+        is_uncovered: false,
         root: "/nowhere".into(),
         path: format!(".git/{path}").into(),
         from: None,

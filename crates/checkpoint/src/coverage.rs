@@ -1,0 +1,70 @@
+//! What the newest checkpoint has of one path, and what a left-out entry holds.
+
+use std::path::{Path, PathBuf};
+
+use runpen_files::Dir;
+use runpen_store::Uncovered;
+
+use crate::rules::generated::{ALWAYS_GENERATED, CACHES, DEPENDENCIES, OFTEN_GENERATED};
+use crate::stat_cache::CachedFolder;
+use crate::tree::{Node, Reason};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Coverage {
+    /// The checkpoint has this node at the path, or nothing.
+    Covered(Option<Node>),
+    /// The path is the left-out entry `top`, or lies in it.
+    LeftOut { top: PathBuf, reason: Reason },
+}
+
+/// Also returns the first path on the way to `path`, or `path` itself, that the checkpoint lacks.
+pub(crate) fn look_up(root: &CachedFolder, path: &Path) -> (Coverage, Option<PathBuf>) {
+    let mut folder = Some(root);
+    let mut node = None;
+    let mut reached = PathBuf::new();
+    for name in path {
+        reached.push(name);
+        let entry = folder.and_then(|folder| folder.find(name));
+        node = entry.and_then(|entry| entry.node.as_ref());
+        folder = match node {
+            None => return (Coverage::Covered(None), Some(reached)),
+            Some(&Node::LeftOut(reason)) => {
+                return (Coverage::LeftOut { top: reached, reason }, None);
+            }
+            Some(Node::Dir { .. }) => entry.and_then(|entry| entry.folder.as_deref()),
+            Some(_) => None,
+        };
+    }
+    (Coverage::Covered(node.cloned()), None)
+}
+
+/// What the entry at `top` below `root` holds, which was left out for `reason`. `None` if it is
+/// nothing that the box could be said to have changed.
+pub fn content_of_left_out(root: &Dir, top: &Path, reason: Reason) -> Option<Uncovered> {
+    let by_name = |folder: &Path| {
+        let is_among = |names: &[&str]| names.iter().any(|name| folder.ends_with(name));
+        let has = |marker: &str| root.meta(folder.join(marker)).is_ok();
+        if is_among(DEPENDENCIES) || has("pyvenv.cfg") {
+            Some(Uncovered::Saved)
+        } else if is_among(CACHES) {
+            Some(Uncovered::Cache)
+        } else {
+            let is_output = is_among(ALWAYS_GENERATED) || is_among(OFTEN_GENERATED);
+            (is_output || has("CACHEDIR.TAG")).then_some(Uncovered::Output)
+        }
+    };
+    match reason {
+        Reason::TooLarge => Some(Uncovered::Saved),
+        // In a folder of which git tracks a part, each other entry is left out by itself.
+        Reason::Dependencies => top.ancestors().find_map(by_name).or(Some(Uncovered::Saved)),
+        Reason::Excluded | Reason::TooDeep | Reason::Withheld => Some(Uncovered::Output),
+        Reason::Unreadable | Reason::RunOutput => None,
+    }
+}
+
+/// Whether `path` is in one of the caches that tools keep inside a folder of dependencies.
+pub fn is_cache_among_dependencies(path: &Path) -> bool {
+    const FOLDERS: [&str; 4] =
+        ["__pycache__", "node_modules/.cache", "node_modules/.vite", "node_modules/.vite-temp"];
+    path.ancestors().any(|above| FOLDERS.iter().any(|folder| above.ends_with(folder)))
+}

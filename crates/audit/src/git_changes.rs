@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use runpen_files::{Dir, Kind, OsText};
 use runpen_git_trust::{ConfigReviewer, ContentRule, FileKind, HeldSetting, Place, ReviewedConfig};
 use runpen_host::{Reporter, quoted};
+use runpen_timeline::Timeline;
 
 use crate::ending::RunEnding;
 use crate::git_baseline::{GitBaseline, is_accepted};
@@ -34,6 +35,8 @@ pub struct GitAudit<'a> {
     /// Whether a box that was at work when this one started has yet to be audited.
     pub is_other_audit_due: bool,
     pub ending: RunEnding,
+    /// The run's record, if that shows how the run ended.
+    pub whole_record: Option<&'a Timeline>,
     pub reporter: &'a dyn Reporter,
     pub left_in_place: LeftInPlace,
 }
@@ -156,6 +159,9 @@ impl GitAudit<'_> {
                 let mut warning = held_setting_warning(&root.join(path), setting);
                 if self.ending == RunEnding::Killed {
                     warning += "; it may be a change of your own, made after the kill";
+                } else if self.seems_to_be_users(&root.join(path)) {
+                    warning +=
+                        "; it may be your own, since the run was not seen to write that file";
                 }
                 self.reporter.finding(&warning);
             }
@@ -163,9 +169,22 @@ impl GitAudit<'_> {
         written.is_ok()
     }
 
-    pub fn report(self) {
-        let LeftInPlace { obeyed, maybe_new, unknown, unsearchable } = self.left_in_place;
+    /// A program can mislead the write journal, so this only chooses the words of a warning.
+    fn seems_to_be_users(&self, path: &Path) -> bool {
+        self.whole_record.is_some_and(|record| record.has_left_alone(path))
+    }
+
+    pub fn report(mut self) {
+        let LeftInPlace { obeyed, maybe_new, unknown, unsearchable } =
+            std::mem::take(&mut self.left_in_place);
+        let (maybe_users, obeyed) =
+            obeyed.into_iter().partition(|path| self.seems_to_be_users(path));
         for (paths, what, advice) in [
+            (
+                maybe_users,
+                "what git runs on this machine changed during the run",
+                "unless you made the change, read them before you use git there",
+            ),
             (
                 obeyed,
                 "the run changed what git runs on this machine",

@@ -10,7 +10,7 @@ use runpen_sandbox::TEMPORARY_FOLDERS;
 use crate::git_baseline::GitBaseline;
 use crate::walk::entries_of;
 
-pub fn report_losses(before: &GitBaseline, started_ns: i64, reporter: &dyn Reporter) {
+pub fn report_losses(before: &GitBaseline, home: &Path, started_ns: i64, reporter: &dyn Reporter) {
     let root = before.root.path();
     let git_folder = before.folder.path();
     let Ok(dir) = Dir::open(root) else { return };
@@ -27,6 +27,8 @@ pub fn report_losses(before: &GitBaseline, started_ns: i64, reporter: &dyn Repor
     for record in entries_of(&dir, &git_folder.join("worktrees")) {
         if let Some(worktree) = worktree_of(&dir, &record)
             && TEMPORARY_FOLDERS.iter().any(|folder| worktree.starts_with(folder))
+            // What the box leaves in the home is kept, wherever the home is.
+            && !worktree.starts_with(home)
             && dir.meta(record.join("gitdir")).is_ok_and(|meta| meta.ctime_ns >= started_ns)
             && !worktree.exists()
         {

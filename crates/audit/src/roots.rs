@@ -90,6 +90,7 @@ impl RootsBaseline {
             started_ns: self.autorun.started_ns,
             is_other_audit_due: context.is_other_audit_due,
             ending: context.ending,
+            whole_record: context.timeline.filter(|_| context.left_out.is_some()),
             reporter,
             left_in_place: LeftInPlace::default(),
         };
@@ -100,7 +101,7 @@ impl RootsBaseline {
                 self.autorun.started_ns,
             );
             git_audit.compare(before, &now, Remedy::Revert);
-            report_losses(before, self.autorun.started_ns, reporter);
+            report_losses(before, &machine.home, self.autorun.started_ns, reporter);
             hold_back_hooks(before, number, scratch, held, reporter);
         }
 

@@ -155,6 +155,8 @@ impl Timeline {
         );
         let hint = if self.agent.kind() == AgentKind::Attached {
             "a proxy sees no shell; to record commands, let runpen start the agent"
+        } else if !self.limits_reached.is_empty() {
+            "the box reached a limit, so a shell may have failed to start; raise `--processes` or `--memory`"
         } else if self.agent.kind() == AgentKind::Program {
             "the program probably starts `/bin/sh` by its path; have it use `$SHELL`, or `bash` from PATH"
         } else {

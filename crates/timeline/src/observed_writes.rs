@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use runpen_files::OsText;
 use runpen_store::{Checkpoint, Event, Moment, Uncovered, WriteJournal};
 
 use crate::timeline::Timeline;
@@ -80,6 +81,22 @@ impl Timeline {
             }
         }
         intervals
+    }
+
+    /// Whether the journal saw all that the box wrote, and nothing at the absolute `path`.
+    pub fn has_left_alone(&self, path: &Path) -> bool {
+        let roots: Vec<_> = self.launch.covered_roots().collect();
+        let covers = |root: usize, written: &OsText| {
+            let below_root =
+                roots.get(root).and_then(|root| path.strip_prefix(root.path.path()).ok());
+            below_root.is_some_and(|path| path.starts_with(written.path()))
+        };
+        self.has_seen_all_writes()
+            && !self.record.records.iter().any(|record| match &record.event {
+                Event::Writes { root, paths, .. } => paths.iter().any(|path| covers(*root, path)),
+                Event::UncoveredWrite { root, path, .. } => covers(*root, path),
+                _ => false,
+            })
     }
 
     /// The left-out files and folders that the box changed after the checkpoint at this index, by

@@ -18,7 +18,7 @@ pub fn render(machine: &Machine, options: &LiveOptions, preview: &Preview) -> St
         section("Can write", &writable(preview)),
         section("Cannot change, since this machine obeys them", &preview.protected),
         section("Has a change held back, for the same reason", &preview.held_back),
-        section("You are also warned of a change to", &preview.watched),
+        section("You are also warned of a change to these `.gitignore` patterns", &preview.watched),
         section(
             "Is limited to",
             &Vec::from_iter(options.resources.iter().map(|limit| limit.option())),

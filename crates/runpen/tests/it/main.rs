@@ -48,6 +48,7 @@ mod undo_limits;
 mod upkeep;
 mod user_shell;
 mod viewer;
+mod write_journal;
 
 use agent_args::{approving, headless, resuming, unboxed};
 use matrix::for_each_agent;

@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import HERE, RUNPEN, TOOLS, Home, home, mb, medians, on_disk, report, serving, settle
+from write_journal import journal
 
 MODEL, NGINX, MITM = "18400", "18401", "18402"
 NGINX_CONF = f"""daemon off; master_process off; pid nginx.pid; events {{}}
@@ -246,7 +247,7 @@ def shell(_: float) -> None:
     subprocess.run([HERE / "shell.sh", RUNPEN], check=True)
 
 
-ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, fork, shell)}
+ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, fork, journal, shell)}
 parser = argparse.ArgumentParser(description=f"The rows are {', '.join(ROWS)}.")
 parser.add_argument("--scale", type=float, default=1.0)
 parser.add_argument("rows", nargs="*", default=list(ROWS))

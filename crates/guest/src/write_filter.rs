@@ -70,6 +70,8 @@ const WATCHED_CALLS: &[(c_long, WatchedCall)] = &[
     (libc::SYS_fchmod, WatchedCall::Chmod(Descriptor(0))),
     (libc::SYS_fchmodat, WatchedCall::Chmod(At(0, 1))),
     (libc::SYS_fchmodat2, WatchedCall::Chmod(At(0, 1))),
+    // An ACL is an extended attribute, and sets the mode too.
+    (libc::SYS_setxattr, WatchedCall::Chmod(Path(0))),
     (libc::SYS_unlinkat, WatchedCall::Unlink { file: At(0, 1), flags: Some(2) }),
     (libc::SYS_renameat2, WatchedCall::Rename { from: At(0, 1), to: At(2, 3) }),
     (libc::SYS_linkat, WatchedCall::Link { from: At(0, 1), to: At(2, 3) }),

@@ -283,9 +283,8 @@ impl Activity<'_> {
         calls: &[CallPosition],
     ) -> Option<Cause> {
         let Some(writers) = self.written?.get(&(root, &*change.path)) else {
-            // The journal does not see a folder being made or removed.
-            let is_folder_alone = change.files() == (false, false)
-                && change.before.is_none() != change.after.is_none();
+            // The journal does not see a folder being made, removed, or made anew with another mode.
+            let is_folder_alone = change.files() == (false, false);
             return (self.has_seen_all_writes && !is_folder_alone)
                 .then(|| Cause::Outside(Vec::new()));
         };

@@ -205,6 +205,12 @@ impl Timeline {
         self.record.summary.project.path()
     }
 
+    /// The tree of the covered root at `root_index`, at each checkpoint.
+    pub fn trees_of_root(&self, root_index: usize) -> Vec<Hash> {
+        let checkpoints = self.checkpoints.iter();
+        checkpoints.filter_map(|checkpoint| checkpoint.trees.get(root_index).copied()).collect()
+    }
+
     /// The user's prompts, each with the step that it begins.
     pub fn prompts(&self) -> Vec<(u32, &str)> {
         let requests = self.exchanges.iter().map(|exchange| &exchange.request);

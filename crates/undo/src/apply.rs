@@ -19,7 +19,7 @@ use crate::keys::MAX_LINEAGE;
 use crate::operation::Operation;
 use crate::plan::Plan;
 use crate::report::{Action, Report};
-use crate::revert::{self, Scope, lacks_git_objects, trees_of_root};
+use crate::revert::{self, Scope, lacks_git_objects};
 use crate::uncovered::DELETED;
 use crate::working_copy::WorkingCopy;
 
@@ -85,7 +85,7 @@ fn plan_apply(
     };
     let mut plan = Plan::default();
     for (root_index, root) in fork.launch.covered_roots().enumerate() {
-        let trees = trees_of_root(fork, root_index);
+        let trees = fork.trees_of_root(root_index);
         let (Some(start), Some(end)) = (trees.first(), trees.last()) else { continue };
         let mut run =
             ImaginaryRun { root, root_index, trees: vec![*end, *start], edits: Vec::new() };
@@ -138,7 +138,7 @@ impl ImaginaryRun<'_> {
     /// Adds what an ancestor did after it was forked. What it did before is added in reverse, since
     /// the user may have undone it.
     fn add_ancestor(&mut self, ancestor: &Ancestor, objects: &Objects) -> io::Result<()> {
-        let trees = trees_of_root(&ancestor.run, self.root_index);
+        let trees = ancestor.run.trees_of_root(self.root_index);
         let fork_moment = Moment::Step(ancestor.forked_at_step);
         let mut moments = ancestor.run.checkpoints.iter().map(|checkpoint| checkpoint.moment);
         let fork_point = moments.position(|moment| moment == fork_moment);

@@ -5,16 +5,14 @@ use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::Change;
 use runpen_host::Error;
-use runpen_store::{Summary, Uncovered};
-use runpen_timeline::{Edit, Timeline, runs};
+use runpen_store::Uncovered;
+use runpen_timeline::{Edit, runs};
 
 use crate::context::Context;
 use crate::git;
+use crate::project_runs::ProjectRuns;
 use crate::target::Target;
-use crate::uncovered::{content_of, left_out_changes};
-
-/// The runs that worked in a project itself, and not on a copy, newest first.
-pub(crate) struct ProjectRuns(Vec<Summary>);
+use crate::uncovered::{JournalReach, content_of, left_out_changes};
 
 /// A run to take back, and the ids of the newer ones that changed nothing.
 pub(crate) struct Choice {
@@ -23,22 +21,6 @@ pub(crate) struct Choice {
 }
 
 impl ProjectRuns {
-    pub fn list(context: &Context<'_>, project: &Path) -> Result<Self, Error> {
-        let summaries = context.open_store()?.runs()?.into_iter().map(|(summary, _)| summary);
-        let is_in_place = |summary: &Summary| {
-            summary.project.path() == project && !summary.is_imported && summary.parent.is_none()
-        };
-        Ok(Self(summaries.filter(is_in_place).collect()))
-    }
-
-    /// The id of the first run that began after the last event in the record of `run`.
-    pub fn next_after(&self, run: &Timeline) -> Option<&str> {
-        let last_us = run.record.records.last().map_or(0, |record| record.at_us);
-        let end_us = run.record.summary.started_us.saturating_add(last_us);
-        let later = self.0.partition_point(|summary| summary.started_us > end_us);
-        Some(&self.0[..later].last()?.id)
-    }
-
     /// The newest run that changed one of `paths`, or with none given, anything. Only runs that began
     /// after `since_us` count. A run that cannot be read is an error, since it may be the one.
     pub fn newest_that_changed(
@@ -87,7 +69,9 @@ fn has_changed_anything(target: &Target) -> io::Result<bool> {
         return Ok(true);
     }
     let is_unobserved_change = |(root, change): &(&Path, Change)| match content_of(root, change) {
-        Some(content) => content != Uncovered::Cache && !run.has_seen_all_writes(),
+        Some(content) => {
+            content != Uncovered::Cache && target.journal_reach() != JournalReach::Whole
+        }
         None => change.after.is_none(),
     };
     Ok(left_out_changes(run, 0)?.iter().any(is_unobserved_change))

@@ -19,6 +19,7 @@ mod keys;
 mod moved;
 mod operation;
 mod plan;
+mod project_runs;
 mod redo;
 mod report;
 mod revert;

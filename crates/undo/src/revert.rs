@@ -53,12 +53,6 @@ pub(crate) fn lacks_git_objects(run: &Timeline) -> bool {
     events.any(|event| matches!(event, Event::Gap(gap) if gap.kind == GapKind::ScrubbedGit))
 }
 
-/// The tree of the covered root at `root_index`, at each checkpoint.
-pub(crate) fn trees_of_root(run: &Timeline, root_index: usize) -> Vec<Hash> {
-    let checkpoints = run.checkpoints.iter();
-    checkpoints.filter_map(|checkpoint| checkpoint.trees.get(root_index).copied()).collect()
-}
-
 /// Plans to take back the edits in `history`, in all of the run's roots.
 pub(crate) fn plan_run(
     run: &Timeline,
@@ -70,7 +64,7 @@ pub(crate) fn plan_run(
     for (index, root) in run.launch.covered_roots().enumerate() {
         let edits =
             history.iter().filter(|edit| edit.root == index && edit.checkpoint >= scope.checkpoint);
-        plan_root(&mut plan, root, &trees_of_root(run, index), edits, scope, working_copy)?;
+        plan_root(&mut plan, root, &run.trees_of_root(index), edits, scope, working_copy)?;
     }
     Ok(plan)
 }

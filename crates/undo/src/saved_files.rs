@@ -10,7 +10,7 @@ use runpen_timeline::{Edit, Timeline};
 use runpen_write_journal::{Location, Original, SavedChange, SavedList, Stamp};
 
 use crate::journal::Entry;
-use crate::plan::{Conflict, Plan};
+use crate::plan::{Conflict, Plan, empty_folder};
 use crate::revert::Scope;
 use crate::working_copy::WorkingCopy;
 
@@ -42,21 +42,47 @@ impl SavedFiles<'_> {
         plan.forget(&changes.keys().map(|at| roots[at.root].join(&at.path)).collect());
 
         let mut first_edits = FirstEdits::new();
-        for edit in self.history {
-            if edit.checkpoint >= self.scope.checkpoint && !edit.cause.is_outside() {
-                first_edits.entry((edit.root, &edit.change.path)).or_insert(edit);
+        for edit in self.history.iter().filter(|edit| edit.checkpoint >= self.scope.checkpoint) {
+            let key = (edit.root, &*edit.change.path);
+            if !edit.cause.is_outside() {
+                first_edits.entry(key).or_insert(edit);
+            } else if let Some(change) =
+                changes.get_mut(&Location { root: key.0, path: key.1.into() })
+            {
+                change.has_interleaved_change |=
+                    edit.checkpoint > change.checkpoint || first_edits.contains_key(&key);
             }
         }
         let first_saved = plan.entries.len();
+        let mut folder_modes = Vec::new();
         for (location, change) in &changes {
             let root = roots[location.root];
+            if let Original::Folder { mode } = change.original {
+                folder_modes.push((root, &*location.path, mode));
+            }
             match self.original(location, change, &first_edits)? {
                 Ok(original) => self.plan_path(plan, root, &location.path, change, original)?,
                 Err(reason) => plan.fail(root.join(&location.path), &reason),
             }
         }
+        self.add_missing_folders(plan, first_saved)?;
         for (index, root) in roots.iter().enumerate() {
             self.remove_emptied_folders(plan, index, root, first_saved)?;
+        }
+        let planned: HashSet<_> = plan.entries.iter().map(Entry::full_path).collect();
+        for (root, path, mode) in folder_modes {
+            if let current @ Some(Node::Dir { tree, mtime_ns, .. }) =
+                self.working_copy.node_at(root, path)?
+                && !planned.contains(&root.join(path))
+            {
+                plan.add(
+                    root,
+                    path,
+                    current,
+                    Some(Node::Dir { tree, mode, mtime_ns }),
+                    Conflict::No,
+                );
+            }
         }
         for entry in &mut plan.entries[first_saved..] {
             entry.is_uncovered = true;
@@ -77,12 +103,21 @@ impl SavedFiles<'_> {
         }
         let mtime_ns = change.original_stamp.map_or(0, Stamp::mtime_ns);
         let node = match &change.original {
-            Original::Nothing => return Ok(Ok(None)),
+            Original::Nothing | Original::Folder { .. } => return Ok(Ok(None)),
             Original::Unsaved(reason) => return Ok(Err(format!("it was not saved: {reason}"))),
             Original::Symlink(target) => Some(Node::Symlink { target: target.clone(), mtime_ns }),
             Original::InCheckpoint => self.node_in(change.checkpoint, location)?,
             Original::File { number, mode } => {
-                match self.working_copy.node_at(&self.list.folder, number.to_string().as_ref())? {
+                let name = number.to_string();
+                let copy = Dir::open(&self.list.folder).and_then(|folder| folder.meta(&name));
+                if let (Ok(copy), Some(stamp)) = (copy, change.original_stamp)
+                    && !stamp.is_of_unchanged_copy(copy)
+                {
+                    return Ok(Err(
+                        "its saved copy has been changed, by `scrub` or through a hard link".into(),
+                    ));
+                }
+                match self.working_copy.node_at(&self.list.folder, name.as_ref())? {
                     Some(Node::File { content, size, .. }) => {
                         Some(Node::File { content, size, mode: *mode, mtime_ns })
                     }
@@ -110,7 +145,11 @@ impl SavedFiles<'_> {
         change: &SavedChange,
         original: Option<Node>,
     ) -> io::Result<()> {
-        let meta = Dir::open(root).and_then(|root| root.meta(path)).ok();
+        let meta = Dir::open(root).and_then(|root| {
+            let _unlocked = root.unlock(path.parent().unwrap_or(path));
+            root.meta(path)
+        });
+        let meta = meta.ok();
         let file = meta.filter(|meta| meta.kind != Kind::Dir);
         let current = self.working_copy.node_at(root, path)?;
         // The list knows no folders, so one that stands here now is not what the box made.
@@ -128,6 +167,26 @@ impl SavedFiles<'_> {
         };
         let is_safe = is_as_left && !change.has_interleaved_change;
         plan.add(root, path, current, original, if is_safe { Conflict::No } else { Conflict::Yes });
+        Ok(())
+    }
+
+    /// Plans the folders that the entries from `first_saved` on need, so that a redo removes them again.
+    fn add_missing_folders(&self, plan: &mut Plan, first_saved: usize) -> io::Result<()> {
+        let mut needed = BTreeSet::new();
+        for entry in plan.entries[first_saved..].iter().filter(|entry| entry.to.is_some()) {
+            let above = entry.path.path().ancestors().skip(1).filter(|path| *path != Path::new(""));
+            needed.extend(above.map(|folder| (entry.root.path().to_owned(), folder.to_owned())));
+        }
+        for entry in &mut plan.entries {
+            if needed.remove(&(entry.root.path().into(), entry.path.path().into())) {
+                entry.to.get_or_insert_with(empty_folder);
+            }
+        }
+        for (root, folder) in needed {
+            if self.working_copy.node_at(&root, &folder)?.is_none() {
+                plan.add(&root, &folder, None, Some(empty_folder()), Conflict::No);
+            }
+        }
         Ok(())
     }
 

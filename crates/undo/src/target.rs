@@ -9,9 +9,10 @@ use runpen_store::{Moment, Status, Uncovered};
 use runpen_timeline::{Edit, Timeline, runs};
 use runpen_write_journal::{Location, SavedList};
 
-use crate::choice::ProjectRuns;
 use crate::context::Context;
 use crate::keys::Keys;
+use crate::project_runs::ProjectRuns;
+use crate::uncovered::JournalReach;
 use crate::{cut_off, moved, uncovered, unreadable};
 
 /// How far back an undo goes.
@@ -94,6 +95,16 @@ impl Target {
         let (objects, scratch) = context.new_pack(&self.run)?;
         self.scratch = scratch;
         Ok(cut_off::end_with_todays_files(&mut self.run, &context.open_store()?, objects, &keys)?)
+    }
+
+    pub fn journal_reach(&self) -> JournalReach {
+        if self.recorded_checkpoints < self.run.checkpoints.len() {
+            JournalReach::CutOff
+        } else if self.run.has_seen_all_writes() {
+            JournalReach::Whole
+        } else {
+            JournalReach::Lacking
+        }
     }
 
     /// How many of the edits are in the run's record. The rest came after it was cut off.

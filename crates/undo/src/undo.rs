@@ -7,11 +7,12 @@ use runpen_checkpoint::{Tree, is_same};
 use runpen_host::{Error, ErrorKind};
 use runpen_timeline::{Timeline, runs};
 
-use crate::choice::{Choice, ProjectRuns};
+use crate::choice::Choice;
 use crate::context::Context;
 use crate::journal::{Journal, JournalStack};
 use crate::operation::Operation;
 use crate::plan::Plan;
+use crate::project_runs::ProjectRuns;
 use crate::redo::plan_inverse;
 use crate::report::{Action, Report};
 use crate::revert::{self, Scope};
@@ -151,7 +152,7 @@ fn plan_undo(
     let is_forced = context.is_forced;
     SavedFiles { run, history: edits, list, scope: &scope, working_copy, is_forced }
         .plan(&mut plan)?;
-    uncovered::name_changes(&mut plan, run, list, &scope)?;
+    uncovered::name_changes(&mut plan, run, list, target.journal_reach(), &scope)?;
     let mut plan = plan.finish(working_copy)?;
 
     if target.is_end_unknown {

@@ -6,18 +6,16 @@ use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Coverage, Node, Scanner, is_same};
 use runpen_files::{Dir, Kind, Meta};
-use runpen_store::{Event, Moment, Uncovered, WriteJournal};
+use runpen_store::{Event, Hash, Moment, Uncovered, WriteJournal};
 
 use crate::hard_links::{HardLinks, visit_below};
 use crate::saved_list::Stamp;
 use crate::saver::{Saver, Threat};
+use crate::seal_queue::{SealQueue, SealingDue};
 use crate::write::{Effect, Location, Write, Writer};
 
-/// More paths than this are no edit that somebody would work on beside the box.
-const MAX_SEALED_PATHS: usize = 1000;
-const MAX_SEALED_LEN: u64 = 4 << 20;
-/// How often one path is sealed between two whole checkpoints, since each time stores its content.
-const MAX_SEALS: u32 = 3;
+/// A longer file is not read between two whole checkpoints.
+const MAX_READ_LEN: u64 = 4 << 20;
 
 /// The journal of one run. Each method takes the run's scanners, one for each root, or none if the
 /// run takes no checkpoints.
@@ -29,7 +27,7 @@ pub struct Journal {
     last_calls: HashMap<u32, LastCall>,
     /// Whether the box may have a file in a root open for writing.
     may_hold_files: bool,
-    seals: HashMap<Location, u32>,
+    seal_queue: SealQueue,
     hard_links: HardLinks,
     pub(crate) saver: Saver,
     /// What each left-out entry holds. It is found before the box can delete the signs of that.
@@ -54,6 +52,15 @@ struct LastCall {
 #[derive(Default)]
 pub struct StillWriting(Vec<(Location, Writer)>);
 
+/// What is to be done for the paths that the box has finished writing.
+pub struct Seal {
+    /// For each root, the covered paths. A checkpoint of just these keeps the box's change apart from
+    /// a later one by somebody else.
+    pub paths: Vec<Vec<PathBuf>>,
+    /// The events on the left-out paths, which need no checkpoint.
+    pub events: Vec<Event>,
+}
+
 /// One entry that a call changes. `meta` is `None` if nothing is there yet.
 struct Target {
     location: Location,
@@ -69,7 +76,7 @@ impl Journal {
             touched: HashMap::new(),
             last_calls: HashMap::new(),
             may_hold_files: false,
-            seals: HashMap::new(),
+            seal_queue: SealQueue::default(),
             hard_links: HardLinks::default(),
             saver: Saver::new(saved),
             contents: HashMap::new(),
@@ -91,12 +98,19 @@ impl Journal {
             checkpoint(self, scanners);
         }
         let is_in_place = matches!(write.effect, Effect::Open | Effect::SetMode);
-        let threat = match write.effect {
-            Effect::Remove | Effect::MoveFrom(_) => Threat::Unlinking,
-            _ => Threat::Overwriting,
-        };
+        // An undo removes what was moved out of an output folder, so it must be able to put that back.
+        let saves_output = matches!(write.effect, Effect::MoveFrom(_))
+            && !self.is_only_named(&write.location, scanners);
         for target in &targets {
-            self.touch(target, write.writer, threat, scanners);
+            let threat = match &write.effect {
+                Effect::MoveFrom(from) if target.location.path.starts_with(&from.path) => {
+                    Threat::Moving
+                }
+                Effect::Remove | Effect::MoveFrom(_) => Threat::Unlinking,
+                Effect::SetMode | Effect::SetModeOfOpenFile => Threat::NewMode,
+                _ => Threat::Overwriting,
+            };
+            self.touch(target, write.writer, threat, saves_output, scanners);
         }
         let targets: Vec<_> = targets.into_iter().map(|target| target.location).collect();
         if is_in_place && meta.is_some_and(is_linked_file) {
@@ -148,13 +162,7 @@ impl Journal {
     ) -> Vec<Target> {
         let mut pairs = vec![[from.clone(), to.clone()]];
         // Build tools move large folders about, of which nothing is saved.
-        let is_only_named = |journal: &mut Self, location| {
-            let coverage = scanners.get(from.root).map(|scanner| scanner.coverage(location));
-            let content =
-                coverage.and_then(|coverage| journal.content_of(from.root, location, &coverage));
-            scanners.is_empty() || content.is_some_and(|content| content != Uncovered::Saved)
-        };
-        if !(is_only_named(self, &from.path) && is_only_named(self, &to.path)) {
+        if !(self.is_only_named(from, scanners) && self.is_only_named(to, scanners)) {
             for [old, new] in [[from, to], [to, from]] {
                 if let Ok(folder) = self.roots[old.root].dir(&old.path) {
                     visit_below(&folder, Path::new(""), &mut |_, rest, _| {
@@ -175,6 +183,14 @@ impl Journal {
         targets
     }
 
+    /// Whether nothing at `location` is in a checkpoint, or is saved.
+    fn is_only_named(&mut self, location: &Location, scanners: &[Scanner]) -> bool {
+        let Some(scanner) = scanners.get(location.root) else { return true };
+        let coverage = scanner.coverage(&location.path);
+        let content = self.content_of(location.root, &location.path, &coverage);
+        content.is_some_and(|content| content != Uncovered::Saved)
+    }
+
     /// Whether the entry is not as the newest checkpoint has it, though the box has not touched it.
     fn is_changed_by_others(
         &self,
@@ -190,10 +206,18 @@ impl Journal {
         let file = meta.filter(|meta| matches!(meta.kind, Kind::File | Kind::Symlink));
         match (node, file) {
             (None | Some(Node::Dir { .. }), None) => false,
-            (Some(Node::File { size, mode, mtime_ns, .. }), Some(meta)) => {
-                (size, mode, mtime_ns) != (meta.size, meta.mode, meta.mtime_ns)
+            (Some(Node::File { size, mode, mtime_ns, content }), Some(meta)) => {
+                // The box sets a file's times unseen.
+                let has_other_content = || {
+                    let bytes = self.roots[location.root].read(&location.path, MAX_READ_LEN);
+                    !bytes.is_ok_and(|bytes| Hash::of(&bytes) == content)
+                };
+                (size, mode) != (meta.size, meta.mode)
+                    || mtime_ns != meta.mtime_ns && has_other_content()
             }
-            (Some(Node::Symlink { mtime_ns, .. }), Some(meta)) => mtime_ns != meta.mtime_ns,
+            (Some(Node::Symlink { target, .. }), Some(_)) => !self.roots[location.root]
+                .link_target(&location.path)
+                .is_ok_and(|now| now == target.0),
             _ => true,
         }
     }
@@ -203,14 +227,28 @@ impl Journal {
         Target { location, meta }: &Target,
         writer: Writer,
         threat: Threat,
+        saves_output: bool,
         scanners: &[Scanner],
     ) {
         let Some(scanner) = scanners.get(location.root) else { return };
         let before = scanner.coverage(&location.path);
-        let is_file = meta.is_none_or(|meta| matches!(meta.kind, Kind::File | Kind::Symlink));
-        if self.content_of(location.root, &location.path, &before) == Some(Uncovered::Saved) {
-            self.saver.save(&self.roots, location, meta.filter(|_| is_file), threat);
+        let is_saved = match self.content_of(location.root, &location.path, &before) {
+            Some(Uncovered::Saved) => true,
+            Some(Uncovered::Output) => saves_output,
+            Some(Uncovered::Cache) | None => false,
+        };
+        let is_saved_kind = |meta: &Meta| match meta.kind {
+            Kind::File | Kind::Symlink => true,
+            Kind::Dir => threat == Threat::NewMode,
+            Kind::Special => false,
+        };
+        // While a path stays touched, what is there may be the box's own work in progress.
+        if is_saved
+            && !(self.touched.contains_key(location) && self.saver.has_saved_in_step(location))
+        {
+            self.saver.save(&self.roots, location, meta.filter(is_saved_kind), threat);
         }
+        self.seal_queue.note_write(location.clone());
         self.note_writer(location.clone(), writer, before);
     }
 
@@ -264,33 +302,51 @@ impl Journal {
         StillWriting(paths)
     }
 
-    /// The paths, for each root, that the box has finished writing. A checkpoint of just these seals
-    /// the box's change, so that a later one by somebody else is told from it.
-    pub fn paths_to_seal(
-        &mut self,
-        busy: &StillWriting,
-        scanners: &[Scanner],
-    ) -> Vec<Vec<PathBuf>> {
+    /// Call it at regular times as [`Journal::sealing_due`] says.
+    pub fn seal(&mut self, busy: &StillWriting, scanners: &[Scanner]) -> Seal {
+        let (quiet, activity) = self.seal_queue.tick();
         let busy: BTreeSet<_> = busy.0.iter().map(|(location, _)| location).collect();
-        let mut paths = vec![Vec::new(); scanners.len()];
-        let covered = self.touched.iter().filter(|(location, touch)| {
-            matches!(touch.before, Coverage::Covered(_))
+        let mut seal = Seal { paths: vec![Vec::new(); scanners.len()], events: Vec::new() };
+        let mut covered = Vec::new();
+        for location in quiet {
+            let Some(touch) = self.touched.get(&location) else { continue };
+            let before = touch.before.clone();
+            if busy.contains(&location) {
+                self.seal_queue.note_busy(location);
+            } else if self.content_of(location.root, &location.path, &before).is_some() {
+                let writers = self.touched.remove(&location).map(|touch| touch.writers);
+                let change = self.note_uncovered(&location, &before, &before);
+                seal.events.extend(self.name(change, &writers.unwrap_or_default()));
+            } else if matches!(before, Coverage::Covered(_))
                 && scanners[location.root].can_decide_early(&location.path)
-        });
-        let candidates: Vec<_> =
-            covered.map(|(location, _)| location).take(MAX_SEALED_PATHS + 1).collect();
-        if candidates.len() > MAX_SEALED_PATHS {
-            return paths;
-        }
-        for location in candidates.into_iter().filter(|location| !busy.contains(location)) {
-            let meta = self.roots[location.root].meta(&location.path).ok();
-            let seals = self.seals.entry(location.clone()).or_default();
-            if *seals < MAX_SEALS && meta.is_none_or(|meta| meta.size <= MAX_SEALED_LEN) {
-                *seals += 1;
-                paths[location.root].push(location.path.clone());
+            {
+                covered.push(location);
             }
         }
-        paths
+        for location in self.seal_queue.choose(covered, activity) {
+            if self.meta(&location).is_none_or(|meta| meta.size <= MAX_READ_LEN) {
+                seal.paths[location.root].push(location.path);
+            }
+        }
+        seal
+    }
+
+    /// The events that name a changed left-out entry, unless this step has had them.
+    fn name(
+        &mut self,
+        change: Option<(Location, Uncovered)>,
+        writers: &BTreeSet<Writer>,
+    ) -> Vec<Event> {
+        let Some((top, content)) = change else { return Vec::new() };
+        let unnamed =
+            writers.iter().filter(|writer| self.named.insert((top.clone(), content, **writer)));
+        let event = |&command| Event::UncoveredWrite {
+            root: top.root,
+            path: (&top.path).into(),
+            content,
+            command,
+        };
+        unnamed.map(event).collect()
     }
 
     /// The events that go before a checkpoint which has just been taken. `sealed` are the only paths
@@ -313,19 +369,8 @@ impl Journal {
                     written.entry((location.root, *writer)).or_default().insert(path.to_owned());
                 }
             }
-            if let Some((top, content)) = self.note_uncovered(&location, &touch.before, &after) {
-                for command in touch.writers.iter().copied() {
-                    if self.named.insert((top.clone(), content, command)) {
-                        let path = (&top.path).into();
-                        events.push(Event::UncoveredWrite {
-                            root: top.root,
-                            path,
-                            content,
-                            command,
-                        });
-                    }
-                }
-            }
+            let change = self.note_uncovered(&location, &touch.before, &after);
+            events.extend(self.name(change, &touch.writers));
             let was_seen = matches!(after, Coverage::LeftOut { .. })
                 || sealed
                     .as_ref()
@@ -335,8 +380,12 @@ impl Journal {
                 self.touched.insert(location, touch);
             }
         }
+        if sealed.is_none() {
+            self.seal_queue = SealQueue::default();
+        }
         for (location, writer) in busy.0 {
             let before = scanners[location.root].coverage(&location.path);
+            self.seal_queue.note_busy(location.clone());
             self.note_writer(location, writer, before);
         }
         for ((root, command), paths) in written {
@@ -345,9 +394,6 @@ impl Journal {
                 command,
                 paths: paths.into_iter().map(Into::into).collect(),
             });
-        }
-        if sealed.is_none() {
-            self.seals.clear();
         }
         events.extend(self.advance(moment));
         events
@@ -375,8 +421,12 @@ impl Journal {
                 self.saver.note_left_out(location, node);
             }
             self.saver.note_result(location, self.meta(location)).then_some(())?;
+        } else if self.saver.knows(location) {
+            self.saver.note_result(location, self.meta(location));
         }
-        Some((Location { root: location.root, path: top.clone() }, content))
+        let top = Location { root: location.root, path: top.clone() };
+        // A folder of dependencies is not named for a cache in it.
+        (self.contents.get(&top) == Some(&content)).then_some((top, content))
     }
 
     fn advance(&mut self, moment: Moment) -> Option<Event> {
@@ -393,9 +443,9 @@ impl Journal {
         is_lacking.then_some(Event::WriteJournal(WriteJournal::SavedListCut))
     }
 
-    /// Whether a call that was let go had not been carried out at the last look.
-    pub fn has_call_under_way(&self) -> bool {
-        !self.last_calls.is_empty()
+    /// How soon [`Journal::seal`] may have something to do, if no write comes.
+    pub fn sealing_due(&self) -> SealingDue {
+        self.seal_queue.due()
     }
 }
 

@@ -11,14 +11,16 @@ mod hard_links;
 mod journal;
 mod saved_list;
 mod saver;
+mod seal_queue;
 #[cfg_attr(target_os = "linux", path = "watcher/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "watcher/unsupported.rs")]
 pub mod watcher;
 mod write;
 
-pub use journal::{Journal, StillWriting};
+pub use journal::{Journal, Seal, StillWriting};
 pub use saved_list::{Original, SavedChange, SavedList, Stamp};
 pub use saver::SAVE_BUDGET;
+pub use seal_queue::SealingDue;
 pub use write::{Effect, Location, Write, Writer};
 
 #[cfg(test)]

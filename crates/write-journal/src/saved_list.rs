@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 
-use runpen_files::{Meta, OsText};
+use runpen_files::{Kind, Meta, OsText};
 use serde::{Deserialize, Serialize};
 
 use crate::write::Location;
@@ -34,6 +34,11 @@ impl Stamp {
         self.mtime_ns
     }
 
+    /// Whether `meta` is of a saved copy of this file that nothing has written since.
+    pub fn is_of_unchanged_copy(self, meta: Meta) -> bool {
+        (self.size, self.mtime_ns) == (meta.size, meta.mtime_ns)
+    }
+
     /// Whether `meta` is of this file, or of a copy that an undo or a redo has put in its place.
     pub fn matches(self, meta: Meta) -> bool {
         self == Self { inode: self.inode, ..meta.into() }
@@ -41,8 +46,12 @@ impl Stamp {
 }
 
 impl From<Meta> for Stamp {
-    fn from(Meta { inode, size, mtime_ns, mode, .. }: Meta) -> Self {
-        Self { inode, size, mtime_ns, mode }
+    fn from(Meta { kind, inode, size, mtime_ns, mode, .. }: Meta) -> Self {
+        match kind {
+            // A folder's size and time change with what it holds.
+            Kind::Dir => Self { inode: 0, size: 0, mtime_ns: 0, mode },
+            _ => Self { inode, size, mtime_ns, mode },
+        }
     }
 }
 
@@ -57,6 +66,10 @@ pub enum Original {
         mode: u32,
     },
     Symlink(OsText),
+    /// A folder whose mode the box set.
+    Folder {
+        mode: u32,
+    },
     /// The newest checkpoint has it. It has grown too large for the next, or is left out otherwise.
     InCheckpoint,
     /// A file that could not be saved, for this reason.

@@ -26,7 +26,10 @@ const BLOCK_LEN: u64 = 4096;
 pub enum Threat {
     /// It stays as it is, but loses this name.
     Unlinking,
+    /// It stays as it is, under another name.
+    Moving,
     Overwriting,
+    NewMode,
 }
 
 pub struct Saver {
@@ -68,17 +71,20 @@ impl Saver {
         }
     }
 
-    /// Saves the entry at `location`, unless this step has done that. `meta` is `None` if nothing is there.
+    /// Saves the entry at `location`, unless this step has done that and nobody else has changed it since.
+    /// `meta` is `None` if nothing is there.
     pub fn save(&mut self, roots: &[Dir], location: &Location, meta: Option<Meta>, threat: Threat) {
         let stamp = meta.map(Stamp::from);
         let earlier = self.known.get(location);
         let is_first = earlier.is_none_or(|known| known.is_first && known.original_stamp == stamp);
         let original = match (earlier, meta) {
-            (Some(known), _) if known.step == self.step => return,
+            (Some(known), _) if known.step == self.step && known.stamp == stamp => return,
             (Some(known), _) if known.original_stamp == stamp => known.original.clone(),
             (_, None) => Original::Nothing,
             (_, Some(meta)) => {
                 let budget = if is_first { self.budget } else { self.budget / 2 };
+                let threat =
+                    if threat == Threat::Moving && !is_first { Threat::Unlinking } else { threat };
                 self.keep(roots, location, meta, threat, budget)
                     .unwrap_or_else(|error| Original::Unsaved(error.to_string()))
             }
@@ -124,26 +130,39 @@ impl Saver {
         if meta.kind == Kind::Symlink {
             return Ok(Original::Symlink(folder.link_target(name)?.into()));
         }
-        let bytes_saved = self.bytes_saved.saturating_add(meta.size.max(BLOCK_LEN));
-        if bytes_saved > budget {
-            let gibibytes = self.budget >> 30;
-            return Err(io::Error::other(format!(
-                "a run saves at most {gibibytes} GiB of such files"
-            )));
+        if meta.kind == Kind::Dir {
+            return Ok(Original::Folder { mode: meta.mode });
         }
+        let bytes_saved = self.bytes_saved.saturating_add(meta.size.max(BLOCK_LEN));
+        let is_affordable = bytes_saved <= budget;
+        let gibibytes = self.budget >> 30;
         let number = self.files_saved;
         let saved_name = number.to_string();
         let (saved, _) = self.open()?;
-        let is_linked = threat == Threat::Unlinking
-            && linkat(&folder, name, &*saved, &saved_name, AtFlags::empty()).is_ok();
+        // A further name for a file that only moves takes no room.
+        let may_link = threat == Threat::Moving || threat == Threat::Unlinking && is_affordable;
+        let is_linked =
+            may_link && linkat(&folder, name, &*saved, &saved_name, AtFlags::empty()).is_ok();
         if !is_linked {
+            if !is_affordable {
+                return Err(io::Error::other(format!(
+                    "a run saves at most {gibibytes} GiB of such files"
+                )));
+            }
             let (mut file, _) = folder.file(name)?;
             io::copy(&mut file, &mut saved.create(&saved_name, 0o600)?)
+                .and_then(|_| saved.set_mtime(&saved_name, meta.mtime_ns))
                 .inspect_err(|_| drop(saved.remove_file(&saved_name)))?;
         }
         self.files_saved += 1;
-        self.bytes_saved = bytes_saved;
+        if is_affordable {
+            self.bytes_saved = bytes_saved;
+        }
         Ok(Original::File { number, mode: meta.mode })
+    }
+
+    pub fn has_saved_in_step(&self, location: &Location) -> bool {
+        self.known.get(location).is_some_and(|known| known.step == self.step)
     }
 
     pub fn knows(&self, location: &Location) -> bool {
@@ -152,8 +171,9 @@ impl Saver {
 
     /// Notes how the box has left the entry at `location`. Returns whether that is new.
     pub fn note_result(&mut self, location: &Location, meta: Option<Meta>) -> bool {
-        let stamp = meta.filter(|meta| meta.kind != Kind::Dir).map(Stamp::from);
         let Some(known) = self.known.get_mut(location) else { return false };
+        let was_folder = matches!(known.original, Original::Folder { .. });
+        let stamp = meta.filter(|meta| was_folder || meta.kind != Kind::Dir).map(Stamp::from);
         let has_changed = std::mem::replace(&mut known.stamp, stamp) != stamp;
         self.add_line(location, Fact::After(stamp));
         has_changed

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::MAX_DEPTH;
 use runpen_files::{Dir, Kind};
+use runpen_host::state_layout::SAVED;
 use runpen_secrets::Redactor;
 
 const MAX_FILE_LEN: u64 = 4 << 30;
@@ -31,7 +32,10 @@ pub fn scrub_state(state: &Path, mut redactor: Redactor) -> io::Result<usize> {
                 && redactor.redact(&mut bytes).is_some()
             {
                 dir.write(&name, &bytes, meta.mode)?;
-                dir.set_mtime(&name, meta.mtime_ns)?;
+                // By its new time, undo knows that a saved file is no longer the original.
+                if !path.starts_with(SAVED) {
+                    dir.set_mtime(&name, meta.mtime_ns)?;
+                }
                 scrubbed_files += 1;
             }
         }

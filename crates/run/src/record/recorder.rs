@@ -19,7 +19,7 @@ use runpen_store::{
 };
 use runpen_terminal::{Input, OnInput};
 use runpen_write_journal::watcher::{BoxFiles, may_be_in_call};
-use runpen_write_journal::{Journal, StillWriting, Write};
+use runpen_write_journal::{Journal, Seal, SealingDue, StillWriting, Write};
 
 use crate::record::event_log::log_event;
 use crate::record::event_masking::mask_event;
@@ -364,12 +364,16 @@ impl Recorder {
         moment == Moment::End || make_room(writer.id()) || !self.takes_checkpoints()
     }
 
+    fn note_full_quota(&self) {
+        let message = "the run filled `store.quota`, so checkpoints between its first and its last were skipped";
+        self.gap(Gap::new(GapKind::Quota, message).hint(
+            "raise `store.quota`, or name the large files that keep changing in `checkpoint.exclude`",
+        ));
+    }
+
     fn checkpoint_or_gap(&self, moment: Moment) {
         if !self.has_room_for(moment) {
-            let message = "the run filled `store.quota`, so checkpoints between its first and its last were skipped";
-            return self.gap(Gap::new(GapKind::Quota, message).hint(
-                "raise `store.quota`, or name the large files that keep changing in `checkpoint.exclude`",
-            ));
+            return self.note_full_quota();
         }
         if let Err(error) = self.checkpoint_now(moment) {
             self.gap(Gap::new(
@@ -414,26 +418,32 @@ impl Recorder {
         })
     }
 
-    /// Takes a checkpoint of just the files that the box has finished writing. Returns whether a call
-    /// was still under way.
-    pub(super) fn seal_writes(&self) -> bool {
+    /// Seals the files that the box has finished writing, and returns when to do so again.
+    pub(super) fn seal_writes(&self) -> SealingDue {
+        let moment = Moment::BetweenWrites;
+        let has_room = self.has_room_for(moment);
         let mut scanners = self.scanners.lock();
         let mut journal = self.journal.lock();
         let (Some((journal, files)), Some(objects)) = (&mut *journal, self.objects()) else {
-            return false;
+            return SealingDue::Never;
         };
         let busy = still_writing(journal, files);
-        let paths = journal.paths_to_seal(&busy, &scanners);
-        if paths.iter().any(|paths| !paths.is_empty()) {
+        let Seal { paths, events } = journal.seal(&busy, &scanners);
+        for event in events {
+            self.event(event);
+        }
+        let has_paths = paths.iter().any(|paths| !paths.is_empty());
+        if has_paths && !has_room {
+            self.note_full_quota();
+        } else if has_paths {
             let by_root = scanners.iter_mut().zip(&paths);
             let trees = by_root.map(|(scanner, paths)| scanner.checkpoint_paths(objects, paths));
             if let Ok(trees) = trees.collect() {
-                let moment = Moment::BetweenWrites;
                 let writes = journal.after_checkpoint(moment, busy, Some(&paths), &scanners);
                 let _ = self.record_checkpoint(writes, Checkpoint { moment, trees }, &scanners);
             }
         }
-        journal.has_call_under_way()
+        journal.sealing_due()
     }
 }
 

@@ -3,19 +3,20 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
 use runpen_store::{Event, WriteJournal};
 use runpen_write_journal::watcher::{BoxFiles, Observer, watch};
-use runpen_write_journal::{Journal, Write};
+use runpen_write_journal::{Journal, SealingDue, Write};
 use rustix::io::Errno;
 
 use crate::record::recorder::Recorder;
 
-/// When the box has written nothing for this long, what it has written is sealed in a checkpoint.
+/// A path that the box has not written for this long is sealed.
 const QUIET_TIME: Duration = Duration::from_millis(50);
+/// The longest wait between two looks at whether the box has closed a file.
+const MAX_WAIT_FOR_CLOSE: Duration = Duration::from_secs(1);
 
 /// What the host needs to keep a box's journal.
 #[derive(Clone)]
@@ -30,8 +31,6 @@ pub struct JournalPlan {
 /// record open.
 struct RecordingObserver {
     recorder: Weak<Recorder>,
-    /// Set by each write.
-    has_written: Arc<AtomicBool>,
     wake_sealer: mpsc::SyncSender<()>,
 }
 
@@ -54,15 +53,9 @@ impl JournalPlan {
         recorder.start_journal(Journal::new(&self.roots, self.saved.clone())?, files.clone());
 
         let recorder = Arc::downgrade(recorder);
-        let has_written = Arc::<AtomicBool>::default();
         let (wake_sealer, wakes) = mpsc::sync_channel(1);
-        let observer = RecordingObserver {
-            recorder: recorder.clone(),
-            has_written: has_written.clone(),
-            wake_sealer,
-        };
-        std::thread::Builder::new()
-            .spawn(move || seal_when_quiet(&recorder, &has_written, wakes))?;
+        let observer = RecordingObserver { recorder: recorder.clone(), wake_sealer };
+        std::thread::Builder::new().spawn(move || seal_when_quiet(&recorder, &wakes))?;
         watch(listener, files, Arc::new(observer))
     }
 }
@@ -79,7 +72,6 @@ impl Observer for RecordingObserver {
     fn before_write(&self, write: &Write) -> io::Result<()> {
         let Some(recorder) = self.recorder.upgrade() else { return Ok(()) };
         let outcome = recorder.before_write(write);
-        self.has_written.store(true, Ordering::Relaxed);
         let _ = self.wake_sealer.try_send(());
         outcome
     }
@@ -91,14 +83,21 @@ impl Observer for RecordingObserver {
     }
 }
 
-fn seal_when_quiet(recorder: &Weak<Recorder>, has_written: &AtomicBool, wakes: mpsc::Receiver<()>) {
-    for () in wakes {
-        while has_written.swap(false, Ordering::Relaxed) {
-            std::thread::sleep(QUIET_TIME);
-            let Some(recorder) = recorder.upgrade() else { return };
-            if !has_written.load(Ordering::Relaxed) && recorder.seal_writes() {
-                has_written.store(true, Ordering::Relaxed);
+/// Goes on until the run ends. `wakes` gets a message after each write.
+fn seal_when_quiet(recorder: &Weak<Recorder>, wakes: &mpsc::Receiver<()>) {
+    let mut wait_for_close = Duration::ZERO;
+    let mut due = SealingDue::Never;
+    loop {
+        match due {
+            SealingDue::Never if wakes.recv().is_err() => return,
+            SealingDue::Never | SealingDue::Soon => wait_for_close = Duration::ZERO,
+            SealingDue::OnceClosed => {
+                let _ = wakes.recv_timeout(wait_for_close);
+                wait_for_close = (wait_for_close + QUIET_TIME / 2).min(MAX_WAIT_FOR_CLOSE);
             }
         }
+        std::thread::sleep(QUIET_TIME);
+        let Some(recorder) = recorder.upgrade() else { return };
+        due = recorder.seal_writes();
     }
 }

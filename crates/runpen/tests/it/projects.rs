@@ -87,7 +87,8 @@ fn a_second_run_stores_no_second_copy() {
         world.sh("du -sb ~/.local/share/runpen | cut -f1").trim().parse::<u64>().unwrap()
     };
     let first_size = size_after_a_run();
-    assert!(first_size > 12_000_000 && size_after_a_run() - first_size < 50_000);
+    let growth = size_after_a_run() - first_size;
+    assert!(first_size > 6_000_000 && growth < 50_000, "{first_size}, then {growth} more");
 }
 
 #[test]

@@ -283,7 +283,8 @@ fn the_last_prompt_is_undone_from_a_second_terminal() {
     world.write("go", "");
     screen.wait_for("Second done.");
     undo(&world, &["--last-prompt"]);
-    assert_eq!(world.sh("ls; cat a"), "a\n1\n");
+    // The user made `go`, and the run removed it.
+    assert_eq!(world.sh("ls; cat a"), "a\ngo\n1\n");
     let report = world.runpen(&["show"]).stdout;
     assert!(
         report.contains("Prompt 1  steps 1 to 2\n> do the first")
@@ -293,8 +294,9 @@ fn the_last_prompt_is_undone_from_a_second_terminal() {
 }
 
 #[test]
-fn another_runs_write_is_outside_and_commands_side_by_side_are_uncertain() {
+fn with_no_journal_another_runs_write_is_outside_and_commands_side_by_side_are_uncertain() {
     let world = world();
+    world.write("~/.config/runpen/config.toml", "journal = false");
     let waiting = world.start(&["shell", "touch own; until [ -e t?eirs ]; do sleep 0.05; done"]);
     world.wait_for_file("own");
     let id = world.show()["id"].as_str().unwrap().to_owned();

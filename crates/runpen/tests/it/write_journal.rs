@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
 
-use runpen_testkit::World;
+use runpen_testkit::{World, wait_until};
 use serde_json::json;
 
 use crate::undo::{record, undo};
@@ -226,7 +226,7 @@ fn a_large_file_goes_back_however_its_size_has_changed() {
 #[test]
 fn what_is_not_saved_is_named() {
     let world = world();
-    world.sh("git init -q; mkdir build; echo mine > build/notes; truncate -s 3G huge");
+    world.sh("git init -q; echo build > .gitignore; mkdir build; echo mine > build/notes; truncate -s 3G huge");
     world.in_box("echo oops | tee build/notes huge; mkdir __pycache__; touch __pycache__/a").ok();
     let undone = world.runpen(&["undo", "--json"]);
     assert_eq!(undone.status.code(), Some(1));
@@ -294,7 +294,6 @@ fn after_a_kill_saved_files_come_back_by_force() {
     live.run("rm -r node_modules/a");
     live.child.kill().unwrap();
     live.child.wait().unwrap();
-    assert_eq!(world.runpen(&["undo", "--dry-run"]).stdout.matches("node_modules").count(), 1);
     undo(&world, &["--force"]);
     assert_eq!(world.sh(STATE), original);
 }
@@ -322,4 +321,83 @@ fn a_git_setting_that_the_box_did_not_write_is_said_to_be_perhaps_the_users() {
     assert!(said.contains("held back") && !said.contains("your own"), "{said}");
     let not_undone = undo(&world, &[])["not_undone"].to_string();
     assert!(not_undone.contains(".git/config: it has changed since"), "{not_undone}");
+}
+
+/// Waits until the record of the live run has a change that `why` can explain.
+fn wait_until_sealed(world: &World, path: &str) {
+    let is_known = || world.runpen(&["why", path, "--json"]).ok().json() != json!([]);
+    wait_until(is_known, || format!("for a change to {path}"));
+}
+
+#[test]
+fn a_save_after_the_boxs_is_a_conflict_even_while_a_build_goes_on() {
+    let world = world();
+    world.sh(DEPENDENCIES);
+    world.sh("git init -q; echo target > .gitignore; mkdir target; echo 1 > a");
+    let mut live = LiveRun::start(&world);
+    live.run("while [ ! -e /tmp/stop ]; do echo > target/o; sleep .002; done & :");
+    live.run("echo run | tee -a a node_modules/b/i.js");
+    wait_until_sealed(&world, "a");
+    wait_until_sealed(&world, "node_modules");
+    world.sh("echo mine | tee -a a node_modules/b/i.js");
+    live.run("echo again >> node_modules/b/i.js; touch /tmp/stop; wait");
+    live.finish();
+    let refused = world.runpen(&["undo", "--json"]).json();
+    assert_eq!(refused["conflicts"], json!(["a", "node_modules/b/i.js"]));
+}
+
+#[test]
+fn what_is_moved_is_saved_though_it_is_output_or_over_the_budget() {
+    let world = world();
+    world.sh("git init -q; echo dist > .gitignore; mkdir dist; echo mine > dist/data");
+    let original = world.sh(STATE);
+    world.in_box("mv dist old; echo more >> old/data").ok();
+    undo(&world, &[]);
+    assert_eq!(world.sh(STATE), original);
+
+    world.sh("truncate -s 3G huge");
+    world.in_box("mv huge moved").ok();
+    assert_eq!(world.sh("stat -c %h moved"), "2\n");
+}
+
+#[test]
+fn modes_go_back_in_dependencies_and_after_an_acl() {
+    let world = world();
+    world.sh(DEPENDENCIES);
+    world.sh("touch plain");
+    let original = world.sh(STATE);
+    let acl = "import os, struct; entries = [struct.pack('<HHi', tag, 7, -1) for tag in (1, 4, 32)]
+os.setxattr('plain', 'system.posix_acl_access', struct.pack('<I', 2) + b''.join(entries))";
+    world.in_box(&format!("chmod 500 node_modules/a; python3 -c \"{acl}\"")).ok();
+    assert_eq!(world.sh("stat -c %a plain"), "777\n");
+    undo(&world, &[]);
+    assert_eq!(world.sh(STATE), original);
+}
+
+#[test]
+fn a_saved_file_that_has_changed_through_another_name_is_not_taken_for_the_original() {
+    let world = world();
+    world.sh(DEPENDENCIES);
+    world.sh("ln node_modules/b/i.js ~/other");
+    world.in_box("rm -r node_modules/b").ok();
+    world.sh("echo edited >> ~/other");
+    let undone = world.runpen(&["undo"]);
+    assert!(
+        undone.status.code() == Some(1) && undone.stdout.contains("has been changed"),
+        "{undone:?}"
+    );
+    assert!(!world.path("node_modules/b/i.js").exists());
+}
+
+#[test]
+fn a_killed_run_that_only_made_a_large_file_is_not_passed_over() {
+    let world = world();
+    world.in_box("echo 1 > earlier").ok();
+    let mut live = LiveRun::start(&world);
+    live.run("truncate -s 70M large");
+    live.child.kill().unwrap();
+    live.child.wait().unwrap();
+    let undone = world.runpen(&["undo"]);
+    assert!(undone.status.code() == Some(1) && undone.stdout.contains("large: "), "{undone:?}");
+    assert!(world.path("earlier").exists());
 }

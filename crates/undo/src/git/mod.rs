@@ -69,7 +69,7 @@ pub(crate) fn plan_repositories(
 /// Whether an edit in a git folder is to a ref, a HEAD or what is staged.
 pub(crate) fn moves_ref_or_index(run: &Timeline, edit: &Edit) -> bool {
     let Some(root) = run.launch.covered_roots().nth(edit.root) else { return false };
-    let trees = crate::revert::trees_of_root(run, edit.root);
+    let trees = run.trees_of_root(edit.root);
     let mut folders = group_by_git_folder(root, &trees, &[edit], &run.record.objects).into_keys();
     let path = folders.next().and_then(|folder| edit.change.path.strip_prefix(folder).ok());
     let is_state =

@@ -1,0 +1,30 @@
+//! The list of a project's runs, from their summaries alone.
+
+use std::path::Path;
+
+use runpen_host::Error;
+use runpen_store::Summary;
+use runpen_timeline::Timeline;
+
+use crate::context::Context;
+
+/// The runs that worked in a project itself, and not on a copy, newest first.
+pub(crate) struct ProjectRuns(pub Vec<Summary>);
+
+impl ProjectRuns {
+    pub fn list(context: &Context<'_>, project: &Path) -> Result<Self, Error> {
+        let summaries = context.open_store()?.runs()?.into_iter().map(|(summary, _)| summary);
+        let is_in_place = |summary: &Summary| {
+            summary.project.path() == project && !summary.is_imported && summary.parent.is_none()
+        };
+        Ok(Self(summaries.filter(is_in_place).collect()))
+    }
+
+    /// The id of the first run that began after the last event in the record of `run`.
+    pub fn next_after(&self, run: &Timeline) -> Option<&str> {
+        let last_us = run.record.records.last().map_or(0, |record| record.at_us);
+        let end_us = run.record.summary.started_us.saturating_add(last_us);
+        let later = self.0.partition_point(|summary| summary.started_us > end_us);
+        Some(&self.0[..later].last()?.id)
+    }
+}

@@ -28,12 +28,12 @@ def journal(_: float) -> None:
         install = "npm ci --offline --cache cache --no-audit --no-fund --ignore-scripts"
         user.run("sh", "-c", install)
         files = int(user.run("sh", "-c", "find node_modules -type f | wc -l"))
-        compare(user, f"`npm ci` of {files:,} files, over the installed ones", 7, "true", install)
-        compare(user, "`cp -a` of those files", 7, "rm -rf copy; mkdir copy", "cp -a node_modules copy")
-        compare(user, "`rm -rf` of them", 7, "mkdir -p copy; cp -a node_modules copy", "rm -rf copy/node_modules")
+        compare(user, f"`npm ci` of {files:,} files, over the installed ones", 5, "true", install)
+        compare(user, "`cp -a` of those files", 5, "rm -rf copy; mkdir copy", "cp -a node_modules copy")
+        compare(user, "`rm -rf` of them", 5, "mkdir -p copy; cp -a node_modules copy", "rm -rf copy/node_modules")
     with home() as user:
         (user.project / "Makefile").write_text(MAKEFILE)
         for number in range(200):
             (user.project / f"f{number}.c").write_text(f'#include <stdio.h>\nint f{number}(void) {{ return puts("{number}"); }}\n')
         user.run("sh", "-c", "git init -q; echo build > .gitignore")
-        compare(user, "`make -j2` of 200 small C files", 7, "rm -rf build; mkdir build", "make -j2")
+        compare(user, "`make -j2` of 200 small C files", 5, "rm -rf build; mkdir build", "make -j2")

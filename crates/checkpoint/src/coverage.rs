@@ -64,7 +64,12 @@ pub fn content_of_left_out(root: &Dir, top: &Path, reason: Reason) -> Option<Unc
 
 /// Whether `path` is in one of the caches that tools keep inside a folder of dependencies.
 pub fn is_cache_among_dependencies(path: &Path) -> bool {
-    const FOLDERS: [&str; 4] =
-        ["__pycache__", "node_modules/.cache", "node_modules/.vite", "node_modules/.vite-temp"];
-    path.ancestors().any(|above| FOLDERS.iter().any(|folder| above.ends_with(folder)))
+    let mut parent = None;
+    path.iter().any(|name| {
+        let is_in_node_modules =
+            parent.replace(name).is_some_and(|parent| parent == "node_modules");
+        name == "__pycache__"
+            || is_in_node_modules
+                && matches!(name.to_str(), Some(".cache" | ".vite" | ".vite-temp"))
+    })
 }

@@ -271,9 +271,17 @@ impl Dir {
         }
     }
 
-    /// Opens a folder one name at a time, so that the system follows no symlink on the way.
+    /// Opens a folder so that the system follows no symlink on the way: in one call where it can, and
+    /// otherwise one name at a time.
     fn descend(&self, path: &Path, if_missing: IfMissing) -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        #[cfg(target_os = "linux")]
+        if path.components().all(|part| matches!(part, Component::Normal(_)))
+            && let Ok(folder) =
+                fs::openat2(self, path, flags, Mode::empty(), fs::ResolveFlags::NO_SYMLINKS)
+        {
+            return Ok(Self(folder));
+        }
         let mut reached: Option<Self> = None;
         for part in path.components() {
             let Component::Normal(name) = part else { return Err(outside_error(path)) };

@@ -249,6 +249,11 @@ impl Dir {
         })
     }
 
+    /// When this folder was made. It fails on a disk that does not keep that.
+    pub fn created(&self) -> io::Result<std::time::SystemTime> {
+        File::from(self.0.try_clone()?).metadata()?.created()
+    }
+
     /// Sets the mode of this folder itself.
     pub fn set_mode(&self, mode: u32) -> io::Result<()> {
         Ok(fs::fchmod(self, Mode::from_raw_mode(mode as _))?)

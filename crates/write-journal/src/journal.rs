@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use runpen_checkpoint::{Coverage, Node, Scanner, is_same};
 use runpen_files::{Dir, Kind, Meta};
 use runpen_store::{Event, Hash, Moment, Uncovered, WriteJournal};
+use rustix::io::Errno;
 
 use crate::hard_links::{HardLinks, visit_below};
 use crate::saved_list::Stamp;
@@ -21,6 +24,7 @@ const MAX_READ_LEN: u64 = 4 << 20;
 /// run takes no checkpoints.
 pub struct Journal {
     roots: Vec<Dir>,
+    started: SystemTime,
     /// The paths that the box may have changed since a checkpoint last looked at them.
     touched: HashMap<Location, Touch>,
     /// The newest call of each thread, which may not have been carried out yet.
@@ -73,6 +77,7 @@ impl Journal {
     pub fn new(roots: &[PathBuf], saved: PathBuf) -> io::Result<Self> {
         Ok(Self {
             roots: roots.iter().map(|root| Dir::open(root)).collect::<io::Result<_>>()?,
+            started: SystemTime::now(),
             touched: HashMap::new(),
             last_calls: HashMap::new(),
             may_hold_files: false,
@@ -94,10 +99,18 @@ impl Journal {
     ) -> io::Result<()> {
         let meta = self.meta(&write.location);
         let targets = self.targets(write, meta, scanners);
+        let is_shared = matches!(write.effect, Effect::Open | Effect::SetMode)
+            && meta.is_some_and(is_linked_file);
+        // A descriptor would go on leading to the shared file, and not to the box's own copy.
+        if is_shared
+            && write.is_by_descriptor
+            && self.has_outside_links(&write.location, &targets)?
+        {
+            return Err(Errno::PERM.into());
+        }
         if targets.iter().any(|target| self.is_changed_by_others(target, scanners)) {
             checkpoint(self, scanners);
         }
-        let is_in_place = matches!(write.effect, Effect::Open | Effect::SetMode);
         // An undo removes what was moved out of an output folder, so it must be able to put that back.
         let saves_output = matches!(write.effect, Effect::MoveFrom(_))
             && !self.is_only_named(&write.location, scanners);
@@ -107,13 +120,13 @@ impl Journal {
                     Threat::Moving
                 }
                 Effect::Remove | Effect::MoveFrom(_) => Threat::Unlinking,
-                Effect::SetMode | Effect::SetModeOfOpenFile => Threat::NewMode,
+                Effect::SetMode => Threat::NewMode,
                 _ => Threat::Overwriting,
             };
             self.touch(target, write.writer, threat, saves_output, scanners);
         }
         let targets: Vec<_> = targets.into_iter().map(|target| target.location).collect();
-        if is_in_place && meta.is_some_and(is_linked_file) {
+        if is_shared {
             self.hard_links.detach(&self.roots, &targets)?;
         }
         if !scanners.is_empty() && !targets.is_empty() {
@@ -122,6 +135,12 @@ impl Journal {
             self.last_calls.insert(write.thread, call);
         }
         Ok(())
+    }
+
+    /// Whether the file at `location` has more names than `inside`, which are those in the roots.
+    fn has_outside_links(&self, location: &Location, inside: &[Target]) -> io::Result<bool> {
+        let (file, _) = self.roots[location.root].file(&location.path)?;
+        Ok(file.metadata()?.nlink() > inside.len() as u64)
     }
 
     fn meta(&self, location: &Location) -> Option<Meta> {
@@ -141,13 +160,13 @@ impl Journal {
                 }
                 itself
             }
-            (Effect::Open | Effect::SetMode | Effect::SetModeOfOpenFile, Some(Kind::File)) => {
+            (Effect::Open | Effect::SetMode, Some(Kind::File)) => {
                 let Some(meta) = meta.filter(|meta| meta.has_hard_links) else { return itself };
                 let names = self.hard_links.names_of(&self.roots, location, meta.inode);
                 names.into_iter().map(|location| Target { location, meta: Some(meta) }).collect()
             }
             (Effect::Open | Effect::Create, None)
-            | (Effect::SetMode | Effect::SetModeOfOpenFile, Some(Kind::Dir))
+            | (Effect::SetMode, Some(Kind::Dir))
             | (Effect::Remove, Some(Kind::File | Kind::Symlink)) => itself,
             _ => Vec::new(),
         }
@@ -239,17 +258,25 @@ impl Journal {
         };
         let is_saved_kind = |meta: &Meta| match meta.kind {
             Kind::File | Kind::Symlink => true,
-            Kind::Dir => threat == Threat::NewMode,
+            // A new folder's first mode is only a stage in its making.
+            Kind::Dir => threat == Threat::NewMode && !self.is_new_folder(location),
             Kind::Special => false,
         };
+        let meta = meta.filter(|meta| is_saved && is_saved_kind(meta));
         // While a path stays touched, what is there may be the box's own work in progress.
         if is_saved
             && !(self.touched.contains_key(location) && self.saver.has_saved_in_step(location))
         {
-            self.saver.save(&self.roots, location, meta.filter(is_saved_kind), threat);
+            self.saver.save(&self.roots, location, meta, threat);
         }
         self.seal_queue.note_write(location.clone());
         self.note_writer(location.clone(), writer, before);
+    }
+
+    /// Whether the folder was made after the run began. Not every disk can tell.
+    fn is_new_folder(&self, location: &Location) -> bool {
+        let created = self.roots[location.root].dir(&location.path).and_then(|dir| dir.created());
+        created.is_ok_and(|created| created > self.started)
     }
 
     fn note_writer(&mut self, location: Location, writer: Writer, before: Coverage) {

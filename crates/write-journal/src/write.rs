@@ -34,8 +34,6 @@ pub enum Effect {
     Open,
     /// It sets the mode of the file that the path leads to.
     SetMode,
-    /// It sets the mode of a file that is open already.
-    SetModeOfOpenFile,
     Remove,
     /// It makes a file or a symlink, and fails if the name is taken.
     Create,
@@ -49,6 +47,8 @@ pub enum Effect {
 pub struct Write {
     pub location: Location,
     pub effect: Effect,
+    /// Whether the call names the file by an open descriptor.
+    pub is_by_descriptor: bool,
     pub writer: Writer,
     /// The host's number for the thread that makes the call.
     pub thread: u32,

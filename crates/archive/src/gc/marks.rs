@@ -51,7 +51,7 @@ impl Marks {
         Ok(())
     }
 
-    fn mark_content(&mut self, hash: Hash) {
+    pub fn mark_content(&mut self, hash: Hash) {
         if self.marked.insert(hash)
             && let Some(pieces) = &mut self.pieces
         {

@@ -67,6 +67,20 @@ impl<'a> KeptRuns<'a> {
         Ok(())
     }
 
+    /// Keeps what the undos of the kept runs have saved, and returns its size.
+    fn keep_undos(&mut self) -> io::Result<u64> {
+        let before = self.bytes();
+        runpen_undo::revise_journals(self.store, &mut |journal| {
+            if self.ids.contains(&*journal.run) {
+                for hash in journal.entries.iter_mut().flat_map(|entry| entry.contents()) {
+                    self.marks.mark_content(*hash);
+                }
+            }
+            Ok(true)
+        })?;
+        Ok(self.bytes() - before)
+    }
+
     /// Keeps these runs in order, until one would take the size past `limit`. Returns the size
     /// without that run.
     fn keep_within(&mut self, ids: &[&'a str], limit: u64) -> io::Result<u64> {
@@ -126,7 +140,7 @@ pub fn select_runs(
             kept_if_room.push(&*run.id);
         }
     }
-    let kept_bytes = kept.keep_within(&kept_if_room, limit)?;
+    let kept_bytes = kept.keep_within(&kept_if_room, limit)? + kept.keep_undos()?;
     let summaries = runs.iter().map(|(run, _)| run.clone());
     let (to_keep, to_remove) = summaries.partition(|run| kept.ids.contains(&*run.id));
     Ok(Selection { to_remove, to_keep, kept_bytes })

@@ -8,6 +8,7 @@ use runpen_timeline::{Diff, Timeline};
 use serde_json::json;
 
 use crate::output::{BOLD, CYAN, GREEN, RED, Stderr, one_line, safe};
+use crate::report::saved_line;
 use crate::{args, output};
 
 pub fn diff(
@@ -24,6 +25,7 @@ pub fn diff(
         print_json(run, &diff, args)?;
         return Ok(Exit::SUCCESS);
     }
+    let uncovered = saved_line(run).filter(|_| other.is_none() && args.step.is_none());
     if args.stat {
         print_stat(&diff)?;
     } else if !diff.files.is_empty() {
@@ -31,8 +33,11 @@ pub fn diff(
         print_patches(&diff)?;
     } else if run.launch.switches.no_fs {
         output::note("the run recorded no files, as `--no-fs` asks");
-    } else {
+    } else if uncovered.is_none() {
         output::note("no file was changed");
+    }
+    if let Some(line) = uncovered {
+        output::note(&line);
     }
     if diff.outside_files > 0 {
         output::note(&format!(

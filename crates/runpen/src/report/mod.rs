@@ -8,4 +8,4 @@ pub mod summary;
 pub mod undo;
 pub mod verdict;
 
-pub use phrases::{gap_lines, kind_word};
+pub use phrases::{gap_lines, kind_word, saved_line};

@@ -32,7 +32,7 @@ pub fn saved_line(timeline: &Timeline) -> Option<String> {
     let writes = timeline.uncovered_writes(0).into_iter();
     let saved = writes.filter(|(content, _)| *content == Uncovered::Saved);
     let paths: Vec<_> = saved.map(|(_, path)| path.to_string_lossy().into_owned()).collect();
-    Some(format!("it also changed dependencies or large files: {}", listed(&paths)?))
+    Some(format!("dependencies or large files changed, which no diff shows: {}", listed(&paths)?))
 }
 
 /// Says that the write journal is missing, or missed something. `None` if it saw all.

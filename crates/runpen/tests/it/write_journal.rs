@@ -266,6 +266,41 @@ fn a_write_does_not_reach_a_hard_link_outside() {
 }
 
 #[test]
+fn nor_does_a_change_through_a_descriptor_that_is_open_for_reading() {
+    let world = world();
+    world.sh("echo shared > ~/outside; chmod 644 ~/outside; ln ~/outside linked");
+    let set_mode = "python3 -c 'import os; os.fchmod(os.open(\"linked\", 0), 0o600)'";
+    let run = world.in_box(&format!("{set_mode}; echo x 3< linked >> /proc/self/fd/3; true")).ok();
+    assert_eq!(run.stderr.matches("Operation not permitted").count(), 2, "{run:?}");
+    assert_eq!(world.sh("cat ~/outside; stat -c %a ~/outside"), "shared\n644\n");
+}
+
+#[test]
+fn folders_that_the_box_copies_back_keep_their_modes() {
+    let world = world();
+    world.sh(DEPENDENCIES);
+    let original = world.sh(STATE);
+    world.in_box("mv node_modules /tmp; mv /tmp/node_modules .; touch new").ok();
+    undo(&world, &[]);
+    assert_eq!(world.sh(STATE), original);
+}
+
+#[test]
+fn the_users_commits_stay_when_the_box_packs_the_refs() {
+    for housekeeping in ["git gc -q", "git branch -qD old"] {
+        let world = world();
+        world.sh("git init -qb main; git commit -qm first --allow-empty; git branch old; git pack-refs --all");
+        let mut run = LiveRun::start(&world);
+        world.sh("git commit -qm mine --allow-empty; git checkout -qb new");
+        let refs = world.sh("git show-ref");
+        run.run(housekeeping);
+        run.finish();
+        undo(&world, &[]);
+        assert_eq!(world.sh("git show-ref"), refs, "{housekeeping}");
+    }
+}
+
+#[test]
 fn with_no_journal_the_run_says_so_once_and_undo_marks_what_it_infers() {
     let cases: [(&[&str], _); 2] =
         [(&["--no-journal"], "it is switched off"), (&["--box", "none"], "it has no box")];

@@ -40,8 +40,9 @@ pub(crate) fn plan_repositories(
 ) -> io::Result<()> {
     let root_path = root.path.path();
     let objects = &working_copy.objects;
-    for (folder, mut edits) in group_by_git_folder(root, trees, edits, objects) {
-        edits.retain(|edit| !edit.cause.is_outside());
+    for (folder, edits) in group_by_git_folder(root, trees, edits, objects) {
+        let (outside, edits): (Vec<_>, Vec<_>) =
+            edits.into_iter().partition(|edit| edit.cause.is_outside());
         if edits.is_empty() {
             continue;
         }
@@ -51,7 +52,9 @@ pub(crate) fn plan_repositories(
             plan.skip(root_path.join(folder), reason);
             continue;
         }
-        let repository = Repository { root: root_path, folder, trees, edits, working_copy };
+        let outside = outside.iter().map(|edit| (edit.checkpoint, &*edit.change.path)).collect();
+        let repository =
+            Repository { root: root_path, folder, trees, edits, outside, working_copy };
         if existed {
             objects::restore(plan, &repository)?;
             files::restore_folders_and_logs(plan, &repository)?;

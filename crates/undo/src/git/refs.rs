@@ -99,6 +99,8 @@ fn ref_logs(repository: &Repository<'_>) -> io::Result<BTreeMap<PathBuf, StateLo
                 refs_before.packed.keys().chain(refs_after.packed.keys()).map(PathBuf::as_path),
             );
         }
+        // The run may have packed, or rewritten the list of, a ref that somebody else had just moved.
+        names.retain(|name| !repository.is_changed_outside(checkpoint, name));
         for name in names {
             let before = refs_before.value_of(name)?;
             let after = refs_after.value_of(name)?;

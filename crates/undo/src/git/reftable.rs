@@ -34,7 +34,10 @@ pub(super) fn restore(plan: &mut Plan, repository: &Repository<'_>) -> io::Resul
             by_folder.entry(folder).or_default().push(edit);
         }
     }
-    for (folder, edits) in by_folder {
+    for (folder, mut edits) in by_folder {
+        // A table counts only once the list names it, so a change to the refs is the list's writer's.
+        let list = folder.strip_prefix(repository.folder).unwrap_or(folder).join(TABLES_LIST);
+        edits.retain(|edit| !repository.is_changed_outside(edit.checkpoint, &list));
         let read =
             |source| Reftable::read(|name| repository.read(source, &folder.join(name)).ok()?);
         match (histories(&edits, &read), read(Source::WorkingCopy)) {

@@ -1,5 +1,6 @@
 //! One git folder, with what the run did to it.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 
@@ -26,6 +27,8 @@ pub(super) struct Repository<'a> {
     pub trees: &'a [Hash],
     /// The run's own edits in the git folder, oldest first.
     pub edits: Vec<&'a Edit>,
+    /// The paths that somebody else changed, each with the index of the checkpoint before that.
+    pub outside: HashSet<(usize, &'a Path)>,
     pub working_copy: &'a WorkingCopy,
 }
 
@@ -33,6 +36,11 @@ impl Repository<'_> {
     /// The path of a change, relative to the git folder.
     pub fn path_of<'a>(&self, change: &'a Change) -> &'a Path {
         change.path.strip_prefix(self.folder).unwrap_or(&change.path)
+    }
+
+    /// Whether somebody else changed `path`, which is relative to the git folder, right after `checkpoint`.
+    pub fn is_changed_outside(&self, checkpoint: usize, path: &Path) -> bool {
+        self.outside.contains(&(checkpoint, &self.folder.join(path)))
     }
 
     pub fn role_of(&self, change: &Change) -> Role {

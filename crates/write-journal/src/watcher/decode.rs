@@ -1,6 +1,8 @@
 //! Turns the arguments of a stopped call into a [`Write`].
 
+use std::cell::Cell;
 use std::io;
+use std::path::{Path, PathBuf};
 
 use nix::libc;
 use runpen_guest::write_filter::{Operand, WRITING_FLAGS, WatchedCall};
@@ -16,12 +18,14 @@ pub fn write_of(
     caller: Caller,
     files: &BoxFiles,
 ) -> io::Result<Option<Write>> {
+    let is_by_descriptor = Cell::new(false);
     let locate = |operand, last_name| -> io::Result<Option<Location>> {
         let (folder, path) = match operand {
             Operand::Path(path) => (libc::AT_FDCWD, caller.read_path(args[path])?),
             Operand::At(folder, path) => (args[folder] as i32, caller.read_path(args[path])?),
-            Operand::Descriptor(file) => (args[file] as i32, Default::default()),
+            Operand::Descriptor(file) => (args[file] as i32, PathBuf::new()),
         };
+        is_by_descriptor.set(names_descriptor(&path));
         let path = if path.is_absolute() { path } else { caller.path_of(folder)?.join(path) };
         Ok(files.locate(&path, last_name, caller))
     };
@@ -48,7 +52,7 @@ pub fn write_of(
         }
         WatchedCall::Truncate(file) => alone(file, LastName::Followed, Effect::Open)?,
         WatchedCall::Chmod(file @ Operand::Descriptor(_)) => {
-            alone(file, LastName::Kept, Effect::SetModeOfOpenFile)?
+            alone(file, LastName::Kept, Effect::SetMode)?
         }
         WatchedCall::Chmod(file) => alone(file, LastName::Followed, Effect::SetMode)?,
         WatchedCall::Unlink { file, .. } => alone(file, LastName::Kept, Effect::Remove)?,
@@ -64,6 +68,17 @@ pub fn write_of(
             None => None,
         },
     };
-    let thread = caller.thread;
-    Ok(found.map(|(location, effect)| Write { location, effect, writer: caller.writer(), thread }))
+    Ok(found.map(|(location, effect)| Write {
+        location,
+        effect,
+        is_by_descriptor: is_by_descriptor.get(),
+        writer: caller.writer(),
+        thread: caller.thread,
+    }))
+}
+
+/// With an empty path, a call acts on the descriptor that it is given.
+fn names_descriptor(path: &Path) -> bool {
+    let is_in = |folder: &str| path.parent() == Some(Path::new(folder));
+    path.as_os_str().is_empty() || ["/proc/self/fd", "/dev/fd"].into_iter().any(is_in)
 }

@@ -45,6 +45,10 @@ fn sse(bytes: &[u8]) {
     runpen_dialect::change_streamed_texts(bytes, &mut |text| redactor.redact(text).is_some());
     redactor.redact(&mut bytes.to_vec());
     runpen_dialect::change_arguments(bytes, &|text| text.repeat(2));
+    runpen_dialect::event_stream::change_text(bytes, |text| text.repeat(2));
+    runpen_dialect::looks_like_model_call("/", "", Some(&request));
+    Dialect::Converse.read_answer(&Dialect::Converse.to_frames(bytes));
+    Dialect::Converse.read_request(&request);
     for (index, dialect) in DIALECTS.into_iter().enumerate() {
         dialect.read_answer(bytes);
         dialect.read_request(&request);

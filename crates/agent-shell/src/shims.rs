@@ -18,6 +18,8 @@ pub struct Shims {
     pub agent_shell: Option<String>,
     /// Whether the box's account record names the shim of the agent's shell.
     pub is_in_passwd: bool,
+    /// Whether the box has the shim mounted over the system's shells.
+    pub covers_shells: bool,
     /// MCP servers' programs that have an MCP shim on PATH.
     pub mcp_programs: Vec<String>,
     /// Other files for the folder: each one's path there, and its text.
@@ -38,6 +40,7 @@ impl Shims {
             shells,
             agent_shell,
             is_in_passwd: setup.shim_in_passwd,
+            covers_shells: setup.covers_shells,
             mcp_programs: setup.mcp_programs.iter().cloned().collect(),
             files: setup.run_files.iter().map(|(path, text)| (path.clone(), text.into())).collect(),
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use runpen_dialect::{Conversation, Role, ToolCall, ToolResult};
 use runpen_files::OsText;
-use runpen_guest::protocol::McpShimCall;
+use runpen_guest::protocol::{McpShimCall, ShellCall};
 use runpen_shell::InjectionPoint;
 use serde_json::Value;
 
@@ -30,6 +30,11 @@ pub trait Agent: Startup + ShellTool + Instructions + ModelTraffic + Sync {
 
     fn name(&self) -> &'static str {
         self.profile().name
+    }
+
+    /// The name or the path of the agent's program.
+    fn program(&self) -> &str {
+        self.name()
     }
 
     fn kind(&self) -> AgentKind {
@@ -74,11 +79,12 @@ pub trait Startup {
 pub trait ShellTool {
     /// The model's own command in a shell's arguments; `None` for the agent's housekeeping.
     fn command_in(&self, shell_args: &[OsText]) -> Option<OsText> {
-        let as_typed = || {
-            let words = shell_args.iter().map(OsText::bytes);
-            OsText::from_bytes(shlex::bytes::try_join(words).unwrap_or_default())
-        };
-        Some(script_in(shell_args).cloned().unwrap_or_else(as_typed))
+        Some(script_or_arguments(shell_args))
+    }
+
+    /// Whether a shell is the agent's housekeeping, whatever [`Self::command_in`] finds in it.
+    fn is_housekeeping(&self, _call: &ShellCall) -> bool {
+        false
     }
 
     /// The agent's wrapper `script`, with `command` in place of the model's.
@@ -136,6 +142,11 @@ pub trait ModelTraffic {
         call.input["command"].as_str().or(call.input["cmd"].as_str())
     }
 
+    /// All the commands that a tool call asks for, each in a shell of its own.
+    fn shell_commands<'a>(&self, call: &'a ToolCall) -> Vec<&'a str> {
+        self.shell_command(call).into_iter().collect()
+    }
+
     /// The code in a tool call that may run any number of commands.
     fn code_with_commands<'a>(&self, _call: &'a ToolCall) -> Option<&'a str> {
         None
@@ -151,6 +162,14 @@ pub trait ModelTraffic {
     fn warm_up(&self, _history: &Conversation, _directory: Option<&Path>) -> Vec<(String, Value)> {
         Vec::new()
     }
+}
+
+/// A shell's script or, if it has none, its arguments as they would be typed.
+pub(crate) fn script_or_arguments(shell_args: &[OsText]) -> OsText {
+    script_in(shell_args).cloned().unwrap_or_else(|| {
+        let words = shell_args.iter().map(OsText::bytes);
+        OsText::from_bytes(shlex::bytes::try_join(words).unwrap_or_default())
+    })
 }
 
 /// Whether a text in a user's message is a note of the agent's own. Agents put those in tags.

@@ -13,6 +13,8 @@ pub struct SetupContext<'a> {
     pub env: &'a BTreeMap<String, OsString>,
     /// Where the user's settings are read from.
     pub home: &'a Path,
+    /// Whether an administrator's settings are left out.
+    pub skips_managed_settings: bool,
     /// The home folder that the agent will see.
     pub box_home: &'a Path,
     pub cwd: &'a Path,

@@ -1,7 +1,9 @@
 //! All that is peculiar to each agent, behind [`Agent`].
 //!
-//! - `known/` has a folder for each coding agent. **A new agent goes there.**
+//! - `profiled/` has the agents that a TOML profile describes. **A new agent usually goes there.**
+//! - `known/` has a folder for each coding agent that takes code of its own.
 //! - `generic/` has what takes an agent's place under `runpen exec`, `shell` and `attach`.
+//! - `clouds/` has Bedrock, Vertex AI and Azure, which any agent may call.
 //! - `agent.rs` and `profile.rs` say what an agent must provide, in code and in data.
 //! - `setup/` has [`AgentSetup`], an agent's answer to how it is started, and the means to build one.
 //!
@@ -10,6 +12,7 @@
 
 mod agent;
 mod arguments;
+mod clouds;
 mod context;
 mod endpoints;
 mod forking;
@@ -17,9 +20,11 @@ mod generic;
 mod install;
 mod known;
 mod login;
+mod managed;
 mod mcp;
 mod normalise;
 mod profile;
+mod profiled;
 mod providers;
 mod quoting;
 mod settings;
@@ -32,21 +37,23 @@ pub use self::agent::{
     SUBAGENT_THREAD, ShellTool, Startup, is_agents_note,
 };
 pub use self::arguments::script_in;
+pub use self::clouds::{Cloud, CloudAccount, CredentialSource, is_cloud_host};
 pub use self::context::{Placement, SetupContext};
 pub use self::endpoints::{Endpoint, endpoint};
 pub use self::forking::Forking;
-pub use self::generic::{ATTACHED, EXEC, SHELL};
+pub use self::generic::{ATTACHED, EXEC, SHELL, as_seen_in};
 pub use self::install::{Edit, Install};
-pub use self::known::{KNOWN, by_program, catalogue_file};
-pub use self::login::{LoginSpec, unsign_identity, with_claims_of};
+pub use self::known::{KNOWN, by_path, by_program, catalogue_file, managed_file_for_box};
+pub use self::login::{Expiry, LoginSpec, unsign_identity, with_claims_of};
 pub use self::mcp::McpServer;
 pub use self::normalise::{Normaliser, NormaliserRule};
 pub use self::profile::{AgentKind, Profile, UrlPattern, UserSettings};
+pub use self::profiled::{ProfileError, Profiles, Provenance, from_record, shipped};
 pub use self::providers::{is_provider_variable, provider_urls};
 pub use self::settings::{parse_file, parse_settings};
 pub use self::setup::{
-    AgentSetup, ConfiguredProvider, HomeFile, KeyCommand, PersistentDir, ProviderKey, ReplayNeeds,
-    SharedEntries, WriteBack,
+    AgentSetup, ClientCertificateFiles, ConfiguredProvider, HomeFile, KeyCommand, PersistentDir,
+    ProviderKey, ReplayNeeds, SharedEntries, WriteBack,
 };
 
 /// The agent, known or generic, that the store calls `name`.

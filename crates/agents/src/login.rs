@@ -23,21 +23,32 @@ pub struct LoginSpec {
     pub access: &'static str,
     /// The field that holds the refresh token.
     pub refresh: &'static str,
-    /// The field that holds the expiry, in milliseconds since the Unix epoch. With no such field,
-    /// the expiry is among the access token's claims.
-    pub expires: Option<&'static str>,
+    pub expires: Expiry,
     /// What the box gets in place of the access token and the refresh token, in that order.
     pub placeholders: [String; 2],
     /// Where the access token may go.
     pub urls: Vec<String>,
     /// The endpoints that grant and refresh tokens.
-    pub token_urls: &'static [&'static str],
+    pub token_urls: Vec<String>,
+    /// The end of the path at which the service names further origins for the access token.
+    pub routing_path: Option<&'static str>,
     /// Folders that the agent run without runpen makes as locks, in this order, before it refreshes.
     pub refresh_locks: Vec<PathBuf>,
     /// Folders that the agent run without runpen makes as locks before it writes the file.
     pub write_locks: Vec<PathBuf>,
     /// Fills in the rest of an entry from the token endpoint's reply. A new login's entry starts empty.
     pub complete: fn(&mut Value, &Value),
+}
+
+/// Where a login says when its access token expires.
+#[derive(Clone, Copy, Debug)]
+pub enum Expiry {
+    /// In this field, as milliseconds since the Unix epoch.
+    Milliseconds(&'static str),
+    /// In this field, as seconds since the Unix epoch.
+    Seconds(&'static str),
+    /// Among the token's own claims.
+    Claims,
 }
 
 /// The claims of a JSON Web Token.
@@ -70,10 +81,11 @@ impl LoginSpec {
             entry: None,
             access: "access",
             refresh: "refresh",
-            expires: Some("expires"),
+            expires: Expiry::Milliseconds("expires"),
             placeholders: Self::placeholders_for("chatgpt", ["", ""]),
             urls: vec!["https://chatgpt.com".into()],
-            token_urls: &["https://auth.openai.com/oauth/token"],
+            token_urls: vec!["https://auth.openai.com/oauth/token".into()],
+            routing_path: None,
             refresh_locks: Vec::new(),
             write_locks: Vec::new(),
             complete: |entry, _| entry["type"] = json!("oauth"),
@@ -135,8 +147,9 @@ impl LoginSpec {
     pub fn expiry_in(&self, file: &Value) -> Option<u64> {
         let entry = self.entry_in(file);
         let millis = match self.expires {
-            Some(key) => entry[key].as_f64().unwrap_or(0.0),
-            None => claims_of(entry[self.access].as_str()?)?["exp"].as_f64()? * 1000.0,
+            Expiry::Milliseconds(key) => entry[key].as_f64().unwrap_or(0.0),
+            Expiry::Seconds(key) => entry[key].as_f64().unwrap_or(0.0) * 1000.0,
+            Expiry::Claims => claims_of(entry[self.access].as_str()?)?["exp"].as_f64()? * 1000.0,
         };
         Some(millis as u64)
     }
@@ -163,9 +176,12 @@ impl LoginSpec {
                 entry[key] = grant[field].clone();
             }
         }
-        if let Some(key) = self.expires {
-            let lifetime_s = grant["expires_in"].as_u64().unwrap_or(3600);
-            entry[key] = now_ms.saturating_add(lifetime_s.saturating_mul(1000)).into();
+        let lifetime_s = grant["expires_in"].as_u64().unwrap_or(3600);
+        let expires_ms = now_ms.saturating_add(lifetime_s.saturating_mul(1000));
+        match self.expires {
+            Expiry::Milliseconds(key) => entry[key] = expires_ms.into(),
+            Expiry::Seconds(key) => entry[key] = (expires_ms / 1000).into(),
+            Expiry::Claims => {}
         }
     }
 

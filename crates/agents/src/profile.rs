@@ -14,10 +14,14 @@ pub struct Profile {
     pub other_programs: &'static [&'static str],
     /// A shell command that installs the agent.
     pub install_command: Option<&'static str>,
+    /// The text of the TOML profile that all this was read from, which a run stores.
+    pub toml: Option<&'static str>,
 
     // Files.
     /// Files and folders in a project, relative to its root, that can make the agent run code.
     pub project_settings: &'static [&'static str],
+    /// Patterns of the files that the agent keeps in a project for itself. No checkpoint has them.
+    pub project_state: &'static [&'static str],
     /// Absolute paths in `/etc` with an administrator's rules for the agent. They hold in any box,
     /// whoever starts the agent there.
     pub system_settings: &'static [&'static str],
@@ -83,6 +87,8 @@ impl UserSettings {
 pub enum AgentKind {
     /// A coding agent whose ways are known, and which has a command of its own.
     Known,
+    /// A coding agent that a TOML profile describes.
+    Profiled,
     /// Any program, under `runpen exec`.
     Program,
     /// The user at their own shell, under `runpen shell`.
@@ -97,6 +103,7 @@ pub enum UrlPattern {
     PathContains(&'static str),
     PathEndsWith(&'static str),
     OnHost { host: &'static str, path_ends_with: &'static str },
+    UnderHost { host: &'static str, path_contains: &'static str },
 }
 
 impl Profile {
@@ -107,7 +114,9 @@ impl Profile {
             kind,
             other_programs: &[],
             install_command: None,
+            toml: None,
             project_settings: &[],
+            project_state: &[],
             system_settings: &[],
             user_settings: UserSettings::NONE,
             marker_variables: &[],
@@ -142,6 +151,9 @@ impl UrlPattern {
             Self::PathEndsWith(ending) => path.ends_with(ending),
             Self::OnHost { host, path_ends_with } => {
                 request_host == host && path.ends_with(path_ends_with)
+            }
+            Self::UnderHost { host, path_contains } => {
+                request_host == host && path.contains(path_contains)
             }
         }
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Entry, MAX_DEPTH, Node, Tree};
-use runpen_dialect::change_streamed_texts;
+use runpen_dialect::{change_streamed_texts, event_stream};
 use runpen_files::OsText;
 use runpen_secrets::Redactor;
 use runpen_store::{Body, ContentRef, Event, Hash, Objects, Record, RunReader, RunWriter, Summary};
@@ -159,15 +159,22 @@ impl Copier {
                 self.has_changed |= !bytes.is_empty();
                 bytes = Vec::new();
             }
-            // A streamed answer may split a secret among its events.
             Event::Response(_) => {
-                bytes =
-                    change_streamed_texts(&bytes, &mut |text| self.redact(text)).unwrap_or(bytes);
+                bytes = event_stream::change_text(&bytes, |answer| self.redact_answer(answer));
             }
-            _ => {}
+            _ => {
+                self.redact(&mut bytes);
+            }
         }
-        self.redact(&mut bytes);
         Ok(bytes)
+    }
+
+    /// A streamed answer may split a secret among its events.
+    fn redact_answer(&mut self, answer: &[u8]) -> Vec<u8> {
+        let changed = change_streamed_texts(answer, &mut |text| self.redact(text));
+        let mut redacted = changed.unwrap_or_else(|| answer.into());
+        self.redact(&mut redacted);
+        redacted
     }
 
     /// Redacts a stream's pieces as one text, since a secret may be split among them. Returns the

@@ -31,8 +31,8 @@ const TOOL_PATHS: &[&str] = &[
     ".neoconf.json", ".vim/coc-settings.json", ".dir-locals.el", ".dir-locals-2.el", ".helix",
     "*.sublime-project", "rust-analyzer.toml",
     // Other agents
-    ".aider.conf.yml", ".cursor/hooks.json", ".cursor/mcp.json", ".github/hooks", ".kiro/hooks",
-    ".kiro/settings/mcp.json", ".qwen/settings.json", ".roo/mcp.json", ".windsurf/hooks.json",
+    ".cursor/hooks.json", ".cursor/mcp.json", ".kiro/hooks", ".kiro/settings/mcp.json",
+    ".roo/mcp.json", ".windsurf/hooks.json",
 ];
 
 /// The paths that count in every folder of a root.
@@ -45,8 +45,8 @@ pub struct AutorunPaths {
 impl AutorunPaths {
     /// The built-in paths, `more_paths` of the same form, and the user's patterns in `.gitignore` syntax.
     pub fn new(more_paths: &[String], user_patterns: &[String]) -> Self {
-        let agent_paths =
-            runpen_agents::KNOWN.iter().flat_map(|agent| agent.profile().project_settings);
+        let agents = runpen_agents::KNOWN.iter().chain(runpen_agents::shipped());
+        let agent_paths = agents.flat_map(|agent| agent.profile().project_settings);
         let paths =
             agent_paths.chain(TOOL_PATHS).copied().chain(more_paths.iter().map(String::as_str));
         Self {

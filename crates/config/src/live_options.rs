@@ -59,6 +59,9 @@ pub fn resolve_live(
         None => program::default_agent(machine, flags.tool.as_deref(), settings.tool.as_deref())?,
     };
     refuse_escaping_argument(agent, &choice.args)?;
+    if agent.kind() == AgentKind::Program {
+        suggest_profile(machine, program_name.as_ref(), box_reporter);
+    }
 
     let added_writable = added.iter().filter(|root| root.kind == RootKind::Added);
     let mut writable: Vec<&Path> = added_writable.map(|root| root.path.path()).collect();
@@ -99,6 +102,11 @@ pub fn resolve_live(
     };
     let is_cwd_in_box =
         cwd.starts_with(&project) || added.iter().any(|root| cwd.starts_with(root.path.path()));
+    let mut watch = settings.watch;
+    // The audit knows the project settings of every agent but those with a profile of the user's.
+    if agent.kind() == AgentKind::Profiled {
+        watch.extend(agent.profile().project_settings.iter().map(|path| format!("/{path}")));
+    }
     let options = LiveOptions {
         agent,
         program,
@@ -111,7 +119,7 @@ pub fn resolve_live(
         backend,
         privilege: if flags.is_admin { Privilege::Admin } else { Privilege::User },
         resources,
-        watch: settings.watch,
+        watch,
         access,
         ssh_agent,
         has_github_token: flags.gh,
@@ -146,6 +154,16 @@ fn resources(
         return Err(limits.cannot_enforce("this run has no box", fix));
     }
     Ok(limits)
+}
+
+/// Under `exec` an agent has an empty home, and so misses its settings and its key.
+fn suggest_profile(machine: &Machine, program: &Path, reporter: &dyn Reporter) {
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    if let Ok(Some(_)) = runpen_run::find_profile(machine, &name) {
+        reporter.note(&format!(
+            "under `exec`, {name} has an empty home; to give it your settings and key: `runpen {name} …`"
+        ));
+    }
 }
 
 fn refuse_escaping_argument(agent: &dyn Agent, args: &[OsString]) -> Result<(), Error> {

@@ -3,9 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use runpen_agents::{Agent, AgentKind, KNOWN, by_program};
+use runpen_agents::{Agent, AgentKind, KNOWN, Profiles, by_path, by_program};
 use runpen_files::{find_program, real_path};
 use runpen_host::{Error, Machine, quoted};
+use runpen_run::find_profile;
 use runpen_sandbox::Image;
 use runpen_shell::Family;
 
@@ -16,12 +17,41 @@ pub fn installed(machine: &Machine, agent: &dyn Agent) -> Option<PathBuf> {
     names.find_map(|name| find_program(name, machine.search_path()))
 }
 
-/// The agent of this name. `source` says where the name was given, for the error.
+/// The built-in agent of this name. `source` says where the name was given, for the error.
 pub fn agent_called(name: &str, source: &str) -> Result<&'static dyn Agent, Error> {
     by_program(name.trim()).ok_or_else(|| {
-        Error::usage(format!("{source} names `{name}`, which is no agent that runpen knows"))
+        Error::usage(format!("{source} names `{name}`, which is none of the built-in agents"))
             .hint(format!("name one of {}", KNOWN.map(Agent::name).join(", ")))
     })
+}
+
+/// The names of all agents: the built-in ones, and those that have a profile.
+pub fn agent_names(machine: &Machine) -> Vec<&'static str> {
+    let mut profiled: Vec<_> =
+        Profiles::in_config(&machine.config).all().into_iter().map(Agent::name).collect();
+    profiled.sort_unstable();
+    profiled.dedup();
+    KNOWN.map(Agent::name).into_iter().chain(profiled).collect()
+}
+
+/// The agent that `word` stands for, by its name or its program's path, and the program to start.
+pub fn agent_for(
+    machine: &Machine,
+    word: &OsStr,
+) -> Result<Option<(&'static dyn Agent, OsString)>, Error> {
+    let name = Path::new(word).file_name().unwrap_or_default().to_string_lossy();
+    let profiled = find_profile(machine, &name)?;
+    if is_path(word) {
+        return Ok(by_path(word.as_ref()).or(profiled).map(|agent| (agent, word.into())));
+    }
+    let Some(agent) = profiled else {
+        return Ok(by_program(&name).map(|agent| (agent, word.into())));
+    };
+    let program = match agent.program().strip_prefix("~/") {
+        Some(in_home) => machine.home.join(in_home).into(),
+        None => agent.program().into(),
+    };
+    Ok(Some((agent, program)))
 }
 
 /// The agent to start when the command line names none, and the name of its program.
@@ -38,7 +68,12 @@ pub(crate) fn default_agent(
         (from_settings, "`tool` in the settings"),
     ] {
         if let Some(name) = name {
-            return Ok((agent_called(name, source)?, name.trim().into()));
+            return agent_for(machine, name.trim().as_ref())?.ok_or_else(|| {
+                Error::usage(format!(
+                    "{source} names `{name}`, which is no agent that runpen knows"
+                ))
+                .hint(format!("name one of {}", agent_names(machine).join(", ")))
+            });
         }
     }
     if let Some(agent) = KNOWN.into_iter().find(|agent| installed(machine, *agent).is_some()) {
@@ -84,7 +119,7 @@ pub(crate) fn find_in_image(
     }
     match (image.find(program), agent.profile().install_command) {
         (Some(found), _) => Ok(found),
-        (None, Some(install)) if image.exists() => {
+        (None, Some(install)) if image.exists() && agent.is_known() => {
             let message =
                 format!("the image `{}` has no `{}`", image.identity.name, program.display());
             Err(Error::not_found(message)
@@ -120,6 +155,9 @@ fn find_by_name(machine: &Machine, agent: &dyn Agent, program: &OsStr) -> Result
     }
     let hint = match agent.profile().install_command {
         Some(install) => install.to_owned(),
+        None if agent.kind() == AgentKind::Profiled => {
+            "install it, or give its profile the right `program`".into()
+        }
         None if name.contains(' ') => format!("leave out the quotes: `runpen exec -- {name}`"),
         None => format!("for a file in this folder: `runpen exec -- ./{name}`"),
     };

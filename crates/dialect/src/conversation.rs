@@ -11,6 +11,8 @@ pub struct Conversation {
     pub streamed: bool,
     /// The names of the tools on offer.
     pub tools: Vec<String>,
+    /// The texts of a system prompt that is not among the messages.
+    pub instructions: Vec<String>,
     pub messages: Vec<Message>,
 }
 
@@ -71,7 +73,7 @@ pub struct ToolCall {
 pub struct ToolResult {
     pub call_id: String,
     pub text: String,
-    /// Only the Messages and Gemini dialects mark a failed call.
+    /// The Chat and Responses dialects do not mark a failed call.
     pub is_error: bool,
 }
 

@@ -12,23 +12,31 @@
 //!    names to `error.rs`, `reasoning.rs`, `streamed_texts.rs` and `tool_arguments.rs`.
 //! 4. Add the variant to `ALL` in `tests.rs`, and go on in the `translate` crate.
 
+pub mod bedrock_path;
 mod conversation;
 mod dialects;
 pub mod encoding;
 mod error;
+pub mod event_stream;
 mod json;
+mod reading;
 mod reasoning;
 mod sse;
 mod streamed_texts;
 mod tool_arguments;
+mod unknown_dialect;
 mod wire_format;
 
 pub use conversation::{Answer, Conversation, Message, Role, ToolCall, ToolResult, Usage};
 pub use dialects::Dialect;
 pub use error::{error_body, error_message};
+pub use reading::{BodyForm, Reading, Stop};
 pub use sse::SseDecoder;
 pub use streamed_texts::change_streamed_texts;
 pub use tool_arguments::{change_arguments, parse_arguments};
+pub use unknown_dialect::looks_like_model_call;
 
+#[cfg(test)]
+mod provider_tests;
 #[cfg(test)]
 mod tests;

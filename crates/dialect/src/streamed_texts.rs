@@ -15,9 +15,19 @@ const PIECE_KEYS: &[&str] = &[
     "reasoning",
     "arguments",
     "refusal",
+    "input",
+    "stringValue",
 ];
 /// The fields that say which of several texts a piece belongs to.
-const PLACE_KEYS: &[&str] = &["index", "item_id", "content_index", "summary_index", "thought"];
+const PLACE_KEYS: &[&str] = &[
+    "index",
+    "item_id",
+    "content_index",
+    "summary_index",
+    "thought",
+    "contentBlockIndex",
+    "jsonPath",
+];
 
 /// Overwrites a text in place, and says whether it changed anything.
 type Change<'a> = &'a mut dyn FnMut(&mut [u8]) -> bool;

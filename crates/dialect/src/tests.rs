@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{Answer, Dialect, ToolCall, Usage, change_arguments, error_body, sse};
 
-const ALL: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
+const ALL: [Dialect; 5] =
+    [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini, Dialect::Converse];
 
 fn sample() -> Answer {
     let call = |id: &str, command| ToolCall {
@@ -29,6 +30,23 @@ fn an_answer_reads_back_whole_streamed_and_with_crlf() {
             assert_eq!(dialect.read_answer(body.as_bytes()), sample(), "{body}");
         }
     }
+}
+
+#[test]
+fn an_answer_in_bedrocks_frames_reads_back_and_its_arguments_can_change() {
+    for dialect in [Dialect::Messages, Dialect::Chat, Dialect::Converse] {
+        let frames =
+            dialect.to_frames(dialect.write_stream(&sample(), "1", "m").concat().as_bytes());
+        assert_eq!(dialect.read_answer(&frames), sample());
+        for cut in 0..frames.len() {
+            assert!(sample().text.starts_with(&dialect.read_answer(&frames[..cut]).text));
+        }
+        let changed = change_arguments(&frames, &|text| text.replace("ls", "ls -l"));
+        assert_eq!(changed[0], 0, "it is still in frames");
+        assert_eq!(dialect.read_answer(&changed).calls[0].input["command"], "ls -l");
+    }
+    let failed = Dialect::Messages.to_frames(sse::unnamed(error_body("too long")).as_bytes());
+    assert_eq!(Dialect::Messages.read_answer(&failed).error.as_deref(), Some("too long"));
 }
 
 #[test]
@@ -99,6 +117,15 @@ fn a_model_call_is_known_by_its_shape() {
     );
     check("/odd", Some(&contents), Some(Dialect::Gemini));
     check("/v1beta/models/m:countTokens", Some(&contents), None);
+    let for_claude = json!({"anthropic_version": "v", "messages": turns});
+    let blocks = json!({"messages": [{"role": "user", "content": [{"text": "hi"}]}]});
+    check("/model/m/invoke-with-response-stream", Some(&for_claude), Some(Dialect::Messages));
+    check("/model/m/invoke", Some(&json!({"messages": turns})), Some(Dialect::Chat));
+    check("/model/m/invoke", Some(&blocks), Some(Dialect::Converse));
+    check("/model/m/converse-stream", Some(&blocks), Some(Dialect::Converse));
+    check("/model/m/invoke", Some(&json!({"prompt": "hi"})), None);
+    check("/models/count-tokens:rawPredict", Some(&for_claude), None);
+    check("/shop/converse", Some(&json!({"size": 42})), None);
 }
 
 #[test]
@@ -123,6 +150,10 @@ fn every_dialect_gives_the_same_history() {
             {"role": "model", "parts": [{"text": "hm", "thought": true}, {"text": "ok"}]},
             {"role": "model", "parts": [{"functionCall": {"id": "f_17", "name": "f", "args": {}}}]},
             {"role": "user", "parts": [{"functionResponse": {"name": "f", "response": {"output": "done"}}}]}]}),
+        json!({"messages": [
+            {"role": "user", "content": [{"text": "go"}, {"cachePoint": {"type": "default"}}]},
+            {"role": "assistant", "content": [{"text": "ok"}, {"toolUse": {"toolUseId": "f#1", "name": "f", "input": {}}}]},
+            {"role": "user", "content": [{"toolResult": {"toolUseId": "f#1", "content": [{"text": "done"}]}}]}]}),
     ];
     for (dialect, body) in ALL.into_iter().zip(&bodies) {
         let conversation = dialect.read_request(body);

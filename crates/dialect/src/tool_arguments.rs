@@ -19,6 +19,12 @@ const DELTA_FIELDS: &[DeltaField] = &[
     DeltaField { piece: "/delta/partial_json", call: "/index", is_shared_with_text: false },
     // Responses.
     DeltaField { piece: "/delta", call: "/item_id", is_shared_with_text: true },
+    // Converse.
+    DeltaField {
+        piece: "/delta/toolUse/input",
+        call: "/contentBlockIndex",
+        is_shared_with_text: false,
+    },
     // Chat.
     DeltaField {
         piece: "/choices/0/delta/tool_calls/0/function/arguments",
@@ -45,7 +51,9 @@ pub fn change_arguments(body: &[u8], change: Change<'_>) -> Vec<u8> {
             change_whole_calls(&mut whole, change);
             whole.to_string().into()
         }
-        Err(_) => change_stream(&String::from_utf8_lossy(body), change).into(),
+        Err(_) => crate::event_stream::change_text(body, |stream| {
+            change_stream(&String::from_utf8_lossy(stream), change).into()
+        }),
     }
 }
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::conversation::{Answer, Message, Usage};
+use crate::reading::Stop;
 use crate::sse;
 
 /// Reads one dialect's requests and replies, and writes its replies.
@@ -24,6 +25,17 @@ pub trait WireFormat {
     /// Reads a streamed reply, which may be cut short. The caller fills in the error and the
     /// reasoning.
     fn read_stream(&self, events: &[Value]) -> Answer;
+
+    /// Whether a whole reply, or an event of a stream, is in this dialect.
+    fn is_own(&self, event: &Value) -> bool;
+
+    /// Why the model stopped, if a whole reply or an event of a stream says so.
+    fn read_stop(&self, event: &Value) -> Option<Stop>;
+
+    /// How many tokens were written to the cache for an hour, if a reply or an event says so.
+    fn read_hour_cache_write(&self, _event: &Value) -> Option<u64> {
+        None
+    }
 
     /// Copies into `usage` the token counts, if any, of one event of a stream.
     fn update_usage(&self, usage: &mut Usage, event: &Value);

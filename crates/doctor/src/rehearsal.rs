@@ -45,6 +45,7 @@ impl Rehearsal {
             env: environment(machine, &folder, &provider),
             state: folder.join("state"),
             settings_home: folder.join(HOME),
+            skips_managed_settings: true,
             ..machine.clone()
         };
         Ok(Self { machine, folder, project, provider: Some(provider), _temporary: temporary })

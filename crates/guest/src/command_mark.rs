@@ -13,6 +13,16 @@ pub(crate) fn set(command: u32) {
     let _ = setrlimit(Resource::Locks, Rlimit { current, ..getrlimit(Resource::Locks) });
 }
 
+/// Whether this process is a part of a command that has been marked.
+pub(crate) fn is_set() -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::process::getrlimit(rustix::process::Resource::Locks)
+        .current
+        .is_some_and(|limit| command_of(limit).is_some());
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
 /// The number of the command whose processes have this limit on file locks.
 pub fn command_of(limit: u64) -> Option<u32> {
     limit.checked_sub(FIRST_MARK)?.try_into().ok()

@@ -7,6 +7,7 @@ mod browser;
 pub mod channel;
 mod command_env;
 pub mod command_mark;
+mod covered_shells;
 mod exit;
 mod framing;
 pub mod handover;
@@ -23,6 +24,7 @@ mod roles;
 mod run_folder;
 mod shim;
 mod shim_policy;
+mod sigpipe;
 mod ssh_connector;
 mod stdio;
 mod variables;
@@ -30,10 +32,13 @@ mod workdir_hook;
 #[cfg(target_os = "linux")]
 pub mod write_filter;
 
+pub use covered_shells::{become_real_shell, can_be_covered, shell_files, uncovered};
 pub use exit::exit_as;
 pub use helper::{CHANNEL_FD, HANDOVER_FD, STDIO_FDS, pause_on_error};
 pub use image::{ImageContents, has_musl};
 pub use roles::run_role;
-pub use run_folder::{BOX_FOLDER, RunFolder, SHELLS, is_shim, shell_behind, without_shims};
+pub use run_folder::{
+    BOX_FOLDER, REAL_SHELLS, RunFolder, SHELLS, is_shim, shell_behind, without_shims,
+};
 pub use shim_policy::{FindShimPolicy, ShimPolicy};
 pub use variables::{DISPLACED, ENTER, HANDED_OVER, IN_COMMAND};

@@ -24,7 +24,7 @@ use crate::host_link::HostLink;
 use crate::protocol::{Exit, FromShim, McpShimCall, ToMcpShim};
 use crate::run_folder::{MCP_SHIM, RunFolder, find_real_program};
 use crate::stdio::{pump, pump_observed, release_stdio, unbuffered_stdio};
-use crate::variables::IN_COMMAND;
+use crate::variables::{IN_COMMAND, names_with_values};
 
 /// `link_name` is the name under which this process was started.
 pub fn run(folder: &RunFolder, link_name: &str) -> Exit {
@@ -73,12 +73,11 @@ impl Server {
     }
 
     fn call(&self) -> McpShimCall {
-        let variables = std::env::vars_os().filter(|(_, value)| !value.is_empty());
         McpShimCall {
             name: self.name.as_ref().map(|name| name.to_string_lossy().into_owned()),
             words: self.words.iter().map(OsText::from).collect(),
             is_script: self.is_script,
-            variables: variables.filter_map(|(name, _)| name.into_string().ok()).collect(),
+            variables: names_with_values(),
         }
     }
 

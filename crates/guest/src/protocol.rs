@@ -119,10 +119,22 @@ pub struct ShellCall {
     /// The shell is only the interpreter of a program that is starting: the agent itself, or a
     /// part of a launcher such as pyenv's.
     pub is_launcher: bool,
+    pub reached: Reached,
+    /// The names of the variables that have a value.
+    pub variables: Vec<String>,
     /// Standard output and error are one file.
     pub merged: bool,
     /// Where standard output and error go.
     pub outputs: [Sink; 2],
+}
+
+/// How a program came to start the shim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reached {
+    /// Through PATH, `SHELL` or a setting, which lead to the run's folder.
+    ByShim,
+    /// By the path of one of the system's shells, which the shim covers.
+    ByPath,
 }
 
 /// A shell's working directory.

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use crate::covered_shells::CoveredStart;
 use crate::exit::exit_as;
 use crate::run_folder::{BROWSER, CONNECTOR, HELPER, RunFolder, SHELLS, SHIMS, WORKDIR_HOOK};
 use crate::shim_policy::FindShimPolicy;
@@ -29,6 +30,9 @@ impl<'a> RoleLink<'a> {
 
 /// Runs the guest role that this process was started as, and exits. Returns only if it has none.
 pub fn run_role(argv0: &OsStr, find_policy: FindShimPolicy) {
+    if let Some(start) = CoveredStart::detect() {
+        exit_as(shim::run_covered(&start, argv0, find_policy));
+    }
     // A program found on PATH has no folder in its name, but the kernel knows the whole path.
     let started_as = runpen_files::platform::started_as();
     let link = [Path::new(argv0), &started_as].into_iter().find_map(RoleLink::at);
@@ -37,7 +41,7 @@ pub fn run_role(argv0: &OsStr, find_policy: FindShimPolicy) {
     let exit = match (name.trim_start_matches('-'), link) {
         (HELPER, _) => helper::run(),
         #[cfg(target_os = "linux")]
-        (shim::WITNESS, _) => shim::run_witness(),
+        (crate::run_folder::WITNESS, _) => shim::run_witness(),
         (_, Some(link)) if link.is_shell => shim::run(&link.folder, link.name, argv0, find_policy),
         (_, Some(link)) => match link.name {
             WORKDIR_HOOK => workdir_hook::run(&link.folder, find_policy),

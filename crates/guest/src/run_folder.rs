@@ -10,6 +10,8 @@ use crate::variables::{DISPLACED, ENTER};
 
 /// Where the run's folder is in a box. A run with no box has it in its scratch folder.
 pub const BOX_FOLDER: &str = "/run/runpen";
+/// The folder in a box that has the real shells, under the names of the files that are covered.
+pub const REAL_SHELLS: &str = "/run/runpen/shells";
 /// The shells that every run has a shim for, if they exist.
 pub const SHELLS: [&str; 3] = ["bash", "zsh", "sh"];
 
@@ -21,6 +23,8 @@ const MCP_SHIMS: &str = "mcp";
 pub(crate) const HELPER: &str = "runpen-helper";
 /// The MCP shim that an agent's settings can name. The others are named after a server's program.
 pub(crate) const MCP_SHIM: &str = "runpen-mcp";
+/// The `argv[0]` that makes runpen's binary a witness.
+pub(crate) const WITNESS: &str = "runpen-witness";
 pub(crate) const WORKDIR_HOOK: &str = "runpen-workdir";
 pub(crate) const CONNECTOR: &str = "runpen-connect";
 pub(crate) const BROWSER: &str = "runpen-open";
@@ -141,7 +145,13 @@ unset {DISPLACED}
     }
 }
 
-/// Whether `program` is a shim or an MCP shim of any run, or a link to one.
+/// Whether `program` leads to one of the system's shells, with runpen's binary mounted over it.
+fn is_covered_shell(program: &Path) -> bool {
+    let name = program.canonicalize().ok().and_then(|file| Some(file.file_name()?.to_owned()));
+    name.is_some_and(|name| Path::new(REAL_SHELLS).join(name).exists())
+}
+
+/// Whether `program` is a shim or an MCP shim of any run, or a link to one. A covered shell is none.
 pub fn is_shim(program: &Path) -> bool {
     let links = std::iter::successors(Some(program.to_owned()), |link| {
         Some(link.parent()?.join(link.read_link().ok()?))
@@ -149,6 +159,7 @@ pub fn is_shim(program: &Path) -> bool {
     let inode_of = |path: &Path| rustix::fs::stat(path).ok().map(|stat| (stat.st_dev, stat.st_ino));
     links.take(MAX_LINKS).any(|link| link.ends_with(HELPER))
         || inode_of(program).is_some_and(|inode| Some(inode) == inode_of(&platform::own_binary()))
+            && !is_covered_shell(program)
 }
 
 /// The real shell, if `shim` is the shim of any run.

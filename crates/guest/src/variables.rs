@@ -9,3 +9,9 @@ pub const ENTER: &str = "RUNPEN_ENTER";
 /// The hook that evaluates [`ENTER`] takes over `BASH_ENV` or `ZDOTDIR`. If the user had set that
 /// variable, this one holds `=` and the user's value.
 pub const DISPLACED: &str = "RUNPEN_DISPLACED";
+
+/// The names of this process's variables that are not empty.
+pub(crate) fn names_with_values() -> Vec<String> {
+    let variables = std::env::vars_os().filter(|(_, value)| !value.is_empty());
+    variables.filter_map(|(name, _)| name.into_string().ok()).collect()
+}

@@ -15,6 +15,9 @@ pub struct Machine {
     pub home: PathBuf,
     /// The home whose agent settings are used: the user's, except in the demo.
     pub settings_home: PathBuf,
+    /// Whether the agents' settings in `/etc` are left out, as in the demo, which they could send to
+    /// a real provider.
+    pub skips_managed_settings: bool,
     /// runpen's own binary.
     pub binary: PathBuf,
     /// The folder of recorded runs.
@@ -47,6 +50,7 @@ impl Machine {
             state: xdg_folder("XDG_STATE_HOME", ".local/state"),
             home: home.components().collect(),
             settings_home: home,
+            skips_managed_settings: false,
             env,
         })
     }

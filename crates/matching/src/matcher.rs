@@ -45,10 +45,24 @@ impl Matcher {
         Ok(Self { normalisers: Normalisers::of(recorded.agent), recorded, unused })
     }
 
-    /// The index of the exchange that answers this request. Each exchange answers once.
-    pub fn take(&mut self, thread: &str, dialect: Dialect, body: &[u8]) -> Option<usize> {
+    /// The index of the exchange that answers this request to `path`. Each exchange answers once.
+    pub fn take(
+        &mut self,
+        thread: &str,
+        dialect: Dialect,
+        path: &str,
+        body: &[u8],
+    ) -> Option<usize> {
         let place = place_of(thread, dialect, body);
-        let chosen = match &self.unused.get(&place)?[..] {
+        let at_place = self.unused.get(&place)?;
+        // A cloud has the model in the path, so calls that try several models differ only there.
+        let has_path = |index: &usize| {
+            let url = &self.recorded.exchanges[*index].request.url;
+            url.split('?').next().is_some_and(|url| url.ends_with(path))
+        };
+        let at_path: Vec<_> = at_place.iter().copied().filter(has_path).collect();
+        let candidates = if at_path.is_empty() { at_place } else { &at_path };
+        let chosen = match &candidates[..] {
             [only] => *only,
             several => self.choose(several, dialect, body)?,
         };

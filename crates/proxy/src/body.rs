@@ -11,7 +11,7 @@ use hyper::body::{Body as _, Frame, SizeHint};
 
 use crate::failure::root_cause;
 
-type Error = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Error = Box<dyn std::error::Error + Send + Sync>;
 /// The body of any request or response.
 pub type Body = http_body_util::combinators::UnsyncBoxBody<Bytes, Error>;
 
@@ -34,6 +34,11 @@ pub async fn read_whole(mut body: Body, limit: usize) -> Result<Bytes, Error> {
         }
     }
     Ok(whole.into())
+}
+
+/// The next bytes of a body. `None` once it has ended or broken off.
+pub async fn next_chunk(body: &mut Body) -> Option<Bytes> {
+    Some(body.frame().await?.ok()?.into_data().unwrap_or_default())
 }
 
 /// runpen's own reply, in a shape that model clients show to their user.
@@ -160,48 +165,5 @@ impl<O: Observer> hyper::body::Body for Observed<O> {
 
     fn size_hint(&self) -> SizeHint {
         self.body.size_hint()
-    }
-}
-
-/// Turns a body's bytes into other bytes, chunk by chunk.
-pub trait Rewriter: Send + Unpin + 'static {
-    fn data(&mut self, bytes: &Bytes) -> Bytes;
-    /// Returns the last bytes. This is called also if the body broke off.
-    fn end(self) -> Bytes;
-}
-
-/// Passes on what `rewriter` makes of `body`.
-pub fn rewrite(body: Body, rewriter: impl Rewriter) -> Body {
-    Rewritten { body, rewriter: Some(rewriter) }.boxed_unsync()
-}
-
-struct Rewritten<R> {
-    body: Body,
-    rewriter: Option<R>,
-}
-
-impl<R: Rewriter> hyper::body::Body for Rewritten<R> {
-    type Data = Bytes;
-    type Error = Error;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        let this = self.get_mut();
-        while let Some(rewriter) = &mut this.rewriter {
-            let bytes = match ready!(Pin::new(&mut this.body).poll_frame(context)) {
-                Some(Ok(frame)) => rewriter.data(&frame.into_data().unwrap_or_default()),
-                _ => this.rewriter.take().map(R::end).unwrap_or_default(),
-            };
-            if !bytes.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(bytes))));
-            }
-        }
-        Poll::Ready(None)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.rewriter.is_none()
     }
 }

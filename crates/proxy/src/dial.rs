@@ -11,11 +11,14 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use crate::binding::Bound;
 use crate::body::full;
+use crate::client_certificate::ClientCertificate;
 use crate::failure::{Failure, root_cause};
 use crate::host_network::HostNetwork;
 use crate::io::Io;
@@ -28,6 +31,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long one address gets before the next is tried beside it.
 const NEXT_ADDRESS_DELAY: Duration = Duration::from_millis(250);
+/// How often a silent connection is probed. A NAT forgets one that is silent for some minutes, as a
+/// call is while its model thinks.
+const KEEP_ALIVE_PERIOD: Duration = Duration::from_secs(60);
 const MAX_RESOLVED_NAMES: usize = 4096;
 
 /// Who reads the HTTP requests on a connection.
@@ -43,6 +49,7 @@ pub(crate) struct Dialer {
     network: HostNetwork,
     proxies: Matcher,
     pub policy: Policy,
+    client_certificate: Option<Bound<ClientCertificate>>,
     /// The addresses of each name, or `None` for a name that only the user's proxy can resolve.
     resolved: Mutex<HashMap<String, Option<Vec<IpAddr>>>>,
     /// Reading the certificates takes longer than starting a box, so it waits until needed.
@@ -50,13 +57,24 @@ pub(crate) struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(network: HostNetwork, policy: Policy) -> Self {
+    pub fn new(
+        network: HostNetwork,
+        policy: Policy,
+        client_certificate: Option<Bound<ClientCertificate>>,
+    ) -> Self {
         let proxies = Matcher::builder()
             .https(network.https_proxy.clone().unwrap_or_default())
             .http(network.http_proxy.clone().unwrap_or_default())
             .no(network.no_proxy.clone())
             .build();
-        Self { network, proxies, policy, resolved: Mutex::default(), tls: OnceLock::new() }
+        Self {
+            network,
+            proxies,
+            policy,
+            client_certificate,
+            resolved: Mutex::default(),
+            tls: OnceLock::new(),
+        }
     }
 
     /// The user's proxy, if the way to `origin` leads through it.
@@ -169,11 +187,15 @@ impl Dialer {
         }
         let failed =
             |error: &dyn std::error::Error| Failure::unreachable(origin, error.to_string());
-        let config = self
+        let mut config = self
             .tls
             .get_or_init(|| self.network.tls_config())
             .clone()
             .map_err(|error| failed(&error))?;
+        let bound = self.client_certificate.as_ref();
+        if let Some(certificate) = bound.and_then(|bound| bound.for_connection(origin)) {
+            config = certificate.offered_by(&config);
+        }
         let name = ServerName::try_from(origin.host.clone()).map_err(|error| failed(&error))?;
         let secured = tokio_rustls::TlsConnector::from(config).connect(name, connection).await;
         Ok(Box::new(secured.map_err(|error| Failure::of_handshake(origin, &error))?))
@@ -217,7 +239,7 @@ async fn connect(origin: &Origin, reach: Reach) -> Result<Box<dyn Io>, Failure> 
     while let Some(Ok(attempt)) = attempts.join_next().await {
         match attempt {
             Ok(connection) => {
-                let _ = connection.set_nodelay(true);
+                tune(&connection);
                 return Ok(Box::new(connection));
             }
             Err(error) => first_error = first_error.or(Some(error)),
@@ -227,6 +249,13 @@ async fn connect(origin: &Origin, reach: Reach) -> Result<Box<dyn Io>, Failure> 
         Some(error) => Failure::unreachable(origin, error.kind().to_string()),
         None => Failure::refused(origin, &Vec::from_iter(found.iter().map(SocketAddr::ip))),
     })
+}
+
+/// Sets the options that the agent would have set on a socket of its own. None is essential.
+fn tune(connection: &TcpStream) {
+    let _ = connection.set_nodelay(true);
+    let probes = TcpKeepalive::new().with_time(KEEP_ALIVE_PERIOD).with_interval(KEEP_ALIVE_PERIOD);
+    let _ = SockRef::from(connection).set_tcp_keepalive(&probes);
 }
 
 async fn tunnel_through_proxy(
@@ -257,8 +286,19 @@ mod tests {
     use super::*;
 
     #[tokio::test]
+    async fn a_silent_connection_is_probed() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let connection = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        tune(&connection);
+        let socket = SockRef::from(&connection);
+        assert!(socket.keepalive().unwrap());
+        assert_eq!(socket.tcp_keepalive_time().unwrap(), KEEP_ALIVE_PERIOD);
+    }
+
+    #[tokio::test]
     async fn only_a_certificate_error_counts_as_an_untrusted_certificate() {
-        let dialer = Dialer::new(HostNetwork::default(), Policy::new(Vec::new(), Reach::Nowhere));
+        let dialer =
+            Dialer::new(HostNetwork::default(), Policy::new(Vec::new(), Reach::Nowhere), None);
         let origin = Origin::new(true, "provider.test", 443);
 
         let (client, server) = tokio::io::duplex(1 << 16);

@@ -19,6 +19,9 @@ pub enum Failure {
     /// The host does not trust the certificate of the origin, or of the user's proxy.
     #[error("cannot reach {origin}: {cause}")]
     UntrustedCertificate { origin: String, cause: String },
+    /// The host could not get the credential for a cloud. The text says why, and what to do.
+    #[error("{0}")]
+    NoCredential(String),
     #[error("a replay has no network")]
     Offline,
 }
@@ -84,7 +87,9 @@ impl Failure {
     /// The status with which the proxy answers the client.
     pub fn status(&self) -> http::StatusCode {
         match self {
-            Self::Refused(_) | Self::NoGateway(_) => http::StatusCode::FORBIDDEN,
+            Self::Refused(_) | Self::NoGateway(_) | Self::NoCredential(_) => {
+                http::StatusCode::FORBIDDEN
+            }
             Self::Unreachable { .. } | Self::UntrustedCertificate { .. } => {
                 http::StatusCode::BAD_GATEWAY
             }

@@ -47,11 +47,15 @@ impl Key {
     }
 
     fn has_placeholder(&self, token: &str) -> bool {
-        let is_digit = |c: char| c.is_ascii_digit();
         // A login's token may keep its claims, with the placeholder for a signature.
-        let signature = token.rsplit('.').next().unwrap_or_default();
-        signature.trim_end_matches(is_digit) == self.placeholder.trim_end_matches(is_digit)
+        is_same_placeholder(token.rsplit('.').next().unwrap_or_default(), &self.placeholder)
     }
+}
+
+/// Whether `shown` is `placeholder`, apart from the final digits of each.
+pub fn is_same_placeholder(shown: &str, placeholder: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    shown.trim_end_matches(is_digit) == placeholder.trim_end_matches(is_digit)
 }
 
 /// A key that has been put into a request.

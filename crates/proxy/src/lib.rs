@@ -7,6 +7,8 @@ mod allow_hint;
 mod binding;
 mod body;
 mod ca_trust;
+mod client_certificate;
+mod cloud_keys;
 mod connector;
 mod dial;
 mod failure;
@@ -18,8 +20,10 @@ mod keys;
 mod metadata;
 mod origin;
 mod policy;
+mod rewrite;
 mod routes;
 mod server;
+mod sigv4;
 mod token;
 mod tunnel;
 mod upstream;
@@ -27,17 +31,20 @@ mod upstream;
 pub use allow_hint::AllowHint;
 pub use binding::Bound;
 pub use body::{
-    Body, BodyEnd, Observer, Rewriter, error_response, full, held_open, observe, read_whole,
-    rewrite,
+    Body, BodyEnd, Observer, error_response, full, held_open, next_chunk, observe, read_whole,
 };
+pub use client_certificate::ClientCertificate;
+pub use cloud_keys::{CloudCredential, CloudKey, CloudSource};
 pub use failure::{Failure, Refusal};
 pub use gateway::Gateway;
 pub use handler::{Handler, ProxyPort};
 pub use host_network::HostNetwork;
 pub use io::Io;
-pub use keys::{Key, KeySource};
+pub use keys::{Key, KeySource, is_same_placeholder};
 pub use origin::{HostRule, Origin};
 pub use policy::{Policy, Reach};
+pub use rewrite::{Rewriter, rewrite};
 pub use routes::{BaseUrl, Route};
 pub use server::{Listener, Proxy, ProxyConfig};
-pub use upstream::Upstream;
+pub use sigv4::AwsKeys;
+pub use upstream::{Upstream, UpstreamCredentials};

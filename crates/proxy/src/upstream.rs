@@ -8,11 +8,14 @@ use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use runpen_dialect::encoding::{Decoded, decode};
 use runpen_secrets::Masker;
 
-use crate::binding::Outgoing;
+use crate::binding::{Bound, Outgoing};
 use crate::body::{Body, boxed, full, read_whole};
+use crate::client_certificate::ClientCertificate;
+use crate::cloud_keys::{CloudKey, authorise};
 use crate::connector::Connector;
 use crate::dial::Dialer;
 use crate::failure::{Failure, root_cause};
@@ -41,24 +44,35 @@ const HOP_BY_HOP: [&str; 8] = [
 pub struct Upstream {
     client: Client<Connector, Body>,
     dialer: Arc<Dialer>,
-    keys: Vec<Key>,
+    keys: Mutex<Arc<Vec<Key>>>,
+    cloud_keys: Vec<CloudKey>,
     gateway: Option<Gateway>,
 }
 
+/// All by which the host proves who is calling. Each is bound to its origins.
+#[derive(Default)]
+pub struct UpstreamCredentials {
+    pub keys: Vec<Key>,
+    pub cloud_keys: Vec<CloudKey>,
+    pub gateway: Option<Gateway>,
+    pub client_certificate: Option<Bound<ClientCertificate>>,
+}
+
 impl Upstream {
-    pub fn new(
-        network: HostNetwork,
-        policy: Policy,
-        keys: Vec<Key>,
-        gateway: Option<Gateway>,
-    ) -> Self {
-        let dialer = Arc::new(Dialer::new(network, policy));
+    pub fn new(network: HostNetwork, policy: Policy, credentials: UpstreamCredentials) -> Self {
+        let UpstreamCredentials { keys, cloud_keys, gateway, client_certificate } = credentials;
+        let dialer = Arc::new(Dialer::new(network, policy, client_certificate));
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(30))
             .http1_preserve_header_case(true)
             .build(Connector(dialer.clone()));
-        Self { client, dialer, keys, gateway }
+        Self { client, dialer, keys: Mutex::new(keys.into()), cloud_keys, gateway }
+    }
+
+    /// Adds a key, while the run goes on.
+    pub fn add_key(&self, key: Key) {
+        Arc::make_mut(&mut self.keys.lock()).push(key);
     }
 
     /// Adds a host to the policy, while the run goes on.
@@ -101,9 +115,15 @@ impl Upstream {
             gateway.sign(&mut request).map_err(|NotForGateway| no_gateway())?;
             gateway.add_secrets_to(masker.get_or_insert_default());
         }
-        let swapped = swap_placeholders(&self.keys, &mut request).await;
+        let keys = self.keys.lock().clone();
+        let swapped = swap_placeholders(&keys, &mut request).await;
         for key in &swapped {
             masker.get_or_insert_default().add(&key.value, key.placeholder);
+        }
+        // A signature covers headers, so it comes after each change to them.
+        let cloud_key = authorise(&self.cloud_keys, &mut request).await?;
+        if let Some(key) = &cloud_key {
+            key.credential.add_secrets_to(masker.get_or_insert_default(), key.placeholder);
         }
 
         let mut response = self.client.request(request.into_request()).await.map_err(|error| {
@@ -120,6 +140,12 @@ impl Upstream {
             for key in &swapped {
                 key.source.rejected(&key.value);
             }
+        }
+        // AWS answers 403 to keys that have expired.
+        if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+            && let Some(key) = &cloud_key
+        {
+            key.source.rejected(&key.credential);
         }
         mask_response(response.map(boxed), masker).await.map_err(|error| failed(&*error))
     }

@@ -10,6 +10,6 @@ mod pricing;
 mod run_list;
 
 pub use network::{HostTraffic, mcp_servers, traffic_by_host};
-pub use outcome::{Outcome, limit_reached, lost_in_translation};
+pub use outcome::{Outcome, limit_reached, lost_in_translation, splice_failure};
 pub use pricing::{Price, Pricing};
 pub use run_list::{RunList, list_runs};

@@ -4,7 +4,7 @@ use std::io;
 
 use runpen_checkpoint::patch;
 use runpen_dialect::Usage;
-use runpen_store::{Event, Exit};
+use runpen_store::{Event, Exit, GapKind};
 use runpen_timeline::{ChangeKind, Timeline};
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,7 @@ pub struct Outcome {
     pub removed: usize,
     /// Why the fork did not run to its end.
     pub error: Option<String>,
-    /// What the translation to another dialect left out.
+    /// What was left out of the requests, to fit them to their model and provider.
     pub lost: Vec<String>,
 }
 
@@ -42,10 +42,11 @@ impl Outcome {
             None => last_step.and_then(|exchange| exchange.request.model.clone()),
         };
         let [added, removed] = changed_lines(run)?;
+        let failure = splice_failure(run);
         Ok(Self {
             model,
             run: Some(run.id().into()),
-            passed: run.fork_check().map(|(_, exit, _)| exit == Exit::SUCCESS),
+            passed: run.fork_check().map(|(_, exit, _)| exit == Exit::SUCCESS && failure.is_none()),
             exit_code: run.exit.map(Exit::code),
             steps: run.steps(),
             usage: run.usage(),
@@ -53,7 +54,7 @@ impl Outcome {
             duration_ms: run.checkpoint_times.last().map_or(0, |micros| micros / 1000),
             added,
             removed,
-            error: limit_reached(run).or_else(|| last_step?.answer.error.clone()),
+            error: limit_reached(run).or(failure).or_else(|| last_step?.answer.error.clone()),
             lost: lost_in_translation(run),
         })
     }
@@ -71,7 +72,7 @@ fn changed_lines(run: &Timeline) -> io::Result<[usize; 2]> {
     Ok([all_added, all_removed])
 }
 
-/// What was left out when a fork's requests were translated to another dialect.
+/// What was left out of a fork's requests, to fit them to their model and provider.
 pub fn lost_in_translation(run: &Timeline) -> Vec<String> {
     let lost = run.record.records.iter().filter_map(|record| match &record.event {
         Event::Lost { what } => Some(what.clone()),
@@ -84,6 +85,14 @@ pub fn lost_in_translation(run: &Timeline) -> Vec<String> {
 pub fn limit_reached(run: &Timeline) -> Option<String> {
     run.record.records.iter().find_map(|record| match &record.event {
         Event::Limit { option } => Some(format!("stopped at `{option}`")),
+        _ => None,
+    })
+}
+
+/// Says why a fork did not go on from its parent's history, if it did not.
+pub fn splice_failure(run: &Timeline) -> Option<String> {
+    run.record.records.iter().find_map(|record| match &record.event {
+        Event::Gap(gap) if gap.kind == GapKind::Fork => Some(gap.message.clone()),
         _ => None,
     })
 }

@@ -19,16 +19,20 @@ pub struct Price {
     pub output: f64,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
+    /// For tokens that stay in the cache for an hour. By default it is Anthropic's: twice `input`.
+    pub cache_write_1h: Option<f64>,
 }
 
 impl Price {
-    /// What these tokens cost, in dollars.
-    fn cost_of(&self, usage: Usage) -> f64 {
+    /// What these tokens cost, in dollars. `hour_cache_write` is a part of the usage's cache writes.
+    fn cost_of(&self, usage: Usage, hour_cache_write: u64) -> f64 {
+        let hour_cache_write = hour_cache_write.min(usage.cache_write);
         let parts = [
             (usage.input, self.input),
             (usage.output, self.output),
             (usage.cache_read, self.cache_read.unwrap_or(self.input)),
-            (usage.cache_write, self.cache_write.unwrap_or(self.input)),
+            (usage.cache_write - hour_cache_write, self.cache_write.unwrap_or(self.input)),
+            (hour_cache_write, self.cache_write_1h.unwrap_or(2.0 * self.input)),
         ];
         parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
     }
@@ -54,7 +58,9 @@ impl Pricing {
                 Some(destination) => &destination.provider,
                 None => self.provider_at(&exchange.request.url).unwrap_or_default(),
             };
-            cost += self.price_of(provider, model)?.cost_of(exchange.answer.usage);
+            let usage = exchange.answer.usage;
+            let price = self.price_of(provider, model, usage.total_input())?;
+            cost += price.cost_of(usage, exchange.hour_cache_write);
         }
         Some(cost)
     }
@@ -67,22 +73,45 @@ impl Pricing {
             return Some(name);
         }
         let host = url.split('/').nth(2)?;
+        if host.starts_with("bedrock-runtime") {
+            return Some("amazon-bedrock");
+        }
         VENDORS.into_iter().find(|vendor| host.contains(vendor))
     }
 
-    fn price_of(&self, provider: &str, model: &str) -> Option<Price> {
+    /// The price for a request of `input_tokens`, cached ones included.
+    fn price_of(&self, provider: &str, model: &str, input_tokens: u64) -> Option<Price> {
         let for_provider = self.configured.get(&format!("{provider}/{model}"));
         if let Some(price) = for_provider.or(self.configured.get(model)) {
             return Some(*price);
         }
         let listed = &self.catalogue[provider]["models"][model]["cost"];
+        let tier = tier_for(listed, input_tokens);
+        let price = |key: &str| tier[key].as_f64().or(listed[key].as_f64());
         Some(Price {
-            input: listed["input"].as_f64()?,
-            output: listed["output"].as_f64()?,
-            cache_read: listed["cache_read"].as_f64(),
-            cache_write: listed["cache_write"].as_f64(),
+            input: price("input")?,
+            output: price("output")?,
+            cache_read: price("cache_read"),
+            cache_write: price("cache_write"),
+            cache_write_1h: None,
         })
     }
+}
+
+/// The prices in the catalogue for a long request, which hold for all of its tokens. A request that
+/// passes no tier's size has the `listed` ones.
+fn tier_for(listed: &Value, input_tokens: u64) -> &Value {
+    let Some(tiers) = listed["tiers"].as_array() else {
+        // Older catalogues have only this one tier.
+        return listed
+            .get("context_over_200k")
+            .filter(|_| input_tokens > 200_000)
+            .unwrap_or(listed);
+    };
+    let by_size = tiers.iter().filter(|tier| tier["tier"]["type"] == "context");
+    let sizes = by_size.filter_map(|tier| Some((tier["tier"]["size"].as_u64()?, tier)));
+    let passed = sizes.filter(|(size, _)| input_tokens > *size);
+    passed.max_by_key(|(size, _)| *size).map_or(listed, |(_, tier)| tier)
 }
 
 #[cfg(test)]
@@ -92,7 +121,13 @@ mod tests {
     use super::*;
 
     fn price(input: f64) -> Price {
-        Price { input, output: 10.0, cache_read: Some(0.5), cache_write: None }
+        Price {
+            input,
+            output: 10.0,
+            cache_read: Some(0.5),
+            cache_write: None,
+            cache_write_1h: None,
+        }
     }
 
     #[test]
@@ -100,7 +135,36 @@ mod tests {
         let million = 1_000_000;
         let usage =
             Usage { input: million, output: million, cache_read: million, cache_write: million };
-        assert_eq!(price(2.0).cost_of(usage), 2.0 + 10.0 + 0.5 + 2.0);
+        assert_eq!(price(2.0).cost_of(usage, 0), 2.0 + 10.0 + 0.5 + 2.0);
+    }
+
+    #[test]
+    fn a_write_to_the_cache_for_an_hour_has_its_own_price() {
+        let usage = Usage { cache_write: 3_000_000, ..Usage::default() };
+        let usual = Price { cache_write: Some(2.5), ..price(2.0) };
+        assert_eq!(usual.cost_of(usage, 1_000_000), 2.0 * 2.5 + 4.0);
+        assert_eq!(Price { cache_write_1h: Some(3.0), ..usual }.cost_of(usage, u64::MAX), 9.0);
+    }
+
+    #[test]
+    fn a_long_request_has_the_price_of_its_tier() {
+        let tier = |input, size| json!({"input": input, "tier": {"type": "context", "size": size}});
+        let models = json!({
+            "new": {"cost": {"input": 1.0, "output": 9.0, "tiers": [tier(3.0, 500), tier(2.0, 100)]}},
+            "old": {"cost": {"input": 1.0, "output": 9.0, "context_over_200k": {"input": 2.0}}},
+        });
+        let catalogue = json!({"acme": {"models": models}});
+        let pricing = Pricing { configured: BTreeMap::new(), catalogue };
+        for (model, tokens, expected) in [
+            ("new", 100, 1.0),
+            ("new", 101, 2.0),
+            ("new", 501, 3.0),
+            ("old", 200_000, 1.0),
+            ("old", 200_001, 2.0),
+        ] {
+            let price = pricing.price_of("acme", model, tokens).unwrap();
+            assert_eq!((price.input, price.output), (expected, 9.0), "{model} {tokens}");
+        }
     }
 
     #[test]
@@ -110,7 +174,7 @@ mod tests {
             configured: [("acme/a".into(), price(1.0)), ("a".into(), price(2.0))].into(),
             catalogue: json!({"acme": {"models": {"a": listed, "b": listed}}}),
         };
-        let input_price = |provider, model| Some(pricing.price_of(provider, model)?.input);
+        let input_price = |provider, model| Some(pricing.price_of(provider, model, 0)?.input);
         assert_eq!(input_price("acme", "a"), Some(1.0));
         assert_eq!(input_price("other", "a"), Some(2.0));
         assert_eq!(input_price("acme", "b"), Some(3.0));

@@ -19,6 +19,7 @@ mod workspace;
 
 pub use auth::provider_keys::{add_helpers_keys, current_provider_keys, keys_of_every_agent};
 pub use launch::options::{Access, LiveOptions, Net, Output};
+pub use launch::profiles::find_profile;
 pub use launch::restart::agent_programs;
 pub use modes::attach::{AttachOptions, attach, attach_replay};
 pub use modes::dry_run::{Preview, preview};

@@ -16,8 +16,27 @@ use runpen_guest::protocol::Exit;
 /// The exit status of runpen's own failures. A replay that diverged has 1, and a run has its agent's.
 const FAILURE: i32 = 2;
 
+/// The C library calls this before `main`, and so before Rust's runtime has changed the process.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+// SAFETY: the section holds pointers to C functions, and this one needs nothing of the runtime's.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn before_main() {
+        // Only glibc has given Rust the arguments by now.
+        if cfg!(target_env = "gnu") {
+            runpen_guest::become_real_shell();
+        }
+    }
+    before_main
+};
+
 fn main() {
     // The roles come first of all, since the shim's start-up time is added to every command.
+    if cfg!(not(target_env = "gnu")) {
+        runpen_guest::become_real_shell();
+    }
     let argv0 = std::env::args_os().next().unwrap_or_default();
     runpen_guest::run_role(&argv0, commands::setup::shim_policy);
     if argv0 == runpen_terminal::RESTORER_ROLE {

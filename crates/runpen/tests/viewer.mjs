@@ -60,9 +60,9 @@ async function steps() {
   await click('header a', 'Changes');
   await see('.page .removed', 'subtotal - discount');
   await picture('changes');
-  await click('header a', 'Coverage');
+  await click('header a', 'Record');
   await see('tr', /10.0.0.1.*refused/);
-  await see('.notice', 'complete');
+  await see('.page h2', 'Record complete');
   await picture('coverage');
 }
 

@@ -13,6 +13,7 @@ use crate::image::Image;
 use crate::limits::ResourceLimits;
 use crate::limits::placement::CgroupPlacement;
 use crate::plan::{BoxNetwork, BoxPlan, Mount, Privilege, User};
+use crate::system_shells::SystemShell;
 
 /// A way to make a box: bubblewrap, or a container engine with an image.
 pub trait Backend: Send + Sync {
@@ -27,6 +28,12 @@ pub trait Backend: Send + Sync {
 
     /// The mounts that the helper needs to start: the system, and runpen's own binary.
     fn base_mounts(&self, machine: &Machine) -> io::Result<Vec<Mount>>;
+
+    /// The system's shells that the shim can cover. With none, a shell that is started by its path
+    /// is not recorded.
+    fn system_shells(&self, _machine: &Machine) -> Vec<SystemShell> {
+        Vec::new()
+    }
 
     /// Files for `/etc` that the box needs to resolve names, each with its content.
     fn resolver_files(&self, network: BoxNetwork) -> Vec<(PathBuf, Vec<u8>)>;

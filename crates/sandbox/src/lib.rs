@@ -12,6 +12,7 @@ mod image;
 mod limits;
 mod plan;
 mod system_files;
+mod system_shells;
 mod toolchains;
 mod version_managers;
 
@@ -36,5 +37,6 @@ pub use limits::placement::CgroupPlacement;
 pub use plan::{
     BoxNetwork, BoxPlan, Mount, MountSource, PACKAGE_CACHES, Privilege, TEMPORARY_FOLDERS, User,
 };
-pub use system_files::{account_files, etc_mount, system_mounts};
+pub use system_files::{account_files, system_mounts};
+pub use system_shells::{SystemShell, covering_mounts};
 pub use toolchains::Toolchains;

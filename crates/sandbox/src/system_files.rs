@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::plan::{Mount, MountSource, User};
+use crate::system_shells::uncovering_mounts;
 
 /// Where programs and libraries live.
 pub(crate) const SYSTEM_FOLDERS: [&str; 9] =
@@ -60,6 +61,7 @@ pub fn system_mounts() -> Vec<Mount> {
             Err(_) => {}
         }
     }
+    mounts.extend(uncovering_mounts());
     let by_prefix = std::fs::read_dir("/etc").into_iter().flatten().flatten().filter(|entry| {
         ETC_PREFIXES.iter().any(|prefix| entry.file_name().to_string_lossy().starts_with(prefix))
     });
@@ -69,7 +71,7 @@ pub fn system_mounts() -> Vec<Mount> {
 }
 
 /// Shows a path in the host's `/etc` to a box that has the host's `/usr`, if the path exists.
-pub fn etc_mount(path: PathBuf) -> Option<Mount> {
+fn etc_mount(path: PathBuf) -> Option<Mount> {
     let target = path.canonicalize().ok()?;
     if !target.starts_with("/usr") {
         return Some(Mount::read_only(path));

@@ -6,8 +6,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use http::StatusCode;
 use parking_lot::Mutex;
 use runpen_ca::Authority;
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
@@ -66,9 +68,37 @@ impl Provider {
         self.server.responder.lock().next_fault = Some(Fault::Overloaded);
     }
 
+    /// The next call of a conversation that has had `answers` answers gets this `body`: as a stream
+    /// if `status` is 200, and otherwise as JSON.
+    pub fn reply_after_answers(&self, answers: usize, status: u16, body: &str) {
+        let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        self.server.responder.lock().given_replies.insert(answers, (status, body.into()));
+    }
+
+    /// From now on the account has the flag by which Claude Code uses message threads.
+    pub fn switch_threads_on(&self) {
+        self.server.responder.lock().threads.is_flag_on = true;
+    }
+
+    /// Why each request that broke a provider's rules was refused, oldest first.
+    pub fn refusals(&self) -> Vec<String> {
+        self.server.responder.lock().refusals.clone()
+    }
+
     /// From now on a model call with any other key gets 401, which quotes the key.
     pub fn require_key(&self, key: &str) {
         self.server.responder.lock().required_key = Some(key.to_owned());
+    }
+
+    /// From now on `gate` judges credentials, in place of any required key. It sees each request
+    /// first, and may answer it with a status and a JSON body.
+    pub fn guard_with(
+        &self,
+        gate: impl FnMut(&ReceivedRequest) -> Option<(u16, Value)> + Send + 'static,
+    ) {
+        let mut responder = self.server.responder.lock();
+        responder.required_key = None;
+        responder.gate = Some(Box::new(gate));
     }
 
     /// Issues an access token and a refresh token, in that order. From now on a model call needs

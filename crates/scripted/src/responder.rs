@@ -1,13 +1,18 @@
 //! Decides what the scripted provider replies to each request.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header};
 use runpen_dialect::{Answer, Conversation, Dialect, Usage, error_body};
 use serde_json::Value;
 
 use crate::account_endpoints::account_reply;
+use crate::bound_thinking::{Binding, bound_signature, check_binding, report_dropped_thinking};
 use crate::logins::Logins;
+use crate::own_rules;
 use crate::script::Script;
+use crate::threads::Threads;
 use crate::validation::refusal;
 
 const DEFAULT_MODEL: &str = "scripted";
@@ -57,6 +62,9 @@ impl Reply {
     }
 }
 
+/// Sees each request first, and may answer it with a status and a JSON body.
+pub type Gate = Box<dyn FnMut(&ReceivedRequest) -> Option<(u16, Value)> + Send>;
+
 /// A way in which a model call fails on purpose.
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -71,12 +79,18 @@ pub enum Fault {
 pub struct Responder {
     pub script: Script,
     pub required_key: Option<String>,
+    pub gate: Option<Gate>,
     pub logins: Logins,
     pub seen: Vec<ReceivedRequest>,
     pub before_answer: Option<Box<dyn Fn(usize) + Send>>,
     pub next_fault: Option<Fault>,
     /// The answer to a request that offers no tool, or allows none.
     pub summary: Option<String>,
+    pub threads: Threads,
+    /// A status and a body to send once in place of a turn, by the number of answers before it.
+    pub given_replies: HashMap<usize, (StatusCode, String)>,
+    /// Why each refused model call was refused, oldest first.
+    pub refusals: Vec<String>,
 }
 
 impl Responder {
@@ -85,7 +99,17 @@ impl Responder {
     }
 
     /// `dialect` is `None` unless the request is a model call.
-    pub fn reply(&mut self, request: ReceivedRequest, dialect: Option<Dialect>) -> Reply {
+    pub fn reply(&mut self, mut request: ReceivedRequest, dialect: Option<Dialect>) -> Reply {
+        if let Some((status, body)) = self.gate.as_mut().and_then(|gate| gate(&request)) {
+            self.seen.push(request);
+            return Reply::json(StatusCode::from_u16(status).unwrap_or_default(), body.to_string());
+        }
+        if let Some((dialect, conversation)) = dialect.zip(request.conversation.as_mut())
+            && let Some(body) = self.whole_body(&request.body)
+            && (body["thread"].is_object() || body["previous_response_id"].is_string())
+        {
+            *conversation = dialect.read_request(&body);
+        }
         let reply = match (dialect, &request.conversation) {
             (Some(dialect), Some(conversation)) => {
                 self.reply_to_model_call(&request, dialect, conversation)
@@ -96,6 +120,16 @@ impl Responder {
         reply
     }
 
+    /// A request's JSON, with all that its thread holds. `None` if that thread is not kept.
+    fn whole_body(&self, body: &[u8]) -> Option<Value> {
+        self.threads.whole_request(serde_json::from_slice(body).unwrap_or_default())
+    }
+
+    fn refuse(&mut self, status: StatusCode, reason: &str) -> Reply {
+        self.refusals.push(reason.into());
+        Reply::error(status, reason)
+    }
+
     fn reply_to_other(&mut self, request: &ReceivedRequest) -> Reply {
         if request.headers.contains_key(header::UPGRADE) {
             Reply::error(StatusCode::UPGRADE_REQUIRED, "it speaks only HTTP")
@@ -104,7 +138,9 @@ impl Responder {
                 Some(grant) => Reply::json(StatusCode::OK, grant.to_string()),
                 None => Reply::json(StatusCode::BAD_REQUEST, r#"{"error":"invalid_grant"}"#.into()),
             }
-        } else if let Some(reply) = account_reply(&request.path) {
+        } else if let Some(reply) =
+            account_reply(&request.path).or(self.threads.flags_reply(&request.path))
+        {
             Reply::json(StatusCode::OK, reply.to_string())
         } else {
             Reply::error(StatusCode::NOT_FOUND, "the scripted provider has no such page")
@@ -122,9 +158,21 @@ impl Responder {
             let message = format!("invalid credential {credential}");
             return Reply::error(StatusCode::UNAUTHORIZED, &message);
         }
-        let body = serde_json::from_slice::<Value>(&request.body).unwrap_or_default();
-        if let Some(reason) = refusal(dialect, &body) {
-            return Reply::error(StatusCode::BAD_REQUEST, &reason);
+        if !own_rules::serves(&request.host, &request.path) {
+            return self.refuse(StatusCode::NOT_FOUND, "Resource not found");
+        }
+        let Some(body) = self.whole_body(&request.body) else {
+            return self.refuse(StatusCode::NOT_FOUND, "thread_not_found");
+        };
+        if let Some(reason) = refusal(dialect, &body)
+            .or_else(|| own_rules::own_refusal(&request.host, dialect, &body))
+        {
+            return self.refuse(StatusCode::BAD_REQUEST, &reason);
+        }
+        let betas = request.headers.get("anthropic-beta").and_then(|value| value.to_str().ok());
+        let binding = check_binding(&body, betas.unwrap_or_default());
+        if let Binding::Refused(reason) = binding {
+            return self.refuse(StatusCode::BAD_REQUEST, reason);
         }
 
         let usage = usage_for(request.body.len());
@@ -139,6 +187,14 @@ impl Responder {
             if let Some(fault) = self.next_fault.take() {
                 return self.fail(fault, dialect, conversation);
             }
+            if let Some((status, body)) = self.given_replies.remove(&conversation.answers().count())
+            {
+                return if status.is_success() {
+                    Reply::stream(body)
+                } else {
+                    Reply::json(status, body)
+                };
+            }
             self.script.answer(dialect, conversation, usage)
         };
         let allows_no_tool = conversation.tools.is_empty()
@@ -147,7 +203,22 @@ impl Responder {
             answer.text = summary.clone();
             answer.calls.clear();
         }
-        self.write_answer(&answer, &request.path, dialect, conversation)
+        if dialect == Dialect::Messages && answer.signature.is_some() {
+            answer.signature = bound_signature(&body).or(answer.signature);
+        }
+        let wants_details = own_rules::wants_reasoning_details(&request.host, &body);
+        if wants_details {
+            own_rules::sign_calls(&mut answer);
+        }
+        let mut reply = self.write_answer(&answer, &request.path, dialect, conversation);
+        if wants_details {
+            reply.body = own_rules::with_reasoning_details(&reply.body);
+        } else if binding == Binding::Dropped {
+            reply.body = report_dropped_thinking(&reply.body);
+        }
+        let id = self.next_answer_id(conversation);
+        self.threads.keep(body, &dialect.write_json(&answer, &id, DEFAULT_MODEL));
+        reply
     }
 
     /// A login decides if there is one, and otherwise the required key, if there is one.

@@ -12,8 +12,8 @@ use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use runpen_ca::Authority;
-use runpen_dialect::Dialect;
 use runpen_dialect::encoding::{Decoded, decode};
+use runpen_dialect::{Dialect, bedrock_path, event_stream};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -52,13 +52,22 @@ impl Server {
             .headers
             .get(header::ACCEPT_ENCODING)
             .is_some_and(|encodings| encodings.as_bytes().starts_with(b"gzip"));
-        let Reply { status, content_type, body } = self.responder.lock().reply(seen, dialect);
+        let wants_frames = bedrock_path::is_streamed(&seen.path);
+        let Reply { status, mut content_type, body } = self.responder.lock().reply(seen, dialect);
+        let mut body = body.into_bytes();
+        if let Some(dialect) = dialect
+            && wants_frames
+            && status.is_success()
+        {
+            content_type = event_stream::CONTENT_TYPE;
+            body = dialect.to_frames(&body);
+        }
 
         let mut response =
             Response::builder().status(status).header(header::CONTENT_TYPE, content_type);
-        let mut body = body.into_bytes();
         // Real providers compress too, and this makes every client's run a test of decoding.
-        if accepts_gzip {
+        // Bedrock does not compress its frames.
+        if accepts_gzip && !wants_frames {
             body = gzip(&body);
             response = response.header(header::CONTENT_ENCODING, "gzip");
         }

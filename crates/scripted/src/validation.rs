@@ -54,6 +54,9 @@ fn validate(dialect: Dialect, body: &Value, history: &Value) -> Result<(), Strin
     if dialect == Dialect::Messages {
         check_cache_marks(body)?;
     }
+    if dialect == Dialect::Converse {
+        crate::converse_rules::check(body)?;
+    }
     check_signatures(dialect, history)?;
     let conversation = dialect.read_request(body);
     check_calls(dialect, &conversation)?;
@@ -94,7 +97,7 @@ fn signature_in(part: &Value) -> Option<&str> {
     match part["type"].as_str() {
         Some("thinking") => part["signature"].as_str(),
         Some("reasoning" | "compaction") => part["encrypted_content"].as_str(),
-        _ => part["thoughtSignature"].as_str(),
+        _ => part["thoughtSignature"].as_str().or(part["reasoningText"]["signature"].as_str()),
     }
 }
 
@@ -127,6 +130,7 @@ fn check_calls(dialect: Dialect, conversation: &Conversation) -> Result<(), Stri
                 Dialect::Chat => (1..=40).contains(&id.len()),
                 Dialect::Responses => (1..=64).contains(&id.len()),
                 Dialect::Gemini => true,
+                Dialect::Converse => is_plain(id, 64, "_-.:"),
             };
             if !is_valid {
                 return Err(format!("invalid tool call id `{id}`"));
@@ -144,7 +148,7 @@ fn check_tool_names(dialect: Dialect, names: &[String]) -> Result<(), String> {
     let (max_len, marks) = match dialect {
         Dialect::Messages => (128, "_-"),
         Dialect::Gemini => (128, "_-.:"),
-        Dialect::Chat | Dialect::Responses => (64, "_-"),
+        Dialect::Chat | Dialect::Responses | Dialect::Converse => (64, "_-"),
     };
     match names.iter().find(|name| !is_plain(name, max_len, marks)) {
         Some(name) => Err(format!("invalid tool name `{name}`")),

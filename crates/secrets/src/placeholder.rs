@@ -7,8 +7,17 @@ const PLACEHOLDER_MARK: &str = "runpen-placeholder-";
 /// The placeholder for the key known as `name`. It is the same on every run, so a
 /// replay needs no key, and it keeps the prefix by which clients tell kinds of key apart.
 pub fn placeholder(name: &str, real: &Secret) -> String {
-    const PREFIXES: &[&str] =
-        &["sk-ant-api03-", "sk-ant-oat01-", "sk-ant-ort01-", "sk-ant-", "sk-"];
+    const PREFIXES: &[&str] = &[
+        "sk-ant-api03-",
+        "sk-ant-oat01-",
+        "sk-ant-ort01-",
+        "sk-ant-",
+        "sk-",
+        "workos:",
+        "gho_",
+        "ghu_",
+        "github_pat_",
+    ];
     let prefix = PREFIXES.iter().find(|prefix| real.expose().starts_with(**prefix)).unwrap_or(&"");
     let name: String = name
         .chars()

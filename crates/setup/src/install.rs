@@ -64,6 +64,7 @@ pub fn install(
     let context = SetupContext {
         env: &machine.env,
         home: &machine.home,
+        skips_managed_settings: machine.skips_managed_settings,
         box_home: &machine.home,
         cwd: &folder.0,
         project: &folder.0,

@@ -4,7 +4,7 @@ function __runpen_move {
   \builtin local status=0 said place frame=0
   \builtin "$@" 2>/dev/null || status=$?
   if ((status == 0)); then
-    ((BASH_SUBSHELL != __runpen_depth)) || \builtin printf %s "$PWD" 2>/dev/null >|"$__runpen_folder"
+    ((BASH_SUBSHELL != __runpen_depth)) || \builtin printf %s "$PWD" 2>/dev/null >|"$__runpen_folder" || \builtin :
     \builtin return 0
   fi
   # Once more for its message, which must name the caller's line and not this one.

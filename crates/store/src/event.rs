@@ -237,6 +237,8 @@ pub enum UnreachableCause {
     LinkLocal,
     /// The request was for a recorded gateway, and the user's settings had none.
     NoGateway,
+    /// The host could not get the user's credential for a cloud.
+    NoCredential,
     /// The host does not trust the certificate of the provider, or of the user's proxy.
     UntrustedCertificate,
     /// Any other failure, such as a name that does not resolve or a timeout.

@@ -16,6 +16,8 @@ pub enum GapKind {
     Checkpoint,
     /// A stored answer cannot be read.
     Damaged,
+    /// A fork could not give its agent the recorded history.
+    Fork,
     /// Another tool recorded the run, and kept less than runpen does.
     Imported,
     /// runpen was killed before the run's end.
@@ -38,7 +40,11 @@ pub enum GapKind {
     Stalled,
     /// The user switched a part of the record off.
     SwitchedOff,
-    /// The model asked for commands that no shim saw.
+    /// A request looked like a call to a model, but was in no known dialect.
+    UnknownDialect,
+    /// A model's answer is stored, but nothing could be read from it.
+    UnreadAnswer,
+    /// Commands ran that no shim saw.
     UnseenCommands,
     /// A model was reached over a WebSocket.
     Websocket,

@@ -18,6 +18,9 @@ use crate::hash::Hash;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredLaunch {
     pub agent: String,
+    /// The text of the agent's TOML profile, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
     pub program: OsText,
     /// The arguments, as the user gave them.
     pub args: Vec<OsText>,
@@ -42,6 +45,9 @@ pub struct StoredLaunch {
     pub agent_shell: Option<String>,
     /// Whether the account record in the box names the shim of `agent_shell`.
     pub shim_in_passwd: bool,
+    /// Whether the shim is mounted over the system's shells.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub covers_shells: bool,
     /// What the user's rc adds to PATH, and the rc's variables that say where tools are.
     pub rc_env: BTreeMap<String, OsText>,
     /// Files in the run's folder: each one's path there, and its text.
@@ -158,7 +164,8 @@ pub enum Import {
 pub struct Fork {
     pub step: u32,
     pub dialect: Dialect,
-    /// That step's request, with the user's new prompt.
+    /// That step's request, with the user's new prompt and the outlines by which its conversation
+    /// is found again.
     pub history: Hash,
     /// The prompt that the agent was started with, if that is none of the user's.
     pub marker: Option<String>,

@@ -88,6 +88,7 @@ impl Timeline {
         let calls = self.writing_calls();
         let sees_all_writers = self.agent.is_known()
             && !self.launch.switches.no_shell
+            && self.has_read_all_answers()
             && self.unseen_commands().is_none();
         let closing_checkpoints = self.closing_checkpoints();
         let mut unstarted = (0..self.commands.len()).peekable();

@@ -1,7 +1,5 @@
 //! What the record lacks, and the likely cause.
 
-use std::collections::HashSet;
-
 use runpen_agents::AgentKind;
 use runpen_dialect::ToolCall;
 use runpen_proxy::AllowHint;
@@ -9,6 +7,7 @@ use runpen_store::{Ending, Gap, GapKind, NetworkRequest, Status, UnreachableCaus
 
 use crate::exchange::Exchange;
 use crate::timeline::Timeline;
+use crate::tool_input::as_identifier;
 
 /// Words in the names of model providers' hosts.
 const PROVIDER_HOST_WORDS: [&str; 6] =
@@ -25,13 +24,14 @@ impl Timeline {
             ));
         }
         gaps.extend(self.missing_model_traffic());
+        gaps.extend(self.unread_answers());
         if self.launch.switches.no_shell {
             gaps.push(Gap::new(
                 GapKind::SwitchedOff,
                 "commands were not recorded, as `--no-shell` asks",
             ));
         } else {
-            gaps.extend(self.unseen_commands());
+            gaps.extend(self.unseen_commands().map(without_advice_to_allow));
         }
         if self.launch.switches.no_fs {
             gaps.push(Gap::new(
@@ -42,8 +42,18 @@ impl Timeline {
         if self.recorded_gaps.iter().all(|gap| gap.kind != GapKind::Mcp) {
             gaps.extend(self.unseen_mcp_calls());
         }
-        gaps.extend(self.recorded_gaps.iter().cloned().map(without_advice_to_allow));
+        let others = self.recorded_gaps.iter().filter(|gap| gap.kind != GapKind::UnseenCommands);
+        gaps.extend(others.cloned().map(without_advice_to_allow));
         gaps
+    }
+
+    /// Whether every call to a model was seen and read, so that all its tool calls are known.
+    pub(crate) fn has_read_all_answers(&self) -> bool {
+        !self.has_unknown_dialect() && self.unread_answers().is_empty()
+    }
+
+    fn has_unknown_dialect(&self) -> bool {
+        self.recorded_gaps.iter().any(|gap| gap.kind == GapKind::UnknownDialect)
     }
 
     /// The advice to allow a host that the run was refused. `None` if the user must not be given any.
@@ -55,7 +65,10 @@ impl Timeline {
 
     fn missing_model_traffic(&self) -> Option<Gap> {
         let expects_model = self.agent.kind() != AgentKind::UserShell;
-        if !expects_model || self.exchanges.iter().any(Exchange::succeeded) {
+        if !expects_model || self.exchanges.iter().any(Exchange::was_answered) {
+            None
+        } else if self.exchanges.is_empty() && self.has_unknown_dialect() {
+            // That gap has the cause.
             None
         } else if self.exchanges.is_empty() && self.record.status != Status::Running {
             Some(self.no_exchange())
@@ -132,39 +145,6 @@ impl Timeline {
         })
     }
 
-    /// The gap for shell calls whose results went to the model, though no shim saw them run.
-    pub(crate) fn unseen_commands(&self) -> Option<Gap> {
-        let paired: HashSet<_> = self.commands.iter().filter_map(|command| command.call).collect();
-        let mut unseen = Vec::new();
-        for exchange in &self.exchanges {
-            for (_, call) in exchange.calls().filter(|(position, _)| !paired.contains(position)) {
-                if let Some(text) =
-                    self.agent.shell_command(call).or(self.agent.code_with_commands(call))
-                    && let Some(result) = self.result_of(exchange, &call.id)
-                    && !self.agent.was_refused(&result)
-                {
-                    unseen.push((exchange.during_step, text));
-                }
-            }
-        }
-        let (step, first) = unseen.first()?;
-        let message = format!(
-            "{} of the model's shell calls ran unseen, the first at step {step} (`{}`)",
-            unseen.len(),
-            first.lines().next().unwrap_or_default().chars().take(60).collect::<String>(),
-        );
-        let hint = if self.agent.kind() == AgentKind::Attached {
-            "a proxy sees no shell; to record commands, let runpen start the agent"
-        } else if !self.limits_reached.is_empty() {
-            "the box reached a limit, so a shell may have failed to start; raise `--processes` or `--memory`"
-        } else if self.agent.kind() == AgentKind::Program {
-            "the program probably starts `/bin/sh` by its path; have it use `$SHELL`, or `bash` from PATH"
-        } else {
-            "the agent found a shell in a way that runpen does not know; `runpen doctor` tells whether its version or a setting is the cause"
-        };
-        Some(Gap::new(GapKind::UnseenCommands, message).hint(hint))
-    }
-
     /// The gap for calls to MCP tools that were answered, though neither an MCP shim nor the proxy
     /// saw them.
     fn unseen_mcp_calls(&self) -> Option<Gap> {
@@ -193,14 +173,6 @@ impl Timeline {
                 .hint("have the server in the agent's own settings when the run starts"),
         )
     }
-
-    /// The MCP tools that the record has a call to, spelled as the model sees them.
-    fn seen_mcp_tools(&self) -> HashSet<String> {
-        let over_http =
-            self.network_requests.iter().filter_map(|request| request.rpc.as_ref()?.1.as_deref());
-        let on_stdio = self.rpc_calls();
-        on_stdio.iter().filter_map(|call| call.tool()).chain(over_http).map(as_identifier).collect()
-    }
 }
 
 /// runpen stores no advice to open the network, so any in a stored gap is an import's.
@@ -215,7 +187,7 @@ fn unreachable_hint(cause: &UnreachableCause, origin: &str) -> Option<String> {
         UnreachableCause::Refused { address } => {
             format!("add `{}`", AllowHint::of_address(address)?.option())
         }
-        UnreachableCause::LinkLocal => return None,
+        UnreachableCause::LinkLocal | UnreachableCause::NoCredential => return None,
         UnreachableCause::NoGateway => {
             "set a `[gateway]` in runpen's config.toml, or fork with `--model PROVIDER/NAME`".into()
         }
@@ -234,9 +206,4 @@ fn mcp_tool_name(call: &ToolCall) -> Option<&str> {
         Some((_, rest)) => rest.split('(').next(),
         None => call.name.strip_prefix("mcp_"),
     }
-}
-
-/// A tool's name as agents make it fit for the model.
-fn as_identifier(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }

@@ -1,7 +1,7 @@
 //! One request to a model, with its response.
 
 use runpen_agents::AUXILIARY_THREAD;
-use runpen_dialect::{Answer, ToolCall};
+use runpen_dialect::{Answer, BodyForm, Stop, ToolCall};
 use runpen_store::{Request, Response};
 
 /// Where a tool call is: the number of its exchange, and its index in that exchange's answer.
@@ -13,6 +13,12 @@ pub struct Exchange {
     pub response: Option<Response>,
     /// What the response's body says. Empty if there is none.
     pub answer: Answer,
+    /// Why the model stopped, if the response says so.
+    pub stop: Option<Stop>,
+    /// The part of the tokens written to the cache that stays there for an hour.
+    pub hour_cache_write: u64,
+    /// What kind of body the response has. `None` if there is no body to read.
+    pub(crate) form: Option<BodyForm>,
     /// The exchange's own step. On a side thread, the step that the main thread was at.
     pub during_step: u32,
     pub started_us: u64,
@@ -27,6 +33,17 @@ impl Exchange {
 
     pub fn succeeded(&self) -> bool {
         matches!(self.status(), Some(200..300))
+    }
+
+    /// Whether the answer has any words, reasoning or tool call.
+    pub(crate) fn has_content(&self) -> bool {
+        let Answer { text, reasoning, calls, .. } = &self.answer;
+        !(text.is_empty() && reasoning.is_empty() && calls.is_empty())
+    }
+
+    /// Whether the provider sent an answer. A reply with a good status may hold only an error.
+    pub(crate) fn was_answered(&self) -> bool {
+        self.succeeded() && (self.answer.error.is_none() || self.has_content())
     }
 
     /// Whether a later request was sent before this exchange's answer ended.

@@ -16,8 +16,11 @@ mod mcp;
 mod observed_writes;
 mod pairing;
 pub mod runs;
+mod shell_calls;
 mod timeline;
 mod tool_input;
+mod unread_answers;
+mod unseen_commands;
 
 pub use attribution::{Attribution, Author, attribute};
 pub use command::Command;

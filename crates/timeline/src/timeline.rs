@@ -1,12 +1,13 @@
 //! Reads a run's log into a [`Timeline`], and looks things up in one.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use runpen_agents::Agent;
+use runpen_agents::{Agent, EXEC, Provenance, by_name, from_record};
 use runpen_dialect::{Answer, Conversation, ToolResult, Usage};
 use runpen_store::{
     AuxResponse, Body, Checkpoint, Event, Exit, Gap, GapKind, Hash, Moment, NetworkRequest,
@@ -18,6 +19,7 @@ use crate::edit::FileChange;
 use crate::exchange::Exchange;
 use crate::mcp::{Line, McpServer, RpcCall, RpcMessage};
 use crate::pairing;
+use crate::tool_input::as_identifier;
 
 /// How many exchanges of a thread are searched for the result of a tool call.
 const RESULT_LOOK_AHEAD: usize = 16;
@@ -48,6 +50,13 @@ pub struct Timeline {
     pub(crate) cached_changes: OnceLock<Vec<FileChange>>,
 }
 
+/// The agent that is built in under the launch's name, or else the one of its stored profile.
+fn agent_of(launch: &StoredLaunch) -> &'static dyn Agent {
+    let provenance = if launch.imported.is_some() { Provenance::Imported } else { Provenance::Own };
+    let profiled = || from_record(&launch.agent, launch.profile.as_deref()?, provenance);
+    by_name(&launch.agent).or_else(profiled).unwrap_or(EXEC)
+}
+
 impl Timeline {
     pub fn new(record: RunReader) -> io::Result<Self> {
         let Some(Event::Start(launch)) = record.records.first().map(|first| &first.event) else {
@@ -55,7 +64,7 @@ impl Timeline {
         };
         let mut timeline = Self {
             launch: (**launch).clone(),
-            agent: runpen_agents::by_name(&launch.agent).unwrap_or(runpen_agents::EXEC),
+            agent: agent_of(launch),
             exchanges: Vec::new(),
             commands: Vec::new(),
             servers: Vec::new(),
@@ -71,6 +80,7 @@ impl Timeline {
             record,
         };
         timeline.read_events();
+        timeline.agent = runpen_agents::as_seen_in(timeline.agent, timeline.user_agents());
         timeline.read_answers();
         if timeline.launch.fork.is_some() && timeline.agent.profile().forking.is_some() {
             // The commands before a fork's first step are runpen's warm-up.
@@ -78,6 +88,12 @@ impl Timeline {
         }
         pairing::pair(timeline.agent, &timeline.exchanges, &mut timeline.commands);
         Ok(timeline)
+    }
+
+    /// The name by which the sender of each request called itself.
+    fn user_agents(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let headers = self.exchanges.iter().flat_map(|exchange| &exchange.request.headers);
+        headers.filter(|(name, _)| name == "user-agent").map(|(_, value)| value.lossy())
     }
 
     fn read_events(&mut self) {
@@ -96,6 +112,9 @@ impl Timeline {
                         request: *request,
                         response: None,
                         answer: Answer::default(),
+                        stop: None,
+                        hour_cache_write: 0,
+                        form: None,
                         during_step: step,
                         started_us: at_us,
                         ended_us: None,
@@ -171,7 +190,14 @@ impl Timeline {
             let response = exchange.response.as_ref()?;
             match self.record.body(response.body) {
                 Ok(body) => {
-                    exchange.answer = exchange.request.dialect.read_answer(&body);
+                    let reading = exchange.request.dialect.read_reply(&body);
+                    exchange.answer = reading.answer;
+                    if !exchange.succeeded() && exchange.answer.error.is_none() {
+                        exchange.answer.error = reading.unmarked_message;
+                    }
+                    exchange.stop = reading.stop;
+                    exchange.hour_cache_write = reading.hour_cache_write;
+                    exchange.form = Some(reading.form);
                     None
                 }
                 Err(error) => Some(Gap::new(
@@ -309,5 +335,13 @@ impl Timeline {
             self.servers.iter().flat_map(|server| server.calls(&self.record)).collect();
         calls.sort_by_key(|call| call.request.at_us);
         calls
+    }
+
+    /// The MCP tools that the record has a call to, spelled as the model sees them.
+    pub(crate) fn seen_mcp_tools(&self) -> HashSet<String> {
+        let over_http =
+            self.network_requests.iter().filter_map(|request| request.rpc.as_ref()?.1.as_deref());
+        let on_stdio = self.rpc_calls();
+        on_stdio.iter().filter_map(|call| call.tool()).chain(over_http).map(as_identifier).collect()
     }
 }

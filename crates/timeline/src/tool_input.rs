@@ -22,3 +22,8 @@ pub(crate) fn strings_in(input: &Value) -> String {
         _ => String::new(),
     }
 }
+
+/// A tool's name as agents make it fit for the model.
+pub(crate) fn as_identifier(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}

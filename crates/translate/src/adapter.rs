@@ -11,9 +11,6 @@ pub struct Target {
     pub model: String,
     /// The most tokens that the model may be asked to write.
     pub max_tokens: u64,
-    /// Whether the provider is OpenAI itself, which has another name for the token limit than the
-    /// services that copy its dialect.
-    pub is_openai: bool,
 }
 
 /// Translates to and from one dialect, whether the agent or the provider speaks it.
@@ -35,5 +32,5 @@ pub trait Adapter {
     fn stream_writer(&self, agents_request: &Value) -> Box<dyn StreamWriter>;
 
     /// Writes an error as the agent's own provider would have put it.
-    fn write_error(&self, error: &ProviderError<'_>) -> Value;
+    fn write_error(&self, error: &ProviderError) -> Value;
 }

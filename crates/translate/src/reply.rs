@@ -3,11 +3,11 @@
 
 use std::collections::HashSet;
 
-use runpen_dialect::{Dialect, SseDecoder, ToolCall, error_message};
+use runpen_dialect::{Dialect, SseDecoder, ToolCall};
 use serde_json::{Value, json};
 
 use crate::dialects::adapter;
-use crate::error::ProviderError;
+use crate::error::{ErrorClass, ProviderError};
 use crate::reasoning::{ReasoningCache, TurnKey};
 use crate::request::{Request, Turn};
 use crate::sanitise::{AgentTool, AgentTools, FREE_FORM_PARAMETER, unused_id};
@@ -15,22 +15,22 @@ use crate::stream::{
     Output, Piece, ReplyOptions, StopReason, StreamReader, StreamState, StreamWriter,
 };
 
-/// Agents give up on a silent stream, so they get a keep-alive for every so many events that pass
-/// nothing on.
-const SILENT_EVENTS_PER_KEEP_ALIVE: u32 = 16;
-/// The status that an error in mid-stream stands for, so that the agent tries again.
-const BROKEN_STREAM_STATUS: u16 = 503;
-/// How much is quoted of an error body in which no message is found.
-const MAX_QUOTED_CHARS: usize = 500;
+/// How a stream of Chat Completions ends.
+const DONE_MARK: &[u8] = b"[DONE]";
+/// Enough of a stream's end to hold [`DONE_MARK`] and the line breaks after it.
+const TAIL_LEN: usize = 32;
+/// Where the dialects put the stop reason in an answer that is one JSON body.
+const STOP_REASON_POINTERS: [&str; 5] = [
+    "/stop_reason",
+    "/choices/0/finish_reason",
+    "/candidates/0/finishReason",
+    "/incomplete_details/reason",
+    "/status",
+];
 
-/// Puts a provider's error `body`, of any dialect, as a provider of `dialect` would have put it.
-pub fn translate_error(dialect: Dialect, status: u16, body: &[u8]) -> String {
-    // Errors are read alike in all dialects, so the choice of Chat means nothing.
-    let message = Dialect::Chat
-        .read_answer(body)
-        .error
-        .unwrap_or_else(|| String::from_utf8_lossy(body).chars().take(MAX_QUOTED_CHARS).collect());
-    adapter(dialect).write_error(&ProviderError { status, message: &message }).to_string()
+/// Puts an error as a provider of `dialect` would have put it.
+pub fn translate_error(dialect: Dialect, error: &ProviderError) -> String {
+    adapter(dialect).write_error(error).to_string()
 }
 
 /// Takes the provider's answer to one request, and gives it in the agent's dialect.
@@ -41,10 +41,11 @@ pub struct ReplyTranslator {
     state: StreamState,
     /// The body so far, for as long as it has had no event: a server may not stream after all.
     unstreamed: Option<Vec<u8>>,
+    /// The last bytes so far.
+    tail: Vec<u8>,
 
     writer: Box<dyn StreamWriter>,
     output: Output,
-    silent_events: u32,
 
     tools: AgentTools,
     used_call_ids: HashSet<String>,
@@ -74,9 +75,9 @@ impl ReplyTranslator {
             reader: adapter(provider).stream_reader(),
             state: StreamState::default(),
             unstreamed: Some(Vec::new()),
+            tail: Vec::new(),
             writer,
             output,
-            silent_events: 0,
             tools,
             used_call_ids: earlier_calls.map(|call| call.id.clone()).collect(),
             reasoning,
@@ -90,11 +91,24 @@ impl ReplyTranslator {
         self.output.options.is_streamed
     }
 
+    /// Whether any text or call has come, or the model has stopped. Until then, an error can still
+    /// be given a status of its own.
+    pub fn has_begun(&self) -> bool {
+        !self.output.answer.text.is_empty() || self.turn_key.is_some() || self.state.stop.is_some()
+    }
+
+    /// The error that the provider's answer has had so far, if any.
+    pub fn error(&self) -> Option<&ProviderError> {
+        self.state.error.as_ref()
+    }
+
     /// Takes the provider's next bytes, and gives what the agent can have by now.
     pub fn push(&mut self, bytes: &[u8]) -> String {
         if let Some(body) = &mut self.unstreamed {
             body.extend_from_slice(bytes);
         }
+        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_LEN)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL_LEN));
         for event in self.decoder.push(bytes) {
             self.unstreamed = None;
             self.pass_event(&event);
@@ -102,57 +116,69 @@ impl ReplyTranslator {
         self.output.take_unsent()
     }
 
-    /// Gives the rest of the answer, and whether the answer is an error.
-    pub fn finish(mut self) -> (String, bool) {
+    /// Gives something that says nothing. Agents give up on a silent stream.
+    pub fn keep_alive(&mut self) -> String {
+        self.writer.keep_alive(&mut self.output);
+        self.output.take_unsent()
+    }
+
+    /// Gives the rest of the answer, and its error if it is one.
+    pub fn finish(mut self) -> (String, Option<ProviderError>) {
         // The last event may lack its blank line.
         let mut rest = self.push(b"\n\n");
+        // Some servers never give a reason, and end a whole answer with its usage and this mark.
+        if self.tail.trim_ascii_end().ends_with(DONE_MARK) && self.state.usage.output > 0 {
+            self.state.stop.get_or_insert(StopReason::Done);
+        }
         let pieces = match self.unstreamed.take() {
             Some(body) => self.read_unstreamed(&body),
             None => self.reader.finish(&self.state),
         };
         self.pass_pieces(pieces);
 
-        let StreamState { stop, usage, error, reasoning } = std::mem::take(&mut self.state);
-        if let Some(turn) = self.turn_key.take() {
-            self.reasoning.insert(turn, reasoning);
-        }
+        let StreamState { stop, usage, error, hidden } = std::mem::take(&mut self.state);
         self.output.answer.usage = usage;
-        let (whole, is_error) = match (error, stop) {
-            (None, Some(stop)) => (self.writer.end(&mut self.output, stop), false),
-            (Some(message), _) => (self.fail(&message), true),
-            (None, None) => (self.fail("the provider's answer was cut off"), true),
+        let (whole, error) = match (error, stop) {
+            (None, Some(stop)) => {
+                let by_text = || TurnKey::of_text(self.turn_number, &self.output.answer.text);
+                self.reasoning.insert(self.turn_key.take().unwrap_or_else(by_text), hidden);
+                (self.writer.end(&mut self.output, stop), None)
+            }
+            (error, _) => {
+                let cut_off = || ProviderError::broken_answer("the provider's answer was cut off");
+                let error = error.unwrap_or_else(cut_off);
+                let body = adapter(self.output.options.dialect).write_error(&error);
+                self.writer.fail(&mut self.output, &body);
+                (body, Some(error))
+            }
         };
         rest += &if self.is_streamed() { self.output.take_unsent() } else { whole.to_string() };
-        (rest, is_error)
-    }
-
-    /// Ends the stream with an error, and gives the error's body.
-    fn fail(&mut self, message: &str) -> Value {
-        let error = ProviderError { status: BROKEN_STREAM_STATUS, message };
-        let body = adapter(self.output.options.dialect).write_error(&error);
-        self.writer.fail(&mut self.output, &body);
-        body
+        (rest, error)
     }
 
     fn read_unstreamed(&mut self, body: &[u8]) -> Vec<Piece> {
+        let whole: Value = serde_json::from_slice(body).unwrap_or_default();
         let answer = self.provider.read_answer(body);
         let mut pieces = Vec::from_iter(Piece::text(&answer.text.into()));
         pieces.extend(answer.calls.into_iter().map(Piece::Call));
         self.state.usage = answer.usage;
-        self.state.error = answer.error;
+        self.state.error = ProviderError::of_event(&whole);
         self.state.stop = (!pieces.is_empty()).then_some(StopReason::Done);
+        if let Some(reason) = STOP_REASON_POINTERS.iter().find_map(|place| whole.pointer(place)) {
+            self.state.read_stop_reason(reason);
+        }
         pieces
     }
 
     fn pass_event(&mut self, event: &Value) {
-        if self.state.error.is_none() {
-            self.state.error = error_message(event);
+        // The provider's own words beat a stop reason that only says that something went wrong.
+        if let Some(error) = ProviderError::of_event(event)
+            && self.error().is_none_or(|first| first.class == ErrorClass::ServerFault)
+        {
+            self.state.error = Some(error);
         }
         self.provider.update_usage(&mut self.state.usage, event);
         let pieces = self.reader.read(event, &mut self.state);
-        if pieces.is_empty() {
-            self.count_silent_event();
-        }
         self.pass_pieces(pieces);
     }
 
@@ -167,29 +193,18 @@ impl ReplyTranslator {
 
     fn pass_text(&mut self, text: &str) {
         // A summary is sent whole, at the end.
-        if self.output.options.is_summary {
-            self.count_silent_event();
-        } else {
+        if !self.output.options.is_summary {
             self.writer.write_text(&mut self.output, text);
         }
         self.output.answer.text += text;
     }
 
     fn pass_call(&mut self, call: ToolCall) {
-        self.turn_key.get_or_insert_with(|| TurnKey::new(self.turn_number, &call));
+        self.turn_key.get_or_insert_with(|| TurnKey::of_call(self.turn_number, &call));
         let call = self.in_agents_terms(call);
-        if self.output.options.is_summary {
-            self.count_silent_event();
-        } else {
+        if !self.output.options.is_summary {
             self.writer.write_call(&mut self.output, &call);
             self.output.answer.calls.push(call);
-        }
-    }
-
-    fn count_silent_event(&mut self) {
-        self.silent_events += 1;
-        if self.silent_events.is_multiple_of(SILENT_EVENTS_PER_KEEP_ALIVE) {
-            self.writer.keep_alive(&mut self.output);
         }
     }
 

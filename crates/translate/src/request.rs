@@ -8,7 +8,40 @@ use std::collections::BTreeSet;
 use runpen_dialect::ToolCall;
 use serde_json::Value;
 
-use crate::json::{items, text};
+use crate::json::{items, snake_case, text};
+use crate::reasoning::HiddenParts;
+
+/// Fields that tell the provider how to deliver, cache or account for an answer, and so change
+/// nothing for the model.
+const BOOKKEEPING_FIELDS: &[&str] = &[
+    "model",
+    "stream",
+    "stream_options",
+    "store",
+    "include",
+    "usage",
+    "metadata",
+    "client_metadata",
+    "labels",
+    "diagnostics",
+    "user",
+    "session_id",
+    "safety_identifier",
+    "cache_control",
+    "prompt_cache_key",
+    "prompt_cache_options",
+    "prompt_cache_retention",
+    "anthropic_version",
+    "anthropic_beta",
+];
+/// Fields that stand for something which only the agent's own provider has, with a phrase for each.
+const PROVIDER_STATE_FIELDS: &[(&str, &str)] = &[
+    ("previous_response_id", "the history that OpenAI keeps under `previous_response_id`"),
+    ("conversation", "the history that OpenAI keeps under `conversation`"),
+    ("prompt", "the prompt that OpenAI keeps under `prompt`"),
+    ("cached_content", "the history that Google keeps under `cachedContent`"),
+    ("mcp_servers", "the tools of the `mcp_servers` that Anthropic calls"),
+];
 
 #[derive(Default)]
 pub struct Request {
@@ -20,6 +53,10 @@ pub struct Request {
     pub tool_choice: ToolChoice,
     pub max_tokens: Option<u64>,
     pub stop_sequences: Vec<Value>,
+    /// Whether the model may make only one call in a turn.
+    pub is_one_call_at_most: bool,
+    /// Whether the answer must be JSON, of `output_schema` or else of any shape.
+    pub wants_json: bool,
     /// The answer must be JSON of this schema.
     pub output_schema: Option<Value>,
     /// Whether the answer is a summary that will replace the history.
@@ -38,8 +75,7 @@ pub enum Speaker {
 pub struct Turn {
     pub speaker: Speaker,
     pub parts: Vec<Part>,
-    /// The reasoning that led to this turn, in the dialect of the provider that is being asked.
-    pub reasoning: Vec<Value>,
+    pub hidden: HiddenParts,
 }
 
 pub enum Part {
@@ -100,12 +136,35 @@ impl Request {
         self.lose(format!("the provider's own tool `{kind}`"));
     }
 
-    /// Leaves out each of `names` that `settings` has. Such settings were chosen for another model,
-    /// and many models refuse any value but their default.
-    pub fn lose_settings(&mut self, settings: &Value, names: &[&str]) {
-        for name in names {
-            if !settings[name].is_null() {
-                self.lose(format!("the setting `{name}`"));
+    /// Notes a tool that the agent would run, but whose parameters only its provider knows.
+    pub fn lose_undescribed_tool(&mut self, kind: &str) {
+        self.lose(format!("the tool `{kind}`, whose parameters are not known"));
+    }
+
+    /// Notes that a tool's arguments are no longer held to its schema, if `tool` asks for that.
+    pub fn lose_strictness(&mut self, tool: &Value) {
+        if tool["strict"] == true {
+            self.lose("the strict checking of tools' arguments");
+        }
+    }
+
+    /// Leaves out each field of `settings` but those `translated`, which are named in snake case.
+    /// Such settings were chosen for another model, and many models take only their default.
+    pub fn lose_other_settings(&mut self, settings: &Value, translated: &[&str]) {
+        for (name, value) in settings.as_object().into_iter().flatten() {
+            let plain_name = snake_case(name);
+            let plain_name = plain_name.as_str();
+            let is_one_answer = matches!(plain_name, "n" | "candidate_count") && *value == 1;
+            if value.is_null()
+                || is_one_answer
+                || translated.contains(&plain_name)
+                || BOOKKEEPING_FIELDS.contains(&plain_name)
+            {
+                continue;
+            }
+            match PROVIDER_STATE_FIELDS.iter().find(|(field, _)| *field == plain_name) {
+                Some((_, phrase)) => self.lose(*phrase),
+                None => self.lose(format!("the setting `{name}`")),
             }
         }
     }
@@ -161,15 +220,38 @@ impl Request {
     pub fn system_text(&self) -> Option<String> {
         (!self.system.is_empty()).then(|| self.system.join("\n\n"))
     }
+
+    /// Whether the answer must be JSON, with no schema given.
+    pub fn wants_any_json(&self) -> bool {
+        self.wants_json && self.output_schema.is_none()
+    }
+}
+
+/// Asks in words for an answer in JSON.
+pub fn json_instruction(schema: Option<&Value>) -> String {
+    match schema {
+        Some(schema) => {
+            format!("Answer with nothing but JSON of this schema, and no code fence:\n{schema}")
+        }
+        None => "Answer with nothing but JSON, and no code fence.".into(),
+    }
 }
 
 impl Turn {
     pub fn new(speaker: Speaker, parts: Vec<Part>) -> Self {
-        Self { speaker, parts, reasoning: Vec::new() }
+        Self { speaker, parts, hidden: HiddenParts::default() }
     }
 
     pub fn is_model(&self) -> bool {
         self.speaker == Speaker::Model
+    }
+
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {

@@ -71,6 +71,9 @@ fn plain_name(name: &str) -> String {
 }
 
 fn sanitise_tools(request: &mut Request) -> AgentTools {
+    if request.tools.iter().any(|tool| schema::has_alternatives(&tool.schema)) {
+        request.lose("the alternatives at the top of a tool's schema");
+    }
     let mut agent_tools = AgentTools::new();
     request.tools.retain_mut(|tool| {
         let name = std::mem::take(&mut tool.name);
@@ -83,6 +86,7 @@ fn sanitise_tools(request: &mut Request) -> AgentTools {
     });
     if request.tools.is_empty() {
         request.tool_choice = ToolChoice::Auto;
+        request.is_one_call_at_most = false;
     } else if let ToolChoice::Named(name) = &mut request.tool_choice {
         *name = plain_name(name);
     }

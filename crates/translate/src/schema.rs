@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::json::items;
 
+const ALTERNATIVES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+
 /// Makes `schema` plain JSON Schema: Gemini writes types in capitals, and Codex marks some values
 /// for OpenAI to encrypt.
 pub fn standardise(schema: &mut Value) {
@@ -24,13 +26,17 @@ pub fn standardise(schema: &mut Value) {
     }
 }
 
+pub fn has_alternatives(schema: &Value) -> bool {
+    ALTERNATIVES.iter().any(|keyword| schema.get(keyword).is_some())
+}
+
 /// Providers want an object at the top of a schema, and no alternatives there. So the properties of
 /// all alternatives are merged.
 pub fn as_object(schema: &Value) -> Value {
     let mut fields = schema.as_object().cloned().unwrap_or_default();
     let mut properties =
         fields.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-    for keyword in ["anyOf", "oneOf", "allOf"] {
+    for keyword in ALTERNATIVES {
         let Some(alternatives) = fields.remove(keyword) else { continue };
         for alternative in items(&alternatives) {
             for (name, property) in alternative["properties"].as_object().into_iter().flatten() {

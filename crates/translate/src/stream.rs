@@ -3,7 +3,9 @@
 use runpen_dialect::{Answer, Dialect, ToolCall, Usage};
 use serde_json::Value;
 
+use crate::error::ProviderError;
 use crate::json::text;
+use crate::reasoning::HiddenParts;
 
 /// A part of an answer that is ready to pass to the agent.
 pub enum Piece {
@@ -35,31 +37,44 @@ pub enum StopReason {
     Refusal,
 }
 
-impl StopReason {
-    /// Reads any dialect's word for the reason. `None` if there is no word yet.
-    pub fn parse(reason: &Value) -> Option<Self> {
-        match text(reason) {
-            "" => None,
-            "max_tokens"
-            | "model_context_window_exceeded"
-            | "length"
-            | "max_output_tokens"
-            | "MAX_TOKENS" => Some(Self::Length),
-            "refusal" | "content_filter" | "SAFETY" | "RECITATION" | "BLOCKLIST"
-            | "PROHIBITED_CONTENT" | "SPII" => Some(Self::Refusal),
-            _ => Some(Self::Done),
-        }
-    }
-}
-
 /// What the provider's stream has said so far, apart from its pieces.
 #[derive(Default)]
 pub struct StreamState {
     pub stop: Option<StopReason>,
     pub usage: Usage,
-    pub error: Option<String>,
-    /// The reasoning, in the form in which the provider wants it back.
-    pub reasoning: Vec<Value>,
+    pub error: Option<ProviderError>,
+    pub hidden: HiddenParts,
+}
+
+impl StreamState {
+    /// Reads any dialect's word for why the model stopped, if there is a word yet. A word that is
+    /// not known to be good makes the answer an error, or the agent would take it for finished.
+    pub fn read_stop_reason(&mut self, reason: &Value) {
+        let stop = match text(reason).to_ascii_lowercase().as_str() {
+            "" | "finish_reason_unspecified" => return,
+            "end_turn" | "stop_sequence" | "tool_use" | "stop" | "tool_calls" | "function_call"
+            | "eos" | "eos_token" | "completed" => StopReason::Done,
+            "max_tokens" | "length" | "model_length" | "max_output_tokens" => StopReason::Length,
+            "model_context_window_exceeded" => {
+                let overflow = ProviderError::of_response(400, b"the context window is full");
+                self.error.get_or_insert(overflow);
+                return;
+            }
+            "refusal" | "content_filter" | "sensitive" | "safety" | "recitation" | "blocklist"
+            | "prohibited_content" | "spii" | "model_armor" | "image_safety" => StopReason::Refusal,
+            _ => {
+                let message = format!("the model stopped early, for the reason `{}`", text(reason));
+                self.error.get_or_insert(ProviderError::broken_answer(message));
+                return;
+            }
+        };
+        self.stop = Some(stop);
+    }
+
+    /// Whether the model has come to an end of its answer, with no error.
+    pub fn has_ended_well(&self) -> bool {
+        self.stop.is_some() && self.error.is_none()
+    }
 }
 
 /// Reads the provider's stream, event by event.
@@ -82,7 +97,7 @@ pub trait StreamWriter: Send + Sync {
     /// `output.answer` does not hold `call` yet.
     fn write_call(&mut self, output: &mut Output, call: &ToolCall);
 
-    /// Sends an event that says nothing, if the dialect has one.
+    /// Sends something that says nothing, so that the agent goes on waiting.
     fn keep_alive(&mut self, output: &mut Output);
 
     /// Ends the stream, and gives the whole reply for an agent that did not ask for a stream.
@@ -136,6 +151,13 @@ impl Output {
         }
     }
 
+    /// Queues a line that is no event, if the agent asked for a stream.
+    pub fn send_blank_line(&mut self) {
+        if self.options.is_streamed {
+            self.unsent.push('\n');
+        }
+    }
+
     pub fn take_unsent(&mut self) -> String {
         std::mem::take(&mut self.unsent)
     }
@@ -156,4 +178,11 @@ impl Output {
     pub fn whole_reply(&self) -> Value {
         self.reply_with(&self.answer)
     }
+}
+
+#[test]
+fn a_full_context_is_an_overflow_and_no_limit_on_the_answer() {
+    let mut state = StreamState::default();
+    state.read_stop_reason(&"model_context_window_exceeded".into());
+    assert_eq!(state.error.unwrap().class, crate::ErrorClass::TooLong);
 }

@@ -42,7 +42,7 @@ function drawHeading(run, place) {
   fill(heading, el('.bar', {}, el('h1', { title: run.title }, run.title), statusOf(run), verdict, run.imported && badge('imported')), el('p.dim', { title: run.project }, facts.join(' · '), origin));
   const forks = runs.filter((other) => other.parent === run.id).length;
   /** @type {[string, string, number][]} */
-  const tabs = [['', 'Timeline', 0], ['changes', 'Changes', run.files], ['forks', 'Forks', forks], ['coverage', 'Coverage', run.coverage.gaps.length]];
+  const tabs = [['', 'Timeline', 0], ['changes', 'Changes', run.files], ['forks', 'Forks', forks], ['coverage', 'Record', run.coverage.gaps.length]];
   fill(tabBar, tabs.filter(([name]) => !embedded || name !== 'forks').map(([name, title, count]) =>
     el('a', { href: `#${run.id}/${name}`, 'aria-current': name === place.tab }, title, count > 0 && badge(String(count), name === 'coverage' ? 'warn' : ''))));
   const shown = `${run.id} ${place.tab}`;

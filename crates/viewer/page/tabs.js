@@ -38,8 +38,8 @@ function coverageTab({ coverage, hosts, providers, left_out }) {
   const models = Object.entries(providers).map(([host, count]) => [el('code', {}, host), String(count), '', badge('model calls')]);
   const others = hosts.map((traffic) => [el('code', {}, `${traffic.host}:${traffic.port}`), String(traffic.requests), short(traffic.bytes), traffic.refused ? badge('refused', 'bad') : badge('other')]);
   return [
-    el('h2', {}, 'Coverage'),
-    coverage.gaps.length ? coverage.gaps.map((gap) => el('.notice.warn', {}, el('p', {}, gap.message), gap.hint && el('p.dim', {}, gap.hint))) : el('p.notice.good', {}, 'The record is complete.'),
+    el('h2', {}, coverage.gaps.length ? 'Record incomplete' : 'Record complete'),
+    coverage.gaps.length ? coverage.gaps.map((gap) => el('.notice.warn', {}, el('p', {}, gap.message), gap.hint && el('p.dim', {}, gap.hint))) : el('p.notice.good', {}, 'No gap was found.'),
     el('h2', {}, 'Hosts'),
     models.length + others.length ? table(['Host', 'Requests', 'Bytes', ''], [...models, ...others]) : nothing('No host was asked for.'),
     left_out.length > 0 && [el('h2', {}, 'Left out of the checkpoints'), table(['Path', 'Why'], left_out.map((entry) => [el('code', {}, entry.path), entry.reason]))],

@@ -8,7 +8,7 @@ use std::io;
 
 use runpen_agents::AUXILIARY_THREAD;
 use runpen_checkpoint::patch;
-use runpen_dialect::{Role, ToolCall};
+use runpen_dialect::{Role, ToolCall, event_stream};
 use runpen_host::{Error, Machine};
 use runpen_store::{Body, Exit, Stream};
 use runpen_timeline::{ChangeKind, Command, Edit, Exchange, Timeline, runs};
@@ -273,14 +273,16 @@ impl RunView {
         self.text_of(self.run.exchange(number).map(|exchange| exchange.request.body))
     }
 
-    /// An exchange's response, exactly as it came. It is empty if none came.
+    /// An exchange's response, exactly as it came, but with Bedrock's binary frames as text. It is
+    /// empty if none came.
     pub fn response_body(&self, number: u32) -> io::Result<String> {
         let response = self.run.exchange(number).and_then(|exchange| exchange.response.as_ref());
         self.text_of(response.map(|response| response.body))
     }
 
     fn text_of(&self, body: Option<Body>) -> io::Result<String> {
-        Ok(String::from_utf8_lossy(&self.run.record.body(body.unwrap_or_default())?).into())
+        let bytes = self.run.record.body(body.unwrap_or_default())?;
+        Ok(String::from_utf8_lossy(&event_stream::to_text(&bytes)).into())
     }
 }
 

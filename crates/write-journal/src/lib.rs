@@ -7,6 +7,7 @@
 //! It guards against accidents. A program that changes a path while its call is stopped can mislead
 //! it, but never gets it to touch anything outside the roots. It knows no agent.
 
+mod ancestry;
 mod hard_links;
 mod journal;
 mod saved_list;
@@ -17,6 +18,7 @@ mod seal_queue;
 pub mod watcher;
 mod write;
 
+pub use ancestry::command_lines_above;
 pub use journal::{Journal, Seal, StillWriting};
 pub use saved_list::{Original, SavedChange, SavedList, Stamp};
 pub use saver::SAVE_BUDGET;

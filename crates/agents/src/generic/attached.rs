@@ -18,7 +18,7 @@ pub(super) struct Attached;
 static PROFILE: LazyLock<Profile> = LazyLock::new(|| {
     let mut auxiliary_urls = Vec::new();
     let mut normalisers = Vec::new();
-    for profile in KNOWN.into_iter().map(Agent::profile).chain([Program.profile()]) {
+    for profile in KNOWN.into_iter().map(Agent::profile).chain([Program::Any.profile()]) {
         auxiliary_urls.extend_from_slice(profile.auxiliary_urls);
         normalisers.extend_from_slice(profile.normalisers);
     }
@@ -38,7 +38,7 @@ impl Agent for Attached {
 impl Startup for Attached {
     /// Nothing is started: the setup only makes the user's API keys and providers known.
     fn set_up(&self, context: &SetupContext<'_>, args: &[OsString]) -> AgentSetup {
-        Program.set_up(context, args)
+        Program::Any.set_up(context, args)
     }
 
     fn headless_args(&self, _: &str) -> Vec<String> {
@@ -58,7 +58,7 @@ impl ModelTraffic for Attached {
     fn thread_of(&self, header: HeaderLookup<'_>, conversation: &Conversation) -> String {
         let user_agent = header("user-agent").unwrap_or_default().to_ascii_lowercase();
         let sender = KNOWN.into_iter().find(|agent| user_agent.starts_with(agent.name()));
-        sender.unwrap_or(&Program).thread_of(header, conversation)
+        sender.unwrap_or(&Program::Any).thread_of(header, conversation)
     }
 
     fn code_with_commands<'a>(&self, call: &'a ToolCall) -> Option<&'a str> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use runpen_dialect::Dialect;
 use runpen_secrets::Secret;
 
-use crate::{LoginSpec, McpServer};
+use crate::{CloudAccount, LoginSpec, McpServer};
 
 /// How to start an agent, and what of the user's goes with it into a box.
 #[derive(Default)]
@@ -48,6 +48,8 @@ pub struct AgentSetup {
     pub keys: Vec<ProviderKey>,
     pub key_commands: Vec<KeyCommand>,
     pub logins: Vec<LoginSpec>,
+    pub clouds: Vec<CloudAccount>,
+    pub client_certificate: Option<ClientCertificateFiles>,
     /// Other secrets in the user's settings, each with its name. The agent needs them, but they are
     /// never stored.
     pub secrets: Vec<(String, Secret)>,
@@ -66,6 +68,8 @@ pub struct AgentSetup {
     pub shell: Option<PathBuf>,
     /// Whether the agent looks for its shell on PATH.
     pub shims_on_path: bool,
+    /// Whether the agent may start a shell by its path, so that the shim must cover the system's.
+    pub covers_shells: bool,
     /// Whether the agent looks for its shell in the user's account record.
     pub shim_in_passwd: bool,
 
@@ -166,8 +170,18 @@ pub struct ProviderKey {
 pub struct KeyCommand {
     pub placeholder: String,
     pub command: String,
+    /// The name of the setting that has the command.
+    pub setting: &'static str,
     /// Where the printed key may be sent.
     pub urls: Vec<String>,
+}
+
+/// The PEM files of a certificate that the host shows to the user's providers.
+#[derive(Clone)]
+pub struct ClientCertificateFiles {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub passphrase: Option<Secret>,
 }
 
 /// A provider in the agent's own settings.

@@ -13,7 +13,8 @@ mod shell;
 mod variables;
 
 pub use self::data::{
-    AgentSetup, ConfiguredProvider, HomeFile, KeyCommand, PersistentDir, ProviderKey, ReplayNeeds,
-    SharedEntries, WriteBack,
+    AgentSetup, ClientCertificateFiles, ConfiguredProvider, HomeFile, KeyCommand, PersistentDir,
+    ProviderKey, ReplayNeeds, SharedEntries, WriteBack,
 };
 pub(crate) use self::shell::shell_name;
+pub(crate) use self::variables::is_network_variable;

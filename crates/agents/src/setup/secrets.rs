@@ -13,7 +13,8 @@ impl AgentSetup {
 
     fn note_secrets_in_field(&mut self, name: &str, value: &Value) {
         // Fields such as `env_key`, `bearer_token_env_var` or `env_http_headers` name variables.
-        let names_variables = name.split('_').any(|word| word == "env") && name != "env";
+        let names_variables =
+            name.split('_').any(|word| word == "env") && name != "env" || name == "envKey";
         match value {
             Value::String(text) if names_variables && is_variable_name(text) => {}
             Value::String(text) => self.note_secrets_in_text(name, text),

@@ -54,6 +54,11 @@ pub(crate) fn shell_name(shell: &Path) -> &str {
 }
 
 impl AgentSetup {
+    /// Has the box record the shells that are started by their path, unless the user says no.
+    pub(crate) fn cover_shells(&mut self, context: &SetupContext<'_>) {
+        self.covers_shells = context.variable("RUNPEN_SHELLS_BY_PATH").as_deref() != Some("0");
+    }
+
     /// Puts the instructions about the user's shell in the run's folder under this name, and gives
     /// their path.
     pub(crate) fn add_instructions(
@@ -83,6 +88,15 @@ impl AgentSetup {
         let shim = context.placement.folder.shims().join(shell_name(&real));
         self.shell = Some(real);
         Some(shim)
+    }
+
+    /// For a program whose ways are not known: puts the shims on PATH, and one in `SHELL`.
+    pub(crate) fn offer_shims(&mut self, context: &SetupContext<'_>) {
+        self.shims_on_path = true;
+        let preferred = [context.variable("SHELL")];
+        if let Some(shim) = self.choose_shell(context, preferred, |_| true, &["bash", "sh"]) {
+            self.overrides.insert("SHELL".into(), shim.into());
+        }
     }
 
     /// For an agent that starts the real bash or zsh whatever it is told: has that shell's own

@@ -3,11 +3,18 @@
 use runpen_secrets::{holds_secret, is_secret_name};
 use serde_json::Value;
 
-use crate::{AgentSetup, KNOWN, SetupContext};
+use crate::{AgentSetup, SetupContext};
 
-/// Proxy and certificate variables, apart from those in agents' profiles.
-const NETWORK_VARIABLES: [&str; 6] =
-    ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"];
+/// Proxy and certificate variables, the agents' own included.
+const NETWORK_VARIABLES: [&str; 7] = [
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "CODEX_CA_CERTIFICATE",
+];
 
 impl AgentSetup {
     /// Passes on one of the user's variables, unless the box has its own of that name.
@@ -57,9 +64,8 @@ impl AgentSetup {
     }
 }
 
-fn is_network_variable(name: &str) -> bool {
-    let of_agents = KNOWN.iter().flat_map(|agent| agent.profile().certificate_variables);
-    NETWORK_VARIABLES.iter().chain(of_agents).any(|known| known.eq_ignore_ascii_case(name))
+pub(crate) fn is_network_variable(name: &str) -> bool {
+    NETWORK_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 fn box_has_its_own(name: &str) -> bool {

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::io;
 
-use runpen_dialect::{Answer, Dialect};
+use runpen_dialect::{Answer, Dialect, Stop, bedrock_path};
+use runpen_store::Ending;
 use runpen_store::{Exit, Hash, Stream, Summary};
 use runpen_timeline::{Command, Exchange, Timeline};
 use serde_json::{Value, json};
@@ -14,6 +15,8 @@ const STATUS_UNSET: u8 = 0;
 const STATUS_ERROR: u8 = 2;
 /// The key of the span of the whole run, which is the parent of all others.
 const ROOT_KEY: &str = "";
+/// The one attribute that is a list. Any other JSON is exported as its text.
+const FINISH_REASONS: &str = "gen_ai.response.finish_reasons";
 /// Texts are cut to this length, because collectors refuse large requests.
 const MAX_TEXT_CHARS: usize = 16_000;
 
@@ -91,6 +94,11 @@ fn encode_attributes(object: &Value) -> Value {
             Value::Null => continue,
             Value::Number(number) => json!({"intValue": number.to_string()}),
             Value::String(text) => json!({"stringValue": text}),
+            Value::Array(texts) if key == FINISH_REASONS => {
+                let values: Vec<_> =
+                    texts.iter().map(|text| json!({"stringValue": text})).collect();
+                json!({"arrayValue": {"values": values}})
+            }
             other => json!({"stringValue": other.to_string()}),
         };
         attributes.push(json!({"key": key, "value": typed}));
@@ -124,17 +132,14 @@ fn model_span(exchange: &Exchange) -> Span {
         if wire_dialect(exchange) == Dialect::Gemini { "generate_content" } else { "chat" };
     let model = request.model.as_deref().unwrap_or_default();
     let error = match exchange.status() {
-        _ if exchange.succeeded() => None,
+        _ if exchange.succeeded() => answer.error.as_ref().map(|_| "provider_error".into()),
         Some(status) => Some(status.to_string()),
         None => Some("no_answer".into()),
     };
-    let finish_reason = if error.is_some() {
-        "error"
-    } else if answer.calls.is_empty() {
-        "stop"
-    } else {
-        "tool_call"
-    };
+    // Some providers give no reason for an answer that ends well.
+    let is_whole = exchange.response.as_ref().is_some_and(|sent| sent.ending == Ending::Complete);
+    let stop = exchange.stop.as_ref().or(is_whole.then_some(&Stop::Done));
+    let finish_reason = finish_reason(stop.filter(|_| error.is_none()), answer);
     let input = request
         .prompt
         .as_ref()
@@ -154,6 +159,9 @@ fn model_span(exchange: &Exchange) -> Span {
             "gen_ai.usage.input_tokens": answer.usage.total_input(),
             "gen_ai.usage.output_tokens": answer.usage.output,
             "gen_ai.usage.cache_read.input_tokens": answer.usage.cache_read,
+            "gen_ai.usage.cache_write.input_tokens": answer.usage.cache_write,
+            FINISH_REASONS: [finish_reason],
+            // The conventions' older name for the cache's writes. A message's `finish_reason` is older too.
             "gen_ai.usage.cache_creation.input_tokens": answer.usage.cache_write,
             "gen_ai.input.messages": input,
             "gen_ai.output.messages": output,
@@ -161,6 +169,18 @@ fn model_span(exchange: &Exchange) -> Span {
             "runpen.step": request.step,
             "runpen.thread": request.thread,
         }),
+    }
+}
+
+/// The conventions' word for why the model stopped. They have `error` where no reason came.
+fn finish_reason<'a>(stop: Option<&'a Stop>, answer: &Answer) -> &'a str {
+    match stop {
+        None => "error",
+        Some(Stop::Done) if answer.calls.is_empty() => "stop",
+        Some(Stop::Done | Stop::ToolCalls) => "tool_call",
+        Some(Stop::Length) => "length",
+        Some(Stop::Refused) => "content_filter",
+        Some(Stop::Other(reason)) => reason,
     }
 }
 
@@ -241,10 +261,13 @@ fn wire_dialect(exchange: &Exchange) -> Dialect {
 
 /// Names the provider by the dialect that it speaks, as the conventions allow.
 fn provider_name(exchange: &Exchange) -> &'static str {
+    let path = exchange.request.url.split('?').next().unwrap_or_default();
     match wire_dialect(exchange) {
+        _ if bedrock_path::model(path).is_some() => "aws.bedrock",
         Dialect::Messages => "anthropic",
         Dialect::Chat | Dialect::Responses => "openai",
         Dialect::Gemini => "gcp.gemini",
+        Dialect::Converse => "aws.bedrock",
     }
 }
 
@@ -254,4 +277,25 @@ fn exit_error(exit: Exit) -> Option<String> {
 
 fn truncated(text: &str) -> String {
     text.chars().take(MAX_TEXT_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_was_cut_or_refused_has_not_just_stopped() {
+        let silent = Answer::default();
+        let calling = Answer { calls: vec![Default::default()], ..Answer::default() };
+        for (stop, answer, expected) in [
+            (Some(Stop::Done), &silent, "stop"),
+            (Some(Stop::Done), &calling, "tool_call"),
+            (Some(Stop::Length), &calling, "length"),
+            (Some(Stop::Refused), &silent, "content_filter"),
+            (Some(Stop::Other("pause_turn".into())), &silent, "pause_turn"),
+            (None, &silent, "error"),
+        ] {
+            assert_eq!(finish_reason(stop.as_ref(), answer), expected);
+        }
+    }
 }

@@ -68,7 +68,7 @@ fn post_json(
         .map_err(|_| invalid_url())?;
     request.headers_mut().extend(headers);
     let policy = Policy::new(vec![(&origin).into()], Reach::Nowhere);
-    let upstream = Upstream::new(host_network()?, policy, Vec::new(), None);
+    let upstream = Upstream::new(host_network()?, policy, Default::default());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let reply = runtime
         .block_on(async { tokio::time::timeout(TIMEOUT, send(&upstream, &origin, request)).await });

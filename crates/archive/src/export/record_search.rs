@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{MAX_DEPTH, Node, Tree};
-use runpen_dialect::change_streamed_texts;
+use runpen_dialect::{change_streamed_texts, event_stream};
 use runpen_secrets::{Redactor, has_labelled_secret};
 use runpen_store::{ContentRef, Event, Hash, RunReader};
 use sha2::Digest;
@@ -66,7 +66,7 @@ impl RecordSearch<'_> {
                     }
                     (ContentRef::Body(body), Event::Response(response)) => {
                         if response.decoded && part_index != CHUNKS_PART {
-                            self.learn_response(&run.body(*body)?);
+                            self.learn_response(&event_stream::to_text(&run.body(*body)?));
                         }
                     }
                     (ContentRef::Body(body), _) => self.learn_said(&run.body(*body)?),

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Component, Path};
 
+use runpen_agents::{Provenance, from_record};
 use runpen_store::{Import, Root, RootKind, StoredLaunch, is_run_id};
 
 /// The box has these folders from the host, or makes them itself.
@@ -38,6 +39,7 @@ impl UntrustedLaunch {
             imported,
             parent,
             agent,
+            profile,
             cwd,
             command_cwd,
 
@@ -63,6 +65,7 @@ impl UntrustedLaunch {
             env: _,
             command_env: _,
             shim_in_passwd: _,
+            covers_shells: _,
             prelude: _,
             servers: _,
             switches: _,
@@ -95,7 +98,9 @@ impl UntrustedLaunch {
             *imported = Some(source);
         }
         parent.take_if(|id| !is_run_id(id));
-        if runpen_agents::by_name(agent).is_none() {
+        // A profile stays as text. Whoever reads it from an imported run confines it.
+        profile.take_if(|text| from_record(agent, text, Provenance::Imported).is_none());
+        if runpen_agents::by_name(agent).is_none() && profile.is_none() {
             *agent = runpen_agents::EXEC.name().into();
         }
 

@@ -23,6 +23,11 @@ impl ProviderTable {
     pub fn resolve(self, name: &str, machine: &Machine) -> Result<Endpoint, String> {
         let url: BaseUrl =
             self.url.trim().parse().map_err(|error| format!("`providers.{name}.url`: {error}"))?;
+        if self.dialect.is_some_and(|dialect| !dialect.is_translatable()) {
+            return Err(format!(
+                "`providers.{name}.dialect`: a fork can go to `openai-chat`, `openai-responses`, `anthropic` or `gemini`"
+            ));
+        }
         let key = self.key_env.as_ref().and_then(|variable| key_in(machine, variable));
         // The variable's name is not repeated, since it may be a pasted key.
         let missing_key = (self.key_env.is_some() && key.is_none())

@@ -1,12 +1,11 @@
 //! OpenAI Chat Completions.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::openai_usage;
 use crate::conversation::{Answer, Message, Role, ToolCall, ToolResult, Usage};
 use crate::json::{count, items, string, texts, tool_names};
+use crate::reading::Stop;
 use crate::sse;
 use crate::tool_arguments::parse_arguments;
 use crate::wire_format::WireFormat;
@@ -31,8 +30,22 @@ impl WireFormat for Chat {
         read_chunks(events, "delta")
     }
 
+    fn is_own(&self, event: &Value) -> bool {
+        // The older Completions API has choices too, with a text in place of a message.
+        let choice = &event["choices"][0];
+        let has_message = choice["delta"].is_object() || choice["message"].is_object();
+        event["choices"].is_array() && (has_message || choice.get("text").is_none())
+    }
+
+    fn read_stop(&self, event: &Value) -> Option<Stop> {
+        Stop::named(&first_choice(event)["finish_reason"])
+    }
+
     fn update_usage(&self, usage: &mut Usage, event: &Value) {
-        if let Some(newer) = openai_usage::read(&event["usage"], "prompt", "completion") {
+        // Groq and Moonshot may have a stream's counts in a place of their own.
+        let places = [event, &event["x_groq"], &event["choices"][0]];
+        let read = |place: &Value| openai_usage::read(&place["usage"], "prompt", "completion");
+        if let Some(newer) = places.into_iter().find_map(read) {
             *usage = newer;
         }
     }
@@ -99,40 +112,97 @@ fn read_message(wire: &Value) -> Message {
             is_error: false,
         });
     }
-    message.calls.extend(items(&wire["tool_calls"]).iter().map(|call| ToolCall {
-        id: string(&call["id"]),
-        name: string(&call["function"]["name"]),
-        input: parse_arguments(&string(&call["function"]["arguments"])),
-    }));
+    let calls = items(&wire["tool_calls"]).iter();
+    message.calls.extend(calls.map(|call| PartialCall::new(0, call).finish()));
     message
+}
+
+/// The choice that a client uses, or null.
+fn first_choice(chunk: &Value) -> &Value {
+    let mut choices = items(&chunk["choices"]).iter();
+    choices.find(|choice| count(&choice["index"]) == 0).unwrap_or(&Value::Null)
 }
 
 /// `delta_key` names the field of a choice that holds the model's output.
 fn read_chunks(chunks: &[Value], delta_key: &str) -> Answer {
     let mut answer = Answer::default();
-    // Each call by its index, with the text of its arguments so far.
-    let mut calls: BTreeMap<u64, (ToolCall, String)> = BTreeMap::new();
+    let mut calls: Vec<PartialCall> = Vec::new();
+    // The one call of the older `functions` API. Some servers send an empty one with every answer.
+    let mut older_call = PartialCall::default();
     for chunk in chunks {
         Chat.update_usage(&mut answer.usage, chunk);
-        let first = items(&chunk["choices"]).iter().find(|choice| count(&choice["index"]) == 0);
-        let Some(delta) = first.map(|choice| &choice[delta_key]) else { continue };
+        let delta = &first_choice(chunk)[delta_key];
         answer.text.extend(texts(&delta["content"]));
+        answer.text.extend(texts(&delta["refusal"]));
+        older_call.add_function(&delta["function_call"]);
         for (position, wire) in (0..).zip(items(&delta["tool_calls"])) {
-            let index = wire["index"].as_u64().unwrap_or(position);
-            let (call, arguments) = calls.entry(index).or_default();
-            // Some servers repeat the id and the name in every chunk.
-            if call.id.is_empty() {
-                call.id = string(&wire["id"]);
+            let index = wire["index"].as_u64().filter(|_| delta_key == "delta").unwrap_or(position);
+            match calls.iter_mut().rfind(|call| call.index == index) {
+                Some(call) if !call.is_replaced_by(wire) => call.add(wire),
+                _ => calls.push(PartialCall::new(index, wire)),
             }
-            if call.name.is_empty() {
-                call.name = string(&wire["function"]["name"]);
-            }
-            arguments.push_str(wire["function"]["arguments"].as_str().unwrap_or_default());
         }
     }
-    answer.calls = calls
-        .into_values()
-        .map(|(call, arguments)| ToolCall { input: parse_arguments(&arguments), ..call })
-        .collect();
+    if calls.is_empty() && !older_call.name.is_empty() {
+        calls.push(older_call);
+    }
+    answer.calls = calls.into_iter().map(PartialCall::finish).collect();
     answer
+}
+
+/// A tool call, as far as its pieces have come.
+#[derive(Default)]
+struct PartialCall {
+    index: u64,
+    id: String,
+    name: String,
+    arguments: String,
+    /// Whether the arguments are a custom tool's free text.
+    is_free_form: bool,
+}
+
+impl PartialCall {
+    fn new(index: u64, first_piece: &Value) -> Self {
+        let mut call = Self { index, ..Self::default() };
+        call.add(first_piece);
+        call
+    }
+
+    /// Whether `wire` starts another call. Some servers give every call the index 0, or none.
+    fn is_replaced_by(&self, wire: &Value) -> bool {
+        let id = string(&wire["id"]);
+        let has_name = !string(&wire["function"]["name"]).is_empty();
+        has_name && !id.is_empty() && !self.id.is_empty() && id != self.id
+    }
+
+    /// Some servers repeat the id and the name in every piece.
+    fn add(&mut self, wire: &Value) {
+        if self.id.is_empty() {
+            self.id = string(&wire["id"]);
+        }
+        // Some servers send every field, with an empty text for those that do not apply.
+        self.is_free_form |= !string(&wire["custom"]["name"]).is_empty();
+        self.add_function(&wire[if self.is_free_form { "custom" } else { "function" }]);
+    }
+
+    fn add_function(&mut self, function: &Value) {
+        if self.name.is_empty() {
+            self.name = string(&function["name"]);
+        }
+        match function.get("arguments").unwrap_or(&function["input"]) {
+            Value::Null => {}
+            Value::String(piece) => self.arguments.push_str(piece),
+            // Some servers send the arguments as JSON, and not as its text.
+            whole => self.arguments = whole.to_string(),
+        }
+    }
+
+    fn finish(self) -> ToolCall {
+        let input = if self.is_free_form {
+            self.arguments.into()
+        } else {
+            parse_arguments(&self.arguments)
+        };
+        ToolCall { id: self.id, name: self.name, input }
+    }
 }

@@ -5,8 +5,10 @@
 
 use serde_json::{Value, json};
 
+use super::gemini_arguments::add_piece;
 use crate::conversation::{Answer, Message, Role, ToolCall, ToolResult, Usage};
 use crate::json::{count, items, string};
+use crate::reading::Stop;
 use crate::sse;
 use crate::wire_format::WireFormat;
 
@@ -37,11 +39,7 @@ impl WireFormat for Gemini {
     }
 
     fn read_whole(&self, reply: &Value) -> Answer {
-        match reply {
-            // Without `alt=sse`, a stream is one JSON array.
-            Value::Array(chunks) => self.read_stream(chunks),
-            _ => self.read_stream(std::slice::from_ref(reply)),
-        }
+        self.read_stream(std::slice::from_ref(reply))
     }
 
     fn read_stream(&self, events: &[Value]) -> Answer {
@@ -50,6 +48,17 @@ impl WireFormat for Gemini {
         let Message { texts, calls, .. } = read_parts(Role::Assistant, parts);
         let usage = replies().rev().find_map(usage_in).unwrap_or_default();
         Answer { text: texts.concat(), calls, usage, ..Answer::default() }
+    }
+
+    fn is_own(&self, event: &Value) -> bool {
+        let reply = without_envelope(event, "response");
+        ["candidates", "usageMetadata", "promptFeedback"].iter().any(|key| reply.get(key).is_some())
+    }
+
+    fn read_stop(&self, event: &Value) -> Option<Stop> {
+        let reply = without_envelope(event, "response");
+        let is_blocked = reply["promptFeedback"]["blockReason"].is_string();
+        Stop::named(&reply["candidates"][0]["finishReason"]).or(is_blocked.then_some(Stop::Refused))
     }
 
     fn update_usage(&self, usage: &mut Usage, event: &Value) {
@@ -119,12 +128,19 @@ fn read_parts<'a>(role: Role, parts: impl IntoIterator<Item = &'a Value>) -> Mes
         {
             message.texts.push(text.to_owned());
         }
-        if let Some(call) = part.get("functionCall") {
+        // A call that is streamed has its name in its first part alone.
+        let call = &part["functionCall"];
+        if call["name"].as_str().is_some_and(|name| !name.is_empty()) {
             message.calls.push(ToolCall {
                 id: next_id(&call["name"]),
                 name: string(&call["name"]),
-                input: call["args"].clone(),
+                input: call.get("args").cloned().unwrap_or_else(|| json!({})),
             });
+        }
+        if let Some(open_call) = message.calls.last_mut() {
+            for piece in items(&call["partialArgs"]) {
+                add_piece(&mut open_call.input, piece);
+            }
         }
         if let Some(result) = part.get("functionResponse") {
             let response = &result["response"];
@@ -143,9 +159,9 @@ fn usage_in(reply: &Value) -> Option<Usage> {
     let usage = &reply["usageMetadata"];
     let output =
         count(&usage["candidatesTokenCount"]).saturating_add(count(&usage["thoughtsTokenCount"]));
-    Some(Usage::with_cache_included(
-        usage["promptTokenCount"].as_u64()?,
-        count(&usage["cachedContentTokenCount"]),
-        output,
-    ))
+    // What Google's own tools give the model is counted apart from the prompt.
+    let input = usage["promptTokenCount"]
+        .as_u64()?
+        .saturating_add(count(&usage["toolUsePromptTokenCount"]));
+    Some(Usage::with_cache_included(input, count(&usage["cachedContentTokenCount"]), output))
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::conversation::{Answer, Message, Role, ToolCall, ToolResult, Usage};
 use crate::json::{count, items, string, texts, tool_names};
+use crate::reading::Stop;
 use crate::sse;
 use crate::tool_arguments::parse_arguments;
 use crate::wire_format::WireFormat;
@@ -63,6 +64,10 @@ impl WireFormat for Messages {
         let mut calls: BTreeMap<u64, (ToolCall, String)> = BTreeMap::new();
         for event in events {
             self.update_usage(&mut answer.usage, event);
+            // A call that Anthropic's code execution makes comes whole, in the stream's first event.
+            let Message { texts, calls: whole_calls, .. } = read_message(&event["message"]);
+            answer.text.extend(texts);
+            answer.calls.extend(whole_calls);
             let index = count(&event["index"]);
             let block = &event["content_block"];
             let delta = &event["delta"];
@@ -83,6 +88,24 @@ impl WireFormat for Messages {
             answer.calls.push(call);
         }
         answer
+    }
+
+    fn is_own(&self, event: &Value) -> bool {
+        let kind = event["type"].as_str().unwrap_or_default();
+        matches!(kind, "message" | "ping")
+            || kind.starts_with("message_")
+            || kind.starts_with("content_block_")
+            || event.get("stop_reason").is_some() && event["content"].is_array()
+    }
+
+    fn read_stop(&self, event: &Value) -> Option<Stop> {
+        let places = [event, &event["delta"], &event["message"]];
+        places.into_iter().find_map(|place| Stop::named(&place["stop_reason"]))
+    }
+
+    fn read_hour_cache_write(&self, event: &Value) -> Option<u64> {
+        let counts = &event.get("message").unwrap_or(event)["usage"];
+        counts["cache_creation"]["ephemeral_1h_input_tokens"].as_u64()
     }
 
     fn update_usage(&self, usage: &mut Usage, event: &Value) {
@@ -162,7 +185,8 @@ fn read_call(block: &Value) -> ToolCall {
     }
 }
 
-/// Counts in a stream are running totals, and each event may name only some.
+/// Counts in a stream are running totals, and each event may name only some. The totals leave out
+/// what a compaction at the provider has used, though that is billed too.
 fn copy_counts(usage: &mut Usage, counts: &Value) {
     for (field, key) in [
         (&mut usage.input, "input_tokens"),
@@ -170,7 +194,11 @@ fn copy_counts(usage: &mut Usage, counts: &Value) {
         (&mut usage.cache_read, "cache_read_input_tokens"),
         (&mut usage.cache_write, "cache_creation_input_tokens"),
     ] {
-        *field = counts[key].as_u64().unwrap_or(*field);
+        let iterations = items(&counts["iterations"]).iter();
+        let compactions = iterations.filter(|iteration| iteration["type"] == "compaction");
+        let total = counts[key].as_u64().unwrap_or(*field);
+        *field =
+            compactions.map(|compaction| count(&compaction[key])).fold(total, u64::saturating_add);
     }
 }
 

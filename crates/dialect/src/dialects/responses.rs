@@ -5,9 +5,22 @@ use serde_json::{Value, json};
 use super::openai_usage;
 use crate::conversation::{Answer, Message, Role, ToolCall, ToolResult, Usage};
 use crate::json::{items, string, texts, tool_names};
+use crate::reading::Stop;
 use crate::sse;
 use crate::tool_arguments::parse_arguments;
 use crate::wire_format::WireFormat;
+
+/// Tools that always run at the provider, by the start of their items' types.
+const HOSTED_TOOLS: [&str; 8] = [
+    "web_search",
+    "x_search",
+    "file_search",
+    "code_interpreter",
+    "code_execution",
+    "image_generation",
+    "mcp",
+    "clock",
+];
 
 pub struct Responses;
 
@@ -39,7 +52,7 @@ impl WireFormat for Responses {
         let mut response = &Value::Null;
         for event in events {
             match event["type"].as_str().unwrap_or_default() {
-                "response.output_text.delta" => {
+                "response.output_text.delta" | "response.refusal.delta" => {
                     unfinished_text.push_str(event["delta"].as_str().unwrap_or_default());
                 }
                 "response.output_item.done" => {
@@ -57,6 +70,27 @@ impl WireFormat for Responses {
         let mut answer = read_output(&output, &response["usage"]);
         answer.text.push_str(&unfinished_text);
         answer
+    }
+
+    fn is_own(&self, event: &Value) -> bool {
+        event["output"].is_array()
+            || is_search_result(event)
+            || event["type"].as_str().is_some_and(|kind| kind.starts_with("response."))
+    }
+
+    fn read_stop(&self, event: &Value) -> Option<Stop> {
+        let response = event.get("response").unwrap_or(event);
+        if event["type"] == "response.completed"
+            || response["object"] == "response.compaction"
+            || is_search_result(event)
+        {
+            return Some(Stop::Done);
+        }
+        let status = &response["status"];
+        if status == "queued" || status == "in_progress" {
+            return None;
+        }
+        Stop::named(&response["incomplete_details"]["reason"]).or_else(|| Stop::named(status))
     }
 
     fn update_usage(&self, usage: &mut Usage, event: &Value) {
@@ -140,18 +174,62 @@ fn read_items(items: &[Value]) -> Vec<Message> {
 
 fn read_item(item: &Value) -> Option<Message> {
     Some(match item["type"].as_str().unwrap_or("message") {
-        "message" => Message::new(Role::named(&item["role"]), texts(&item["content"])),
+        "message" => {
+            let mut texts = texts(&item["content"]);
+            let refusals =
+                items(&item["content"]).iter().filter_map(|part| part["refusal"].as_str());
+            texts.extend(refusals.map(str::to_owned));
+            Message::new(Role::named(&item["role"]), texts)
+        }
         // A message from one of Codex's agents to another.
         "agent_message" => Message::new(Role::System, texts(&item["content"])),
         "function_call" => read_call(item, parse_arguments(&string(&item["arguments"]))),
         "custom_tool_call" => read_call(item, item["input"].clone()),
-        "function_call_output" | "custom_tool_call_output" => {
-            let text = texts(&item["output"]).join("\n");
-            let result = ToolResult { call_id: string(&item["call_id"]), text, is_error: false };
+        kind if item["execution"] == "server"
+            || HOSTED_TOOLS.iter().any(|tool| kind.starts_with(tool)) =>
+        {
+            return None;
+        }
+        kind if is_result(kind) => {
+            let result = read_result(item);
             Message { results: vec![result], ..Message::new(Role::User, Vec::new()) }
         }
-        _ => return None,
+        kind => read_built_in_call(kind.strip_suffix("_call")?, item)?,
     })
+}
+
+fn is_result(kind: &str) -> bool {
+    kind.ends_with("_call_output") || kind == "tool_search_output"
+}
+
+fn read_result(item: &Value) -> ToolResult {
+    let output = item.get("output").unwrap_or(&item["tools"]);
+    let mut lines = texts(output);
+    // A shell's result has the output of each command, and a search's has the tools that it found.
+    for part in items(output) {
+        lines.extend(["stdout", "stderr", "name"].iter().flat_map(|key| texts(&part[key])));
+    }
+    // The result of a `local_shell_call` may have the call's id as its own.
+    let call_id = string(item.get("call_id").unwrap_or(&item["id"]));
+    ToolResult { call_id, text: lines.join("\n"), is_error: false }
+}
+
+/// A call of a tool that the API defines and the client runs, such as `shell` or `apply_patch`.
+/// Such a call has no name but its type.
+fn read_built_in_call(tool: &str, item: &Value) -> Option<Message> {
+    let id = item["call_id"].as_str().filter(|id| !id.is_empty())?;
+    let fields = ["action", "actions", "operation", "arguments"].map(|key| &item[key]);
+    let input = match fields.into_iter().find(|field| !field.is_null()) {
+        Some(Value::String(text)) => parse_arguments(text),
+        Some(input) => input.clone(),
+        None => {
+            let mut rest = item.as_object()?.clone();
+            rest.retain(|key, _| !["type", "id", "call_id", "status"].contains(&key.as_str()));
+            rest.into()
+        }
+    };
+    let call = ToolCall { id: id.into(), name: tool.into(), input };
+    Some(Message { calls: vec![call], ..Message::new(Role::Assistant, Vec::new()) })
 }
 
 fn read_call(item: &Value, input: Value) -> Message {
@@ -172,6 +250,10 @@ fn read_output(output: &[Value], counts: &Value) -> Answer {
     for message in read_items(output) {
         answer.text.extend(message.texts);
         answer.calls.extend(message.calls);
+        // A call whose result is in the same answer ran at the provider.
+        for result in message.results {
+            answer.calls.retain(|call| call.id != result.call_id);
+        }
     }
     answer
 }
@@ -224,4 +306,9 @@ fn item_events(index: usize, item: &Value) -> Vec<Value> {
     }
     events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
     events
+}
+
+/// Codex asks for a search of the web in this dialect, and gets a result that only OpenAI can read.
+fn is_search_result(event: &Value) -> bool {
+    event.get("encrypted_output").is_some()
 }

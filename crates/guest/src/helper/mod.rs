@@ -22,6 +22,7 @@ pub use self::descriptors::{CHANNEL_FD, HANDOVER_FD, STDIO_FDS};
 pub use self::listeners::pause_on_error;
 use self::start_error::StartError;
 use crate::channel::{Channel, Side};
+use crate::covered_shells::shell_contents;
 use crate::image::ImageContents;
 use crate::protocol::{Exit, FromHelper, Program, Purpose, ToHelper, receive, send};
 
@@ -40,6 +41,10 @@ pub fn run() -> Exit {
         Some("--probe") => return Exit::Code(0),
         Some("--describe") => {
             let printed = serde_json::to_writer(io::stdout(), &ImageContents::detect(args));
+            return Exit::Code(printed.is_err().into());
+        }
+        Some("--shells") => {
+            let printed = serde_json::to_writer(io::stdout(), &shell_contents());
             return Exit::Code(printed.is_err().into());
         }
         _ if !process::getpid().is_init() => HelperLocation::NoBox,

@@ -31,20 +31,44 @@ use self::launcher::is_launcher;
 use self::outputs::Outputs;
 use self::signals::SignalForwarder;
 #[cfg(target_os = "linux")]
-pub use self::signals::{WITNESS, run_witness};
+pub use self::signals::run_witness;
 use crate::command_env::set_command_env;
+use crate::covered_shells::{CoveredStart, uncovered, under_name};
 use crate::exit::cannot_start;
-use crate::protocol::{Exit, Role, ShellCall, Sink, ToShim};
+use crate::protocol::{Exit, Reached, Role, ShellCall, Sink, ToShim};
 use crate::run_folder::{RunFolder, find_real_program, is_shim};
 use crate::shim_policy::FindShimPolicy;
+use crate::sigpipe;
 use crate::stdio::{are_outputs_merged, release_stdio};
-use crate::variables::IN_COMMAND;
+use crate::variables::{IN_COMMAND, names_with_values};
 
 /// Runs the shell called `name`, with this process's arguments.
 pub fn run(folder: &RunFolder, name: &str, argv0: &OsStr, find_policy: FindShimPolicy) -> Exit {
+    run_shell(folder, name, real_shell_command(folder, name, argv0), Reached::ByShim, find_policy)
+}
+
+/// Runs the real shell in place of the covered one that this process was started as.
+pub(crate) fn run_covered(
+    start: &CoveredStart,
+    argv0: &OsStr,
+    find_policy: FindShimPolicy,
+) -> Exit {
+    let mut command = Command::new(start.real_shell());
+    command.arg0(argv0);
+    sigpipe::pass_on(&mut command);
+    run_shell(&RunFolder::in_box(), start.name(), command, Reached::ByPath, find_policy)
+}
+
+/// `command` starts the real shell, and has no arguments yet.
+fn run_shell(
+    folder: &RunFolder,
+    name: &str,
+    mut command: Command,
+    reached: Reached,
+    find_policy: FindShimPolicy,
+) -> Exit {
     let args: Vec<OsString> =
         std::env::args_os().skip(1).map(|arg| without_mcp_shim(folder, arg)).collect();
-    let mut command = real_shell_command(folder, name, argv0);
     let sinks = outputs::find_sinks(&folder.console());
     let merged = are_outputs_merged();
 
@@ -55,6 +79,8 @@ pub fn run(folder: &RunFolder, name: &str, argv0: &OsStr, find_policy: FindShimP
             args: args.iter().map(OsText::from).collect(),
             cwd: folder_at(std::env::current_dir().unwrap_or_default()),
             is_launcher: is_launcher(&args),
+            reached,
+            variables: names_with_values(),
             merged,
             outputs: sinks,
         };
@@ -91,7 +117,8 @@ fn real_shell_command(folder: &RunFolder, name: &str, argv0: &OsStr) -> Command 
         Ok(shell) if !is_shim(&shell) => shell,
         _ => find_real_program(name),
     };
-    let mut command = Command::new(&shell);
+    let real = uncovered(&shell).map(|real| under_name(&real, name.as_ref()));
+    let mut command = Command::new(real.as_ref().unwrap_or(&shell));
     // The shell shows this name in its messages, and in `$0`.
     command.arg0(if argv0.as_bytes().contains(&b'/') { shell.as_os_str() } else { argv0 });
     command

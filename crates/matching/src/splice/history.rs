@@ -68,6 +68,8 @@ pub fn drop_cache_marks(item: &mut Value) {
     fields.shift_remove("cache_control");
     for key in ["content", "tool_calls"] {
         if let Some(Value::Array(children)) = fields.get_mut(key) {
+            // In Converse, a mark is a block of its own.
+            children.retain(|child| child.get("cachePoint").is_none());
             children.iter_mut().for_each(drop_cache_marks);
         }
     }
@@ -78,12 +80,16 @@ pub fn add_prompt(dialect: Dialect, request: &mut Value, prompt: &str) {
     let Some(items) = history_in(request) else { return };
     // Anthropic's system messages must come between the user's and the model's, so the prompt joins
     // the user's last message.
-    if dialect == Dialect::Messages
+    // Converse takes no two messages of the user's in a row.
+    if matches!(dialect, Dialect::Messages | Dialect::Converse)
         && let Some(last) = items.iter_mut().rfind(|item| !is_from_system(item))
         && last["role"] == "user"
     {
         let mut content = blocks(last);
-        content.push(json!({"type": "text", "text": prompt}));
+        content.push(match dialect {
+            Dialect::Converse => json!({"text": prompt}),
+            _ => json!({"type": "text", "text": prompt}),
+        });
         last["content"] = content.into();
         return;
     }
@@ -95,6 +101,7 @@ pub fn add_prompt(dialect: Dialect, request: &mut Value, prompt: &str) {
             "content": [{"type": "input_text", "text": prompt}],
         }),
         Dialect::Gemini => json!({"role": "user", "parts": [{"text": prompt}]}),
+        Dialect::Converse => json!({"role": "user", "content": [{"text": prompt}]}),
     });
 }
 

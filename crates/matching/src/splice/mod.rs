@@ -1,23 +1,31 @@
 //! Splicing: a fork's agent starts afresh, and each of its requests gets the recorded history in
 //! place of the agent's own opening.
 //!
-//! Invariant: the opening is known by its content and its place, both learnt from the first
-//! request. Once a compaction has replaced the opening, the summary holds the history, and nothing
+//! Invariant: the opening is known by its content and its place, both learnt from the first request
+//! of the forked conversation, which is found by its likeness to the recorded one. Once a compaction has replaced the opening, the summary holds the history, and nothing
 //! is put in.
 
+mod conversations;
 mod history;
+mod kept_history;
+mod likeness;
 mod opening;
+mod outline;
 
-use runpen_agents::{AUXILIARY_THREAD, SUBAGENT_THREAD};
+use runpen_agents::{AUXILIARY_THREAD, MAIN_THREAD, SUBAGENT_THREAD};
 use runpen_dialect::{Conversation, Dialect, Role};
 use serde_json::Value;
 
+pub use self::conversations::outlines_for;
 pub use self::history::{add_prompt, system_messages_to_notes};
 use self::history::{
     blocks, drop_cache_marks, history_in, is_from_model, is_from_system, is_prompt,
     replace_in_texts, trimmed_text,
 };
+pub use self::kept_history::{continued_answer, is_kept_by_provider, restore_kept_history};
 use self::opening::Opening;
+use self::outline::Outline;
+pub use self::outline::{Belonging, Outlines};
 
 /// How Codex starts the summary that it puts after the prompts that it keeps.
 const CODEX_SUMMARY_START: &str = "Another language model started to solve this problem";
@@ -34,6 +42,8 @@ pub struct Splicer {
     conversation: Conversation,
     /// The prompt that the agent was started with, if runpen made that prompt up.
     marker: Option<String>,
+    /// `None` in the replay of a fork that was stored without any, which must go as it went then.
+    outlines: Option<Outlines>,
     opening: Option<Opening>,
 }
 
@@ -41,17 +51,27 @@ impl Splicer {
     /// `request` is the recorded request that the fork goes on from.
     pub fn new(dialect: Dialect, mut request: Value, marker: Option<String>) -> Self {
         let conversation = dialect.read_request(&request);
+        let outlines = Outlines::stored_in(&request);
         let history = history_in(&mut request).map(std::mem::take).unwrap_or_default();
         Self {
             dialect,
             history: history.into_iter().skip_while(is_from_system).collect(),
             conversation,
             marker,
+            outlines,
             opening: None,
         }
     }
 
-    /// Learns the opening from the main thread's first request. That request's last `hidden`
+    /// The recorded conversation that a request on the main thread starts.
+    pub fn belonging(&self, dialect: Dialect, body: &Value) -> Belonging {
+        match &self.outlines {
+            Some(outlines) => outlines.belonging(&Outline::of(dialect, body)),
+            None => Belonging::Forked,
+        }
+    }
+
+    /// Learns the opening from the forked conversation's first request. That request's last `hidden`
     /// messages came after the prompt, and are runpen's own doing.
     pub fn learn_opening(
         &mut self,
@@ -63,7 +83,9 @@ impl Splicer {
             return Err("the agent did not start with the provider that it had at that step");
         }
         self.opening = history_in(body).and_then(|items| Opening::learn(items, hidden));
-        if self.has_opening() { Ok(()) } else { Err("the agent's first request has no prompt") }
+        let opening = self.opening.as_mut().ok_or("the agent's first request has no prompt")?;
+        opening.prompt_may_change = self.outlines.is_some();
+        Ok(())
     }
 
     pub fn has_opening(&self) -> bool {
@@ -73,7 +95,9 @@ impl Splicer {
     /// Puts the recorded history into a request. `thread` is the kind of thread that the request
     /// belongs to, according to the agent.
     pub fn splice(&self, thread: &str, body: &mut Value) {
-        if let Some(opening) = &self.opening {
+        if let Some(opening) = &self.opening
+            && !(thread == MAIN_THREAD && self.is_other_conversation(opening, body))
+        {
             let is_replaced =
                 history_in(body).is_some_and(|items| self.replace_opening(opening, thread, items));
             if !is_replaced {
@@ -85,6 +109,19 @@ impl Splicer {
         if let Some(marker) = &self.marker {
             replace_in_texts(body, marker, &self.recorded_prompts().join("\n\n"));
         }
+    }
+
+    /// Whether a request has the opening's prompt, and yet is of another conversation, as when a
+    /// title is made from that prompt.
+    fn is_other_conversation(&self, opening: &Opening, body: &Value) -> bool {
+        let Some(outlines) = &self.outlines else { return false };
+        let mut start = body.clone();
+        let Some(items) = history_in(&mut start) else { return false };
+        let Some(rest) = opening.items_after(items) else { return false };
+        // The first of `rest` may be a part of the opening's last item.
+        let after_prompt = rest.iter().skip_while(|item| !is_from_model(item)).count();
+        items.truncate(items.len() - after_prompt);
+        !outlines.goes_on(Outline::of(self.dialect, &start), after_prompt > 0)
     }
 
     /// Whether `items` went on from the opening, and so now go on from the recorded history.
@@ -151,47 +188,4 @@ fn is_summary(item: &Value) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    /// Each word is a message: its role's initial, a colon, and its blocks joined by `+`.
-    fn request(words: &str) -> Value {
-        let message = |word: &str| {
-            let role =
-                ["user", "assistant", "system"].into_iter().find(|role| role[..1] == word[..1]);
-            let blocks = word[2..].split('+').map(|text| json!({"type": "text", "text": text}));
-            json!({"role": role, "content": Vec::from_iter(blocks)})
-        };
-        json!({"messages": Vec::from_iter(words.split(' ').map(message))})
-    }
-
-    #[test]
-    fn only_a_request_that_goes_on_from_the_opening_gets_the_history() {
-        let mut splicer = Splicer::new(
-            Dialect::Messages,
-            request("s:old u:task a:one u:more"),
-            Some("MARK".into()),
-        );
-        splicer
-            .learn_opening(Dialect::Messages, &mut request("s:new u:<note>+MARK s:tools"), 0)
-            .unwrap();
-        for (thread, sent, expected) in [
-            ("main", "s:new u:<note>+MARK s:tools", "s:new u:task a:one u:more"),
-            (
-                "main",
-                "u:<note>+MARK s:tools a:two u:MARKS",
-                "u:task a:one u:more a:two u:task\n\nmoreS",
-            ),
-            ("compaction", "u:<note>+MARK+summarise", "u:task a:one u:more u:summarise"),
-            ("main", "u:summary u:MARK a:two", "u:summary u:task\n\nmore a:two"),
-            ("auxiliary", "u:MARK", "u:task\n\nmore"),
-            ("subagent", "u:MARK a:own", "u:task\n\nmore a:own"),
-        ] {
-            let mut body = request(sent);
-            splicer.splice(thread, &mut body);
-            assert_eq!(body, request(expected), "{sent}");
-        }
-    }
-}
+mod tests;

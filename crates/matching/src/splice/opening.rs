@@ -2,12 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::history::{blocks, blocks_key, is_from_system, is_prompt, trimmed_text};
+use super::history::{blocks, blocks_key, is_from_model, is_from_system, is_prompt, trimmed_text};
+use super::likeness::likeness;
+
+/// A prompt that the agent has changed since its first request is still at least this much alike.
+const MIN_LIKENESS: f64 = 0.7;
 
 /// Enough of an opening to find it again. Items are counted without the system's, unless a field
 /// says otherwise.
 pub struct Opening {
     pub prompt: String,
+    /// Whether a text that is much like the prompt counts as the prompt.
+    pub prompt_may_change: bool,
     /// The index of the item that holds the prompt.
     prompt_item: usize,
     /// The index of the prompt's block in that item.
@@ -31,6 +37,7 @@ impl Opening {
         let trailing = history.iter().rev().take_while(|item| is_from_system(item));
         Some(Self {
             prompt: trimmed_text(&candidates[prompt_block]).into(),
+            prompt_may_change: false,
             prompt_item,
             prompt_block,
             items_after_prompt,
@@ -55,17 +62,32 @@ impl Opening {
         Some(rest)
     }
 
+    /// Some agents put the time in the prompt anew, or add a reminder only to the newest prompt.
+    /// Such a prompt counts only in its own place, and before an answer.
+    fn find_changed_prompt(&self, history: &[Value], indexes: &[usize]) -> Option<(usize, usize)> {
+        let item = &history[*indexes.get(self.prompt_item)?];
+        let next = &history[*indexes.get(self.prompt_item + 1)?];
+        let blocks = blocks(item);
+        let text = trimmed_text(blocks.get(self.prompt_block)?);
+        let is_alike = !text.is_empty() && self.prompt.starts_with(text)
+            || likeness(text, &self.prompt) >= MIN_LIKENESS;
+        let is_answered = is_from_model(next) || next["type"] == "reasoning";
+        (self.prompt_may_change && is_alike && is_answered)
+            .then_some((self.prompt_item, self.prompt_block))
+    }
+
     /// The index in `history` of the opening's last item, and how many of that item's blocks belong
     /// to the opening.
     fn find_end(&self, history: &[Value]) -> Option<(usize, usize)> {
         let indexes: Vec<_> =
             (0..history.len()).filter(|index| !is_from_system(&history[*index])).collect();
         // The prompt may have moved towards the start, but never towards the end.
-        let (item, block) = (0..=self.prompt_item).rev().find_map(|item| {
+        let unchanged = (0..=self.prompt_item).rev().find_map(|item| {
             let candidates = blocks(&history[*indexes.get(item)?]);
             let mut candidates = candidates.iter().take(self.prompt_block + 1);
             Some((item, candidates.position(|block| trimmed_text(block) == self.prompt)?))
-        })?;
+        });
+        let (item, block) = unchanged.or_else(|| self.find_changed_prompt(history, &indexes))?;
         Some(if self.items_after_prompt == 0 {
             (indexes[item], (block + self.blocks_in_last_item).saturating_sub(self.prompt_block))
         } else if let Some(last) = indexes.get(item + self.items_after_prompt) {

@@ -8,7 +8,7 @@ use runpen_store::{Exit, Stream};
 use runpen_timeline::{Command, Timeline};
 
 use super::comparison::{Comparison, Found, describe_exit};
-use crate::difference::{Difference, DifferenceKind, excerpt, excerpts};
+use crate::difference::{Difference, DifferenceKind, Sides, excerpt, excerpts};
 use crate::normalise::{Normalisers, escape_invalid_utf8};
 
 /// Finds a command in these steps that only one side ran, or that ended otherwise. Output that
@@ -20,7 +20,10 @@ pub fn compare(comparison: &mut Comparison<'_>, steps: &RangeInclusive<u32>) -> 
         let Some(rerun) = take_rerun(command, &expected[index + 1..], &mut unmatched) else {
             let instead =
                 unmatched.iter().find(|ran| !expected.iter().any(|known| is_same(known, ran)));
-            let sides = [Some(describe_with_cwd(command)), instead.copied().map(describe_with_cwd)];
+            let sides = match instead {
+                Some(ran) => describe_both(command, ran),
+                None => [Some(describe_with_cwd(command)), None],
+            };
             return Ok(Some(Difference::new(
                 step_of(command),
                 DifferenceKind::Command,
@@ -130,4 +133,12 @@ fn describe(command: &Command) -> String {
 
 fn describe_with_cwd(command: &Command) -> String {
     format!("{} in {}", describe(command), command.cwd.lossy())
+}
+
+/// Two commands that start alike are shown from where they differ.
+fn describe_both(expected: &Command, ran: &Command) -> Sides {
+    if expected.text != ran.text && describe(expected) == describe(ran) {
+        return excerpts(&expected.text.lossy(), &ran.text.lossy());
+    }
+    [expected, ran].map(|command| Some(describe_with_cwd(command)))
 }

@@ -7,9 +7,10 @@ mod mcp_calls;
 mod requests;
 
 use std::io;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
+use runpen_store::Moment;
 use runpen_timeline::{Exchange, Timeline};
 use serde::Serialize;
 
@@ -58,7 +59,8 @@ fn first_divergence(comparison: &mut Comparison<'_>, scratch: &Path) -> Found {
     let last_step = recorded.steps().max(replayed.steps());
     for steps in step_groups(recorded, last_step) {
         if let Some(difference) = requests::compare(comparison, &steps)? {
-            return Ok(Some(difference));
+            let cause = files_before(comparison, *steps.start()..difference.step, scratch)?;
+            return Ok(cause.or(Some(difference)));
         }
         if has_only_requests {
             continue;
@@ -81,6 +83,23 @@ fn first_divergence(comparison: &mut Comparison<'_>, scratch: &Path) -> Found {
     if recorded.exit != replayed.exit {
         let exits = [recorded.exit, replayed.exit].map(describe_exit);
         return Ok(Some(Difference::new(last_step, DifferenceKind::ExitCode, "the agent", exits)));
+    }
+    Ok(None)
+}
+
+/// Finds a file that differs after one of these steps of a group. A replay is stopped there, and
+/// that is why its later requests are missing.
+fn files_before(comparison: &Comparison<'_>, steps: Range<u32>, scratch: &Path) -> Found {
+    let Comparison { recorded, replayed, .. } = *comparison;
+    for step in steps {
+        let next = Moment::Step(step + 1);
+        let was_reached = replayed.checkpoints.iter().any(|checkpoint| checkpoint.moment == next);
+        if was_reached
+            && recorded.is_settled_at(step + 1)
+            && let Some(difference) = files::compare(recorded, replayed, step, scratch)?
+        {
+            return Ok(Some(difference));
+        }
     }
     Ok(None)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -11,15 +11,22 @@ use parking_lot::Mutex;
 use runpen_agents::{Agent, AgentSetup, ProviderKey};
 use runpen_checkpoint::KeyFilter;
 use runpen_host::{Error, Machine, Reporter};
-use runpen_proxy::{Bound, HostNetwork, HostRule, Key, KeySource, Origin, Policy, Reach, Upstream};
+use runpen_proxy::{
+    Bound, ClientCertificate, CloudKey, HostNetwork, HostRule, Key, KeySource, Origin, Policy,
+    Reach, Upstream, UpstreamCredentials,
+};
 use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
 
+use crate::auth::client_certificate;
+use crate::auth::cloud_login::CloudLogin;
+use crate::auth::host_programs::without_boxs_code;
 use crate::auth::key_command::CommandKey;
 use crate::auth::key_maskers::KeyMaskers;
 use crate::auth::login::Login;
 use crate::launch::definition::Launch;
 use crate::launch::options::{Access, Net};
 use crate::network::host_listener::HostListener;
+use crate::network::host_network::host_network;
 use crate::traffic::network::Network;
 
 const NOTICE_INTERVAL: Duration = Duration::from_millis(100);
@@ -44,6 +51,8 @@ pub struct Credentials {
     pub masker: Arc<Masker>,
     logins: Vec<Arc<Login>>,
     key_commands: Vec<Arc<CommandKey>>,
+    clouds: Vec<Arc<CloudLogin>>,
+    client_certificate: Option<ClientCertificate>,
     /// Files in the roots that hold a key.
     exposed_files: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
@@ -77,8 +86,11 @@ impl Credentials {
             gateway.add_secrets_to(&keys);
             gateway.add_secrets_to(&masker);
         }
+        let writable = launch.folders.writable_paths();
         let key_commands: Vec<_> = match holder {
+            KeyHolder::Proxy if setup.key_commands.is_empty() => Vec::new(),
             KeyHolder::Proxy => {
+                let machine = &without_boxs_code(machine, &writable);
                 let specs = setup.key_commands.iter();
                 specs.map(|spec| Arc::new(CommandKey::new(spec, machine, &maskers))).collect()
             }
@@ -87,6 +99,16 @@ impl Credentials {
         for command in &key_commands {
             command.fetch_first_key(reporter);
         }
+        let clouds = match holder {
+            KeyHolder::Proxy => {
+                log_in_to_clouds(machine, access, setup, &writable, &masker, reporter)?
+            }
+            KeyHolder::Agent => Vec::new(),
+        };
+        let client_certificate = setup.client_certificate.as_ref().and_then(|files| {
+            let loaded = client_certificate::load(files, machine, &writable);
+            loaded.inspect_err(|warning| reporter.warn(warning)).ok()
+        });
         launch.mask(&keys);
 
         for (name, value) in &launch.env.agent {
@@ -104,8 +126,18 @@ impl Credentials {
             setup.logins.iter().map(|spec| Login::new(spec.clone(), maskers.clone())).collect();
         launch.network.has_credentials = !setup.keys.is_empty()
             || !key_commands.is_empty()
+            || !clouds.is_empty()
             || logins.iter().any(|login| login.access_token().is_some());
-        Ok(Self { holder, keys, masker, logins, key_commands, exposed_files: Arc::default() })
+        Ok(Self {
+            holder,
+            keys,
+            masker,
+            logins,
+            key_commands,
+            clouds,
+            client_certificate,
+            exposed_files: Arc::default(),
+        })
     }
 
     /// Keeps the keys out of checkpoints. Other secrets stay, since a file may be their only copy.
@@ -175,8 +207,23 @@ impl Credentials {
             keys.clear();
             logins.clear();
         }
-        let upstream = Upstream::new(host_network, policy, keys, access.gateway.clone());
-        Network::new(upstream, logins, model_origins)
+        // A company's proxy may ask for the certificate as its gateway does.
+        let mut askers = provider_origins(access, setup);
+        askers.extend(host_network.https_proxy.as_deref().and_then(Origin::of_url));
+        let credentials = UpstreamCredentials {
+            keys,
+            cloud_keys: self.clouds.iter().map(cloud_key).collect(),
+            gateway: access.gateway.clone(),
+            client_certificate: self.client_certificate.clone().map(|own| Bound::new(own, askers)),
+        };
+        let stand_ins =
+            self.clouds.iter().filter_map(|login| login.account().cloud.refresh_placeholder());
+        Network::new(
+            Upstream::new(host_network, policy, credentials),
+            logins,
+            stand_ins.collect(),
+            model_origins,
+        )
     }
 
     /// Each placeholder that the proxy swaps, with its real key and the origins that may get it.
@@ -195,9 +242,48 @@ impl Credentials {
     }
 }
 
+/// Gets the first credential of each cloud that the agent is set up for.
+fn log_in_to_clouds(
+    machine: &Machine,
+    access: &Access,
+    setup: &AgentSetup,
+    writable: &[&Path],
+    masker: &Arc<Masker>,
+    reporter: &dyn Reporter,
+) -> Result<Vec<Arc<CloudLogin>>, Error> {
+    let mut logins = Vec::new();
+    for account in &setup.clouds {
+        let mut machine = machine.clone();
+        machine.env.extend(setup.network_env.clone());
+        let mut network_env = machine.env.clone();
+        network_env.extend(access.variables.iter().cloned());
+        let login = CloudLogin::new(
+            account,
+            &machine,
+            writable,
+            host_network(&network_env)?,
+            masker.clone(),
+        );
+        login.fetch_first(reporter);
+        logins.push(Arc::new(login));
+    }
+    Ok(logins)
+}
+
+fn cloud_key(login: &Arc<CloudLogin>) -> CloudKey {
+    let account = login.account();
+    CloudKey {
+        placeholder: account.cloud.placeholder(),
+        source: Bound::new(login.clone(), origins(&account.urls)),
+        is_model_path: account.cloud.model_path_test(),
+    }
+}
+
 fn mask_secrets_in_variable(masker: &Masker, name: &str, value: &OsStr) {
     let value = value.to_string_lossy();
-    if holds_secret(name, &value) {
+    // This one names a file, which a replay must find again.
+    let is_path = name == "GOOGLE_APPLICATION_CREDENTIALS" && value.starts_with('/');
+    if holds_secret(name, &value) && !is_path {
         masker.add_named(name, &Secret::new(&*value));
     }
     for (part, secret) in &secrets_in_url(&value) {
@@ -208,7 +294,7 @@ fn mask_secrets_in_variable(masker: &Masker, name: &str, value: &OsStr) {
 fn proxy_key(placeholder: &str, source: Arc<dyn KeySource>, urls: &[String]) -> Key {
     Key {
         placeholder: placeholder.to_owned(),
-        source: Bound::new(source, origins(urls)),
+        source: Bound::new(source, origins(urls)).within(urls),
         header: None,
     }
 }
@@ -234,8 +320,9 @@ fn provider_origins(access: &Access, setup: &AgentSetup) -> Vec<Origin> {
     providers.extend(setup.keys.iter().flat_map(|key| origins(&key.urls)));
     providers.extend(setup.key_commands.iter().flat_map(|command| origins(&command.urls)));
     providers.extend(setup.logins.iter().flat_map(|login| origins(&login.urls)));
+    providers.extend(setup.clouds.iter().flat_map(|account| origins(&account.urls)));
     providers.extend(origins(&setup.base_urls));
-    providers.extend(setup.logins.iter().flat_map(|login| origins(login.token_urls)));
+    providers.extend(setup.logins.iter().flat_map(|login| origins(&login.token_urls)));
     if let Some(gateway) = &access.gateway {
         providers.push(gateway.url.origin.clone());
     }

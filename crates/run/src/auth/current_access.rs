@@ -4,13 +4,14 @@
 
 use std::collections::BTreeSet;
 
-use runpen_agents::AgentSetup;
+use runpen_agents::{AgentKind, AgentSetup};
 use runpen_host::{Error, Machine, Reporter};
 use runpen_proxy::HostNetwork;
 use runpen_store::{Root, RootKind};
 use runpen_timeline::Timeline;
 
 use crate::auth::credentials::{Credentials, KeyHolder};
+use crate::auth::provider_keys::todays_agent;
 use crate::auth::recorded_arguments::prefer_todays_urls;
 use crate::launch::definition::Launch;
 use crate::launch::instructions::UserFiles;
@@ -39,7 +40,7 @@ impl<'a> CurrentAccess<'a> {
         recorded: &Timeline,
         access: &'a Access,
     ) -> Result<Self, Error> {
-        let agent = recorded.agent;
+        let agent = todays_agent(machine, recorded)?;
         let project = recorded.project();
         let (program, args) = if recorded.launch.imported.is_some() {
             // A stranger's arguments could send a key anywhere.
@@ -60,7 +61,8 @@ impl<'a> CurrentAccess<'a> {
         let Resolved { launch, mut setup, host_network, .. } =
             resolve(machine, &options, &placement, UserFiles::ReadOnly)?;
         let mut named_by_arguments = BTreeSet::new();
-        if agent.is_known() && options.args.iter().any(|arg| arg.to_string_lossy().contains("://"))
+        if agent.kind() != AgentKind::Program
+            && options.args.iter().any(|arg| arg.to_string_lossy().contains("://"))
         {
             let without_args = LiveOptions { args: Vec::new(), ..options.clone() };
             let today = resolve(machine, &without_args, &placement, UserFiles::ReadOnly)?.setup;

@@ -19,10 +19,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::auth::key_maskers::KeyMaskers;
-use crate::auth::key_process::{KeyProcess, NoKey};
-
-/// How the messages name the command. They never quote it, since it may hold a secret.
-const NAME: &str = "your agent's key helper (`apiKeyHelper`)";
+use crate::auth::key_process::KeyProcess;
 
 #[derive(Clone, Copy)]
 struct Timing {
@@ -100,10 +97,12 @@ impl CommandKey {
         let Timing { slow_after, time_limit, time_limit_on_terminal, .. } = self.timing;
         let time_limit = if terminal.is_some() { time_limit_on_terminal } else { time_limit };
         let seconds = time_limit.as_secs();
+        // The messages never quote the command, since it may hold a secret.
+        let name = format!("your agent's key helper (`{}`)", self.spec.setting);
         let command = &self.spec.command;
         let process =
             KeyProcess { command, machine: &self.machine, terminal, time_limit, slow_after };
-        let on_slow = || say(format!("{NAME} is slow; runpen waits up to {seconds} s for its key"));
+        let on_slow = || say(format!("{name} is slow; runpen waits up to {seconds} s for its key"));
         let problem = match process.run(on_slow) {
             Ok(key) => {
                 self.maskers.add(&key, &self.spec.placeholder);
@@ -111,15 +110,11 @@ impl CommandKey {
                 self.state.lock().last_key = Some(printed);
                 return;
             }
-            Err(NoKey::TimedOut) => format!("was stopped after {seconds} s"),
-            Err(NoKey::NeedsTerminal) => "needs the terminal, which the agent has".into(),
-            Err(NoKey::Failed(status)) => format!("failed ({status})"),
-            Err(NoKey::BadOutput) => "printed none, or more than a key".into(),
-            Err(NoKey::CannotRun(cause)) => format!("cannot be run ({cause})"),
+            Err(no_key) => no_key.describe(time_limit),
         };
         let has_key = self.state.lock().last_key.is_some();
         let result = if has_key { "its last key is used" } else { "the agent has no key" };
-        say(format!("{NAME} {problem}, so {result}; try it in another terminal"));
+        say(format!("{name} {problem}, so {result}; try it in another terminal"));
     }
 
     /// Runs the command on a thread of its own.
@@ -200,8 +195,12 @@ mod tests {
             let home = tempfile::tempdir().unwrap();
             let env = [("PATH".into(), "/usr/bin:/bin".into())].into();
             let machine = Machine { env, home: home.path().into(), ..Machine::default() };
-            let spec =
-                KeyCommand { placeholder: "MASKED".into(), command: COMMAND.into(), urls: vec![] };
+            let spec = KeyCommand {
+                placeholder: "MASKED".into(),
+                command: COMMAND.into(),
+                setting: "helper",
+                urls: vec![],
+            };
             let mut source = CommandKey::new(&spec, &machine, &KeyMaskers::default());
             source.fetch(None, &|_| {});
             source.timing = timing;

@@ -30,6 +30,19 @@ pub enum NoKey {
     CannotRun(String),
 }
 
+impl NoKey {
+    /// What the command did, in words that follow its name.
+    pub fn describe(self, time_limit: Duration) -> String {
+        match self {
+            Self::TimedOut => format!("was stopped after {} s", time_limit.as_secs()),
+            Self::NeedsTerminal => "needs the terminal, which the agent has".into(),
+            Self::Failed(status) => format!("failed ({status})"),
+            Self::BadOutput => "printed none, or more than a key".into(),
+            Self::CannotRun(cause) => format!("cannot be run ({cause})"),
+        }
+    }
+}
+
 impl From<io::Error> for NoKey {
     fn from(error: io::Error) -> Self {
         Self::CannotRun(error.to_string())
@@ -49,6 +62,14 @@ pub struct KeyProcess<'a> {
 impl KeyProcess<'_> {
     /// Waits for the key. `on_slow` is called if the command is still running after `slow_after`.
     pub fn run(self, on_slow: impl FnOnce()) -> Result<Secret, NoKey> {
+        let text = self.output(on_slow)?;
+        let key = text.trim();
+        let is_key = !key.is_empty() && !key.contains(char::is_control);
+        if is_key { Ok(Secret::new(key)) } else { Err(NoKey::BadOutput) }
+    }
+
+    /// Like [`Self::run`], for a command that may print anything.
+    pub fn output(self, on_slow: impl FnOnce()) -> Result<String, NoKey> {
         // A pipe would stay open for as long as a daemon that the command starts.
         let mut printed = runpen_files::platform::nameless_file()?;
         let mut command = Command::new("/bin/sh");
@@ -71,9 +92,7 @@ impl KeyProcess<'_> {
         let mut text = String::new();
         printed.rewind()?;
         printed.take(MAX_PRINTED_LEN).read_to_string(&mut text).map_err(|_| NoKey::BadOutput)?;
-        let key = text.trim();
-        let is_key = !key.is_empty() && !key.contains(char::is_control);
-        if is_key { Ok(Secret::new(key)) } else { Err(NoKey::BadOutput) }
+        Ok(text)
     }
 
     fn run_in_own_group(

@@ -94,11 +94,16 @@ impl Login {
         head: &Parts,
         body: &[u8],
     ) -> Option<Result<Response<Body>, Failure>> {
-        if !self.spec.token_urls.contains(&&*format!("{origin}{}", head.uri.path())) {
+        if !self.spec.token_urls.contains(&format!("{origin}{}", head.uri.path())) {
             return None;
         }
         let request = TokenRequest::parse(body);
         let grant_type = request.grant_type()?;
+        // Two logins may have one token endpoint.
+        let [_, refresh] = &self.spec.placeholders;
+        if grant_type == GrantType::Refresh && !request.refreshes(refresh) {
+            return None;
+        }
         let login = self.clone();
         let upstream = upstream.clone();
         let origin = origin.clone();

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
-use runpen_proxy::{Body, full};
+use runpen_proxy::{Body, full, is_same_placeholder};
 use runpen_secrets::{Secret, is_placeholder};
 use serde_json::{Value, json};
 
@@ -49,6 +49,11 @@ impl TokenRequest {
         }
     }
 
+    /// Whether the request shows this placeholder as its refresh token.
+    pub fn refreshes(&self, placeholder: &str) -> bool {
+        self.refresh_token().is_some_and(|token| is_same_placeholder(token, placeholder))
+    }
+
     fn refresh_token(&self) -> Option<&str> {
         self.fields["refresh_token"].as_str()
     }
@@ -80,7 +85,8 @@ pub fn json_response(status: StatusCode, body: impl Into<Bytes>) -> Response<Bod
     response_with(status, "application/json", full(body))
 }
 
-/// Answers a refresh in a replay, where the recorded login has long expired and none is needed.
+/// Answers a refresh with a placeholder. A replay needs no real token, and a cloud's is put in only
+/// when a model is called.
 pub fn offline_grant(body: &[u8]) -> Option<Response<Body>> {
     let request = TokenRequest::parse(body);
     if request.grant_type()? != GrantType::Refresh {

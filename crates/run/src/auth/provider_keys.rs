@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use runpen_agents::{Agent, AgentSetup, EXEC, KNOWN, SetupContext};
-use runpen_host::{Machine, Reporter};
+use runpen_agents::{Agent, AgentKind, AgentSetup, EXEC, KNOWN, Profiles, SetupContext};
+use runpen_host::{Error, Machine, Reporter};
 use runpen_secrets::Masker;
 use runpen_timeline::Timeline;
 
@@ -12,6 +12,7 @@ use crate::auth::key_command::CommandKey;
 use crate::auth::key_maskers::KeyMaskers;
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
+use crate::launch::profiles::find_profile;
 
 /// Where an agent would be started.
 struct Place<'a> {
@@ -45,6 +46,15 @@ pub fn add_helpers_keys(
     keys
 }
 
+/// The agent that says where the keys for `run` are today, and where they may go. The user's own
+/// profile of the same name comes before the one in the record.
+pub(crate) fn todays_agent(machine: &Machine, run: &Timeline) -> Result<&'static dyn Agent, Error> {
+    if run.agent.kind() != AgentKind::Profiled {
+        return Ok(run.agent);
+    }
+    Ok(find_profile(machine, run.agent.name())?.unwrap_or(run.agent))
+}
+
 fn todays_set_up(machine: &Machine, run: &Timeline) -> AgentSetup {
     let launch = &run.launch;
     let project = run.project();
@@ -54,14 +64,15 @@ fn todays_set_up(machine: &Machine, run: &Timeline) -> AgentSetup {
         None => (launch.cwd.path(), launch.args.iter().map(|arg| arg.0.clone()).collect()),
     };
     let writable: Vec<_> = launch.covered_roots().map(|root| root.path.path()).collect();
-    set_up(machine, run.agent, &Place { project, cwd, writable: &writable }, &args)
+    let agent = todays_agent(machine, run).unwrap_or(run.agent);
+    set_up(machine, agent, &Place { project, cwd, writable: &writable }, &args)
 }
 
 /// A masker for the keys that any agent would have in `project` today.
 pub fn keys_of_every_agent(machine: &Machine, project: &Path) -> Masker {
     let masker = Masker::default();
     let place = Place { project, cwd: project, writable: &[project] };
-    for agent in KNOWN.into_iter().chain([EXEC]) {
+    for agent in KNOWN.into_iter().chain([EXEC]).chain(Profiles::in_config(&machine.config).all()) {
         add_keys(&masker, &set_up(machine, agent, &place, &[]));
     }
     masker
@@ -81,6 +92,7 @@ fn set_up(
     let context = SetupContext {
         env: &env,
         home: &machine.settings_home,
+        skips_managed_settings: machine.skips_managed_settings,
         box_home: &machine.home,
         cwd: place.cwd,
         project: place.project,

@@ -47,6 +47,10 @@ pub fn prefer_todays_urls(
         let todays = today.key_commands.iter().find(|todays| todays.command == command.command);
         settle(&mut command.urls, todays.map(|todays| &todays.urls));
     }
+    for account in &mut setup.clouds {
+        let todays = today.clouds.iter().find(|todays| todays.cloud == account.cloud);
+        settle(&mut account.urls, todays.map(|todays| &todays.urls));
+    }
     for login in setup.logins.iter_mut().filter(|login| login.file.exists()) {
         let todays = today.logins.iter().find(|todays| todays.file == login.file);
         settle(&mut login.urls, todays.map(|todays| &todays.urls));

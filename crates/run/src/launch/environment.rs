@@ -7,12 +7,12 @@ use runpen_agents::{AgentKind, AgentSetup, Placement};
 use runpen_files::OsText;
 use runpen_guest::RunFolder;
 use runpen_guest::protocol::EnvSwap;
-use runpen_proxy::{HostRule, Origin};
+use runpen_proxy::{AllowHint, HostRule, Origin};
 use runpen_sandbox::{Toolchains, User};
 
 use crate::launch::definition::Launch;
 use crate::launch::node_fetch;
-use crate::launch::options::{LiveOptions, Net};
+use crate::launch::options::{Access, LiveOptions, Net};
 use crate::mounts::caches;
 use crate::network::variables::{
     BASE_URL, COMMANDS_PROXY, NO_HOST, NO_PROXY_VARIABLES, NODE_OPTIONS, PROXY_VARIABLES,
@@ -48,6 +48,14 @@ const PASSED: [&str; 22] = [
 /// Nobody is there to close an editor or a pager, or to type a password.
 const UNATTENDED: [(&str, &str); 4] =
     [("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0")];
+
+/// With these, the clouds' SDKs and tools do not look for a metadata service.
+const NO_METADATA: [(&str, &str); 4] = [
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+    ("METADATA_SERVER_DETECTION", "none"),
+    ("NO_GCE_CHECK", "true"),
+    ("CLOUDSDK_CORE_CHECK_GCE_METADATA", "false"),
+];
 
 /// The options that lead Java to the proxy. Java reads no proxy variable, and Maven heeds
 /// Java's own settings only if told to.
@@ -101,7 +109,7 @@ pub fn set_variables(
         let node_options = node_options(&command_env, &placement.folder);
         launch.env.commands.insert(NODE_OPTIONS.into(), Some(node_options.as_str().into()));
         // An agent that runpen knows finds the proxy by itself.
-        if options.agent.profile().install_command.is_none() {
+        if !options.agent.is_known() {
             overrides.insert(NODE_OPTIONS.into(), node_options.into());
         }
     }
@@ -153,11 +161,23 @@ fn box_variables(
     env.insert("PWD".into(), launch.program.cwd.clone().into());
     env.extend(NO_PROXY_VARIABLES.map(|name| (name.into(), "localhost,127.0.0.1,::1".into())));
     env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
+    if !is_metadata_granted(&options.access) {
+        env.extend(NO_METADATA.map(|(name, value)| (name.into(), value.into())));
+    }
     env.extend(options.access.variables.iter().cloned());
     // The agent's variables come after the user's, so that a key given with `-e` is a placeholder too.
     env.extend(setup.env.clone());
     add_network_variables(&mut env, host, options.access.net);
     env
+}
+
+/// Whether the user has given the box the host's network, or a host that may be a metadata service.
+fn is_metadata_granted(access: &Access) -> bool {
+    let may_be_metadata = |rule: &HostRule| {
+        !rule.host.starts_with('*')
+            && AllowHint::new(&rule.host, rule.port.unwrap_or(80), &[]).is_none()
+    };
+    access.net == Net::Host || access.allowed_hosts.iter().any(may_be_metadata)
 }
 
 fn is_passed(name: &str) -> bool {

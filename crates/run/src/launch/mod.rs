@@ -8,6 +8,7 @@ pub mod loopback;
 pub mod node_fetch;
 pub mod options;
 pub mod placement;
+pub mod profiles;
 pub mod resolve;
 pub mod restart;
 pub mod stored;

@@ -58,6 +58,7 @@ pub fn resolve(
     let context = SetupContext {
         env: &user_env,
         home: &machine.settings_home,
+        skips_managed_settings: machine.skips_managed_settings,
         box_home: &machine.home,
         cwd: &options.cwd,
         project: &options.project,
@@ -76,6 +77,10 @@ pub fn resolve(
         placement,
     };
     let mut setup = runpen_agents::set_up(options.agent, &context, &options.args);
+    setup.covers_shells &= options.records_commands && options.backend.is_some();
+    if options.has_github_token {
+        lend_github_token(&mut setup, &user_env);
+    }
     let shell = live_shell(machine, options, &setup, context.writable)?;
     if let Some(shell) = &shell {
         describe_shell(machine, options.agent, &context, &mut setup, &shell.snapshot, user_files);
@@ -120,6 +125,13 @@ pub fn resolve(
     Ok(Resolved { launch, setup, host_network: host_network(&user_env)?, shell })
 }
 
+/// `--gh` puts the user's GitHub token in the box, even if the agent would have it as a key.
+fn lend_github_token(setup: &mut AgentSetup, user_env: &Variables) {
+    if let Some(token) = user_env.get("GH_TOKEN") {
+        setup.keys.retain(|key| token != key.real.expose());
+    }
+}
+
 fn folders(machine: &Machine, options: &LiveOptions) -> Folders {
     let mut roots = vec![Root { path: (&options.project).into(), kind: RootKind::Project }];
     let mut own_git_folder = OsText::default();
@@ -129,12 +141,15 @@ fn folders(machine: &Machine, options: &LiveOptions) -> Folders {
             git.git_dir.strip_prefix(&git.common_dir).map(OsText::from).unwrap_or_default();
     }
     roots.extend(options.added.iter().cloned());
+    let mut patterns = options.patterns.clone();
+    let agents_state = options.agent.profile().project_state.iter();
+    patterns.exclude.splice(0..0, agents_state.map(|pattern| (*pattern).to_owned()));
     Folders {
         home: machine.home.clone(),
         roots,
         own_git_folder,
         project_mode: options.project.metadata().map_or(0o755, |meta| meta.mode() & 0o7777),
-        patterns: options.patterns.clone(),
+        patterns,
         read_only_mounts: Vec::new(),
         protected: Default::default(),
         persistent_dirs: Vec::new(),

@@ -90,8 +90,8 @@ fn use_local_programs(machine: &Machine, launch: &mut Launch) -> Result<(), Erro
         let profile = launch.agent.profile();
         let name = launch.program.path.file_name().unwrap_or_default().to_string_lossy();
         let find = |name: &str| find_program(name, machine.search_path());
-        let found =
-            find(&name).or_else(|| profile.install_command.and_then(|_| find(profile.name)));
+        let found = find(&name)
+            .or_else(|| profile.install_command.and_then(|_| find(launch.agent.program())));
         launch.program.path = found.ok_or_else(|| {
             Error::not_found(format!("the run needs `{name}`, which is not on your PATH"))
                 .hint(profile.install_command.unwrap_or("install it"))

@@ -53,6 +53,7 @@ impl Launch {
         } = masked;
         Ok(StoredLaunch {
             agent: agent.name().into(),
+            profile: agent.profile().toml.map(|text| masker.mask_text(text)),
             program: program.path.into(),
             args: program.user_args,
             full_args: program.args,
@@ -78,6 +79,7 @@ impl Launch {
             shells: shims.shells,
             agent_shell: shims.agent_shell,
             shim_in_passwd: shims.is_in_passwd,
+            covers_shells: shims.covers_shells,
             mcp_programs: shims.mcp_programs,
             run_files: shims.files,
             servers: named.mcp_servers,
@@ -135,6 +137,7 @@ impl Launch {
                 shells: stored.shells,
                 agent_shell: stored.agent_shell,
                 is_in_passwd: stored.shim_in_passwd,
+                covers_shells: stored.covers_shells,
                 mcp_programs: stored.mcp_programs,
                 files: stored.run_files,
             },

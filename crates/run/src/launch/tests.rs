@@ -45,6 +45,8 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
         shells: [("bash".into(), "/bin/bash".into())].into(),
         agent_shell: Some("bash".into()),
         shim_in_passwd: true,
+        covers_shells: true,
+        profile: None,
         mcp_programs: vec!["node".into()],
         programs: vec!["/opt/hook".into()],
         packages: vec!["/opt/package".into()],

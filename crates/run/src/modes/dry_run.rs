@@ -16,7 +16,7 @@ use crate::launch::options::LiveOptions;
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
 use crate::launch::resolve::{Resolved, resolve};
-use crate::mounts::box_plan::agents_system_settings;
+use crate::mounts::managed_settings::managed_folders;
 use crate::mounts::tools::Tools;
 use crate::session::dot_env::ProjectEnv;
 use crate::trusted::protection::Protection;
@@ -83,7 +83,6 @@ fn read_only_paths(machine: &Machine, launch: &Launch) -> BTreeSet<PathBuf> {
     let mut mounts = Tools::of(machine, launch).mounts;
     if launch.image.is_none() {
         mounts.extend(runpen_sandbox::system_mounts());
-        mounts.extend(agents_system_settings());
     }
     let mounted = mounts.into_iter().filter_map(|mount| match mount.source {
         MountSource::ReadOnly(path) => Some(path),
@@ -96,5 +95,8 @@ fn read_only_paths(machine: &Machine, launch: &Launch) -> BTreeSet<PathBuf> {
         .filter(|root| root.kind == RootKind::ReadOnly)
         .map(|root| &root.path);
     let named_by_agent = launch.folders.read_only_mounts.iter().map(|(from, _)| from);
-    mounted.chain(added.chain(named_by_agent).map(|path| path.path().to_owned())).collect()
+    mounted
+        .chain(managed_folders())
+        .chain(added.chain(named_by_agent).map(|path| path.path().to_owned()))
+        .collect()
 }

@@ -10,6 +10,7 @@ use runpen_proxy::Reach;
 use runpen_sandbox::Backend;
 use runpen_store::{Gap, GapKind, Store};
 
+use crate::auth::added_folders::warn_of_keys;
 use crate::auth::credentials::{Credentials, KeyHolder};
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
@@ -122,6 +123,7 @@ fn describe(
                 ),
             });
             protection.report(&options.project, reporter);
+            warn_of_keys(machine, &options.project, &options.added, reporter);
             box_notices.pass_to(reporter);
             (Isolation::Boxed { sandbox, io }, report_shortfalls(&setup, reporter))
         }

@@ -19,6 +19,7 @@ use crate::auth::current_access::CurrentAccess;
 use crate::auth::provider_keys::current_provider_keys;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
+use crate::launch::definition::ForkPoint;
 use crate::launch::options::Access;
 use crate::launch::restart::{check_restartable, restart};
 use crate::pipeline;
@@ -158,8 +159,11 @@ fn describe(
             launch.network.use_gateway_of(&today.launch.network);
             // A run that goes on live is kept.
             record.store = Store::open(&machine.store)?;
-            let models =
-                FallbackSource { recorded: from_recording, live: ProviderSource::new(network) };
+            let live = match launch.lineage.fork {
+                Some(ForkPoint { destination: None, .. }) => ProviderSource::fitting(network),
+                _ => ProviderSource::new(network),
+            };
+            let models = FallbackSource { recorded: from_recording, live };
             (credentials, Box::new(models), LIVE_IDLE_TIMEOUT)
         }
     };

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use runpen_agents::KNOWN;
 use runpen_audit::{
     BESIDE_FOLDER, copy_hooks_for_box, folder_beside_project, worktree_placeholders,
 };
@@ -11,13 +10,15 @@ use runpen_files::Dir;
 use runpen_guest::RunFolder;
 use runpen_host::{Machine, Scratch};
 use runpen_sandbox::{
-    Backend, BoxNetwork, BoxPlan, Mount, MountSource, Privilege, account_files, etc_mount,
+    Backend, BoxNetwork, BoxPlan, Mount, MountSource, Privilege, account_files, covering_mounts,
     short_hash,
 };
+use runpen_secrets::Masker;
 use runpen_store::RootKind;
 
 use crate::context::RunContext;
 use crate::launch::definition::Launch;
+use crate::mounts::managed_settings::managed_mounts;
 use crate::mounts::temporary::put_on_disk;
 use crate::network::variables::COMMANDS_PROXY;
 use crate::trusted::mounts::protecting_mounts;
@@ -30,6 +31,8 @@ pub struct BoxContents<'a> {
     pub root_files: &'a [PathBuf],
     /// The certificates that the agent is to trust, in PEM.
     pub certificates: &'a str,
+    /// Masks the provider keys.
+    pub keys: &'a Masker,
     pub network: BoxNetwork,
     pub privilege: Privilege,
 }
@@ -50,8 +53,11 @@ pub fn box_plan(
         name: Some(format!("runpen-{project_hash}-{}", &scratch.name()[..8])),
         ..backend.minimal_plan(machine)?
     };
-    if backend.image().is_none() {
-        plan.mounts.extend(agents_system_settings());
+    if !machine.skips_managed_settings {
+        plan.mounts.extend(managed_mounts(scratch, contents.keys)?);
+    }
+    if launch.shims.covers_shells {
+        plan.mounts.extend(covering_mounts(backend.system_shells(machine), &plan.mounts));
     }
     let mut files = system_files(&plan, launch, backend);
     files.extend(launch.shims.file_contents(&RunFolder::in_box(), contents.certificates));
@@ -89,12 +95,6 @@ pub fn box_plan(
     plan.mounts.extend(protecting_mounts(&launch.folders, contents.root_files, &plan.mounts));
     put_on_disk(&mut plan, backend, scratch, "agent")?;
     Ok(plan)
-}
-
-/// An administrator's rules for each agent, which hold in any box, whoever starts the agent there.
-pub fn agents_system_settings() -> impl Iterator<Item = Mount> {
-    let paths = KNOWN.iter().flat_map(|agent| agent.profile().system_settings);
-    paths.filter_map(|path| etc_mount(path.into()))
 }
 
 /// The files in `/etc` that are made for this box alone, each with its content.

@@ -2,6 +2,7 @@
 
 pub mod box_plan;
 pub mod caches;
+pub mod managed_settings;
 pub mod overlay;
 pub mod temporary;
 pub mod tools;

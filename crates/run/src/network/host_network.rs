@@ -25,11 +25,16 @@ pub fn host_network(env: &Variables) -> Result<HostNetwork, Error> {
         https_proxy,
         http_proxy,
         no_proxy: first_set(env, &["NO_PROXY"]).map(|variable| variable.value).unwrap_or_default(),
-        certificate_files: ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"]
-            .into_iter()
-            .chain(agents_certificate_variables())
-            .flat_map(paths)
-            .collect(),
+        certificate_files: [
+            "SSL_CERT_FILE",
+            "NODE_EXTRA_CA_CERTS",
+            "REQUESTS_CA_BUNDLE",
+            "AWS_CA_BUNDLE",
+        ]
+        .into_iter()
+        .chain(agents_certificate_variables())
+        .flat_map(paths)
+        .collect(),
         certificate_folders: paths("SSL_CERT_DIR"),
     })
 }

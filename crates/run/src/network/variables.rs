@@ -50,7 +50,12 @@ pub fn agents_certificate_variables() -> impl Iterator<Item = &'static str> {
 
 /// Whether runpen must decide this variable in the box.
 pub fn is_reserved_variable(name: &str) -> bool {
-    ["HOME", IN_COMMAND, BASE_URL].contains(&name)
+    ["HOME", IN_COMMAND].contains(&name) || is_network_variable(name)
+}
+
+/// Whether this variable leads to one of the proxy's ports, or to its certificate.
+pub fn is_network_variable(name: &str) -> bool {
+    name == BASE_URL
         || PROXY_VARIABLES.contains(&name)
         || certificate_variables().any(|variable| variable == name)
 }

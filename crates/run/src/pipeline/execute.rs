@@ -122,7 +122,10 @@ fn plan_journal(
         HelperSpec::Boxed { .. } => {
             let name = run.recording.id().unwrap_or(context.scratch.name());
             let saved = saved_folder(&context.machine.state, name);
-            return Some(JournalPlan { roots: run.workspace.root_files.clone(), saved });
+            let records_every_shell = run.launch.agent.kind() == runpen_agents::AgentKind::Program
+                && run.launch.shims.covers_shells;
+            let roots = run.workspace.root_files.clone();
+            return Some(JournalPlan { roots, saved, records_every_shell });
         }
     };
     run.recording.recorder.note_no_journal(reason);

@@ -7,6 +7,7 @@ use runpen_agent_shell::keep_binary_for;
 use runpen_ca::Authority;
 use runpen_host::{Error, Silent};
 use runpen_sandbox::{BoxNetwork, BoxPlan, Mount, MountSource};
+use runpen_secrets::Masker;
 
 use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
@@ -98,8 +99,9 @@ pub fn prepare<'a>(
     let authority = Authority::new("runpen run").map_err(io::Error::other)?;
     let start = match isolation {
         Isolation::Boxed { sandbox, io } => {
-            let mut plan =
-                plan_box(context, &launch, &sandbox, &workspace, &home, tools.mounts, &authority)?;
+            let mounts = [home.mounts.clone(), tools.mounts].concat();
+            let host_files = HostFiles { mounts, authority: &authority, keys: &credentials.keys };
+            let mut plan = plan_box(context, &launch, &sandbox, &workspace, &home, host_files)?;
             let BoxSpec { backend, host_listener, grants, resources, after_run, .. } = *sandbox;
             if !resources.is_empty() {
                 let writable = launch.folders.writable_paths();
@@ -160,18 +162,25 @@ fn read_dot_env(
     ProjectEnv::read(launch, project, reporter)
 }
 
+/// What the box gets of the host besides its workspace.
+struct HostFiles<'a> {
+    /// The home and the tools.
+    mounts: Vec<Mount>,
+    authority: &'a Authority,
+    /// Masks the provider keys in what is copied for the box.
+    keys: &'a Masker,
+}
+
 fn plan_box(
     context: RunContext<'_>,
     launch: &Launch,
     sandbox: &BoxSpec,
     workspace: &PreparedWorkspace,
     home: &Home,
-    tool_mounts: Vec<Mount>,
-    authority: &Authority,
+    HostFiles { mounts, authority, keys }: HostFiles<'_>,
 ) -> io::Result<BoxPlan> {
     let backend = &*sandbox.backend;
-    let mut mounts =
-        [&home.mounts[..], &tool_mounts, &workspace.mounts, &sandbox.extra_mounts].concat();
+    let mut mounts = [&mounts[..], &workspace.mounts, &sandbox.extra_mounts].concat();
     if launch.lineage.imported.is_some() {
         // A stranger's commands get none of the project's caches.
         mounts.push(Mount::new(caches::IN_BOX, MountSource::Scratch));
@@ -193,6 +202,7 @@ fn plan_box(
         mounts,
         root_files: &workspace.root_files,
         certificates: &certificates,
+        keys,
         network,
         privilege: sandbox.privilege,
     };

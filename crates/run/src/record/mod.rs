@@ -6,4 +6,5 @@ mod local_facts;
 pub mod recorder;
 pub mod recording;
 mod steps;
+mod unseen_shell;
 pub mod write_journal;

@@ -12,6 +12,7 @@ use runpen_write_journal::{Journal, SealingDue, Write};
 use rustix::io::Errno;
 
 use crate::record::recorder::Recorder;
+use crate::record::unseen_shell::UnseenShellWatch;
 
 /// A path that the box has not written for this long is sealed.
 const QUIET_TIME: Duration = Duration::from_millis(50);
@@ -25,6 +26,8 @@ pub struct JournalPlan {
     pub roots: Vec<PathBuf>,
     /// The folder for the files that no checkpoint holds.
     pub saved: PathBuf,
+    /// Whether each shell in the box should be a recorded command. A known agent has its own too.
+    pub records_every_shell: bool,
 }
 
 /// Passes the box's writes to the recorder. Its threads may outlive the run, and must not keep the
@@ -32,6 +35,7 @@ pub struct JournalPlan {
 struct RecordingObserver {
     recorder: Weak<Recorder>,
     wake_sealer: mpsc::SyncSender<()>,
+    unseen_shells: Option<UnseenShellWatch>,
 }
 
 impl JournalPlan {
@@ -54,7 +58,11 @@ impl JournalPlan {
 
         let recorder = Arc::downgrade(recorder);
         let (wake_sealer, wakes) = mpsc::sync_channel(1);
-        let observer = RecordingObserver { recorder: recorder.clone(), wake_sealer };
+        let observer = RecordingObserver {
+            recorder: recorder.clone(),
+            wake_sealer,
+            unseen_shells: self.records_every_shell.then(UnseenShellWatch::new),
+        };
         std::thread::Builder::new().spawn(move || seal_when_quiet(&recorder, &wakes))?;
         watch(listener, files, Arc::new(observer))
     }
@@ -71,6 +79,9 @@ fn reason_for(errno: Errno) -> String {
 impl Observer for RecordingObserver {
     fn before_write(&self, write: &Write) -> io::Result<()> {
         let Some(recorder) = self.recorder.upgrade() else { return Ok(()) };
+        if let Some(watch) = &self.unseen_shells {
+            watch.check(write, &recorder);
+        }
         let outcome = recorder.before_write(write);
         let _ = self.wake_sealer.try_send(());
         outcome

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use runpen_matching::{Difference, DifferenceKind, Judgement, Verdict};
 use runpen_store::GapKind;
-use runpen_timeline::Timeline;
+use runpen_timeline::{Cause, Edit, Timeline};
 
 const MAX_LAST_WORDS_LEN: usize = 600;
 const MAX_PATHS_SHOWN: usize = 5;
@@ -35,6 +35,7 @@ pub fn explain(
     notes.extend(isolation_notes(recorded));
     if let Some(difference) = &mut judgement.first_difference {
         notes.extend(mcp_writes_note(recorded, difference));
+        notes.extend(own_state_note(recorded, difference)?);
         if !is_frozen {
             notes.extend(commands_note(recorded, difference));
         }
@@ -127,6 +128,24 @@ fn mcp_writes_note(recorded: &Timeline, difference: &Difference) -> Option<Strin
     let may_be_the_cause = difference.kind == DifferenceKind::File
         && recorded.rpc_calls().iter().any(|call| call.tool().is_some());
     may_be_the_cause.then(|| note.into())
+}
+
+/// A hidden file that no command wrote is probably where the agent keeps its history or its logs.
+fn own_state_note(recorded: &Timeline, difference: &Difference) -> io::Result<Option<String>> {
+    let top = difference.place.split('/').next().unwrap_or_default();
+    if difference.kind != DifferenceKind::File || recorded.agent.is_known() || !top.starts_with('.')
+    {
+        return Ok(None);
+    }
+    let is_by_command = |edit: &Edit| {
+        edit.change.path == Path::new(&difference.place)
+            && matches!(&edit.cause, Cause::Run { commands, .. } if !commands.is_empty())
+    };
+    Ok((!recorded.history()?.iter().any(is_by_command)).then(|| {
+        format!(
+            "if `{top}` is the agent's own state, record again with `checkpoint.exclude = [{top:?}]` in the settings, or list it in its profile"
+        )
+    }))
 }
 
 /// How a command that was run again may have caused the difference.

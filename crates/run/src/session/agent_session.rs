@@ -185,6 +185,7 @@ impl<'a> Session<'a> {
                 cwd_memory: Default::default(),
                 limits: self.limits.clone(),
                 marks_commands,
+                covers_shells: self.launch.shims.covers_shells,
             },
             journal: self.journal.clone(),
             stdio: stdio.unwrap_or_default(),

@@ -2,12 +2,13 @@
 
 use runpen_agents::{Agent, AgentKind, script_in};
 use runpen_files::OsText;
-use runpen_guest::protocol::ShellCall;
+use runpen_guest::protocol::{Reached, ShellCall};
 use runpen_store::Switches;
 
 #[derive(Debug, PartialEq)]
 pub enum CallKind {
-    /// The shell only interprets a program that is starting, and is left alone.
+    /// The shell is left alone: it only interprets a program that is starting, or the agent has
+    /// started it by its path for its own work.
     Interpreter,
     /// The agent's own work, for which the model did not ask.
     Housekeeping,
@@ -25,7 +26,10 @@ impl CallKind {
         if is_launcher && (!is_script || switches.no_shell) {
             return Self::Interpreter;
         }
-        if switches.no_shell {
+        if agent.is_housekeeping(call) && call.reached == Reached::ByPath {
+            return Self::Interpreter;
+        }
+        if switches.no_shell || agent.is_housekeeping(call) {
             return Self::Housekeeping;
         }
         match agent.command_in(&call.args) {
@@ -49,6 +53,8 @@ mod tests {
             args: args.iter().map(|&arg| arg.into()).collect(),
             cwd: WorkingDir::default(),
             is_launcher: false,
+            reached: Reached::ByShim,
+            variables: Vec::new(),
             merged: false,
             outputs: [Sink::Seen; 2],
         }
@@ -65,6 +71,19 @@ mod tests {
         assert_eq!(kind(launcher(&["-c", "ls"]), EXEC), CallKind::ProgramScript("ls".into()));
         assert_eq!(kind(launcher(&["start.sh"]), EXEC), CallKind::Interpreter);
         assert_eq!(kind(launcher(&["-c", "ls"]), SHELL), CallKind::Command("ls".into()));
+    }
+
+    #[test]
+    fn of_the_shells_below_claude_code_only_its_wrapper_is_a_command() {
+        let kind = |script, reached| {
+            let variables = vec!["CLAUDE_CODE_ENTRYPOINT".into()];
+            let call = ShellCall { variables, reached, ..call(&["-c", script]) };
+            CallKind::of(&call, EXEC, Switches::default())
+        };
+        let wrapper = "source /s && eval 'ls | wc' < /dev/null && pwd -P >| /tmp/cwd";
+        assert_eq!(kind(wrapper, Reached::ByShim), CallKind::Command("ls | wc".into()));
+        assert_eq!(kind("env", Reached::ByShim), CallKind::Housekeeping);
+        assert_eq!(kind("./hook", Reached::ByPath), CallKind::Interpreter);
     }
 
     #[test]

@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use runpen_agent_shell::CommandRules;
+use runpen_agents::{AgentKind, is_provider_variable};
 use runpen_files::OsText;
 use runpen_guest::protocol::{
-    CommandEnd, EnvSwap, FromShim, Role, ShellCall, ShellInjection, ToShim, WorkdirCall, receive,
-    send,
+    CommandEnd, EnvSwap, FromShim, Reached, Role, ShellCall, ShellInjection, ToShim, WorkdirCall,
+    receive, send,
 };
 use runpen_proxy::Io;
 use runpen_shell::{CommandPlan, CwdMemory, CwdNote};
 use runpen_store::{Command, Event, Moment, Switches};
 
+use crate::network::variables::is_network_variable;
 use crate::record::recorder::Recorder;
 use crate::replay::pacer::ReplayPacer;
 use crate::replay::replayed_command::ReplayedCommand;
@@ -39,6 +41,8 @@ pub struct Commands {
     pub limits: Arc<LimitWatch>,
     /// Whether each command's processes get its number, for the write journal.
     pub marks_commands: bool,
+    /// Whether the shim is mounted over the system's shells.
+    pub covers_shells: bool,
 }
 
 /// A command whose start is on record.
@@ -67,18 +71,18 @@ impl Commands {
             CallKind::Interpreter => send(&mut shim, &ToShim::Pass).await,
             CallKind::Housekeeping => {
                 let injection = self.shell.current(&self.recorder).await.for_housekeeping();
-                self.start_shell(&mut shim, injection, Role::Housekeeping).await
+                self.start_shell(&mut shim, call.reached, injection, Role::Housekeeping).await
             }
             CallKind::ProgramScript(script) => {
                 let plan = self.plan(&call, &script).await;
-                self.start_shell(&mut shim, plan.injection, Role::Agent).await
+                self.start_shell(&mut shim, call.reached, plan.injection, Role::Agent).await
             }
             CallKind::Command(text) => {
                 let plan = self.plan(&call, &text).await;
                 if self.recorder.is_on() {
                     self.run_recorded(&mut shim, call, &text, plan).await
                 } else {
-                    self.run_unrecorded(&mut shim, plan).await
+                    self.run_unrecorded(&mut shim, call.reached, plan).await
                 }
             }
         }
@@ -99,17 +103,35 @@ impl Commands {
     async fn start_shell(
         &self,
         shim: &mut impl Io,
+        reached: Reached,
         mut injection: ShellInjection,
         role: Role,
     ) -> io::Result<()> {
         let is_command = matches!(role, Role::Recorded | Role::Unrecorded);
         injection.has_memory_limit = is_command && self.limits.limits_memory();
-        let order = ToShim::Run { env: self.swaps.clone(), injection: Box::new(injection), role };
+        if is_command && self.covers_shells {
+            // By the mark, a covered shell knows that it is in a command which has cleared its variables.
+            injection.mark.get_or_insert(0);
+        }
+        let mut env = self.swaps.clone();
+        // A program may start its own workers through `/bin/sh`, and their model calls must be recorded.
+        if reached == Reached::ByPath && self.rules.agent.kind() == AgentKind::Program {
+            env.retain(|swap| {
+                !is_network_variable(&swap.name) && !is_provider_variable(&swap.name)
+            });
+        }
+        let order = ToShim::Run { env, injection: Box::new(injection), role };
         send(shim, &order).await
     }
 
-    async fn run_unrecorded(&self, shim: &mut impl Io, mut plan: CommandPlan) -> io::Result<()> {
-        self.start_shell(shim, std::mem::take(&mut plan.injection), Role::Unrecorded).await?;
+    async fn run_unrecorded(
+        &self,
+        shim: &mut impl Io,
+        reached: Reached,
+        mut plan: CommandPlan,
+    ) -> io::Result<()> {
+        self.start_shell(shim, reached, std::mem::take(&mut plan.injection), Role::Unrecorded)
+            .await?;
         let FromShim::Exited(end) = receive(shim).await? else { return Ok(()) };
         send(shim, &ToShim::Done { note: self.cwd_note(&plan, &end).note }).await
     }
@@ -142,7 +164,7 @@ impl Commands {
             RunningCommand { number, plan, cwd: call.cwd.path, replayed, limits_at_start };
         let mut output =
             CommandOutput::new(&self.recorder, number, call.outputs, self.terminal.as_ref());
-        let _ = self.start_shell(shim, injection, Role::Recorded).await;
+        let _ = self.start_shell(shim, call.reached, injection, Role::Recorded).await;
 
         let end = output.receive_until_exit(shim).await;
         output.flush().await;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use runpen_dialect::encoding::{Decoded, decode};
-use runpen_proxy::Body;
+use runpen_proxy::{Body, read_whole};
 
 /// The limit on a body that is held in memory. Providers take 32 MB or so.
 pub const MAX_BODY_LEN: usize = 256 << 20;
@@ -22,6 +22,12 @@ pub fn decoded_body(headers: &HeaderMap, body: &Bytes) -> Option<Bytes> {
             Decoded::Unreadable => None,
         },
     }
+}
+
+/// Reads a whole body, and removes its content-encoding if that can be done.
+pub async fn read_decoded(headers: &HeaderMap, body: Body) -> Bytes {
+    let bytes = read_whole(body, MAX_BODY_LEN).await.unwrap_or_default();
+    decoded_body(headers, &bytes).unwrap_or(bytes)
 }
 
 /// A response whose only header is its content type.

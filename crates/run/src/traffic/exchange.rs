@@ -6,7 +6,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, Response};
-use runpen_dialect::Dialect;
+use runpen_dialect::{Dialect, event_stream};
 use runpen_files::OsText;
 use runpen_proxy::{Body, BodyEnd, Failure, Observer, Origin, Refusal, observe};
 use runpen_secrets::{Masker, Secret, is_secret_name, secrets_in_url, token_of};
@@ -140,6 +140,7 @@ impl Exchange {
                 UnreachableCause::Refused { address: masker.mask_text(address) }
             }
             Failure::NoGateway(_) => UnreachableCause::NoGateway,
+            Failure::NoCredential(_) => UnreachableCause::NoCredential,
             Failure::UntrustedCertificate { .. } => UnreachableCause::UntrustedCertificate,
             Failure::Unreachable { .. } | Failure::Offline => UnreachableCause::Network,
         });
@@ -185,11 +186,14 @@ impl Drop for Exchange {
         if !matches!(self.status, Some(200..300)) || matches!(self.ending, Ending::Broken(_)) {
             recorder.exchange_failed(self.number);
         }
+        // In Bedrock's frames a secret may be in base64, and a placeholder would break the checksums.
+        let masked = event_stream::is_framed(body)
+            .then(|| event_stream::change_text(body, |text| recorder.masker.mask(text).into()));
         recorder.event(Event::Response(runpen_store::Response {
             exchange: self.number,
             status: self.status,
             headers: stored_headers(&self.headers, &recorder.masker),
-            body: recorder.body(body),
+            body: recorder.body(masked.as_deref().unwrap_or(body)),
             decoded: decoded.is_some(),
             chunks: recorder.body(&postcard::to_stdvec(&self.chunks).unwrap_or_default()),
             ending: self.ending.clone(),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use runpen_agents::Agent;
-use runpen_dialect::Dialect;
+use runpen_dialect::{Dialect, looks_like_model_call};
 use runpen_proxy::{
     Body, BodyEnd, Failure, Handler, HostRule, Io, Observer, Origin, ProxyPort, Refusal,
     error_response, full, observe, read_whole,
@@ -64,6 +64,10 @@ impl Traffic {
         }
     }
 
+    pub fn agent_ended(&self) {
+        self.models.agent_ended(&self.recorder);
+    }
+
     /// Waits until each login that is being renewed is saved. The end of the run must not cut that off.
     pub async fn wait_for_logins(&self) {
         if let Some(network) = self.network() {
@@ -104,14 +108,37 @@ impl Traffic {
         if let Some(outcome) = outcome {
             return self.record_outcome(ProxyPort::Agent, origin, &Method::POST, None, outcome);
         }
-        let rpc = self.rpc_names(&body);
+        let plain = decoded_body(&head.headers, &body).unwrap_or_default();
+        let json = serde_json::from_slice::<Value>(&plain).ok();
+        self.note_unknown_dialect(origin, head.uri.path(), &head.headers, json.as_ref());
+        let rpc = json.and_then(|message| self.rpc_names(&message));
         self.answer_other(ProxyPort::Agent, origin, rpc, Request::from_parts(head, full(body)))
             .await
     }
 
-    /// Returns `None` if `body` is no JSON-RPC request.
-    fn rpc_names(&self, body: &[u8]) -> Option<RpcNames> {
-        let message = serde_json::from_slice::<Value>(body).ok()?;
+    /// Records a gap if a POST that is in no dialect still looks like a call to a model.
+    fn note_unknown_dialect(
+        &self,
+        origin: &Origin,
+        path: &str,
+        headers: &HeaderMap,
+        body: Option<&Value>,
+    ) {
+        if !looks_like_model_call(path, header_text(headers, "content-type"), body) {
+            return;
+        }
+        // The rest of the path may have an id, which would make a gap of each call.
+        let operation = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let message = format!(
+            "a request to {origin} (`…/{operation}`) looks like a call to a model, in a dialect that runpen does not know; it is no step, and a replay cannot answer it"
+        );
+        self.recorder.gap(Gap::new(GapKind::UnknownDialect, message).hint(
+            "use the provider's API for Chat Completions, Responses, Anthropic Messages, Gemini or Converse, if it has one",
+        ));
+    }
+
+    /// Returns `None` if `message` is no JSON-RPC request.
+    fn rpc_names(&self, message: &Value) -> Option<RpcNames> {
         if message["jsonrpc"] != "2.0" {
             return None;
         }
@@ -175,9 +202,11 @@ impl Traffic {
             Ok(body) => body,
             Err(error) => return error_response(StatusCode::BAD_GATEWAY, &error.to_string()),
         };
-        if let Some(content) =
-            decoded_body(&head.headers, &body).and_then(|plain| self.recorder.content(&plain))
-        {
+        let plain = decoded_body(&head.headers, &body);
+        if let (Some(network), Some(plain)) = (self.network(), &plain) {
+            network.learn_routing(&url, plain);
+        }
+        if let Some(content) = plain.and_then(|plain| self.recorder.content(&plain)) {
             let content_type = header_text(&head.headers, "content-type");
             self.recorder.event(Event::AuxResponse(AuxResponse {
                 method: method.to_string(),
@@ -265,6 +294,9 @@ impl Handler for Traffic {
         if request.method() == Method::POST && (is_model_path || may_be_text(request.headers())) {
             let (head, body) = request.into_parts();
             return self.answer_post(&origin, head, body).await;
+        }
+        if request.method() == Method::POST {
+            self.note_unknown_dialect(&origin, path, request.headers(), None);
         }
         self.answer_other(port, &origin, None, request).await
     }

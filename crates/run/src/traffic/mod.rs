@@ -1,8 +1,11 @@
 //! All that passes through the proxy: sorting it, answering it and recording it.
 
+pub mod answer_copy;
 pub mod aux_responses;
+pub mod bedrock_frames;
 pub mod body;
 pub mod exchange;
+pub mod fitting;
 pub mod handler;
 pub mod model_call;
 pub mod model_catalogue;

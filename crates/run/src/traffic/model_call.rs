@@ -17,6 +17,8 @@ pub struct ModelCall {
     pub thread: String,
     /// The dialect that the call is translated into, if it goes to another provider.
     pub sent_as: Option<Dialect>,
+    /// The model that the agent wrote the call for, if a fork asks another.
+    pub written_for: Option<String>,
     /// The request's body, with its content-encoding removed.
     pub body: Bytes,
     pub conversation: Conversation,
@@ -34,7 +36,7 @@ impl ModelCall {
         let header = |name: &str| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
         let thread = agent.thread_of(&header, &conversation);
         let prompt = agent.prompt_in(&conversation);
-        Some(Self { dialect, sent_as: None, thread, body, conversation, prompt })
+        Some(Self { dialect, sent_as: None, written_for: None, thread, body, conversation, prompt })
     }
 
     /// The step of a call that no recording has placed. A retry is at the same place in the

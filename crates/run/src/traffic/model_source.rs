@@ -22,6 +22,9 @@ pub trait ModelSource: Send + Sync {
 
     /// Where the requests that are no model calls go just now.
     fn other_traffic(&self) -> OtherTraffic<'_>;
+
+    /// Called on the outermost source once the agent has ended.
+    fn agent_ended(&self, _recorder: &Recorder) {}
 }
 
 /// A model call as it came from the agent.

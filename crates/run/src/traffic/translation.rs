@@ -3,17 +3,21 @@
 //! Invariant: none of the agent's own headers goes to that provider.
 
 use std::io;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::request::{Builder, Parts};
-use http::{HeaderMap, Request, Response, StatusCode, Uri, header};
+use http::request::Parts;
+use http::{HeaderValue, Request, Response, StatusCode, Uri, header};
+use runpen_agents::{Agent, AgentKind};
 use runpen_dialect::Dialect;
-use runpen_proxy::{Body, Origin, Rewriter, full, read_whole, rewrite};
-use runpen_store::{Destination, Event};
-use runpen_translate::{ReplyTranslator, Translated, Translator, translate_error};
+use runpen_proxy::{Body, Origin, Rewriter, full, next_chunk, rewrite};
+use runpen_store::Destination;
+use runpen_translate::{
+    AgentsCall, ErrorClass, Outgoing, ProviderError, ProviderQuirks, ReplyTranslator, Translated,
+    Translator, translate_error,
+};
 
-use crate::record::recorder::Recorder;
-use crate::traffic::body::{MAX_BODY_LEN, decoded_body, header_text, response_with};
+use crate::traffic::body::{header_text, read_decoded, response_with};
 use crate::traffic::model_call::ModelCall;
 
 /// The way to another provider than the agent's own.
@@ -22,6 +26,7 @@ pub struct Translation {
     origin: Origin,
     /// The path and query at which the provider takes model calls.
     path: Uri,
+    quirks: &'static ProviderQuirks,
     translator: Translator,
     key: Option<KeyPlaceholder>,
 }
@@ -37,51 +42,51 @@ pub struct KeyPlaceholder {
 pub struct AnswerTranslation {
     dialect: Dialect,
     translator: ReplyTranslator,
+    /// The status after which the agent does not try again, if it is one whose ways are known.
+    stop_status: Option<u16>,
 }
 
 impl Translation {
     pub fn new(destination: Destination, key: Option<KeyPlaceholder>) -> io::Result<Self> {
         let unusable = || io::Error::other(format!("`{}` is not a URL", destination.url));
         let origin = Origin::of_url(&destination.url).ok_or_else(unusable)?;
-        let translator = Translator::new(
-            destination.dialect,
-            &destination.model,
-            destination.max_tokens,
-            origin.host == "api.openai.com",
-        );
+        let Destination { provider, dialect, model, max_tokens, .. } = &destination;
+        let quirks = ProviderQuirks::of(provider, &origin.host, model);
+        let translator = Translator::new(*dialect, quirks, model, *max_tokens);
         let url: Uri =
             format!("{}{}", destination.url, translator.path()).parse().map_err(|_| unusable())?;
         let path = url.path_and_query().cloned().ok_or_else(unusable)?.into();
-        Ok(Self { destination, origin, path, translator, key })
+        Ok(Self { destination, origin, path, quirks, translator, key })
     }
 
     /// Makes `head` and `call` name the real destination, for the record. Returns its origin.
     pub fn readdress(&self, head: &mut Parts, call: &mut ModelCall) -> Origin {
         head.uri = self.path.clone();
         call.sent_as = Some(self.destination.dialect);
-        call.conversation.model = Some(self.destination.model.clone());
+        let agents_model = call.conversation.model.replace(self.destination.model.clone());
+        call.written_for = agents_model;
         self.origin.clone()
     }
 
-    /// Translates `call`, and records what the provider's dialect cannot express.
-    pub fn request(
-        &self,
-        call: &ModelCall,
-        recorder: &Recorder,
-    ) -> (Request<Body>, AnswerTranslation) {
-        let body = serde_json::from_slice(&call.body).unwrap_or_default();
-        let id = format!("{:08x}", fastrand::u32(..));
-        let Translated { body, lost, reply } =
-            self.translator.request(call.dialect, call.conversation.streamed, &body, &id);
-        for feature in lost {
-            recorder.event_once(Event::Lost { what: recorder.masker.mask_text(&feature) });
-        }
-        let request = self.request_head().body(full(body.to_string()));
-        let request = request.unwrap_or_else(|_| Request::new(full("")));
-        (request, AnswerTranslation { dialect: call.dialect, translator: reply })
+    pub fn quirks(&self) -> &'static ProviderQuirks {
+        self.quirks
     }
 
-    fn request_head(&self) -> Builder {
+    /// Translates `call`, and gives what translates its answer back.
+    pub fn request(&self, call: &ModelCall, agent: &dyn Agent) -> (Outgoing, AnswerTranslation) {
+        let agents_call = AgentsCall {
+            dialect: call.dialect,
+            is_streamed: call.conversation.streamed,
+            model: call.written_for.as_deref().unwrap_or_default(),
+            body: &serde_json::from_slice(&call.body).unwrap_or_default(),
+        };
+        let id = format!("{:08x}", fastrand::u32(..));
+        let Translated { outgoing, reply } = self.translator.request(agents_call, &id);
+        let stop_status = (agent.kind() != AgentKind::Program).then(|| agent.profile().stop_status);
+        (outgoing, AnswerTranslation { dialect: call.dialect, translator: reply, stop_status })
+    }
+
+    pub fn request_head(&self) -> Parts {
         let dialect = self.destination.dialect;
         let mut head = Request::post(self.path.clone())
             .header(header::CONTENT_TYPE, "application/json")
@@ -96,7 +101,7 @@ impl Translation {
             let scheme = if name == "authorization" { "Bearer " } else { "" };
             head = head.header(name, format!("{scheme}{}", key.placeholder));
         }
-        head
+        head.body(()).unwrap_or_default().into_parts().0
     }
 }
 
@@ -104,17 +109,18 @@ fn usual_key_header(dialect: Dialect) -> &'static str {
     match dialect {
         Dialect::Messages => "x-api-key",
         Dialect::Gemini => "x-goog-api-key",
-        Dialect::Chat | Dialect::Responses => "authorization",
+        Dialect::Chat | Dialect::Responses | Dialect::Converse => "authorization",
     }
 }
 
 impl AnswerTranslation {
     /// Translates the provider's response, as a stream if it succeeded and the agent asked for one.
-    pub async fn apply(self, response: Response<Body>) -> Response<Body> {
+    pub async fn apply(mut self, response: Response<Body>) -> Response<Body> {
         let (head, mut body) = response.into_parts();
-        if !head.status.is_success() || !self.translator.is_streamed() {
+        if !head.status.is_success() {
             let bytes = read_decoded(&head.headers, body).await;
-            let mut response = self.translate_whole(head.status, &bytes);
+            let error = ProviderError::of_response(head.status.as_u16(), &bytes);
+            let mut response = error_reply(self.dialect, self.stop_status, &error);
             for (name, value) in &head.headers {
                 if name.as_str().starts_with("retry-after") {
                     response.headers_mut().append(name, value.clone());
@@ -122,33 +128,71 @@ impl AnswerTranslation {
             }
             return response;
         }
-        if !matches!(header_text(&head.headers, "content-encoding"), "" | "identity") {
-            body = full(read_decoded(&head.headers, body).await);
+        let is_encoded = !matches!(header_text(&head.headers, "content-encoding"), "" | "identity");
+        if is_encoded || !self.translator.is_streamed() {
+            let start = self.translator.push(&read_decoded(&head.headers, body).await);
+            return self.finished_reply(start);
         }
-        response_with(StatusCode::OK, "text/event-stream", rewrite(body, self))
+
+        // Agents act on an error's status, so the head waits until it is known that the answer is none.
+        let mut start = String::new();
+        let deadline = tokio::time::Instant::now() + Self::KEEP_ALIVE_INTERVAL;
+        while !self.translator.has_begun() {
+            if let Some(error) = self.translator.error() {
+                return error_reply(self.dialect, self.stop_status, error);
+            }
+            match tokio::time::timeout_at(deadline, next_chunk(&mut body)).await {
+                Ok(Some(bytes)) => start += &self.translator.push(&bytes),
+                Ok(None) => return self.finished_reply(start),
+                Err(_) => {
+                    start += &self.translator.keep_alive();
+                    break;
+                }
+            }
+        }
+        response_with(StatusCode::OK, "text/event-stream", rewrite(start.into(), body, self))
     }
 
-    fn translate_whole(mut self, status: StatusCode, bytes: &[u8]) -> Response<Body> {
-        if !status.is_success() {
-            let text = translate_error(self.dialect, status.as_u16(), bytes);
-            return response_with(status, "application/json", full(text));
+    /// The response for an answer that has all arrived, and of which `start` has been translated.
+    fn finished_reply(self, start: String) -> Response<Body> {
+        let is_streamed = self.translator.is_streamed();
+        let content_type = if is_streamed { "text/event-stream" } else { "application/json" };
+        match self.translator.finish() {
+            (_, Some(error)) => error_reply(self.dialect, self.stop_status, &error),
+            (rest, None) => response_with(StatusCode::OK, content_type, full(start + &rest)),
         }
-        self.translator.push(bytes);
-        let (text, is_error) = self.translator.finish();
-        let status = if is_error { StatusCode::BAD_GATEWAY } else { StatusCode::OK };
-        response_with(status, "application/json", full(text))
     }
 }
 
-/// Reads a whole body, and removes its content-encoding if that can be done.
-async fn read_decoded(headers: &HeaderMap, body: Body) -> Bytes {
-    let bytes = read_whole(body, MAX_BODY_LEN).await.unwrap_or_default();
-    decoded_body(headers, &bytes).unwrap_or(bytes)
+/// An error as the agent's own provider would have sent it.
+fn error_reply(
+    dialect: Dialect,
+    stop_status: Option<u16>,
+    error: &ProviderError,
+) -> Response<Body> {
+    let is_out_of_quota = error.class == ErrorClass::QuotaExhausted;
+    // Providers send this with 429, which agents retry for minutes whatever the body says.
+    let status = stop_status.filter(|_| is_out_of_quota).unwrap_or(error.status);
+    let body = full(translate_error(dialect, &ProviderError { status, ..error.clone() }));
+    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+    let mut response = response_with(status, "application/json", body);
+    if is_out_of_quota {
+        response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+    }
+    response
 }
 
 impl Rewriter for AnswerTranslation {
+    const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(2);
+    /// A model may think for many minutes with no sign of life.
+    const MAX_SILENCE: Duration = Duration::from_mins(15);
+
     fn data(&mut self, bytes: &Bytes) -> Bytes {
         self.translator.push(bytes).into()
+    }
+
+    fn keep_alive(&mut self) -> Bytes {
+        self.translator.keep_alive().into()
     }
 
     fn end(self) -> Bytes {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use runpen_agents::KNOWN;
+use runpen_agents::{KNOWN, Profiles};
 use runpen_host::Machine;
 use runpen_shell::SourceFinder;
 
@@ -24,6 +24,18 @@ const OTHER_PATHS: &[(&str, Owner, Content)] = &[
     ("${GIT_CONFIG_GLOBAL:-~/.gitconfig}", Owner::Git, Content::GitConfig),
     ("${GIT_CONFIG_SYSTEM:-/etc/gitconfig}", Owner::Git, Content::GitConfig),
     ("${XDG_CONFIG_HOME:-~/.config}/git/config", Owner::Git, Content::GitConfig),
+    ("${AWS_CONFIG_FILE:-~/.aws/config}", Owner::Cloud, Content::Data),
+    ("${AWS_SHARED_CREDENTIALS_FILE:-~/.aws/credentials}", Owner::Cloud, Content::Data),
+    ("~/.aws/cli/alias", Owner::Cloud, Content::Data),
+    ("${AZURE_CONFIG_DIR:-~/.azure}/config", Owner::Cloud, Content::Data),
+    ("$GOOGLE_APPLICATION_CREDENTIALS", Owner::Cloud, Content::Data),
+    (
+        "${CLOUDSDK_CONFIG:-~/.config/gcloud}/application_default_credentials.json",
+        Owner::Cloud,
+        Content::Data,
+    ),
+    ("${XDG_CONFIG_HOME:-~/.config}/anthropic/active_config", Owner::Cloud, Content::Data),
+    ("${XDG_CONFIG_HOME:-~/.config}/anthropic/configs", Owner::Cloud, Content::Tree),
     ("~/.ssh", Owner::Ssh, Content::Folder),
     ("~/.ssh/config", Owner::Ssh, Content::SshConfig),
     ("~/.ssh/rc", Owner::Ssh, Content::Script),
@@ -50,6 +62,8 @@ pub enum Owner {
     Shell,
     Git,
     Ssh,
+    /// A cloud's tools, by which runpen gets credentials.
+    Cloud,
 }
 
 /// What is at a trusted path, which tells how it names other paths.
@@ -91,6 +105,7 @@ impl fmt::Display for Owner {
             Self::McpServer => f.write_str("your MCP servers"),
             Self::Shell => f.write_str("your shell's rc"),
             Self::Git => f.write_str("your git config"),
+            Self::Cloud => f.write_str("your cloud's settings"),
             Self::Ssh => f.write_str("your ssh config"),
         }
     }
@@ -103,7 +118,7 @@ impl Content {
             Some("json" | "jsonc" | "toml") => Self::Settings,
             Some("md") => Self::Instructions,
             Some("sh" | "bash" | "zsh" | "fish") => Self::Script,
-            Some("env") => Self::Data,
+            Some("env" | "yml" | "yaml") => Self::Data,
             _ => Self::Tree,
         }
     }
@@ -131,7 +146,8 @@ pub fn well_known(machine: &Machine) -> Vec<Trusted> {
     for (word, owner, content) in OTHER_PATHS {
         add(word, *owner, *content);
     }
-    for profile in KNOWN.map(|agent| agent.profile()) {
+    let agents = KNOWN.into_iter().chain(Profiles::in_config(&machine.config).all());
+    for profile in agents.map(|agent| agent.profile()) {
         let owner = Owner::Agent(profile.name);
         let settings = profile.user_settings;
         for word in settings.key_helper_files {

@@ -76,8 +76,10 @@ impl Protection {
             owner: Owner::Shell,
             content: Content::Data,
         };
+        let for_keys = setup.key_commands.iter().map(|helper| helper.command.clone());
+        let for_clouds = setup.clouds.iter().flat_map(|account| account.command_lines());
         let by_run = TrustedByRun {
-            key_helpers: setup.key_commands.iter().map(|helper| helper.command.clone()).collect(),
+            key_helpers: for_keys.chain(for_clouds).collect(),
             paths: shell.into_iter().flat_map(LiveShell::files_read).map(read_by_rc).collect(),
         };
         Self::with(machine, roots, by_run)

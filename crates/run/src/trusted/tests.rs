@@ -20,6 +20,7 @@ fn with_home<T>(script: &str, look: impl FnOnce(&Machine, &Path) -> T) -> T {
     command.args(["-ec", &format!("{functions}\n{script}")]).env("HOME", &home).current_dir(&home);
     assert!(command.status().unwrap().success(), "{script}");
     let machine = Machine {
+        skips_managed_settings: true,
         env: [("HOME".into(), home.clone().into()), ("PATH".into(), home.join("bin").into())]
             .into(),
         store: home.join(".local/share/runpen"),

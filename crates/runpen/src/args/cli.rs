@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use runpen_agents::KNOWN;
+use runpen_agents::{KNOWN, shipped};
 use runpen_config::RunFlags;
 
 use crate::args::commands::NonRunCommand;
@@ -20,6 +20,7 @@ Runs a coding agent in a sandbox with its permission prompts off, and records al
 
 Every day:
   runpen claude      Box and record Claude Code; also `codex`, `opencode`, `gemini`. What follows goes to it
+  runpen aider       The same by a profile; also `cline`, `copilot`, `pi`, `qwen`, and your own
   runpen             The same for your default agent
   runpen show        Tell the story of this project's last run
   runpen undo        Take back what it did to your files and to git
@@ -91,7 +92,7 @@ pub enum AgentCommand {
 
 /// The command line for completions and the manual page, where the agents count as commands.
 pub fn documented_cli() -> clap::Command {
-    let agents = KNOWN.map(|agent| {
+    let agents = KNOWN.iter().chain(shipped()).map(|agent| {
         clap::Command::new(agent.name()).about("Box and record this agent; what follows goes to it")
     });
     Cli::command().about(HELP.lines().next()).subcommands(agents)

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Parser;
-use runpen_agents::{EXEC, SHELL};
+use runpen_agents::{AgentKind, EXEC, SHELL};
 use runpen_config::{AgentChoice, BoxKind, RunFlags};
-use runpen_host::{Error, quoted};
+use runpen_host::{Error, Machine, quoted};
 
 use crate::args::cli::{AgentCommand, Cli, CliCommand};
 use crate::args::commands::NonRunCommand;
@@ -35,7 +35,8 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
             let message = format!("`--tool` names another agent than `{}`", agent.name());
             return Err(Error::usage(message).hint("leave out one of them"));
         }
-        if agent.is_known() && *flags == RunFlags::default() && project.is_none() {
+        let has_own_command = matches!(agent.kind(), AgentKind::Known | AgentKind::Profiled);
+        if has_own_command && *flags == RunFlags::default() && project.is_none() {
             mistakes::warn_of_misplaced_flag(*agent, args);
         }
     }
@@ -126,16 +127,16 @@ fn shell_args(command: &[OsString]) -> Vec<OsString> {
     vec!["-c".into(), line]
 }
 
-/// `words` are an agent's name and its arguments, perhaps with a `--` between them.
+/// `words` are an agent's name or path, and its arguments, perhaps with a `--` between them.
 fn named_agent(words: Vec<OsString>) -> Result<AgentChoice, Error> {
+    let machine = &Machine::detect()?;
     let mut words = words.into_iter().peekable();
     let program = words.next().unwrap_or_default();
     words.next_if(|word| word == "--");
     let args: Vec<_> = words.collect();
-    let name = program.to_string_lossy();
-    let agent =
-        runpen_agents::by_program(&name).ok_or_else(|| mistakes::unknown_command(&name, &args))?;
-    Ok(AgentChoice { named: Some((agent, program)), args })
+    let named = runpen_config::program::agent_for(machine, &program)?
+        .ok_or_else(|| mistakes::unknown_command(machine, &program.to_string_lossy(), &args))?;
+    Ok(AgentChoice { named: Some(named), args })
 }
 
 #[cfg(test)]
@@ -164,6 +165,11 @@ mod tests {
             r#"opencode "opencode" ["run", "--", "x"] ["A", "B"]"#
         );
         assert_eq!(parsed("runpen exec -- ls -- -e"), r#"exec "ls" ["--", "-e"] []"#);
+        assert_eq!(parsed("runpen /opt/x/claude -p"), r#"claude "/opt/x/claude" ["-p"] []"#);
+        assert_eq!(
+            parsed("runpen /a/claude/versions/2.1.0"),
+            r#"claude "/a/claude/versions/2.1.0" [] []"#
+        );
         assert_eq!(parsed("runpen"), "default [] []");
         assert_eq!(parsed("runpen -e A -- -p list"), r#"default ["-p", "list"] ["A"]"#);
         assert_eq!(parsed("runpen record -- list"), r#"default ["list"] []"#);

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 
 use clap::CommandFactory;
 use clap::error::{ContextKind, ErrorKind};
-use runpen_agents::{Agent, KNOWN};
-use runpen_host::{Error, quoted};
+use runpen_agents::{Agent, shipped};
+use runpen_host::{Error, Machine, quoted};
 
 use crate::args::cli::Cli;
 use crate::output;
@@ -35,11 +35,16 @@ pub fn agent_flag_too_early(args: &[OsString], error: &clap::Error) -> Option<Er
         return None;
     }
     let flag = error.get(ContextKind::InvalidArg)?;
-    let agent = args.iter().find_map(|word| runpen_agents::by_program(word.to_str()?))?.name();
+    let agent = args.iter().find_map(|word| agent_named(word.to_str()?))?.name();
     Some(
         Error::usage(format!("runpen has no option `{flag}`"))
             .hint(format!("an agent's options go after its name: `runpen {agent} {flag} …`")),
     )
+}
+
+fn agent_named(word: &str) -> Option<&'static dyn Agent> {
+    let with_profile = || shipped().iter().copied().find(|agent| agent.name() == word);
+    runpen_agents::by_program(word).or_else(with_profile)
 }
 
 /// Warns of a flag of runpen's among the agent's `args`. Claude Code has an `--add-dir` of its own,
@@ -56,8 +61,9 @@ pub fn warn_of_misplaced_flag(agent: &dyn Agent, args: &[OsString]) {
 }
 
 /// The error for a first `word` that is neither a command nor an agent. `rest` are the words after it.
-pub fn unknown_command(word: &str, rest: &[OsString]) -> Error {
-    let hint = if let Some(name) = similar_command(word) {
+pub fn unknown_command(machine: &Machine, word: &str, rest: &[OsString]) -> Error {
+    let agents = runpen_config::program::agent_names(machine);
+    let hint = if let Some(name) = similar_command(word, &agents) {
         format!("did you mean `runpen {name}`?")
     } else if ["log", "history", "runs"].contains(&word) {
         "did you mean `runpen list`?".into()
@@ -67,16 +73,16 @@ pub fn unknown_command(word: &str, rest: &[OsString]) -> Error {
         let line: Vec<_> = [quoted(word)].into_iter().chain(rest.iter().map(quoted)).collect();
         format!("to box and record any program: `runpen exec -- {}`", line.join(" "))
     };
-    let agents = KNOWN.map(Agent::name).join(", ");
+    let agents = agents.join(", ");
     Error::usage(format!("`{word}` is not a command, or an agent that runpen knows ({agents})"))
         .hint(hint)
 }
 
 /// The command or agent for which `word` could be a typing mistake.
-fn similar_command(word: &str) -> Option<String> {
+fn similar_command(word: &str, agents: &[&str]) -> Option<String> {
     let cli = Cli::command();
     let commands = cli.get_subcommands().map(clap::Command::get_name);
-    let names = KNOWN.map(Agent::name).into_iter().chain(commands);
+    let names = agents.iter().copied().chain(commands);
     let (distance, name) =
         names.map(|name| (strsim::damerau_levenshtein(word, name), name)).min()?;
     (distance <= name.len() / 3).then(|| name.to_owned())

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, stdin, stdout};
 use runpen_config::AccessFlags;
 use runpen_config::settings::Settings;
 use runpen_host::{Error, Machine};
+use runpen_report::splice_failure;
 use runpen_run::{Access, ForkOptions, ForkOutput, Limits, Port, ResourceLimits};
 use runpen_store::Exit;
 use runpen_timeline::{Timeline, runs};
@@ -85,8 +86,10 @@ pub fn fork(machine: &Machine, parent: Timeline, args: &ForkArgs) -> Result<Exit
         output::print_json(&report)?;
     }
     Ok(match run.fork_check() {
-        None => finished.exit,
-        Some((_, Exit::SUCCESS, _)) => Exit::SUCCESS,
+        None if finished.exit != Exit::SUCCESS => finished.exit,
+        // The summary has said why. Whatever the agent did then, it was not asked for.
+        _ if splice_failure(&run).is_some() => Exit::Code(1),
+        None | Some((_, Exit::SUCCESS, _)) => Exit::SUCCESS,
         Some(_) => Exit::Code(1),
     })
 }

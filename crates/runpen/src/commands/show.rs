@@ -49,11 +49,12 @@ fn not_in_run(timeline: &Timeline, message: String) -> Error {
     Error::not_found(message).hint(format!("runpen show {}", timeline.id()))
 }
 
-/// Prints the exact bytes, except to a terminal, which gets them escaped.
+/// Prints the exact bytes, except to a terminal, which gets them escaped, and Bedrock's frames as text.
 fn print_body(timeline: &Timeline, body: Body) -> Result<(), Error> {
     let bytes = timeline.record.body(body)?;
     if std::io::stdout().is_terminal() {
-        let text = output::safe(String::from_utf8_lossy(&bytes).trim_end());
+        let text = runpen_dialect::event_stream::to_text(&bytes);
+        let text = output::safe(String::from_utf8_lossy(&text).trim_end());
         return output::print(&format!("{text}\n"));
     }
     output::print_bytes(&bytes)

@@ -1,5 +1,6 @@
 //! How a fork came out, in words: alone, or in a table beside other forks.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
 
@@ -53,7 +54,9 @@ pub fn fork_lines(run: &Timeline) -> io::Result<String> {
     }
     let lost = lost_in_translation(run);
     if !lost.is_empty() {
-        lines += &format!("Left out in translation: {}.\n", safe(&lost.join(", ")));
+        let is_translated = run.launch.fork.as_ref().is_some_and(|fork| fork.destination.is_some());
+        let place = if is_translated { "in translation" } else { "of its requests" };
+        lines += &format!("Left out {place}: {}.\n", safe(&lost.join(", ")));
     }
     let Some((command, exit, output)) = run.fork_check() else { return Ok(lines) };
     let command = one_line(command, 200);
@@ -94,7 +97,22 @@ pub fn table(outcomes: &[Outcome]) -> String {
         }
     }
     let body: String = rows.iter().map(|row| aligned(row, &widths) + "\n").collect();
-    format!("{BOLD}{}{BOLD:#}\n{body}", aligned(&heading, &widths))
+    format!("{BOLD}{}{BOLD:#}\n{body}{}", aligned(&heading, &widths), lost_lines(outcomes))
+}
+
+/// A line for each model whose requests lacked something, since that may explain its result.
+fn lost_lines(outcomes: &[Outcome]) -> String {
+    let mut by_model: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for outcome in outcomes {
+        for what in &outcome.lost {
+            by_model.entry(outcome.model.as_deref().unwrap_or_default()).or_default().insert(what);
+        }
+    }
+    let line = |(model, lost)| {
+        let line = format!("Left out for {model}: {}.", Vec::from_iter(lost).join(", "));
+        format!("{}\n", safe(&line))
+    };
+    by_model.into_iter().map(line).collect()
 }
 
 fn row(outcome: &Outcome) -> Row {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use runpen_agents::AUXILIARY_THREAD;
-use runpen_dialect::ToolCall;
+use runpen_dialect::{Stop, ToolCall};
 use runpen_report::{mcp_servers, traffic_by_host};
 use runpen_store::{Ending, Exit, Status, Stream, Uncovered};
 use runpen_timeline::{Command, Exchange, FileChange, RpcCall, Timeline};
@@ -303,7 +303,7 @@ impl<'a> Story<'a> {
         self.short(&shown.to_string_lossy())
     }
 
-    /// Writes the totals, a few lists about the whole run, and the coverage.
+    /// Writes the totals, a few lists about the whole run, and whether the record is complete.
     fn closing(&mut self, changes: &[FileChange]) -> io::Result<()> {
         self.line(format!("\n{}", totals(self.timeline, changes)));
         self.text += &limit_lines(self.timeline);
@@ -321,9 +321,9 @@ impl<'a> Story<'a> {
         }
         let gaps = self.timeline.gaps();
         if gaps.is_empty() {
-            self.line("Coverage: complete");
+            self.line("Record complete");
         } else {
-            self.line(format!("Coverage: {YELLOW}incomplete{YELLOW:#}"));
+            self.line(format!("Record {YELLOW}incomplete{YELLOW:#}"));
             self.line(gap_lines(&gaps).trim_end());
         }
         Ok(())
@@ -387,6 +387,11 @@ fn problem_of(exchange: &Exchange) -> Option<String> {
         (_, Some(status), None) if !exchange.succeeded() => format!("error {status}"),
         (Ending::Broken(reason), ..) => format!("the answer broke off: {reason}"),
         (_, None, _) => "the agent did not wait for the answer".into(),
-        _ => return None,
+        _ => match exchange.stop.as_ref()? {
+            Stop::Done | Stop::ToolCalls => return None,
+            Stop::Length => "the answer was cut at a limit on tokens".into(),
+            Stop::Refused => "the model, or the provider's filter, refused".into(),
+            Stop::Other(reason) => format!("the model stopped early, for the reason `{reason}`"),
+        },
     })
 }

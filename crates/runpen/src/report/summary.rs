@@ -33,7 +33,7 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
     let gaps = timeline.gaps();
     let changes = timeline.changes_in(&runs::history(machine, timeline)?);
     let saved = saved_line(timeline);
-    let coverage =
+    let completeness =
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
     let command_for_files = match timeline.launch.parent {
         Some(_) if timeline.launch.imported.is_some() => format!(", `runpen diff {id}`"),
@@ -48,7 +48,7 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
         if timeline.agent.kind() == AgentKind::Attached { "attach --replay" } else { "replay" };
     output::print_stderr(&format!(
         "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n\
-         {DIM}runpen:{DIM:#} coverage {coverage}; next: `runpen show {id}`{command_for_files}, or `runpen {replay} {id}`\n{}",
+         {DIM}runpen:{DIM:#} record {completeness}; next: `runpen show {id}`{command_for_files}, or `runpen {replay} {id}`\n{}",
         totals(timeline, &changes),
         gap_lines(&gaps),
     ));

@@ -59,7 +59,7 @@ fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
     assert!(run.stdout.contains("All done."), "{run:?}");
     assert!(
         run.stderr.contains(&format!("5 steps, {command_count} commands, 4 files changed"))
-            && run.stderr.contains("coverage complete"),
+            && run.stderr.contains("record complete"),
         "{run:?}"
     );
     assert!(!run.stderr.split_once("runpen: recorded").unwrap().1.contains("warning"), "{run:?}");
@@ -219,13 +219,13 @@ fn opencode_over_responses(agent: &str) {
 }
 
 fn opencode_over_chat_completions(agent: &str) {
-    let options = json!({"apiKey": KEY, "baseURL": "https://api.deepseek.com/v1"});
+    let options = json!({"apiKey": KEY, "baseURL": "https://api.groq.com/openai/v1"});
     let config = json!({"provider": {"mine": {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"m": {}}}}});
     assert_opencode_speaks(
         agent,
         "mine/m",
         "openai-chat",
-        "https://api.deepseek.com/v1/chat/completions",
+        "https://api.groq.com/openai/v1/chat/completions",
         config,
     );
 }

@@ -24,7 +24,7 @@ fn mistakes_on_the_command_line() {
     world.write_program("orphan", "#!/no/such/interpreter");
     for (args, error, hint) in [
         ("cluade", "`cluade` is not a command", "`runpen claude`"),
-        ("aider --yes", "`aider` is not a command", "`runpen exec -- aider --yes`"),
+        ("goose --yes", "`goose` is not a command", "`runpen exec -- goose --yes`"),
         ("--projcet . claude", "unexpected argument '--projcet'", "'--project'"),
         ("exec -- no-such-program", "is not on your PATH", "./no-such-program"),
         ("exec -- ./plain", "is not executable", "chmod +x"),

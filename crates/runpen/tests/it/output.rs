@@ -365,6 +365,7 @@ fn mistakes_on_the_command_line() {
             &["cluade"],
             &["log"],
             &["fix the bug"],
+            &["goose", "--yes"],
             &["aider", "--yes"],
             &["--model", "sonnet", "claude"],
             &["--projcet", ".", "claude"],

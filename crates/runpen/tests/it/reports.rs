@@ -29,7 +29,7 @@ fn a_run_with_no_model_exchange_says_so_loudly() {
     let run = world.runpen(&["exec", "--", "true"]).ok();
     assert_eq!(run.stdout, "");
     assert!(
-        run.stderr.contains("coverage incomplete")
+        run.stderr.contains("record incomplete")
             && run.stderr.contains("warning: no model exchange was recorded"),
         "{run:?}"
     );

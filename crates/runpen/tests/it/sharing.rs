@@ -315,7 +315,8 @@ spans = json_format.Parse(text, ExportTraceServiceRequest()).resource_spans[0].s
 assert len({it.span_id for it in spans}) == len(spans)
 assert all((len(it.trace_id), len(it.span_id)) == (16, 8) and 1e18 < it.start_time_unix_nano <= it.end_time_unix_nano for it in spans)
 tokens = lambda span: sum(it.value.int_value for it in span.attributes if it.key == "gen_ai.usage.output_tokens")
-print(json.dumps([[it.name, it.parent_span_id == spans[0].span_id, it.status.code, tokens(it)] for it in spans]))
+reasons = lambda span: [one.string_value for it in span.attributes if it.key == "gen_ai.response.finish_reasons" for one in it.value.array_value.values]
+print(json.dumps([[it.name, it.parent_span_id == spans[0].span_id, it.status.code, tokens(it), *reasons(it)] for it in spans]))
 "#;
 
 #[test]
@@ -333,8 +334,8 @@ fn opentelemetrys_own_definitions_parse_the_spans_and_a_collector_gets_them() {
         parsed,
         json!([
             ["invoke_agent exec", false, 0, 40],
-            ["chat scripted", true, 0, 20],
-            ["chat scripted", true, 0, 20],
+            ["chat scripted", true, 0, 20, "tool_call"],
+            ["chat scripted", true, 0, 20, "stop"],
             ["execute_tool bash", true, 2, 0]
         ])
     );

@@ -289,3 +289,9 @@ fn it_takes_the_name_of_the_shell_that_the_agent_would_have_chosen() {
         assert_eq!(shims, chosen.map(|name| format!("/run/runpen/bin/{name}\n")), "{users_shell}");
     }
 }
+
+#[test]
+fn a_shell_that_is_the_program_can_change_folder_while_it_exits_on_errors() {
+    let run = world().runpen(&["exec", "--", "bash", "-ec", "cd /usr; pwd"]).ok();
+    assert_eq!(run.stdout, "/usr\n");
+}

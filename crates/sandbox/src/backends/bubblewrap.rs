@@ -23,6 +23,7 @@ use crate::plan::{
     BoxNetwork, BoxPlan, Mount, MountSource, Privilege, SHARED_MEMORY, User, scratch_size,
 };
 use crate::system_files::system_mounts;
+use crate::system_shells::{SystemShell, host_shells};
 
 /// This profile denies the box's programs any capability, which an unconfined one would not.
 const LOAD_PROFILE: &str = "sudo apt-get install apparmor-profiles && \
@@ -94,6 +95,10 @@ impl Backend for Bubblewrap {
         let binary = MountSource::ReadOnly(machine.binary.clone());
         mounts.push(Mount::new(RunFolder::in_box().helper(), binary));
         Ok(mounts)
+    }
+
+    fn system_shells(&self, _: &Machine) -> Vec<SystemShell> {
+        host_shells()
     }
 
     fn resolver_files(&self, network: BoxNetwork) -> Vec<(PathBuf, Vec<u8>)> {

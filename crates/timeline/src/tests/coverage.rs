@@ -3,8 +3,10 @@
 use runpen_store::{Body, Event, Gap, GapKind, NetworkRequest, Response};
 use serde_json::json;
 
-use super::fixture::Act::{self, FailedStep, Log, Shell, Step, UnansweredStep};
-use super::fixture::Call::{Bash, Refused, Tool};
+use super::fixture::Act::{
+    self, End, FailedStep, Log, Put, RawStep, Say, Shell, Start, Step, UnansweredStep,
+};
+use super::fixture::Call::{Bash, List, Refused, Tool};
 use super::fixture::Fixture;
 use crate::runs;
 
@@ -113,6 +115,10 @@ fn errors_are_a_gap_only_if_nothing_succeeded() {
     );
     check(&[UnansweredStep], &[(GapKind::OnlyErrors, "no model request was answered")]);
     check(&[FailedStep(500), Step(&[])], &[]);
+    check(
+        &[RawStep(429, r#"{"message":"slow down"}"#)],
+        &[(GapKind::OnlyErrors, "429: slow down")],
+    );
 }
 
 #[test]
@@ -186,4 +192,86 @@ fn a_kill_and_each_switch_is_a_gap() {
             (GapKind::SwitchedOff, "--no-fs"),
         ],
     );
+}
+
+#[test]
+fn each_command_of_a_list_must_be_seen() {
+    let asked = Step(&[List(&["make", "make test"])]);
+    let unseen = |text| [(GapKind::UnseenCommands, text)];
+    check(&[asked, Step(&[])], &unseen("(`make`)"));
+    check(&[asked, Start("make"), End(1), Step(&[])], &unseen("(`make test`)"));
+    check(&[asked, Start("make"), End(1), Start("make test"), End(2), Step(&[])], &[]);
+    check(&[asked, Start("make && make test"), End(1), Step(&[])], &[]);
+}
+
+#[test]
+fn the_hint_for_unseen_commands_has_their_cause() {
+    let observed = Event::Gap(Gap::new(GapKind::UnseenCommands, "observed").hint("that shell"));
+    let asked = Step(&[Bash("make")]);
+    for (has_no_box, script, expected) in [
+        (false, vec![asked, Step(&[])], "with one of its own"),
+        (true, vec![asked, Step(&[])], "run it in a box"),
+        (false, vec![asked, Log(&observed), Step(&[])], "that shell"),
+        (false, vec![Log(&observed), Step(&[])], "that shell"),
+    ] {
+        let fixture = Fixture::new(&[]);
+        let run = fixture.start_with(|launch| {
+            launch.agent = "exec".into();
+            launch.switches.no_box = has_no_box;
+            launch.covers_shells = !has_no_box;
+        });
+        let gaps = runs::open(&fixture.machine, &run.play(&script).finish()).unwrap().gaps();
+        let [Gap { hint: Some(hint), .. }] = &gaps[..] else { panic!("{gaps:?}") };
+        assert!(hint.contains(expected), "{hint}");
+    }
+}
+
+#[test]
+fn an_answer_from_which_nothing_is_read_is_a_gap_with_its_cause() {
+    let new_call = r#"{"type":"message","content":[{"type":"new_use"}],"stop_reason":"tool_use"}"#;
+    for (body, cause) in [
+        ("<html>Sign in</html>", "is a web page"),
+        (r#"{"message":"Hello."}"#, "is not in the dialect"),
+        ("Hello.", "is not in the dialect"),
+        ("", "ended before"),
+        (new_call, "ends for a tool call"),
+    ] {
+        check(
+            &[Step(&[]), RawStep(200, body), Say("Hello."), Step(&[])],
+            &[(GapKind::UnreadAnswer, cause)],
+        );
+    }
+    check(
+        &[RawStep(200, "<p>"), RawStep(200, ""), RawStep(200, "<p>")],
+        &[(GapKind::UnreadAnswer, "2 of the"), (GapKind::UnreadAnswer, "at step 2")],
+    );
+}
+
+#[test]
+fn a_stream_that_ends_early_is_no_gap_if_the_agent_asked_again() {
+    let cut = RawStep(200, "data: {\"type\":\"message_start\"}\n\n");
+    check(&[cut], &[(GapKind::UnreadAnswer, "ended before")]);
+    check(&[cut, Say("Hello."), Step(&[])], &[]);
+}
+
+#[test]
+fn an_error_with_a_good_status_is_still_an_error() {
+    let failed = RawStep(200, "data: {\"type\":\"error\",\"error\":{\"message\":\"no luck\"}}\n\n");
+    check(&[failed], &[(GapKind::OnlyErrors, "answered 200: no luck")]);
+    check(&[failed, Step(&[])], &[]);
+}
+
+#[test]
+fn a_call_in_an_unknown_dialect_explains_a_run_with_no_exchange() {
+    let recorded = Event::Gap(Gap::new(GapKind::UnknownDialect, "as recorded"));
+    check(&[Log(&recorded)], &[(GapKind::UnknownDialect, "as recorded")]);
+}
+
+#[test]
+fn a_change_is_not_taken_for_the_users_if_an_answer_was_not_read() {
+    for (step, is_outside) in [(Step(&[]), true), (RawStep(200, "unread"), false)] {
+        let fixture = Fixture::new(&[]);
+        let run = runs::open(&fixture.machine, &fixture.record(&[step, Put("a", "1")])).unwrap();
+        assert_eq!(run.changes().unwrap()[0].is_outside, is_outside);
+    }
 }

@@ -31,6 +31,8 @@ pub enum Act<'a> {
     Subagent(&'a [Call<'a>]),
     /// A step whose request gets an error with this status.
     FailedStep(u16),
+    /// A step whose request gets this status and this body.
+    RawStep(u16, &'a str),
     /// A step whose request gets no response.
     UnansweredStep,
     /// A shim sees a command start. Commands are numbered from 1.
@@ -53,6 +55,8 @@ pub enum Call<'a> {
     Bash(&'a str),
     /// A shell call that the agent refuses to run.
     Refused(&'a str),
+    /// A call of a tool that takes a list of commands.
+    List(&'a [&'a str]),
     /// The tool of this name, used on this path.
     Tool(&'a str, &'a str),
 }
@@ -239,6 +243,10 @@ impl<'a> RunBuilder<'a> {
                 self.begin_step();
                 self.respond(status, &runpen_dialect::error_body("no luck"));
             }
+            Act::RawStep(status, body) => {
+                self.begin_step();
+                self.respond(status, body);
+            }
             Act::UnansweredStep => self.begin_step(),
             Act::Start(text) => self.start_command(text),
             Act::End(command) => {
@@ -303,6 +311,7 @@ impl<'a> RunBuilder<'a> {
             let id = format!("call_{}", self.results.len());
             let (name, input) = match *call {
                 Call::Bash(text) | Call::Refused(text) => ("Bash", json!({"command": text})),
+                Call::List(commands) => ("run_commands", json!({"commands": commands})),
                 Call::Tool(name, path) => (name, json!({"file_path": path})),
             };
             let is_error = matches!(call, Call::Refused(_));

@@ -1,7 +1,7 @@
 //! The adapter of each dialect, one to a folder.
 
 mod chat;
-mod gemini;
+pub mod gemini;
 mod messages;
 mod openai;
 mod responses;
@@ -16,5 +16,7 @@ pub fn adapter(dialect: Dialect) -> &'static dyn Adapter {
         Dialect::Chat => &chat::Chat,
         Dialect::Responses => &responses::Responses,
         Dialect::Gemini => &gemini::Gemini,
+        // A fork refuses a dialect that is not translatable before it sends anything.
+        Dialect::Converse => &messages::Messages,
     }
 }

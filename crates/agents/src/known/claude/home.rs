@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{credentials, servers, state};
+use super::{console, credentials, managed, servers, state};
 use crate::arguments::has_flag;
-use crate::providers::ANTHROPIC;
+use crate::clouds::claude_variables;
 use crate::settings::{self, entries};
 use crate::{AgentSetup, PersistentDir, ReplayNeeds, SetupContext, SharedEntries, WriteBack};
 
@@ -25,7 +25,9 @@ const PASSED_PREFIXES: [&str; 8] = [
     "MCP_",
 ];
 /// Variables that name host paths, or a session that runpen itself was started from.
-const WITHHELD_VARIABLES: [&str; 9] = [
+const WITHHELD_VARIABLES: [&str; 11] = [
+    "ANTHROPIC_CONFIG_DIR",
+    "CLAUDE_CODE_CLIENT_CERT",
     "CLAUDE_PID",
     "CLAUDE_CONFIG_DIR",
     "CLAUDE_SECURESTORAGE_CONFIG_DIR",
@@ -70,14 +72,18 @@ pub(super) fn gather(
         setup.read_settings(context, &settings_file).unwrap_or_else(|| json!({}));
     let state_file = context.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json");
     let mut state = setup.read_settings(context, &state_file).unwrap_or_else(|| json!({}));
+    let mut managed = managed::SETTINGS.read(context, &mut setup);
 
     // As in Claude Code, the settings' variables beat the environment's.
     let mut env = context.env.clone();
-    for file in [&state, &user_settings, &*given] {
+    for file in [&state, &user_settings, &*given, &managed] {
         for (name, value) in entries(&file["env"]) {
-            if let Some(text) = value.as_str() {
-                env.insert(name.clone(), text.into());
-            }
+            let text = match value {
+                Value::String(text) => text.clone(),
+                Value::Number(_) | Value::Bool(_) => value.to_string(),
+                _ => continue,
+            };
+            env.insert(name.clone(), text.into());
         }
     }
     let context = &SetupContext { env: &env, ..*context };
@@ -87,12 +93,17 @@ pub(super) fn gather(
         setup.overrides.insert(SHELL_VARIABLE.into(), shim.into());
     }
 
-    for file in [&mut state, &mut user_settings, &mut *given] {
+    managed::add_notices(context, &managed, &mut setup);
+    for file in [&mut state, &mut user_settings, &mut *given, &mut managed] {
         take_variables(context, file, &mut setup);
     }
-    let with_helper =
-        if given["apiKeyHelper"].is_string() { &mut *given } else { &mut user_settings };
-    credentials::take_key_helper(context, with_helper, &mut setup);
+    let mut commands = json!({});
+    if context.placement.is_boxed {
+        for file in [&mut user_settings, &mut *given, &mut managed] {
+            settings::merge(&mut commands, &credentials::take_commands(file));
+        }
+    }
+    credentials::add_host_credentials(context, &commands, &mut setup);
     setup.note_secrets(&user_settings);
     setup.note_secrets(given);
     let write_back = WriteBack::Fields(WRITTEN_BACK_SETTINGS, &[]);
@@ -103,7 +114,7 @@ pub(super) fn gather(
     copy_imports(context, &folder, &mut setup);
     setup.mount_read_only(context, &folder.join("plugins"), ".claude/plugins");
 
-    let trusted_settings = [&user_settings, &*given];
+    let trusted_settings = [&user_settings, &*given, &managed];
     for file in trusted_settings {
         setup.provide_for_commands(context, "a hook of yours", &file["hooks"]);
         setup.provide_for_commands(context, "your status line", &file["statusLine"]);
@@ -115,7 +126,8 @@ pub(super) fn gather(
     servers::gather(context, args, &state, has_plugins, &mut setup);
 
     let has_login = credentials::add_login(context, &folder, &mut setup);
-    state::add_file(context, state, &state_file, has_login, &mut setup);
+    let has_console_login = console::add_login(context, &mut setup);
+    state::add_file(context, state, &state_file, has_login || has_console_login, &mut setup);
     persist_conversations(context, &folder, args, &mut setup);
     setup
 }
@@ -142,9 +154,8 @@ fn take_variables(context: &SetupContext<'_>, file: &mut Value, setup: &mut Agen
         if setup.take_network_variable(name, text) {
             return false;
         }
-        let is_key =
-            ANTHROPIC.key_variables.contains(&name.as_str()) || text.starts_with("sk-ant-");
-        let stays_on_host = is_key || WITHHELD_VARIABLES.contains(&name.as_str());
+        let stays_on_host =
+            credentials::stays_on_host(name, text) || WITHHELD_VARIABLES.contains(&name.as_str());
         !(context.placement.is_boxed && stays_on_host)
     });
     setup.note_secrets(&file["env"]);
@@ -173,6 +184,9 @@ fn read_project_settings(context: &SetupContext<'_>, setup: &mut AgentSetup) -> 
         .map(|name| settings::read(context, &folder.join(name)).unwrap_or_default());
     let urls = files.iter().filter_map(|file| file["env"]["ANTHROPIC_BASE_URL"].as_str());
     setup.project_urls.extend(urls.map(str::to_owned));
+    for file in &files {
+        claude_variables::note_project_variables(context, &file["env"], setup);
+    }
     files
 }
 

@@ -1,7 +1,9 @@
 //! Claude Code.
 
+mod console;
 mod credentials;
 mod home;
+pub(super) mod managed;
 mod profile;
 mod run_settings;
 mod servers;
@@ -26,7 +28,10 @@ use crate::{
     ModelTraffic, Profile, SUBAGENT_THREAD, SetupContext, ShellTool, Startup, settings,
 };
 
-pub(super) struct Claude;
+pub(crate) struct Claude;
+
+/// The variable that says what has started Claude Code. All that Claude Code starts has it too.
+pub(crate) const ENTRYPOINT_VARIABLE: &str = "CLAUDE_CODE_ENTRYPOINT";
 
 const SUBCOMMANDS: [&str; 11] = [
     "agents",
@@ -41,6 +46,10 @@ const SUBCOMMANDS: [&str; 11] = [
     "update",
     "upgrade",
 ];
+
+/// Switches message threads, with which a request has only the newest messages. A thread ends after
+/// five idle minutes, so the requests of a replay would differ from the recorded ones.
+const THREADS_VARIABLE: &str = "CLAUDE_CODE_TETHER_LIVE";
 
 // The wrapper around a command ends in `&& eval 'COMMAND' [< /dev/null] && pwd -P >| FILE`.
 const BEFORE_COMMAND: &[u8] = b"&& eval ";
@@ -67,10 +76,17 @@ impl Startup for Claude {
                 setup.args.push(flag_to_skip_prompts(&args).into());
             }
         }
+        // An SDK or an editor that drives Claude Code says so, which changes the model's instructions.
+        if has_flag(&args, &["--input-format"]) {
+            setup.pass_variable(context, ENTRYPOINT_VARIABLE);
+        }
         setup.args.extend(args);
         if context.placement.is_boxed {
             // The agent's installation is read-only in the box.
             setup.overrides.insert("DISABLE_AUTOUPDATER".into(), "1".into());
+        }
+        if context.variable(THREADS_VARIABLE).is_none() {
+            setup.overrides.insert(THREADS_VARIABLE.into(), "0".into());
         }
         setup
     }
@@ -82,6 +98,7 @@ impl Startup for Claude {
     fn is_interactive(&self, args: &[OsString]) -> bool {
         !is_subcommand(args)
             && !has_flag(args, &["-p", "--print", "-v", "--version", "-h", "--help"])
+            && !has_flag(args, &["--input-format"])
     }
 
     fn is_server(&self, call: &McpShimCall) -> bool {

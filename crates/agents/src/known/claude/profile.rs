@@ -52,6 +52,8 @@ pub(super) static PROFILE: Profile = Profile {
         PathContains("/api/oauth/profile"),
         PathContains("/v1/models"),
         PathContains("/v1/messages/count_tokens"),
+        PathContains("/count-tokens"),
+        PathContains("/inference-profiles"),
     ],
     // After a 400, Claude Code retries with other models.
     stop_status: 409,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::arguments;
+use super::{arguments, clouds, managed};
 use crate::arguments::last_value_of;
 use crate::install::is_installed;
 use crate::settings::{self, parse_toml};
@@ -24,7 +24,7 @@ const WRITTEN_BACK_SETTINGS: &[&str] = &[
 const SCRATCH_SETTINGS: &[&str] = &["projects", "tui"];
 
 /// Gives the box the user's config and that of the Codex profile in use. Returns all that the user
-/// configured, in those files and with `-c`.
+/// and their administrator configured, in files and with `-c`.
 pub(super) fn gather(
     context: &SetupContext<'_>,
     folder: &Path,
@@ -37,7 +37,8 @@ pub(super) fn gather(
     {
         names.push(format!("{profile}.{MAIN_FILE}"));
     }
-    let mut user_config = json!({});
+    let mut user_config = setup.read_managed_file(context, managed::DEFAULTS.as_ref());
+    let mut trusted = user_config.clone();
     for name in names {
         let origin = folder.join(&name);
         let Some(config) = setup.read_settings(context, &origin) else { continue };
@@ -46,6 +47,10 @@ pub(super) fn gather(
         let mut table = parse_toml(&std::fs::read(&origin).unwrap_or_default()).unwrap_or_default();
         if name == MAIN_FILE {
             adapt_for_box(context, &mut table, args);
+        }
+        if context.placement.is_boxed && !context.is_writable(&origin) {
+            settings::merge(&mut trusted, &config);
+            replace_commands(&mut table);
         }
         let write_back = WriteBack::Fields(WRITTEN_BACK_SETTINGS, SCRATCH_SETTINGS);
         setup.add_text(&format!(".codex/{name}"), table.to_string(), &origin, write_back);
@@ -59,8 +64,24 @@ pub(super) fn gather(
         let path: Vec<_> = path.trim().split('.').collect();
         settings::set(&mut user_config, &path, value);
     }
+    for file in managed::OVERRIDES {
+        let overrides = setup.read_managed_file(context, file.as_ref());
+        settings::merge(&mut user_config, &overrides);
+        settings::merge(&mut trusted, &overrides);
+    }
+    clouds::add_chosen_provider(context, &user_config, &trusted, setup);
     setup.note_secrets(&user_config);
     user_config
+}
+
+/// Takes out of `config` the commands for credentials, which the host runs.
+fn replace_commands(config: &mut toml::Table) {
+    let Some(providers) = config.get_mut("model_providers") else { return };
+    let mut as_json = json!({"model_providers": providers});
+    clouds::replace_commands(&mut as_json);
+    if let Ok(replaced) = toml::Value::try_from(&as_json["model_providers"]) {
+        *providers = replaced;
+    }
 }
 
 /// Takes out what names the host's paths and other projects, and answers the first-run screen.

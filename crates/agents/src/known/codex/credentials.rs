@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use runpen_dialect::Dialect;
 use serde_json::{Value, json};
 
-use super::arguments;
+use super::{arguments, clouds, managed};
 use crate::arguments::{has_flag, last_value_of};
 use crate::login::claims_of;
 use crate::providers::OPENAI;
-use crate::settings::entries;
-use crate::{AgentSetup, ConfiguredProvider, LoginSpec, SetupContext, WriteBack};
+use crate::settings::{self, entries};
+use crate::{AgentSetup, ConfiguredProvider, Expiry, LoginSpec, SetupContext, WriteBack};
 
 const API_URL: &str = "https://api.openai.com";
 const CHATGPT_URL: &str = "https://chatgpt.com";
@@ -60,7 +60,15 @@ pub(super) fn add_providers(
         Credential::ChatGptLogin.urls(user_config),
     );
     for (id, provider) in entries(&user_config["model_providers"]) {
-        add_custom_provider(context, id, provider, setup);
+        if !clouds::is_bedrock(id, provider) || provider["base_url"].is_string() {
+            add_custom_provider(context, id, provider, setup);
+        }
+    }
+    for file in managed::SETTINGS.files() {
+        let mut config = settings::read(context, &file).unwrap_or_default();
+        for key in managed::hide_provider_keys(&mut config) {
+            setup.add_placeholder_for(&key.text, key.placeholder);
+        }
     }
     if let Some(url) = local_provider_url(context, user_config, args) {
         setup.base_urls.push(url);
@@ -139,6 +147,11 @@ pub(super) fn add_login(
     let key_urls = || Credential::ApiKey.urls(user_config);
 
     let stored = setup.read_settings(context, &spec.file).unwrap_or_default();
+    if ["bedrock_api_key", "bedrock_access_keys"].iter().any(|name| stored[name].is_object()) {
+        setup.add_notice(
+            "the Bedrock credentials that Codex has stored cannot reach the box; set `AWS_BEARER_TOKEN_BEDROCK` or `AWS_PROFILE`".into(),
+        );
+    }
     let mut for_box = json!({});
     if let Some(key) = stored["OPENAI_API_KEY"].as_str() {
         for_box["OPENAI_API_KEY"] = setup.add_key("codex-stored-key", key, key_urls()).into();
@@ -184,7 +197,8 @@ fn login_spec(file: PathBuf, user_config: &Value) -> LoginSpec {
         entry: Some("tokens"),
         access: "access_token",
         refresh: "refresh_token",
-        expires: None,
+        expires: Expiry::Claims,
+        routing_path: Some("/accounts/check"),
         urls: Credential::ChatGptLogin.urls(user_config),
         complete: |tokens, grant| {
             let Some(identity) = grant["id_token"].as_str() else { return };

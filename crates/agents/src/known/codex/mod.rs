@@ -1,9 +1,11 @@
 //! Codex.
 
 mod arguments;
+mod clouds;
 mod config;
 mod credentials;
 mod home;
+pub(super) mod managed;
 mod profile;
 mod servers;
 
@@ -66,7 +68,7 @@ impl Startup for Codex {
         if !has_flag(args, &["--no-daemon"]) {
             leading.push("--no-daemon");
         }
-        if context.placement.skips_prompts {
+        if context.placement.skips_prompts && managed::allows_bypass(context, &mut setup) {
             leading.extend(arguments::to_skip_prompts(args));
         }
         setup.args.splice(0..0, leading.into_iter().map(OsString::from));

@@ -6,6 +6,7 @@ use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile, UserSetting
 pub(super) static PROFILE: Profile = Profile {
     install_command: Some("npm install -g @openai/codex"),
     project_settings: &[".codex"],
+    system_settings: &["/etc/codex"],
     user_settings: UserSettings {
         folders: &["${CODEX_HOME:-~/.codex}"],
         entries: &[

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::clouds::vertex::{self, Vertex};
 use crate::providers::GOOGLE;
-use crate::{AgentSetup, LoginSpec, SetupContext, WriteBack, settings};
+use crate::{AgentSetup, Expiry, LoginSpec, SetupContext, WriteBack, settings};
 
 /// Variables that send Gemini CLI's traffic elsewhere.
 pub(super) const URL_VARIABLES: [&str; 3] =
@@ -21,9 +22,8 @@ pub(super) fn chooses_account(name: &str) -> bool {
 pub(super) fn add_keys_in_variables(context: &SetupContext<'_>, setup: &mut AgentSetup) {
     GOOGLE.pass_on(context, setup);
     setup.base_urls.extend(URL_VARIABLES.iter().filter_map(|name| context.variable(name)));
-    let regional_url = context
-        .variable("GOOGLE_CLOUD_LOCATION")
-        .map(|region| format!("https://{region}-aiplatform.googleapis.com"));
+    let regional_url =
+        context.variable("GOOGLE_CLOUD_LOCATION").and_then(|location| vertex::url_of(&location));
     let vertex_urls = Vec::from_iter(context.variable("GOOGLE_VERTEX_BASE_URL").or(regional_url));
     setup.add_key_variable(context, "GOOGLE_API_KEY", vertex_urls.clone());
     for header in context.variable("GEMINI_CLI_CUSTOM_HEADERS").unwrap_or_default().split(',') {
@@ -45,11 +45,12 @@ pub(super) fn add_login(context: &SetupContext<'_>, folder: &Path, setup: &mut A
         entry: None,
         access: "access_token",
         refresh: "refresh_token",
-        expires: Some("expiry_date"),
+        expires: Expiry::Milliseconds("expiry_date"),
         placeholders: LoginSpec::placeholders_for("google", ["", ""]),
         // Not `www.googleapis.com`, where the same token would open the user's whole cloud.
         urls: vec![service_url, "https://oauth2.googleapis.com".into()],
-        token_urls: &["https://oauth2.googleapis.com/token"],
+        token_urls: vec!["https://oauth2.googleapis.com/token".into()],
+        routing_path: None,
         refresh_locks: Vec::new(),
         write_locks: Vec::new(),
         complete: |entry, grant| {
@@ -68,8 +69,8 @@ pub(super) fn add_login(context: &SetupContext<'_>, folder: &Path, setup: &mut A
     setup.logins.push(spec);
 }
 
-/// Tells the user if their way to authenticate cannot work in the box. If they have chosen no way,
-/// but have an API key, selects that in `user_settings`.
+/// Sets up Vertex AI, or tells the user that their way to authenticate cannot work in the box. If
+/// they have chosen no way, but have an API key, selects that in `user_settings`.
 pub(super) fn settle_auth_method(
     context: &SetupContext<'_>,
     folder: &Path,
@@ -84,9 +85,19 @@ pub(super) fn settle_auth_method(
     let has_key = context.has_variable("GEMINI_API_KEY");
     if is_vertex {
         if !context.has_variable("GOOGLE_API_KEY") {
-            setup.add_notice(
-                "your Google Cloud credentials stay out of the box; set `GOOGLE_API_KEY`, or run with `--box none`".into(),
-            );
+            Vertex {
+                locations: Vec::from_iter(context.variable("GOOGLE_CLOUD_LOCATION")),
+                base_urls: Vec::from_iter(context.variable("GOOGLE_VERTEX_BASE_URL")),
+                ..Vertex::default()
+            }
+            .add_to(context, setup);
+        }
+    } else if uses_metadata_service(context, method) {
+        setup.add_notice(
+            "this machine's own Google credentials cannot work in the box, which asks no metadata service; choose Vertex AI, or run with `--box none`".into(),
+        );
+        if context.placement.is_boxed {
+            setup.overrides.insert("GCE_METADATA_HOST".into(), "runpen.invalid".into());
         }
     } else if method == Some("gemini-api-key") {
         if !has_key && folder.join("gemini-credentials.json").exists() {
@@ -101,5 +112,12 @@ pub(super) fn settle_auth_method(
             &["security", "auth", "selectedType"],
             json!("gemini-api-key"),
         );
+    }
+}
+
+fn uses_metadata_service(context: &SetupContext<'_>, method: Option<&str>) -> bool {
+    match method {
+        Some(method) => matches!(method, "compute-default-credentials" | "cloud-shell"),
+        None => context.has_variable("GEMINI_CLI_USE_COMPUTE_ADC"),
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::credentials::{self, URL_VARIABLES};
-use super::servers;
+use super::{managed, servers};
 use crate::arguments::has_flag;
 use crate::install::is_installed;
 use crate::{
@@ -151,6 +151,7 @@ fn add_settings(context: &SetupContext<'_>, folder: &Path, setup: &mut AgentSetu
     {
         hooks.retain(|hook| !is_installed(&hook.to_string()));
     }
+    managed::fold_into(context, &mut user_settings, setup);
     setup.note_secrets(&user_settings);
     setup.pass_referenced_variables(context, &user_settings);
     setup.provide_for_commands(context, "a hook of yours", &user_settings["hooks"]);

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod home;
+pub(super) mod managed;
 mod profile;
 mod servers;
 
@@ -47,13 +48,17 @@ impl Startup for Gemini {
         setup.may_work_elsewhere = has_flag(args, &["-w", "--worktree"]);
         if context.placement.skips_prompts && !is_subcommand(args) {
             let has_approval_mode = has_flag(args, &["-y", "--yolo", "--approval-mode"])
-                || user_settings["security"]["disableYoloMode"] == true;
+                || user_settings["security"]["disableYoloMode"] == true
+                || user_settings["admin"]["secureModeEnabled"] == true;
             if !has_approval_mode {
                 setup.args.push("--yolo".into());
             }
             if !has_flag(args, &["--skip-trust"]) {
                 setup.args.push("--skip-trust".into());
             }
+        }
+        if !is_subcommand(args) {
+            managed::add_policies(context, &mut setup);
         }
         if context.placement.is_boxed {
             // Gemini CLI's own sandbox needs a container engine.

@@ -6,6 +6,7 @@ use crate::{AgentKind, Forking, Normaliser, NormaliserRule, Profile, UserSetting
 pub(super) static PROFILE: Profile = Profile {
     install_command: Some("npm install -g @google/gemini-cli"),
     project_settings: &[".gemini"],
+    system_settings: &["/etc/gemini-cli"],
     user_settings: UserSettings {
         folders: &["${GEMINI_CLI_HOME:-~/}/.gemini"],
         entries: &[

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::config_override::{self, Layer};
 use super::paths::UserPath;
 use super::providers::{Providers, base_urls_in};
-use super::references;
 use super::servers::{self, ServerEntry};
 use super::version::Version;
+use super::{managed, references};
 use crate::settings::{self, parse_settings};
 use crate::{AgentSetup, SetupContext, WriteBack};
 
@@ -20,15 +20,16 @@ pub(super) enum ConfigFile {
     Project(PathBuf),
 }
 
-/// Reads `files`, which are in OpenCode's order, and then the user's own overlay. Takes in their
-/// providers and servers, and lays runpen's overlay on them.
+/// Reads `files`, which are in OpenCode's order, the user's own overlay and the administrator's
+/// config. Takes in their providers and servers, and lays runpen's overlay on them. Returns all that
+/// the project's files say.
 pub(super) fn gather(
     context: &SetupContext<'_>,
     files: Vec<ConfigFile>,
     version: Version,
     providers: &mut Providers<'_>,
     setup: &mut AgentSetup,
-) {
+) -> Value {
     let (configs, all_parse) = read_files(context, files, setup);
     let users_overlay = context.variable(config_override::VARIABLE).map(|text| {
         let config = parse_settings(text.as_bytes()).unwrap_or_default();
@@ -45,6 +46,7 @@ pub(super) fn gather(
     if let Some((_, config)) = &users_overlay {
         providers.learn_urls(config, setup);
     }
+    add_managed_config(context, providers, setup);
 
     let mut layers = Vec::new();
     for (file, config) in configs {
@@ -67,6 +69,28 @@ pub(super) fn gather(
     } else {
         config_override::apply_fallback(context, &layers, version, setup);
     }
+    let mut project_config = json!({});
+    for layer in layers.iter().filter(|layer| !layer.is_users) {
+        settings::merge(&mut project_config, &layer.config);
+    }
+    project_config
+}
+
+/// Takes in the providers of the administrator's config, whose copy in the box has placeholders.
+fn add_managed_config(
+    context: &SetupContext<'_>,
+    providers: &mut Providers<'_>,
+    setup: &mut AgentSetup,
+) {
+    let folder = Path::new("/etc/opencode");
+    let mut config = managed::SETTINGS.read(context, setup);
+    providers.learn_urls(&config, setup);
+    providers.add_keys_in_config(&config, folder, setup);
+    servers::provide_for(context, &config, setup);
+    for key in managed::hide_provider_keys(&mut config) {
+        setup.add_placeholder_for(&references::expand(context, &key.text, folder), key.placeholder);
+    }
+    references::resolve_for_box(context, config.to_string(), folder, setup);
 }
 
 /// The files that exist and parse, each with its config, and whether no file failed to parse.

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::paths::{BOX_DATA, BOX_DATABASE, data_folder};
 use super::providers::Providers;
+use crate::clouds::azure;
 use crate::login::open_database;
 use crate::quoting::quoted;
 use crate::settings::entries;
@@ -113,7 +114,10 @@ fn with_placeholders(
     providers: &Providers<'_>,
     setup: &mut AgentSetup,
 ) -> Option<Value> {
-    let urls = providers.urls_of(id);
+    let mut urls = providers.urls_of(id);
+    if let Some(resource) = credential["metadata"]["resourceName"].as_str() {
+        urls.extend(azure::urls_of(resource));
+    }
     let secret_fields: &[&str] = match (credential["type"].as_str().unwrap_or_default(), id) {
         ("api" | "key", _) if !urls.is_empty() => &["key"],
         // Copilot's tokens are never refreshed.

@@ -8,7 +8,7 @@ use super::credentials;
 use super::paths::{self, BOX_DATA, BOX_DATABASE, CONFIG_FILES, UserPath};
 use super::providers::Providers;
 use super::version::Version;
-use crate::arguments::has_flag;
+use crate::arguments::{has_flag, values_of};
 use crate::{AgentSetup, ReplayNeeds, SetupContext, WriteBack};
 
 /// What is copied from a config folder. `service.json` is not, since it has the password of a
@@ -58,15 +58,19 @@ pub(super) fn gather(
     setup.pass_variables(context, &["OPENCODE_"], &WITHHELD_VARIABLES);
 
     let config_files = copy_config_folders(context, &mut setup);
-    config::gather(context, config_files, version, &mut providers, &mut setup);
+    for (_, model) in values_of(args, &["-m", "--model"]) {
+        providers.clouds.learn_choices(&serde_json::json!({"model": model}));
+    }
+    let project_config = config::gather(context, config_files, version, &mut providers, &mut setup);
     setup.copy_entries(context, context.home, "", &FALLBACK_ENTRIES, &WriteBack::Never);
-    copy_state(context, &mut setup);
+    copy_state(context, &mut providers, &mut setup);
 
     providers.add_keys_in_variables(&mut setup);
     match version {
         Version::V1 => credentials::add_from_file(context, &providers, &mut setup),
         Version::V2 => credentials::add_from_database(context, &providers, &mut setup),
     }
+    providers.clouds.add_to(&project_config, &mut setup);
     persist_data(context, args, &mut setup);
     setup
 }
@@ -138,10 +142,12 @@ fn copy_config_folder(context: &SetupContext<'_>, folder: &UserPath, setup: &mut
 
 /// Copies what OpenCode remembers by itself. The choice of model is written back, or each run would
 /// forget it.
-fn copy_state(context: &SetupContext<'_>, setup: &mut AgentSetup) {
+fn copy_state(context: &SetupContext<'_>, providers: &mut Providers<'_>, setup: &mut AgentSetup) {
     let folder = context.folder("XDG_STATE_HOME", ".local/state").join("opencode");
     let models_file = folder.join("model.json");
     if let Some(models) = setup.read_settings(context, &models_file) {
+        providers.clouds.last_used =
+            models["recent"][0]["providerID"].as_str().unwrap_or_default().into();
         let write_back = WriteBack::Fields(&["recent", "favorite", "variant"], &[]);
         setup.add_json(".local/state/opencode/model.json", &models, &models_file, write_back);
     }

@@ -1,10 +1,12 @@
 //! OpenCode, versions 1 and 2.
 
 mod arguments;
+mod clouds;
 mod config;
 mod config_override;
 mod credentials;
 mod home;
+pub(super) mod managed;
 mod paths;
 mod plugin;
 mod profile;

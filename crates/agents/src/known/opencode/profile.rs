@@ -16,6 +16,7 @@ pub(super) static PROFILE: Profile = Profile {
         ".opencode/tool",
         ".opencode/tools",
     ],
+    system_settings: &["/etc/opencode"],
     user_settings: UserSettings {
         folders: &["${XDG_CONFIG_HOME:-~/.config}/opencode", "~/.opencode", "$OPENCODE_CONFIG_DIR"],
         entries: &[

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::clouds::Clouds;
 use super::paths::catalogue_file;
 use super::references::{expand, names_writable_file};
 use super::version::Version;
@@ -49,17 +50,20 @@ pub(super) struct Providers<'a> {
     version: Version,
     /// The base URLs in the user's own configs, by the provider's id.
     base_urls: BTreeMap<String, String>,
+    pub clouds: Clouds<'a>,
 }
 
 impl<'a> Providers<'a> {
     pub fn new(context: &'a SetupContext<'a>, version: Version) -> Self {
-        Self { context, version, base_urls: BTreeMap::new() }
+        Self { context, version, base_urls: BTreeMap::new(), clouds: Clouds::new(context) }
     }
 
     /// Takes in the base URLs from one of the user's own configs.
     pub fn learn_urls(&mut self, config: &Value, setup: &mut AgentSetup) {
+        self.clouds.learn_choices(config);
         for provider in ProviderEntry::all_in(config) {
             let ProviderEntry { id, fields, options } = provider;
+            self.clouds.learn_options(id, options);
             let azure_url = options["resourceName"]
                 .as_str()
                 .map(|name| format!("https://{name}.openai.azure.com"));
@@ -92,8 +96,11 @@ impl<'a> Providers<'a> {
 
     /// Where the API key of the provider `id` may be sent.
     pub fn urls_of(&self, id: &str) -> Vec<String> {
-        if let Some(url) = self.base_urls.get(id) {
-            return vec![url.clone()];
+        let of_cloud = self.clouds.urls_of(id);
+        match self.base_urls.get(id) {
+            Some(url) if !of_cloud.contains(url) => return vec![url.clone()],
+            _ if !of_cloud.is_empty() => return of_cloud,
+            _ => {}
         }
         if let Some(known) = PROVIDERS.iter().find(|provider| provider.id == id) {
             let mut urls = known.urls_for(self.context);

@@ -16,9 +16,8 @@ use rustix::process::{self, Pid, WaitOptions};
 
 use crate::exit::exit_of;
 use crate::protocol::Exit;
+use crate::run_folder::WITNESS;
 
-/// The `argv[0]` that makes runpen's binary a witness.
-pub const WITNESS: &str = "runpen-witness";
 /// `si_code` of a signal that a terminal sent, which it does to the whole group.
 const FROM_KERNEL: i32 = 0x80;
 

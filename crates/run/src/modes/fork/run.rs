@@ -16,7 +16,7 @@ use crate::launch::definition::Launch;
 use crate::launch::restart::{check_restartable, restart};
 use crate::modes::fork::options::{ForkOptions, ForkOutput};
 use crate::modes::fork::start;
-use crate::modes::fork::target::{Target, choose_target};
+use crate::modes::fork::target::{Target, choose_target, offers_tools};
 use crate::pipeline;
 use crate::pipeline::run::Finished;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
@@ -71,6 +71,7 @@ impl<'a> CheckedFork<'a> {
         check_restartable(parent)?;
         let exchange = exchange_at(parent, options.step)?;
         let today = CurrentAccess::resolve(machine, parent, options.access)?;
+        start::whole_request(parent, exchange)?;
         let target = choose_target(machine, parent, exchange, options, &today.setup)?;
         Ok(Self { exchange, today, target })
     }
@@ -99,12 +100,15 @@ fn describe(
 ) -> Result<RunSpec<'static>, Error> {
     let RunContext { machine, scratch, reporter } = context;
     let CheckedFork { exchange, mut today, target } = CheckedFork::new(machine, parent, options)?;
+    if options.prompt.is_some() {
+        warn_of_side_request(parent, exchange, reporter);
+    }
     if let Target::OtherProvider { destination, key } = &target {
         use_only_key(&mut today.setup, destination, key.clone());
     }
     let (credentials, network) = today.connect(machine, reporter)?;
     let provider = match &target {
-        Target::OwnProvider { .. } => ProviderSource::new(network),
+        Target::OwnProvider { .. } => ProviderSource::fitting(network),
         Target::OtherProvider { destination, key } => {
             let key = key
                 .clone()
@@ -157,6 +161,20 @@ fn describe(
     })
 }
 
+/// Warns if a prompt for `exchange` would go into a request such as one for a title.
+fn warn_of_side_request(parent: &Timeline, exchange: &Exchange, reporter: &dyn Reporter) {
+    let mut later =
+        parent.exchanges.iter().filter(|other| other.request.step > exchange.request.step);
+    if !offers_tools(parent, exchange)
+        && let Some(work) = later.find(|other| offers_tools(parent, other))
+    {
+        reporter.warn(&format!(
+            "this step's request offers no tools, and only it gets your prompt; for the work, fork `--from {}`",
+            work.request.step.unwrap_or_default()
+        ));
+    }
+}
+
 /// Leaves the fork only `key`, for `destination`. The agent's own keys are still known, and so
 /// masked, but may be sent nowhere.
 fn use_only_key(setup: &mut AgentSetup, destination: &Destination, key: Option<ProviderKey>) {
@@ -166,6 +184,8 @@ fn use_only_key(setup: &mut AgentSetup, destination: &Destination, key: Option<P
     setup.keys.extend(key);
     setup.logins.clear();
     setup.key_commands.clear();
+    // A cloud's hosts stay known as the old provider's, which must get nothing more.
+    setup.base_urls.extend(setup.clouds.drain(..).flat_map(|account| account.urls));
     setup.base_urls.push(destination.url.clone());
 }
 

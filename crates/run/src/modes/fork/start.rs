@@ -6,7 +6,10 @@ use runpen_agents::is_provider_variable;
 use runpen_dialect::Dialect;
 use runpen_files::OsText;
 use runpen_host::{Error, ErrorKind};
-use runpen_matching::{add_prompt, system_messages_to_notes};
+use runpen_matching::{
+    Outlines, add_prompt, continued_answer, outlines_for, restore_kept_history,
+    system_messages_to_notes,
+};
 use runpen_secrets::Masker;
 use runpen_store::Stdin;
 use runpen_timeline::{Exchange, Timeline};
@@ -61,11 +64,7 @@ pub fn set_fork_point(
 ) -> Result<(), Error> {
     let step = options.step;
     let dialect = exchange.request.dialect;
-    let mut history: Value = serde_json::from_slice(&parent.record.body(exchange.request.body)?)
-        .map_err(|error| {
-            Error::new(ErrorKind::Store, format!("the request of step {step} cannot be read"))
-                .cause(error)
-        })?;
+    let mut history = whole_request(parent, exchange)?;
     let mut args: Vec<OsString> = launch.program.args.iter().map(|arg| arg.0.clone()).collect();
     let forking = parent.agent.profile().forking;
     // The parent may be a fork itself, whose choices hold unless they are made anew.
@@ -87,6 +86,16 @@ pub fn set_fork_point(
         );
         marker = Some(new_prompt);
     }
+
+    let outlines = match marker {
+        Some(_) => Outlines::default(),
+        None => {
+            let inherited = launch.lineage.fork.as_ref().map(|fork| &fork.history);
+            let inherited = inherited.and_then(|json| serde_json::from_slice(json).ok());
+            outlines_for(parent, exchange, &history, inherited.as_ref())
+        }
+    };
+    outlines.store_in(&mut history);
 
     let (model, destination) = match target {
         Target::OwnProvider { model } => (model, None),
@@ -114,6 +123,43 @@ pub fn set_fork_point(
     launch.lineage.fork =
         Some(ForkPoint { step, dialect, history, marker, directory, model, destination });
     Ok(())
+}
+
+/// The request of `exchange`, with any part of its history that the provider kept.
+pub fn whole_request(parent: &Timeline, exchange: &Exchange) -> Result<Value, Error> {
+    let step = exchange.request.step.unwrap_or_default();
+    let mut request: Value = serde_json::from_slice(&parent.record.body(exchange.request.body)?)
+        .map_err(|error| {
+            Error::new(ErrorKind::Store, format!("the request of step {step} cannot be read"))
+                .cause(error)
+        })?;
+    let read_request = |earlier: &Exchange| -> Value {
+        let body = parent.record.body(earlier.request.body).unwrap_or_default();
+        serde_json::from_slice(&body).unwrap_or_default()
+    };
+    let is_earlier = |other: &&Exchange| other.request.exchange < exchange.request.exchange;
+    let earlier = parent.exchanges.iter().rev().filter(is_earlier);
+    let answered = earlier.clone().filter_map(|earlier| {
+        let answer = parent.record.body(earlier.response.as_ref()?.body).ok()?;
+        Some((answer, move || read_request(earlier)))
+    });
+    restore_kept_history(&mut request, answered);
+
+    let conversation = &request["conversation"];
+    let is_in_conversation =
+        |other: &Exchange| read_request(other)["conversation"] == *conversation;
+    let field = if request["thread"].is_object() && continued_answer(&request).is_some() {
+        "thread"
+    } else if !conversation.is_null() && earlier.clone().any(is_in_conversation) {
+        "conversation"
+    } else {
+        return Ok(request);
+    };
+    let message = format!(
+        "the provider kept the history of step {step} under `{field}`, and it cannot be rebuilt from run {}",
+        parent.id()
+    );
+    Err(Error::not_found(message).hint("fork from a step whose request has its whole history"))
 }
 
 /// Where the parent's last command before `step` ended.

@@ -1,13 +1,14 @@
 //! Which model a fork asks, where, and with which key.
 
 use runpen_agents::{
-    AgentSetup, Endpoint, ProviderKey, endpoint, is_provider_variable, provider_urls,
+    AgentSetup, Endpoint, ProviderKey, endpoint, is_cloud_host, is_provider_variable, provider_urls,
 };
 use runpen_dialect::Dialect;
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_proxy::{BaseUrl, Origin};
 use runpen_store::Destination;
 use runpen_timeline::{Exchange, Timeline};
+use runpen_translate::ProviderQuirks;
 
 use crate::launch::options::Access;
 use crate::modes::fork::options::ForkOptions;
@@ -82,6 +83,12 @@ pub fn choose_target(
     if is_vendor && is_same_endpoint && inherited.is_none() && !used_gateway(parent, exchange) {
         return own_provider(parent, exchange, Some(model), setup, options.access);
     }
+    if !exchange.request.dialect.is_translatable() {
+        let message = "the run used Bedrock's Converse API, which runpen does not translate for another provider";
+        return Err(
+            Error::usage(message).hint("to go on with a model on Bedrock, write `--model ID`")
+        );
+    }
     if let Some(hint) = missing_key {
         return Err(Error::not_found(format!("there is no key for `{provider}`")).hint(hint));
     }
@@ -93,7 +100,7 @@ pub fn choose_target(
     });
     let destination = Destination {
         provider: provider.into(),
-        url: with_version(&base, dialect),
+        url: with_version(&base, dialect, ProviderQuirks::of(provider, &base.origin.host, model)),
         dialect,
         model: model.into(),
         max_tokens,
@@ -134,10 +141,17 @@ fn own_provider(
             );
         }
     }
-    let first_step = parent.exchanges.iter().find(|exchange| exchange.request.step.is_some());
+    // A request for a title has a model of its own, to which nobody has switched.
+    let has_tools = offers_tools(parent, exchange);
+    let mut steps = parent.exchanges.iter().filter(|other| other.request.step.is_some());
+    let first_step = steps.find(|other| offers_tools(parent, other) == has_tools);
     let first_model = first_step.and_then(|exchange| exchange.request.model.as_deref());
     let switched_to = exchange.request.model.as_deref().filter(|model| Some(*model) != first_model);
     Ok(Target::OwnProvider { model: model.or(switched_to).map(str::to_owned) })
+}
+
+pub fn offers_tools(parent: &Timeline, exchange: &Exchange) -> bool {
+    parent.conversation(exchange).is_ok_and(|conversation| !conversation.tools.is_empty())
 }
 
 /// Whether `exchange` went to the origin of the gateway that `parent` had.
@@ -163,13 +177,15 @@ fn moved_base_url<'a>(
 /// Whether the agent has a key or a login for `origin`. For an unknown origin, any will do.
 fn has_credentials_for(origin: &Origin, setup: &AgentSetup) -> bool {
     let origins = origins_with_credentials(setup);
-    origins.contains(origin) || !is_known_provider(origin) && !origins.is_empty()
+    let is_known = is_known_provider(origin) || is_cloud_host(&origin.host);
+    origins.contains(origin) || !is_known && !origins.is_empty()
 }
 
 fn origins_with_credentials(setup: &AgentSetup) -> Vec<Origin> {
     let mut urls = Vec::new();
     urls.extend(setup.keys.iter().flat_map(|key| &key.urls));
     urls.extend(setup.key_commands.iter().flat_map(|command| &command.urls));
+    urls.extend(setup.clouds.iter().flat_map(|account| &account.urls));
     urls.extend(
         setup.logins.iter().filter(|login| login.file.exists()).flat_map(|login| &login.urls),
     );
@@ -203,7 +219,7 @@ fn is_known_provider(origin: &Origin) -> bool {
 
 /// The URL up to its version segment. People write a base URL with that segment or without, and
 /// some with the whole path.
-fn with_version(base: &BaseUrl, dialect: Dialect) -> String {
+fn with_version(base: &BaseUrl, dialect: Dialect, quirks: &ProviderQuirks) -> String {
     let url = base.to_string();
     let url = ["/chat/completions", "/responses", "/messages"]
         .iter()
@@ -216,7 +232,30 @@ fn with_version(base: &BaseUrl, dialect: Dialect) -> String {
         url.into()
     } else if dialect == Dialect::Gemini {
         format!("{url}/v1beta")
+    } else if url.split('/').nth(3).is_none() {
+        format!("{url}{}/v1", quirks.path_before_version)
     } else {
         format!("{url}/v1")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_url_gets_the_path_that_its_provider_serves() {
+        for (provider, given, expected) in [
+            ("azure", "https://a.example/", "https://a.example/openai/v1"),
+            ("mine", "https://a.openai.azure.com", "https://a.openai.azure.com/openai/v1"),
+            ("azure", "https://a.example/openai", "https://a.example/openai/v1"),
+            ("azure", "https://a.example/openai/v1/", "https://a.example/openai/v1"),
+            ("mine", "https://a.example", "https://a.example/v1"),
+            ("mine", "https://a.example/v4/chat/completions", "https://a.example/v4"),
+        ] {
+            let base: BaseUrl = given.parse().unwrap();
+            let quirks = ProviderQuirks::of(provider, &base.origin.host, "m");
+            assert_eq!(with_version(&base, Dialect::Chat, quirks), expected);
+        }
     }
 }

@@ -18,7 +18,7 @@ impl ModelSource for FallbackSource {
     async fn answer(&self, context: CallContext<'_>, request: ModelRequest) -> Response<Body> {
         if !self.recorded.pacer.has_parted() {
             // This may be the request at which the replay parts from its recording.
-            let found = self.recorded.find(context, &request.call);
+            let found = self.recorded.find(context, &request);
             if found.is_some() || !self.recorded.pacer.has_parted() {
                 return self.recorded.answer_with(context, request, found).await;
             }

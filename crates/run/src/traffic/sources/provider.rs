@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use async_trait::async_trait;
 use http::{HeaderValue, Request, Response};
 use runpen_proxy::{Body, Failure, error_response, full};
+use runpen_translate::Refusals;
 
 use crate::traffic::aux_responses::AuxResponses;
 use crate::traffic::exchange::Exchange;
+use crate::traffic::fitting::FittedCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 use crate::traffic::network::Network;
 use crate::traffic::translation::Translation;
@@ -19,6 +21,8 @@ const FIRST_CONTACT_TRIES: u32 = 3;
 pub struct ProviderSource {
     network: Network,
     other_provider: Option<OtherProvider>,
+    /// What a fork has learnt of its provider. `None` in any other run, whose calls pass unchanged.
+    refusals: Option<Refusals>,
     has_reached_a_model: AtomicBool,
     /// How many calls have not got through.
     failures: AtomicU32,
@@ -37,21 +41,30 @@ impl ProviderSource {
         Self {
             network,
             other_provider: None,
+            refusals: None,
             has_reached_a_model: false.into(),
             failures: 0.into(),
         }
     }
 
+    /// Sends each call of a fork where the agent addressed it, fitted to its model.
+    pub fn fitting(network: Network) -> Self {
+        Self { refusals: Some(Refusals::default()), ..Self::new(network) }
+    }
+
     /// Sends each call to another provider, translated both ways.
     pub fn translating(network: Network, provider: OtherProvider) -> Self {
-        Self { other_provider: Some(provider), ..Self::new(network) }
+        Self { other_provider: Some(provider), ..Self::fitting(network) }
     }
 
     /// runpen's own answer to a call that did not get through.
     fn failure_response(&self, context: CallContext<'_>, failure: &Failure) -> Response<Body> {
         let tries = self.failures.fetch_add(1, Ordering::Relaxed) + 1;
         let has_reached = self.has_reached_a_model.load(Ordering::Relaxed);
-        let is_lasting = matches!(failure, Failure::Refused(_) | Failure::NoGateway(_));
+        let is_lasting = matches!(
+            failure,
+            Failure::Refused(_) | Failure::NoGateway(_) | Failure::NoCredential(_)
+        );
         if is_lasting || !has_reached && tries >= FIRST_CONTACT_TRIES {
             return context.final_error(&failure.to_string());
         }
@@ -68,20 +81,27 @@ impl ModelSource for ProviderSource {
     async fn answer(&self, context: CallContext<'_>, request: ModelRequest) -> Response<Body> {
         let ModelRequest { origin, head, wire_body, call, counts_tokens } = request;
         self.network.add_model_origin(&origin);
-        let translation = self.other_provider.as_ref().map(|provider| &provider.translation);
-        let (translated, answer_translation) =
-            translation.map(|translation| translation.request(&call, context.recorder)).unzip();
+        let fitted = self.refusals.as_ref().map(|refusals| {
+            let fitted = match &self.other_provider {
+                Some(other) => FittedCall::translated(&other.translation, &call, context.agent),
+                None => FittedCall::for_own_provider(&origin, &head, &call),
+            };
+            (fitted, refusals)
+        });
         let step = call.next_step();
         let dialect = call.dialect;
         let mut exchange = Exchange::begin(context.recorder, &origin, &head, call, step, None);
         exchange.counted_as = counts_tokens.then_some(dialect);
-        let request = translated.unwrap_or_else(|| Request::from_parts(head, full(wire_body)));
-        match self.network.upstream.send(&origin, request).await {
-            Ok(mut response) => {
+        let upstream = &self.network.upstream;
+        let outcome = match fitted {
+            Some((call, refusals)) => {
+                call.send(upstream, &origin, refusals, context.recorder).await
+            }
+            None => upstream.send(&origin, Request::from_parts(head, full(wire_body))).await,
+        };
+        match outcome {
+            Ok(response) => {
                 self.has_reached_a_model.store(true, Ordering::Relaxed);
-                if let Some(answer_translation) = answer_translation {
-                    response = answer_translation.apply(response).await;
-                }
                 exchange.answer(response).await
             }
             Err(failure) => {

@@ -18,7 +18,6 @@ use crate::record::recorder::StepOf;
 use crate::replay::pacer::ReplayPacer;
 use crate::traffic::aux_responses::AuxResponses;
 use crate::traffic::exchange::Exchange;
-use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 
 /// How much longer than in the recording a client gets to abandon an answer again.
@@ -41,7 +40,7 @@ pub struct Match {
 #[async_trait]
 impl ModelSource for RecordedSource {
     async fn answer(&self, context: CallContext<'_>, request: ModelRequest) -> Response<Body> {
-        let found = self.find(context, &request.call);
+        let found = self.find(context, &request);
         self.answer_with(context, request, found).await
     }
 
@@ -56,13 +55,14 @@ impl RecordedSource {
         Ok(Self { aux_responses: AuxResponses::new(pacer.recorded.clone()), pacer, matcher })
     }
 
-    /// Takes the recorded exchange for `call`. If there is none, the replay has parted from its
+    /// Takes the recorded exchange for `request`. If there is none, the replay has parted from its
     /// recording, unless the call is only for a title or the like.
-    pub fn find(&self, context: CallContext<'_>, call: &ModelCall) -> Option<Match> {
+    pub fn find(&self, context: CallContext<'_>, request: &ModelRequest) -> Option<Match> {
+        let ModelRequest { head, call, .. } = request;
         let rewritten = self.pacer.handles.lock().request_as_recorded(&call.body);
         let body_as_recorded = rewritten.map_or(call.body.clone(), Into::into);
         let masked = context.recorder.masker.mask(&body_as_recorded);
-        let index = self.matcher.lock().take(&call.thread, call.dialect, &masked);
+        let index = self.matcher.lock().take(&call.thread, call.dialect, head.uri.path(), &masked);
         if index.is_none() && call.thread != AUXILIARY_THREAD {
             self.pacer.mark_parted();
         }

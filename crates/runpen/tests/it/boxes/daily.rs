@@ -8,6 +8,7 @@ on_every_back_end!(
     variables_come_from_the_global_file_then_the_projects_then_the_options,
     git_has_the_users_settings_and_waits_for_nobody,
     the_users_shell_has_their_names_and_history_and_caches_last,
+    a_shell_that_is_started_by_its_path_is_recorded,
 );
 
 fn variables_come_from_the_global_file_then_the_projects_then_the_options(back_end: &'static str) {
@@ -90,7 +91,7 @@ fn the_users_shell_has_their_names_and_history_and_caches_last(back_end: &'stati
         screen.wait_for("abab\n     1  hello\n/usr");
         screen.type_in("exit\r");
         assert!(screen.wait_for_exit().success());
-        screen.wait_for("coverage complete");
+        screen.wait_for("record complete");
 
         // The second session has the first one's history.
         let mut screen = open();
@@ -169,4 +170,25 @@ fn git_takes_no_file_for_changed_though_root_has_another_uid_in_the_box() {
     // Git compares the content of a file that is as new as the index, so the file is made older.
     world.sh("git init -q; echo text > file; touch -d '1 hour ago' file; git add file");
     assert_eq!(world.stdout_of("git diff-files --name-only"), "");
+}
+
+fn a_shell_that_is_started_by_its_path_is_recorded(back_end: &'static str) {
+    let world = Boxed::new(back_end);
+    let command = "echo $0; /bin/zsh -c 'echo nested'; env -i /bin/bash -c 'echo bare'";
+    world.write("command", command);
+    let printed = world.stdout_of("/bin/bash -c \"$(cat command)\"");
+    assert_eq!(printed, "/bin/bash\nnested\nbare\n");
+    let commands = crate::pick(&world.show()["commands"], &["command", "stdout"]);
+    assert_eq!(commands, serde_json::json!([[command, printed]]));
+}
+
+/// Only an ordinary user's box can hold another.
+#[test]
+fn a_box_inside_a_box_with_covered_shells_has_working_ones() {
+    let world = Boxed::new("bwrap");
+    world.sh("cp $RUNPEN runpen; mkdir inner");
+    let script = r#"cd inner; ../runpen shell '/bin/sh -c "echo one"'
+        ../runpen exec -- python3 -c 'import os; os.system("echo two")'; ../runpen show --json > shown"#;
+    assert_eq!(world.run(&["--no-fs"], script).stdout, "one\ntwo\n");
+    assert_has(&world.read("inner/shown"), &["\"command\": \"echo two\""]);
 }

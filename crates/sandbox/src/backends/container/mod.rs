@@ -6,6 +6,7 @@
 
 pub mod built_in_image;
 pub mod engine;
+mod image_shells;
 mod mount_points;
 mod portable_binary;
 pub mod recipe;
@@ -33,6 +34,7 @@ use crate::hash::short_hash;
 use crate::helper_process::{HelperProcess, HelperSockets, SpawnedHelper};
 use crate::image::Image;
 use crate::plan::{BoxNetwork, BoxPlan, Mount, MountSource, Privilege, User};
+use crate::system_shells::SystemShell;
 
 pub struct Container {
     engine: Engine,
@@ -115,6 +117,17 @@ impl Backend for Container {
         let helper = RunFolder::in_box().helper();
         mounts.extend(portable_binary::mounts(&machine.binary, &helper, &state_folder(machine))?);
         Ok(mounts)
+    }
+
+    fn system_shells(&self, machine: &Machine) -> Vec<SystemShell> {
+        let key = short_hash(self.image.identity.id.as_bytes());
+        let ask_helper = || {
+            let mut args = self.run_arguments(&self.minimal_plan(machine)?);
+            args.push("--shells".into());
+            self.engine.output(&args).map_err(io::Error::other)
+        };
+        let folder = state_folder(machine).join(format!("shells-{key}"));
+        image_shells::copies_in(&folder, ask_helper).unwrap_or_default()
     }
 
     /// An engine writes these files itself.

@@ -34,7 +34,7 @@ impl Adapter for Chat {
         Box::new(stream::Writer)
     }
 
-    fn write_error(&self, error: &ProviderError<'_>) -> Value {
+    fn write_error(&self, error: &ProviderError) -> Value {
         openai::write_error(error)
     }
 }

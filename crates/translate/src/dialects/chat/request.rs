@@ -8,10 +8,30 @@ use crate::dialects::openai;
 use crate::json::{items, text, without_empty_fields};
 use crate::request::{Media, Part, Request, Speaker, Tool, ToolResult, Turn};
 
+/// The fields of a request that are translated, here or as the effort.
+const TRANSLATED_FIELDS: &[&str] = &[
+    "messages",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "max_tokens",
+    "max_completion_tokens",
+    "response_format",
+    "stop",
+    "reasoning_effort",
+    "reasoning",
+    "thinking",
+    "enable_thinking",
+];
+/// The fields in which servers give a turn's reasoning, and want it back.
+pub const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "reasoning_details"];
+/// The field of a call in which Google gives the signature of its reasoning.
+pub const CALL_SIGNATURE_FIELD: &str = "extra_content";
+
 pub fn read(body: &Value) -> Request {
     let mut request = Request {
         max_tokens: body["max_completion_tokens"].as_u64().or(body["max_tokens"].as_u64()),
-        tool_choice: openai::read_tool_choice(&body["tool_choice"]),
+        wants_json: text(&body["response_format"]["type"]).starts_with("json"),
         output_schema: body["response_format"]["json_schema"].get("schema").cloned(),
         ..Request::default()
     };
@@ -19,27 +39,37 @@ pub fn read(body: &Value) -> Request {
         read_message(&mut request, message);
     }
     for tool in items(&body["tools"]) {
-        match tool.get("function") {
-            Some(function) => request.tools.push(Tool::new(
-                text(&function["name"]),
-                &function["description"],
-                &function["parameters"],
-            )),
-            None => request.lose_tool(text(&tool["type"])),
-        }
+        read_tool(&mut request, tool);
     }
+    openai::read_tool_settings(&mut request, body);
     request.set_stop_sequences(&body["stop"]);
-    request.lose_settings(body, &["temperature", "top_p", "reasoning_effort"]);
+    request.lose_other_settings(body, TRANSLATED_FIELDS);
     request
+}
+
+fn read_tool(request: &mut Request, wire: &Value) {
+    let Some(inner) = wire.get("function").or(wire.get("custom")) else {
+        return request.lose_tool(text(&wire["type"]));
+    };
+    request.lose_strictness(inner);
+    let mut tool = Tool::new(text(&inner["name"]), &inner["description"], &inner["parameters"]);
+    if wire.get("function").is_none() {
+        tool = openai::free_form_tool(request, tool, &inner["format"]["grammar"]["definition"]);
+    }
+    request.tools.push(tool);
 }
 
 fn read_message(request: &mut Request, message: &Value) {
     let mut parts = request.read_content(&message["content"], read_part);
     for call in items(&message["tool_calls"]) {
-        let input = parse_arguments(text(&call["function"]["arguments"]));
-        parts.push(Part::call(&call["id"], text(&call["function"]["name"]), input));
+        let (name, input) = match (call.get("custom"), &call["function"]) {
+            (Some(custom), Value::Null) => (&custom["name"], custom["input"].clone()),
+            (_, function) => (&function["name"], parse_arguments(text(&function["arguments"]))),
+        };
+        parts.push(Part::call(&call["id"], text(name), input));
     }
-    if !text(&message["reasoning_content"]).is_empty() {
+    let is_given = |field: &Value| !text(field).is_empty() || !items(field).is_empty();
+    if REASONING_FIELDS.iter().any(|field| is_given(&message[field])) {
         request.lose_reasoning();
     }
     if message["role"] == "tool" {
@@ -53,6 +83,7 @@ fn read_message(request: &mut Request, message: &Value) {
 fn read_part(request: &mut Request, part: &Value) -> Option<Part> {
     match text(&part["type"]) {
         "text" => Some(Part::text(&part["text"])),
+        "refusal" => Some(Part::text(&part["refusal"])),
         "image_url" => Some(Part::Media(Media::from_url(&part["image_url"]["url"]))),
         "file" if let Some(url) = part["file"].get("file_data") => {
             Some(Part::Media(Media::from_url(url)))
@@ -64,7 +95,8 @@ fn read_part(request: &mut Request, part: &Value) -> Option<Part> {
     }
 }
 
-pub fn write(request: &Request, target: &Target) -> Value {
+pub fn write(request: &mut Request, target: &Target) -> Value {
+    openai::ask_for_json(request);
     let mut messages = Vec::new();
     if let Some(system) = request.system_text() {
         messages.push(json!({"role": "system", "content": system}));
@@ -74,18 +106,19 @@ pub fn write(request: &Request, target: &Target) -> Value {
         &request.tool_choice,
         |name| json!({"type": "function", "function": {"name": name}}),
     );
-    let max_tokens_key = if target.is_openai { "max_completion_tokens" } else { "max_tokens" };
     let response_format = request.output_schema.as_ref().map(|schema| {
         let format = json!({"name": "answer", "schema": schema});
         json!({"type": "json_schema", "json_schema": format})
     });
+    let any_json = request.wants_json.then(|| json!({"type": "json_object"}));
     without_empty_fields(json!({
         "messages": messages,
         "tools": Vec::from_iter(request.tools.iter().map(write_tool)),
         "tool_choice": tool_choice,
-        max_tokens_key: request.max_tokens,
+        "parallel_tool_calls": request.is_one_call_at_most.then_some(false),
+        "max_tokens": request.max_tokens,
         "stop": request.stop_sequences,
-        "response_format": response_format,
+        "response_format": response_format.or(any_json),
         "stream_options": {"include_usage": true},
         "model": target.model,
         "stream": true,
@@ -133,13 +166,17 @@ fn write_turn(turn: &Turn) -> Vec<Value> {
         }
     }
     if turn.is_model() {
-        let reasoning: String = turn.reasoning.iter().map(text).collect();
-        messages.push(without_empty_fields(json!({
-            "role": "assistant",
-            "content": write_content(&parts),
-            "tool_calls": calls,
-            "reasoning_content": (!reasoning.is_empty()).then_some(reasoning),
-        })));
+        let mut message = json!({"role": "assistant", "content": write_content(&parts)});
+        for (field, reasoning) in
+            turn.hidden.reasoning.iter().filter_map(Value::as_object).flatten()
+        {
+            match calls.first_mut() {
+                Some(call) if field == CALL_SIGNATURE_FIELD => call[field] = reasoning.clone(),
+                _ => message[field] = reasoning.clone(),
+            }
+        }
+        message["tool_calls"] = calls.into();
+        messages.push(without_empty_fields(message));
     } else if !parts.is_empty() {
         messages.push(json!({"role": "user", "content": write_content(&parts)}));
     }

@@ -1,11 +1,11 @@
 //! Google's `generateContent`.
 
 mod request;
-mod schema;
 mod stream;
 
 use serde_json::{Value, json};
 
+pub use self::request::UNSIGNED;
 use crate::adapter::{Adapter, Target};
 use crate::error::{ErrorClass, ProviderError};
 use crate::request::Request;
@@ -34,13 +34,13 @@ impl Adapter for Gemini {
         Box::new(stream::Writer { is_enveloped: agents_request["request"].is_object() })
     }
 
-    fn write_error(&self, error: &ProviderError<'_>) -> Value {
-        let status = match error.class() {
+    fn write_error(&self, error: &ProviderError) -> Value {
+        let status = match error.class {
             ErrorClass::TooLong | ErrorClass::InvalidRequest => "INVALID_ARGUMENT",
             ErrorClass::Unauthenticated => "UNAUTHENTICATED",
             ErrorClass::Forbidden => "PERMISSION_DENIED",
             ErrorClass::NotFound => "NOT_FOUND",
-            ErrorClass::RateLimited => "RESOURCE_EXHAUSTED",
+            ErrorClass::RateLimited | ErrorClass::QuotaExhausted => "RESOURCE_EXHAUSTED",
             ErrorClass::Overloaded => "UNAVAILABLE",
             ErrorClass::ServerFault => "INTERNAL",
         };

@@ -4,22 +4,35 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::schema::to_gemini_subset;
-use crate::json::{items, text, without_empty_fields};
+use crate::json::{google_field as field, items, text, without_empty_fields};
 use crate::request::{Media, Part, Request, Speaker, Tool, ToolChoice, ToolResult, Turn};
 use crate::schema::standardise;
 
 /// The signature that Google documents for a call which another model made.
 pub const UNSIGNED: &str = "skip_thought_signature_validator";
+/// The fields of a request that are translated.
+const TRANSLATED_FIELDS: &[&str] =
+    &["system_instruction", "contents", "tools", "tool_config", "generation_config"];
+/// The fields of `generationConfig` that are translated, here or as the effort.
+const TRANSLATED_SETTINGS: &[&str] = &[
+    "max_output_tokens",
+    "stop_sequences",
+    "response_mime_type",
+    "response_schema",
+    "response_json_schema",
+    "thinking_config",
+];
 
 pub fn read(body: &Value) -> Request {
     // With a Google login, the request is in an envelope.
     let body = body.get("request").unwrap_or(body);
     let settings = field(body, "generationConfig");
+    let output_schema = read_schema(settings, &["responseJsonSchema", "responseSchema"]);
+    let mime_type = text(field(settings, "responseMimeType"));
     let mut request = Request {
         max_tokens: field(settings, "maxOutputTokens").as_u64(),
-        tool_choice: read_tool_choice(field(field(body, "toolConfig"), "functionCallingConfig")),
-        output_schema: read_schema(settings, &["responseJsonSchema", "responseSchema"]),
+        wants_json: output_schema.is_some() || mime_type == "application/json",
+        output_schema,
         ..Request::default()
     };
     let system = request.read_content(&field(body, "systemInstruction")["parts"], read_part);
@@ -31,23 +44,13 @@ pub fn read(body: &Value) -> Request {
     }
     read_tools(&mut request, &body["tools"]);
     request.set_stop_sequences(field(settings, "stopSequences"));
-    request.lose_settings(settings, &["temperature", "topP", "topK", "thinkingConfig"]);
+    read_tool_choice(&mut request, field(field(body, "toolConfig"), "functionCallingConfig"));
+    if !matches!(mime_type, "" | "text/plain" | "application/json") {
+        request.lose(format!("the answer's format `{mime_type}`"));
+    }
+    request.lose_other_settings(body, TRANSLATED_FIELDS);
+    request.lose_other_settings(settings, TRANSLATED_SETTINGS);
     request
-}
-
-/// Google takes each field's name in camel case and in snake case.
-fn field<'a>(object: &'a Value, camel_case: &str) -> &'a Value {
-    if let Some(found) = object.get(camel_case) {
-        return found;
-    }
-    let mut snake_case = String::new();
-    for letter in camel_case.chars() {
-        if letter.is_ascii_uppercase() {
-            snake_case.push('_');
-        }
-        snake_case.push(letter.to_ascii_lowercase());
-    }
-    &object[snake_case]
 }
 
 /// The schema in the first of these fields that has one.
@@ -60,7 +63,9 @@ fn read_schema(object: &Value, names: &[&str]) -> Option<Value> {
 
 fn read_tools(request: &mut Request, groups: &Value) {
     for (kind, declarations) in items(groups).iter().filter_map(Value::as_object).flatten() {
-        if !kind.starts_with("function") {
+        if kind.starts_with("computer") {
+            request.lose_undescribed_tool(kind);
+        } else if !kind.starts_with("function") {
             request.lose_tool(kind);
         }
         for tool in items(declarations) {
@@ -71,12 +76,16 @@ fn read_tools(request: &mut Request, groups: &Value) {
     }
 }
 
-fn read_tool_choice(config: &Value) -> ToolChoice {
-    match (text(&config["mode"]), items(field(config, "allowedFunctionNames"))) {
+fn read_tool_choice(request: &mut Request, config: &Value) {
+    let allowed = items(field(config, "allowedFunctionNames"));
+    request.tool_choice = match (text(&config["mode"]), allowed) {
         ("NONE", _) => ToolChoice::None,
         ("ANY", [name]) => ToolChoice::Named(text(name).into()),
         ("ANY", _) => ToolChoice::Any,
         _ => ToolChoice::Auto,
+    };
+    if allowed.len() > 1 {
+        request.tools.retain(|tool| allowed.iter().any(|name| *name == tool.name));
     }
 }
 
@@ -123,11 +132,13 @@ fn read_result(request: &mut Request, result: &Value) -> ToolResult {
 }
 
 pub fn write(request: &mut Request) -> Value {
+    if request.is_one_call_at_most {
+        request.lose("the limit of one tool call in a turn");
+    }
     let system = request.system_text().map(|text| json!({"parts": [{"text": text}]}));
     let lost = &mut request.lost;
     let contents: Vec<_> = request.turns.iter().flat_map(|turn| write_turn(turn, lost)).collect();
-    let tools: Vec<_> = request.tools.iter().map(|tool| write_tool(tool, lost)).collect();
-    let output_schema = request.output_schema.as_ref().map(|schema| to_gemini_subset(schema, lost));
+    let tools: Vec<_> = request.tools.iter().map(write_tool).collect();
     without_empty_fields(json!({
         "systemInstruction": system,
         "contents": contents,
@@ -136,19 +147,15 @@ pub fn write(request: &mut Request) -> Value {
         "generationConfig": without_empty_fields(json!({
             "maxOutputTokens": request.max_tokens,
             "stopSequences": request.stop_sequences,
-            "responseMimeType": output_schema.is_some().then_some("application/json"),
-            "responseSchema": output_schema,
+            "responseMimeType": request.wants_json.then_some("application/json"),
+            "responseJsonSchema": request.output_schema,
         })),
     }))
 }
 
-fn write_tool(tool: &Tool, lost: &mut BTreeSet<String>) -> Value {
-    let schema = to_gemini_subset(&tool.schema, lost);
-    let mut declaration = json!({"name": tool.name, "description": tool.description});
-    if schema.get("properties").is_some() {
-        declaration["parameters"] = schema;
-    }
-    declaration
+/// The older field, `parameters`, takes only a small part of JSON Schema.
+fn write_tool(tool: &Tool) -> Value {
+    json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.schema})
 }
 
 fn write_tool_choice(choice: &ToolChoice) -> Value {
@@ -178,7 +185,7 @@ fn write_turn(turn: &Turn, lost: &mut BTreeSet<String>) -> Vec<Value> {
     let mut results = Vec::new();
     let mut parts = Vec::new();
     // Only the first call of a turn is signed.
-    let mut signature = Some(turn.reasoning.first().cloned().unwrap_or(UNSIGNED.into()));
+    let mut signature = Some(turn.hidden.reasoning.first().cloned().unwrap_or(UNSIGNED.into()));
     for part in &turn.parts {
         match part {
             Part::Text(text) => parts.push(json!({"text": text})),

@@ -4,7 +4,7 @@ use runpen_dialect::ToolCall;
 use serde_json::{Value, json};
 
 use super::request::UNSIGNED;
-use crate::json::{items, text};
+use crate::json::items;
 use crate::stream::{Output, Piece, StopReason, StreamReader, StreamState, StreamWriter};
 
 pub struct Reader;
@@ -12,20 +12,16 @@ pub struct Reader;
 impl StreamReader for Reader {
     fn read(&mut self, event: &Value, state: &mut StreamState) -> Vec<Piece> {
         let candidate = &event["candidates"][0];
-        if let Some(stop) = StopReason::parse(&candidate["finishReason"]) {
-            state.stop = Some(stop);
-        } else if event["promptFeedback"].get("blockReason").is_some() {
+        state.read_stop_reason(&candidate["finishReason"]);
+        if event["promptFeedback"].get("blockReason").is_some() {
             state.stop = Some(StopReason::Refusal);
-        }
-        if text(&candidate["finishReason"]).starts_with("MALFORMED") {
-            state.error = Some("the model's answer was malformed".into());
         }
         let mut pieces = Vec::new();
         let parts = items(&candidate["content"]["parts"]);
         for part in parts.iter().filter(|part| part["thought"] != true) {
             pieces.extend(Piece::text(&part["text"]));
             if let Some(call) = part.get("functionCall") {
-                state.reasoning.extend(part.get("thoughtSignature").cloned());
+                state.hidden.reasoning.extend(part.get("thoughtSignature").cloned());
                 pieces.push(Piece::call(&call["id"], &call["name"], call["args"].clone()));
             }
         }
@@ -69,7 +65,10 @@ impl StreamWriter for Writer {
         self.send_part(output, part);
     }
 
-    fn keep_alive(&mut self, _: &mut Output) {}
+    /// Google's clients take a comment for the start of an error, and every event for a chunk.
+    fn keep_alive(&mut self, output: &mut Output) {
+        output.send_blank_line();
+    }
 
     fn end(&mut self, output: &mut Output, stop: StopReason) -> Value {
         let mut whole = output.whole_reply();

@@ -1,5 +1,6 @@
 //! Anthropic Messages.
 
+mod client_tools;
 mod request;
 mod stream;
 
@@ -36,12 +37,12 @@ impl Adapter for Messages {
         Box::new(stream::Writer::default())
     }
 
-    fn write_error(&self, error: &ProviderError<'_>) -> Value {
-        let class = error.class();
+    fn write_error(&self, error: &ProviderError) -> Value {
+        let class = error.class;
         let message = if class == ErrorClass::TooLong && !error.message.starts_with(TOO_LONG) {
             format!("{TOO_LONG}: {}", error.message)
         } else {
-            error.message.to_owned()
+            error.message.clone()
         };
         json!({"type": "error", "error": {"type": class.type_name(), "message": message}})
     }

@@ -2,12 +2,27 @@
 
 use serde_json::{Value, json};
 
+use super::client_tools::{describe, is_run_by_provider};
 use crate::adapter::Target;
 use crate::json::{items, text, without_empty_fields};
-use crate::request::{Media, Part, Request, Speaker, Tool, ToolChoice, ToolResult};
+use crate::request::{
+    Media, Part, Request, Speaker, Tool, ToolChoice, ToolResult, json_instruction,
+};
 
 /// Starts a system block that changes with each request, and would spoil another provider's cache.
 const BILLING_HEADER: &str = "x-anthropic-billing-header:";
+/// The fields of a request that are translated, here or as the effort.
+const TRANSLATED_FIELDS: &[&str] = &[
+    "system",
+    "messages",
+    "tools",
+    "tool_choice",
+    "max_tokens",
+    "stop_sequences",
+    "output_config",
+    "output_format",
+    "thinking",
+];
 
 pub fn read(body: &Value) -> Request {
     let output_schema =
@@ -15,6 +30,8 @@ pub fn read(body: &Value) -> Request {
     let mut request = Request {
         max_tokens: body["max_tokens"].as_u64(),
         tool_choice: read_tool_choice(&body["tool_choice"]),
+        is_one_call_at_most: body["tool_choice"]["disable_parallel_tool_use"] == true,
+        wants_json: output_schema.is_some(),
         output_schema: output_schema.cloned(),
         ..Request::default()
     };
@@ -30,16 +47,31 @@ pub fn read(body: &Value) -> Request {
         }
     }
     for tool in items(&body["tools"]) {
-        let name = text(&tool["name"]);
-        match tool.get("input_schema") {
-            Some(schema) => request.tools.push(Tool::new(name, &tool["description"], schema)),
-            None => request.lose_tool(name),
-        }
+        read_tool(&mut request, tool);
     }
     request.set_stop_sequences(&body["stop_sequences"]);
-    request.lose_settings(body, &["temperature", "top_p", "top_k", "thinking"]);
-    request.lose_settings(&body["output_config"], &["effort"]);
+    request.lose_other_settings(body, TRANSLATED_FIELDS);
+    request.lose_other_settings(&body["output_config"], &["effort", "format"]);
     request
+}
+
+fn read_tool(request: &mut Request, wire: &Value) {
+    let kind = text(&wire["type"]);
+    let name = wire["name"].as_str().unwrap_or(kind);
+    request.lose_strictness(wire);
+    if let Some(schema) = wire.get("input_schema") {
+        let mut tool = Tool::new(name, &wire["description"], schema);
+        for example in items(&wire["input_examples"]) {
+            tool.description += &format!("\n\nAn example of its input: {example}");
+        }
+        request.tools.push(tool);
+    } else if let Some((description, schema)) = describe(wire) {
+        request.tools.push(Tool::new(name, &description.into(), &schema));
+    } else if is_run_by_provider(kind) {
+        request.lose_tool(name);
+    } else {
+        request.lose_undescribed_tool(name);
+    }
 }
 
 fn read_tool_choice(choice: &Value) -> ToolChoice {
@@ -81,7 +113,11 @@ fn read_block(request: &mut Request, block: &Value) -> Option<Part> {
     })
 }
 
-pub fn write(request: &Request, target: &Target) -> Value {
+pub fn write(request: &mut Request, target: &Target) -> Value {
+    // Anthropic's own way to ask for a format takes only some schemas, so words ask for it.
+    if request.wants_json {
+        request.lose("the enforcing of an answer's JSON format");
+    }
     let tools = request.tools.iter().map(
         |Tool { name, description, schema, .. }| {
 json!({"name": name, "description": description, "input_schema": schema})},
@@ -91,25 +127,31 @@ json!({"name": name, "description": description, "input_schema": schema})},
         "system": write_system(request),
         "messages": write_messages(request),
         "tools": Vec::from_iter(tools),
-        "tool_choice": match &request.tool_choice {
-            ToolChoice::Auto => Value::Null,
-            ToolChoice::None => json!({"type": "none"}),
-            ToolChoice::Any => json!({"type": "any"}),
-            ToolChoice::Named(name) => json!({"type": "tool", "name": name}),
-        },
+        "tool_choice": write_tool_choice(request),
         "stop_sequences": request.stop_sequences,
         "model": target.model,
         "stream": true,
     }))
 }
 
+fn write_tool_choice(request: &Request) -> Value {
+    let mut choice = match &request.tool_choice {
+        ToolChoice::Auto if !request.is_one_call_at_most => return Value::Null,
+        ToolChoice::None => return json!({"type": "none"}),
+        ToolChoice::Auto => json!({"type": "auto"}),
+        ToolChoice::Any => json!({"type": "any"}),
+        ToolChoice::Named(name) => json!({"type": "tool", "name": name}),
+    };
+    if request.is_one_call_at_most {
+        choice["disable_parallel_tool_use"] = true.into();
+    }
+    choice
+}
+
 fn write_system(request: &Request) -> Vec<Value> {
     let mut texts = request.system.clone();
-    // Anthropic's own way to ask for a format takes only some schemas.
-    if let Some(schema) = &request.output_schema {
-        texts.push(format!(
-            "Answer with nothing but JSON of this schema, and no code fence:\n{schema}"
-        ));
+    if request.wants_json {
+        texts.push(json_instruction(request.output_schema.as_ref()));
     }
     let mut blocks: Vec<_> =
         texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
@@ -120,7 +162,7 @@ fn write_system(request: &Request) -> Vec<Value> {
 fn write_messages(request: &Request) -> Vec<Value> {
     let mut messages = Vec::new();
     for (index, turn) in request.turns.iter().enumerate() {
-        let mut blocks = turn.reasoning.clone();
+        let mut blocks = turn.hidden.reasoning.clone();
         blocks.extend(turn.parts.iter().filter_map(write_block));
         if index + 1 == request.turns.len() {
             mark_for_cache(&mut blocks);

@@ -43,7 +43,7 @@ impl OpenBlock {
             return Some(Piece::call(&block["id"], &block["name"], input));
         }
         if text(&block["type"]).ends_with("thinking") {
-            state.reasoning.push(block);
+            state.hidden.reasoning.push(block);
         }
         None
     }
@@ -54,7 +54,7 @@ impl StreamReader for Reader {
         let index = event["index"].as_u64().unwrap_or(0);
         let block = &event["content_block"];
         let delta = &event["delta"];
-        state.stop = StopReason::parse(&delta["stop_reason"]).or(state.stop);
+        state.read_stop_reason(&delta["stop_reason"]);
         let piece = match text(&event["type"]) {
             "content_block_start" if block.is_object() => {
                 let open = OpenBlock { block: block.clone(), arguments: String::new() };

@@ -1,5 +1,6 @@
 //! OpenAI Responses.
 
+mod client_tools;
 mod request;
 mod stream;
 
@@ -30,11 +31,11 @@ impl Adapter for Responses {
         Box::new(stream::Reader::default())
     }
 
-    fn stream_writer(&self, _agents_request: &Value) -> Box<dyn StreamWriter> {
-        Box::new(stream::Writer::default())
+    fn stream_writer(&self, agents_request: &Value) -> Box<dyn StreamWriter> {
+        Box::new(stream::Writer::new(client_tools::function_names(agents_request)))
     }
 
-    fn write_error(&self, error: &ProviderError<'_>) -> Value {
+    fn write_error(&self, error: &ProviderError) -> Value {
         openai::write_error(error)
     }
 }

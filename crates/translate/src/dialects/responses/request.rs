@@ -3,6 +3,7 @@
 use runpen_dialect::parse_arguments;
 use serde_json::{Value, json};
 
+use super::client_tools;
 use crate::adapter::Target;
 use crate::dialects::openai;
 use crate::json::{items, text, without_empty_fields};
@@ -17,11 +18,22 @@ const SUMMARY_PROMPT: &str = "Call no tool. Write a summary of this conversation
 const ENCRYPTED_PREFIX: &str = "gAAAA";
 /// OpenAI refuses a lower `max_output_tokens`.
 const MIN_OUTPUT_TOKENS: u64 = 16;
+/// The fields of a request that are translated, here or as the effort.
+const TRANSLATED_FIELDS: &[&str] = &[
+    "instructions",
+    "input",
+    "tools",
+    "tool_choice",
+    "parallel_tool_calls",
+    "max_output_tokens",
+    "text",
+    "reasoning",
+];
 
 pub fn read(body: &Value) -> Request {
     let mut request = Request {
         max_tokens: body["max_output_tokens"].as_u64(),
-        tool_choice: openai::read_tool_choice(&body["tool_choice"]),
+        wants_json: text(&body["text"]["format"]["type"]).starts_with("json"),
         output_schema: body["text"]["format"].get("schema").cloned(),
         ..Request::default()
     };
@@ -31,11 +43,13 @@ pub fn read(body: &Value) -> Request {
         Value::String(prompt) => request.push(Speaker::User, vec![Part::Text(prompt.clone())]),
         input => items(input).iter().for_each(|item| read_item(&mut request, item)),
     }
-    if body["previous_response_id"].is_string() {
-        request.lose("the history that OpenAI keeps under `previous_response_id`");
+    openai::read_tool_settings(&mut request, body);
+    if request.is_summary {
+        request.tool_choice = ToolChoice::None;
     }
-    request.lose_settings(body, &["temperature", "top_p"]);
-    request.lose_settings(&body["reasoning"], &["effort"]);
+    request.lose_other_settings(body, TRANSLATED_FIELDS);
+    request.lose_other_settings(&body["text"], &["format"]);
+    request.lose_other_settings(&body["reasoning"], &["effort"]);
     request
 }
 
@@ -49,22 +63,23 @@ fn full_name(namespace: &str, name: &str) -> String {
 fn read_tools(request: &mut Request, tools: &Value, namespace: &str) {
     for wire in items(tools) {
         let name = text(&wire["name"]);
-        let mut tool =
+        let tool =
             Tool::new(&full_name(namespace, name), &wire["description"], &wire["parameters"]);
         match text(&wire["type"]) {
             "namespace" => read_tools(request, &wire["tools"], name),
-            "function" => request.tools.push(tool),
-            "custom" => {
-                if let Some(grammar) = wire["format"]["definition"].as_str() {
-                    tool.description += &format!(
-                        "\n\nPut the text in the parameter `input`. \
-                         It must follow this grammar:\n{grammar}"
-                    );
-                    request.lose("the enforcing of a free-form tool's grammar");
-                }
-                request.tools.push(Tool { is_free_form: true, ..tool });
+            "function" => {
+                request.lose_strictness(wire);
+                request.tools.push(tool);
             }
-            kind => request.lose_tool(kind),
+            "custom" => {
+                let tool = openai::free_form_tool(request, tool, &wire["format"]["definition"]);
+                request.tools.push(tool);
+            }
+            _ if let Some(function) = client_tools::as_function(wire) => {
+                request.tools.push(function)
+            }
+            kind if client_tools::is_run_by_provider(kind) => request.lose_tool(kind),
+            kind => request.lose_undescribed_tool(kind),
         }
     }
 }
@@ -77,12 +92,25 @@ fn read_item(request: &mut Request, item: &Value) {
         }
         "function_call" => push_call(request, item, parse_arguments(text(&item["arguments"]))),
         "custom_tool_call" => push_call(request, item, item["input"].clone()),
-        "function_call_output" | "custom_tool_call_output" => {
-            let parts = request.read_content(&item["output"], read_part);
-            let result = ToolResult::new(&item["call_id"], parts);
-            request.push(Speaker::User, vec![Part::Result(result)]);
+        _ if let Some((name, input)) = client_tools::read_call(item) => {
+            request.push(Speaker::Model, vec![Part::call(&item["call_id"], name, input)]);
         }
-        "additional_tools" | "tool_search_output" => read_tools(request, &item["tools"], ""),
+        "function_call_output"
+        | "custom_tool_call_output"
+        | "local_shell_call_output"
+        | "apply_patch_call_output" => {
+            let parts = request.read_content(&item["output"], read_part);
+            push_result(request, item, parts);
+        }
+        "shell_call_output" => {
+            push_result(request, item, vec![Part::Text(client_tools::shell_output(item))]);
+        }
+        "computer_call_output" => {
+            let screenshot = Vec::from_iter(read_part(request, &item["output"]));
+            push_result(request, item, screenshot);
+        }
+        "additional_tools" => read_tools(request, &item["tools"], ""),
+        "tool_search_output" => read_found_tools(request, item),
         "reasoning" => request.lose_reasoning(),
         "compaction" if text(&item["encrypted_content"]).starts_with(PLAIN_SUMMARY_PREFIX) => {
             request.push(Speaker::User, vec![Part::text(&item["encrypted_content"])]);
@@ -92,11 +120,29 @@ fn read_item(request: &mut Request, item: &Value) {
         }
         "compaction_trigger" => {
             request.is_summary = true;
-            request.tool_choice = ToolChoice::None;
             request.push(Speaker::User, vec![Part::Text(SUMMARY_PROMPT.into())]);
         }
         kind => request.lose_part(kind),
     }
+}
+
+/// The tools that a search found are offered from then on.
+fn read_found_tools(request: &mut Request, item: &Value) {
+    let known = request.tools.len();
+    read_tools(request, &item["tools"], "");
+    if item["execution"] != "server" && item["call_id"].is_string() {
+        let found = Vec::from_iter(request.tools[known..].iter().map(|tool| tool.name.as_str()));
+        let text = format!("These tools can now be called: {}", json!(found));
+        push_result(request, item, vec![Part::Text(text)]);
+    }
+}
+
+fn push_result(request: &mut Request, item: &Value, parts: Vec<Part>) {
+    // The result of a local shell has its call's id under `id`.
+    let call_id = item.get("call_id").unwrap_or(&item["id"]);
+    let result =
+        ToolResult { is_error: item["status"] == "failed", ..ToolResult::new(call_id, parts) };
+    request.push(Speaker::User, vec![Part::Result(result)]);
 }
 
 fn push_call(request: &mut Request, item: &Value, input: Value) {
@@ -124,6 +170,8 @@ pub fn write(request: &mut Request, target: &Target) -> Value {
     if !request.stop_sequences.is_empty() {
         request.lose("stop sequences");
     }
+    openai::ask_for_json(request);
+    let any_json = request.wants_json.then(|| json!({"format": {"type": "json_object"}}));
     let tool_choice = openai::write_tool_choice(
         &request.tool_choice,
         |name| json!({"type": "function", "name": name}),
@@ -139,7 +187,8 @@ pub fn write(request: &mut Request, target: &Target) -> Value {
         "tools": Vec::from_iter(request.tools.iter().map(write_tool)),
         "tool_choice": tool_choice,
         "max_output_tokens": request.max_tokens.map(|limit| limit.max(MIN_OUTPUT_TOKENS)),
-        "text": text_options,
+        "parallel_tool_calls": request.is_one_call_at_most.then_some(false),
+        "text": text_options.or(any_json),
         "store": false,
         "include": ["reasoning.encrypted_content"],
         "model": target.model,
@@ -168,12 +217,17 @@ fn write_media(media: &Media) -> Value {
 
 /// The items of one turn. The user's texts and images make up one message, after any results.
 fn write_turn(turn: &Turn) -> Vec<Value> {
-    let mut items = turn.reasoning.clone();
+    let mut items = turn.hidden.reasoning.clone();
     let mut user_content = Vec::new();
     for part in &turn.parts {
         match part {
             Part::Text(text) if turn.is_model() => {
-                items.push(json!({"type": "message", "role": "assistant", "content": text}));
+                items.push(without_empty_fields(json!({
+                    "type": "message",
+                    "role": "assistant",
+                    "content": text,
+                    "phase": turn.hidden.phase,
+                })));
             }
             Part::Text(text) => user_content.push(json!({"type": "input_text", "text": text})),
             Part::Media(media) => user_content.push(write_media(media)),

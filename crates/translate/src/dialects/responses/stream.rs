@@ -3,6 +3,7 @@
 use runpen_dialect::{ToolCall, parse_arguments};
 use serde_json::{Value, json};
 
+use super::client_tools;
 use super::request::PLAIN_SUMMARY_PREFIX;
 use crate::json::{items, text};
 use crate::stream::{Output, Piece, StopReason, StreamReader, StreamState, StreamWriter};
@@ -18,6 +19,9 @@ pub struct Reader {
 impl Reader {
     fn read_item(&mut self, item: &Value, state: &mut StreamState) -> Vec<Piece> {
         self.has_items = true;
+        if let Some(phase) = item["phase"].as_str() {
+            state.hidden.phase = Some(phase.into());
+        }
         match text(&item["type"]) {
             "message" if self.has_text_deltas => {
                 self.has_text_deltas = false;
@@ -25,14 +29,14 @@ impl Reader {
             }
             "message" => items(&item["content"])
                 .iter()
-                .filter_map(|part| Piece::text(&part["text"]))
+                .filter_map(|part| Piece::text(&part["text"]).or(Piece::text(&part["refusal"])))
                 .collect(),
             "function_call" => {
                 let input = parse_arguments(text(&item["arguments"]));
                 vec![Piece::call(&item["call_id"], &item["name"], input)]
             }
             "reasoning" if item["encrypted_content"].is_string() => {
-                state.reasoning.push(item.clone());
+                state.hidden.reasoning.push(item.clone());
                 Vec::new()
             }
             _ => Vec::new(),
@@ -48,10 +52,12 @@ impl StreamReader for Reader {
                 Vec::from_iter(Piece::text(&event["delta"]))
             }
             "response.output_item.done" => self.read_item(&event["item"], state),
-            "response.completed" | "response.incomplete" => {
+            kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
                 let response = &event["response"];
-                let reason = StopReason::parse(&response["incomplete_details"]["reason"]);
-                state.stop = Some(reason.unwrap_or(StopReason::Done));
+                let by_kind = json!(kind.trim_start_matches("response."));
+                let reasons = [&response["incomplete_details"]["reason"], &response["status"]];
+                let reason = reasons.into_iter().find(|reason| reason.is_string());
+                state.read_stop_reason(reason.unwrap_or(&by_kind));
                 let unsent = if self.has_items { &[] } else { items(&response["output"]) };
                 unsent.iter().flat_map(|item| self.read_item(item, state)).collect()
             }
@@ -60,8 +66,9 @@ impl StreamReader for Reader {
     }
 }
 
-#[derive(Default)]
 pub struct Writer {
+    /// The functions that stand for tools with a type of their own.
+    typed_tools: Vec<String>,
     finished_items: Vec<Value>,
     /// The text so far, if the item under way is a message.
     open_text: Option<String>,
@@ -69,6 +76,10 @@ pub struct Writer {
 }
 
 impl Writer {
+    pub fn new(typed_tools: Vec<String>) -> Self {
+        Self { typed_tools, finished_items: Vec::new(), open_text: None, sequence_number: 0 }
+    }
+
     fn send(&mut self, output: &mut Output, mut event: Value) {
         event["sequence_number"] = self.sequence_number.into();
         self.sequence_number += 1;
@@ -142,6 +153,11 @@ impl StreamWriter for Writer {
 
     fn write_call(&mut self, output: &mut Output, call: &ToolCall) {
         self.finish_text(output);
+        if self.typed_tools.contains(&call.name) {
+            let item = client_tools::write_call(call);
+            self.send_item_event(output, "output_item.added", json!({"item": item}));
+            return self.finish_item(output, item);
+        }
         let item = output.reply_with_call(call)["output"][0].take();
         let input_key = if call.input.is_string() { "input" } else { "arguments" };
 
@@ -192,6 +208,10 @@ impl StreamWriter for Writer {
         let mut response = output.empty_reply();
         response["status"] = json!("failed");
         response["error"] = error["error"].clone();
+        // In mid-stream, clients take only this code for a request that must not be sent again.
+        if response["error"]["code"] == "invalid_request" {
+            response["error"]["code"] = json!("invalid_prompt");
+        }
         self.send(output, json!({"type": "response.failed", "response": response}));
     }
 }

@@ -4,7 +4,11 @@ use runpen_dialect::{Answer, Dialect, ToolCall, Usage};
 use runpen_scripted::{refusal, signature};
 use serde_json::{Value, json};
 
-use crate::{Translated, Translator, translate_error};
+use crate::{AgentsCall, ProviderQuirks, Translated, Translator};
+
+mod errors;
+mod settings;
+mod tools;
 
 const ALL: [Dialect; 4] = [Dialect::Messages, Dialect::Chat, Dialect::Responses, Dialect::Gemini];
 
@@ -13,12 +17,23 @@ fn pairs() -> impl Iterator<Item = (Dialect, Dialect)> {
 }
 
 fn translator(to: Dialect) -> Translator {
-    Translator::new(to, "m", None, false)
+    Translator::new(to, ProviderQuirks::of("", "", ""), "m", None)
+}
+
+/// Translates a streamed call that the agent wrote for the model that `body` names.
+fn translate(translator: &Translator, dialect: Dialect, body: &Value) -> Translated {
+    let model = body["model"].as_str().unwrap_or_default();
+    translator.request(AgentsCall { dialect, is_streamed: true, model, body }, "1")
+}
+
+/// Writes each payload as an event of a stream.
+fn stream_of(events: &[Value]) -> String {
+    events.iter().map(|event| format!("data: {event}\n\n")).collect()
 }
 
 /// Translates a request of Anthropic Messages into `dialect`.
 fn in_dialect(dialect: Dialect, body: &Value) -> Value {
-    translator(dialect).request(Dialect::Messages, true, body, "1").body
+    translate(&translator(dialect), Dialect::Messages, body).outgoing.body
 }
 
 /// A short text with characters that are awkward in JSON or in a stream.
@@ -115,7 +130,7 @@ fn random_requests_keep_their_meaning_and_are_accepted_in_every_pair() {
         let body = history(&mut fastrand::Rng::with_seed(seed), seed % 2 == 1);
         assert!(refusal(Dialect::Messages, &body).is_some());
         for (from, to) in pairs() {
-            let sent = translator(to).request(from, true, &in_dialect(from, &body), "1").body;
+            let sent = translate(&translator(to), from, &in_dialect(from, &body)).outgoing.body;
             assert_eq!(refusal(to, &sent), None, "seed {seed}, {from:?} to {to:?}: {sent}");
             if seed % 2 == 0 {
                 assert_eq!(
@@ -131,7 +146,7 @@ fn random_requests_keep_their_meaning_and_are_accepted_in_every_pair() {
 /// A short request with one tool, translated from one dialect to another.
 fn short_request(from: Dialect, to: Dialect) -> Translated {
     let body = json!({"messages": [{"role": "user", "content": "hi"}], "tools": [{"name": "t", "input_schema": {}}]});
-    translator(to).request(from, true, &in_dialect(from, &body), "1")
+    translate(&translator(to), from, &in_dialect(from, &body))
 }
 
 fn answer(random: &mut fastrand::Rng) -> Answer {
@@ -199,8 +214,8 @@ fn text_passes_before_the_end_and_a_cut_or_a_limit_is_said() {
         let start = reply.push(
             &unfinished.as_bytes()[..text_at + unfinished[text_at..].find("\n\n").unwrap() + 2],
         );
-        let (rest, is_error) = reply.finish();
-        assert!(start.contains("early") && is_error, "{from:?} to {to:?}");
+        let (rest, error) = reply.finish();
+        assert!(start.contains("early") && error.is_some(), "{from:?} to {to:?}");
         assert!(from.read_answer((start + &rest).as_bytes()).error.unwrap().contains("cut off"));
 
         let mut reply = short_request(from, to).reply;
@@ -220,10 +235,10 @@ fn a_free_form_tool_in_a_group_keeps_its_name_and_its_text_and_reasoning_goes_ba
         let translator = translator(to);
         let mut body =
             json!({"stream": true, "input": [{"role": "user", "content": "hi"}], "tools": tools});
-        let Translated { body: sent, lost, mut reply } =
-            translator.request(Dialect::Responses, true, &body, "1");
+        let Translated { outgoing, mut reply } = translate(&translator, Dialect::Responses, &body);
+        let sent = outgoing.body;
         assert!(
-            lost.contains("the provider's own tool `web_search`")
+            outgoing.lost.contains("the provider's own tool `web_search`")
                 && sent.to_string().contains("start: X")
         );
         let call = ToolCall {
@@ -243,7 +258,7 @@ fn a_free_form_tool_in_a_group_keeps_its_name_and_its_text_and_reasoning_goes_ba
         );
         assert!(!out.contains(&signature(to)));
         body["input"].as_array_mut().unwrap().push(item.clone());
-        let next = translator.request(Dialect::Responses, true, &body, "2").body;
+        let next = translate(&translator, Dialect::Responses, &body).outgoing.body;
         assert!(
             next.to_string().contains(&signature(to)) && refusal(to, &next).is_none(),
             "{to:?}: {next}"
@@ -285,16 +300,69 @@ fn calls_that_interleave_or_share_an_index_stay_apart_and_a_server_need_not_stre
 }
 
 #[test]
-fn an_error_has_the_sign_that_the_agent_acts_on() {
-    let google = br#"[{"error": {"message": "The input token count exceeds the maximum number of tokens allowed"}}]"#;
-    assert!(
-        translate_error(Dialect::Messages, 400, google).contains("prompt is too long: The input")
-    );
-    assert!(translate_error(Dialect::Responses, 400, google).contains("context_length_exceeded"));
-    let limit: Value =
-        serde_json::from_str(&translate_error(Dialect::Gemini, 429, b"<html>slow down")).unwrap();
-    assert_eq!(
-        limit,
-        json!({"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "<html>slow down"}})
-    );
+fn content_in_parts_is_read_and_an_answer_may_end_with_only_its_usage() {
+    let delta = |content: Value| json!({"choices": [{"delta": {"content": content}}]});
+    let thought =
+        delta(json!([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}]));
+    let said = delta(json!([{"type": "text", "text": "four"}]));
+    let usage = json!({"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 2}});
+    let start = stream_of(&[thought, said]);
+    for (end, is_whole) in [
+        (stream_of(std::slice::from_ref(&usage)) + "data: [DONE]\r\n\r\n", true),
+        (stream_of(&[usage]), false),
+        ("data: [DONE]\n\n".into(), false),
+    ] {
+        let mut reply = short_request(Dialect::Messages, Dialect::Chat).reply;
+        let out = reply.push(format!("{start}{end}").as_bytes()) + &reply.finish().0;
+        let answer = Dialect::Messages.read_answer(out.as_bytes());
+        assert_eq!((&*answer.text, answer.error.is_none()), ("four", is_whole), "{end}");
+    }
+}
+
+#[test]
+fn what_the_agent_cannot_hold_goes_back_with_its_turn() {
+    let delta = |delta: Value| json!({"choices": [{"delta": delta}]});
+    let detail = |key: &str, text: &str| json!([{"type": "reasoning.text", "index": 0, key: text}]);
+    let signed = json!({"google": {"thought_signature": "G"}});
+    let call = json!({"id": "a", "function": {"name": "t"}, "extra_content": signed});
+    let chat = [
+        delta(json!({"reasoning": "on", "reasoning_details": detail("text", "on")})),
+        delta(json!({"reasoning": "ce", "reasoning_details": detail("text", "ce")})),
+        delta(json!({"reasoning_details": detail("signature", "S"), "tool_calls": [call]})),
+        json!({"choices": [{"finish_reason": "tool_calls"}]}),
+    ];
+    let message = json!({"type": "message", "phase": "final_answer", "content": [{"text": "Hi."}]});
+    let responses = [json!({"type": "response.completed", "response": {"output": [message]}})];
+    let details = json!([{"type": "reasoning.text", "index": 0, "text": "once", "signature": "S"}]);
+    for (to, events, pointer, expected) in [
+        (Dialect::Chat, &chat[..], "/messages/1/reasoning_details", Some(details)),
+        (Dialect::Chat, &chat, "/messages/1/reasoning", None),
+        (Dialect::Chat, &chat, "/messages/1/tool_calls/0/extra_content", Some(signed)),
+        (Dialect::Responses, &responses, "/input/1/phase", Some(json!("final_answer"))),
+    ] {
+        let translator = translator(to);
+        let user = json!({"role": "user", "content": "hi"});
+        let mut reply =
+            translate(&translator, Dialect::Messages, &json!({"messages": [user]})).reply;
+        let out = reply.push(stream_of(events).as_bytes()) + &reply.finish().0;
+        let answer = Dialect::Messages.read_answer(out.as_bytes());
+        let turn = Dialect::Messages.write_json(&answer, "1", "m");
+        let next =
+            translate(&translator, Dialect::Messages, &json!({"messages": [user, turn, user]}));
+        assert_eq!(next.outgoing.body.pointer(pointer), expected.as_ref(), "{pointer}");
+    }
+}
+
+#[test]
+fn a_keep_alive_has_bytes_and_adds_nothing_to_the_answer() {
+    for from in ALL {
+        let answer = Answer { text: "late".into(), ..Answer::default() };
+        let mut reply = short_request(from, Dialect::Chat).reply;
+        let start = reply.push(b": still here\n\n");
+        let keep_alive = reply.keep_alive();
+        assert!(!keep_alive.is_empty() && !reply.has_begun());
+        let rest = reply.push(Dialect::Chat.write_stream(&answer, "1", "m").concat().as_bytes());
+        let out = [start, keep_alive, rest, reply.finish().0].concat();
+        assert_eq!(from.read_answer(out.as_bytes()), answer, "{from:?}");
+    }
 }

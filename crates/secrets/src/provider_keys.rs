@@ -9,7 +9,7 @@ use crate::placeholder::is_placeholder;
 /// The providers' shapes, and then a long value after a label such as `api_key` or `accessToken`.
 const PATTERN: &str = concat!(
     r"(?-u)\b(sk-[\w-]{20,}|AIza[\w-]{35}|(?:gsk_|xai-)[A-Za-z0-9]{40,})",
-    r#"|(?i:api[_-]?key|access[_-]?token)["']?\s*[:=]\s*["']?([\w-]{20,})"#,
+    r#"|(?i:api[_-]?key|(?:access|refresh)[_-]?token|secret[_-]?access[_-]?key)["']?\s*[:=]\s*["']?([\w/+-]{20,})"#,
 );
 
 /// Whether `bytes` hold what looks like a provider's key, and is no example of one.
@@ -31,6 +31,7 @@ fn keys_are_told_from_examples_and_from_code() {
         (r#"{"key": "sk-proj-MadeUp0MadeUp0MadeUp0"}"#, true),
         (r#"{"providers": {"corp": {"api_key": "9f8e7d6c5b4a39281706f5e4"}}}"#, true),
         ("mistral-api-key: 9f8e7d6c5b4a39281706f5e4", true),
+        ("aws_secret_access_key = MadeUp0/MadeUp0+MadeUp0MadeUp0", true),
         ("ANTHROPIC_API_KEY=sk-ant-api03-xxxxxxxxxxxxxxxxxxxxxxxx", false),
         ("api_key = read_the_key_from_the_settings()", false),
         ("sk-ant-api03-runpen-placeholder-anthropic-api-key_0", false),

@@ -15,6 +15,8 @@ use crate::stream::{
     Output, Piece, ReplyOptions, StopReason, StreamReader, StreamState, StreamWriter,
 };
 
+/// How much is quoted of an answer that cannot be read.
+const MAX_QUOTED_CHARS: usize = 200;
 /// How a stream of Chat Completions ends.
 const DONE_MARK: &[u8] = b"[DONE]";
 /// Enough of a stream's end to hold [`DONE_MARK`] and the line breaks after it.
@@ -166,6 +168,17 @@ impl ReplyTranslator {
         self.state.stop = (!pieces.is_empty()).then_some(StopReason::Done);
         if let Some(reason) = STOP_REASON_POINTERS.iter().find_map(|place| whole.pointer(place)) {
             self.state.read_stop_reason(reason);
+        }
+        let is_web_page = body.trim_ascii_start().starts_with(b"<");
+        if self.state.stop.is_none() && (is_web_page || whole.is_object()) {
+            let what = if is_web_page { "a web page" } else { "not in the dialect of its request" };
+            let start: String =
+                String::from_utf8_lossy(body).trim().chars().take(MAX_QUOTED_CHARS).collect();
+            let message =
+                format!("the provider's answer is {what}; check its URL and its dialect: {start}");
+            // Asking again would bring the same.
+            let error = ProviderError { class: ErrorClass::InvalidRequest, status: 400, message };
+            self.state.error.get_or_insert(error);
         }
         pieces
     }

@@ -72,7 +72,7 @@ impl AwsProfile {
             Vec::from(["configure", "export-credentials", "--format", "process"].map(String::from));
         // With no profile named, the tool also finds the role of a container or of this machine.
         args.extend(self.name.iter().map(|name| format!("--profile={name}")));
-        let purpose = format!("the profile `{name}` has no keys of its own");
+        let purpose = format!("your AWS settings have no keys for the profile `{name}`");
         Ok(CredentialSource::Tool { program: "aws", args, purpose })
     }
 

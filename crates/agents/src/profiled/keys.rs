@@ -3,6 +3,7 @@
 //! Invariant: a secret in a searched file that the profile does not account for gets a placeholder
 //! too, and is sent nowhere. Only an MCP server's secrets come into the box.
 
+use runpen_dialect::Dialect;
 use runpen_secrets::{holds_secret, is_placeholder, token_of};
 use serde_json::Value;
 
@@ -10,8 +11,9 @@ use super::formats::Format;
 use super::schema::{ANY_PROVIDER, ProfileFile, ProviderRule, is_url};
 use super::source::{Source, assignment, children, is_variable_name};
 use super::values::{Document, UserValues};
-use crate::AgentSetup;
+use crate::endpoints::dialect_of_package;
 use crate::providers::PROVIDERS;
+use crate::{AgentSetup, ConfiguredProvider};
 
 /// The table of MCP servers, in every agent's settings.
 pub(super) const SERVERS: &str = "mcpServers";
@@ -57,6 +59,10 @@ pub(super) fn gather(profile: &ProfileFile, values: &UserValues<'_>, setup: &mut
     for key in &keys {
         finder.add_key(key, setup);
     }
+    for key in &keys {
+        finder.renew_placeholder(key, setup);
+    }
+    finder.name_providers(setup);
     for login in finder.find(|rule| &rule.logins) {
         finder.add_key(&login, setup);
         setup.add_notice(format!(
@@ -211,6 +217,33 @@ impl<'a> KeyFinder<'a> {
                 }
                 setup.add_key(&key_name(&provider), &key, urls);
             }
+        }
+    }
+
+    /// A fork's arguments have the placeholder of a key that was given as an option. It stands for the
+    /// provider's key of today.
+    fn renew_placeholder(&self, found: &Found<'_>, setup: &mut AgentSetup) {
+        let Some(old) = found.value.as_str().filter(|text| is_placeholder(text)) else { return };
+        let ending = format!("-{}_0", key_name(&found.provider.join("-")));
+        let todays = setup.keys.iter().find(|key| key.placeholder.ends_with(&ending));
+        if let Some(key) = todays.filter(|key| key.placeholder != old) {
+            setup.add_placeholder_for(key.real.clone().expose(), old.into());
+        }
+    }
+
+    /// Lets a fork name each provider for which the user has given a URL.
+    fn name_providers(&self, setup: &mut AgentSetup) {
+        let apis = self.find(|rule| &rule.apis);
+        for (provider, url) in &self.urls {
+            let Some(name) = provider.first() else { continue };
+            let api = apis.iter().find(|api| api.provider.first() == Some(name));
+            // Servers that stand in for OpenAI have Chat Completions.
+            let usual = (name == "openai").then_some(Dialect::Chat);
+            setup.configured.entry(name.clone()).or_insert(ConfiguredProvider {
+                url: url.clone(),
+                dialect: api.and_then(|api| dialect_of_package(&api.value)).or(usual),
+                has_key: self.with_key.iter().any(|path| path.first() == Some(name)),
+            });
         }
     }
 

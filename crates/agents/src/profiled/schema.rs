@@ -118,6 +118,8 @@ pub(super) struct ProviderRule {
     pub headers: Vec<Source>,
     /// Where the user names the provider's base URL.
     pub urls: Vec<Source>,
+    /// Where the user names the provider's API, by a word such as `anthropic`, `google` or `responses`.
+    pub apis: Vec<Source>,
     /// Where the keys go if the user names no URL.
     pub default_urls: Vec<String>,
     /// Another name of this provider, whose URLs it shares.
@@ -252,7 +254,8 @@ impl ProfileFile {
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let of_providers = self.providers.values().flat_map(|rule| {
-            [&rule.keys, &rule.logins, &rule.headers, &rule.urls, &rule.named_by].into_iter()
+            [&rule.keys, &rule.logins, &rule.headers, &rule.urls, &rule.apis, &rule.named_by]
+                .into_iter()
         });
         of_providers.flatten().chain(&self.variables.from)
     }

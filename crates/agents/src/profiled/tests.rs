@@ -196,6 +196,21 @@ fn a_key_has_one_placeholder_wherever_the_user_keeps_it() {
 }
 
 #[test]
+fn a_fork_finds_the_users_own_providers_and_a_key_for_a_recorded_option() {
+    let models = r#"{"providers": {"corp": {"apiKey": "<KEY>", "baseUrl": "https://corp", "api": "anthropic-messages"}}}"#;
+    let recorded = "runpen-placeholder-corp-key-2_0";
+    let args = &["--provider", "corp", "--api-key", recorded];
+    let setup = User { files: &[(".pi/agent/models.json", models)], env: &[], args }
+        .set_up(shipped_agent("pi"));
+    assert!(setup.keys.iter().any(|key| key.placeholder == recorded && key.real.expose() == KEY));
+
+    let found =
+        crate::endpoint("corp", "m", &setup, &BTreeMap::new(), &serde_json::Value::Null).unwrap();
+    assert_eq!((&*found.url, found.dialect), ("https://corp", runpen_dialect::Dialect::Messages));
+    assert_eq!(found.key.unwrap().0.expose(), KEY);
+}
+
+#[test]
 fn a_password_in_a_copied_file_is_never_stored() {
     let setup = with_file(&[(".qwen/.env", "DB_PASSWORD=hunterhunter")]).check("qwen", &[]);
     assert_eq!(setup.secrets[0].1.expose(), "hunterhunter");

@@ -28,7 +28,7 @@ pub fn warn_of_keys(machine: &Machine, project: &Path, added: &[Root], reporter:
             let names = first_few(files.iter().map(|file| file.display().to_string()), MAX_NAMED);
             reporter.warn(&format!(
                 "the added folder `{}` holds a provider's key, in {names}, so every command can read it and the record may keep it; \
-                 add a folder without it, or give the agent a profile, which brings its settings and keeps the key outside",
+                 add a folder without it; an agent's profile brings its settings and keeps the key outside",
                 folder.display()
             ));
         }

@@ -71,7 +71,9 @@ impl Fetcher {
             }
             CredentialSource::Tool { program, args, purpose } => {
                 if find_program(program, self.machine.search_path()).is_none() {
-                    return Err(format!("{purpose}, and `{program}` is not on your PATH"));
+                    return Err(format!(
+                        "{purpose}, and `{program}` is not on your PATH, so install it first"
+                    ));
                 }
                 let words = args.iter().map(|arg| shlex::try_quote(arg).unwrap_or_default());
                 let line = format!("{program} {}", words.collect::<Vec<_>>().join(" "));

@@ -25,7 +25,7 @@ fn model_calls(provider: &Provider) -> Vec<runpen_scripted::ReceivedRequest> {
 /// Records a run, and checks that only the provider at `host` has seen the key. Returns the run.
 fn record(world: &World, provider: &Provider, args: &[&str], host: &str) -> Value {
     let run = world.runpen(args).ok();
-    assert!(!run.stderr.contains("runpen: warning"), "{run:?}");
+    assert!(!run.stderr.contains("warning: "), "{run:?}");
     let calls = model_calls(provider);
     assert!(!calls.is_empty(), "{run:?}");
     for call in calls {

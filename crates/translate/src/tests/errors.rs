@@ -106,3 +106,16 @@ fn a_stop_reason_that_is_not_known_is_no_success() {
         }
     }
 }
+
+#[test]
+fn a_whole_answer_that_is_in_no_dialect_is_quoted_and_not_asked_for_again() {
+    for (body, expected) in
+        [("<html>Sign in", "a web page"), (r#"{"hello": 1}"#, "not in the dialect")]
+    {
+        let mut reply = short_request(Dialect::Messages, Dialect::Chat).reply;
+        reply.push(body.as_bytes());
+        let error = reply.finish().1.unwrap();
+        assert!(error.message.contains(expected) && error.message.ends_with(body), "{error:?}");
+        assert_eq!(error.status, 400);
+    }
+}

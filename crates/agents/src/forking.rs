@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::arguments::{end_of_options, remove_options};
+use crate::arguments::{end_of_options, remove_options, values_of};
 
 /// The arguments that must change for a recorded session to start afresh with a new prompt.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +35,15 @@ impl Forking {
             (self.headless_start, self.before_headless_prompt)
         };
         let mut new_args: Vec<_> = start.iter().map(OsString::from).collect();
+        new_args.extend(self.without_session(args, old_prompts));
+        new_args.extend(before_prompt.iter().map(OsString::from));
+        new_args.push(prompt.into());
+        new_args
+    }
+
+    /// An interactive session's `args`, less `old_prompts` and all that chooses a conversation.
+    pub fn without_session(&self, args: &[OsString], old_prompts: &[&str]) -> Vec<OsString> {
+        let mut new_args = Vec::new();
         let mut may_be_value = false;
         for arg in &args[..end_of_options(args)] {
             let text = arg.to_string_lossy();
@@ -46,9 +55,22 @@ impl Forking {
                 new_args.push(arg.clone());
             }
         }
-        new_args.extend(before_prompt.iter().map(OsString::from));
-        new_args.push(prompt.into());
         new_args
+    }
+
+    /// Those of any session's `args` that choose its model.
+    pub fn model_options(args: &[OsString]) -> Vec<OsString> {
+        let option = |names: &[&str]| {
+            // For one agent, `-m` is a message.
+            let given = values_of(args, names).into_iter().map(|(_, value)| value);
+            let value = given.rev().find(|value| !value.contains(' '))?;
+            Some([names[0].into(), value.into()])
+        };
+        [option(&["--provider"]), option(&["--model", "-m"])]
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect()
     }
 
     /// Puts `model` in place of any model that `args` name. False if the agent cannot be told.

@@ -15,7 +15,9 @@ mod streams;
 mod verify;
 
 pub use export::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory, export};
-pub use gc::{Collected, GcOptions, GcReport, QuotaKeeper, Retention, count_toward_quota, gc};
+pub use gc::{
+    Collected, GcOptions, GcReport, QuotaKeeper, Retention, count_toward_quota, gc, gc_runs,
+};
 pub use import::{ImportReport, import, import_into_project};
 pub use scrub::{ScrubReport, SkippedRun, scrub};
 pub use verify::{Damage, VerifyReport, verify};

@@ -43,6 +43,8 @@ pub enum Cleanup {
     KeepStrayFiles(StrayFiles),
     /// Revert or report what a program on the host would run of the writable roots.
     AuditRoots(Box<RootsBaseline>),
+    /// Bring the commits of the branch in this folder into the user's repository.
+    PublishBranch(OsText),
 }
 
 /// What must happen after one run. It is kept in the run's scratch folder.
@@ -110,6 +112,15 @@ pub fn finish(
 ) {
     let Some(list) = CleanupList::read(scratch.path()) else { return };
     tracing::info!("auditing the run");
+    // The tasks of a branch run have the paths of the branch's copy.
+    let on_branch = evidence.timeline.filter(|run| run.record.summary.branch.is_some());
+    let on_branch =
+        on_branch.and_then(|run| runs::open(machine, run.id()).ok()).map(Timeline::in_its_branch);
+    let evidence = &Evidence {
+        timeline: on_branch.as_ref().or(evidence.timeline),
+        left_out: evidence.left_out.clone(),
+        ..*evidence
+    };
     for task in list.tasks {
         let work = || carry_out(task, &list.run, machine, scratch.path(), evidence, reporter);
         // A bug in one task must not cost the user the others.
@@ -150,6 +161,7 @@ fn carry_out(
         Cleanup::KeepStrayFiles(files) => {
             files.keep(scratch, &machine.state.join(KEPT).join(run), reporter);
         }
+        Cleanup::PublishBranch(folder) => runpen_branch::publish(machine, folder.path(), reporter),
         Cleanup::AuditRoots(baseline) => {
             let has_list = |name: &String| scratch.with_file_name(name).join(LIST_FILE).exists();
             baseline.audit(&RootsAudit {

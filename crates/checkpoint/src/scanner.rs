@@ -191,6 +191,11 @@ impl Scanner {
         look_up(&self.cache, path).1.is_none_or(|new| !self.rules.is_ignored_folder(&new))
     }
 
+    /// The outermost of the file `path` and its folders that git ignored at checkpoint 0.
+    pub fn ignored_part<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        self.rules.ignored_part(path)
+    }
+
     fn scan(&mut self, objects: &Objects, scan: Scan) -> io::Result<Hash> {
         let watched_inode = self.watched_inode.take();
         let mut touched = self.watcher.as_mut().and_then(Watcher::take_touched);

@@ -22,6 +22,12 @@ pub struct RunFlags {
     /// The agent to start when none is named [default: $RUNPEN_TOOL, else the settings, else the first installed]
     #[arg(long, value_name = "AGENT")]
     pub tool: Option<String>,
+    /// Work on a lasting private copy of the project, on a git branch of this name; the same name goes on there
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<String>,
+    /// On a branch, start a new conversation
+    #[arg(long)]
+    pub new_session: bool,
     /// What holds the agent; with `none`, it is recorded with its permission prompts on
     #[arg(long = "box", value_name = "KIND")]
     pub box_kind: Option<BoxKind>,
@@ -97,6 +103,8 @@ impl RunFlags {
         self.env.extend(later.env);
         self.allow_host.extend(later.allow_host);
         self.tool = later.tool.or(self.tool.take());
+        self.branch = later.branch.or(self.branch.take());
+        self.new_session |= later.new_session;
         self.box_kind = later.box_kind.or(self.box_kind);
         self.port.extend(later.port);
         self.net = later.net.or(self.net);

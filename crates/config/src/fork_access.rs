@@ -97,5 +97,6 @@ fn usual_access(
         net,
         allowed_hosts: settings.allowed_hosts.clone(),
         ports: Vec::new(),
+        saved_ports: Vec::new(),
     }
 }

@@ -3,6 +3,7 @@
 //! It starts no run and prints nothing.
 
 mod backend;
+mod branches;
 mod flags;
 mod folders;
 mod fork_access;
@@ -13,6 +14,7 @@ mod logins;
 mod ports;
 pub mod program;
 mod quota;
+mod resume;
 pub mod settings;
 mod size;
 pub mod variables;
@@ -25,3 +27,4 @@ pub use known_keys::{keys_in_project, keys_of_run};
 pub use limits::Bounds;
 pub use live_options::{LiveConfig, refuse_limits_when_attached, resolve_live};
 pub use quota::Quota;
+pub use resume::{ResumeOptions, resolve_resume};

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use runpen_agents::{Agent, AgentKind};
+use runpen_branch::Branch;
 use runpen_files::real_path;
 use runpen_host::{Error, Machine, Reporter, Silent, quoted};
 use runpen_run::{Access, LiveOptions, Net, Output};
@@ -17,7 +18,7 @@ use crate::ports::merge_ports;
 use crate::quota::{Quota, settings_modified};
 use crate::settings::Settings;
 use crate::variables::Variable;
-use crate::{backend, logins, program, settings, variables};
+use crate::{backend, branches, logins, program, settings, variables};
 
 /// All that the flags and the settings say of one live run.
 pub struct LiveConfig {
@@ -47,6 +48,7 @@ pub fn resolve_live(
     let box_kind = flags.box_kind.or(settings.box_kind).unwrap_or(BoxKind::Auto);
     backend::check_flags(flags, box_kind)?;
     let is_boxed = box_kind != BoxKind::None;
+    branches::check_flags(flags, box_kind)?;
     let resources = resources(flags, &settings, box_kind)?;
     // What a box lacks is of no concern to a run that has none.
     let box_reporter = if is_boxed { reporter } else { &Silent };
@@ -83,6 +85,12 @@ pub fn resolve_live(
         allowed_hosts: [&settings.allowed_hosts[..], &flags.allow_host].concat(),
         gateway: settings.gateway,
         ports: merge_ports(&settings.ports, &flags.port, net),
+        saved_ports: settings
+            .ports
+            .iter()
+            .filter(|port| !flags.port.contains(port))
+            .copied()
+            .collect(),
     };
 
     let backend =
@@ -93,8 +101,13 @@ pub fn resolve_live(
     }
     let backend = backend?;
     let is_attached = agent.kind() == AgentKind::Attached;
+    let branch =
+        flags.branch.as_ref().and_then(|name| Branch::find(&machine.state, &project, name));
+    let in_branch =
+        branch.as_ref().and_then(|branch| branches::program_in(branch, cwd, &program_name));
     let program = match backend.as_ref().and_then(|backend| backend.image()) {
         _ if is_attached => program_name.into(),
+        _ if let Some(program) = in_branch => program,
         Some(image) => program::find_in_image(machine, image, cwd, agent, &program_name)?,
         None => {
             resolve_folder_in(&project, program::find_on_host(machine, cwd, agent, &program_name)?)
@@ -107,6 +120,10 @@ pub fn resolve_live(
     if agent.kind() == AgentKind::Profiled {
         watch.extend(agent.profile().project_settings.iter().map(|path| format!("/{path}")));
     }
+    let continuation = match branch.filter(|_| !flags.new_session) {
+        Some(branch) => branches::conversation_on(machine, &branch, agent)?,
+        None => None,
+    };
     let options = LiveOptions {
         agent,
         program,
@@ -130,6 +147,8 @@ pub fn resolve_live(
         records_files: !flags.no_fs,
         has_write_journal: !flags.no_journal && settings.journal.unwrap_or(true),
         output: Output::Inherited,
+        branch: flags.branch.clone(),
+        continuation,
     };
     Ok(LiveConfig { options, quota: Quota::new(settings.quota, settings_modified) })
 }

@@ -12,6 +12,6 @@ mod text;
 
 pub use error::{Error, ErrorKind};
 pub use machine::{Machine, current_folder};
-pub use reporter::{Level, Notices, Reporter, Silent};
+pub use reporter::{Level, Notices, Reporter, Silent, with_progress};
 pub use scratch::Scratch;
 pub use text::{counted, first_few, quoted};

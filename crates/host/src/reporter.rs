@@ -1,6 +1,11 @@
 //! The one way by which a notice reaches the user.
 
+use std::sync::mpsc;
+use std::time::Duration;
+
 use parking_lot::Mutex;
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How much a notice matters, and when it should be shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +39,26 @@ pub trait Reporter: Sync {
     fn finding(&self, message: &str) {
         self.report(Level::Finding, message);
     }
+}
+
+/// Does `work`, and for as long as that takes, reports what `progress` says from time to time.
+pub fn with_progress<T>(
+    reporter: &dyn Reporter,
+    progress: impl Fn() -> String + Send,
+    work: impl FnOnce() -> T,
+) -> T {
+    let (working, until_done) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while until_done.recv_timeout(PROGRESS_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                reporter.progress(&progress());
+            }
+        });
+        // Dropping the sender ends the thread, also after a panic.
+        let _working = working;
+        work()
+    })
 }
 
 /// Drops every notice.

@@ -1,4 +1,4 @@
-//! The folders in runpen's state folder that grow with use, and so count toward the quota.
+//! The folders in runpen's state folder that grow with use.
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,8 @@ pub const SAVED: &str = "saved";
 pub const OF_RUNS: [&str; 3] = [KEPT, HELD, SAVED];
 /// Has the spare copies of large projects.
 pub const COPIES: &str = "copies";
+/// Has a subfolder for each branch. A branch is the user's work, and no quota counts it.
+pub const BRANCHES: &str = "branches";
 /// Has a [`project_folder`] for each project.
 pub const PROJECTS: &str = "projects";
 /// In a project's folder. It has a subfolder for each package cache, and the shell's history.

@@ -18,7 +18,7 @@ pub use matcher::Matcher;
 pub use mcp::{RecordedReply, RecordedServer};
 pub use normalise::Normalisers;
 pub use splice::{
-    Belonging, Outlines, Splicer, add_prompt, continued_answer, is_kept_by_provider, outlines_for,
-    restore_kept_history, system_messages_to_notes,
+    Belonging, Outlines, Splicer, add_answer, add_prompt, continued_answer, is_kept_by_provider,
+    outlines_for, restore_kept_history, system_messages_to_notes,
 };
 pub use verdict::{Judgement, Verdict, judge};

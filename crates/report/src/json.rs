@@ -22,6 +22,7 @@ fn summary(summary: &Summary, status: Status) -> Value {
         "id": summary.id,
         "agent": summary.agent,
         "parent": summary.parent,
+        "branch": summary.branch,
         "status": status,
         "imported": summary.is_imported,
         "model": summary.model,
@@ -55,6 +56,15 @@ pub struct RunJson<'a> {
     timeline: &'a Timeline,
     /// An object, in which [`COMMANDS`] only keeps its place.
     fields: Value,
+}
+
+impl RunJson<'_> {
+    /// Names the run that this one goes on from, which only the other runs can tell if the agent has
+    /// resumed it by itself.
+    pub fn continuing(mut self, run: Option<String>) -> Self {
+        self.fields["continues"] = json!(run);
+        self
+    }
 }
 
 impl Serialize for RunJson<'_> {
@@ -96,7 +106,9 @@ pub fn outline(timeline: &Timeline) -> io::Result<Value> {
     outline["args"] = launch.args.iter().map(|arg| arg.lossy()).collect();
     outline["usage"] = json!(timeline.usage());
     outline["box"] = json!(back_end);
-    outline["from"] = json!(launch.fork.as_ref().map(|fork| fork.step));
+    outline["from"] =
+        json!(launch.fork.as_ref().filter(|fork| !fork.adds_prompt).map(|fork| fork.step));
+    outline["continues"] = json!(launch.continues);
     outline["image"] = json!(container.map(|image| &image.name));
     outline["mcp_servers"] = mcp_servers(timeline)
         .iter()

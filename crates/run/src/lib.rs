@@ -18,7 +18,7 @@ mod trusted;
 mod workspace;
 
 pub use auth::provider_keys::{add_helpers_keys, current_provider_keys, keys_of_every_agent};
-pub use launch::options::{Access, LiveOptions, Net, Output};
+pub use launch::options::{Access, Continuation, LiveOptions, ModelChoice, Net, Output};
 pub use launch::profiles::find_profile;
 pub use launch::restart::agent_programs;
 pub use modes::attach::{AttachOptions, attach, attach_replay};

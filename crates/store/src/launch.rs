@@ -104,6 +104,12 @@ pub struct StoredLaunch {
     /// The run that this one went on from, on a private copy.
     pub parent: Option<String>,
     pub fork: Option<Fork>,
+    /// The branch on which the run worked. A fork keeps its parent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<StoredBranch>,
+    /// The run whose conversation runpen had this one go on with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continues: Option<String>,
     /// Whether the run had `--net model`, which its forks keep.
     pub reaches_only_model: bool,
     /// Where the run, or a run that it went on from, came from. All else here is then untrusted.
@@ -135,6 +141,28 @@ impl StoredLaunch {
 fn quoted(word: &OsStr) -> String {
     let text = word.to_string_lossy();
     shlex::try_quote(&text).map_or_else(|_| text.to_string(), |word| word.into_owned())
+}
+
+/// A lasting private copy of the project, which the box has at the project's own path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredBranch {
+    pub name: String,
+    /// Where the host has the copy of each of the first roots. Added folders are not copied.
+    pub copies: Vec<OsText>,
+}
+
+impl StoredBranch {
+    /// Gives each of `roots` that has a copy the path of that copy.
+    pub fn relocate(&self, roots: &mut [Root]) {
+        for (root, copy) in roots.iter_mut().zip(&self.copies) {
+            root.path = copy.clone();
+        }
+    }
+
+    /// Whether the branch has not been removed.
+    pub fn exists(&self) -> bool {
+        self.copies.first().is_some_and(|copy| copy.path().exists())
+    }
 }
 
 /// The paths in the writable roots that the box cannot change, since the host obeys them.
@@ -174,6 +202,10 @@ pub struct Fork {
     /// The model to use in place of the one that the agent asks its own provider for.
     pub model: Option<String>,
     pub destination: Option<Destination>,
+    /// Whether the agent's first prompt follows the history, as in a resumed conversation. In a fork
+    /// the history takes its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adds_prompt: bool,
 }
 
 /// Another provider than the agent's own.

@@ -38,7 +38,7 @@ pub use gap::{Gap, GapKind};
 pub use hash::Hash;
 pub use launch::{
     Destination, Fork, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin,
-    StoredImage, StoredLaunch, Switches,
+    StoredBranch, StoredImage, StoredLaunch, Switches,
 };
 pub use layout::is_run_id;
 pub use local_facts::{LocalFacts, folder_id, key_fingerprint};

@@ -18,6 +18,8 @@ use crate::timeline::Timeline;
 pub struct Attribution {
     /// The run's id.
     pub run: String,
+    /// The branch on which the run worked.
+    pub branch: Option<String>,
     /// When a checkpoint saw the change, in microseconds since the Unix epoch.
     pub at_us: u64,
     pub step: u32,
@@ -46,16 +48,24 @@ pub enum Author {
     Outside,
 }
 
-/// Every recorded change at or below the absolute `path`, newest first.
+/// Every recorded change at or below the absolute `path`, newest first. Besides the runs that worked in
+/// `project` itself, those with the ids in `related` count, each with its own copy of the project.
 pub fn attribute(
     machine: &Machine,
     project: &Path,
     path: &Path,
+    related: &[String],
 ) -> Result<Vec<Attribution>, Error> {
     let mut attributions = Vec::new();
     let neighbours = runs::Neighbours::of(machine, project)?;
-    for run in runs::in_project(machine, project)? {
-        for edit in neighbours.history(&run)?.iter().rev() {
+    let related = related.iter().filter_map(|id| runs::open(machine, id).ok());
+    for run in runs::in_project(machine, project)?.chain(related) {
+        let history = if run.project() == project {
+            neighbours.history(&run)?
+        } else {
+            runs::history(machine, &run)?
+        };
+        for edit in history.iter().rev() {
             if !edit.is_in_git_dir && project.join(run.path_of(edit)).starts_with(path) {
                 attributions.extend(Attribution::of(&run, edit));
             }
@@ -106,6 +116,7 @@ impl Attribution {
         };
         Self {
             run: run.id().to_owned(),
+            branch: run.record.summary.branch.clone(),
             at_us: run.record.summary.started_us.saturating_add(seen_us),
             step,
             path: path.to_string_lossy().into(),

@@ -1,6 +1,9 @@
 //! The answer to `runpen diff`: the files that a run changed, or in which two runs differ.
 
-use runpen_checkpoint::{Change, Patch};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use runpen_checkpoint::{Change, Patch, is_same};
 use runpen_host::{Error, Machine, Reporter};
 use runpen_store::{Hash, Objects, Status};
 
@@ -47,6 +50,25 @@ impl<'a> Diff<'a> {
         })
     }
 
+    /// What these runs changed together. They are in the order in which they ran.
+    pub fn of_runs(machine: &Machine, session: &'a [Timeline]) -> Result<Self, Error> {
+        let newest = session.last().ok_or_else(|| Error::not_found("there is no run"))?;
+        let mut net: BTreeMap<PathBuf, Change> = BTreeMap::new();
+        for run in session {
+            let history = runs::history(machine, run)?;
+            for change in run.net_changes(history.iter().filter(|edit| !edit.cause.is_outside())) {
+                let after = change.after.clone();
+                net.entry(change.path.clone()).or_insert(change).after = after;
+            }
+        }
+        let changes = net.into_values().filter(|net| !is_same(&net.before, &net.after));
+        Ok(Self::of_changes(changes.collect(), &newest.record.objects))
+    }
+
+    pub fn of_changes(changes: Vec<Change>, objects: &'a Objects) -> Self {
+        Self { files: without_folders(changes), outside_files: 0, objects }
+    }
+
     /// What leads from the project at the end of one run to the project at the end of another.
     pub fn between(
         from: &'a Timeline,
@@ -56,11 +78,7 @@ impl<'a> Diff<'a> {
         warn_if_interrupted(from, reporter);
         let objects = &from.record.objects;
         let changes = runpen_checkpoint::diff(objects, final_tree(from)?, final_tree(to)?);
-        Ok(Self {
-            files: without_folders(changes.map_err(store_error)?),
-            outside_files: 0,
-            objects,
-        })
+        Ok(Self::of_changes(changes.map_err(store_error)?, objects))
     }
 
     /// Orders the files so that their patches apply. A file must go before a folder can take its

@@ -16,6 +16,7 @@ mod mcp;
 mod observed_writes;
 mod pairing;
 pub mod runs;
+mod session;
 mod shell_calls;
 mod timeline;
 mod tool_input;
@@ -29,6 +30,7 @@ pub use edit::{Cause, ChangeKind, Edit, FileChange};
 pub use exchange::{CallPosition, Exchange};
 pub use mcp::{McpServer, RpcCall, RpcMessage};
 pub use observed_writes::UncoveredEdit;
+pub use session::{continued_run, runs_of_session};
 pub use timeline::Timeline;
 pub use tool_input::subject_of;
 

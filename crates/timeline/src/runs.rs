@@ -17,13 +17,35 @@ pub fn open(machine: &Machine, id: &str) -> Result<Timeline, Error> {
         .map_err(|error| Error::new(ErrorKind::Store, format!("cannot read run {id}")).cause(error))
 }
 
-/// Reads the run that the user means. `wanted` is an id, a unique start of one, or `last` for the
-/// project's newest run.
+/// Reads the run that the user means. `wanted` is an id, a unique start of one, `last` for the
+/// project's newest run, or the name of a branch for its newest.
 pub fn find(machine: &Machine, project: &Path, wanted: &str) -> Result<Timeline, Error> {
     if wanted == "last" {
         return find_newest(machine, project);
     }
     let runs = list(machine)?;
+    let is_on_branch =
+        |run: &Summary| run.branch.as_deref() == Some(wanted) && run.project.path() == project;
+    if let Some((newest, _)) = runs.iter().find(|(summary, _)| is_on_branch(summary)) {
+        return open(machine, &newest.id);
+    }
+    find_among(machine, &runs, wanted)
+}
+
+/// Like [`find`], but the name of a branch means no run.
+pub fn find_by_id(machine: &Machine, project: &Path, wanted: &str) -> Result<Timeline, Error> {
+    if wanted == "last" {
+        find_newest(machine, project)
+    } else {
+        find_among(machine, &list(machine)?, wanted)
+    }
+}
+
+fn find_among(
+    machine: &Machine,
+    runs: &[(Summary, Status)],
+    wanted: &str,
+) -> Result<Timeline, Error> {
     let matching: Vec<_> = runs
         .iter()
         .map(|(summary, _)| &*summary.id)
@@ -63,7 +85,7 @@ pub fn in_project(
 ) -> Result<impl Iterator<Item = Timeline>, Error> {
     Ok(list(machine)?
         .into_iter()
-        .filter(move |(summary, _)| summary.project.path() == project && !summary.is_imported)
+        .filter(move |(summary, _)| summary.project.path() == project && summary.is_in_place())
         .filter_map(|(summary, _)| open(machine, &summary.id).ok())
         .filter(|run| run.launch.parent.is_none()))
 }
@@ -112,6 +134,7 @@ impl<'a> Neighbours<'a> {
                 && id != run.id()
                 && let Ok(other) = open(self.machine, id)
                 && other.launch.parent.is_none()
+                && other.launch.branch == run.launch.branch
             {
                 run.disown(&mut history, &other).map_err(store_error)?;
             }
@@ -145,7 +168,7 @@ pub fn check_step(run: &Timeline, step: u32) -> Result<(), Error> {
 }
 
 /// Every run of every project, newest first.
-fn list(machine: &Machine) -> Result<Vec<(Summary, Status)>, Error> {
+pub(crate) fn list(machine: &Machine) -> Result<Vec<(Summary, Status)>, Error> {
     Store::open(&machine.store)?.runs().map_err(store_error)
 }
 

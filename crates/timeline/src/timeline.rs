@@ -11,7 +11,7 @@ use runpen_agents::{Agent, EXEC, Provenance, by_name, from_record};
 use runpen_dialect::{Answer, Conversation, ToolResult, Usage};
 use runpen_store::{
     AuxResponse, Body, Checkpoint, Event, Exit, Gap, GapKind, Hash, Moment, NetworkRequest,
-    Objects, ResourceLimit, RunReader, StoredLaunch, Stream,
+    Objects, ResourceLimit, RunReader, Status, StoredLaunch, Stream,
 };
 
 use crate::command::Command;
@@ -229,6 +229,35 @@ impl Timeline {
     /// The project that the run is listed under. An import is listed where it was imported.
     pub fn project(&self) -> &Path {
         self.record.summary.project.path()
+    }
+
+    /// Whether the run is still going, and waits for the model or for a command in the foreground.
+    /// A call with no result does not count: an interrupt leaves one, with nothing under way.
+    pub fn is_busy(&self) -> bool {
+        if self.record.status != Status::Running {
+            return false;
+        }
+        let last_step = self.exchanges.iter().rfind(|exchange| exchange.request.step.is_some());
+        last_step.is_some_and(|exchange| exchange.response.is_none())
+            || self
+                .commands
+                .iter()
+                .any(|command| command.exit.is_none() && !self.is_background(command))
+    }
+
+    /// Where the host has the files on which the run, or the run that it forks, worked.
+    pub fn folder_on_host(&self) -> &Path {
+        let copy = self.launch.branch.as_ref().and_then(|branch| branch.copies.first());
+        copy.map_or(self.project(), |copy| copy.path())
+    }
+
+    /// The run with the paths that its files have on the host, if those are a branch's.
+    pub fn in_its_branch(mut self) -> Self {
+        if let Some(branch) = &self.launch.branch {
+            branch.relocate(&mut self.launch.roots);
+            self.record.summary.project = branch.copies.first().cloned().unwrap_or_default();
+        }
+        self
     }
 
     /// The tree of the covered root at `root_index`, at each checkpoint.

@@ -1,20 +1,16 @@
 //! `runpen apply`: brings a fork's result into the project.
-//!
-//! An apply is planned as the undo of an imaginary run. That run starts at the fork's end, and goes
-//! through each state that the fork's ancestors may have left the project in.
 
-use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
-use runpen_checkpoint::{Change, Tree, diff_with_git, is_in_git_dir, removed_uncovered};
-use runpen_git_trust::{FileKind, innermost_git_folder, is_git_folder};
+use runpen_checkpoint::removed_uncovered;
 use runpen_host::{Error, ErrorKind, Machine};
-use runpen_store::{Hash, Moment, Objects, Root, RootKind, Status};
-use runpen_timeline::{Cause, Edit, Timeline, runs};
+use runpen_store::{Status, Store};
+use runpen_timeline::{Timeline, runs};
 
 use crate::context::Context;
-use crate::git::layout::{Role, role_of};
+use crate::imaginary_run::{Ancestor, ImaginaryRun, Presence};
+use crate::journal::{Journal, JournalStack, applies_in_effect};
 use crate::keys::MAX_LINEAGE;
 use crate::operation::Operation;
 use crate::plan::Plan;
@@ -23,16 +19,27 @@ use crate::revert::{self, Scope, lacks_git_objects};
 use crate::uncovered::DELETED;
 use crate::working_copy::WorkingCopy;
 
-/// Writes the fork's files, unless conflicts or a dry run forbid that.
-pub fn apply(context: &Context<'_>, mut fork: Timeline) -> Result<Report, Error> {
-    check_fork(&fork)?;
-    crate::moved::relocate(&mut fork);
-    let fork = &fork;
+/// The ids of the forks that have been applied to `project`, which may be a branch's copy.
+pub fn applied_forks(machine: &Machine, project: &Path) -> Result<Vec<String>, Error> {
+    let journals = JournalStack::for_reading(&Store::open(&machine.store)?, project).all()?;
+    Ok(applies_in_effect(&journals).into_iter().map(|journal| journal.run.clone()).collect())
+}
+
+/// Writes the files of a fork, or of the branch on which `run` worked, unless conflicts or a dry run
+/// forbid that. A fork of a branch's run is written into that branch.
+pub fn apply(context: &Context<'_>, run: Timeline) -> Result<Report, Error> {
+    if run.record.summary.branch.is_some() {
+        return crate::branch::apply(context, &crate::branch::of_run(context, &run)?);
+    }
+    check_fork(&run)?;
+    let fork = &crate::moved::where_it_worked(run)?;
     let ancestors = ancestors_of(context.machine, fork)?;
     let journals = context.lock_journals(fork.project())?;
     let operation =
         Operation::begin(context, Action::Apply, fork, journals, context.keys_of(fork)?)?;
-    let plan = plan_apply(fork, &ancestors, &operation.working_copy)?;
+    let journals = operation.journals()?;
+    let presences = presences(&ancestors, &journals, context.machine)?;
+    let plan = plan_apply(fork, &ancestors, &presences, &operation.working_copy)?;
     operation.carry_out(plan)
 }
 
@@ -48,14 +55,6 @@ fn check_fork(fork: &Timeline) -> Result<(), Error> {
             .hint("wait for its end, or interrupt it"));
     }
     Ok(())
-}
-
-/// A run that the fork descends from.
-struct Ancestor {
-    run: Timeline,
-    history: Vec<Edit>,
-    /// The step of this run at which its child was forked.
-    forked_at_step: u32,
 }
 
 /// The fork's parent, that run's parent, and so on.
@@ -75,25 +74,22 @@ fn ancestors_of(machine: &Machine, fork: &Timeline) -> Result<Vec<Ancestor>, Err
 fn plan_apply(
     fork: &Timeline,
     ancestors: &[Ancestor],
+    presences: &[Presence<'_>],
     working_copy: &WorkingCopy,
 ) -> io::Result<Plan> {
     let objects = &working_copy.objects;
-    let scope = Scope {
-        lacks_git_objects: lacks_git_objects(fork)
-            || ancestors.iter().any(|ancestor| lacks_git_objects(&ancestor.run)),
-        ..Scope::default()
-    };
+    let lacks_git_objects = lacks_git_objects(fork)
+        || ancestors.iter().any(|ancestor| lacks_git_objects(&ancestor.run));
     let mut plan = Plan::default();
     for (root_index, root) in fork.launch.covered_roots().enumerate() {
         let trees = fork.trees_of_root(root_index);
         let (Some(start), Some(end)) = (trees.first(), trees.last()) else { continue };
-        let mut run =
-            ImaginaryRun { root, root_index, trees: vec![*end, *start], edits: Vec::new() };
-        run.add_fork_in_reverse(objects)?;
-        for ancestor in ancestors {
-            run.add_ancestor(ancestor, objects)?;
+        let mut run = ImaginaryRun::new(root, root_index, [*start, *end], objects)?;
+        for (ancestor, presence) in ancestors.iter().zip(presences) {
+            run.add_ancestor(ancestor, presence, objects)?;
         }
         run.hold_back_git_settings(&mut plan, objects);
+        let scope = Scope { lacks_git_objects, unmerged: run.unmerged, ..Scope::default() };
         revert::plan_root(&mut plan, root, &run.trees, run.edits.iter(), &scope, working_copy)?;
         for path in removed_uncovered(objects, *end, *start)? {
             let path = root.path.path().join(path);
@@ -107,111 +103,31 @@ fn plan_apply(
     plan.finish(working_copy)
 }
 
-/// The run whose undo is the apply, for one root.
-struct ImaginaryRun<'a> {
-    root: &'a Root,
-    /// The index of `root` among the covered roots.
-    root_index: usize,
-    /// The first two are the fork's end and the fork's start.
-    trees: Vec<Hash>,
-    /// Each leads from the tree at its `checkpoint` to the next tree.
-    edits: Vec<Edit>,
-}
-
-impl ImaginaryRun<'_> {
-    /// Adds the edits that lead from the fork's end to its start.
-    fn add_fork_in_reverse(&mut self, objects: &Objects) -> io::Result<()> {
-        for change in diff_with_git(objects, self.trees[0], self.trees[1])? {
-            self.edits.push(Edit {
-                checkpoint: 0,
-                step: 0,
-                root: self.root_index,
-                is_in_git_dir: self.root.kind == RootKind::Git || is_in_git_dir(&change.path),
-                change,
-                cause: Cause::Program,
-                is_observed: false,
-            });
-        }
-        Ok(())
+/// How much of each ancestor's work the project has, going by its journals.
+fn presences<'a>(
+    ancestors: &[Ancestor],
+    journals: &'a [Journal],
+    machine: &Machine,
+) -> Result<Vec<Presence<'a>>, Error> {
+    let applied = applies_in_effect(journals);
+    let mut applied_parents = Vec::new();
+    for journal in &applied {
+        applied_parents.extend(runs::open(machine, &journal.run)?.launch.parent);
     }
-
-    /// Adds what an ancestor did after it was forked. What it did before is added in reverse, since
-    /// the user may have undone it.
-    fn add_ancestor(&mut self, ancestor: &Ancestor, objects: &Objects) -> io::Result<()> {
-        let trees = ancestor.run.trees_of_root(self.root_index);
-        let fork_moment = Moment::Step(ancestor.forked_at_step);
-        let mut moments = ancestor.run.checkpoints.iter().map(|checkpoint| checkpoint.moment);
-        let fork_point = moments.position(|moment| moment == fork_moment);
-        let Some(fork_point) = fork_point.filter(|index| *index < trees.len()) else {
-            return Ok(());
-        };
-        let root_index = self.root_index;
-        for edit in ancestor.history.iter().filter(|edit| edit.root == root_index) {
-            if edit.checkpoint >= fork_point {
-                self.push([trees[edit.checkpoint], trees[edit.checkpoint + 1]], edit.clone());
-            } else if !edit.cause.is_outside() {
-                let change = Change {
-                    path: edit.change.path.clone(),
-                    before: Tree::find(objects, trees[fork_point], &edit.change.path)?,
-                    after: edit.change.before.clone(),
-                };
-                let reversed = Edit { change, ..edit.clone() };
-                self.push([trees[fork_point], trees[edit.checkpoint]], reversed);
-            }
+    let presence = |Ancestor { run, .. }: &Ancestor| {
+        if applied_parents.iter().any(|parent| parent == run.id()) {
+            Presence::UpToFork
+        } else if run.launch.parent.is_some()
+            && applied.iter().all(|journal| journal.run != run.id())
+        {
+            Presence::Nothing
+        } else {
+            let is_undo = |journal: &&Journal| {
+                journal.run == run.id() && run.launch.parent.is_none() && !journal.is_redo
+            };
+            let undone = journals.iter().filter(is_undo).flat_map(|journal| &journal.entries);
+            Presence::AllBut(undone.map(|entry| entry.path.path()).collect())
         }
-        Ok(())
-    }
-
-    fn push(&mut self, before_and_after: [Hash; 2], edit: Edit) {
-        if !self.trees.ends_with(&before_and_after) {
-            self.trees.extend(before_and_after);
-        }
-        self.edits.push(Edit { checkpoint: self.trees.len() - 2, ..edit });
-    }
-
-    /// Drops the edits to all in a git folder that is not data, since an apply neither adds nor removes
-    /// a setting or a hook. Notes in `plan` each such file that the fork wrote.
-    fn hold_back_git_settings(&mut self, plan: &mut Plan, objects: &Objects) {
-        let Self { root, trees, edits, .. } = self;
-        let mut git_folders = HashMap::new();
-        let held_back =
-            edits.extract_if(.., |Edit { change, checkpoint, is_in_git_dir, .. }| {
-                let is_one = |folder: &Path| {
-                    let has = |name: &str| {
-                        let mut both_sides = trees[*checkpoint..].iter().take(2);
-                        both_sides.any(|tree| {
-                            matches!(Tree::find(objects, *tree, &folder.join(name)), Ok(Some(_)))
-                        })
-                    };
-                    root.kind == RootKind::Git && folder == Path::new("")
-                        || *git_folders
-                            .entry((*checkpoint, folder.to_owned()))
-                            .or_insert_with(|| is_git_folder(folder, has))
-                };
-                *is_in_git_dir && !is_git_data(change, innermost_git_folder(&change.path, is_one))
-            });
-        for Edit { change, checkpoint, .. } in held_back {
-            // The fork's own edits are in reverse, so `before` is what the fork left.
-            let is_sample = change.path.extension().is_some_and(|extension| extension == "sample");
-            if checkpoint == 0 && change.files().0 && !is_sample {
-                plan.skip(
-                    root.path.path().join(change.path),
-                    "of a git folder, an apply brings only the data",
-                );
-            }
-        }
-    }
-}
-
-/// Whether a change in `git_folder` is to data. With no git folder, the change is to `.git` itself.
-fn is_git_data(change: &Change, git_folder: Option<&Path>) -> bool {
-    let Some(path) = git_folder.and_then(|folder| change.path.strip_prefix(folder).ok()) else {
-        return false;
     };
-    if change.files() == (false, false) {
-        // A submodule's `objects` and `refs` must come along, also if they are empty.
-        return role_of(path) != Role::Setting;
-    }
-    !path.starts_with("hooks")
-        && matches!(FileKind::of(path), FileKind::Data | FileKind::Checked(_))
+    Ok(ancestors.iter().map(presence).collect())
 }

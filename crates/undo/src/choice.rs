@@ -61,7 +61,7 @@ impl ProjectRuns {
 fn has_changed_anything(target: &Target) -> io::Result<bool> {
     let run = &target.run;
     // What a busy agent is writing is in no checkpoint yet.
-    if target.is_busy() || target.is_end_unknown || run.launch.switches.no_fs {
+    if run.is_busy() || target.is_end_unknown || run.launch.switches.no_fs {
         return Ok(true);
     }
     let is_change = |edit: &Edit| !edit.cause.is_outside() && !git::only_refreshes_index(run, edit);

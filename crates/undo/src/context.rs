@@ -10,6 +10,7 @@ use runpen_timeline::Timeline;
 use crate::journal::JournalStack;
 use crate::keys::Keys;
 
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub machine: &'a Machine,
     /// Finds the API keys that a run's agent would have today. A file may hold them, and the store
@@ -22,6 +23,8 @@ pub struct Context<'a> {
     pub is_dry_run: bool,
     /// Also overwrite what somebody else has changed.
     pub is_forced: bool,
+    /// Write conflict markers where somebody else has changed the same lines.
+    pub writes_markers: bool,
 }
 
 impl Context<'_> {

@@ -30,12 +30,17 @@ pub struct Entry {
 }
 
 /// One undo, redo or apply.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Journal {
-    /// The id of the run that was undone, or of the fork that was applied.
+    /// The id of the run that was undone, or of the fork that was applied. For a branch that was
+    /// applied, it is the id of the branch's first run.
     pub run: String,
     /// What is to be written. Once the journal is finished, what was written.
     pub entries: Vec<Entry>,
+    /// For the apply of a branch, each path that the branch had changed, with the branch's version in
+    /// `to`. The next apply merges from there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sources: Vec<Entry>,
     pub is_finished: bool,
     pub is_redo: bool,
     /// For an apply, its time in microseconds since the Unix epoch.
@@ -70,11 +75,17 @@ impl Entry {
 }
 
 impl Journal {
+    /// The hashes of all files that the journal refers to.
+    pub fn contents(&mut self) -> impl Iterator<Item = &mut Hash> {
+        self.entries.iter_mut().chain(&mut self.sources).flat_map(Entry::contents)
+    }
+
     /// The unfinished journal of an undo.
     pub(crate) fn new(run: &str, entries: Vec<Entry>) -> Self {
         Self {
             run: run.into(),
             entries,
+            sources: Vec::new(),
             is_finished: false,
             is_redo: false,
             applied_us: None,
@@ -134,6 +145,11 @@ impl JournalStack {
         }
     }
 
+    /// Oldest first.
+    pub fn all(&self) -> io::Result<Vec<Journal>> {
+        self.numbers()?.into_iter().map(|number| self.get(number)).collect()
+    }
+
     pub fn get(&self, number: usize) -> io::Result<Journal> {
         Ok(serde_json::from_slice(&self.read(number)?)?)
     }
@@ -155,6 +171,19 @@ impl JournalStack {
     pub fn remove(&self, number: usize) -> io::Result<()> {
         Dir::open(&self.folder)?.remove_file(number.to_string())
     }
+}
+
+/// Those of `journals` that are applies and have not been taken back, oldest first.
+pub(crate) fn applies_in_effect(journals: &[Journal]) -> Vec<&Journal> {
+    let mut applies: Vec<&Journal> = Vec::new();
+    for journal in journals.iter().filter(|journal| !journal.is_redo) {
+        if journal.applied_us.is_some() {
+            applies.push(journal);
+        } else if let Some(undone) = applies.iter().rposition(|apply| apply.run == journal.run) {
+            applies.remove(undone);
+        }
+    }
+    applies
 }
 
 /// Calls `revise` with each journal of each project. `revise` may alter the journal, and returns

@@ -1,4 +1,4 @@
-//! Takes a run's changes back ([`undo`]), brings a fork's changes into the project
+//! Takes a run's changes back ([`undo`]), brings a fork's or a branch's changes into the project
 //! ([`apply`]), and takes an undo back ([`redo`]).
 //!
 //! Each works out a plan, writes the plan into a journal, carries it out, and returns a [`Report`].
@@ -8,14 +8,18 @@
 //! it, unless it is harmless. It knows no agent, box or network.
 
 mod apply;
+pub mod branch;
 mod choice;
 mod context;
 mod cut_off;
 mod first_checkpoint;
 mod git;
 mod guard;
+mod imaginary_run;
+mod install_commands;
 mod journal;
 mod keys;
+mod merge;
 mod moved;
 mod operation;
 mod plan;
@@ -34,7 +38,7 @@ mod unreadable;
 mod working_copy;
 mod write;
 
-pub use apply::apply;
+pub use apply::{applied_forks, apply};
 pub use context::Context;
 pub use git::RefMove;
 pub use journal::{Entry, Journal, revise_journals};
@@ -44,7 +48,7 @@ pub use redo::redo;
 pub use report::{Action, Disposition, Report};
 pub use side_effects::SideEffect;
 pub use target::BackTo;
-pub use undo::{UndoOptions, undo};
+pub use undo::{UndoOptions, undo, undo_session};
 
 #[cfg(test)]
 mod tests;

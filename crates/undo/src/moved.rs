@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use runpen_branch::Branch;
 use runpen_host::{Error, Machine, Reporter};
 use runpen_store::{Event, Store};
 use runpen_timeline::Timeline;
 
 use crate::journal::JournalStack;
 
-/// If `project` was elsewhere when it was last seen, brings its runs and its undos along.
+/// If `project` was elsewhere when it was last seen, brings its runs, branches and undos along.
 pub fn follow_moved_project(
     machine: &Machine,
     project: &Path,
@@ -17,12 +18,15 @@ pub fn follow_moved_project(
     let store = Store::open(&machine.store)?;
     let Some(old) = store.follow_moved_project(project)? else { return Ok(()) };
     reporter.note(&format!("this project was at `{}`; its runs have come along", old.display()));
+    for branch in Branch::all(&machine.state).iter().filter(|branch| branch.project() == old) {
+        branch.follow_project(project)?;
+    }
     let old_journals = JournalStack::lock(&store, &old)?;
     let journals = JournalStack::lock(&store, project)?;
     for number in old_journals.numbers()? {
         let mut journal = old_journals.get(number)?;
         if store.open_run(&journal.run).is_ok_and(|run| run.summary.project.path() == project) {
-            for entry in &mut journal.entries {
+            for entry in journal.entries.iter_mut().chain(&mut journal.sources) {
                 entry.root = (&rebased(entry.root.path(), &old, project)).into();
             }
             journals.write(journals.newest_number()? + 1, &journal)?;
@@ -30,6 +34,28 @@ pub fn follow_moved_project(
         }
     }
     Ok(())
+}
+
+/// The run with the paths at which the host has its files today: its branch's, or else the project's.
+pub(crate) fn where_it_worked(mut run: Timeline) -> Result<Timeline, Error> {
+    if let Some(branch) = run.launch.branch.as_ref().filter(|branch| !branch.exists()) {
+        let message = format!(
+            "run {} worked on the branch `{}`, which has been removed",
+            run.id(),
+            branch.name
+        );
+        return Err(
+            Error::not_found(message).hint(format!("`runpen diff {}` has its changes", run.id()))
+        );
+    }
+    relocate(&mut run);
+    Ok(run.in_its_branch())
+}
+
+/// The run of a journal that wrote into `folder`, which is its project or its branch's copy.
+pub(crate) fn at_folder(mut run: Timeline, folder: &Path) -> Timeline {
+    relocate(&mut run);
+    if run.project() == folder { run } else { run.in_its_branch() }
 }
 
 /// Gives the run's roots the paths that they have today.
@@ -51,6 +77,6 @@ pub(crate) fn todays_path(run: &Timeline, path: &Path) -> PathBuf {
     }
 }
 
-fn rebased(path: &Path, old: &Path, new: &Path) -> PathBuf {
+pub(crate) fn rebased(path: &Path, old: &Path, new: &Path) -> PathBuf {
     path.strip_prefix(old).map_or(path.to_owned(), |rest| new.iter().chain(rest).collect())
 }

@@ -13,6 +13,7 @@ use runpen_timeline::Timeline;
 use crate::context::Context;
 use crate::git;
 use crate::guard::hold_back_box_made;
+use crate::install_commands::install_advice;
 use crate::journal::{Entry, Journal, JournalStack};
 use crate::keys::{Keys, masked_content};
 use crate::moved::todays_path;
@@ -53,8 +54,15 @@ impl<'a> Operation<'a> {
             masked
                 .extend(journals.newest()?.and_then(|journal| journal.masked).unwrap_or_default());
         }
-        let working_copy =
-            WorkingCopy { objects, keys, masked: masked.map(RefCell::new), attributes };
+        let working_copy = WorkingCopy {
+            objects,
+            keys,
+            masked: masked.map(RefCell::new),
+            attributes,
+            writes_markers: context.writes_markers,
+            run: run.id().into(),
+            state: context.machine.state.clone(),
+        };
         let operation = Self { context, action, run, journals, working_copy, _scratch };
         if action != Action::Redo {
             operation.finish_interrupted_journal()?;
@@ -82,6 +90,11 @@ impl<'a> Operation<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The project's journals, oldest first.
+    pub fn journals(&self) -> io::Result<Vec<Journal>> {
+        self.journals.all()
     }
 
     /// Goes on with the newest journal, which was interrupted, and does nothing else.
@@ -130,7 +143,7 @@ impl<'a> Operation<'a> {
     fn report(
         &self,
         disposition: Disposition,
-        plan: Plan,
+        mut plan: Plan,
         outcome: Outcome,
     ) -> Result<Report, Error> {
         for path in &outcome.with_unverified_key {
@@ -139,6 +152,7 @@ impl<'a> Operation<'a> {
                 path.display()
             ));
         }
+        plan.advice.extend(install_advice(self.run.project(), &outcome.written));
         let refs =
             git::ref_moves(self.context.machine, self.run, &outcome.written, &self.working_copy);
         Ok(Report { refs, ..Report::new(self.run, self.action, disposition, plan, outcome) })
@@ -171,6 +185,7 @@ impl<'a> Operation<'a> {
 
     fn new_journal(&self, entries: Vec<Entry>, plan: &Plan) -> Journal {
         let mut journal = Journal::new(self.run.id(), entries);
+        journal.sources.clone_from(&plan.sources);
         let masked = self.working_copy.masked.as_ref();
         journal.masked = masked.map(|masked| masked.borrow().iter().copied().collect());
         match self.action {

@@ -29,6 +29,16 @@ pub(crate) struct Plan {
     pub caches: Vec<PathBuf>,
     /// The paths of which no write journal saw that the run changed them.
     pub inferred: BTreeSet<PathBuf>,
+    /// The files that get both the run's change and somebody else's.
+    pub merged: BTreeSet<PathBuf>,
+    /// The files that get conflict markers.
+    pub marked: BTreeSet<PathBuf>,
+    /// Those of the conflicts that markers could show.
+    pub overlapping: BTreeSet<PathBuf>,
+    /// What is left for the user to do, each as a sentence.
+    pub advice: Vec<String>,
+    /// For the apply of a branch, what the branch has at each path that it has changed.
+    pub sources: Vec<Entry>,
 }
 
 /// A path that does not become what it should, and why not.

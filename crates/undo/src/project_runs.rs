@@ -2,22 +2,35 @@
 
 use std::path::Path;
 
+use runpen_branch::Branch;
 use runpen_host::Error;
 use runpen_store::Summary;
 use runpen_timeline::Timeline;
 
 use crate::context::Context;
 
-/// The runs that worked in a project itself, and not on a copy, newest first.
+/// The runs that worked on one set of files, newest first: a project's own, or a branch's.
 pub(crate) struct ProjectRuns(pub Vec<Summary>);
 
 impl ProjectRuns {
     pub fn list(context: &Context<'_>, project: &Path) -> Result<Self, Error> {
         let summaries = context.open_store()?.runs()?.into_iter().map(|(summary, _)| summary);
-        let is_in_place = |summary: &Summary| {
-            summary.project.path() == project && !summary.is_imported && summary.parent.is_none()
-        };
+        let is_in_place =
+            |summary: &Summary| summary.project.path() == project && summary.is_in_place();
         Ok(Self(summaries.filter(is_in_place).collect()))
+    }
+
+    pub fn on_branch(context: &Context<'_>, branch: &Branch) -> Result<Self, Error> {
+        let summaries = context.open_store()?.runs()?.into_iter().map(|(summary, _)| summary);
+        Ok(Self(summaries.filter(|summary| branch.has_run(summary)).collect()))
+    }
+
+    /// The runs that worked on the same files as `run`.
+    pub fn beside(context: &Context<'_>, run: &Timeline) -> Result<Self, Error> {
+        match Branch::of_run(&context.machine.state, &run.record.summary) {
+            Some(branch) => Self::on_branch(context, &branch),
+            None => Self::list(context, run.project()),
+        }
     }
 
     /// The id of the first run that began after the last event in the record of `run`.

@@ -14,20 +14,21 @@ use crate::git::{
     layout::{Role, role_of},
 };
 use crate::journal::Journal;
+use crate::merge::{Contested, Step, merge};
 use crate::operation::Operation;
 use crate::plan::{Conflict, Plan};
 use crate::report::{Action, Report};
+use crate::unreadable::UNREADABLE;
 use crate::working_copy::WorkingCopy;
 
-/// Takes the newest undo back, or finishes a redo that was interrupted.
+/// Takes the newest undo back, or finishes a redo that was interrupted. `project` may be a branch's copy.
 pub fn redo(context: &Context<'_>, project: &Path) -> Result<Report, Error> {
     let journals = context.lock_journals(project)?;
     let Some(journal) = journals.newest()? else {
         return Err(Error::not_found("there is no undo to take back in this project")
             .hint("`redo` follows an `undo`; to run a recording again: `runpen replay`"));
     };
-    let mut run = runs::open(context.machine, &journal.run)?;
-    crate::moved::relocate(&mut run);
+    let run = crate::moved::at_folder(runs::open(context.machine, &journal.run)?, project);
     let operation =
         Operation::begin(context, Action::Redo, &run, journals, context.keys_of(&run)?)?;
     if journal.is_redo && !journal.is_finished && !context.is_dry_run {
@@ -49,13 +50,25 @@ pub(crate) fn plan_inverse(
     for entry in &journal.entries {
         let root = entry.root.path();
         let path = entry.path.path();
-        match git_folders.locate(entry).map(|(_, inner_path)| role_of(inner_path)) {
+        let role = git_folders.locate(entry).map(|(_, inner_path)| role_of(inner_path));
+        match role {
             Some(Role::Object | Role::Lock) => {}
             Some(Role::Index) => git::take_back_index(&mut plan, entry, working_copy)?,
             _ => {
                 let current = working_copy.node_at(root, path)?;
                 let conflict =
                     if is_same(&current, &entry.to) { Conflict::No } else { Conflict::Yes };
+                if conflict == Conflict::Yes
+                    && role.is_none()
+                    && !entry.is_uncovered
+                    && current != UNREADABLE
+                {
+                    let step = Step { from: entry.to.clone(), to: entry.from.clone() };
+                    let merged = merge(working_copy, &current, &[step])?;
+                    let contested = Contested { root, path, current, forced: entry.from.clone() };
+                    contested.plan(&mut plan, merged, working_copy);
+                    continue;
+                }
                 let planned = plan.entries.len();
                 plan.add(root, path, current, entry.from.clone(), conflict);
                 if let Some(inverse) = plan.entries.get_mut(planned) {
@@ -64,5 +77,6 @@ pub(crate) fn plan_inverse(
             }
         }
     }
+    git::keep_moved_repositories(&mut plan, &mut git_folders, working_copy)?;
     plan.finish(working_copy)
 }

@@ -34,6 +34,10 @@ pub enum Disposition {
 pub struct Report {
     /// The id of the run that was undone, or of the fork that was applied.
     pub run: String,
+    /// The name of the branch that was applied, whose apply was undone, or in which the run worked.
+    pub branch: Option<String>,
+    /// Whether the files that are written are a branch's, and not the project's.
+    pub is_in_branch: bool,
     pub action: Action,
     pub disposition: Disposition,
     /// How many paths are written in all, with folders and all of git's files.
@@ -44,6 +48,14 @@ pub struct Report {
     pub dependency_folders: Vec<String>,
     /// Those of `files` of which no write journal saw that the run changed them.
     pub inferred: BTreeSet<String>,
+    /// Those of `files` that keep somebody else's change too.
+    pub merged: BTreeSet<String>,
+    /// Those of `files` that get conflict markers.
+    pub marked: BTreeSet<String>,
+    /// Whether markers could show some of the conflicts.
+    pub has_overlapping_lines: bool,
+    /// What is left for the user to do, each as a sentence.
+    pub advice: Vec<String>,
     /// The caches that the run wrote, and that stay as they are.
     pub caches: Vec<String>,
     /// The refs, HEADs and indexes that are written, without a leading `.git/`.
@@ -96,8 +108,9 @@ impl Report {
             }
         }
         let written: BTreeSet<_> = files.iter().map(|(_, path)| path).collect();
-        let inferred =
-            plan.inferred.iter().map(shown).filter(|path| written.contains(path)).collect();
+        let [inferred, merged, marked] = [&plan.inferred, &plan.merged, &plan.marked]
+            .map(|paths| paths.iter().map(shown).filter(|path| written.contains(path)).collect());
+        let branch = run.launch.branch.as_ref();
         let saved =
             written_since(run, 0).into_iter().filter(|(content, _)| *content == Uncovered::Saved);
         let dependency_folders =
@@ -105,7 +118,14 @@ impl Report {
         Self {
             run: run.id().to_owned(),
             dependency_folders,
+            branch: branch.map(|branch| branch.name.clone()),
+            is_in_branch: branch
+                .is_some_and(|branch| branch.copies.first() == Some(&run.record.summary.project)),
             inferred,
+            merged,
+            marked,
+            has_overlapping_lines: !plan.overlapping.is_disjoint(&plan.conflicts),
+            advice: plan.advice,
             caches: plan.caches.iter().map(shown).collect(),
             action,
             disposition,
@@ -142,11 +162,6 @@ impl Report {
     /// a later edit.
     pub fn can_be_taken_back(&self) -> bool {
         self.has_written() && (self.action != Action::Redo || !self.conflicts.is_empty())
-    }
-
-    /// Whether forcing would take somebody's commits off their branch.
-    pub fn has_branch_conflict(&self) -> bool {
-        self.conflicts.iter().any(|path| path.contains("refs/heads/"))
     }
 }
 

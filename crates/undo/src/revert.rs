@@ -1,16 +1,18 @@
 //! Plans the way from the files as they are now back to a checkpoint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::is_in_git_dir;
+use runpen_checkpoint::{Change, is_in_git_dir, is_same};
 use runpen_store::{Event, GapKind, Hash, Root};
 use runpen_timeline::{Edit, Timeline};
 
 use crate::git;
-use crate::plan::Plan;
+use crate::merge::{Contested, Step, merge};
+use crate::plan::{Conflict, Plan};
 use crate::states::{NodeState, StateLog};
+use crate::unreadable::UNREADABLE;
 use crate::working_copy::WorkingCopy;
 
 /// How much to take back.
@@ -24,6 +26,8 @@ pub(crate) struct Scope<'a> {
     pub includes_outside_changes: bool,
     /// Git's folders stay as they are, since a ref could move to an object that the record lacks.
     pub lacks_git_objects: bool,
+    /// The edits after these checkpoints only show states that a file may be in. A merge leaves them out.
+    pub unmerged: HashSet<usize>,
 }
 
 impl Scope<'_> {
@@ -105,7 +109,11 @@ fn plan_files(
     working_copy: &WorkingCopy,
 ) -> io::Result<()> {
     let mut logs: BTreeMap<&Path, StateLog<NodeState>> = BTreeMap::new();
+    let mut steps: BTreeMap<&Path, Vec<Step>> = BTreeMap::new();
     for edit in edits {
+        if !edit.cause.is_outside() && !scope.unmerged.contains(&edit.checkpoint) {
+            add_step_back(steps.entry(&edit.change.path).or_default(), &edit.change);
+        }
         let log = logs.entry(&edit.change.path).or_default();
         if !edit.cause.is_outside() || scope.includes_outside_changes {
             log.push_change(&edit.change);
@@ -118,10 +126,26 @@ fn plan_files(
         if let Some(NodeState(original)) = &log.original {
             let current = NodeState(working_copy.node_at(root, path)?);
             let conflict = log.conflict(&current);
-            plan.add(root, path, current.0, original.clone(), conflict);
+            if conflict == Conflict::No || scope.includes_outside_changes || current.0 == UNREADABLE
+            {
+                plan.add(root, path, current.0, original.clone(), conflict);
+                continue;
+            }
+            let steps = Vec::from_iter(steps.remove(path).into_iter().flatten().rev());
+            let merged = merge(working_copy, &current.0, &steps)?;
+            let contested = Contested { root, path, current: current.0, forced: original.clone() };
+            contested.plan(plan, merged, working_copy);
         } else if !working_copy.is_folder(root, path)? {
             plan.outside.insert(root.join(path));
         }
     }
     Ok(())
+}
+
+/// Adds the step that takes `change` back. Changes with none of anybody else's between them share a step.
+fn add_step_back(steps: &mut Vec<Step>, change: &Change) {
+    match steps.last_mut() {
+        Some(step) if is_same(&step.from, &change.before) => step.from.clone_from(&change.after),
+        _ => steps.push(Step { from: change.after.clone(), to: change.before.clone() }),
+    }
 }

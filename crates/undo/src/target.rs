@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use runpen_host::state_layout::saved_folder;
 use runpen_host::{Error, Scratch, quoted};
-use runpen_store::{Moment, Status, Uncovered};
+use runpen_store::{Moment, Uncovered};
 use runpen_timeline::{Edit, Timeline, runs};
 use runpen_write_journal::{Location, SavedList};
 
@@ -46,6 +46,8 @@ pub(crate) struct Target {
 impl Target {
     /// Reads the run's history. It is good only for choosing a run until [`Target::settle`] is called.
     pub fn new(context: &Context<'_>, run: Timeline, runs: &ProjectRuns) -> Result<Self, Error> {
+        let is_on_branch = run.record.summary.branch.is_some();
+        let run = if is_on_branch { moved::where_it_worked(run)? } else { run };
         let saved_list = SavedList { folder: saved_folder(&context.machine.state, run.id()) };
         let mut target = Self {
             saved_paths: saved_list.changes_since(0)?.into_keys().collect(),
@@ -88,7 +90,7 @@ impl Target {
         runs: &ProjectRuns,
     ) -> Result<(), Error> {
         if let Some(next) = runs.next_after(&self.run) {
-            let next = runs::open(context.machine, next)?;
+            let next = runs::open(context.machine, next)?.in_its_branch();
             return Ok(cut_off::end_with_start_of(&mut self.run, &next)?);
         }
         let keys = self.keys(context)?;
@@ -146,21 +148,6 @@ impl Target {
     /// Whether an edit is at or below the absolute `path`.
     pub fn is_below(&self, edit: &Edit, path: &Path) -> bool {
         self.run.project().join(self.run.path_of(edit)).starts_with(path)
-    }
-
-    /// Whether the run is still going, and waits for the model or for a command in the foreground.
-    /// A call with no result does not count: an interrupt leaves one, with nothing under way.
-    pub fn is_busy(&self) -> bool {
-        let run = &self.run;
-        if run.record.status != Status::Running {
-            return false;
-        }
-        let last_step = run.exchanges.iter().rfind(|exchange| exchange.request.step.is_some());
-        last_step.is_some_and(|exchange| exchange.response.is_none())
-            || run
-                .commands
-                .iter()
-                .any(|command| command.exit.is_none() && !run.is_background(command))
     }
 
     /// Fails unless something at or below each of `paths` changed during the run.

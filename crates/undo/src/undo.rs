@@ -1,30 +1,32 @@
-//! `runpen undo`: takes back a run, a part of one, or the apply of a fork.
+//! `runpen undo`: takes back a run, a part of one, or an apply.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use runpen_branch::Branch;
 use runpen_checkpoint::{Tree, is_same};
 use runpen_host::{Error, ErrorKind};
-use runpen_timeline::{Timeline, runs};
+use runpen_store::StoredBranch;
+use runpen_timeline::{Timeline, runs, runs_of_session};
 
 use crate::choice::Choice;
 use crate::context::Context;
-use crate::journal::{Journal, JournalStack};
+use crate::journal::{Journal, applies_in_effect};
 use crate::operation::Operation;
 use crate::plan::Plan;
 use crate::project_runs::ProjectRuns;
 use crate::redo::plan_inverse;
-use crate::report::{Action, Report};
+use crate::report::{Action, Disposition, Report};
 use crate::revert::{self, Scope};
 use crate::saved_files::{CHANGED_AFTER_CUT_OFF, SavedFiles};
 use crate::target::{BackTo, Target};
 use crate::working_copy::WorkingCopy;
-use crate::{side_effects, uncovered};
+use crate::{moved, side_effects, uncovered};
 
 /// What to take back. The default is all of the newest run that changed the project.
 #[derive(Default)]
 pub struct UndoOptions<'a> {
-    /// A run's id, the start of one, or `last`.
+    /// A run's id, the start of one, `last`, or a branch's name.
     pub run: Option<&'a str>,
     pub back_to: BackTo,
     /// The only files and folders to take back, as absolute paths. Empty for all.
@@ -36,8 +38,8 @@ pub struct UndoOptions<'a> {
 /// What an undo turns out to be about.
 enum Subject {
     Run(Box<Choice>),
-    /// The newest of the project's journals, which is that of an apply.
-    Apply(JournalStack, Journal),
+    /// The journal of an apply, and the folder into which that wrote.
+    Apply(Journal, PathBuf),
 }
 
 pub fn undo(
@@ -50,8 +52,31 @@ pub fn undo(
             let report = undo_run(context, project, &choice.target, options)?;
             Ok(Report { passed_over: choice.passed_over, ..report })
         }
-        Subject::Apply(journals, journal) => undo_apply(context, journals, &journal),
+        Subject::Apply(journal, folder) => undo_apply(context, &folder, &journal),
     }
+}
+
+/// Takes back each run of the conversation that `run` belongs to, newest first, until one has conflicts.
+pub fn undo_session(
+    context: &Context<'_>,
+    project: &Path,
+    run: Timeline,
+) -> Result<Vec<Report>, Error> {
+    let mut reports: Vec<Report> = Vec::new();
+    for run in runs_of_session(context.machine, run)?.iter().rev() {
+        if reports
+            .last()
+            .is_some_and(|report| report.disposition == Disposition::StoppedByConflicts)
+        {
+            break;
+        }
+        reports.push(undo(
+            context,
+            project,
+            &UndoOptions { run: Some(run.id()), ..UndoOptions::default() },
+        )?);
+    }
+    Ok(reports)
 }
 
 /// An apply is taken back only whole, and only if it is named or no later run has changed a file.
@@ -61,41 +86,64 @@ fn choose_subject(
     options: &UndoOptions<'_>,
 ) -> Result<Subject, Error> {
     let is_whole = options.paths.is_empty() && options.back_to == BackTo::Start;
-    let journals = context.lock_journals(project)?;
-    let apply = journals.newest()?.filter(|journal| is_whole && journal.applied_us.is_some());
-    if let Some(name) = options.run {
-        let run = runs::find(context.machine, project, name)?;
-        if let Some(journal) = apply.filter(|journal| journal.run == run.id()) {
-            return Ok(Subject::Apply(journals, journal));
+    let newest_apply = |folder: &Path, is_meant: &dyn Fn(&str) -> bool| {
+        let journals = if is_whole { context.lock_journals(folder)?.all()? } else { Vec::new() };
+        let apply =
+            applies_in_effect(&journals).into_iter().rfind(|journal| is_meant(&journal.run));
+        Ok::<_, Error>(apply.cloned())
+    };
+    let branch = options.run.and_then(|name| Branch::find(&context.machine.state, project, name));
+    let (candidates, apply, paths) = match (branch, options.run) {
+        (Some(branch), _) => {
+            let runs = ProjectRuns::on_branch(context, &branch)?;
+            let apply = newest_apply(project, &|id| runs.0.iter().any(|run| run.id == id))?;
+            (runs, apply, in_branch(&branch.to_stored(), project, &options.paths))
         }
-        let project_runs = ProjectRuns::list(context, run.project())?;
-        let target = Target::new(context, run, &project_runs)?.settle(context)?;
-        return Ok(Subject::Run(Choice { target, passed_over: Vec::new() }.into()));
-    }
+        (None, Some(name)) => {
+            let run = runs::find(context.machine, project, name)?;
+            let folder = run.folder_on_host();
+            if run.launch.parent.is_some()
+                && let Some(journal) = newest_apply(folder, &|id| id == run.id())?
+            {
+                return Ok(Subject::Apply(journal, folder.into()));
+            }
+            let beside = ProjectRuns::beside(context, &run)?;
+            let target = Target::new(context, run, &beside)?.settle(context)?;
+            return Ok(Subject::Run(Choice { target, passed_over: Vec::new() }.into()));
+        }
+        (None, None) => (
+            ProjectRuns::list(context, project)?,
+            newest_apply(project, &|_| true)?,
+            options.paths.clone(),
+        ),
+    };
     let since_us = apply.as_ref().and_then(|journal| journal.applied_us).unwrap_or(0);
-    let project_runs = ProjectRuns::list(context, project)?;
-    match (project_runs.newest_that_changed(context, &options.paths, since_us)?, apply) {
+    match (candidates.newest_that_changed(context, &paths, since_us)?, apply) {
         (Some(choice), _) => Ok(Subject::Run(choice.into())),
-        (None, Some(journal)) => Ok(Subject::Apply(journals, journal)),
+        (None, Some(journal)) => Ok(Subject::Apply(journal, project.into())),
         (None, None) => {
             let first = options.paths.first();
             let what = first.map_or("a file".into(), |path| format!("`{}`", path.display()));
-            let message = format!("no recorded run in `{}` changed {what}", project.display());
-            Err(Error::not_found(message).hint("runpen list --all"))
+            let place = options.run.map_or(project.display().to_string(), str::to_owned);
+            Err(Error::not_found(format!("no recorded run in `{place}` changed {what}"))
+                .hint("runpen list --all"))
         }
     }
 }
 
-fn undo_apply(
-    context: &Context<'_>,
-    journals: JournalStack,
-    journal: &Journal,
-) -> Result<Report, Error> {
-    let mut fork = runs::open(context.machine, &journal.run)?;
-    crate::moved::relocate(&mut fork);
+/// Where a branch has the user's `paths`.
+fn in_branch(branch: &StoredBranch, project: &Path, paths: &[PathBuf]) -> Vec<PathBuf> {
+    let copy = branch.copies.first().map_or(project, |copy| copy.path());
+    paths.iter().map(|path| moved::rebased(path, project, copy)).collect()
+}
+
+fn undo_apply(context: &Context<'_>, folder: &Path, journal: &Journal) -> Result<Report, Error> {
+    let run = moved::at_folder(runs::open(context.machine, &journal.run)?, folder);
+    let journals = context.lock_journals(folder)?;
     let operation =
-        Operation::begin(context, Action::Undo, &fork, journals, context.keys_of(&fork)?)?;
-    let plan = plan_inverse(journal, &fork.launch, &operation.working_copy)?;
+        Operation::begin(context, Action::Undo, &run, journals, context.keys_of(&run)?)?;
+    operation.working_copy.add_masked(journal.masked.iter().flatten().copied());
+    let plan = plan_inverse(journal, &run.launch, &operation.working_copy)?;
     operation.put_back(plan)
 }
 
@@ -108,8 +156,12 @@ fn undo_run(
     let run = &target.run;
     runs::refuse_imported(run)?;
     let checkpoint = target.checkpoint(options.back_to)?;
-    target.check_paths(&options.paths)?;
-    if target.is_busy() && !context.is_forced && !context.is_dry_run {
+    let paths = match &run.launch.branch {
+        Some(branch) => in_branch(branch, project, &options.paths),
+        None => options.paths.clone(),
+    };
+    target.check_paths(&paths)?;
+    if run.is_busy() && !context.is_forced && !context.is_dry_run {
         return Err(Error::new(
             ErrorKind::Busy,
             format!("the agent of run {} is at work", run.id()),
@@ -119,7 +171,7 @@ fn undo_run(
 
     let journals = context.lock_journals(run.project())?;
     let operation = Operation::begin(context, Action::Undo, run, journals, target.keys(context)?)?;
-    let plan = plan_undo(context, target, checkpoint, &options.paths, &operation.working_copy)?;
+    let plan = plan_undo(context, target, checkpoint, &paths, &operation.working_copy)?;
     if options.suggests_earlier_run && plan.entries.is_empty() && plan.skipped.is_empty() {
         suggest_earlier_run(context, project, run)?;
     }
@@ -146,6 +198,7 @@ fn plan_undo(
         paths,
         includes_outside_changes: context.is_forced && !paths.is_empty(),
         lacks_git_objects: revert::lacks_git_objects(run),
+        ..Scope::default()
     };
     let mut plan = revert::plan_run(run, edits, &scope, working_copy)?;
     let list = &target.saved_list;

@@ -23,6 +23,12 @@ pub(crate) struct WorkingCopy {
     pub masked: Option<RefCell<HashSet<Hash>>>,
     /// The unusual attributes that files had when the run began, by their full paths.
     pub attributes: HashMap<PathBuf, Attributes>,
+    /// Lines that cannot be merged are written with conflict markers.
+    pub writes_markers: bool,
+    /// The id of the run that is taken back or applied.
+    pub run: String,
+    /// runpen's state folder, in which git gets a scratch folder.
+    pub state: PathBuf,
 }
 
 impl WorkingCopy {
@@ -77,6 +83,22 @@ impl WorkingCopy {
             mode,
             mtime_ns: 0,
         })
+    }
+
+    /// Notes further content in which a key is masked.
+    pub fn add_masked(&self, content: impl IntoIterator<Item = Hash>) {
+        if let Some(masked) = &self.masked {
+            masked.borrow_mut().extend(content);
+        }
+    }
+
+    /// Notes that a key is masked in `made`, if one is in any of the `sources` that it was made from.
+    pub fn inherit_masking(&self, made: &Node, sources: &[Option<Node>]) {
+        let (Some(masked), Node::File { content, .. }) = (&self.masked, made) else { return };
+        let is_masked = |node: &Option<Node>| matches!(node, Some(Node::File { content, .. }) if masked.borrow().contains(content));
+        if sources.iter().any(is_masked) {
+            masked.borrow_mut().insert(*content);
+        }
     }
 
     /// The stored bytes of a node. `None` unless the node is a file.

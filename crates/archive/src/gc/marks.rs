@@ -101,7 +101,7 @@ pub fn finish_sweep(store: &Store, sweep: Sweep<'_>) -> io::Result<bool> {
     revise_journals(store, &mut |journal| {
         let is_kept = store.has_run(&journal.run);
         if is_kept {
-            for content in journal.entries.iter_mut().flat_map(|entry| entry.contents()) {
+            for content in journal.contents() {
                 marks.mark_content(*content);
             }
         }

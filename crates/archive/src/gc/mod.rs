@@ -14,15 +14,16 @@ use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, UNIX_EPOCH};
 
+use runpen_branch::Branch;
 use runpen_host::state_layout::project_folder;
-use runpen_host::{Error, Machine};
-use runpen_store::{MaintenanceLock, Store, Summary};
+use runpen_host::{Error, ErrorKind, Machine};
+use runpen_store::{MaintenanceLock, Status, Store, Summary};
 
 use self::marks::finish_sweep;
 pub(crate) use self::marks::sweep;
 pub use self::quota::{QuotaKeeper, count_toward_quota};
 pub use self::retention::Retention;
-use self::retention::{Selection, select_runs};
+use self::retention::{Selection, select_named_runs, select_runs};
 use self::side_files::{Folder, SideFiles, bytes_of};
 use crate::errors::store_error;
 
@@ -69,10 +70,47 @@ pub fn gc(machine: &Machine, options: &GcOptions) -> Result<GcReport, Error> {
     Collection::new(machine, &store, occasion).run(&upkeep, options.retention).map_err(store_error)
 }
 
+/// Removes the runs with these `ids`, and nothing else.
+pub fn gc_runs(machine: &Machine, ids: &[String], is_dry_run: bool) -> Result<GcReport, Error> {
+    let store = Store::open(&machine.store)?;
+    let upkeep = store.lock_for_maintenance(true).map_err(store_error)?;
+    let upkeep = upkeep.ok_or_else(|| store_error(io::ErrorKind::WouldBlock.into()))?;
+    check_removable(machine, &store, ids)?;
+    let occasion = if is_dry_run { Occasion::DryRun } else { Occasion::Asked };
+    let mut collection = Collection::new(machine, &store, occasion);
+    collection.named = Some(ids);
+    collection
+        .run(&upkeep, Retention { keep: None, older_than: None, quota: None })
+        .map_err(store_error)
+}
+
+fn check_removable(machine: &Machine, store: &Store, ids: &[String]) -> Result<(), Error> {
+    for (run, status) in store.runs()? {
+        let id = &run.id;
+        if let Some(parent) =
+            run.parent.as_ref().filter(|parent| ids.contains(parent) && !ids.contains(id))
+        {
+            return Err(Error::usage(format!("run {parent} is needed by its fork {id}"))
+                .hint("name that too"));
+        } else if !ids.contains(id) {
+            continue;
+        } else if status == Status::Running {
+            return Err(Error::new(ErrorKind::Busy, format!("run {id} is still going"))
+                .hint("wait for its end, or interrupt it"));
+        } else if let Some(Branch { name, .. }) = Branch::of_run(&machine.state, &run) {
+            return Err(Error::usage(format!("run {id} is needed by the branch `{name}`"))
+                .hint(format!("first: `runpen gc {name}`")));
+        }
+    }
+    Ok(())
+}
+
 struct Collection<'a> {
     machine: &'a Machine,
     store: &'a Store,
     occasion: Occasion,
+    /// The only runs to remove, if the user has named some.
+    named: Option<&'a [String]>,
     /// These two are kept up to date as things go, also in a dry run.
     store_bytes: u64,
     side_files: SideFiles,
@@ -95,6 +133,7 @@ impl<'a> Collection<'a> {
             machine,
             store,
             occasion,
+            named: None,
             store_bytes: store.size(),
             side_files: SideFiles::measure(machine),
             collected: Collected::default(),
@@ -115,7 +154,7 @@ impl<'a> Collection<'a> {
         let store_bytes_before = self.store_bytes;
         let total_bytes_before = self.total_bytes();
         let quota = retention.quota.unwrap_or(u64::MAX);
-        if self.occasion != Occasion::Quota {
+        if self.occasion != Occasion::Quota && self.named.is_none() {
             self.remove_spares(|_, spare| spare.project.is_none())?;
         }
         if self.total_bytes() > quota {
@@ -129,8 +168,19 @@ impl<'a> Collection<'a> {
         if can_free && self.total_bytes() > quota {
             limit = target_of(quota) - self.side_bytes().min(side_share_of(quota));
         }
-        if limit < u64::MAX || self.occasion != Occasion::Quota {
-            let selection = select_runs(self.store, retention, limit, &self.side_files.of_runs)?;
+        if let Some(named) = self.named {
+            self.remove_runs(
+                upkeep,
+                select_named_runs(self.store, named, &self.side_files.of_runs)?,
+            )?;
+        } else if limit < u64::MAX || self.occasion != Occasion::Quota {
+            let selection = select_runs(
+                self.store,
+                retention,
+                limit,
+                &self.side_files.of_runs,
+                &Branch::all(&self.machine.state),
+            )?;
             self.remove_runs(upkeep, selection)?;
         }
         if self.occasion != Occasion::DryRun {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::time::{Duration, UNIX_EPOCH};
 
+use runpen_branch::Branch;
 use runpen_store::{Status, Store, Summary};
 
 use super::marks::Marks;
@@ -50,6 +51,34 @@ struct KeptRuns<'a> {
 }
 
 impl<'a> KeptRuns<'a> {
+    /// No run is kept yet.
+    fn new(
+        store: &'a Store,
+        runs: &'a [(Summary, Status)],
+        run_files: &'a [Folder],
+    ) -> io::Result<Self> {
+        let mut file_bytes = HashMap::new();
+        for folder in run_files {
+            *file_bytes.entry(folder.name()).or_default() += folder.bytes;
+        }
+        Ok(Self {
+            store,
+            parents: runs.iter().map(|(run, _)| (&*run.id, run.parent.as_deref())).collect(),
+            ids: HashSet::new(),
+            marks: Marks::with_sizes(store)?,
+            file_bytes,
+            kept_file_bytes: 0,
+        })
+    }
+
+    /// `bytes` is the size of the kept runs without their undos.
+    fn into_selection(mut self, runs: &[(Summary, Status)], bytes: u64) -> io::Result<Selection> {
+        let kept_bytes = bytes + self.keep_undos()?;
+        let summaries = runs.iter().map(|(run, _)| run.clone());
+        let (to_keep, to_remove) = summaries.partition(|run| self.ids.contains(&*run.id));
+        Ok(Selection { to_remove, to_keep, kept_bytes })
+    }
+
     fn bytes(&self) -> u64 {
         self.marks.bytes() + self.kept_file_bytes
     }
@@ -72,7 +101,7 @@ impl<'a> KeptRuns<'a> {
         let before = self.bytes();
         runpen_undo::revise_journals(self.store, &mut |journal| {
             if self.ids.contains(&*journal.run) {
-                for hash in journal.entries.iter_mut().flat_map(|entry| entry.contents()) {
+                for hash in journal.contents() {
                     self.marks.mark_content(*hash);
                 }
             }
@@ -100,7 +129,22 @@ impl<'a> KeptRuns<'a> {
     }
 }
 
-/// A live run always stays. A project's newest run stays unless it has expired. The other runs
+/// The runs that go because the user has named them. All others stay.
+pub fn select_named_runs(
+    store: &Store,
+    named: &[String],
+    run_files: &[Folder],
+) -> io::Result<Selection> {
+    let runs = store.runs()?;
+    let mut kept = KeptRuns::new(store, &runs, run_files)?;
+    for (run, _) in runs.iter().filter(|(run, _)| !named.contains(&run.id)) {
+        kept.keep(&run.id)?;
+    }
+    let kept_bytes = kept.bytes();
+    kept.into_selection(&runs, kept_bytes)
+}
+
+/// A live run always stays, and so does each run of one of the `branches`. A project's newest run stays unless it has expired. The other runs
 /// that have not expired stay while they fit in `limit` bytes, newest first. `run_files` count as
 /// part of their runs.
 pub fn select_runs(
@@ -108,20 +152,11 @@ pub fn select_runs(
     retention: Retention,
     limit: u64,
     run_files: &[Folder],
+    branches: &[Branch],
 ) -> io::Result<Selection> {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default();
     let runs = store.runs()?;
-    let mut kept = KeptRuns {
-        store,
-        parents: runs.iter().map(|(run, _)| (&*run.id, run.parent.as_deref())).collect(),
-        ids: HashSet::new(),
-        marks: Marks::with_sizes(store)?,
-        file_bytes: HashMap::new(),
-        kept_file_bytes: 0,
-    };
-    for folder in run_files {
-        *kept.file_bytes.entry(folder.name()).or_default() += folder.bytes;
-    }
+    let mut kept = KeptRuns::new(store, &runs, run_files)?;
     let mut runs_per_project = HashMap::new();
     let mut projects_with_undoable_run = HashSet::new();
     let mut kept_if_room = Vec::new();
@@ -131,19 +166,18 @@ pub fn select_runs(
         let ended = Duration::from_micros(run.started_us.saturating_add(run.duration_us));
         let has_expired = retention.has_expired(*rank, now.saturating_sub(ended));
         // A fork or an import may be newer than the run that `undo` needs.
-        let is_undoable = run.parent.is_none() && !run.is_imported;
+        let is_undoable = run.is_in_place();
         let is_newest_undoable = is_undoable && projects_with_undoable_run.insert(&run.project);
         let is_newest = is_newest_undoable || *rank == 1;
-        if *status == Status::Running || (is_newest && !has_expired) {
+        let is_on_branch = branches.iter().any(|branch| branch.has_run(run));
+        if *status == Status::Running || is_on_branch || (is_newest && !has_expired) {
             kept.keep(&run.id)?;
         } else if !has_expired {
             kept_if_room.push(&*run.id);
         }
     }
-    let kept_bytes = kept.keep_within(&kept_if_room, limit)? + kept.keep_undos()?;
-    let summaries = runs.iter().map(|(run, _)| run.clone());
-    let (to_keep, to_remove) = summaries.partition(|run| kept.ids.contains(&*run.id));
-    Ok(Selection { to_remove, to_keep, kept_bytes })
+    let kept_bytes = kept.keep_within(&kept_if_room, limit)?;
+    kept.into_selection(&runs, kept_bytes)
 }
 
 #[test]

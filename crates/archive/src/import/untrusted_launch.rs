@@ -34,6 +34,8 @@ impl UntrustedLaunch {
             persistent_dirs,
             container,
             rc_env,
+            branch,
+            continues,
 
             // Corrected.
             imported,
@@ -91,6 +93,8 @@ impl UntrustedLaunch {
         persistent_dirs.clear();
         *container = None;
         rc_env.clear();
+        *branch = None;
+        *continues = None;
         roots.retain(|root| root.kind != RootKind::ReadOnly);
 
         // A run of OrcaReplay's stays one, even if it was passed on in a bundle.

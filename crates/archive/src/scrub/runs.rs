@@ -169,7 +169,7 @@ fn scrub_undos(store: &Store, copier: &mut Copier) -> io::Result<()> {
     revise_journals(store, &mut |journal| {
         let Ok(run) = store.open_run(&journal.run) else { return Ok(store.has_run(&journal.run)) };
         let objects = store.pack_on_top_of(run.objects);
-        for content in journal.entries.iter_mut().flat_map(|entry| entry.contents()) {
+        for content in journal.contents() {
             *content = copier.copy_content(&objects, &objects, *content)?.hash;
         }
         objects.publish()?;

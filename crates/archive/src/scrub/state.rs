@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::MAX_DEPTH;
 use runpen_files::{Dir, Kind};
-use runpen_host::state_layout::SAVED;
+use runpen_host::state_layout::{BRANCHES, SAVED};
 use runpen_secrets::Redactor;
 
 const MAX_FILE_LEN: u64 = 4 << 30;
@@ -25,7 +25,9 @@ pub fn scrub_state(state: &Path, mut redactor: Redactor) -> io::Result<usize> {
             let is_logins = path == Path::new("logins");
             let is_cache = depth == 4 && folder.ends_with("caches") && dir.dir(&name).is_ok();
             let is_persistent_dirs = depth == 3 && name == "own";
-            let is_spared = is_logins || is_cache || is_persistent_dirs;
+            // A branch is the user's work, like the project itself.
+            let is_branches = path == Path::new(BRANCHES);
+            let is_spared = is_logins || is_branches || is_cache || is_persistent_dirs;
             if meta.kind == Kind::Dir && !is_spared && depth < MAX_DEPTH {
                 pending.push(path);
             } else if let Ok(mut bytes) = dir.read(&name, MAX_FILE_LEN)

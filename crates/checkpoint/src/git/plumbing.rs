@@ -18,6 +18,7 @@ const SHA256_CONFIG: &str =
 /// A bare scratch repository in which git's plumbing commands can safely be run.
 pub struct Plumbing {
     git_folder: PathBuf,
+    program: PathBuf,
 }
 
 impl Plumbing {
@@ -30,7 +31,38 @@ impl Plumbing {
         if id_len == SHA256_ID_LEN {
             fs_err::write(folder.join("config"), SHA256_CONFIG)?;
         }
-        Ok(Self { git_folder: folder.into() })
+        Ok(Self { git_folder: folder.into(), program: "git".into() })
+    }
+
+    /// Makes a repository in the empty `folder` that reads and writes the objects and the refs of the
+    /// git folder `real`. It has an index of its own.
+    pub fn sharing(
+        program: &Path,
+        folder: &Path,
+        real: &Path,
+        is_sha256: bool,
+    ) -> io::Result<Self> {
+        for name in ["objects", "refs", "packed-refs", "reftable", "logs", "worktrees", "shallow"] {
+            if real.join(name).exists() {
+                std::os::unix::fs::symlink(real.join(name), folder.join(name))?;
+            }
+        }
+        fs_err::write(folder.join("HEAD"), "ref: refs/heads/runpen-none\n")?;
+        let mut config =
+            "[core]\nrepositoryformatversion=1\nlogAllRefUpdates=true\n[extensions]\n".to_owned();
+        if is_sha256 {
+            config += "objectformat=sha256\n";
+        }
+        if real.join("reftable").exists() {
+            config += "refstorage=reftable\n";
+        }
+        fs_err::write(folder.join("config"), config)?;
+        Ok(Self { git_folder: folder.into(), program: program.into() })
+    }
+
+    /// Whether the commit `ancestor` is `commit`, or comes before it. It is not if either is unknown.
+    pub fn is_ancestor(&self, ancestor: &str, commit: &str) -> bool {
+        self.lines(&["merge-base", "--is-ancestor", "--", ancestor, commit], "").is_ok()
     }
 
     /// Adds the loose objects or packs in `folder`, which is the stored tree of the subfolder `name`
@@ -115,7 +147,7 @@ impl Plumbing {
         read_output: impl FnOnce(&mut dyn BufRead) -> io::Result<T>,
     ) -> io::Result<T> {
         let errors_file = self.git_folder.join("errors");
-        let mut child = Command::new("git")
+        let mut child = Command::new(&self.program)
             .env_clear()
             .env("GIT_DIR", ".")
             .env("GIT_CONFIG_NOSYSTEM", "1")

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use parking_lot::Mutex;
-use runpen_files::Dir;
+use runpen_files::{Dir, Kind};
 
 use crate::git::{MAX_INDEX_LEN, staged_entries};
 
@@ -87,11 +87,15 @@ impl GitFiles {
         }
     }
 
-    /// Whether git ignores this folder. The nearest ignore file with a matching pattern decides.
     pub fn is_ignored_folder(&self, path: &Path) -> bool {
+        self.is_ignored(path, Kind::Dir)
+    }
+
+    /// Whether git ignores this entry. The nearest ignore file with a matching pattern decides.
+    pub fn is_ignored(&self, path: &Path, kind: Kind) -> bool {
         for (file, relative) in files_above(&self.ignore_files, path) {
             let matcher = file.matcher.get_or_init(|| compile_patterns(file.text.lines()));
-            let matched = matcher.matched(relative, true);
+            let matched = matcher.matched(relative, kind == Kind::Dir);
             if !matched.is_none() {
                 return matched.is_ignore();
             }

@@ -170,6 +170,14 @@ impl Rules {
         self.git_files.is_ignored_folder(path)
     }
 
+    /// The outermost of `path` and its folders that git ignores. `None` for a path that git tracks.
+    pub(crate) fn ignored_part<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let folders = path.ancestors().skip(1).filter(|folder| *folder != Path::new(""));
+        let folder = folders.filter(|folder| self.is_ignored_folder(folder)).last();
+        let file = || Some(path).filter(|path| self.git_files.is_ignored(path, Kind::File));
+        folder.or_else(file).filter(|_| !self.git_files.is_tracked(path))
+    }
+
     fn reason_to_leave_folder_out(
         &self,
         parent: &Dir,

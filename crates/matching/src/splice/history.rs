@@ -105,6 +105,24 @@ pub fn add_prompt(dialect: Dialect, request: &mut Value, prompt: &str) {
     });
 }
 
+/// Adds an answer of the model's, which has only `text`, to the end of a recorded request.
+pub fn add_answer(dialect: Dialect, request: &mut Value, text: &str) {
+    let Some(items) = history_in(request) else { return };
+    items.push(match dialect {
+        Dialect::Messages => {
+            json!({"role": "assistant", "content": [{"type": "text", "text": text}]})
+        }
+        Dialect::Chat => json!({"role": "assistant", "content": text}),
+        Dialect::Responses => json!({
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": text}],
+        }),
+        Dialect::Gemini => json!({"role": "model", "parts": [{"text": text}]}),
+        Dialect::Converse => json!({"role": "assistant", "content": [{"text": text}]}),
+    });
+}
+
 /// Turns each system message in the history into a note in a user's message. Only some of
 /// Anthropic's models take system messages there, and all take such notes.
 pub fn system_messages_to_notes(request: &mut Value) {

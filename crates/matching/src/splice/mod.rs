@@ -17,7 +17,7 @@ use runpen_dialect::{Conversation, Dialect, Role};
 use serde_json::Value;
 
 pub use self::conversations::outlines_for;
-pub use self::history::{add_prompt, system_messages_to_notes};
+pub use self::history::{add_answer, add_prompt, system_messages_to_notes};
 use self::history::{
     blocks, drop_cache_marks, history_in, is_from_model, is_from_system, is_prompt,
     replace_in_texts, trimmed_text,
@@ -86,6 +86,22 @@ impl Splicer {
         let opening = self.opening.as_mut().ok_or("the agent's first request has no prompt")?;
         opening.prompt_may_change = self.outlines.is_some();
         Ok(())
+    }
+
+    /// Adds the opening's own prompt to the history, which makes that the conversation's next turn. `body`
+    /// is the request from which the opening was learnt.
+    pub fn add_openings_prompt(&mut self, body: &mut Value) {
+        let items = history_in(body).map_or(&[][..], |items| items);
+        if let Some(prompt) =
+            self.opening.as_ref().and_then(|opening| opening.prompt_item_in(items))
+        {
+            self.history.iter_mut().for_each(drop_cache_marks);
+            self.history.push(prompt.clone());
+            let turn = self.dialect.read_request(body).messages.into_iter();
+            let mut turn =
+                turn.filter(|message| message.role == Role::User && !message.texts.is_empty());
+            self.conversation.messages.extend(turn.next_back());
+        }
     }
 
     pub fn has_opening(&self) -> bool {

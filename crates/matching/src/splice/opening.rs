@@ -46,6 +46,11 @@ impl Opening {
         })
     }
 
+    /// The item with the prompt, in the history from which the opening was learnt.
+    pub fn prompt_item_in<'a>(&self, history: &'a [Value]) -> Option<&'a Value> {
+        history.iter().filter(|item| !is_from_system(item)).nth(self.prompt_item)
+    }
+
     /// The items that follow the opening, or `None` if `history` does not have the opening.
     pub fn items_after(&self, history: &[Value]) -> Option<Vec<Value>> {
         let (last, own_blocks) = self.find_end(history)?;

@@ -12,8 +12,8 @@ use runpen_guest::BOX_FOLDER;
 use runpen_proxy::BaseUrl;
 use runpen_secrets::Masker;
 use runpen_store::{
-    Destination, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin, StoredImage,
-    Switches,
+    Destination, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin,
+    StoredBranch, StoredImage, Switches,
 };
 
 /// How the agent is started, and what it finds around it. It may hold secrets, so it cannot be
@@ -117,12 +117,16 @@ pub struct TerminalUse {
     pub is_interactive: bool,
 }
 
-/// What a run goes on from. It is empty for a live run.
+/// What a run goes on from.
 #[derive(Clone, Default)]
 pub struct Lineage {
     /// The run that this one replays or forks.
     pub parent: Option<String>,
     pub fork: Option<ForkPoint>,
+    /// The branch whose copy the run works on. A replay or a fork takes its dependencies from there.
+    pub branch: Option<StoredBranch>,
+    /// The run whose conversation a live run goes on with.
+    pub continues: Option<String>,
     /// Where the parent, or a run before it, was imported from.
     pub imported: Option<Import>,
 }
@@ -142,6 +146,8 @@ pub struct ForkPoint {
     pub model: Option<String>,
     /// A provider in place of the agent's own.
     pub destination: Option<Destination>,
+    /// Whether the agent's first prompt follows the history, and is not replaced by it.
+    pub adds_prompt: bool,
 }
 
 impl Launch {
@@ -150,6 +156,15 @@ impl Launch {
         let program = &self.program.path;
         program.starts_with(BOX_FOLDER)
             || self.folders.writable_paths().iter().any(|root| program.starts_with(root))
+    }
+
+    /// The writable roots, each with the path at which the host has today's files of it.
+    pub fn roots_on_host(&self) -> Vec<Root> {
+        let mut roots: Vec<_> = self.folders.writable_roots().cloned().collect();
+        if let Some(branch) = self.lineage.branch.as_ref().filter(|branch| branch.exists()) {
+            branch.relocate(&mut roots);
+        }
+        roots
     }
 
     /// Where a request goes that names no destination.
@@ -186,6 +201,7 @@ impl Launch {
                 step: _,
                 dialect: _,
                 directory: _,
+                adds_prompt: _,
             } = fork;
             *history = masker.mask(history).into_owned();
             texts.extend(marker.iter_mut().chain(model));
@@ -228,6 +244,11 @@ impl Folders {
     /// The project's git folder, if that is a root of its own, as for a linked worktree.
     pub fn git_root(&self) -> Option<&Path> {
         self.roots.iter().find(|root| root.kind == RootKind::Git).map(|root| root.path.path())
+    }
+
+    /// The git folder that the project shares with other worktrees, if it is a linked one.
+    pub fn shared_repository(&self) -> Option<&Path> {
+        self.git_root().filter(|_| self.own_git_folder.path().starts_with("worktrees"))
     }
 
     /// What checkpoints cover of `root`. `git_files` is where the host has the git root's files.

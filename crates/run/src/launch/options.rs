@@ -1,14 +1,16 @@
 //! What the user asks of a run, once their flags and settings have been resolved and checked.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runpen_agents::Agent;
+use runpen_agents::{Agent, Endpoint};
 use runpen_checkpoint::Patterns;
 use runpen_proxy::{Gateway, HostRule, Reach};
 use runpen_sandbox::{Backend, GitFolders, Image, Privilege, ResourceLimits};
 use runpen_store::Root;
+use runpen_timeline::Timeline;
 
 use crate::network::port::Port;
 
@@ -48,6 +50,27 @@ pub struct LiveOptions {
     pub records_files: bool,
     pub has_write_journal: bool,
     pub output: Output,
+    /// The name of the branch to work on. `None` for the project itself.
+    pub branch: Option<String>,
+    /// The conversation to go on with.
+    pub continuation: Option<Continuation>,
+}
+
+/// A recorded conversation that a live run goes on with.
+#[derive(Clone)]
+pub struct Continuation {
+    /// The conversation's newest run.
+    pub run: Arc<Timeline>,
+    pub model: ModelChoice,
+}
+
+/// Which model goes on with a conversation.
+#[derive(Clone)]
+pub enum ModelChoice {
+    /// The one that the agent asks for.
+    Agents,
+    /// The one `named`, as `NAME` or `PROVIDER/NAME`, or else the one that answered last.
+    Runpens { named: Option<String>, providers: BTreeMap<String, Endpoint> },
 }
 
 /// The variables and the network that the user gives an agent which calls a real model.
@@ -60,6 +83,8 @@ pub struct Access {
     pub gateway: Option<Gateway>,
     /// The box's ports that the host offers.
     pub ports: Vec<Port>,
+    /// Those of `ports` that only the settings name. If one is taken on the host, a free one will do.
+    pub saved_ports: Vec<Port>,
 }
 
 impl Access {
@@ -104,6 +129,8 @@ impl LiveOptions {
             records_files: true,
             has_write_journal: true,
             output: Output::Inherited,
+            branch: None,
+            continuation: None,
         }
     }
 

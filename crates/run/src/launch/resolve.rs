@@ -132,7 +132,7 @@ fn lend_github_token(setup: &mut AgentSetup, user_env: &Variables) {
     }
 }
 
-fn folders(machine: &Machine, options: &LiveOptions) -> Folders {
+pub fn folders(machine: &Machine, options: &LiveOptions) -> Folders {
     let mut roots = vec![Root { path: (&options.project).into(), kind: RootKind::Project }];
     let mut own_git_folder = OsText::default();
     if let Some(git) = &options.git {

@@ -97,6 +97,8 @@ impl Launch {
             switches,
             parent: lineage.parent,
             fork: lineage.fork.map(|fork| fork.into_stored(objects)).transpose()?,
+            branch: lineage.branch,
+            continues: lineage.continues,
             imported: lineage.imported,
         })
     }
@@ -163,6 +165,8 @@ impl Launch {
             lineage: Lineage {
                 parent: Some(recorded.id().to_owned()),
                 fork: stored.fork.map(|fork| ForkPoint::from_stored(fork, objects)).transpose()?,
+                branch: stored.branch,
+                continues: None,
                 imported: stored.imported,
             },
         })
@@ -171,7 +175,8 @@ impl Launch {
 
 impl ForkPoint {
     fn into_stored(self, objects: &Objects) -> io::Result<Fork> {
-        let Self { step, dialect, history, marker, directory, model, destination } = self;
+        let Self { step, dialect, history, marker, directory, model, destination, adds_prompt } =
+            self;
         Ok(Fork {
             step,
             dialect,
@@ -180,11 +185,13 @@ impl ForkPoint {
             directory,
             model,
             destination,
+            adds_prompt,
         })
     }
 
     fn from_stored(fork: Fork, objects: &Objects) -> io::Result<Self> {
-        let Fork { step, dialect, history, marker, directory, model, destination } = fork;
+        let Fork { step, dialect, history, marker, directory, model, destination, adds_prompt } =
+            fork;
         Ok(Self {
             step,
             dialect,
@@ -193,6 +200,7 @@ impl ForkPoint {
             directory,
             model,
             destination,
+            adds_prompt,
         })
     }
 }

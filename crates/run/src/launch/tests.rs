@@ -90,7 +90,13 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
                 model: text("other model"),
                 max_tokens: Some(1000),
             }),
+            adds_prompt: true,
         }),
+        branch: Some(runpen_store::StoredBranch {
+            name: "work".into(),
+            copies: vec!["/copy".into()],
+        }),
+        continues: None,
         reaches_only_model: true,
         imported: Some(Import::Bundle),
     }

@@ -1,25 +1,29 @@
-//! A live run: the agent works on the project itself, and a real provider answers it.
+//! A live run: the agent works on the project itself or on a branch of it, and a real provider answers it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use runpen_agents::{AgentKind, AgentSetup, Placement};
+use runpen_branch::OpenBranch;
 use runpen_guest::{BOX_FOLDER, RunFolder};
 use runpen_host::{Error, Level, Machine, Notices, Reporter, Scratch};
 use runpen_proxy::Reach;
 use runpen_sandbox::Backend;
-use runpen_store::{Gap, GapKind, Store};
+use runpen_store::{Gap, GapKind, RootKind, Store};
 
 use crate::auth::added_folders::warn_of_keys;
 use crate::auth::credentials::{Credentials, KeyHolder};
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::home::dotfiles;
+use crate::launch::definition::Folders;
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::{Access, LiveOptions, Net, Output};
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
-use crate::launch::resolve::{Resolved, resolve};
+use crate::launch::resolve::{Resolved, folders, resolve};
+use crate::modes::continuation;
+use crate::modes::fork::provider::{provider_source, use_only_targets_key};
 use crate::mounts::caches;
 use crate::network::host_listener::HostListener;
 use crate::pipeline;
@@ -31,6 +35,7 @@ use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::AgentIo;
 use crate::traffic::sources::provider::ProviderSource;
+use crate::traffic::sources::spliced::splice_if_forked;
 use crate::trusted::protection::Protection;
 use crate::workspace::source::Workspace;
 
@@ -61,10 +66,25 @@ fn describe(
     make_room: Option<MakeRoom>,
 ) -> Result<RunSpec<'static>, Error> {
     let RunContext { machine, scratch, reporter } = context;
+    let branch = open_branch(machine, options, reporter)?;
+    let mut options = options.clone();
+    // The user may have made this folder after the branch.
+    let cwd_in_branch = branch.as_ref().and_then(|open| open.branch.copy_of(&options.cwd));
+    if cwd_in_branch.is_some_and(|folder| !folder.is_dir()) {
+        options.cwd.clone_from(&options.project);
+    }
+    let options = &options;
     let surroundings = Surroundings::of(options)?;
     tracing::info!("reading the agent's settings and the user's shell");
-    let Resolved { mut launch, setup, host_network, mut shell } =
+    let Resolved { mut launch, mut setup, host_network, mut shell } =
         resolve(machine, options, &surroundings.recorded_placement(), UserFiles::MayUpdate)?;
+    launch.lineage.branch = branch.as_ref().map(|open| open.branch.to_stored());
+    let mut continued = None;
+    if let Some(continuation) = &options.continuation {
+        let target = continuation::target(machine, continuation, &options.access, &setup)?;
+        use_only_targets_key(&mut setup, &target);
+        continued = Some((continuation, target));
+    }
     if let Surroundings::Boxed { host_listener: Some(listener), .. } = &surroundings {
         launch.network.host_proxy_port = Some(listener.address.port());
     }
@@ -106,8 +126,7 @@ fn describe(
     let io = agent_io(&options.output)?;
     let (isolation, known_gaps) = match surroundings {
         Surroundings::Boxed { backend, host_listener } => {
-            let ports = &options.access.ports;
-            let grants = Grants::new(machine, ports, options.ssh_agent.clone(), &launch, scratch)?;
+            let grants = Grants::new(context, &options.access, options.ssh_agent.clone(), &launch)?;
             let ssh_mount = dotfiles::ssh_mount(machine, options, scratch, &credentials.masker)?;
             let sandbox = Box::new(BoxSpec {
                 backend,
@@ -143,12 +162,20 @@ fn describe(
 
     let network = credentials.network(host_network, options.agent, &options.access, &setup, reach);
     let store = options.is_recorded.then(|| Store::open(&machine.store)).transpose()?;
+    let provider = match continued {
+        Some((continuation, target)) => {
+            let provider = provider_source(&target, network, &continuation.run)?;
+            continuation::add_history(&mut launch, continuation, target, &credentials.masker)?;
+            provider
+        }
+        None => ProviderSource::new(network),
+    };
     Ok(RunSpec {
+        models: splice_if_forked(&launch, Box::new(provider))?,
         launch,
-        workspace: Workspace::InPlace,
+        workspace: branch.map_or(Workspace::InPlace, |open| Workspace::Branch(open.into())),
         home: HomeSource::User { setup: Box::new(setup), dotfiles },
         isolation,
-        models: Box::new(ProviderSource::new(network)),
         shell: shell
             .map_or(ShellSource::Off, |shell| ShellSource::live(shell, credentials.keys.clone())),
         credentials,
@@ -157,6 +184,22 @@ fn describe(
         known_gaps,
         check: None,
     })
+}
+
+fn open_branch(
+    machine: &Machine,
+    options: &LiveOptions,
+    reporter: &dyn Reporter,
+) -> Result<Option<OpenBranch>, Error> {
+    let Some(name) = &options.branch else { return Ok(None) };
+    let Folders { mut roots, own_git_folder, .. } = folders(machine, options);
+    roots.retain(|root| matches!(root.kind, RootKind::Project | RootKind::Git));
+    let access = match options.agent.kind() {
+        AgentKind::UserShell => runpen_branch::Access::Shell,
+        _ => runpen_branch::Access::Agent,
+    };
+    let source = runpen_branch::Source { roots, own_git_folder };
+    runpen_branch::open(machine, name, source, access, reporter).map(Some)
 }
 
 impl Surroundings {

@@ -220,7 +220,7 @@ fn check_replayable(recorded: &Timeline, options: ReplayOptions<'_>) -> Result<(
     }
     check_restartable(recorded)?;
     if launch.fork.is_some() && options.loose.is_some() {
-        return Err(Error::usage("a fork cannot be replayed with `--loose`")
+        return Err(Error::usage("a fork or a resumed run cannot be replayed with `--loose`")
             .hint(format!("go on from one of its steps: `runpen fork {id} --from N`")));
     }
     Ok(())

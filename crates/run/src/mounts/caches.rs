@@ -4,10 +4,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_files::{Dir, create_private_dir};
+use runpen_files::{Dir, copy_tree, create_private_dir, remove_tree};
 use runpen_host::state_layout::{self, project_folder};
 use runpen_sandbox::{Image, Mount, MountSource};
-use runpen_store::Hash;
+use runpen_store::{Hash, StoredBranch};
 
 use crate::context::RunContext;
 use crate::launch::definition::Launch;
@@ -26,6 +26,8 @@ const CACHES: [(&str, &str); 9] = [
     ("maven", ".m2"),
     ("gradle", ".gradle"),
 ];
+/// The one persistent folder that is only a cache, and that branches therefore share.
+const PNPM_STORE: &str = "pnpm-store";
 /// The files by which a Python project is known.
 const PYTHON_MARKERS: [&str; 5] =
     ["pyproject.toml", "requirements.txt", "setup.py", "Pipfile", "uv.lock"];
@@ -54,7 +56,7 @@ pub fn add_persistent_dirs(launch: &mut Launch, image: Option<&Image>) -> Vec<(P
             .push((".config/pnpm/rc".into(), format!("store-dir={}\n", store.display()).into()));
         home_files
             .push((".config/pnpm/config.yaml".into(), format!("storeDir: {quoted}\n").into()));
-        launch.folders.persistent_dirs.push(("pnpm-store".into(), store.into()));
+        launch.folders.persistent_dirs.push((PNPM_STORE.into(), store.into()));
     }
     let Some(image) = image else { return home_files };
     let image_hash = Hash::of(image.identity.name.as_bytes()).short();
@@ -140,11 +142,32 @@ pub fn mounts(
     mounts.push(Mount::new(IN_BOX, source_of("caches", folder)?));
     for (name, at) in &launch.folders.persistent_dirs {
         // These folders are side by side and never inside a mount, so no box can swap one for a link.
-        let folder = project_state.join("own").join(name);
+        let mut folder = project_state.join("own").join(name);
+        if let Some(branch) = launch.lineage.branch.as_ref().filter(|branch| branch.exists())
+            && name != PNPM_STORE
+        {
+            folder = copy_for_branch(&folder, branch)?;
+        }
         create_private_dir(&folder)?;
         mounts.push(Mount::new(at.path(), source_of(name, folder)?));
     }
     Ok(mounts)
+}
+
+/// A branch's own copy of the environment in `folder`, which is made when it is first needed.
+fn copy_for_branch(folder: &Path, branch: &StoredBranch) -> io::Result<PathBuf> {
+    let name = folder.file_name().unwrap_or_default();
+    let files = branch.copies.first().map_or(Path::new(""), |copy| copy.path());
+    let copy = files.with_file_name("own").join(name);
+    if !copy.exists() && folder.exists() {
+        let drafts = files.with_file_name("drafts");
+        remove_tree(&drafts)?;
+        create_private_dir(&drafts)?;
+        create_private_dir(&files.with_file_name("own"))?;
+        copy_tree(&Dir::open(&folder.with_file_name(""))?, &Dir::open(&drafts)?, name)?;
+        fs_err::rename(drafts.join(name), &copy)?;
+    }
+    Ok(copy)
 }
 
 /// Makes each cache in `folder`, and returns the links to them from where their tools look.

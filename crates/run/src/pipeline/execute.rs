@@ -7,7 +7,7 @@ use runpen_audit::{Cleanup, CleanupList, OtherBoxes, RootsBaseline, StrayFiles, 
 use runpen_host::Error;
 use runpen_host::state_layout::saved_folder;
 use runpen_sandbox::BoxPlan;
-use runpen_store::{Event, Exit, Root};
+use runpen_store::{Event, Exit};
 
 use crate::context::RunContext;
 use crate::home::first_start_lock;
@@ -125,7 +125,9 @@ fn plan_journal(
             let records_every_shell = run.launch.agent.kind() == runpen_agents::AgentKind::Program
                 && run.launch.shims.covers_shells;
             let roots = run.workspace.root_files.clone();
-            return Some(JournalPlan { roots, saved, records_every_shell });
+            let roots_in_box =
+                run.launch.folders.writable_paths().into_iter().map(Into::into).collect();
+            return Some(JournalPlan { roots, roots_in_box, saved, records_every_shell });
         }
     };
     run.recording.recorder.note_no_journal(reason);
@@ -170,7 +172,7 @@ fn write_cleanup_list(
     after_run: &AfterRun,
     mut other_boxes: OtherBoxes,
 ) -> io::Result<()> {
-    let roots: Vec<Root> = run.launch.folders.writable_roots().cloned().collect();
+    let roots = run.launch.roots_on_host();
     let works_in_place = !run.workspace.is_copy;
     // This comes first, since later tasks read and write the user's settings.
     let mut tasks = Vec::from_iter(after_run.baseline.clone().map(Cleanup::HoldBackTrustedPaths));
@@ -195,6 +197,8 @@ fn write_cleanup_list(
         }
         tasks.push(Cleanup::AuditRoots(baseline.into()));
     }
+    let branch = run.workspace.branch.as_ref();
+    tasks.extend(branch.map(|open| Cleanup::PublishBranch((&open.branch.folder).into())));
     if tasks.is_empty() {
         return Ok(());
     }

@@ -3,11 +3,10 @@
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
 use runpen_checkpoint::Scanner;
-use runpen_host::{Error, ErrorKind, Reporter};
+use runpen_host::{Error, ErrorKind, Reporter, with_progress};
 use runpen_secrets::Masker;
 use runpen_store::{Event, Exit, Hash, Moment, Objects, RunWriter, Store, Summary};
 use runpen_timeline::Timeline;
@@ -17,8 +16,6 @@ use crate::launch::stored::HomeSnapshot;
 use crate::record::event_log::log_event;
 use crate::record::recorder::{MakeRoom, Recorder};
 use crate::workspace::prepared::PreparedWorkspace;
-
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Where a run is recorded.
 pub struct RecordTarget {
@@ -105,8 +102,9 @@ impl Recording {
     ) -> Result<(), Error> {
         let Some(OpenRecord { writer, .. }) = &self.open else { return Ok(()) };
         if !workspace.is_copy {
-            let roots = launch.folders.writable_roots();
-            self.cache_names = roots.map(|root| Hash::of(root.path.bytes()).short()).collect();
+            let roots = launch.roots_on_host();
+            self.cache_names =
+                roots.iter().map(|root| Hash::of(root.path.bytes()).short()).collect();
         }
         let scanners = workspace.scanners.drain(..);
         *self.recorder.scanners.lock() =
@@ -145,12 +143,19 @@ impl Recording {
                 None => {
                     summary.agent = launch.agent.name().into();
                     summary.project = launch.folders.project().into();
+                    summary.branch =
+                        launch.lineage.branch.as_ref().map(|branch| branch.name.clone());
+                    summary.repository = launch.folders.shared_repository().map(Into::into);
                     summary.title =
                         self.command_line.chars().take(Summary::MAX_TITLE_CHARS).collect();
                 }
             })
         };
-        with_progress(&self.bytes_read, reporter, take_checkpoint).map_err(|error| {
+        let progress = || {
+            let megabytes = self.bytes_read.load(Ordering::Relaxed) / 1_000_000;
+            format!("taking the first checkpoint: {megabytes} MB so far")
+        };
+        with_progress(reporter, progress, take_checkpoint).map_err(|error| {
             Error::new(ErrorKind::Store, "cannot take the first checkpoint").cause(error)
         })?;
         self.save_caches(&target.store);
@@ -220,25 +225,4 @@ impl Drop for Recording {
             let _ = open.writer.discard();
         }
     }
-}
-
-/// Does `work`, and meanwhile reports how much has been read.
-fn with_progress<T>(
-    bytes_read: &AtomicU64,
-    reporter: &dyn Reporter,
-    work: impl FnOnce() -> T,
-) -> T {
-    let (working, until_done) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            while until_done.recv_timeout(PROGRESS_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout)
-            {
-                let megabytes = bytes_read.load(Ordering::Relaxed) / 1_000_000;
-                reporter.progress(&format!("taking the first checkpoint: {megabytes} MB so far"));
-            }
-        });
-        // Dropping the sender ends the thread, also after a panic.
-        let _working = working;
-        work()
-    })
 }

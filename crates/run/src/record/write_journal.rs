@@ -24,6 +24,8 @@ const MAX_WAIT_FOR_CLOSE: Duration = Duration::from_secs(1);
 pub struct JournalPlan {
     /// The writable roots, in the launch's order.
     pub roots: Vec<PathBuf>,
+    /// Where the box has the same folders.
+    pub roots_in_box: Vec<PathBuf>,
     /// The folder for the files that no checkpoint holds.
     pub saved: PathBuf,
     /// Whether each shell in the box should be a recorded command. A known agent has its own too.
@@ -53,7 +55,7 @@ impl JournalPlan {
                 return Ok(());
             }
         };
-        let files = Arc::new(BoxFiles::new(top, self.roots.clone()));
+        let files = Arc::new(BoxFiles::new(top, self.roots_in_box.clone()));
         recorder.start_journal(Journal::new(&self.roots, self.saved.clone())?, files.clone());
 
         let recorder = Arc::downgrade(recorder);

@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
-use runpen_audit::CleanupList;
+use runpen_audit::{Cleanup, CleanupList};
+use runpen_branch::Branch;
 use runpen_files::platform::at_socket;
 use runpen_host::{Error, Machine, Scratch};
 use runpen_proxy::HostRule;
@@ -27,7 +28,7 @@ pub fn bind(scratch: &Scratch) -> io::Result<UnixListener> {
     at_socket(scratch.path(), SOCKET_NAME, UnixListener::bind)
 }
 
-/// Gives more ports and hosts to the live box whose id starts with `run`, or else to the project's
+/// Gives more ports and hosts to the live box whose id starts with `run` or whose branch that is, or else to the project's
 /// newest. Returns the name of that box's run, or `None` if there is no such box.
 pub fn allow_in_live_box(
     machine: &Machine,
@@ -54,6 +55,10 @@ pub fn allow_in_live_box(
 /// Finds the live box that is meant, and returns its run's name and a connection to it.
 fn connect(machine: &Machine, project: &Path, run: Option<&str>) -> Option<(String, UnixStream)> {
     let is_meant = |list: &CleanupList| match run {
+        Some(name) if let Some(branch) = Branch::find(&machine.state, project, name) => {
+            let is_its = |task: &Cleanup| matches!(task, Cleanup::PublishBranch(folder) if folder.path() == branch.folder);
+            list.tasks.iter().any(is_its)
+        }
         Some(prefix) => list.run.starts_with(prefix),
         None => list.project.path() == project,
     };

@@ -3,10 +3,11 @@
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
-use runpen_host::{Error, Machine, Scratch};
+use runpen_host::Error;
 
+use crate::context::RunContext;
 use crate::launch::definition::Launch;
-use crate::network::port::Port;
+use crate::launch::options::Access;
 use crate::session::control_socket;
 use crate::session::login_page::LoginPages;
 use crate::session::published_port::PublishedPort;
@@ -23,17 +24,16 @@ pub struct Grants {
 }
 
 impl Grants {
-    /// Binds `ports` and the control socket on the host.
+    /// Binds the ports of `access`, and the control socket, on the host.
     pub fn new(
-        machine: &Machine,
-        ports: &[Port],
+        RunContext { machine, scratch, reporter }: RunContext<'_>,
+        access: &Access,
         ssh_agent: Option<PathBuf>,
         launch: &Launch,
-        scratch: &Scratch,
     ) -> Result<Self, Error> {
         Ok(Self {
             login_pages: LoginPages::new(machine, &launch.folders.writable_paths()),
-            ports: PublishedPort::bind_all(ports)?,
+            ports: PublishedPort::bind_for_run(access, reporter)?,
             ssh_agent,
             control_socket: Some(control_socket::bind(scratch)?),
         })

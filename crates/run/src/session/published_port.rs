@@ -1,14 +1,16 @@
 //! Carries connections from a port on the host to a port on the box's loopback.
 
 use std::io;
+use std::net::SocketAddr;
 
 use runpen_guest::channel::Channel;
 use runpen_guest::pause_on_error;
 use runpen_guest::protocol::{ToBox, send};
-use runpen_host::Error;
+use runpen_host::{Error, Reporter};
 use tokio::io::copy_bidirectional;
 use tokio::net::TcpListener;
 
+use crate::launch::options::Access;
 use crate::network::port::Port;
 
 /// A [`Port`] whose address on the host is bound.
@@ -26,6 +28,25 @@ impl PublishedPort {
     /// Binds every port, or none.
     pub fn bind_all(ports: &[Port]) -> Result<Vec<Self>, Error> {
         ports.iter().copied().map(Self::bind).collect()
+    }
+
+    /// Binds the ports of a run. A saved one that is taken gets a free port of the host.
+    pub fn bind_for_run(access: &Access, reporter: &dyn Reporter) -> Result<Vec<Self>, Error> {
+        let bind = |port: &Port| match Self::bind(*port) {
+            Err(_) if access.saved_ports.contains(port) => {
+                let on_host = SocketAddr::new(port.on_host.ip(), 0);
+                let moved = Self::bind(Port { on_host, ..*port })?;
+                reporter.note(&format!(
+                    "{} is taken, so the box's port {} is at {}",
+                    port.on_host,
+                    port.in_box,
+                    moved.listener.local_addr()?
+                ));
+                Ok(moved)
+            }
+            outcome => outcome,
+        };
+        access.ports.iter().map(bind).collect()
     }
 
     /// Serves in the background, for as long as the runtime lasts.

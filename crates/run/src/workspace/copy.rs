@@ -45,13 +45,14 @@ impl CopySource {
             None => None,
         };
         let mut workspace = PreparedWorkspace { is_copy: true, ..PreparedWorkspace::default() };
+        let on_host = launch.roots_on_host();
         let mut copies = Vec::new();
         for (number, (root, tree)) in launch.folders.writable_roots().zip(trees).enumerate() {
             let at = root.path.path();
             let folder = scratch.folder(&format!("root-{number}"))?;
             let slot = CacheSlot::of(&machine.state, at);
             let earlier = slot.take(scratch.path().join(format!("earlier-{number}")));
-            let today = empty_folder.as_deref().unwrap_or(at);
+            let today = empty_folder.as_deref().unwrap_or(on_host[number].path.path());
             let mut copy = PrivateCopy::new(objects, tree, today, &folder, earlier.as_deref())?;
             if copy.is_worth_keeping {
                 workspace.copies_to_cache.push(CopyToCache { slot, folder });

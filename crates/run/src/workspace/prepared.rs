@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use runpen_branch::OpenBranch;
 use runpen_checkpoint::Scanner;
 use runpen_sandbox::Mount;
 
@@ -15,8 +16,10 @@ pub struct PreparedWorkspace {
     pub root_files: Vec<PathBuf>,
     /// A scanner for each writable root, or none if the run records no files.
     pub scanners: Vec<Scanner>,
-    /// The files are a private copy, and not the user's own.
+    /// The files are a private copy that ends with the run.
     pub is_copy: bool,
+    /// The branch whose files these are.
+    pub branch: Option<Box<OpenBranch>>,
     /// Large copies, which go to the cache when the workspace is dropped.
     pub copies_to_cache: Vec<CopyToCache>,
 }

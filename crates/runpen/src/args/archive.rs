@@ -70,6 +70,12 @@ pub struct ScrubArgs {
 
 #[derive(Args)]
 pub struct GcArgs {
+    /// Remove only these runs and branches
+    #[arg(value_name = "RUN", conflicts_with_all = ["older_than", "keep"])]
+    pub runs: Vec<String>,
+    /// Remove a branch even if it has work that the project lacks
+    #[arg(long, requires = "runs")]
+    pub force: bool,
     /// Remove the runs, of every project, that ended longer ago than this, such as `30d`
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub older_than: Option<Duration>,

@@ -9,6 +9,7 @@ use runpen_config::RunFlags;
 
 use crate::args::commands::NonRunCommand;
 use crate::args::network::AttachArgs;
+use crate::args::resume::ResumeArgs;
 
 const HELP: &str = "\
 Runs a coding agent in a sandbox with its permission prompts off, and records all that it does.
@@ -67,6 +68,13 @@ pub enum CliCommand {
         /// A command line, or a program and its arguments
         #[arg(trailing_var_arg = true, value_name = "COMMAND")]
         command: Vec<OsString>,
+    },
+    /// Go on with a run's conversation, in a box, where it worked
+    Resume {
+        #[command(flatten)]
+        args: ResumeArgs,
+        #[command(flatten)]
+        flags: RunFlags,
     },
     /// Box and record an agent, as `runpen AGENT` does
     #[command(hide = true, subcommand_value_name = "AGENT")]

@@ -7,7 +7,7 @@ use crate::args::inspect::{DiffArgs, ListArgs, ShowArgs, UiArgs, WhyArgs};
 use crate::args::network::AllowArgs;
 use crate::args::replay::{CompareArgs, ForkArgs, ReplayArgs};
 use crate::args::setup::{DoctorArgs, SetupArgs};
-use crate::args::undo::{ApplyArgs, UndoArgs, WriteFlags};
+use crate::args::undo::{ApplyArgs, RedoArgs, UndoArgs};
 
 #[derive(Subcommand)]
 pub enum NonRunCommand {
@@ -22,14 +22,14 @@ pub enum NonRunCommand {
     /// Take back what a run did to your files and to git
     Undo(UndoArgs),
     /// Take the last undo back
-    Redo(WriteFlags),
+    Redo(RedoArgs),
     /// Run a recording again offline, and judge it
     Replay(ReplayArgs),
     /// Go on live from a step of a run, on a copy of the project
     Fork(ForkArgs),
     /// Fork a run onto several models, and print a table
     Compare(CompareArgs),
-    /// Bring a fork's result into the project
+    /// Merge a branch's or a fork's result into the project
     Apply(ApplyArgs),
     /// Look at this project's runs in a browser
     Ui(UiArgs),
@@ -39,7 +39,7 @@ pub enum NonRunCommand {
     Import(ImportArgs),
     /// Remove a secret from all that is stored
     Scrub(ScrubArgs),
-    /// Remove old runs, and free what no run needs
+    /// Remove old runs, or the runs and branches named, and free what no run needs
     Gc(GcArgs),
     /// Check all that is stored, and name any damage
     Verify {

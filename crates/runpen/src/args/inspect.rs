@@ -16,7 +16,7 @@ pub struct ListArgs {
 
 #[derive(Args)]
 pub struct ShowArgs {
-    /// An id, its start, or `last`
+    /// An id, its start, a branch, or `last`
     #[arg(default_value = "last")]
     pub run: String,
     /// Print the exact body of this exchange's request, counting from 1
@@ -25,6 +25,9 @@ pub struct ShowArgs {
     /// Print the exact body of this exchange's answer, counting from 1
     #[arg(long, value_name = "N", conflicts_with_all = ["json", "full"])]
     pub response: Option<u32>,
+    /// Show every run of its conversation, oldest first
+    #[arg(long, conflicts_with_all = ["request", "response"])]
+    pub session: bool,
     /// Shorten no text, output or list
     #[arg(long)]
     pub full: bool,
@@ -35,7 +38,7 @@ pub struct ShowArgs {
 
 #[derive(Args)]
 pub struct DiffArgs {
-    /// An id, its start, or `last`
+    /// An id, its start, a branch, or `last`
     #[arg(default_value = "last")]
     pub run: String,
     /// Print what leads from the first run's result to this one's
@@ -44,6 +47,9 @@ pub struct DiffArgs {
     /// Only what this step changed
     #[arg(long, value_name = "N")]
     pub step: Option<u32>,
+    /// What every run of its conversation changed
+    #[arg(long, conflicts_with_all = ["other", "step"])]
+    pub session: bool,
     /// Print only each file's counts of lines
     #[arg(long)]
     pub stat: bool,

@@ -12,6 +12,7 @@ use crate::args::cli::{AgentCommand, Cli, CliCommand};
 use crate::args::commands::NonRunCommand;
 use crate::args::mistakes;
 use crate::args::network::AttachArgs;
+use crate::args::resume::ResumeArgs;
 
 pub struct Invocation {
     /// The folder from `--project`.
@@ -22,6 +23,7 @@ pub struct Invocation {
 pub enum Task {
     /// A live run of an agent, a program or a shell.
     Run(RunFlags, AgentChoice),
+    Resume(RunFlags, ResumeArgs),
     Attach(RunFlags, AttachArgs),
     NonRun(NonRunCommand),
 }
@@ -73,6 +75,10 @@ fn task(
         }
         Some(CliCommand::Attach(args)) => {
             return Ok(Task::Attach(attach_flags(flags, &args)?, args));
+        }
+        Some(CliCommand::Resume { flags: later, args }) => {
+            flags.extend(later);
+            return Ok(Task::Resume(flags, args));
         }
         Some(CliCommand::Exec { flags: later, mut command }) => {
             flags.extend(later);

@@ -71,7 +71,10 @@ pub fn unknown_command(machine: &Machine, word: &str, rest: &[OsString]) -> Erro
         format!("a prompt follows the agent's name: `runpen claude {}`", quoted(word))
     } else {
         let line: Vec<_> = [quoted(word)].into_iter().chain(rest.iter().map(quoted)).collect();
-        format!("to box and record any program: `runpen exec -- {}`", line.join(" "))
+        let line = line.join(" ");
+        format!(
+            "to box and record any program: `runpen exec -- {line}`; an agent can have a profile in `~/.config/runpen/agents`"
+        )
     };
     let agents = agents.join(", ");
     Error::usage(format!("`{word}` is not a command, or an agent that runpen knows ({agents})"))

@@ -11,6 +11,7 @@ mod invocation;
 mod mistakes;
 mod network;
 mod replay;
+mod resume;
 mod setup;
 mod undo;
 
@@ -21,5 +22,6 @@ pub use inspect::{DiffArgs, ListArgs, ShowArgs, UiArgs, WhyArgs};
 pub use invocation::{Invocation, Task, parse};
 pub use network::{AllowArgs, AttachArgs};
 pub use replay::{CompareArgs, ForkArgs, ForkFlags, ReplayArgs};
+pub use resume::ResumeArgs;
 pub use setup::{DoctorArgs, SetupArgs};
-pub use undo::{UndoArgs, WriteFlags};
+pub use undo::{RedoArgs, UndoArgs, WriteFlags};

@@ -17,7 +17,7 @@ pub struct AllowArgs {
     /// A port of the box, as for `-p`
     #[arg(short, long, value_name = "[[ADDRESS:]HOST_PORT:]PORT")]
     pub port: Vec<Port>,
-    /// The run's id, or its start [default: this project's newest that is running]
+    /// The run's id, its start, or its branch [default: this project's newest that is running]
     #[arg(long)]
     pub run: Option<String>,
     /// Keep it for this project's later runs

@@ -6,7 +6,7 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct UndoArgs {
-    /// A run or `last` [default: the newest that changed this project], and the only paths to take back
+    /// A run, a branch or `last` [default: the newest that changed this project], and the only paths to take back
     #[arg(value_name = "RUN] [PATH")]
     pub words: Vec<PathBuf>,
     /// Go back only to the start of this step
@@ -15,13 +15,24 @@ pub struct UndoArgs {
     /// Go back only to your last prompt
     #[arg(long, conflicts_with = "to")]
     pub last_prompt: bool,
+    /// Take back every run of its conversation
+    #[arg(long, conflicts_with_all = ["to", "last_prompt"])]
+    pub session: bool,
+    #[command(flatten)]
+    pub flags: WriteFlags,
+}
+
+#[derive(Args)]
+pub struct RedoArgs {
+    /// The branch in whose files the undo was [default: the project's own]
+    pub branch: Option<String>,
     #[command(flatten)]
     pub flags: WriteFlags,
 }
 
 #[derive(Args)]
 pub struct ApplyArgs {
-    /// A fork's id, its start, or `last`
+    /// A branch, a fork's id, its start, or `last`
     #[arg(default_value = "last")]
     pub run: String,
     #[command(flatten)]
@@ -29,14 +40,17 @@ pub struct ApplyArgs {
 }
 
 // The flags of every command that writes to the project.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct WriteFlags {
     /// Say what would change, and write nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Also overwrite what was edited since; it is saved first
+    /// Overwrite the edits of yours that cannot be merged; they are saved first
     #[arg(long)]
     pub force: bool,
+    /// Write conflict markers where your edits overlap
+    #[arg(long, conflicts_with = "force")]
+    pub markers: bool,
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,

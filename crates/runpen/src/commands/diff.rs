@@ -1,31 +1,44 @@
 //! `runpen diff`: prints changed files as patches, as counts of lines, or as JSON.
 
 use std::io::IsTerminal;
+use std::path::Path;
 
+use runpen_branch::Branch;
 use runpen_host::{Error, Machine, counted};
 use runpen_store::Exit;
-use runpen_timeline::{Diff, Timeline};
+use runpen_timeline::{Diff, Timeline, runs, runs_of_session};
 use serde_json::json;
 
+use super::undo::reading_context;
 use crate::output::{BOLD, CYAN, GREEN, RED, Stderr, one_line, safe};
 use crate::report::saved_line;
 use crate::{args, output};
 
-pub fn diff(
-    machine: &Machine,
-    run: &Timeline,
-    other: Option<&Timeline>,
-    args: &args::DiffArgs,
-) -> Result<Exit, Error> {
-    let mut diff = match other {
-        Some(other) => Diff::between(run, other, &Stderr)?,
-        None => Diff::of_run(machine, run, args.step, &Stderr)?,
-    };
+pub fn diff(machine: &Machine, project: &Path, args: &args::DiffArgs) -> Result<Exit, Error> {
+    let run = runs::find(machine, project, &args.run)?;
+    let is_whole = args.other.is_none() && args.step.is_none();
+    if args.session {
+        let session = runs_of_session(machine, run)?;
+        print(&session[session.len() - 1], Diff::of_runs(machine, &session)?, args)
+    } else if let Some(branch) =
+        Branch::find(&machine.state, project, &args.run).filter(|_| is_whole)
+    {
+        let work = runpen_undo::branch::changes(&reading_context(machine), &branch)?;
+        print(&run, Diff::of_changes(work.changes.clone(), &work.objects), args)
+    } else if let Some(other) = &args.other {
+        print(&run, Diff::between(&run, &runs::find(machine, project, other)?, &Stderr)?, args)
+    } else {
+        print(&run, Diff::of_run(machine, &run, args.step, &Stderr)?, args)
+    }
+}
+
+/// `run` is the newest of those whose changes `diff` has.
+fn print(run: &Timeline, mut diff: Diff<'_>, args: &args::DiffArgs) -> Result<Exit, Error> {
     if args.json {
         print_json(run, &diff, args)?;
         return Ok(Exit::SUCCESS);
     }
-    let uncovered = saved_line(run).filter(|_| other.is_none() && args.step.is_none());
+    let uncovered = saved_line(run).filter(|_| args.other.is_none() && args.step.is_none());
     if args.stat {
         print_stat(&diff)?;
     } else if !diff.files.is_empty() {

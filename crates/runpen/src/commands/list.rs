@@ -1,21 +1,41 @@
-//! `runpen list`: the project's runs, as a table.
+//! `runpen list`: the project's branches and runs, as tables.
 
 use std::path::Path;
 
+use runpen_branch::Branch;
 use runpen_host::{Error, Machine, counted};
 use runpen_report::{json, list_runs};
 use runpen_store::{Exit, Status, Summary};
+use runpen_undo::branch::BranchState;
 
+use super::undo::reading_context;
 use crate::args::ListArgs;
 use crate::output;
 use crate::output::{BOLD, local_time, one_line};
 
 pub fn list(machine: &Machine, project: &Path, args: &ListArgs) -> Result<Exit, Error> {
     let list = list_runs(machine, if args.all { None } else { Some(project) })?;
+    let mut branches = Branch::all(&machine.state);
+    branches.retain(|branch| {
+        args.all
+            || branch.project() == project
+            || list.runs.iter().any(|(run, _)| branch.has_run(run))
+    });
+    let context = reading_context(machine);
+    // A branch whose files cannot be compared is still listed.
+    let with_state = |branch| (branch, runpen_undo::branch::state(&context, branch).ok());
+    let branches: Vec<_> = branches.iter().map(with_state).collect();
     if args.json {
-        output::print_json(&json::run_list(&list))?;
+        let mut runs = json::run_list(&list);
+        for (index, (run, _)) in list.runs.iter().enumerate() {
+            if let Some((_, state)) = branches.iter().find(|(branch, _)| branch.has_run(run)) {
+                runs[index]["branch_state"] = serde_json::json!(state);
+            }
+        }
+        output::print_json(&runs)?;
     } else if !list.runs.is_empty() {
-        output::print(&table(&list.runs, args))?;
+        output::print(&branch_table(&branches, &list.runs))?;
+        output::print(&table(&list.runs, project, args))?;
     } else if list.in_other_projects > 0 {
         output::note(&format!(
             "no runs in this project; `runpen list --all` shows {} in others",
@@ -27,7 +47,29 @@ pub fn list(machine: &Machine, project: &Path, args: &ListArgs) -> Result<Exit, 
     Ok(Exit::SUCCESS)
 }
 
-fn table(runs: &[(Summary, Status)], args: &ListArgs) -> String {
+/// Each branch with its state, and the task of its newest run. Empty if there is no branch.
+fn branch_table(branches: &[(&Branch, Option<BranchState>)], runs: &[(Summary, Status)]) -> String {
+    let Some(width) = branches.iter().map(|(branch, _)| branch.name.chars().count().max(10)).max()
+    else {
+        return String::new();
+    };
+    let mut text = format!("{BOLD}{:width$}  {:16}  TASK{BOLD:#}\n", "BRANCH", "STATE");
+    for (branch, state) in branches {
+        let state = match state {
+            Some(BranchState::Working) => "working",
+            Some(BranchState::Waiting) => "waiting for you",
+            Some(BranchState::Unapplied) => "not applied",
+            Some(BranchState::Applied) => "nothing to apply",
+            None => "unknown",
+        };
+        let newest = runs.iter().find(|(run, _)| branch.has_run(run));
+        let task = newest.map(|(run, _)| one_line(&run.title, 60)).unwrap_or_default();
+        text += &format!("{:width$}  {state:16}  {task}\n", branch.name);
+    }
+    text + "\n"
+}
+
+fn table(runs: &[(Summary, Status)], project: &Path, args: &ListArgs) -> String {
     let heading = row(["RUN", "STARTED", "AGENT", "STATUS", "STEPS", "TASK"]);
     let mut text = format!("{BOLD}{heading}{BOLD:#}\n");
     for (summary, status) in runs {
@@ -42,7 +84,7 @@ fn table(runs: &[(Summary, Status)], args: &ListArgs) -> String {
             &summary.agent,
             &status,
             &summary.steps.to_string(),
-            &task(summary, args),
+            &task(summary, project, args),
         ]);
         text.push('\n');
     }
@@ -54,15 +96,18 @@ fn row([id, started, agent, status, steps, task]: [&str; 6]) -> String {
 }
 
 /// The run's title, after where the run came from.
-fn task(summary: &Summary, args: &ListArgs) -> String {
+fn task(summary: &Summary, project: &Path, args: &ListArgs) -> String {
     let mut task = one_line(&summary.title, 60);
     if let Some(parent) = &summary.parent {
         task = format!("fork of {parent}: {task}");
     }
+    if let Some(branch) = &summary.branch {
+        task = format!("on {}: {task}", one_line(branch, 60));
+    }
     if summary.is_imported {
         task = format!("imported: {task}");
     }
-    if args.all {
+    if args.all || summary.project.path() != project {
         task = format!("{}: {task}", one_line(&summary.project.lossy(), 60));
     }
     task

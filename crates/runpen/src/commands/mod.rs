@@ -15,6 +15,7 @@ mod import;
 mod list;
 mod man;
 mod replay;
+mod resume;
 mod run;
 mod scrub;
 pub mod setup;
@@ -44,6 +45,7 @@ pub fn dispatch(Invocation { project, task }: Invocation) -> Result<Exit, Error>
     let _ = runpen_undo::follow_moved_project(&machine, &project, &crate::output::Stderr);
     match task {
         Task::Run(flags, choice) => run::run(&machine, &cwd, project, &flags, choice),
+        Task::Resume(flags, args) => resume::resume(&machine, &project, flags, &args),
         Task::Attach(flags, args) => attach::attach(&machine, &cwd, project, &flags, &args),
         Task::NonRun(command) => dispatch_non_run(&machine, &cwd, &project, command),
     }
@@ -59,18 +61,11 @@ fn dispatch_non_run(
     let find_parent = |name: Option<&str>| runs::find_fork_parent(machine, project, name);
     match command {
         NonRunCommand::List(args) => list::list(machine, project, &args),
-        NonRunCommand::Show(args) => {
-            // Freeing a long run would only delay the exit.
-            let run = std::mem::ManuallyDrop::new(find_run(&args.run)?);
-            show::show(machine, &run, &args)
-        }
-        NonRunCommand::Diff(args) => {
-            let other = args.other.as_deref().map(find_run).transpose()?;
-            diff::diff(machine, &find_run(&args.run)?, other.as_ref(), &args)
-        }
+        NonRunCommand::Show(args) => show::show(machine, find_run(&args.run)?, &args),
+        NonRunCommand::Diff(args) => diff::diff(machine, project, &args),
         NonRunCommand::Why(args) => why::why(machine, project, cwd, &args),
         NonRunCommand::Undo(args) => undo::undo(machine, project, cwd, &args),
-        NonRunCommand::Redo(flags) => undo::redo(machine, project, &flags),
+        NonRunCommand::Redo(args) => undo::redo(machine, project, &args),
         NonRunCommand::Replay(args) => {
             let run = find_run(&args.run)?;
             match args.as_fork() {
@@ -87,7 +82,7 @@ fn dispatch_non_run(
         NonRunCommand::Export(args) => export::export(machine, &find_run(&args.run)?, &args),
         NonRunCommand::Import(args) => import::import(machine, project, &args),
         NonRunCommand::Scrub(args) => scrub::scrub(machine, &args),
-        NonRunCommand::Gc(args) => gc::gc(machine, &args),
+        NonRunCommand::Gc(args) => gc::gc(machine, project, &args),
         NonRunCommand::Verify { json } => verify::verify(machine, json),
         NonRunCommand::Allow(args) => allow::allow(machine, project, &args),
         NonRunCommand::SshInit { json } => ssh_init::ssh_init(machine, json),

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use runpen_archive::QuotaKeeper;
 use runpen_config::{AgentChoice, LiveConfig, Quota, RunFlags};
 use runpen_host::{Error, Machine};
-use runpen_run::{Finished, LiveOptions, MakeRoom};
+use runpen_run::{Continuation, Finished, LiveOptions, MakeRoom};
 use runpen_store::Exit;
 
 use crate::findings::RunReporter;
@@ -22,9 +22,25 @@ pub fn run(
     flags: &RunFlags,
     choice: AgentChoice,
 ) -> Result<Exit, Error> {
-    let resolve = || runpen_config::resolve_live(machine, cwd, project, flags, choice, &Stderr);
+    start(machine, flags, || {
+        runpen_config::resolve_live(machine, cwd, project, flags, choice, &Stderr)
+    })
+}
+
+/// Carries out the run whose options `resolve` gives, or as `flags` say, only describes it.
+pub fn start(
+    machine: &Machine,
+    flags: &RunFlags,
+    resolve: impl FnOnce() -> Result<LiveConfig, Error>,
+) -> Result<Exit, Error> {
     if flags.dry_run {
-        output::print(&describe(machine, &resolve()?.options)?)?;
+        let options = resolve()?.options;
+        output::print(&describe(machine, &options)?)?;
+        if let Some(name) = &options.branch {
+            output::note(&format!(
+                "in the project's place, the box would have the branch `{name}`"
+            ));
+        }
         return Ok(Exit::SUCCESS);
     }
     if !flags.verbose {
@@ -55,6 +71,12 @@ pub fn run(
 pub fn record(machine: &Machine, config: &LiveConfig) -> Result<Finished, Error> {
     let reporter = RunReporter::new(machine, &config.options.project);
     let keeper = Arc::new(Mutex::new(QuotaKeeper::new(machine)));
+    if let Some(Continuation { run, .. }) = &config.options.continuation {
+        let (id, title) = (run.id(), output::one_line(&run.record.summary.title, 60));
+        output::note(&format!(
+            "going on from run {id} (\"{title}\"); the model has that conversation, but the screen shows only what is new"
+        ));
+    }
     let make_room = room_maker(machine.clone(), config.quota.clone(), keeper.clone());
     let finished = runpen_run::run_live(machine, &config.options, Some(make_room), &reporter)?;
     summary::print(machine, &finished, reporter);

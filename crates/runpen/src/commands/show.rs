@@ -5,24 +5,55 @@ use std::io::IsTerminal;
 use runpen_host::{Error, Machine, counted};
 use runpen_report::json;
 use runpen_store::{Body, Exit};
-use runpen_timeline::{Exchange, Timeline, runs};
+use runpen_timeline::{Exchange, Timeline, continued_run, runs, runs_of_session};
 
 use crate::args::ShowArgs;
 use crate::output;
 use crate::report::story;
 
-pub fn show(machine: &Machine, timeline: &Timeline, args: &ShowArgs) -> Result<Exit, Error> {
+pub fn show(machine: &Machine, run: Timeline, args: &ShowArgs) -> Result<Exit, Error> {
+    if args.session {
+        return show_session(machine, &runs_of_session(machine, run)?, args);
+    }
+    // Freeing a long run would only delay the exit.
+    let timeline = &*std::mem::ManuallyDrop::new(run);
     if let Some(number) = args.request {
         print_body(timeline, find_exchange(timeline, number)?.request.body)?;
     } else if let Some(number) = args.response {
         print_body(timeline, response_body(timeline, number)?)?;
     } else {
         let changes = timeline.changes_in(&runs::history(machine, timeline)?);
+        let continued = continued_run(machine, timeline)?;
         if args.json {
-            output::print_json(&json::run(timeline, &changes)?)?;
-        } else {
-            output::print(&story::render(timeline, &changes, args.full)?)?;
+            output::print_json(&json::run(timeline, &changes)?.continuing(continued))?;
+            return Ok(Exit::SUCCESS);
         }
+        output::print(&story::render(timeline, &changes, args.full)?)?;
+        if let Some(earlier) = continued {
+            let id = timeline.id();
+            output::note(&format!(
+                "it goes on from run {earlier}; for all of it: `runpen show {id} --session`"
+            ));
+        }
+    }
+    Ok(Exit::SUCCESS)
+}
+
+fn show_session(machine: &Machine, session: &[Timeline], args: &ShowArgs) -> Result<Exit, Error> {
+    let mut as_json = Vec::new();
+    let mut earlier = None;
+    for run in session {
+        let changes = run.changes_in(&runs::history(machine, run)?);
+        if args.json {
+            as_json.push(json::run(run, &changes)?.continuing(earlier.clone()));
+        } else {
+            let gap = if earlier.is_some() { "\n" } else { "" };
+            output::print(&format!("{gap}{}", story::render(run, &changes, args.full)?))?;
+        }
+        earlier = Some(run.id().to_owned());
+    }
+    if args.json {
+        output::print_json(&as_json)?;
     }
     Ok(Exit::SUCCESS)
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use runpen_host::{Error, Machine, quoted};
-use runpen_store::Exit;
+use runpen_store::{Exit, Summary};
 use runpen_timeline::{Attribution, Author};
 use serde_json::{Value, json};
 
@@ -17,7 +17,8 @@ const MAX_WIDTH: usize = 200;
 pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Result<Exit, Error> {
     let path = without_line_number(cwd, &args.path).unwrap_or(&args.path);
     let path = runpen_files::absolute_path(cwd, path);
-    let attributions = runpen_timeline::attribute(machine, project, &path)?;
+    let attributions =
+        runpen_timeline::attribute(machine, project, &path, &related_runs(machine, project)?)?;
     if args.json {
         output::print_json(&attributions.iter().map(to_json).collect::<serde_json::Value>())?;
         return Ok(Exit::SUCCESS);
@@ -27,6 +28,19 @@ pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Res
     }
     output::print(&attributions.iter().map(to_text).collect::<Vec<_>>().join("\n"))?;
     Ok(Exit::SUCCESS)
+}
+
+/// The runs whose changes may have come into the project from elsewhere: those of its branches and of other
+/// worktrees, and the forks that were applied.
+fn related_runs(machine: &Machine, project: &Path) -> Result<Vec<String>, Error> {
+    let applied = runpen_undo::applied_forks(machine, project)?;
+    let is_related = |run: &Summary| match run.parent {
+        Some(_) => applied.contains(&run.id),
+        None => !run.is_imported && (run.branch.is_some() || run.project.path() != project),
+    };
+    let runs =
+        runpen_report::list_runs(machine, Some(project))?.runs.into_iter().map(|(run, _)| run);
+    Ok(runs.filter(is_related).map(|run| run.id).collect())
 }
 
 /// The file, if `argument` is a place as editors and compilers write one: `src/main.rs:12:5`.
@@ -42,6 +56,7 @@ fn without_line_number<'a>(cwd: &Path, argument: &'a Path) -> Option<&'a Path> {
 fn to_json(attribution: &Attribution) -> Value {
     json!({
         "run": attribution.run,
+        "branch": attribution.branch,
         "time": timestamp(attribution.at_us).to_string(),
         "step": attribution.step,
         "path": attribution.path,
@@ -59,8 +74,10 @@ fn to_json(attribution: &Attribution) -> Value {
 fn to_text(attribution: &Attribution) -> String {
     let short = |text: &str| one_line(text, MAX_WIDTH);
     let path = short(&attribution.path);
+    let branch =
+        attribution.branch.as_ref().map(|name| format!(" on {}", short(name))).unwrap_or_default();
     let mut lines = vec![format!(
-        "{} {path}  {DIM}run {}, step {}, {}{DIM:#}",
+        "{} {path}  {DIM}run {}{branch}, step {}, {}{DIM:#}",
         kind_word(attribution.kind),
         attribution.run,
         attribution.step,

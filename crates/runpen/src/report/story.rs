@@ -152,6 +152,9 @@ impl<'a> Story<'a> {
         self.line(self.short(&launch.command_line()));
         let unboxed = if launch.switches.no_box { ", with no box" } else { "" };
         self.line(format!("{DIM}in {}{unboxed}{DIM:#}", self.short(&launch.cwd.lossy())));
+        if let Some(branch) = &summary.branch {
+            self.line(format!("on the branch {}", self.short(branch)));
+        }
         if let Some(parent) = &launch.parent {
             let step = launch.fork.as_ref().map_or(0, |fork| fork.step);
             self.line(format!("on a copy, from step {step} of run {parent}"));

@@ -39,6 +39,9 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
         Some(_) if timeline.launch.imported.is_some() => format!(", `runpen diff {id}`"),
         Some(_) if timeline.steps() == 0 => String::new(),
         Some(_) => format!(", `runpen apply {id}`"),
+        None if let Some(name) = &timeline.record.summary.branch => {
+            format!(", `runpen diff {name}`, `runpen apply {name}`")
+        }
         None if saved.is_some() || changes.iter().any(|change| !change.is_outside) => {
             ", `runpen undo`".into()
         }
@@ -52,7 +55,7 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
         totals(timeline, &changes),
         gap_lines(&gaps),
     ));
-    for note in saved.into_iter().chain(journal_line(timeline)) {
+    for note in saved.into_iter().chain(journal_line(timeline)).chain(resume_line(timeline)) {
         output::note(&note);
     }
     output::print_stderr(&limit_lines(timeline));
@@ -60,4 +63,15 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
         output::note(&format!("some hosts were refused; to allow them: `{flags}`"));
     }
     Ok(())
+}
+
+/// The agent's own line for this would start it with no box.
+fn resume_line(run: &Timeline) -> Option<String> {
+    let is_agent = matches!(run.agent.kind(), AgentKind::Known | AgentKind::Profiled);
+    let can_resume = is_agent
+        && run.agent.profile().forking.is_some()
+        && run.steps() > 0
+        && run.launch.parent.is_none();
+    can_resume
+        .then(|| format!("to go on with this conversation, in a box: `runpen resume {}`", run.id()))
 }

@@ -19,7 +19,7 @@ const MAX_NAMED: usize = 5;
 const MAX_WIDTH: usize = 300;
 
 /// Prints a report. The status is 1 if conflicts stopped the command, or if a failure or a gap in the
-/// record keeps something from being written.
+/// record keeps something from being written, or if conflict markers are left to resolve.
 pub fn print_report(report: &Report, flags: &WriteFlags) -> Result<Exit, Error> {
     let is_stopped = report.disposition == Disposition::StoppedByConflicts;
     if !report.passed_over.is_empty() && !flags.json {
@@ -36,13 +36,28 @@ pub fn print_report(report: &Report, flags: &WriteFlags) -> Result<Exit, Error> 
     } else {
         output::print(&to_text(report))?;
         if report.can_be_taken_back() {
-            output::note(&format!(
-                "to take this back: `runpen {}`",
-                inverse_command(report.action)
-            ));
+            output::note(&format!("to take this back: `runpen {}`", inverse_command(report)));
         }
     }
-    Ok(Exit::Code((is_stopped || report.has_failed()).into()))
+    Ok(Exit::Code(is_unfinished(report).into()))
+}
+
+/// Like [`print_report`], for the runs of a session. The JSON is an array.
+pub fn print_reports(reports: &[Report], flags: &WriteFlags) -> Result<Exit, Error> {
+    if flags.json {
+        output::print_json(&Value::from_iter(reports.iter().map(to_json)))?;
+    } else {
+        for report in reports {
+            print_report(report, flags)?;
+        }
+    }
+    Ok(Exit::Code(reports.iter().any(is_unfinished).into()))
+}
+
+fn is_unfinished(report: &Report) -> bool {
+    report.disposition == Disposition::StoppedByConflicts
+        || report.has_failed()
+        || !report.marked.is_empty()
 }
 
 fn to_json(report: &Report) -> Value {
@@ -52,7 +67,11 @@ fn to_json(report: &Report) -> Value {
         "run": report.run,
         "written": report.has_written(),
         "changes": changes,
+        "branch": report.branch,
         "inferred": report.inferred,
+        "merged": report.merged,
+        "marked": report.marked,
+        "advice": report.advice,
         "caches": report.caches,
         "git": report.git_files,
         "refs": report.refs,
@@ -79,13 +98,13 @@ fn conflicts_text(report: &Report) -> String {
         "With `--force`, these would move:",
         report.refs.iter().map(describe_move).collect(),
     );
-    text += &hint_line(&format!(
-        "add `--force`; they are saved first, and `runpen {}` brings them back",
-        inverse_command(report.action)
-    ));
-    if report.has_branch_conflict() {
-        text += &hint_line("that also takes the commits made since off their branch");
+    if report.has_overlapping_lines {
+        text += &hint_line("to write both versions of the lines that overlap, add `--markers`");
     }
+    text += &hint_line(&format!(
+        "to overwrite them, add `--force`; they are saved first, and `runpen {}` brings them back",
+        inverse_command(report)
+    ));
     if report.action == Action::Undo {
         text +=
             &hint_line("or take back only some files, and leave git alone: `runpen undo PATH…`");
@@ -106,6 +125,9 @@ fn to_text(report: &Report) -> String {
 
 fn remarks(report: &Report) -> String {
     let mut text = String::new();
+    for sentence in &report.advice {
+        text += &hint_line(&one_line(sentence, 3 * MAX_WIDTH));
+    }
     if !report.caches.is_empty() {
         let caches = one_line(&first_few(&report.caches), MAX_WIDTH);
         text += &format!("{DIM}Caches stay as the run left them: {caches}{DIM:#}\n");
@@ -127,7 +149,16 @@ fn file_lines(report: &Report) -> Vec<String> {
         if let Some(folder) = folders.find(|folder| Path::new(path).starts_with(folder)) {
             *in_folders.entry(folder).or_default().entry(kind.word()).or_default() += 1;
         } else {
-            let mark = if report.inferred.contains(path) { " (inferred)" } else { "" };
+            let marks = [
+                (&report.inferred, " (inferred)"),
+                (&report.merged, " (merged)"),
+                (&report.marked, " (with conflict markers)"),
+            ];
+            let mark: String = marks
+                .iter()
+                .filter(|(paths, _)| paths.contains(path))
+                .map(|(_, mark)| *mark)
+                .collect();
             lines.push(format!("{} {}{mark}", kind_word(*kind), one_line(path, MAX_WIDTH)));
         }
     }
@@ -140,21 +171,26 @@ fn file_lines(report: &Report) -> Vec<String> {
 }
 
 fn changes_text(report: &Report) -> String {
-    let id = &report.run;
+    let subject = match &report.branch {
+        Some(name) if report.is_in_branch => format!("run {}, on the branch {name}", report.run),
+        Some(name) if report.action == Action::Apply => format!("the branch {name}"),
+        Some(name) => format!("the apply of the branch {name}"),
+        None => format!("run {}", report.run),
+    };
     let command = command_name(report.action);
     if report.path_count == 0 && !(report.skipped.is_empty() && report.failed.is_empty()) {
-        return format!("Nothing was written for run {id}.\n");
+        return format!("Nothing was written for {subject}.\n");
     } else if report.path_count == 0 {
-        return format!("There is nothing to {command} in run {id}.\n");
+        return format!("There is nothing to {command} in {subject}.\n");
     }
     let title = match report.action {
         _ if report.disposition == Disposition::DryRun => {
-            format!("`{command}` would do this, for run {id}:")
+            format!("`{command}` would do this, for {subject}:")
         }
-        _ if report.has_failed() => format!("`{command}` did only this much, for run {id}:"),
-        Action::Undo => format!("Took back run {id}:"),
-        Action::Redo => format!("Took back the undo of run {id}:"),
-        Action::Apply => format!("Brought in the result of run {id}:"),
+        _ if report.has_failed() => format!("`{command}` did only this much, for {subject}:"),
+        Action::Undo => format!("Took back {subject}:"),
+        Action::Redo => format!("Took back the undo of {subject}:"),
+        Action::Apply => format!("Brought in the result of {subject}:"),
     };
     let mut lines = file_lines(report);
     let path_of = |change: &RefMove| format!("{}/{}", change.repository, change.name);
@@ -238,11 +274,13 @@ fn command_name(action: Action) -> &'static str {
     }
 }
 
-/// The command that takes `action` back.
-fn inverse_command(action: Action) -> &'static str {
-    match action {
-        Action::Undo | Action::Redo => "redo",
-        Action::Apply => "undo",
+/// The command that takes back what was done.
+fn inverse_command(report: &Report) -> String {
+    match (report.action, &report.branch) {
+        (Action::Apply, _) if report.is_in_branch => format!("undo {}", report.run),
+        (Action::Apply, _) => "undo".into(),
+        (Action::Undo | Action::Redo, Some(name)) if report.is_in_branch => format!("redo {name}"),
+        (Action::Undo | Action::Redo, _) => "redo".into(),
     }
 }
 

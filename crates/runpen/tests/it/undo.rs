@@ -211,7 +211,8 @@ fn only_the_runs_refs_move_and_what_is_beyond_reach_is_listed() {
     world.runpen(&["--add-dir", "~/origin", "shell", "git commit -q --allow-empty -m second; git push -q origin main; rmdir node_modules; git init -q inner"]).ok();
     let second_commit = world.sh("git rev-parse HEAD; git branch mine");
     world.sh("git commit -q --allow-empty -m third");
-    assert!(world.runpen(&["undo"]).stderr.contains(".git/refs/heads/main"));
+    let plan = world.runpen(&["undo", "--dry-run"]).ok();
+    assert!(plan.stdout.contains("`main` keeps all its commits"), "{plan:?}");
     world.sh("git reset -q --hard HEAD~1");
     let not_undone = undo(&world, &[])["not_undone"].to_string();
     for part in [

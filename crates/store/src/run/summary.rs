@@ -41,6 +41,12 @@ pub struct Summary {
     /// folder where it was imported.
     #[serde(default)]
     pub is_imported: bool,
+    /// The name of the branch on which the run worked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// If the project is a linked worktree, the git folder that it shares with the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<OsText>,
     /// Whether the stored summary is damaged, so that this one was made from the events.
     #[serde(skip)]
     pub is_recovered: bool,
@@ -50,10 +56,16 @@ impl Summary {
     /// A title of this length may have been cut.
     pub const MAX_TITLE_CHARS: usize = 200;
 
+    /// Whether the run worked on the user's own files.
+    pub fn is_in_place(&self) -> bool {
+        self.parent.is_none() && self.branch.is_none() && !self.is_imported
+    }
+
     /// Makes this the summary of a run that goes on from `parent`.
     pub fn inherit_from(&mut self, parent: &Self) {
         self.agent = parent.agent.clone();
         self.project = parent.project.clone();
+        self.repository = parent.repository.clone();
         self.is_imported = parent.is_imported;
         self.title = parent.title.clone();
         self.parent = Some(parent.id.clone());
@@ -122,6 +134,8 @@ fn recover_summary(folder: &Path) -> Summary {
                 summary.project =
                     launch.roots.first().map(|root| root.path.clone()).unwrap_or_default();
                 summary.agent = launch.agent;
+                let branch = launch.branch.filter(|_| launch.parent.is_none());
+                summary.branch = branch.map(|branch| branch.name);
                 summary.parent = launch.parent;
                 summary.is_imported = launch.imported.is_some();
             }

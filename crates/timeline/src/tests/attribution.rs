@@ -20,7 +20,8 @@ fn describe(found: &Attribution) -> String {
 fn check(script: &[Act<'_>], expected: &[&str]) {
     let fixture = Fixture::new(&[]);
     fixture.record(script);
-    let found = attribute(&fixture.machine, &fixture.project, &fixture.project.join("a")).unwrap();
+    let found =
+        attribute(&fixture.machine, &fixture.project, &fixture.project.join("a"), &[]).unwrap();
     assert_eq!(found.iter().map(describe).collect::<Vec<_>>(), expected);
 }
 

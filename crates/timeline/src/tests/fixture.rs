@@ -130,6 +130,7 @@ impl Fixture {
             directory: None,
             model: None,
             destination: None,
+            adds_prompt: false,
         };
         let launch =
             StoredLaunch { parent: Some(parent.into()), fork: Some(fork), ..self.launch() };

@@ -6,8 +6,10 @@ use std::path::Path;
 
 use runpen_checkpoint::Node;
 
+use super::kept_commits::Checkout;
 use super::layout::Role;
-use super::repository::{Repository, is_folder_change};
+use super::ref_update::{RefUpdate, RefValue};
+use super::repository::{Repository, Source, is_folder_change};
 use crate::journal::Entry;
 use crate::plan::{Conflict, Plan};
 use crate::states::{NodeState, StateLog};
@@ -98,14 +100,40 @@ pub(super) fn remove_locks(plan: &mut Plan, repository: &Repository<'_>) -> io::
     Ok(())
 }
 
-/// Takes back HEAD and the like, and each setting that nobody has changed since.
+/// How each HEAD that the run moved would go back.
+pub(super) fn head_updates(repository: &Repository<'_>) -> io::Result<Vec<RefUpdate>> {
+    let mut logs: BTreeMap<&Path, StateLog<RefValue>> = BTreeMap::new();
+    let content_of = |node| repository.working_copy.content_of(node);
+    for change in repository.edits.iter().map(|edit| &edit.change) {
+        if repository.role_of(change) == Role::State && change.path.ends_with("HEAD") {
+            let log = logs.entry(&change.path).or_default();
+            log.push(content_of(&change.before)?, content_of(&change.after)?);
+        }
+    }
+    let mut updates = Vec::new();
+    for (path, log) in logs {
+        let current = repository.read(Source::WorkingCopy, path)?;
+        let conflict = log.conflict(&current);
+        updates.push(RefUpdate {
+            name: path.into(),
+            current,
+            target: log.original.flatten(),
+            conflict,
+        });
+    }
+    Ok(updates)
+}
+
+/// Takes back each setting that nobody has changed since, and as `checkout` says, HEAD and the like.
 pub(super) fn restore_state_and_settings(
     plan: &mut Plan,
     repository: &Repository<'_>,
+    checkout: Checkout,
 ) -> io::Result<()> {
     let mut logs: BTreeMap<&Path, (Role, StateLog<NodeState>)> = BTreeMap::new();
     for change in repository.edits.iter().map(|edit| &edit.change) {
-        if let role @ (Role::State | Role::Setting) = repository.role_of(change) {
+        let role = repository.role_of(change);
+        if role == Role::Setting || role == Role::State && checkout == Checkout::Changes {
             let (_, log) = logs.entry(&change.path).or_insert((role, StateLog::default()));
             log.push_change(change);
         }

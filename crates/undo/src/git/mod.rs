@@ -3,9 +3,11 @@
 
 mod files;
 mod index;
+mod kept_commits;
 pub(crate) mod layout;
 mod moves;
 mod objects;
+mod ref_update;
 mod refs;
 mod reftable;
 mod repository;
@@ -20,6 +22,8 @@ use runpen_store::{Hash, Objects, Root, RootKind};
 use runpen_timeline::{Edit, Timeline};
 
 pub(crate) use self::index::{only_refreshes_index, take_back_index};
+pub(crate) use self::kept_commits::keep_moved_repositories;
+use self::kept_commits::{Checkout, checkout_after, keep_branches};
 pub(crate) use self::layout::GitFolders;
 use self::layout::{Role, role_of};
 pub use self::moves::RefMove;
@@ -60,13 +64,26 @@ pub(crate) fn plan_repositories(
             files::restore_folders_and_logs(plan, &repository)?;
         }
         files::remove_locks(plan, &repository)?;
-        index::restore(plan, &repository)?;
-        reftable::restore(plan, &repository)?;
-        files::restore_state_and_settings(plan, &repository)?;
-        refs::restore(plan, &repository)?;
+        restore_refs_and_index(plan, &repository)?;
         files::restore_access(plan, &repository)?;
     }
     Ok(())
+}
+
+fn restore_refs_and_index(plan: &mut Plan, repository: &Repository<'_>) -> io::Result<()> {
+    let mut updates = refs::needed_updates(repository)?;
+    let checkout = match reftable::restore(plan, repository)? {
+        Checkout::Stays => Checkout::Stays,
+        Checkout::Changes => {
+            checkout_after(updates.iter().chain(&files::head_updates(repository)?))
+        }
+    };
+    match checkout {
+        Checkout::Changes => index::restore(plan, repository)?,
+        Checkout::Stays => keep_branches(plan, repository, &mut updates),
+    }
+    files::restore_state_and_settings(plan, repository, checkout)?;
+    refs::restore(plan, repository, &updates)
 }
 
 /// Whether an edit in a git folder is to a ref, a HEAD or what is staged.

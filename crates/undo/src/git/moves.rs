@@ -12,7 +12,8 @@ use runpen_timeline::Timeline;
 use serde::Serialize;
 
 use super::layout::{GitFolders, PACKED_REFS, Role, role_of};
-use super::refs::{RefValue, Refs};
+use super::ref_update::RefValue;
+use super::refs::Refs;
 use crate::journal::Entry;
 use crate::working_copy::WorkingCopy;
 

@@ -7,19 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::layout::{PACKED_REFS, Role};
+use super::ref_update::{RefUpdate, RefValue};
 use super::repository::{Repository, Source, is_folder_change};
 use crate::plan::{Conflict, Plan, empty_folder};
 use crate::states::StateLog;
-
-/// What a ref points at. `None` if the ref does not exist.
-pub(super) type RefValue = Option<Vec<u8>>;
-
-/// A ref that must go back.
-struct RefUpdate {
-    name: PathBuf,
-    target: RefValue,
-    conflict: Conflict,
-}
 
 /// The loose and the packed refs of a repository at one time.
 pub(super) struct Refs<Read> {
@@ -60,10 +51,13 @@ pub(super) fn follows_remote(name: &[u8], new_value: &RefValue) -> bool {
     name.starts_with(b"refs/remotes/") && new_value.is_some()
 }
 
-/// Takes back each ref that the run made, moved or deleted.
-pub(super) fn restore(plan: &mut Plan, repository: &Repository<'_>) -> io::Result<()> {
-    let updates = needed_updates(repository)?;
-    for update in &updates {
+/// Plans to write `updates`.
+pub(super) fn restore(
+    plan: &mut Plan,
+    repository: &Repository<'_>,
+    updates: &[RefUpdate],
+) -> io::Result<()> {
+    for update in updates {
         write_loose_ref(plan, repository, update)?;
     }
     let deleted: Vec<_> = updates
@@ -112,7 +106,8 @@ fn ref_logs(repository: &Repository<'_>) -> io::Result<BTreeMap<PathBuf, StateLo
     Ok(logs)
 }
 
-fn needed_updates(repository: &Repository<'_>) -> io::Result<Vec<RefUpdate>> {
+/// The updates that take back each ref which the run made, moved or deleted.
+pub(super) fn needed_updates(repository: &Repository<'_>) -> io::Result<Vec<RefUpdate>> {
     let logs = ref_logs(repository)?;
     let current_refs = Refs::open(reader(repository, Source::WorkingCopy))?;
     let mut updates = Vec::new();
@@ -122,7 +117,7 @@ fn needed_updates(repository: &Repository<'_>) -> io::Result<Vec<RefUpdate>> {
         if let Some(target) = log.original
             && target != current
         {
-            updates.push(RefUpdate { name, target, conflict });
+            updates.push(RefUpdate { name, current, target, conflict });
         }
     }
     Ok(updates)

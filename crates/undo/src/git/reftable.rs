@@ -10,8 +10,10 @@ use runpen_checkpoint::git::{Reftable, TABLES_LIST};
 use runpen_store::Hash;
 use runpen_timeline::Edit;
 
+use super::kept_commits::{Checkout, checkout_after, keep_branches};
 use super::layout::{Role, role_of};
-use super::refs::{RefValue, follows_remote};
+use super::ref_update::{RefUpdate, RefValue};
+use super::refs::follows_remote;
 use super::repository::{Repository, Source};
 use crate::plan::{Conflict, Plan};
 use crate::states::{NodeState, StateLog};
@@ -24,7 +26,8 @@ type Records = BTreeMap<Vec<u8>, Vec<u8>>;
 type Logs = BTreeMap<Vec<u8>, StateLog<RefValue>>;
 
 /// The repository has one reftable, and each linked worktree has another.
-pub(super) fn restore(plan: &mut Plan, repository: &Repository<'_>) -> io::Result<()> {
+pub(super) fn restore(plan: &mut Plan, repository: &Repository<'_>) -> io::Result<Checkout> {
+    let mut checkout = Checkout::Changes;
     let mut by_folder: BTreeMap<&Path, Vec<&Edit>> = BTreeMap::new();
     for edit in &repository.edits {
         if repository.role_of(&edit.change) == Role::Reftable
@@ -41,8 +44,15 @@ pub(super) fn restore(plan: &mut Plan, repository: &Repository<'_>) -> io::Resul
         let read =
             |source| Reftable::read(|name| repository.read(source, &folder.join(name)).ok()?);
         match (histories(&edits, &read), read(Source::WorkingCopy)) {
-            (Some((refs, reflogs)), Some(current)) => {
-                let target = take_back(plan, repository, folder, current.clone(), refs, reflogs);
+            (Some((refs, mut reflogs)), Some(current)) => {
+                let mut updates = needed_updates(&current, refs);
+                if checkout == Checkout::Stays || checkout_after(updates.iter()) == Checkout::Stays
+                {
+                    checkout = Checkout::Stays;
+                    keep_branches(plan, repository, &mut updates);
+                    reflogs.retain(|key, _| !key.starts_with(STASH_LOG));
+                }
+                let target = take_back(plan, repository, folder, current.clone(), updates, reflogs);
                 if target != current {
                     replace_tables(plan, repository, folder, target)?;
                 }
@@ -51,7 +61,19 @@ pub(super) fn restore(plan: &mut Plan, repository: &Repository<'_>) -> io::Resul
             _ => restore_files(plan, repository, &edits)?,
         }
     }
-    Ok(())
+    Ok(checkout)
+}
+
+fn needed_updates(table: &Reftable, refs: Logs) -> Vec<RefUpdate> {
+    let update = |(name, log): (Vec<u8>, StateLog<RefValue>)| {
+        let current = table.refs.get(&name).cloned();
+        let conflict = log.conflict(&current);
+        let target = log.original.filter(|original| *original != current)?;
+        let name = Path::new(OsStr::from_bytes(&name)).to_owned();
+        let is_ref = matches!(role_of(&name), Role::Ref | Role::State);
+        is_ref.then_some(RefUpdate { name, current, target, conflict })
+    };
+    refs.into_iter().filter_map(update).collect()
 }
 
 /// What the run did to the refs, and to the reflogs' entries.
@@ -81,25 +103,18 @@ fn take_back(
     repository: &Repository<'_>,
     folder: &Path,
     mut table: Reftable,
-    refs: Logs,
+    updates: Vec<RefUpdate>,
     reflogs: Logs,
 ) -> Reftable {
     let set = |records: &mut Records, key: Vec<u8>, value: RefValue| match value {
         Some(value) => records.insert(key, value),
         None => records.remove(&key),
     };
-    for (name, log) in refs {
-        let path = Path::new(OsStr::from_bytes(&name));
-        let current = table.refs.get(&name).cloned();
-        let conflict = log.conflict(&current);
-        if let Some(original) = log.original.filter(|original| *original != current)
-            && matches!(role_of(path), Role::Ref | Role::State)
-        {
-            if conflict == Conflict::Yes {
-                plan.conflicts.insert(repository.root.join(folder).with_file_name(path));
-            }
-            set(&mut table.refs, name, original);
+    for RefUpdate { name, target, conflict, .. } in updates {
+        if conflict == Conflict::Yes {
+            plan.conflicts.insert(repository.root.join(folder).with_file_name(&name));
         }
+        set(&mut table.refs, name.as_os_str().as_bytes().into(), target);
     }
     // A reflog gets back what it has lost. Only the stash's list also loses what it has gained.
     for (key, log) in reflogs {

@@ -16,6 +16,7 @@ pub struct Driver<'a> {
     fixture: &'a Fixture,
     is_dry_run: bool,
     is_forced: bool,
+    writes_markers: bool,
     pub notices: Notices,
     /// How often the provider keys were asked for.
     pub key_lookups: Cell<usize>,
@@ -26,6 +27,7 @@ pub fn on(fixture: &Fixture) -> Driver<'_> {
         fixture,
         is_dry_run: false,
         is_forced: false,
+        writes_markers: false,
         notices: Notices::default(),
         key_lookups: Cell::new(0),
     }
@@ -38,6 +40,10 @@ impl Driver<'_> {
 
     pub fn forced(self) -> Self {
         Self { is_forced: true, ..self }
+    }
+
+    pub fn with_markers(self) -> Self {
+        Self { writes_markers: true, ..self }
     }
 
     #[track_caller]
@@ -82,6 +88,7 @@ impl Driver<'_> {
             reporter: &self.notices,
             is_dry_run: self.is_dry_run,
             is_forced: self.is_forced,
+            writes_markers: self.writes_markers,
         })
     }
 }

@@ -94,12 +94,22 @@ fn lost_and_damaged_objects_come_back() {
 }
 
 #[test]
-fn a_later_commit_is_a_conflict() {
+fn a_later_commit_stays_on_its_branch_even_by_force() {
     let fixture = after(COMMIT);
     fixture.put(MAIN, "cccc\n");
-    let report = on(&fixture).undo();
-    assert_eq!(report.conflicts, [MAIN]);
-    assert!(report.has_branch_conflict());
+    let report = on(&fixture).forced().undo();
+    assert!(report.conflicts.is_empty() && report.advice[0].contains("you have committed too"));
+    assert_eq!(fixture.read(MAIN).unwrap(), "cccc\n");
+    // Git knows neither commit here, so the earlier one is taken to need a branch.
+    assert_eq!(fixture.read(&format!("{MAIN}-{}", report.run)).unwrap(), "aaaa\n");
+}
+
+#[test]
+fn so_does_a_commit_after_an_undo() {
+    let fixture = after(COMMIT);
+    on(&fixture).undo();
+    fixture.put(MAIN, "cccc\n");
+    assert!(on(&fixture).forced().redo().unwrap().advice[0].contains("stay as they are"));
     assert_eq!(fixture.read(MAIN).unwrap(), "cccc\n");
 }
 

@@ -9,4 +9,5 @@ mod fixture;
 mod git;
 mod guard;
 mod kills;
+mod merging;
 mod redo;

@@ -26,7 +26,7 @@ pub enum LastName {
 pub struct BoxFiles {
     /// The box's `/`.
     top: Dir,
-    /// The writable roots, which have the same paths in the box as on the host.
+    /// The writable roots, by their paths in the box.
     roots: Vec<PathBuf>,
 }
 

@@ -5,6 +5,7 @@
 //! and the network that the user would give a run today.
 
 pub mod options;
+pub mod provider;
 pub mod run;
 pub mod start;
 pub mod target;

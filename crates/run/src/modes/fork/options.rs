@@ -25,6 +25,15 @@ pub struct ForkOptions<'a> {
     pub output: ForkOutput,
 }
 
+/// All that decides which model a recorded conversation goes on with.
+pub struct ModelOptions<'a> {
+    /// As `NAME` or `PROVIDER/NAME`.
+    pub model: Option<&'a str>,
+    /// The providers in runpen's settings.
+    pub providers: &'a BTreeMap<String, Endpoint>,
+    pub access: &'a Access,
+}
+
 /// Where a forked agent prints.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ForkOutput {

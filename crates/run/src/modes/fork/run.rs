@@ -4,9 +4,8 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use runpen_agents::{AgentSetup, ProviderKey};
 use runpen_host::{Error, Machine, Reporter, Scratch};
-use runpen_store::{Destination, Moment, Store};
+use runpen_store::{Moment, Store};
 use runpen_timeline::{Exchange, Timeline};
 
 use crate::auth::current_access::CurrentAccess;
@@ -14,7 +13,8 @@ use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::launch::definition::Launch;
 use crate::launch::restart::{check_restartable, restart};
-use crate::modes::fork::options::{ForkOptions, ForkOutput};
+use crate::modes::fork::options::{ForkOptions, ForkOutput, ModelOptions};
+use crate::modes::fork::provider::{provider_source, use_only_targets_key};
 use crate::modes::fork::start;
 use crate::modes::fork::target::{Target, choose_target, offers_tools};
 use crate::pipeline;
@@ -24,11 +24,8 @@ use crate::record::recording::RecordTarget;
 use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
-use crate::traffic::aux_responses::AuxResponses;
 use crate::traffic::sources::limited::LimitedSource;
-use crate::traffic::sources::provider::{OtherProvider, ProviderSource};
 use crate::traffic::sources::spliced::splice_if_forked;
-use crate::traffic::translation::{KeyPlaceholder, Translation};
 use crate::trusted::protection::Protection;
 use crate::workspace::copy::CopySource;
 use crate::workspace::source::Workspace;
@@ -72,7 +69,9 @@ impl<'a> CheckedFork<'a> {
         let exchange = exchange_at(parent, options.step)?;
         let today = CurrentAccess::resolve(machine, parent, options.access)?;
         start::whole_request(parent, exchange)?;
-        let target = choose_target(machine, parent, exchange, options, &today.setup)?;
+        let ForkOptions { model, providers, access, .. } = *options;
+        let model_options = ModelOptions { model, providers, access };
+        let target = choose_target(machine, parent, exchange, &model_options, &today.setup)?;
         Ok(Self { exchange, today, target })
     }
 }
@@ -98,28 +97,14 @@ fn describe(
     parent: &Arc<Timeline>,
     options: &ForkOptions<'_>,
 ) -> Result<RunSpec<'static>, Error> {
-    let RunContext { machine, scratch, reporter } = context;
+    let RunContext { machine, reporter, .. } = context;
     let CheckedFork { exchange, mut today, target } = CheckedFork::new(machine, parent, options)?;
     if options.prompt.is_some() {
         warn_of_side_request(parent, exchange, reporter);
     }
-    if let Target::OtherProvider { destination, key } = &target {
-        use_only_key(&mut today.setup, destination, key.clone());
-    }
+    use_only_targets_key(&mut today.setup, &target);
     let (credentials, network) = today.connect(machine, reporter)?;
-    let provider = match &target {
-        Target::OwnProvider { .. } => ProviderSource::fitting(network),
-        Target::OtherProvider { destination, key } => {
-            let key = key
-                .clone()
-                .map(|key| KeyPlaceholder { placeholder: key.placeholder, header: key.header });
-            let other_provider = OtherProvider {
-                translation: Translation::new(destination.clone(), key)?,
-                recorded: AuxResponses::new(parent.clone()),
-            };
-            ProviderSource::translating(network, other_provider)
-        }
-    };
+    let provider = provider_source(&target, network, parent)?;
     let limited = LimitedSource { limits: options.limits, inner: Box::new(provider) };
 
     let (mut launch, backend) = restart(machine, parent, reporter)?;
@@ -131,7 +116,7 @@ fn describe(
         protection.add_to(&mut launch.folders.protected);
     }
     let sandbox = BoxSpec {
-        grants: Grants::new(machine, &options.access.ports, None, &launch, scratch)?,
+        grants: Grants::new(context, options.access, None, &launch)?,
         ..BoxSpec::closed(backend, options.resources)
     };
     let io = agent_io(&launch, parent, options.output)?;
@@ -173,20 +158,6 @@ fn warn_of_side_request(parent: &Timeline, exchange: &Exchange, reporter: &dyn R
             work.request.step.unwrap_or_default()
         ));
     }
-}
-
-/// Leaves the fork only `key`, for `destination`. The agent's own keys are still known, and so
-/// masked, but may be sent nowhere.
-fn use_only_key(setup: &mut AgentSetup, destination: &Destination, key: Option<ProviderKey>) {
-    for own_key in &mut setup.keys {
-        own_key.urls.clear();
-    }
-    setup.keys.extend(key);
-    setup.logins.clear();
-    setup.key_commands.clear();
-    // A cloud's hosts stay known as the old provider's, which must get nothing more.
-    setup.base_urls.extend(setup.clouds.drain(..).flat_map(|account| account.urls));
-    setup.base_urls.push(destination.url.clone());
 }
 
 fn agent_io(launch: &Launch, parent: &Arc<Timeline>, output: ForkOutput) -> io::Result<AgentIo> {

@@ -11,7 +11,7 @@ use runpen_matching::{
     system_messages_to_notes,
 };
 use runpen_secrets::Masker;
-use runpen_store::Stdin;
+use runpen_store::{Destination, Stdin};
 use runpen_timeline::{Exchange, Timeline};
 use serde_json::Value;
 
@@ -97,21 +97,7 @@ pub fn set_fork_point(
     };
     outlines.store_in(&mut history);
 
-    let (model, destination) = match target {
-        Target::OwnProvider { model } => (model, None),
-        Target::OtherProvider { destination, .. } => (None, Some(destination)),
-    };
-    if dialect == Dialect::Messages && model.is_some() && model != exchange.request.model {
-        system_messages_to_notes(&mut history);
-    }
-    let model = match model {
-        // An agent that is told the model fits its requests to that model, so the proxy need not.
-        Some(model) if forking.is_some_and(|forking| forking.choose_model(&mut args, &model)) => {
-            None
-        }
-        Some(model) => Some(model),
-        None => parent_fork.and_then(|fork| fork.model.clone()),
-    };
+    let (model, destination) = aim_at(target, parent, exchange, &mut history, &mut args);
     if let Some(prompt) = options.prompt {
         add_prompt(dialect, &mut history, prompt);
     }
@@ -120,9 +106,44 @@ pub fn set_fork_point(
         .filter(|directory| directory.bytes() != launch.program.cwd.as_os_str().as_encoded_bytes());
     let history = masker.mask(history.to_string().as_bytes()).into_owned();
     launch.program.args = args.into_iter().map(Into::into).collect();
-    launch.lineage.fork =
-        Some(ForkPoint { step, dialect, history, marker, directory, model, destination });
+    launch.lineage.fork = Some(ForkPoint {
+        step,
+        dialect,
+        history,
+        marker,
+        directory,
+        model,
+        destination,
+        adds_prompt: false,
+    });
     Ok(())
+}
+
+/// Fits `history` and the agent's `args` to `target`. Returns the model and the provider that the proxy
+/// must put in the place of the agent's own.
+pub fn aim_at(
+    target: Target,
+    parent: &Timeline,
+    exchange: &Exchange,
+    history: &mut Value,
+    args: &mut Vec<OsString>,
+) -> (Option<String>, Option<Destination>) {
+    let (model, destination) = match target {
+        Target::OwnProvider { model } => (model, None),
+        Target::OtherProvider { destination, .. } => (None, Some(destination)),
+    };
+    let is_new_model = model.is_some() && model != exchange.request.model;
+    if exchange.request.dialect == Dialect::Messages && is_new_model {
+        system_messages_to_notes(history);
+    }
+    let forking = parent.agent.profile().forking;
+    let model = match model {
+        // An agent that is told the model fits its requests to that model, so the proxy need not.
+        Some(model) if forking.is_some_and(|forking| forking.choose_model(args, &model)) => None,
+        Some(model) => Some(model),
+        None => parent.launch.fork.as_ref().and_then(|fork| fork.model.clone()),
+    };
+    (model, destination)
 }
 
 /// The request of `exchange`, with any part of its history that the provider kept.

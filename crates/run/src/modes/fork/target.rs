@@ -11,7 +11,7 @@ use runpen_timeline::{Exchange, Timeline};
 use runpen_translate::ProviderQuirks;
 
 use crate::launch::options::Access;
-use crate::modes::fork::options::ForkOptions;
+use crate::modes::fork::options::ModelOptions;
 use crate::traffic::model_catalogue::model_catalogue;
 
 /// The providers that runpen knows by name, with no settings.
@@ -60,7 +60,7 @@ pub fn choose_target(
     machine: &Machine,
     parent: &Timeline,
     exchange: &Exchange,
-    options: &ForkOptions<'_>,
+    options: &ModelOptions<'_>,
     setup: &AgentSetup,
 ) -> Result<Target, Error> {
     let inherited = parent.launch.fork.as_ref().and_then(|fork| fork.destination.as_ref());
@@ -198,7 +198,7 @@ fn find_endpoint(
     parent: &Timeline,
     provider: &str,
     model: &str,
-    options: &ForkOptions<'_>,
+    options: &ModelOptions<'_>,
     setup: &AgentSetup,
 ) -> Result<Endpoint, Error> {
     if let Some(configured) = options.providers.get(provider) {

@@ -58,6 +58,8 @@ pub struct SplicedSource {
     kept: Option<Mutex<VecDeque<(Bytes, AnswerCopy)>>>,
     /// Whether the fork goes on from a request that offers no tools, such as one for a title.
     starts_beside_work: bool,
+    /// Whether the agent's first prompt follows the history, as in a resumed conversation.
+    adds_prompt: bool,
     /// The model that the agent asks for in the conversation itself.
     main_model: OnceLock<Option<String>>,
     /// A model of the same provider to ask in place of the main model.
@@ -99,6 +101,7 @@ pub fn splice_if_forked(
         is_warm: false.into(),
         kept: has_outlines.then(Mutex::default),
         starts_beside_work: has_outlines && conversation.tools.is_empty(),
+        adds_prompt: fork.adds_prompt,
         main_model: OnceLock::new(),
         new_model: fork.model.clone(),
         translation: translation.transpose()?,
@@ -141,7 +144,8 @@ impl ModelSource for SplicedSource {
     }
 
     fn agent_ended(&self, recorder: &Recorder) {
-        if !self.splicer.lock().has_opening() {
+        // The user of a resumed conversation may leave before they have typed anything.
+        if !self.adds_prompt && !self.splicer.lock().has_opening() {
             recorder.gap(fork_gap(NOT_FOUND));
         }
     }
@@ -206,7 +210,11 @@ impl SplicedSource {
     ) -> Splice {
         let call = &request.call;
         let mut splicer = self.splicer.lock();
-        let is_searching = call.thread == MAIN_THREAD && !splicer.has_opening();
+        // The user may have had the agent resume another conversation, from its own files.
+        let brings_history = self.adds_prompt
+            && !self.is_warm.load(Ordering::Relaxed)
+            && call.conversation.answers().next().is_some();
+        let is_searching = call.thread == MAIN_THREAD && !splicer.has_opening() && !brings_history;
         match is_searching.then(|| splicer.belonging(call.dialect, &body)) {
             Some(Belonging::Forked) => {
                 if !self.warm_up.is_empty() && !self.is_warm.swap(true, Ordering::Relaxed) {
@@ -216,6 +224,9 @@ impl SplicedSource {
                 let hidden = if self.warm_up.is_empty() { 0 } else { 2 };
                 if let Err(reason) = splicer.learn_opening(call.dialect, &mut body, hidden) {
                     return Splice::Fail(reason);
+                }
+                if self.adds_prompt {
+                    splicer.add_openings_prompt(&mut body);
                 }
                 self.main_model.get_or_init(|| call.conversation.model.clone());
             }

@@ -1,5 +1,6 @@
 //! Tests of the box itself. Most have one body, which runs on every back end.
 
+mod branches;
 mod containers;
 mod daily;
 mod limits;

@@ -1,0 +1,190 @@
+//! A branch's commits beside the user's: what has been merged, and what can be fast-forwarded.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_branch::{Branch, Repository};
+use runpen_checkpoint::{Node, Plumbing};
+use runpen_files::Dir;
+use runpen_host::{Machine, Scratch, counted};
+
+use super::work::Work;
+use crate::plan::{Conflict, Plan};
+use crate::working_copy::WorkingCopy;
+
+const MAX_INDEX_LEN: u64 = 1 << 30;
+
+pub(super) struct History<'a> {
+    branch: &'a Branch,
+    users: Repository,
+    /// Works on the objects of `users`.
+    git: Plumbing,
+    /// The git folder of `git`, which has its index.
+    git_folder: PathBuf,
+    /// The commit that the user has checked out.
+    head: Option<String>,
+    tip: Option<String>,
+}
+
+impl<'a> History<'a> {
+    /// `None` if the project is no git repository.
+    pub fn of(
+        machine: &Machine,
+        branch: &'a Branch,
+        scratch: &Scratch,
+    ) -> io::Result<Option<Self>> {
+        let Some(users) = branch.users_repository() else { return Ok(None) };
+        let git_folder = scratch.folder("git")?;
+        let git = users.git(&branch.find_git(machine)?, &git_folder)?;
+        Ok(Some(Self {
+            branch,
+            head: users.current_commit(),
+            tip: branch.tip(),
+            users,
+            git,
+            git_folder,
+        }))
+    }
+
+    /// The files that the branch's commits have changed, as far as the user has merged those commits.
+    pub fn merged_files(
+        &self,
+        work: &Work<'_>,
+        working_copy: &WorkingCopy,
+    ) -> io::Result<Vec<(PathBuf, Option<Node>)>> {
+        let (Some(start), Some(head), Some(tip)) = (&self.branch.start, &self.head, &self.tip)
+        else {
+            return Ok(Vec::new());
+        };
+        let merged = self.git.lines(&["merge-base", head, tip], "").unwrap_or_default().concat();
+        if merged == *start || !self.git.is_ancestor(start, &merged) {
+            return Ok(Vec::new());
+        }
+        let listing = self.git.lines(&["diff-tree", "-r", "-z", start, &merged], "")?.join("\n");
+        let fields: Vec<_> = listing.split('\0').collect();
+        // Each change is `:OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS`, and then its path.
+        let changes = fields.as_chunks().0.iter().filter_map(|[change, path]| {
+            let [_, mode, _, id, _] = Vec::from_iter(change.split(' '))[..] else { return None };
+            Some((mode, id, Path::new(*path)))
+        });
+        let changes: Vec<_> =
+            changes.filter(|(mode, ..)| mode.starts_with("100") || *mode == "000000").collect();
+        let ids: String = changes.iter().map(|(_, id, _)| format!("{id}\n")).collect();
+        let mut blobs = HashMap::new();
+        self.git.each_object(Some(&ids), &mut |id, bytes| {
+            let content = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+            blobs.insert(
+                id.to_owned(),
+                working_copy.store_file(&working_copy.keys.masker.mask(content), 0o644),
+            );
+        })?;
+        let mut files = Vec::new();
+        for (git_mode, id, path) in changes {
+            let mut node = match blobs.get(id) {
+                Some(Ok(node)) => Some(node.clone()),
+                Some(Err(error)) => return Err(io::Error::other(error.to_string())),
+                None => None,
+            };
+            if let Some(Node::File { mode, .. }) = &mut node {
+                *mode = mode_of(git_mode, work.node_at(path)?);
+            }
+            files.push((path.to_owned(), node));
+        }
+        Ok(files)
+    }
+
+    /// Plans to fast-forward the user's git branch, or else says how to merge.
+    pub fn plan(&self, plan: &mut Plan, working_copy: &WorkingCopy) -> io::Result<()> {
+        let (Some(head), Some(tip)) = (&self.head, &self.tip) else { return Ok(()) };
+        if self.branch.start.as_ref() == Some(tip) || self.git.is_ancestor(tip, head) {
+            return Ok(());
+        }
+        let name = &self.branch.name;
+        let Ok(count) = self.git.lines(&["rev-list", "--count", &format!("{head}..{tip}")], "")
+        else {
+            plan.advice.push(format!(
+                "the commits of `{name}` are not in your repository, but only in its copy"
+            ));
+            return Ok(());
+        };
+        if let Some((git_branch, index)) = self.fast_forward(head, tip) {
+            self.plan_file(plan, &git_branch, format!("{tip}\n").as_bytes(), working_copy)?;
+            return self.plan_file(
+                plan,
+                &self.users.own_folder.join("index"),
+                &index,
+                working_copy,
+            );
+        }
+        let is_published = self.users.commit_of(&self.branch.git_ref()).as_ref() == Some(tip);
+        plan.advice.push(format!(
+            "the git branch `{name}` keeps {} that cannot be fast-forwarded; to merge, commit the files and run `git merge {}`",
+            counted(count.concat().parse::<u64>().unwrap_or_default(), "commit"),
+            if is_published { name } else { tip },
+        ));
+        Ok(())
+    }
+
+    /// The git branch that can move from `head` to `tip`, and the index that goes with that.
+    fn fast_forward(&self, head: &str, tip: &str) -> Option<(PathBuf, Vec<u8>)> {
+        let git_branch = self.users.current_branch()?;
+        if self.users.has_reftable()
+            || self.users.is_in_operation()
+            || !self.git.is_ancestor(head, tip)
+        {
+            return None;
+        }
+        let own = Dir::open(&self.users.folder).ok()?.dir(&self.users.own_folder).ok()?;
+        let scratch = Dir::open(&self.git_folder).ok()?;
+        for name in own.names().ok()? {
+            if name == "index" || name.as_encoded_bytes().starts_with(b"sharedindex.") {
+                scratch.write(&name, &own.read(&name, MAX_INDEX_LEN).ok()?, 0o600).ok()?;
+            }
+        }
+        // Git refuses if the user has staged something else at a path that the commits change.
+        self.git
+            .lines(&["-c", "core.splitIndex=false", "read-tree", "-i", "-m", head, tip], "")
+            .ok()?;
+        Some((git_branch.into(), scratch.read("index", MAX_INDEX_LEN).ok()?))
+    }
+
+    /// `path` is relative to the user's git folder.
+    fn plan_file(
+        &self,
+        plan: &mut Plan,
+        path: &Path,
+        bytes: &[u8],
+        working_copy: &WorkingCopy,
+    ) -> io::Result<()> {
+        let root = self.branch.roots.last().map_or(Path::new(""), |root| root.path.path());
+        let full_path = self.users.folder.join(path);
+        let path = full_path.strip_prefix(root).unwrap_or(path);
+        let target = working_copy.store_file(bytes, 0o644)?;
+        plan.add(root, path, working_copy.node_at(root, path)?, Some(target), Conflict::No);
+        Ok(())
+    }
+
+    /// The git branches and the stash in the copy whose commits the user's repository lacks.
+    pub fn only_in_copy(&self) -> Vec<String> {
+        let own = self.branch.own_repository().map(|own| own.branches()).unwrap_or_default();
+        let ids: String = own.values().map(|id| format!("{id}\n")).collect();
+        let answers = self.git.lines(&["cat-file", "--batch-check"], &ids).unwrap_or_default();
+        let is_there =
+            |id: &String| answers.iter().any(|answer| answer.starts_with(&format!("{id} commit")));
+        let lacking = own.iter().filter(|(_, id)| !is_there(id));
+        lacking
+            .map(|(name, _)| format!("the commits of `{}`", name.trim_start_matches("refs/heads/")))
+            .collect()
+    }
+}
+
+/// Git knows only whether a file is executable. The rest of its mode is taken from the branch's own file.
+fn mode_of(git_mode: &str, in_branch: Option<Node>) -> u32 {
+    let is_executable = git_mode == "100755";
+    match in_branch {
+        Some(Node::File { mode, .. }) if (mode & 0o100 != 0) == is_executable => mode,
+        _ if is_executable => 0o755,
+        _ => 0o644,
+    }
+}

@@ -1,0 +1,174 @@
+//! Plans to merge a branch's files into the project.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_checkpoint::{Node, is_same, removed_uncovered};
+use runpen_host::Error;
+use runpen_store::Uncovered;
+use runpen_timeline::runs;
+
+use super::commits::History;
+use super::work::Work;
+use crate::context::Context;
+use crate::imaginary_run::ImaginaryRun;
+use crate::journal::{Entry, applies_in_effect};
+use crate::merge::{Contested, Merged, Step, merge};
+use crate::operation::Operation;
+use crate::plan::{Conflict, Plan};
+use crate::project_runs::ProjectRuns;
+use crate::revert::{self, Scope};
+use crate::working_copy::WorkingCopy;
+
+/// For each path, the versions of it that the project and the branch have last had in common.
+type Bases = BTreeMap<PathBuf, Vec<Option<Node>>>;
+
+pub(super) struct FilesPlan {
+    pub plan: Plan,
+    /// The files whose change the project lacks, less those in folders that git ignores.
+    pub lacking: BTreeSet<PathBuf>,
+}
+
+pub(super) fn plan(
+    work: &Work<'_>,
+    history: Option<&History<'_>>,
+    operation: &Operation<'_>,
+) -> io::Result<FilesPlan> {
+    let working_copy = &operation.working_copy;
+    let mut planned = FilesPlan { plan: Plan::default(), lacking: BTreeSet::new() };
+    let Some(root) = work.first_run.launch.covered_roots().next() else { return Ok(planned) };
+
+    // The project may have got a file by an earlier apply, or by a merge of the branch's commits.
+    let mut bases = Bases::new();
+    let journals = operation.journals()?;
+    let earlier = applies_in_effect(&journals)
+        .into_iter()
+        .rfind(|journal| journal.run == work.first_run.id());
+    for source in earlier.into_iter().flat_map(|journal| &journal.sources) {
+        bases.entry(source.path.path().into()).or_default().push(source.to.clone());
+    }
+    if let Some(history) = history {
+        for (path, node) in history.merged_files(work, working_copy)? {
+            bases.entry(path).or_default().push(node);
+        }
+    }
+
+    let mut run = ImaginaryRun::new(root, 0, [work.start, work.now], work.objects)?;
+    for edit in run.edits.extract_if(.., |edit| !edit.is_in_git_dir) {
+        bases.entry(edit.change.path).or_insert(vec![edit.change.after]);
+    }
+    for (path, bases) in bases {
+        planned.add_path(work, &path, bases, working_copy)?;
+    }
+
+    // The project's own commits have arrived already. Those of its submodules and its LFS files have not.
+    run.edits.retain(|edit| {
+        let path = &edit.change.path;
+        !path.starts_with(".git")
+            || path.starts_with(".git/modules")
+            || path.starts_with(".git/lfs/objects")
+    });
+    run.hold_back_git_settings(&mut planned.plan, work.objects);
+    revert::plan_root(
+        &mut planned.plan,
+        root,
+        &run.trees,
+        run.edits.iter(),
+        &Scope::default(),
+        working_copy,
+    )?;
+    Ok(planned)
+}
+
+impl FilesPlan {
+    fn add_path(
+        &mut self,
+        work: &Work<'_>,
+        path: &Path,
+        bases: Vec<Option<Node>>,
+        working_copy: &WorkingCopy,
+    ) -> io::Result<()> {
+        let root = work.branch.project();
+        let theirs = work.node_at(path)?;
+        let source = |to| Entry {
+            root: root.into(),
+            path: path.into(),
+            from: None,
+            to,
+            is_uncovered: false,
+        };
+        if matches!(theirs, Some(Node::LeftOut(_))) {
+            return Ok(());
+        }
+        if bases.iter().any(|base| is_same(base, &theirs)) {
+            self.plan.sources.push(source(theirs));
+            return Ok(());
+        }
+        let current = working_copy.node_at(root, path)?;
+        let mut merged = Merged::Impossible;
+        for base in &bases {
+            if !matches!(merged, Merged::Clean(_)) {
+                merged = merge(
+                    working_copy,
+                    &current,
+                    &[Step { from: base.clone(), to: theirs.clone() }],
+                )?;
+            }
+        }
+        let ignored = work.ignored_part(path);
+        let is_file =
+            [&current, &theirs].iter().any(|node| !matches!(node, None | Some(Node::Dir { .. })));
+        let is_there = matches!(&merged, Merged::Clean(node) if is_same(node, &current));
+        if is_file && !is_there && ignored.is_none_or(|part| part == path) {
+            self.lacking.insert(path.into());
+        }
+        if ignored.is_some() && !matches!(merged, Merged::Clean(_)) {
+            // Both sides' builds write such files, and that must not hold up the rest.
+            self.plan.skip(root.join(path), "git ignores it, and you have changed it too");
+            self.plan.sources.extend(bases.into_iter().next().map(source));
+            return Ok(());
+        }
+        if !(working_copy.writes_markers && matches!(merged, Merged::Impossible)) {
+            self.plan.sources.push(source(theirs.clone()));
+        }
+        if bases.iter().any(|base| is_same(base, &current)) {
+            self.plan.add(root, path, current, theirs, Conflict::No);
+        } else {
+            Contested { root, path, current, forced: theirs }.plan(
+                &mut self.plan,
+                merged,
+                working_copy,
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Names the dependencies and large files that the branch has changed, which no apply brings along.
+pub(super) fn name_uncovered(
+    context: &Context<'_>,
+    work: &Work<'_>,
+    runs: &ProjectRuns,
+    plan: &mut Plan,
+) -> Result<(), Error> {
+    let project = work.branch.project();
+    let mut paths = BTreeSet::from_iter(work.large_files()?);
+    for summary in &runs.0 {
+        let writes = runs::open(context.machine, &summary.id)?.uncovered_writes(0).into_iter();
+        let saved =
+            writes.filter(|(content, path)| *content == Uncovered::Saved && path.is_relative());
+        paths.extend(saved.map(|(_, path)| path));
+    }
+    paths.extend(removed_uncovered(work.objects, work.start, work.now)?);
+    for path in paths.iter().map(|path| project.join(path)) {
+        let reason = match work.branch.copy_of(&path).filter(|copy| copy.exists()) {
+            Some(copy) => {
+                format!("no checkpoint covers it; the branch has it in `{}`", copy.display())
+            }
+            None => "the branch has deleted it, and no checkpoint covers it".into(),
+        };
+        plan.skip(path, &reason);
+    }
+    Ok(())
+}

@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from branches import branch
 from harness import HERE, RUNPEN, TOOLS, Home, home, mb, medians, on_disk, report, serving, settle
 from write_journal import journal
 
@@ -247,7 +248,7 @@ def shell(_: float) -> None:
     subprocess.run([HERE / "shell.sh", RUNPEN], check=True)
 
 
-ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, fork, journal, shell)}
+ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, fork, branch, journal, shell)}
 parser = argparse.ArgumentParser(description=f"The rows are {', '.join(ROWS)}.")
 parser.add_argument("--scale", type=float, default=1.0)
 parser.add_argument("rows", nargs="*", default=list(ROWS))

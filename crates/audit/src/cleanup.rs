@@ -113,6 +113,14 @@ pub fn finish(
     let Some(list) = CleanupList::read(scratch.path()) else { return };
     tracing::info!("auditing the run");
     // The tasks of a branch run have the paths of the branch's copy.
+    for task in &list.tasks {
+        if let Cleanup::PublishBranch(folder) = task
+            && let Ok(branch) = runpen_branch::Branch::at(folder.path())
+            && let Err(error) = branch.mount()
+        {
+            reporter.finding(&error.to_string());
+        }
+    }
     let on_branch = evidence.timeline.filter(|run| run.record.summary.branch.is_some());
     let on_branch =
         on_branch.and_then(|run| runs::open(machine, run.id()).ok()).map(Timeline::in_its_branch);

@@ -76,7 +76,7 @@ pub fn fingerprint_of_node(objects: &Objects, node: &Node) -> Option<Hash> {
 
 /// Where `path` really is, if that is below `root`.
 fn resolve_below(root: &Path, path: &Path) -> Option<PathBuf> {
-    let real = root.join(path).canonicalize().ok()?;
+    let real = runpen_files::canonical(&root.join(path)).ok()?;
     let relative = real.strip_prefix(root).ok()?;
     (relative != Path::new("")).then(|| relative.to_owned())
 }

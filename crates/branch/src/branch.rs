@@ -1,18 +1,22 @@
 //! [`Branch`]: one branch's folder, and what is written down of it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_files::{Dir, OsText, remove_tree};
+use runpen_files::{Dir, OsText, held_overlay, remove_tree};
 use runpen_host::state_layout::BRANCHES;
 use runpen_host::{Error, ErrorKind, Machine, Scratch};
 use runpen_store::{Root, StoredBranch, Summary};
 use serde::{Deserialize, Serialize};
 
+use crate::base::{Bases, copy_in};
 use crate::repository::Repository;
 
 const FACTS_FILE: &str = "branch.json";
+/// Has the copies.
+const COPIES_FOLDER: &str = "copy";
 /// The copy of the project, and the copy of a git folder that lies outside the project.
 const COPIES: [&str; 2] = ["files", "git"];
 /// Every run on the branch shares a lock on this file.
@@ -34,8 +38,14 @@ pub struct Branch {
     pub(crate) created_us: u64,
     /// Whether the copy is whole.
     pub(crate) is_ready: bool,
+    /// The base on which the copy is an overlay, if it is one.
+    pub base: Option<OsText>,
     /// The commit that the user had checked out when the copy was made.
     pub start: Option<String>,
+    /// The ids that the user's refs had when the copy was made.
+    pub(crate) inherited: BTreeSet<String>,
+    /// The run whose first checkpoint is the project as it was copied.
+    pub first_run: Option<String>,
     /// What runpen has set the user's git branch to. There are two while it is being moved.
     pub(crate) published: Vec<String>,
 }
@@ -77,14 +87,56 @@ impl Branch {
             && run.started_us >= self.created_us
     }
 
-    /// Where the copy of each root is.
+    /// Where the copy of each root is, once the branch is [mounted](Branch::mount).
     pub fn copies(&self) -> Vec<PathBuf> {
-        COPIES.iter().take(self.roots.len()).map(|name| self.folder.join(name)).collect()
+        self.copies_in(&self.copies_folder())
+    }
+
+    /// Where the base has each root. Empty if the branch has no base.
+    pub fn copies_in_base(&self) -> Vec<PathBuf> {
+        self.base.iter().flat_map(|base| self.copies_in(&copy_in(base.path()))).collect()
+    }
+
+    fn copies_in(&self, folder: &Path) -> Vec<PathBuf> {
+        COPIES.iter().take(self.roots.len()).map(|name| folder.join(name)).collect()
+    }
+
+    pub(crate) fn copies_folder(&self) -> PathBuf {
+        self.folder.join(COPIES_FOLDER)
+    }
+
+    /// Makes the copies readable for as long as this process lives.
+    pub fn mount(&self) -> Result<(), Error> {
+        let Some(base) = &self.base else { return Ok(()) };
+        held_overlay::open(&self.copies_folder(), &copy_in(base.path())).map_err(|error| {
+            Error::new(ErrorKind::Io, format!("cannot open the branch `{}`", self.name))
+                .cause(error)
+                .hint(format!("the files that it has written are in `{}`", self.folder.display()))
+        })
+    }
+
+    /// Whether the copy is whole.
+    pub fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    /// Removes all of the branch's files, and takes it off its base.
+    pub(crate) fn clear_files(&mut self) -> io::Result<()> {
+        for entry in fs_err::read_dir(&self.folder)?.flatten() {
+            if entry.path().is_dir() {
+                remove_tree(&entry.path())?;
+            }
+        }
+        if self.base.take().is_some() { self.save() } else { Ok(()) }
+    }
+
+    pub(crate) fn bases_in_use(state: &Path) -> BTreeSet<PathBuf> {
+        Self::all(state).into_iter().filter_map(|branch| Some(branch.base?.0.into())).collect()
     }
 
     /// Where the branch has the user's absolute `path`, if that is in the project.
     pub fn copy_of(&self, path: &Path) -> Option<PathBuf> {
-        Some(self.folder.join(COPIES[0]).join(path.strip_prefix(self.project()).ok()?))
+        Some(self.copies_folder().join(COPIES[0]).join(path.strip_prefix(self.project()).ok()?))
     }
 
     pub fn to_stored(&self) -> StoredBranch {
@@ -109,6 +161,21 @@ impl Branch {
     /// The newest commit of the branch, in its own copy.
     pub fn tip(&self) -> Option<String> {
         self.own_repository()?.commit_of(&self.git_ref())
+    }
+
+    /// Whether a ref of the user's has had this id, so that dropping it is their own choice.
+    pub fn has_user_had(&self, id: &String) -> bool {
+        self.inherited.contains(id) || self.published.contains(id)
+    }
+
+    /// Takes note of a run that has its first checkpoint.
+    pub fn note_run(&self, id: &str) -> io::Result<()> {
+        let (mut branch, _lock) = self.lock_facts()?;
+        if branch.first_run.is_some() {
+            return Ok(());
+        }
+        branch.first_run = Some(id.into());
+        branch.save()
     }
 
     /// The host's git, which must be none that a box has put into the project.
@@ -141,12 +208,14 @@ impl Branch {
         Ok(lock)
     }
 
-    /// Removes the copy. It is moved away first, so nobody finds it half gone.
+    /// Removes the copy, and a base that only it has used. The copy is moved away first, so nobody finds it half gone.
     pub fn remove(&self, state: &Path) -> Result<(), Error> {
         let scratch = Scratch::new(state)?;
         let aside = scratch.path().join("removed");
         fs_err::rename(&self.folder, &aside)?;
-        Ok(remove_tree(&aside)?)
+        remove_tree(&aside)?;
+        let Some(base) = &self.base else { return Ok(()) };
+        Ok(Bases::around(base.path())?.remove_all_but(&Self::bases_in_use(state))?)
     }
 
     /// Waits for whoever is changing the facts, and returns them as they are then.
@@ -158,5 +227,13 @@ impl Branch {
 
     pub(crate) fn save(&self) -> io::Result<()> {
         Dir::open(&self.folder)?.write(FACTS_FILE, &serde_json::to_vec(self)?, 0o600)
+    }
+}
+
+/// [Mounts](Branch::mount) the branch on which a run worked, unless that has been removed.
+pub fn mount(stored: Option<&StoredBranch>) -> Result<(), Error> {
+    match stored.and_then(StoredBranch::folder).map(Branch::at) {
+        Some(Ok(branch)) => branch.mount(),
+        _ => Ok(()),
     }
 }

@@ -3,7 +3,6 @@
 use std::io;
 use std::path::Path;
 
-use runpen_checkpoint::Plumbing;
 use runpen_host::{Machine, Reporter, Scratch};
 
 use crate::branch::Branch;
@@ -56,7 +55,12 @@ fn move_branch(
         let scratch = Scratch::new(&machine.state).map_err(io::Error::other)?;
         let git = users.git(&branch.find_git(machine)?, &scratch.folder("users")?)?;
         if branch.start.as_ref() != Some(&tip) {
-            fetch(&git, own, users, &tip, &scratch.folder("own")?)?;
+            if !own.keeps_objects_like(users) {
+                return Err(io::Error::other(
+                    "its `.git/objects` has a link, or alternates of its own",
+                ));
+            }
+            git.fetch(&own.folder.join("objects"), &tip)?;
         }
         if users.is_checked_out(&git_ref) {
             return Ok(Some(Refusal { reason: "checked out", tip }));
@@ -72,24 +76,4 @@ fn move_branch(
     }
     branch.published = vec![tip];
     branch.save().map(|()| None)
-}
-
-/// Has `git` fetch the objects that `tip` needs, and check each of them.
-fn fetch(
-    git: &Plumbing,
-    own: &Repository,
-    users: &Repository,
-    tip: &str,
-    scratch: &Path,
-) -> io::Result<()> {
-    let source = Plumbing::at(scratch, tip.len())?;
-    source.borrow_objects(&own.folder.join("objects"))?;
-    if let Ok(shallow) = std::fs::read(users.folder.join("shallow")) {
-        source.set_shallow(&shallow)?;
-    }
-    fs_err::write(scratch.join("HEAD"), format!("{tip}\n"))?;
-    let settings =
-        ["-c", "fetch.fsckObjects=true", "-c", "gc.auto=0", "-c", "maintenance.auto=false"];
-    let fetch = ["fetch", "--quiet", "--no-tags", &scratch.to_string_lossy(), "HEAD"];
-    git.lines(&[&settings[..], &fetch].concat(), "").map(drop)
 }

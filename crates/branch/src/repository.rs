@@ -46,17 +46,35 @@ impl Repository {
         config.lines().any(|line| line.contains("objectformat") && line.contains("sha256"))
     }
 
-    /// Each branch and the stash, by its full name, with its value.
+    /// Each branch, by its full name, with its value.
     pub fn branches(&self) -> BTreeMap<String, String> {
+        self.refs_below("refs/heads")
+    }
+
+    /// Each ref but those of remotes, and a detached HEAD, with its id.
+    pub fn holders_of_commits(&self) -> BTreeMap<String, String> {
+        let mut refs = self.refs_below("refs");
+        refs.extend(self.head_in(&self.own_folder).map(|value| ("HEAD".into(), value)));
+        refs.retain(|name, value| is_id(value) && !name.starts_with("refs/remotes/"));
+        refs
+    }
+
+    /// Whether git would read nothing but this repository's own objects, and those that `users` borrows.
+    pub(crate) fn keeps_objects_like(&self, users: &Self) -> bool {
+        const ALTERNATES: &str = "objects/info/alternates";
+        self.text(ALTERNATES) == users.text(ALTERNATES)
+            && self.dir.dir("objects").is_ok_and(|objects| has_no_links(&objects, 0))
+    }
+
+    fn refs_below(&self, folder: &str) -> BTreeMap<String, String> {
         let mut refs = self.table(Path::new(""));
         for line in self.text("packed-refs").unwrap_or_default().lines() {
             if let Some((id, name)) = line.split_once(' ') {
                 refs.insert(name.into(), id.into());
             }
         }
-        self.add_loose_refs("refs/heads", &mut refs);
-        refs.extend(self.text("refs/stash").map(|id| ("refs/stash".into(), id)));
-        refs.retain(|name, _| name.starts_with("refs/heads/") || name == "refs/stash");
+        self.add_loose_refs(folder, &mut refs);
+        refs.retain(|name, _| Path::new(name).starts_with(folder));
         refs
     }
 
@@ -132,6 +150,17 @@ impl Repository {
     fn text(&self, path: impl AsRef<Path>) -> Option<String> {
         Some(String::from_utf8_lossy(&self.dir.read(path, MAX_FILE_LEN).ok()?).trim().to_owned())
     }
+}
+
+fn has_no_links(folder: &Dir, depth: usize) -> bool {
+    let is_plain = |(name, kind): &(std::ffi::OsString, Kind)| match kind {
+        Kind::File => true,
+        Kind::Dir => {
+            depth < MAX_DEPTH && folder.dir(name).is_ok_and(|inner| has_no_links(&inner, depth + 1))
+        }
+        Kind::Symlink | Kind::Special => false,
+    };
+    folder.entries().is_ok_and(|entries| entries.iter().all(is_plain))
 }
 
 fn is_id(value: &str) -> bool {

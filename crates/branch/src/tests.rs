@@ -6,7 +6,7 @@ use std::process::Command;
 use runpen_host::{Error, ErrorKind, Machine, Notices, Silent};
 use runpen_store::{Root, RootKind};
 
-use crate::{Access, Branch, OpenBranch, Source};
+use crate::{Access, Branch, OpenBranch, Sharing, Source};
 
 const REPOSITORY: &str = "git init -qb main; echo a > a; git add .; git commit -qm first";
 
@@ -42,7 +42,7 @@ impl Fixture {
 
     fn open(&self, name: &str, access: Access) -> Result<OpenBranch, Error> {
         let roots = vec![Root { path: (&self.project).into(), kind: RootKind::Project }];
-        let source = Source { roots, own_git_folder: Default::default() };
+        let source = Source { roots, own_git_folder: Default::default(), sharing: Sharing::Never };
         crate::open(&self.machine, name, source, access, &Silent)
     }
 
@@ -144,4 +144,51 @@ fn one_agent_has_a_branch_and_a_shell_may_join_it() {
     assert_eq!(fixture.open("work", Access::Agent).err().unwrap().kind(), ErrorKind::Busy);
     assert_eq!(fixture.open("work", Access::Shell).unwrap().branch.folder, first.branch.folder);
     assert!(first.branch.lock_alone().is_err());
+}
+
+#[test]
+fn an_earlier_copy_is_brought_up_to_date_with_only_what_has_changed() {
+    let fixture = Fixture::new(
+        "mkdir -p same/deep gone/deep becomes-file locked; ln -s a link; chmod 750 same
+        for file in same/deep/a gone/deep/a becomes-file/a locked/a edited becomes-folder mode; do echo 1 > $file; done
+        chmod 555 locked; sleep 0.1",
+    );
+    let copy = fixture.project.with_file_name("copy");
+    std::fs::create_dir(&copy).unwrap();
+    let update = |known| {
+        let copier = crate::copy::Copier::default();
+        let listing = copier.copy_root(&fixture.project, &copy, Path::new(""), known).unwrap();
+        let state = "find . -printf '%p %y %m %T@ %l\\n' | sort; grep -r . . | sort";
+        assert_eq!(sh(&copy, state), sh(&fixture.project, state));
+        (listing, copier.files_copied.into_inner())
+    };
+    let (listing, count) = update(None);
+    assert_eq!((count, update(Some(&listing)).1), (8, 0));
+
+    sh(
+        &fixture.project,
+        "rm -r gone becomes-file becomes-folder; echo 2 > becomes-file; mkdir becomes-folder; ln -sf b link
+        cp -p edited ../time; echo 2 > edited; touch -r ../time edited; echo 2 > locked/a; chmod 755 mode; chmod 700 same/deep",
+    );
+    assert_eq!(update(Some(&listing)).1, 5);
+    sh(&fixture.project, "chmod 755 locked ../copy/locked");
+}
+
+#[test]
+fn no_commit_arrives_from_a_repository_that_the_copy_only_points_to() {
+    for pointer in [
+        "echo $other > .git/objects/info/alternates",
+        "rmdir .git/objects/pack; ln -s $other/pack .git/objects",
+    ] {
+        let fixture = Fixture::new(&format!(
+            "git init -q ../other; git -C ../other commit -qm other --allow-empty; git -C ../other gc -q; {REPOSITORY}"
+        ));
+        let other = fixture.project.with_file_name("other/.git");
+        let said = fixture.run(&format!(
+            "other={}/objects; {pointer}; git update-ref HEAD $(git --git-dir=$other/.. rev-parse HEAD)",
+            other.display()
+        ));
+        assert!(said.contains("have not arrived"), "{said}");
+        assert_eq!(sh(&fixture.project, "git branch"), "* main\n");
+    }
 }

@@ -34,6 +34,7 @@ pub use private_copy::{Overlay, PrivateCopy};
 pub use restore::restore;
 pub use rules::{Patterns, Rules, check_pattern, compile_patterns};
 pub use scanner::Scanner;
+pub use stat_cache::{Fingerprint, now_ns};
 pub use store_folder::FolderStorer;
 pub use tree::{Entry, Node, Reason, Tree};
 pub use walk::MAX_DEPTH;

@@ -31,7 +31,8 @@ pub fn check_flags(flags: &RunFlags, box_kind: BoxKind) -> Result<(), Error> {
 pub fn program_in(branch: &Branch, cwd: &Path, program: &OsStr) -> Option<PathBuf> {
     let path = normalise(&cwd.join(program));
     let is_path = program.as_encoded_bytes().contains(&b'/');
-    (is_path && branch.copy_of(&path)?.symlink_metadata().is_ok()).then_some(path)
+    let is_readable = is_path && branch.is_ready() && branch.mount().is_ok();
+    (is_readable && branch.copy_of(&path)?.symlink_metadata().is_ok()).then_some(path)
 }
 
 /// The newest conversation that `agent` has had on the branch. If the agent is told to resume one

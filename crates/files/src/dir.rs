@@ -239,14 +239,14 @@ impl Dir {
 
     /// Sets an entry's modification time, and its access time to the same.
     pub fn set_mtime(&self, path: impl AsRef<Path>, mtime_ns: i64) -> io::Result<()> {
-        let time = Timespec {
-            tv_sec: mtime_ns.div_euclid(NANOS_PER_SECOND),
-            tv_nsec: mtime_ns.rem_euclid(NANOS_PER_SECOND),
-        };
-        let times = Timestamps { last_access: time, last_modification: time };
         self.in_parent(path.as_ref(), IfMissing::Fail, |dir, name| {
-            Ok(fs::utimensat(dir, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+            Ok(fs::utimensat(dir, name, &timestamps(mtime_ns), AtFlags::SYMLINK_NOFOLLOW)?)
         })
+    }
+
+    /// Like [`Dir::set_mtime`], for this folder itself.
+    pub fn set_own_mtime(&self, mtime_ns: i64) -> io::Result<()> {
+        Ok(fs::futimens(self, &timestamps(mtime_ns))?)
     }
 
     /// When this folder was made. It fails on a disk that does not keep that.
@@ -316,6 +316,14 @@ impl AsFd for Dir {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+fn timestamps(nanos: i64) -> Timestamps {
+    let time = Timespec {
+        tv_sec: nanos.div_euclid(NANOS_PER_SECOND),
+        tv_nsec: nanos.rem_euclid(NANOS_PER_SECOND),
+    };
+    Timestamps { last_access: time, last_modification: time }
 }
 
 /// A random name for a file that is written first, and then renamed into place.

@@ -1,11 +1,13 @@
-//! Creating, removing and copying folders with all that they hold.
+//! Creating, removing, copying and moving folders with all that they hold.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
-use crate::dir::{Dir, Kind};
+use rustix::io::Errno;
+
+use crate::dir::{Dir, Kind, temporary_name};
 
 /// Makes a folder, and any missing parents, that only this user can open.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -60,4 +62,30 @@ pub fn copy_tree(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<()> {
         }
     }
     to.set_mtime(name, meta.mtime_ns)
+}
+
+/// Makes the folder `name` one that can be renamed. An overlay refuses that for a folder of its lower
+/// layer, so such a folder is made anew, and all that it holds is moved over.
+pub fn make_movable(parent: &Dir, name: &OsStr) -> io::Result<()> {
+    let aside = OsString::from(temporary_name());
+    let moved = move_entry(parent, name, parent, &aside);
+    // After a failure, this puts back what has been moved so far.
+    move_entry(parent, &aside, parent, name).and(moved)
+}
+
+fn move_entry(from: &Dir, name: &OsStr, to: &Dir, new_name: &OsStr) -> io::Result<()> {
+    match rustix::fs::renameat(from, name, to, new_name) {
+        Err(Errno::XDEV | Errno::NOTEMPTY) => {}
+        moved => return Ok(moved?),
+    }
+    let meta = from.meta(name)?;
+    let old = from.dir(name)?;
+    let new = to.make_dir(new_name)?;
+    old.set_mode(meta.mode | 0o700)?;
+    for child in old.names()? {
+        move_entry(&old, &child, &new, &child)?;
+    }
+    new.set_mode(meta.mode)?;
+    to.set_mtime(new_name, meta.mtime_ns)?;
+    from.remove_dir(name)
 }

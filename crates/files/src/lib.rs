@@ -7,6 +7,9 @@ mod dir;
 mod dotenv;
 mod encoding;
 mod folders;
+#[cfg_attr(target_os = "linux", path = "held_overlay/linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "held_overlay/unsupported.rs")]
+pub mod held_overlay;
 mod os_text;
 mod paths;
 pub mod platform;
@@ -17,10 +20,11 @@ pub use attributes::{Attributes, HardLinks, Owner, SparseWriter};
 pub use dir::{Dir, Kind, Meta};
 pub use dotenv::{DotEnv, parse_dotenv};
 pub use encoding::decode_text;
-pub use folders::{copy_tree, create_private_dir, remove_tree};
+pub use folders::{copy_tree, create_private_dir, make_movable, remove_tree};
 pub use os_text::OsText;
 pub use paths::{
-    absolute_path, find_program, find_programs, is_program, normalise, passes_through, real_path,
+    absolute_path, canonical, find_program, find_programs, is_program, normalise, passes_through,
+    real_path,
 };
 pub use replace::replace_file;
 pub use unlock::Unlocked;

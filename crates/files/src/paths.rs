@@ -36,10 +36,15 @@ pub fn normalise(path: &Path) -> PathBuf {
     normal
 }
 
+/// Like [`Path::canonicalize`], and right in a [held overlay](crate::held_overlay) too.
+pub fn canonical(path: &Path) -> std::io::Result<PathBuf> {
+    crate::held_overlay::canonical(path).unwrap_or_else(|| path.canonicalize())
+}
+
 /// Makes `path` canonical as far as it exists, and keeps the rest as it is.
 pub fn real_path(path: &Path) -> PathBuf {
     let real = path.ancestors().find_map(|ancestor| {
-        Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?))
+        Some(canonical(ancestor).ok()?.join(path.strip_prefix(ancestor).ok()?))
     });
     real.unwrap_or_else(|| path.to_owned())
 }

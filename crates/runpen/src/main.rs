@@ -43,6 +43,9 @@ fn main() {
         let _ = runpen_terminal::run_restorer();
         return;
     }
+    if argv0 == runpen_files::held_overlay::HOLDER_ROLE {
+        return runpen_files::held_overlay::run_holder();
+    }
 
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     use_built_in_name_services();

@@ -161,7 +161,12 @@ impl StoredBranch {
 
     /// Whether the branch has not been removed.
     pub fn exists(&self) -> bool {
-        self.copies.first().is_some_and(|copy| copy.path().exists())
+        self.folder().is_some_and(std::path::Path::exists)
+    }
+
+    /// The branch's own folder, two above its copies.
+    pub fn folder(&self) -> Option<&std::path::Path> {
+        self.copies.first()?.path().ancestors().nth(2)
     }
 }
 

@@ -32,6 +32,21 @@ pub fn find(machine: &Machine, project: &Path, wanted: &str) -> Result<Timeline,
     find_among(machine, &runs, wanted)
 }
 
+/// Like [`find`], but `last` and a branch's name pass over the runs that had no conversation.
+pub fn find_conversation(
+    machine: &Machine,
+    project: &Path,
+    wanted: &str,
+) -> Result<Timeline, Error> {
+    let is_meant = |run: &Summary| {
+        run.project.path() == project && (wanted == "last" || run.branch.as_deref() == Some(wanted))
+    };
+    let summaries = list(machine)?.into_iter().map(|(summary, _)| summary).filter(is_meant);
+    let mut candidates = summaries.filter_map(|summary| open(machine, &summary.id).ok());
+    let newest = candidates.find(|run| run.steps() > 0 || run.launch.continues.is_some());
+    newest.map_or_else(|| find(machine, project, wanted), Ok)
+}
+
 /// Like [`find`], but the name of a branch means no run.
 pub fn find_by_id(machine: &Machine, project: &Path, wanted: &str) -> Result<Timeline, Error> {
     if wanted == "last" {

@@ -41,6 +41,14 @@ pub struct Journal {
     /// `to`. The next apply merges from there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) sources: Vec<Entry>,
+    /// For the apply of a branch, the branch's newest commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) branch_tip: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fast_forward: Option<FastForward>,
+    /// The undo of an apply ends that apply's effect, even if it finds nothing to write.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) ends_apply: bool,
     pub is_finished: bool,
     pub is_redo: bool,
     /// For an apply, its time in microseconds since the Unix epoch.
@@ -53,6 +61,17 @@ pub struct Journal {
     /// once it is finished.
     #[serde(rename = "is_last")]
     pub(crate) is_removed_when_finished: bool,
+}
+
+/// Two of a journal's entries that are written together or not at all: a git branch, and the index.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct FastForward {
+    pub git_folder: OsText,
+    /// Relative to `git_folder`, as is `index`.
+    pub git_branch: OsText,
+    pub index: OsText,
+    /// The commit at which the git branch must still be.
+    pub from: String,
 }
 
 impl Entry {
@@ -86,6 +105,9 @@ impl Journal {
             run: run.into(),
             entries,
             sources: Vec::new(),
+            branch_tip: None,
+            fast_forward: None,
+            ends_apply: false,
             is_finished: false,
             is_redo: false,
             applied_us: None,

@@ -48,14 +48,19 @@ pub(crate) fn where_it_worked(mut run: Timeline) -> Result<Timeline, Error> {
             Error::not_found(message).hint(format!("`runpen diff {}` has its changes", run.id()))
         );
     }
+    runpen_branch::mount(run.launch.branch.as_ref())?;
     relocate(&mut run);
     Ok(run.in_its_branch())
 }
 
 /// The run of a journal that wrote into `folder`, which is its project or its branch's copy.
-pub(crate) fn at_folder(mut run: Timeline, folder: &Path) -> Timeline {
+pub(crate) fn at_folder(mut run: Timeline, folder: &Path) -> Result<Timeline, Error> {
     relocate(&mut run);
-    if run.project() == folder { run } else { run.in_its_branch() }
+    if run.project() == folder {
+        return Ok(run);
+    }
+    runpen_branch::mount(run.launch.branch.as_ref())?;
+    Ok(run.in_its_branch())
 }
 
 /// Gives the run's roots the paths that they have today.

@@ -2,12 +2,13 @@
 //! keeping the journal.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use runpen_checkpoint::Tree;
 use runpen_files::platform::writers_of;
 use runpen_host::{Error, Scratch, counted};
+use runpen_store::StoredBranch;
 use runpen_timeline::Timeline;
 
 use crate::context::Context;
@@ -137,6 +138,13 @@ impl<'a> Operation<'a> {
         } else {
             Outcome { written: entries, ..Outcome::default() }
         };
+        let branch_folder = self.run.launch.branch.as_ref().and_then(StoredBranch::folder);
+        if let Some(folder) = branch_folder
+            && disposition == Disposition::CarriedOut
+            && outcome.written.iter().any(|entry| entry.root.path().starts_with(folder))
+        {
+            runpen_branch::publish(self.context.machine, folder, self.context.reporter);
+        }
         self.report(disposition, plan, outcome)
     }
 
@@ -185,7 +193,12 @@ impl<'a> Operation<'a> {
 
     fn new_journal(&self, entries: Vec<Entry>, plan: &Plan) -> Journal {
         let mut journal = Journal::new(self.run.id(), entries);
+        let skipped: HashSet<_> = plan.skipped.iter().map(|problem| &problem.path).collect();
         journal.sources.clone_from(&plan.sources);
+        journal.sources.retain(|source| !skipped.contains(&source.full_path()));
+        journal.branch_tip.clone_from(&plan.branch_tip);
+        journal.fast_forward.clone_from(&plan.fast_forward);
+        journal.ends_apply = plan.ends_apply;
         let masked = self.working_copy.masked.as_ref();
         journal.masked = masked.map(|masked| masked.borrow().iter().copied().collect());
         match self.action {
@@ -207,9 +220,15 @@ impl<'a> Operation<'a> {
         self.working_copy.objects.publish()?;
         self.journals.write(number, &journal)?;
         let outcome = write_entries(&journal, &self.working_copy)?;
+        // What was not written must be merged again by the next apply.
+        let mut unwritten: HashSet<_> = journal.entries.iter().map(Entry::full_path).collect();
+        for entry in &outcome.written {
+            unwritten.remove(&entry.full_path());
+        }
+        journal.sources.retain(|source| !unwritten.contains(&source.full_path()));
         journal.entries = outcome.written.clone();
         journal.is_finished = true;
-        if journal.is_removed_when_finished || journal.entries.is_empty() {
+        if journal.is_removed_when_finished || journal.entries.is_empty() && !journal.ends_apply {
             self.journals.remove(number)?;
         } else {
             self.journals.write(number, &journal)?;

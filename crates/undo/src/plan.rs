@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use runpen_checkpoint::{Node, is_same};
 use runpen_store::Hash;
 
-use crate::journal::Entry;
+use crate::journal::{Entry, FastForward};
 use crate::working_copy::WorkingCopy;
 
 /// All paths but those of the entries are absolute.
@@ -39,6 +39,10 @@ pub(crate) struct Plan {
     pub advice: Vec<String>,
     /// For the apply of a branch, what the branch has at each path that it has changed.
     pub sources: Vec<Entry>,
+    /// These three are as in a [`Journal`](crate::journal::Journal).
+    pub branch_tip: Option<String>,
+    pub fast_forward: Option<FastForward>,
+    pub ends_apply: bool,
 }
 
 /// A path that does not become what it should, and why not.

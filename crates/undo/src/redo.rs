@@ -28,7 +28,7 @@ pub fn redo(context: &Context<'_>, project: &Path) -> Result<Report, Error> {
         return Err(Error::not_found("there is no undo to take back in this project")
             .hint("`redo` follows an `undo`; to run a recording again: `runpen replay`"));
     };
-    let run = crate::moved::at_folder(runs::open(context.machine, &journal.run)?, project);
+    let run = crate::moved::at_folder(runs::open(context.machine, &journal.run)?, project)?;
     let operation =
         Operation::begin(context, Action::Redo, &run, journals, context.keys_of(&run)?)?;
     if journal.is_redo && !journal.is_finished && !context.is_dry_run {

@@ -39,7 +39,7 @@ pub struct UndoOptions<'a> {
 enum Subject {
     Run(Box<Choice>),
     /// The journal of an apply, and the folder into which that wrote.
-    Apply(Journal, PathBuf),
+    Apply(Box<Journal>, PathBuf),
 }
 
 pub fn undo(
@@ -105,7 +105,7 @@ fn choose_subject(
             if run.launch.parent.is_some()
                 && let Some(journal) = newest_apply(folder, &|id| id == run.id())?
             {
-                return Ok(Subject::Apply(journal, folder.into()));
+                return Ok(Subject::Apply(journal.into(), folder.into()));
             }
             let beside = ProjectRuns::beside(context, &run)?;
             let target = Target::new(context, run, &beside)?.settle(context)?;
@@ -120,7 +120,7 @@ fn choose_subject(
     let since_us = apply.as_ref().and_then(|journal| journal.applied_us).unwrap_or(0);
     match (candidates.newest_that_changed(context, &paths, since_us)?, apply) {
         (Some(choice), _) => Ok(Subject::Run(choice.into())),
-        (None, Some(journal)) => Ok(Subject::Apply(journal, project.into())),
+        (None, Some(journal)) => Ok(Subject::Apply(journal.into(), project.into())),
         (None, None) => {
             let first = options.paths.first();
             let what = first.map_or("a file".into(), |path| format!("`{}`", path.display()));
@@ -138,13 +138,13 @@ fn in_branch(branch: &StoredBranch, project: &Path, paths: &[PathBuf]) -> Vec<Pa
 }
 
 fn undo_apply(context: &Context<'_>, folder: &Path, journal: &Journal) -> Result<Report, Error> {
-    let run = moved::at_folder(runs::open(context.machine, &journal.run)?, folder);
+    let run = moved::at_folder(runs::open(context.machine, &journal.run)?, folder)?;
     let journals = context.lock_journals(folder)?;
     let operation =
         Operation::begin(context, Action::Undo, &run, journals, context.keys_of(&run)?)?;
     operation.working_copy.add_masked(journal.masked.iter().flatten().copied());
     let plan = plan_inverse(journal, &run.launch, &operation.working_copy)?;
-    operation.put_back(plan)
+    operation.put_back(Plan { ends_apply: true, ..plan })
 }
 
 fn undo_run(

@@ -15,6 +15,8 @@ use crate::plan::PathProblem;
 use crate::unmasking::Unmasked;
 use crate::working_copy::WorkingCopy;
 
+const JUST_CHANGED: &str = "it has just been changed";
+
 /// What became of a journal's entries.
 #[derive(Default)]
 pub(crate) struct Outcome {
@@ -46,12 +48,29 @@ impl Outcome {
 /// The entries must be sorted by root and path. Some of them may have been written already.
 pub(crate) fn write_entries(journal: &Journal, working_copy: &WorkingCopy) -> io::Result<Outcome> {
     let mut outcome = Outcome::default();
-    for entries in journal.entries.chunk_by(|a, b| a.root == b.root) {
-        let root = entries[0].root.path();
-        std::fs::create_dir_all(root)?;
-        let dir = Dir::open(root)?;
-        let masked = journal.masked.as_deref();
-        RootWriter { root, dir, working_copy, masked, outcome: &mut outcome }.write(entries)?;
+    let write = |entries: &[Entry], outcome: &mut Outcome| {
+        for entries in entries.chunk_by(|a, b| a.root == b.root) {
+            let root = entries[0].root.path();
+            std::fs::create_dir_all(root)?;
+            let dir = Dir::open(root)?;
+            let masked = journal.masked.as_deref();
+            RootWriter { root, dir, working_copy, masked, outcome }.write(entries)?;
+        }
+        io::Result::Ok(())
+    };
+    let is_moved = |entry: &Entry| journal.fast_forward.iter().any(|step| step.writes(entry));
+    let (moved, files): (Vec<_>, Vec<_>) = journal.entries.iter().cloned().partition(is_moved);
+    write(&files, &mut outcome)?;
+    if let (Some(step), Some(last)) = (&journal.fast_forward, moved.last()) {
+        let is_whole = outcome.problems.iter().all(|problem| !problem.is_failure);
+        match step.lock_if_unchanged(&moved, working_copy)?.filter(|_| is_whole) {
+            Some(_locks) => write(&moved, &mut outcome)?,
+            None if is_whole => outcome.note(
+                last,
+                "it stays, since git has been used meanwhile; to get the commits, apply again",
+            ),
+            None => outcome.note(last, "it stays until all files are written; then apply again"),
+        }
     }
     outcome.written.sort_by(|a, b| (&a.root, a.path.path()).cmp(&(&b.root, b.path.path())));
     Ok(outcome)
@@ -80,10 +99,13 @@ impl RootWriter<'_> {
             match self.working_copy.node_at(self.root, entry.path.path())? {
                 current if is_same(&current, &entry.to) => self.outcome.written.push(entry.clone()),
                 // A kill may have come between the two halves of a change of kind, and left nothing.
-                current if current.is_none() || is_same(&current, &entry.from) => {
+                current
+                    if is_same(&current, &entry.from)
+                        || current.is_none() && !stays_a_file(entry) =>
+                {
                     pending.push(Pending { entry, attributes: self.attributes_for(entry) });
                 }
-                _ => self.outcome.fail(entry, "it has just been changed"),
+                _ => self.outcome.fail(entry, JUST_CHANGED),
             }
         }
         // Removals make room, deepest first. But a reftable's old tables go only after the new ones are there.
@@ -137,6 +159,13 @@ impl RootWriter<'_> {
         if is_in_reftable(entry) && self.outcome.problems.iter().any(is_beside) {
             return Err(io::Error::other("another file of this reftable could not be written"));
         }
+        // Checking all entries takes long enough for the user to commit.
+        if is_in_git_dir(&entry.full_path())
+            && stays_a_file(entry)
+            && !is_same(&self.working_copy.node_at(self.root, path)?, &entry.from)
+        {
+            return Err(io::Error::other(JUST_CHANGED));
+        }
         let lost = RefCell::new(Vec::new());
         let unmasked = RefCell::new(None);
         place(&self.dir, path, entry.to.as_ref(), &|content: Hash, file: &mut File| {
@@ -161,6 +190,12 @@ impl RootWriter<'_> {
             (entry.is_uncovered, &entry.to)
         {
             self.dir.set_mtime(path, *mtime_ns)?;
+        }
+
+        // Git reads a file again only if its entry is no older than the index. A newer index would hide an
+        // edit that came in the same second as that entry.
+        if let (Some(Node::File { mtime_ns, .. }), true) = (&entry.from, is_index(entry)) {
+            self.dir.set_mtime(path, mtime_ns.saturating_sub(1))?;
         }
 
         for what in lost.take() {
@@ -233,6 +268,15 @@ impl RootWriter<'_> {
         }
         Ok(())
     }
+}
+
+fn stays_a_file(entry: &Entry) -> bool {
+    matches!((&entry.from, &entry.to), (Some(Node::File { .. }), Some(Node::File { .. })))
+}
+
+fn is_index(entry: &Entry) -> bool {
+    let path = entry.full_path();
+    stays_a_file(entry) && is_in_git_dir(&path) && path.ends_with("index")
 }
 
 fn is_in_reftable(entry: &Entry) -> bool {

@@ -5,12 +5,15 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use runpen_files::Dir;
+use runpen_files::{Dir, held_overlay};
 use runpen_store::{Hash, Objects};
 
 use crate::store_folder::FolderStorer;
 use crate::tree::{Node, Tree};
 
+/// The repository from which [`Plumbing::fetch`] fetches, and its link to the objects.
+const SOURCE: &str = "source";
+const SOURCE_OBJECTS: &str = "source/borrowed";
 const SHA256_ID_LEN: usize = 64;
 const SHA256_CONFIG: &str =
     "[core]\nrepositoryformatversion=1\n[extensions]\nobjectformat=sha256\n";
@@ -92,6 +95,20 @@ impl Plumbing {
         Dir::open(&self.git_folder)?.write("objects/info/alternates", b"../borrowed\n", 0o600)
     }
 
+    /// Fetches from an `objects_folder` all that the commit `tip` needs, and has git check each object.
+    pub fn fetch(&self, objects_folder: &Path, tip: &str) -> io::Result<()> {
+        let source = Self::at(&self.git_folder.join(SOURCE), tip.len())?;
+        source.borrow_objects(objects_folder)?;
+        if let Ok(shallow) = std::fs::read(self.git_folder.join("shallow")) {
+            source.set_shallow(&shallow)?;
+        }
+        fs_err::write(source.git_folder.join("HEAD"), format!("{tip}\n"))?;
+        let settings =
+            ["-c", "fetch.fsckObjects=true", "-c", "gc.auto=0", "-c", "maintenance.auto=false"];
+        let fetch = ["fetch", "--quiet", "--no-tags", SOURCE, "HEAD"];
+        self.lines(&[&settings[..], &fetch].concat(), "").map(drop)
+    }
+
     /// Writes git's `shallow` file, whose lines name the commits at which the history ends.
     pub fn set_shallow(&self, lines: &[u8]) -> io::Result<()> {
         fs_err::write(self.git_folder.join("shallow"), lines)
@@ -147,11 +164,18 @@ impl Plumbing {
         read_output: impl FnOnce(&mut dyn BufRead) -> io::Result<T>,
     ) -> io::Result<T> {
         let errors_file = self.git_folder.join("errors");
-        let mut child = Command::new(&self.program)
+        let mut command = Command::new(&self.program);
+        command.current_dir(&self.git_folder);
+        // This repository, or one in its folder, may link to a branch's objects.
+        for link in ["objects", "borrowed", SOURCE_OBJECTS] {
+            if let Ok(target) = self.git_folder.join(link).read_link() {
+                held_overlay::show_to(&mut command, &target);
+            }
+        }
+        let mut child = command
             .env_clear()
             .env("GIT_DIR", ".")
             .env("GIT_CONFIG_NOSYSTEM", "1")
-            .current_dir(&self.git_folder)
             .args(args)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

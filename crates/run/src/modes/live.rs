@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use runpen_agents::{AgentKind, AgentSetup, Placement};
-use runpen_branch::OpenBranch;
+use runpen_branch::{OpenBranch, Sharing};
 use runpen_guest::{BOX_FOLDER, RunFolder};
 use runpen_host::{Error, Level, Machine, Notices, Reporter, Scratch};
 use runpen_proxy::Reach;
@@ -128,6 +128,14 @@ fn describe(
         Surroundings::Boxed { backend, host_listener } => {
             let grants = Grants::new(context, &options.access, options.ssh_agent.clone(), &launch)?;
             let ssh_mount = dotfiles::ssh_mount(machine, options, scratch, &credentials.masker)?;
+            let writable = launch.folders.writable_paths();
+            let mut after_run = protection.after_run(machine, &writable, &options.watch);
+            if let Some(open) = &branch {
+                // What changes in the user's own project during a branch run is the user's doing.
+                let added = writable.get(open.branch.roots.len()..).unwrap_or_default();
+                let of_added = Protection::of_run(machine, added, &setup, shell.as_ref());
+                after_run.baseline = of_added.after_run(machine, added, &[]).baseline;
+            }
             let sandbox = Box::new(BoxSpec {
                 backend,
                 privilege: options.privilege,
@@ -135,11 +143,7 @@ fn describe(
                 grants,
                 extra_mounts: ssh_mount.into_iter().collect(),
                 resources: options.resources,
-                after_run: protection.after_run(
-                    machine,
-                    &launch.folders.writable_paths(),
-                    &options.watch,
-                ),
+                after_run,
             });
             protection.report(&options.project, reporter);
             warn_of_keys(machine, &options.project, &options.added, reporter);
@@ -198,8 +202,18 @@ fn open_branch(
         AgentKind::UserShell => runpen_branch::Access::Shell,
         _ => runpen_branch::Access::Agent,
     };
-    let source = runpen_branch::Source { roots, own_git_folder };
-    runpen_branch::open(machine, name, source, access, reporter).map(Some)
+    let is_container = options.image().is_some();
+    let sharing =
+        if is_container || !options.has_write_journal { Sharing::Never } else { Sharing::Allowed };
+    let source = runpen_branch::Source { roots, own_git_folder, sharing };
+    let open = runpen_branch::open(machine, name, source, access, reporter)?;
+    if is_container && open.branch.base.is_some() {
+        return Err(Error::usage(format!(
+            "the branch `{name}` is an overlay, which no container can have"
+        ))
+        .hint("go on with `--box bwrap`, or start another branch"));
+    }
+    Ok(Some(open))
 }
 
 impl Surroundings {

@@ -157,13 +157,15 @@ pub fn mounts(
 /// A branch's own copy of the environment in `folder`, which is made when it is first needed.
 fn copy_for_branch(folder: &Path, branch: &StoredBranch) -> io::Result<PathBuf> {
     let name = folder.file_name().unwrap_or_default();
-    let files = branch.copies.first().map_or(Path::new(""), |copy| copy.path());
-    let copy = files.with_file_name("own").join(name);
+    let branch_folder = branch.folder().ok_or(io::ErrorKind::NotFound)?;
+    let copy = branch_folder.join("own").join(name);
+    let turn = std::fs::File::open(branch_folder)?;
+    turn.lock()?;
     if !copy.exists() && folder.exists() {
-        let drafts = files.with_file_name("drafts");
+        let drafts = branch_folder.join("drafts");
         remove_tree(&drafts)?;
         create_private_dir(&drafts)?;
-        create_private_dir(&files.with_file_name("own"))?;
+        create_private_dir(&branch_folder.join("own"))?;
         copy_tree(&Dir::open(&folder.with_file_name(""))?, &Dir::open(&drafts)?, name)?;
         fs_err::rename(drafts.join(name), &copy)?;
     }

@@ -127,7 +127,14 @@ fn plan_journal(
             let roots = run.workspace.root_files.clone();
             let roots_in_box =
                 run.launch.folders.writable_paths().into_iter().map(Into::into).collect();
-            return Some(JournalPlan { roots, roots_in_box, saved, records_every_shell });
+            let lower_layers = run.workspace.lower_layers();
+            return Some(JournalPlan {
+                roots,
+                roots_in_box,
+                lower_layers,
+                saved,
+                records_every_shell,
+            });
         }
     };
     run.recording.recorder.note_no_journal(reason);
@@ -146,6 +153,9 @@ fn before_agent_starts(
     other_boxes.look(context.machine);
     tracing::info!("taking the first checkpoint");
     run.recording.first_checkpoint(&run.launch, &run.credentials.keys, context.reporter)?;
+    if let Some((open, id)) = run.workspace.branch.as_ref().zip(run.recording.id()) {
+        open.branch.note_run(id)?;
+    }
     run.resources.shell.record_start(recorder);
     if let Some(pacer) = &run.resources.pacer {
         pacer.effects.begin(&run.workspace.root_files);

@@ -1,7 +1,7 @@
 //! A run's record, from before the agent can write until it is closed or discarded.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -34,6 +34,8 @@ pub struct Recording {
     open: Option<OpenRecord>,
     /// The names of the roots' checkpoint caches. A private copy has none.
     cache_names: Vec<String>,
+    /// The names of the caches that the branches on one base start from, until they have their own.
+    shared_cache_names: Vec<String>,
     /// How many bytes of files the checkpoints have read since the caches were last saved.
     bytes_read: Arc<AtomicU64>,
     /// The run's title until the first prompt is seen.
@@ -82,6 +84,7 @@ impl Recording {
             recorder,
             open,
             cache_names: Vec::new(),
+            shared_cache_names: Vec::new(),
             bytes_read: Arc::default(),
             command_line: String::new(),
             exit: OnceLock::new(),
@@ -103,8 +106,9 @@ impl Recording {
         let Some(OpenRecord { writer, .. }) = &self.open else { return Ok(()) };
         if !workspace.is_copy {
             let roots = launch.roots_on_host();
-            self.cache_names =
-                roots.iter().map(|root| Hash::of(root.path.bytes()).short()).collect();
+            self.cache_names = roots.iter().map(|root| cache_name(root.path.path())).collect();
+            self.shared_cache_names =
+                workspace.lower_layers().iter().map(|layer| cache_name(layer)).collect();
         }
         let scanners = workspace.scanners.drain(..);
         *self.recorder.scanners.lock() =
@@ -132,6 +136,7 @@ impl Recording {
             self.recorder.checkpoint_now(Moment::Step(0))?;
             // The caches will vouch for what was read, so other runs must find that content.
             writer.objects().publish()?;
+            self.share_caches(&target.store);
             if target.parent.is_none() {
                 let project = launch.folders.project();
                 let scanners = self.recorder.scanners.lock();
@@ -200,9 +205,20 @@ impl Recording {
 
     fn load_caches(&self, store: &Store, objects: &Objects) {
         let mut scanners = self.recorder.scanners.lock();
-        for (name, scanner) in self.cache_names.iter().zip(scanners.iter_mut()) {
-            if let Some(cache) = store.read_cache(name) {
+        for (index, (name, scanner)) in self.cache_names.iter().zip(scanners.iter_mut()).enumerate()
+        {
+            let shared = || store.read_cache(self.shared_cache_names.get(index)?);
+            if let Some(cache) = store.read_cache(name).or_else(shared) {
                 scanner.load_cache(&cache, objects);
+            }
+        }
+    }
+
+    fn share_caches(&self, store: &Store) {
+        let scanners = self.recorder.scanners.lock();
+        for (name, scanner) in self.shared_cache_names.iter().zip(scanners.iter()) {
+            if store.read_cache(name).is_none() {
+                let _ = store.write_cache(name, scanner.cache());
             }
         }
     }
@@ -217,6 +233,10 @@ impl Recording {
             let _ = store.write_cache(name, scanner.cache());
         }
     }
+}
+
+fn cache_name(root: &Path) -> String {
+    Hash::of(root.as_os_str().as_encoded_bytes()).short()
 }
 
 impl Drop for Recording {

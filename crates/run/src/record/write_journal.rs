@@ -26,6 +26,8 @@ pub struct JournalPlan {
     pub roots: Vec<PathBuf>,
     /// Where the box has the same folders.
     pub roots_in_box: Vec<PathBuf>,
+    /// The lower layers of the roots that are overlays.
+    pub lower_layers: Vec<PathBuf>,
     /// The folder for the files that no checkpoint holds.
     pub saved: PathBuf,
     /// Whether each shell in the box should be a recorded command. A known agent has its own too.
@@ -56,7 +58,8 @@ impl JournalPlan {
             }
         };
         let files = Arc::new(BoxFiles::new(top, self.roots_in_box.clone()));
-        recorder.start_journal(Journal::new(&self.roots, self.saved.clone())?, files.clone());
+        let journal = Journal::new(&self.roots, self.saved.clone())?;
+        recorder.start_journal(journal.on_lower_layers(&self.lower_layers)?, files.clone());
 
         let recorder = Arc::downgrade(recorder);
         let (wake_sealer, wakes) = mpsc::sync_channel(1);

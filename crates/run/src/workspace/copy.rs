@@ -37,6 +37,7 @@ impl CopySource {
         backend: Option<&dyn Backend>,
         objects: &Arc<Objects>,
     ) -> Result<PreparedWorkspace, Error> {
+        runpen_branch::mount(launch.lineage.branch.as_ref())?;
         let trees = self.trees(launch, credentials, objects, reporter)?;
         let overlay_backend = if self.is_written_by_host { None } else { backend };
         // An imported run could name any folder as its root, so no current files are added to its copy.

@@ -23,3 +23,10 @@ pub struct PreparedWorkspace {
     /// Large copies, which go to the cache when the workspace is dropped.
     pub copies_to_cache: Vec<CopyToCache>,
 }
+
+impl PreparedWorkspace {
+    /// The lower layers of the first roots, if those are a branch's overlay.
+    pub fn lower_layers(&self) -> Vec<PathBuf> {
+        self.branch.as_ref().map(|open| open.branch.copies_in_base()).unwrap_or_default()
+    }
+}

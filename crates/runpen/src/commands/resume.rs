@@ -18,7 +18,7 @@ pub fn resume(
     flags: RunFlags,
     args: &ResumeArgs,
 ) -> Result<Exit, Error> {
-    let run = runs::find(machine, project, &args.run)?;
+    let run = runs::find_conversation(machine, project, &args.run)?;
     let options = ResumeOptions {
         model: args.model.as_deref(),
         prompt: args.prompt.as_deref(),

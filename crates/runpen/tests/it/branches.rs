@@ -11,7 +11,7 @@ use crate::agent_args::headless;
 use crate::{pick, world};
 
 /// A repository with a file of nine lines, a change that is not committed, a `.env` and a dependency.
-fn project() -> World {
+pub fn project() -> World {
     let world = world();
     world.sh("git init -qb main; seq 9 > lines; echo 0 > draft; printf '.env\\nnode_modules\\ndist\\n' > .gitignore
         git add .; git commit -qm first
@@ -19,23 +19,55 @@ fn project() -> World {
     world
 }
 
+/// The same, and large enough for its branches to be overlays.
+fn large_project() -> World {
+    let world = project();
+    world.sh("head -c 25000000 /dev/zero > node_modules/large");
+    world
+}
+
+/// Makes two tests from each function: one with branches that are copies, and one with overlays.
+macro_rules! on_both_kinds_of_branch {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn copy() {
+                super::$test(super::project);
+            }
+
+            #[test]
+            fn overlay() {
+                super::$test(super::large_project);
+            }
+        }
+    )*};
+}
+
+on_both_kinds_of_branch!(
+    a_branch_has_the_project_as_it_was_and_neither_changes_the_other,
+    a_branchs_run_is_undone_and_audited_in_the_branch,
+    an_apply_fast_forwards_and_the_next_merges_from_there,
+    a_branch_in_use_takes_no_second_agent_and_unapplied_work_is_not_removed,
+    worktrees_are_one_project_and_each_can_have_a_branch,
+    a_kill_at_any_moment_of_a_run_or_an_apply_loses_nothing,
+);
+
 #[track_caller]
-fn on_branch(world: &World, name: &str, script: &str) -> Outcome {
+pub fn on_branch(world: &World, name: &str, script: &str) -> Outcome {
     world.runpen(&["--branch", name, "shell", script]).ok()
 }
 
-fn lines(world: &World) -> String {
+pub fn lines(world: &World) -> String {
     world.read("lines").replace('\n', " ")
 }
 
-fn state_of(world: &World, name: &str) -> String {
+pub fn state_of(world: &World, name: &str) -> String {
     let runs = world.runpen(&["list", "--json"]).ok().json();
     let run = runs.as_array().unwrap().iter().find(|run| run["branch"] == name).unwrap();
     run["branch_state"].as_str().unwrap_or("removed").into()
 }
 
-#[test]
-fn a_branch_has_the_project_as_it_was_and_neither_changes_the_other() {
+fn a_branch_has_the_project_as_it_was_and_neither_changes_the_other(project: fn() -> World) {
     let world = project();
     let look = "pwd; git branch --show-current; cat draft node_modules/d; echo $FROM_FILE";
     let expected = format!("{}\nwork\n1\ndependency\nenv\n", world.project.display());
@@ -59,8 +91,7 @@ fn a_branch_has_the_project_as_it_was_and_neither_changes_the_other() {
     assert_eq!(pick(&diff["files"], &["path", "kind"]), json!([["new", "added"]]));
 }
 
-#[test]
-fn a_branchs_run_is_undone_and_audited_in_the_branch() {
+fn a_branchs_run_is_undone_and_audited_in_the_branch(project: fn() -> World) {
     let world = project();
     world.in_box("echo mine > in-place").ok();
     let script = "echo x > lines; rm -r node_modules; git commit -qam own; git config core.pager evil; echo x > .envrc";
@@ -71,10 +102,10 @@ fn a_branchs_run_is_undone_and_audited_in_the_branch() {
     );
 
     assert!(world.runpen(&["undo", "work"]).ok().stderr.contains("`runpen redo work`"));
+    assert_eq!(world.sh("cat in-place; git log --format=%s work"), "mine\nfirst\n");
     let look =
         "wc -l < lines; cat node_modules/d; git log --format=%s; git config core.pager; true";
     assert_eq!(on_branch(&world, "work", look).stdout, "9\ndependency\nfirst\n");
-    assert_eq!(world.sh("cat in-place; git log --format=%s work"), "mine\nfirst\n");
     world.runpen(&["redo", "work"]).ok();
     assert_eq!(on_branch(&world, "work", "cat lines").stdout, "x\n");
     // With no name, undo is about the project's own files.
@@ -82,8 +113,7 @@ fn a_branchs_run_is_undone_and_audited_in_the_branch() {
     assert!(!world.path("in-place").exists());
 }
 
-#[test]
-fn an_apply_fast_forwards_and_the_next_merges_from_there() {
+fn an_apply_fast_forwards_and_the_next_merges_from_there(project: fn() -> World) {
     let world = project();
     on_branch(
         &world,
@@ -145,8 +175,7 @@ fn overlapping_edits_write_nothing_but_markers_when_asked() {
     assert_eq!(world.sh("cat new dist/out"), "new\nb\n");
 }
 
-#[test]
-fn a_branch_in_use_takes_no_second_agent_and_unapplied_work_is_not_removed() {
+fn a_branch_in_use_takes_no_second_agent_and_unapplied_work_is_not_removed(project: fn() -> World) {
     let world = project();
     let wait = "echo new > new; echo ready; until [ -e done ]; do sleep 0.05; done; rm done";
     let first = world.start(&["--branch", "work", "exec", "--", "sh", "-c", wait]);
@@ -172,7 +201,7 @@ fn a_branch_in_use_takes_no_second_agent_and_unapplied_work_is_not_removed() {
     assert!(world.runpen(&["gc", "work"]).stderr.contains("the commits of `side`"));
     world.runpen(&["gc", "work", "--force"]).ok();
     assert_eq!(state_of(&world, "work"), "removed");
-    assert_eq!(world.sh("ls ~/.local/state/runpen/branches; cat new"), "new\n");
+    assert_eq!(world.sh("find ~/.local/state/runpen/branches -type f; cat new"), "new\n");
 
     let id = world.show()["id"].as_str().unwrap().to_owned();
     assert_eq!(world.runpen(&["gc", &id, "--json"]).ok().json()["removed"], json!([id]));
@@ -195,10 +224,9 @@ fn a_saved_port_that_is_taken_gets_a_free_one() {
     );
 }
 
-#[test]
-fn worktrees_are_one_project_and_each_can_have_a_branch() {
+fn worktrees_are_one_project_and_each_can_have_a_branch(project: fn() -> World) {
     let world = project();
-    world.sh("git worktree add -q ../linked -b side; cd ../linked
+    world.sh("git worktree add -q ../linked -b side; cp -r node_modules ../linked; cd ../linked
         $RUNPEN shell 'echo side > lines'
         $RUNPEN --branch work shell 'echo new > new; git add new; git commit -qm new'
         $RUNPEN apply work");
@@ -263,40 +291,82 @@ fn three_agents_work_at_once_while_the_user_commits_and_all_is_merged() {
     assert_eq!(subjects, "claude\ncodex\nfirst\ngemini\nuser\n");
 }
 
-#[test]
-fn a_kill_at_any_moment_of_a_run_or_an_apply_loses_nothing() {
+fn a_kill_at_any_moment_of_a_run_or_an_apply_loses_nothing(project: fn() -> World) {
     const FILES: usize = 150;
     let mut random = fastrand::Rng::with_seed(18);
     let world = project();
     world.sh(&format!("mkdir many; for n in $(seq {FILES}); do seq 9 > many/$n; done; git add many; git commit -qm many"));
     // The spans are measured, so that the kills fall all over a command on a machine of any speed.
+    let mut kills = 0;
     let mut kill_during = |args: &[&str], span: Duration| {
         let mut command = world.start(args);
         std::thread::sleep(span.mul_f64(random.f64()));
         if !command.has_ended() {
             command.signal(Signal::KILL);
         }
-        command.wait();
+        let outcome = command.wait();
+        kills += usize::from(outcome.status.code().is_none());
+        outcome
     };
     let started = std::time::Instant::now();
     on_branch(&world, "timed", "true");
     let span = started.elapsed();
     for round in 1..=6 {
         let name = format!("round-{round}");
-        let script = format!("sed -i '1s/.*/{name}/' many/*; git commit -qm {name} many");
-        kill_during(&["--branch", &name, "shell", &script], span * 2);
-        // A git that was killed leaves its lock, as it does anywhere.
-        on_branch(
-            &world,
-            &name,
-            &format!("find .git -name '*.lock' -delete; rm -f many/sed*; {script}; true"),
+        // Each file is written first, and then reported. What was reported must outlast the kill.
+        let script = format!(
+            "for file in many/*; do sed -i '1s/.*/{name}/' $file && echo $file; done; git commit -qm {name} many"
         );
+        let reported = kill_during(&["--branch", &name, "shell", &script], span * 3).stdout;
+        let kept = on_branch(&world, &name, &format!("grep -l {name} many/*; true")).stdout;
+        assert!(reported.lines().all(|file| kept.lines().any(|kept| kept == file)), "{kept}");
+        // A git that was killed leaves its lock, as it does anywhere.
+        let unlock = "find .git/ -name '*.lock' -delete";
+        on_branch(&world, &name, &format!("{unlock}; rm -f many/sed*; {script}; true"));
         assert_eq!(world.sh(&format!("git log -1 --format=%s {name}")), format!("{name}\n"));
 
         world.sh(&format!("sed -i '9s/.*/user-{round}/' many/*"));
         kill_during(&["apply", &name], span);
+        if !world.sh(&format!("grep -L {name} many/* || true")).is_empty() {
+            assert_eq!(state_of(&world, &name), "unapplied");
+        }
+        world.sh(unlock);
         world.runpen(&["apply", &name]).ok();
         let summary = world.sh("cat many/* | grep - | sort | uniq -c | tr -s ' '; git fsck --no-dangling; git log -1 --format=%s");
         assert_eq!(summary, format!(" {FILES} {name}\n {FILES} user-{round}\n{name}\n"));
     }
+    assert!(kills > 0);
+}
+
+#[test]
+fn branches_of_a_large_project_share_its_files_and_each_has_it_as_it_was() {
+    let world = large_project();
+    let megabytes = || {
+        world.sh("du -sm ~/.local/state/runpen/branches | cut -f1").trim().parse::<u32>().unwrap()
+    };
+    world.sh("mkdir -p src/deep; echo a > src/deep/a; git add src; git commit -qm src");
+    on_branch(&world, "first", "echo first > draft");
+    world.sh("echo newer > node_modules/d; rm lines; git commit -qm second lines");
+    let look = "cat draft node_modules/d; ls; git log -1 --format=%s";
+    assert_eq!(
+        on_branch(&world, "second", look).stdout,
+        "1\nnewer\ndraft\nnode_modules\nsrc\nsecond\n"
+    );
+    assert_eq!(
+        on_branch(&world, "first", look).stdout,
+        "first\ndependency\ndraft\nlines\nnode_modules\nsrc\nsrc\n"
+    );
+    assert!((24..30).contains(&megabytes()));
+
+    // A bare overlay refuses to rename a folder of its lower layer.
+    on_branch(&world, "second", "git mv src lib && echo more >> node_modules/d");
+    let diff = world.runpen(&["diff", "second", "--json"]).ok().json();
+    assert_eq!(pick(&diff["files"], &["path"]), json!([["lib/deep/a"], ["src/deep/a"]]));
+    world.runpen(&["undo", "second"]).ok();
+    assert_eq!(on_branch(&world, "second", "cat src/deep/a node_modules/d").stdout, "a\nnewer\n");
+
+    world.runpen(&["gc", "first", "--force"]).ok();
+    assert_eq!(on_branch(&world, "second", "wc -c < node_modules/large").stdout, "25000000\n");
+    world.runpen(&["gc", "second"]).ok();
+    assert!(megabytes() <= 1);
 }

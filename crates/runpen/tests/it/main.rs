@@ -13,6 +13,7 @@ mod background_servers;
 mod bad_input;
 mod bedrock;
 mod boxes;
+mod branch_merges;
 mod branches;
 mod capture;
 mod cleanup;

@@ -131,6 +131,7 @@ fn a_branchs_conversation_goes_on_after_a_kill() {
     run.signal(rustix::process::Signal::KILL);
     run.wait();
 
+    world.runpen(&["--branch", "work", "shell", "true"]).ok();
     world.runpen(&["resume", "work"]).ok();
     assert!(last_request(&provider).contains("may have been carried out"));
     assert_eq!(pick(&world.show()["commands"], &["stdout"]), json!([["one\n"]]));

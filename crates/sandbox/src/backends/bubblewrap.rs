@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
+use runpen_files::held_overlay;
 use runpen_guest::RunFolder;
 use runpen_host::{Error, ErrorKind, Machine, Scratch, quoted};
 use runpen_store::Stdin;
@@ -72,6 +73,13 @@ impl Bubblewrap {
         let mut command = plan.cgroup.command(&self.program, &arguments(plan, size_of))?;
         // A separate process group keeps Ctrl-C, which would kill bubblewrap, for the agent.
         command.process_group(0).current_dir("/").stdin(Stdio::null());
+        let in_held_overlay = plan.mounts.iter().find_map(|mount| match &mount.source {
+            MountSource::Writable(from) if held_overlay::has(from) => Some(from),
+            _ => None,
+        });
+        if let Some(path) = in_held_overlay {
+            held_overlay::show_to(&mut command, path);
+        }
         Ok(command)
     }
 }

@@ -10,6 +10,7 @@ use runpen_files::Dir;
 use runpen_host::{Machine, Scratch, counted};
 
 use super::work::Work;
+use crate::journal::FastForward;
 use crate::plan::{Conflict, Plan};
 use crate::working_copy::WorkingCopy;
 
@@ -47,9 +48,20 @@ impl<'a> History<'a> {
         }))
     }
 
+    /// The paths that the branch's commits have changed.
+    pub fn committed_paths(&self) -> Vec<PathBuf> {
+        let Some((start, tip)) = self.branch.start.as_ref().zip(self.tip.as_ref()) else {
+            return Vec::new();
+        };
+        let listing = self.git.lines(&["diff-tree", "-r", "-z", "--name-only", start, tip], "");
+        listing.unwrap_or_default().join("\n").split_terminator('\0').map(Into::into).collect()
+    }
+
     /// The files that the branch's commits have changed, as far as the user has merged those commits.
+    /// `applied_tip` is the branch's commit at its last apply, which has brought all that was before.
     pub fn merged_files(
         &self,
+        applied_tip: Option<&String>,
         work: &Work<'_>,
         working_copy: &WorkingCopy,
     ) -> io::Result<Vec<(PathBuf, Option<Node>)>> {
@@ -58,10 +70,11 @@ impl<'a> History<'a> {
             return Ok(Vec::new());
         };
         let merged = self.git.lines(&["merge-base", head, tip], "").unwrap_or_default().concat();
-        if merged == *start || !self.git.is_ancestor(start, &merged) {
+        let since = applied_tip.filter(|applied| self.has_commit(applied)).unwrap_or(start);
+        if self.git.is_ancestor(&merged, since) || !self.git.is_ancestor(start, &merged) {
             return Ok(Vec::new());
         }
-        let listing = self.git.lines(&["diff-tree", "-r", "-z", start, &merged], "")?.join("\n");
+        let listing = self.git.lines(&["diff-tree", "-r", "-z", since, &merged], "")?.join("\n");
         let fields: Vec<_> = listing.split('\0').collect();
         // Each change is `:OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS`, and then its path.
         let changes = fields.as_chunks().0.iter().filter_map(|[change, path]| {
@@ -86,8 +99,13 @@ impl<'a> History<'a> {
                 Some(Err(error)) => return Err(io::Error::other(error.to_string())),
                 None => None,
             };
-            if let Some(Node::File { mode, .. }) = &mut node {
-                *mode = mode_of(git_mode, work.node_at(path)?);
+            if let Some(Node::File { content, .. }) = node {
+                let in_branch = work.node_at(path)?;
+                let mut bytes = working_copy.objects.get(content)?;
+                if let Some(Node::File { content, .. }) = in_branch {
+                    bytes = with_line_endings_of(&working_copy.objects.get(content)?, bytes);
+                }
+                node = Some(working_copy.store_file(&bytes, mode_of(git_mode, in_branch))?);
             }
             files.push((path.to_owned(), node));
         }
@@ -96,6 +114,7 @@ impl<'a> History<'a> {
 
     /// Plans to fast-forward the user's git branch, or else says how to merge.
     pub fn plan(&self, plan: &mut Plan, working_copy: &WorkingCopy) -> io::Result<()> {
+        plan.branch_tip.clone_from(&self.tip);
         let (Some(head), Some(tip)) = (&self.head, &self.tip) else { return Ok(()) };
         if self.branch.start.as_ref() == Some(tip) || self.git.is_ancestor(tip, head) {
             return Ok(());
@@ -110,12 +129,15 @@ impl<'a> History<'a> {
         };
         if let Some((git_branch, index)) = self.fast_forward(head, tip) {
             self.plan_file(plan, &git_branch, format!("{tip}\n").as_bytes(), working_copy)?;
-            return self.plan_file(
-                plan,
-                &self.users.own_folder.join("index"),
-                &index,
-                working_copy,
-            );
+            let index_path = self.users.own_folder.join("index");
+            self.plan_file(plan, &index_path, &index, working_copy)?;
+            plan.fast_forward = Some(FastForward {
+                git_folder: (&self.users.folder).into(),
+                git_branch: git_branch.into(),
+                index: index_path.into(),
+                from: head.clone(),
+            });
+            return Ok(());
         }
         let is_published = self.users.commit_of(&self.branch.git_ref()).as_ref() == Some(tip);
         plan.advice.push(format!(
@@ -129,7 +151,11 @@ impl<'a> History<'a> {
     /// The git branch that can move from `head` to `tip`, and the index that goes with that.
     fn fast_forward(&self, head: &str, tip: &str) -> Option<(PathBuf, Vec<u8>)> {
         let git_branch = self.users.current_branch()?;
-        if self.users.has_reftable()
+        // The files of commits from before the branch's start are not among those that are applied.
+        let has_start =
+            self.branch.start.as_ref().is_none_or(|start| self.git.is_ancestor(start, head));
+        if !has_start
+            || self.users.has_reftable()
             || self.users.is_in_operation()
             || !self.git.is_ancestor(head, tip)
         {
@@ -165,18 +191,34 @@ impl<'a> History<'a> {
         Ok(())
     }
 
-    /// The git branches and the stash in the copy whose commits the user's repository lacks.
+    fn has_commit(&self, id: &str) -> bool {
+        self.git.lines(&["cat-file", "-e", id], "").is_ok()
+    }
+
+    /// The refs in the copy that are all that holds some commits of the branch's own.
     pub fn only_in_copy(&self) -> Vec<String> {
-        let own = self.branch.own_repository().map(|own| own.branches()).unwrap_or_default();
-        let ids: String = own.values().map(|id| format!("{id}\n")).collect();
-        let answers = self.git.lines(&["cat-file", "--batch-check"], &ids).unwrap_or_default();
-        let is_there =
-            |id: &String| answers.iter().any(|answer| answer.starts_with(&format!("{id} commit")));
-        let lacking = own.iter().filter(|(_, id)| !is_there(id));
+        let own =
+            self.branch.own_repository().map(|own| own.holders_of_commits()).unwrap_or_default();
+        let is_held_by_user = |id: &String| {
+            let mut args = vec!["rev-list", "--max-count=1", id, "--not", "--all"];
+            args.extend(self.head.as_deref());
+            self.git.lines(&args, "").is_ok_and(|commits| commits.is_empty())
+        };
+        let lacking =
+            own.iter().filter(|(_, id)| !self.branch.has_user_had(id) && !is_held_by_user(id));
         lacking
             .map(|(name, _)| format!("the commits of `{}`", name.trim_start_matches("refs/heads/")))
             .collect()
     }
+}
+
+/// Git may store a file with LF that it checks out with CRLF.
+fn with_line_endings_of(checked_out: &[u8], blob: Vec<u8>) -> Vec<u8> {
+    let first_line = checked_out.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
+    if !first_line.ends_with(b"\r\n") || blob.contains(&b'\r') || blob.contains(&0) {
+        return blob;
+    }
+    Vec::from_iter(blob.split(|byte| *byte == b'\n')).join(&b"\r\n"[..])
 }
 
 /// Git knows only whether a file is executable. The rest of its mode is taken from the branch's own file.

@@ -21,12 +21,12 @@ use crate::project_runs::ProjectRuns;
 use crate::revert::{self, Scope};
 use crate::working_copy::WorkingCopy;
 
-/// For each path, the versions of it that the project and the branch have last had in common.
-type Bases = BTreeMap<PathBuf, Vec<Option<Node>>>;
+/// For each path, the version of it that the project and the branch have last had in common.
+type Bases = BTreeMap<PathBuf, Option<Node>>;
 
 pub(super) struct FilesPlan {
     pub plan: Plan,
-    /// The files whose change the project lacks, less those in folders that git ignores.
+    /// The files whose change the project lacks.
     pub lacking: BTreeSet<PathBuf>,
 }
 
@@ -42,24 +42,26 @@ pub(super) fn plan(
     // The project may have got a file by an earlier apply, or by a merge of the branch's commits.
     let mut bases = Bases::new();
     let journals = operation.journals()?;
-    let earlier = applies_in_effect(&journals)
-        .into_iter()
-        .rfind(|journal| journal.run == work.first_run.id());
-    for source in earlier.into_iter().flat_map(|journal| &journal.sources) {
-        bases.entry(source.path.path().into()).or_default().push(source.to.clone());
+    let mut applies = applies_in_effect(&journals);
+    applies.retain(|journal| journal.run == work.first_run.id() && journal.is_finished);
+    for source in applies.iter().flat_map(|journal| &journal.sources) {
+        bases.insert(source.path.path().into(), source.to.clone());
     }
     if let Some(history) = history {
-        for (path, node) in history.merged_files(work, working_copy)? {
-            bases.entry(path).or_default().push(node);
+        let applied_tip = applies.last().and_then(|journal| journal.branch_tip.as_ref());
+        bases.extend(history.merged_files(applied_tip, work, working_copy)?);
+        // A commit may have added a file in a folder that the checkpoints leave out.
+        for path in history.committed_paths().into_iter().filter(|path| work.is_left_out(path)) {
+            bases.entry(path).or_insert(None);
         }
     }
 
     let mut run = ImaginaryRun::new(root, 0, [work.start, work.now], work.objects)?;
     for edit in run.edits.extract_if(.., |edit| !edit.is_in_git_dir) {
-        bases.entry(edit.change.path).or_insert(vec![edit.change.after]);
+        bases.entry(edit.change.path).or_insert(edit.change.after);
     }
-    for (path, bases) in bases {
-        planned.add_path(work, &path, bases, working_copy)?;
+    for (path, base) in bases {
+        planned.add_path(work, &path, base, working_copy)?;
     }
 
     // The project's own commits have arrived already. Those of its submodules and its LFS files have not.
@@ -86,11 +88,14 @@ impl FilesPlan {
         &mut self,
         work: &Work<'_>,
         path: &Path,
-        bases: Vec<Option<Node>>,
+        base: Option<Node>,
         working_copy: &WorkingCopy,
     ) -> io::Result<()> {
         let root = work.branch.project();
-        let theirs = work.node_at(path)?;
+        let theirs = match work.node_at(path)? {
+            None if work.is_left_out(path) => working_copy.node_at(&work.copy(), path)?,
+            covered => covered,
+        };
         let source = |to| Entry {
             root: root.into(),
             path: path.into(),
@@ -101,38 +106,26 @@ impl FilesPlan {
         if matches!(theirs, Some(Node::LeftOut(_))) {
             return Ok(());
         }
-        if bases.iter().any(|base| is_same(base, &theirs)) {
+        if is_same(&base, &theirs) {
             self.plan.sources.push(source(theirs));
             return Ok(());
         }
         let current = working_copy.node_at(root, path)?;
-        let mut merged = Merged::Impossible;
-        for base in &bases {
-            if !matches!(merged, Merged::Clean(_)) {
-                merged = merge(
-                    working_copy,
-                    &current,
-                    &[Step { from: base.clone(), to: theirs.clone() }],
-                )?;
-            }
-        }
-        let ignored = work.ignored_part(path);
+        let merged =
+            merge(working_copy, &current, &[Step { from: base.clone(), to: theirs.clone() }])?;
         let is_file =
             [&current, &theirs].iter().any(|node| !matches!(node, None | Some(Node::Dir { .. })));
         let is_there = matches!(&merged, Merged::Clean(node) if is_same(node, &current));
-        if is_file && !is_there && ignored.is_none_or(|part| part == path) {
+        if is_file && !is_there {
             self.lacking.insert(path.into());
         }
-        if ignored.is_some() && !matches!(merged, Merged::Clean(_)) {
+        if work.ignored_part(path).is_some() && !matches!(merged, Merged::Clean(_)) {
             // Both sides' builds write such files, and that must not hold up the rest.
             self.plan.skip(root.join(path), "git ignores it, and you have changed it too");
-            self.plan.sources.extend(bases.into_iter().next().map(source));
             return Ok(());
         }
-        if !(working_copy.writes_markers && matches!(merged, Merged::Impossible)) {
-            self.plan.sources.push(source(theirs.clone()));
-        }
-        if bases.iter().any(|base| is_same(base, &current)) {
+        self.plan.sources.push(source(theirs.clone()));
+        if is_same(&base, &current) {
             self.plan.add(root, path, current, theirs, Conflict::No);
         } else {
             Contested { root, path, current, forced: theirs }.plan(
@@ -163,6 +156,11 @@ pub(super) fn name_uncovered(
     paths.extend(removed_uncovered(work.objects, work.start, work.now)?);
     for path in paths.iter().map(|path| project.join(path)) {
         let reason = match work.branch.copy_of(&path).filter(|copy| copy.exists()) {
+            Some(_) if work.branch.base.is_some() => format!(
+                "no checkpoint covers it; to copy it: `runpen --branch {} exec -- tar -c {} | tar -x`",
+                work.branch.name,
+                runpen_host::quoted(path.strip_prefix(project).unwrap_or(&path)),
+            ),
             Some(copy) => {
                 format!("no checkpoint covers it; the branch has it in `{}`", copy.display())
             }

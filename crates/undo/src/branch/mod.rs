@@ -43,7 +43,7 @@ pub(crate) fn of_run(context: &Context<'_>, run: &Timeline) -> Result<Branch, Er
 pub(crate) fn apply(context: &Context<'_>, branch: &Branch) -> Result<Report, Error> {
     let _lock = (!context.is_dry_run).then(|| branch.lock_alone()).transpose()?;
     let runs = ProjectRuns::on_branch(context, branch)?;
-    let first = first_run(context, branch, &runs)?;
+    let first = first_run(context, branch)?;
     let journals = context.lock_journals(branch.project())?;
     let operation =
         Operation::begin(context, Action::Apply, &first, journals, context.keys_of(&first)?)?;
@@ -66,7 +66,7 @@ pub(crate) fn apply(context: &Context<'_>, branch: &Branch) -> Result<Report, Er
 /// All that the branch has changed since it was made.
 pub fn changes(context: &Context<'_>, branch: &Branch) -> Result<BranchChanges, Error> {
     let context = &Context { is_dry_run: true, ..*context };
-    let first = first_run(context, branch, &ProjectRuns::on_branch(context, branch)?)?;
+    let first = first_run(context, branch)?;
     BranchChanges::read(context, branch, &first)
 }
 
@@ -107,11 +107,10 @@ pub fn remove(context: &Context<'_>, branch: &Branch) -> Result<(), Error> {
 fn unapplied_work(context: &Context<'_>, branch: &Branch) -> Result<Vec<String>, Error> {
     let context =
         &Context { is_dry_run: true, is_forced: false, writes_markers: false, ..*context };
-    let runs = ProjectRuns::on_branch(context, branch)?;
-    if runs.0.is_empty() {
+    if branch.first_run.is_none() {
         return Ok(Vec::new());
     }
-    let first = first_run(context, branch, &runs)?;
+    let first = first_run(context, branch)?;
     let journals = context.lock_journals(branch.project())?;
     let operation =
         Operation::begin(context, Action::Apply, &first, journals, context.keys_of(&first)?)?;
@@ -126,16 +125,16 @@ fn unapplied_work(context: &Context<'_>, branch: &Branch) -> Result<Vec<String>,
 }
 
 /// The branch's first run, whose first checkpoint is the project as it was copied.
-fn first_run(
-    context: &Context<'_>,
-    branch: &Branch,
-    runs: &ProjectRuns,
-) -> Result<Timeline, Error> {
-    let first = runs
-        .0
-        .last()
-        .ok_or_else(|| Error::not_found(format!("the branch `{}` has no run yet", branch.name)))?;
-    let mut run = runs::open(context.machine, &first.id)?;
+fn first_run(context: &Context<'_>, branch: &Branch) -> Result<Timeline, Error> {
+    let name = &branch.name;
+    let Some(id) = &branch.first_run else {
+        return Err(Error::not_found(format!("the branch `{name}` has no run yet")));
+    };
+    let mut run = runs::open(context.machine, id).map_err(|error| {
+        error.hint(format!(
+            "without that run, nobody can tell what `{name}` has changed; look with `runpen --branch {name} shell`, and remove it with `runpen gc {name} --force`"
+        ))
+    })?;
     crate::moved::relocate(&mut run);
     Ok(run)
 }

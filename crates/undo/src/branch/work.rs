@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_branch::Branch;
-use runpen_checkpoint::{Change, Node, Reason, Scanner, diff, left_out};
+use runpen_checkpoint::{Change, Coverage, Node, Reason, Scanner, diff, left_out};
 use runpen_files::{Dir, Kind};
 use runpen_host::{Error, Scratch};
 use runpen_store::{Hash, Objects};
@@ -45,6 +45,7 @@ impl<'a> Work<'a> {
         objects: &'a Objects,
         keys: &Keys,
     ) -> Result<Self, Error> {
+        branch.mount()?;
         let scans = scan(first_run, &branch.copies(), &context.open_store()?, objects, keys)?;
         let start = first_run.trees_of_root(0).first().copied();
         let Some((start, (now, scanner))) = start.zip(scans.into_iter().next()) else {
@@ -67,7 +68,7 @@ impl<'a> Work<'a> {
         let started_ns =
             i64::try_from(self.first_run.record.summary.started_us * 1000).unwrap_or_default();
         let project = Dir::open(self.branch.project())?;
-        let copy = Dir::open(&self.branch.copies().into_iter().next().unwrap_or_default())?;
+        let copy = Dir::open(&self.copy())?;
         let is_new_work = |path: &PathBuf| {
             let Ok(own) = copy.meta(path) else { return false };
             let users = project.meta(path).ok();
@@ -81,6 +82,16 @@ impl<'a> Work<'a> {
             .into_iter()
             .filter(|(_, why)| *why == Reason::TooLarge);
         Ok(too_large.map(|(path, _)| path).filter(is_new_work).collect())
+    }
+
+    /// Where the host has the branch's copy of the project.
+    pub fn copy(&self) -> PathBuf {
+        self.branch.copies().into_iter().next().unwrap_or_default()
+    }
+
+    /// Whether `path` is, or is below, an entry that the scan has left out.
+    pub fn is_left_out(&self, path: &Path) -> bool {
+        matches!(self.scanner.coverage(path), Coverage::LeftOut { .. })
     }
 
     /// What the branch has at `path` now.

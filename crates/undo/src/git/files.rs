@@ -133,7 +133,8 @@ pub(super) fn restore_state_and_settings(
     let mut logs: BTreeMap<&Path, (Role, StateLog<NodeState>)> = BTreeMap::new();
     for change in repository.edits.iter().map(|edit| &edit.change) {
         let role = repository.role_of(change);
-        if role == Role::Setting || role == Role::State && checkout == Checkout::Changes {
+        let may_change = checkout == Checkout::Changes || change.path.ends_with("logs/refs/stash");
+        if role == Role::Setting || role == Role::State && may_change {
             let (_, log) = logs.entry(&change.path).or_insert((role, StateLog::default()));
             log.push_change(change);
         }
@@ -142,9 +143,9 @@ pub(super) fn restore_state_and_settings(
         let current = NodeState(repository.current(path)?);
         let conflict = log.conflict(&current);
         let Some(original) = log.original else { continue };
-        if role == Role::State || conflict == Conflict::No {
+        if conflict == Conflict::No || role == Role::State && checkout == Checkout::Changes {
             plan.add(repository.root, path, current.0, original.0, conflict);
-        } else if current != original && current.0.is_some() {
+        } else if role == Role::Setting && current != original && current.0.is_some() {
             let reason = "it has changed since the run, so it keeps any setting that the run made";
             plan.skip(repository.root.join(path), reason);
         }

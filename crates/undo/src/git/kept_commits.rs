@@ -15,6 +15,8 @@ use super::repository::Repository;
 use crate::plan::{Conflict, Plan};
 use crate::working_copy::WorkingCopy;
 
+pub(super) const STASH: &str = "refs/stash";
+
 /// What becomes of the branches, HEAD, the stash and the index, which must fit each other.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Checkout {
@@ -29,7 +31,7 @@ fn holds_commits(name: &Path, value: &RefValue) -> bool {
 }
 
 fn is_part_of_checkout(name: &Path) -> bool {
-    name.starts_with("refs/heads") || name == Path::new("refs/stash") || name.ends_with("HEAD")
+    name.starts_with("refs/heads") || name == Path::new(STASH) || name.ends_with("HEAD")
 }
 
 /// [`Checkout::Stays`] if one of `updates` would take a commit of the user's off its branch.
@@ -45,13 +47,27 @@ pub(super) fn keep_branches(
     plan: &mut Plan,
     repository: &Repository<'_>,
     updates: &mut Vec<RefUpdate>,
-) {
-    let kept: Vec<_> = updates.extract_if(.., |update| is_part_of_checkout(&update.name)).collect();
+    current_value: impl Fn(&Path) -> io::Result<RefValue>,
+) -> io::Result<()> {
+    // The stash and a deleted branch can come back whatever is checked out.
+    let can_change = |update: &RefUpdate| {
+        update.conflict == Conflict::No
+            && (update.current.is_none() || update.name == Path::new(STASH))
+    };
+    let is_kept = |update: &mut RefUpdate| is_part_of_checkout(&update.name) && !can_change(update);
+    let kept: Vec<_> = updates.extract_if(.., is_kept).collect();
     let place = match repository.folder.parent().filter(|parent| *parent != Path::new("")) {
         Some(parent) => format!(" in `{}`", parent.display()),
         None => String::new(),
     };
     for RefUpdate { name, current, target, .. } in kept {
+        if let Some(id) = target.as_ref().filter(|_| name == Path::new(STASH)) {
+            let id = String::from_utf8_lossy(id);
+            let reason = format!(
+                "you have stashed since; for the stash from before: `git stash store {id}`"
+            );
+            plan.skip(repository.root.join(repository.folder).join(STASH), &reason);
+        }
         let Ok(branch) = name.strip_prefix("refs/heads") else { continue };
         let branch = branch.display();
         if target.is_none() || is_ancestor(repository, &target, &current) {
@@ -60,13 +76,24 @@ pub(super) fn keep_branches(
             ));
             continue;
         }
-        let side = format!("{branch}-{}", repository.working_copy.run);
+        let mut side = format!("{branch}-{}", repository.working_copy.run);
+        // An earlier undo may have made this branch, and the user may have worked on it.
+        let taken = loop {
+            let taken = current_value(&Path::new("refs/heads").join(&side))?;
+            if taken.is_none() || is_ancestor(repository, &target, &taken) {
+                break taken;
+            }
+            side += "-2";
+        };
         plan.advice.push(format!(
             "`{branch}`{place} stays, since you have committed too, and the commits that it lacks are on `{side}`; to merge them, commit the files and run `git merge {side}`"
         ));
-        let name = Path::new("refs/heads").join(side);
-        updates.push(RefUpdate { name, current: None, target, conflict: Conflict::No });
+        if taken.is_none() {
+            let name = Path::new("refs/heads").join(side);
+            updates.push(RefUpdate { name, current: None, target, conflict: Conflict::No });
+        }
     }
+    Ok(())
 }
 
 fn is_ancestor(repository: &Repository<'_>, ancestor: &RefValue, commit: &RefValue) -> bool {

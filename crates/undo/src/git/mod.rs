@@ -1,6 +1,7 @@
 //! Git's own folders in an undo: refs go back by their meaning, objects are only added, and logs
 //! are kept.
 
+mod fast_forward;
 mod files;
 mod index;
 mod kept_commits;
@@ -80,7 +81,9 @@ fn restore_refs_and_index(plan: &mut Plan, repository: &Repository<'_>) -> io::R
     };
     match checkout {
         Checkout::Changes => index::restore(plan, repository)?,
-        Checkout::Stays => keep_branches(plan, repository, &mut updates),
+        Checkout::Stays => keep_branches(plan, repository, &mut updates, |name| {
+            refs::current_value(repository, name)
+        })?,
     }
     files::restore_state_and_settings(plan, repository, checkout)?;
     refs::restore(plan, repository, &updates)

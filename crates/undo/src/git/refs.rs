@@ -75,6 +75,11 @@ fn reader<'a>(
     move |name| repository.read(source, &repository.folder.join(name))
 }
 
+/// What the ref with this name points at now.
+pub(super) fn current_value(repository: &Repository<'_>, name: &Path) -> io::Result<RefValue> {
+    Refs::open(reader(repository, Source::WorkingCopy))?.value_of(name)
+}
+
 /// The values that the run took each ref through.
 fn ref_logs(repository: &Repository<'_>) -> io::Result<BTreeMap<PathBuf, StateLog<RefValue>>> {
     let mut touched: BTreeMap<usize, BTreeSet<&Path>> = BTreeMap::new();

@@ -10,7 +10,7 @@ use runpen_checkpoint::git::{Reftable, TABLES_LIST};
 use runpen_store::Hash;
 use runpen_timeline::Edit;
 
-use super::kept_commits::{Checkout, checkout_after, keep_branches};
+use super::kept_commits::{Checkout, STASH, checkout_after, keep_branches};
 use super::layout::{Role, role_of};
 use super::ref_update::{RefUpdate, RefValue};
 use super::refs::follows_remote;
@@ -49,8 +49,13 @@ pub(super) fn restore(plan: &mut Plan, repository: &Repository<'_>) -> io::Resul
                 if checkout == Checkout::Stays || checkout_after(updates.iter()) == Checkout::Stays
                 {
                     checkout = Checkout::Stays;
-                    keep_branches(plan, repository, &mut updates);
-                    reflogs.retain(|key, _| !key.starts_with(STASH_LOG));
+                    let value_of = |name: &Path| {
+                        Ok(current.refs.get(name.as_os_str().as_encoded_bytes()).cloned())
+                    };
+                    keep_branches(plan, repository, &mut updates, value_of)?;
+                    if updates.iter().all(|update| update.name != Path::new(STASH)) {
+                        reflogs.retain(|key, _| !key.starts_with(STASH_LOG));
+                    }
                 }
                 let target = take_back(plan, repository, folder, current.clone(), updates, reflogs);
                 if target != current {

@@ -32,6 +32,7 @@ use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 use crate::traffic::translation::Translation;
 
+const CANNOT_GO_ON: &str = "the agent did not begin as it did in this conversation; to change its provider, use `runpen resume --model PROVIDER/NAME`, or leave the conversation with `--new-session`";
 /// The id of the warm-up's answer, and the start of its calls' ids.
 const WARM_UP: &str = "runpen_warm_up";
 const UNREADABLE: &str = "a fork cannot read this request";
@@ -223,7 +224,7 @@ impl SplicedSource {
                 // The warm-up is one message with the calls, and one with their results.
                 let hidden = if self.warm_up.is_empty() { 0 } else { 2 };
                 if let Err(reason) = splicer.learn_opening(call.dialect, &mut body, hidden) {
-                    return Splice::Fail(reason);
+                    return Splice::Fail(if self.adds_prompt { CANNOT_GO_ON } else { reason });
                 }
                 if self.adds_prompt {
                     splicer.add_openings_prompt(&mut body);

@@ -73,7 +73,8 @@ def start(scale: float) -> None:
 
 
 def command(user: Home, files: int) -> None:
-    bare, ours = map(float, user.run(*user.client("commands", "/usr/bin/bash", "/run/runpen/bin/bash")).split())
+    """The floor is the real shell, since the box has the shim over `/usr/bin/bash` too."""
+    bare, ours = map(float, user.run(*user.client("commands", "/run/runpen/shells/bash", "/run/runpen/bin/bash")).split())
     report(f"a command that writes a file, {files:,} files", ours, "`bash -c`", bare)
 
 

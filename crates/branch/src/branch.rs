@@ -108,7 +108,8 @@ impl Branch {
     /// Makes the copies readable for as long as this process lives.
     pub fn mount(&self) -> Result<(), Error> {
         let Some(base) = &self.base else { return Ok(()) };
-        held_overlay::open(&self.copies_folder(), &copy_in(base.path())).map_err(|error| {
+        let opened = held_overlay::open(&self.copies_folder(), &copy_in(base.path()));
+        opened.and_then(|()| self.finish_move()).map_err(|error| {
             Error::new(ErrorKind::Io, format!("cannot open the branch `{}`", self.name))
                 .cause(error)
                 .hint(format!("the files that it has written are in `{}`", self.folder.display()))

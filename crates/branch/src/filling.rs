@@ -32,7 +32,7 @@ pub(crate) fn fill(
     sharing: Sharing,
     reporter: &dyn Reporter,
 ) -> Result<(), Error> {
-    check_repository(branch)?;
+    check_repository(machine, branch)?;
     let copier = Copier::default();
     let name = branch.name.clone();
     let progress = || {
@@ -57,7 +57,7 @@ pub(crate) fn fill(
 }
 
 /// Fails if the branch's commits could not arrive under its name.
-fn check_repository(branch: &Branch) -> Result<(), Error> {
+fn check_repository(machine: &Machine, branch: &Branch) -> Result<(), Error> {
     let Some(repository) = branch.users_repository() else { return Ok(()) };
     let name = &branch.name;
     let git_ref = branch.git_ref();
@@ -69,15 +69,18 @@ fn check_repository(branch: &Branch) -> Result<(), Error> {
         return Err(Error::usage(format!("you have the git branch `{name}` checked out"))
             .hint("give this branch another name"));
     }
+    let scratch = Scratch::new(&machine.state)?;
+    let git = repository.git(&branch.find_git(machine)?, &scratch.folder("git")?)?;
+    let is_merged = |commit: &str| {
+        repository.current_commit().is_some_and(|head| git.is_ancestor(commit, &head))
+    };
     for (other, commit) in repository.branches() {
         let overlaps =
             Path::new(&other).starts_with(&git_ref) || Path::new(&git_ref).starts_with(&other);
-        if overlaps && !(other == git_ref && Some(commit) == repository.current_commit()) {
+        if overlaps && !(other == git_ref && is_merged(&commit)) {
             let other = other.trim_start_matches("refs/heads/");
             return Err(Error::usage(format!("your repository has a branch `{other}` already"))
-                .hint(format!(
-                    "give this one another name, or if that is merged: `git branch -d {other}`"
-                )));
+                .hint("give this one another name"));
         }
     }
     Ok(())

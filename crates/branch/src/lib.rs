@@ -7,6 +7,7 @@ mod base;
 mod branch;
 mod copy;
 mod filling;
+mod moving;
 mod name;
 mod opening;
 mod publish;

@@ -128,7 +128,7 @@ fn a_commit_that_fails_gits_checks_does_not_arrive() {
 #[test]
 fn a_name_that_git_has_for_something_else_is_refused_and_leaves_nothing() {
     let fixture = Fixture::new(&format!(
-        "{REPOSITORY}; git branch old; git commit -qm next --allow-empty; git branch same"
+        "{REPOSITORY}; git branch same; git commit -qm own --allow-empty; git branch old; git commit -qm next --amend --allow-empty"
     ));
     for name in ["main", "old", "same/below"] {
         assert_eq!(fixture.open(name, Access::Agent).err().unwrap().kind(), ErrorKind::Usage);

@@ -1,13 +1,13 @@
 //! Creating, removing, copying and moving folders with all that they hold.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::io::Errno;
 
-use crate::dir::{Dir, Kind, temporary_name};
+use crate::dir::{Dir, Kind};
 
 /// Makes a folder, and any missing parents, that only this user can open.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -64,16 +64,9 @@ pub fn copy_tree(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<()> {
     to.set_mtime(name, meta.mtime_ns)
 }
 
-/// Makes the folder `name` one that can be renamed. An overlay refuses that for a folder of its lower
-/// layer, so such a folder is made anew, and all that it holds is moved over.
-pub fn make_movable(parent: &Dir, name: &OsStr) -> io::Result<()> {
-    let aside = OsString::from(temporary_name());
-    let moved = move_entry(parent, name, parent, &aside);
-    // After a failure, this puts back what has been moved so far.
-    move_entry(parent, &aside, parent, name).and(moved)
-}
-
-fn move_entry(from: &Dir, name: &OsStr, to: &Dir, new_name: &OsStr) -> io::Result<()> {
+/// Renames an entry. An overlay refuses that for a folder of its lower layer, so such a folder is made anew,
+/// and all that it holds is moved over. A folder that is at the new name already is merged with it.
+pub fn move_entry(from: &Dir, name: &OsStr, to: &Dir, new_name: &OsStr) -> io::Result<()> {
     match rustix::fs::renameat(from, name, to, new_name) {
         Err(Errno::XDEV | Errno::NOTEMPTY) => {}
         moved => return Ok(moved?),

@@ -72,6 +72,16 @@ fn find_among(
             Err(Error::usage(format!("`{wanted}` is a path, where a run is expected"))
                 .hint(format!("for what changed it: `runpen why {}`", quoted(wanted))))
         }
+        [] if let Some((run, _)) =
+            runs.iter().find(|(run, _)| run.branch.as_deref() == Some(wanted)) =>
+        {
+            Err(Error::not_found(format!("`{wanted}` is no branch of this folder's")).hint(
+                format!(
+                    "if it has not been removed, add `--project {}`",
+                    quoted(run.project.path())
+                ),
+            ))
+        }
         [] => {
             Err(Error::not_found(format!("there is no run `{wanted}`")).hint("runpen list --all"))
         }

@@ -93,6 +93,10 @@ impl<'a> Operation<'a> {
         Ok(())
     }
 
+    pub fn is_forced(&self) -> bool {
+        self.context.is_forced
+    }
+
     /// The project's journals, oldest first.
     pub fn journals(&self) -> io::Result<Vec<Journal>> {
         self.journals.all()

@@ -37,6 +37,8 @@ pub(crate) struct Plan {
     pub overlapping: BTreeSet<PathBuf>,
     /// What is left for the user to do, each as a sentence.
     pub advice: Vec<String>,
+    /// Another way to go on, if conflicts stop the plan.
+    pub alternative: Option<String>,
     /// For the apply of a branch, what the branch has at each path that it has changed.
     pub sources: Vec<Entry>,
     /// These three are as in a [`Journal`](crate::journal::Journal).

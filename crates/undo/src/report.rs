@@ -56,6 +56,8 @@ pub struct Report {
     pub has_overlapping_lines: bool,
     /// What is left for the user to do, each as a sentence.
     pub advice: Vec<String>,
+    /// Another way to go on, if conflicts have stopped the command.
+    pub alternative: Option<String>,
     /// The caches that the run wrote, and that stay as they are.
     pub caches: Vec<String>,
     /// The refs, HEADs and indexes that are written, without a leading `.git/`.
@@ -125,6 +127,7 @@ impl Report {
             merged,
             marked,
             has_overlapping_lines: !plan.overlapping.is_disjoint(&plan.conflicts),
+            alternative: plan.alternative,
             advice: plan.advice,
             caches: plan.caches.iter().map(shown).collect(),
             action,

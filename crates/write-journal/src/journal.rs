@@ -24,8 +24,6 @@ const MAX_READ_LEN: u64 = 4 << 20;
 /// run takes no checkpoints.
 pub struct Journal {
     roots: Vec<Dir>,
-    /// For each of the first roots, the lower layer of the overlay that it is.
-    lower_layers: Vec<Dir>,
     started: SystemTime,
     /// The paths that the box may have changed since a checkpoint last looked at them.
     touched: HashMap<Location, Touch>,
@@ -79,7 +77,6 @@ impl Journal {
     pub fn new(roots: &[PathBuf], saved: PathBuf) -> io::Result<Self> {
         Ok(Self {
             roots: roots.iter().map(|root| Dir::open(root)).collect::<io::Result<_>>()?,
-            lower_layers: Vec::new(),
             started: SystemTime::now(),
             touched: HashMap::new(),
             last_calls: HashMap::new(),
@@ -92,23 +89,6 @@ impl Journal {
         })
     }
 
-    /// Says that the first roots are overlays on `layers`, whose folders the box must be able to rename.
-    pub fn on_lower_layers(self, layers: &[PathBuf]) -> io::Result<Self> {
-        let lower_layers =
-            layers.iter().map(|layer| Dir::open(layer)).collect::<io::Result<_>>()?;
-        Ok(Self { lower_layers, ..self })
-    }
-
-    /// If this fails, the box's call gets the error that any overlay gives.
-    fn make_movable(&self, Location { root, path }: &Location) {
-        if self.lower_layers.get(*root).is_some_and(|layer| layer.dir(path).is_ok())
-            && let Some((folder, name)) = path.parent().zip(path.file_name())
-            && let Ok(folder) = self.roots[*root].dir(folder)
-        {
-            let _ = runpen_files::make_movable(&folder, name);
-        }
-    }
-
     /// Does all that must come before `write`. If the call would cover up somebody else's change,
     /// `checkpoint` is called first, and must take one. After an error the call must not go on.
     pub fn before_write(
@@ -117,9 +97,6 @@ impl Journal {
         scanners: &mut [Scanner],
         checkpoint: impl FnOnce(&mut Self, &mut [Scanner]),
     ) -> io::Result<()> {
-        if let Effect::MoveFrom(from) = &write.effect {
-            self.make_movable(from);
-        }
         let meta = self.meta(&write.location);
         let targets = self.targets(write, meta, scanners);
         let is_shared = matches!(write.effect, Effect::Open | Effect::SetMode)

@@ -127,14 +127,8 @@ fn plan_journal(
             let roots = run.workspace.root_files.clone();
             let roots_in_box =
                 run.launch.folders.writable_paths().into_iter().map(Into::into).collect();
-            let lower_layers = run.workspace.lower_layers();
-            return Some(JournalPlan {
-                roots,
-                roots_in_box,
-                lower_layers,
-                saved,
-                records_every_shell,
-            });
+            let branch = run.workspace.branch.as_ref().map(|open| open.branch.clone());
+            return Some(JournalPlan { roots, roots_in_box, branch, saved, records_every_shell });
         }
     };
     run.recording.recorder.note_no_journal(reason);

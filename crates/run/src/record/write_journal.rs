@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
+use runpen_branch::Branch;
 use runpen_store::{Event, WriteJournal};
 use runpen_write_journal::watcher::{BoxFiles, Observer, watch};
-use runpen_write_journal::{Journal, SealingDue, Write};
+use runpen_write_journal::{Effect, Journal, SealingDue, Write};
 use rustix::io::Errno;
 
 use crate::record::recorder::Recorder;
@@ -26,8 +27,8 @@ pub struct JournalPlan {
     pub roots: Vec<PathBuf>,
     /// Where the box has the same folders.
     pub roots_in_box: Vec<PathBuf>,
-    /// The lower layers of the roots that are overlays.
-    pub lower_layers: Vec<PathBuf>,
+    /// The branch whose copies the first roots are.
+    pub branch: Option<Branch>,
     /// The folder for the files that no checkpoint holds.
     pub saved: PathBuf,
     /// Whether each shell in the box should be a recorded command. A known agent has its own too.
@@ -38,6 +39,7 @@ pub struct JournalPlan {
 /// record open.
 struct RecordingObserver {
     recorder: Weak<Recorder>,
+    branch: Option<Branch>,
     wake_sealer: mpsc::SyncSender<()>,
     unseen_shells: Option<UnseenShellWatch>,
 }
@@ -59,12 +61,13 @@ impl JournalPlan {
         };
         let files = Arc::new(BoxFiles::new(top, self.roots_in_box.clone()));
         let journal = Journal::new(&self.roots, self.saved.clone())?;
-        recorder.start_journal(journal.on_lower_layers(&self.lower_layers)?, files.clone());
+        recorder.start_journal(journal, files.clone());
 
         let recorder = Arc::downgrade(recorder);
         let (wake_sealer, wakes) = mpsc::sync_channel(1);
         let observer = RecordingObserver {
             recorder: recorder.clone(),
+            branch: self.branch.clone(),
             wake_sealer,
             unseen_shells: self.records_every_shell.then(UnseenShellWatch::new),
         };
@@ -88,6 +91,10 @@ impl Observer for RecordingObserver {
             watch.check(write, &recorder);
         }
         let outcome = recorder.before_write(write);
+        if let (Some(branch), Effect::MoveFrom(from)) = (&self.branch, &write.effect) {
+            // If this fails, the box's call gets the error that any overlay gives.
+            let _ = branch.make_movable(from.root, &from.path);
+        }
         let _ = self.wake_sealer.try_send(());
         outcome
     }

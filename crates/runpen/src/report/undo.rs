@@ -105,6 +105,9 @@ fn conflicts_text(report: &Report) -> String {
         "to overwrite them, add `--force`; they are saved first, and `runpen {}` brings them back",
         inverse_command(report)
     ));
+    if let Some(alternative) = &report.alternative {
+        text += &hint_line(alternative);
+    }
     if report.action == Action::Undo {
         text +=
             &hint_line("or take back only some files, and leave git alone: `runpen undo PATH…`");

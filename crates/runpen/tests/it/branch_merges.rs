@@ -129,3 +129,14 @@ fn an_undo_beside_the_users_commits_brings_the_stash_back_and_keeps_their_side_b
     world.runpen(&["undo", &run]).ok();
     assert_eq!(world.sh(&format!("git log --format=%s {side}")), "precious\nsecond\nfirst\n");
 }
+
+#[test]
+fn uncommitted_work_that_the_branch_has_stashed_stays() {
+    let world = project();
+    world.sh("sed -i s/2/mine/ lines; echo mine > notes");
+    on_branch(&world, "work", "git stash -qu; sed -i s/8/eight/ lines; git commit -qam eight");
+    let applied = world.runpen(&["apply", "work"]).ok().stdout;
+    assert!(applied.contains("notes: the branch has only dropped"), "{applied}");
+    assert_eq!(lines(&world), "1 mine 3 4 5 6 7 eight 9 ");
+    assert_eq!(world.sh("cat draft notes"), "1\nmine\n");
+}

@@ -275,9 +275,9 @@ fn three_agents_work_at_once_while_the_user_commits_and_all_is_merged() {
 
     for (agent, _) in agents {
         let applied = world.runpen(&["apply", agent]).ok().stdout;
-        assert!(applied.contains(&format!("run `git merge {agent}`")), "{applied}");
+        assert!(applied.contains(&format!("run `git merge -X ours {agent}`")), "{applied}");
         world.sh(&format!(
-            "git add lines {agent}; git commit -qm 'apply {agent}'; git merge -q --no-edit {agent}"
+            "git add lines {agent}; git commit -qm 'apply {agent}'; git merge -q --no-edit -X ours {agent}"
         ));
         world.runpen(&["gc", agent]).ok();
     }
@@ -369,4 +369,22 @@ fn branches_of_a_large_project_share_its_files_and_each_has_it_as_it_was() {
     assert_eq!(on_branch(&world, "second", "wc -c < node_modules/large").stdout, "25000000\n");
     world.runpen(&["gc", "second"]).ok();
     assert!(megabytes() <= 1);
+}
+
+#[test]
+fn a_folder_whose_rename_was_killed_is_whole_in_the_next_run() {
+    let world = large_project();
+    world.sh("cd node_modules; mkdir many; seq 2000 | sed s,^,many/, | xargs touch");
+    let run = world.start(&[
+        "--branch",
+        "work",
+        "shell",
+        "mv node_modules/many node_modules/moved; sleep 600",
+    ]);
+    let find = "ls -d ~/.local/state/runpen/branches/work-*/changes/files/node_modules/{.runpen-moving,moved}/1 2>&- || true";
+    runpen_testkit::wait_until(|| !world.sh(find).is_empty(), || "for the rename".into());
+    run.signal(Signal::KILL);
+    run.wait();
+    let count = "ls -A node_modules | wc -l; ls node_modules/m* | wc -l";
+    assert_eq!(on_branch(&world, "work", count).stdout, "3\n2000\n");
 }

@@ -74,12 +74,46 @@ impl<'a> History<'a> {
         if self.git.is_ancestor(&merged, since) || !self.git.is_ancestor(start, &merged) {
             return Ok(Vec::new());
         }
-        let listing = self.git.lines(&["diff-tree", "-r", "-z", since, &merged], "")?.join("\n");
+        self.changed_files(since, &merged, |_| true, work, working_copy)
+    }
+
+    /// What the commit at which the branch began has at each path that `is_wanted`.
+    pub fn files_at_start(
+        &self,
+        is_wanted: impl Fn(&Path) -> bool,
+        work: &Work<'_>,
+        working_copy: &WorkingCopy,
+    ) -> io::Result<Vec<(PathBuf, Option<Node>)>> {
+        let start = self.branch.start.as_ref().filter(|start| self.has_commit(start));
+        let Some(start) = start else { return Ok(Vec::new()) };
+        let empty_tree = self.git.lines(&["hash-object", "-t", "tree", "--stdin"], "")?.concat();
+        self.changed_files(&empty_tree, start, is_wanted, work, working_copy)
+    }
+
+    /// Whether the branch has stashed something, as an agent does with work that it finds there.
+    pub fn has_own_stash(&self) -> bool {
+        let stash = self
+            .branch
+            .own_repository()
+            .and_then(|own| own.holders_of_commits().remove("refs/stash"));
+        stash.is_some_and(|stash| !self.branch.has_user_had(&stash))
+    }
+
+    /// The files that differ between two commits, as `new` has them.
+    fn changed_files(
+        &self,
+        old: &str,
+        new: &str,
+        is_wanted: impl Fn(&Path) -> bool,
+        work: &Work<'_>,
+        working_copy: &WorkingCopy,
+    ) -> io::Result<Vec<(PathBuf, Option<Node>)>> {
+        let listing = self.git.lines(&["diff-tree", "-r", "-z", old, new], "")?.join("\n");
         let fields: Vec<_> = listing.split('\0').collect();
         // Each change is `:OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS`, and then its path.
         let changes = fields.as_chunks().0.iter().filter_map(|[change, path]| {
             let [_, mode, _, id, _] = Vec::from_iter(change.split(' '))[..] else { return None };
-            Some((mode, id, Path::new(*path)))
+            is_wanted(Path::new(path)).then_some((mode, id, Path::new(*path)))
         });
         let changes: Vec<_> =
             changes.filter(|(mode, ..)| mode.starts_with("100") || *mode == "000000").collect();
@@ -140,21 +174,28 @@ impl<'a> History<'a> {
             return Ok(());
         }
         let is_published = self.users.commit_of(&self.branch.git_ref()).as_ref() == Some(tip);
+        let merged = if is_published { name } else { tip };
+        // The files have the branch's changes by then, and may have later ones on the same lines.
+        let options = if self.has_start(head) { "-X ours " } else { "" };
         plan.advice.push(format!(
-            "the git branch `{name}` keeps {} that cannot be fast-forwarded; to merge, commit the files and run `git merge {}`",
+            "the git branch `{name}` keeps {} that cannot be fast-forwarded; to merge, commit the files and run `git merge {options}{merged}`",
             counted(count.concat().parse::<u64>().unwrap_or_default(), "commit"),
-            if is_published { name } else { tip },
+        ));
+        plan.alternative = Some(format!(
+            "or merge its commits with git, which follows renames: `git merge {merged}`"
         ));
         Ok(())
+    }
+
+    /// The files of commits from before the branch's start are not among those that are applied.
+    fn has_start(&self, head: &str) -> bool {
+        self.branch.start.as_ref().is_none_or(|start| self.git.is_ancestor(start, head))
     }
 
     /// The git branch that can move from `head` to `tip`, and the index that goes with that.
     fn fast_forward(&self, head: &str, tip: &str) -> Option<(PathBuf, Vec<u8>)> {
         let git_branch = self.users.current_branch()?;
-        // The files of commits from before the branch's start are not among those that are applied.
-        let has_start =
-            self.branch.start.as_ref().is_none_or(|start| self.git.is_ancestor(start, head));
-        if !has_start
+        if !self.has_start(head)
             || self.users.has_reftable()
             || self.users.is_in_operation()
             || !self.git.is_ancestor(head, tip)

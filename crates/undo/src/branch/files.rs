@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Node, is_same, removed_uncovered};
-use runpen_host::Error;
+use runpen_host::{Error, quoted};
 use runpen_store::Uncovered;
 use runpen_timeline::runs;
 
@@ -57,9 +57,16 @@ pub(super) fn plan(
     }
 
     let mut run = ImaginaryRun::new(root, 0, [work.start, work.now], work.objects)?;
+    let mut first_bases = Bases::new();
     for edit in run.edits.extract_if(.., |edit| !edit.is_in_git_dir) {
-        bases.entry(edit.change.path).or_insert(edit.change.after);
+        if !bases.contains_key(&edit.change.path) {
+            first_bases.insert(edit.change.path, edit.change.after);
+        }
     }
+    if let Some(history) = history.filter(|_| !operation.is_forced()) {
+        keep_uncommitted_work(&mut first_bases, &mut planned.plan, work, history, working_copy)?;
+    }
+    bases.append(&mut first_bases);
     for (path, base) in bases {
         planned.add_path(work, &path, base, working_copy)?;
     }
@@ -81,6 +88,43 @@ pub(super) fn plan(
         working_copy,
     )?;
     Ok(planned)
+}
+
+/// An agent may stash or clean away the user's uncommitted work, with which its branch began. That is no
+/// change to apply. `bases` has the files as they were when the branch was made.
+fn keep_uncommitted_work(
+    bases: &mut Bases,
+    plan: &mut Plan,
+    work: &Work<'_>,
+    history: &History<'_>,
+    working_copy: &WorkingCopy,
+) -> io::Result<()> {
+    let has_own_stash = history.has_own_stash();
+    let is_wanted = |path: &Path| matches!(bases.get(path), Some(Some(Node::File { .. })));
+    let committed = Bases::from_iter(history.files_at_start(is_wanted, work, working_copy)?);
+    for path in Vec::from_iter(bases.keys().filter(|path| is_wanted(path)).cloned()) {
+        let committed = committed.get(&path).cloned().flatten();
+        if has_same_content(&committed, &bases[&path]) {
+            continue;
+        }
+        if has_same_content(&committed, &work.node_at(&path)?) {
+            bases.remove(&path);
+            if !has_same_content(&committed, &working_copy.node_at(work.branch.project(), &path)?) {
+                let reason = "the branch has only dropped what you had not committed; to drop it here too, add `--force`";
+                plan.skip(work.branch.project().join(path), reason);
+            }
+        } else if has_own_stash && committed.is_some() {
+            bases.insert(path, committed);
+        }
+    }
+    Ok(())
+}
+
+fn has_same_content(a: &Option<Node>, b: &Option<Node>) -> bool {
+    match (a, b) {
+        (Some(Node::File { content: a, .. }), Some(Node::File { content: b, .. })) => a == b,
+        _ => a.is_none() && b.is_none(),
+    }
 }
 
 impl FilesPlan {
@@ -156,11 +200,14 @@ pub(super) fn name_uncovered(
     paths.extend(removed_uncovered(work.objects, work.start, work.now)?);
     for path in paths.iter().map(|path| project.join(path)) {
         let reason = match work.branch.copy_of(&path).filter(|copy| copy.exists()) {
-            Some(_) if work.branch.base.is_some() => format!(
-                "no checkpoint covers it; to copy it: `runpen --branch {} exec -- tar -c {} | tar -x`",
-                work.branch.name,
-                runpen_host::quoted(path.strip_prefix(project).unwrap_or(&path)),
-            ),
+            Some(copy) if copy.is_dir() => {
+                "no checkpoint covers it, so install or build it here too".into()
+            }
+            Some(_) if work.branch.base.is_some() => {
+                let file = quoted(path.strip_prefix(project).unwrap_or(&path));
+                let command = format!("runpen --branch {} exec -- cat {file}", work.branch.name);
+                format!("no checkpoint covers it; to copy it: `{command} > {file}`")
+            }
             Some(copy) => {
                 format!("no checkpoint covers it; the branch has it in `{}`", copy.display())
             }

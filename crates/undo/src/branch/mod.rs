@@ -98,7 +98,8 @@ pub fn remove(context: &Context<'_>, branch: &Branch) -> Result<(), Error> {
         return Err(Error::usage(format!(
             "the branch `{name}` has work that the project lacks: {work}"
         ))
-        .hint(format!("bring it in with `runpen apply {name}`, or drop it with `--force`")));
+        .hint(format!("bring it in with `runpen apply {name}`, or drop it with `--force`"))
+        .hint(format!("a stash or another ref must first be merged into `{name}`, in `runpen --branch {name} shell`")));
     }
     if context.is_dry_run { Ok(()) } else { branch.remove(&context.machine.state) }
 }

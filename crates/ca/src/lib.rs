@@ -1,6 +1,8 @@
-//! A certificate authority whose private key never leaves memory.
+//! A certificate authority whose private key never leaves memory, and files of trusted certificates.
 //!
 //! This crate knows nothing of HTTP, or of who trusts the authority.
+
+mod trust_store;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,6 +16,10 @@ use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use time::{Duration, OffsetDateTime};
 
+pub use trust_store::{Certificate, certificates_in, java_trust_store, pem_bundle};
+
+/// A forwarded port is dialled by either of these names, and cannot tell by which.
+pub const LOOPBACK_NAMES: [&str; 2] = ["localhost", "127.0.0.1"];
 /// Bounds what a client that asks for ever new names can make us hold.
 const MAX_CACHED_HOSTS: usize = 1024;
 
@@ -61,7 +67,9 @@ impl Authority {
     }
 
     fn new_server(&self, host: &str) -> Result<ServerConfig, Error> {
-        let mut params = certificate_params("runpen", vec![host.to_owned()])?;
+        let names = if LOOPBACK_NAMES.contains(&host) { &LOOPBACK_NAMES[..] } else { &[host] };
+        let mut params =
+            certificate_params("runpen", names.iter().map(|name| name.to_string()).collect())?;
         // Python verifies strictly, and refuses a certificate without these extensions.
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];

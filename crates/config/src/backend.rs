@@ -21,6 +21,7 @@ pub fn check_flags(flags: &RunFlags, box_kind: BoxKind) -> Result<(), Error> {
         ("-p", !flags.port.is_empty()),
         ("--ssh-agent", flags.ssh_agent),
         ("--gh", flags.gh),
+        ("--secret", !flags.secret.is_empty()),
     ]);
     if matches!(box_kind, BoxKind::Bwrap | BoxKind::None)
         && let Some(flag) = container_flag

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{Args, ValueEnum};
 use runpen_agents::Agent;
 use runpen_proxy::HostRule;
-use runpen_run::{Net, Port};
+use runpen_run::{Net, Port, SecretRule};
 
 use crate::limits::Bounds;
 
@@ -37,6 +37,9 @@ pub struct RunFlags {
     /// Give the box a variable: yours, or this value
     #[arg(short = 'e', long = "env", value_name = "NAME[=VALUE]")]
     pub env: Vec<OsString>,
+    /// Give the box a placeholder for your variable NAME, which becomes its value on the way to HOST
+    #[arg(long, value_name = "NAME=HOST")]
+    pub secret: Vec<SecretRule>,
     /// Do not give commands the project's `.env`
     #[arg(long)]
     pub ignore_dot_env: bool,
@@ -52,7 +55,7 @@ pub struct RunFlags {
     /// Let the box use your ssh-agent, for git and for signing
     #[arg(long)]
     pub ssh_agent: bool,
-    /// Give the box your GitHub login, for `gh` and for git over https
+    /// Let `gh` and git over https use your GitHub login, which stays outside
     #[arg(long)]
     pub gh: bool,
     #[command(flatten)]
@@ -101,6 +104,7 @@ impl RunFlags {
     pub fn extend(&mut self, later: Self) {
         self.add_dir.extend(later.add_dir);
         self.env.extend(later.env);
+        self.secret.extend(later.secret);
         self.allow_host.extend(later.allow_host);
         self.tool = later.tool.or(self.tool.take());
         self.branch = later.branch.or(self.branch.take());

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use runpen_host::{Error, Machine, Reporter, Silent};
 use runpen_proxy::HostRule;
-use runpen_run::{Access, Net, Port};
+use runpen_run::{Access, Net, Port, SecretRule};
 use runpen_sandbox::ResourceLimits;
 use runpen_timeline::Timeline;
 
@@ -17,6 +17,7 @@ pub struct AccessFlags<'a> {
     pub net: Option<Net>,
     pub allow_host: &'a [HostRule],
     pub env: &'a [OsString],
+    pub secrets: &'a [SecretRule],
     pub ports: &'a [Port],
 }
 
@@ -49,6 +50,8 @@ pub fn fork_access(
     for argument in flags.env {
         access.variables.push(variables::from_flag(machine, argument)?);
     }
+    variables::check_secrets_are_set(machine, flags.secrets, &access.variables)?;
+    access.secrets.extend_from_slice(flags.secrets);
     Ok((access, settings))
 }
 
@@ -93,6 +96,8 @@ fn usual_access(
     };
     Access {
         variables,
+        secrets: settings.secrets.clone(),
+        carried_tools: settings.carried_tools(),
         gateway,
         net,
         allowed_hosts: settings.allowed_hosts.clone(),

@@ -79,8 +79,16 @@ pub fn resolve_live(
     if net == Net::Host {
         reporter.warn("the box has no network isolation: it can reach all that this machine can, its loopback included");
     }
+    let given = [global, from_flags].concat();
+    variables::check_secrets_are_set(machine, &flags.secret, &given)?;
     let access = Access {
-        variables: [global, from_flags].concat(),
+        variables: given,
+        secrets: if is_boxed {
+            [&settings.secrets[..], &flags.secret].concat()
+        } else {
+            Vec::new()
+        },
+        carried_tools: settings.carried_tools(),
         net,
         allowed_hosts: [&settings.allowed_hosts[..], &flags.allow_host].concat(),
         gateway: settings.gateway,

@@ -4,14 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use runpen_host::{Error, Machine, Reporter};
-use runpen_run::is_reserved_variable;
+use runpen_run::{SecretRule, is_reserved_variable};
 use runpen_secrets::Redactor;
+use runpen_tool_settings::{Request, carry, tool_names};
 
 /// A name and its value.
-pub(crate) type Variable = (String, OsString);
+pub type Variable = (String, OsString);
 
 /// The variables in the `.env` that holds for every run. A mistake there is only a warning.
-pub(crate) fn from_global_dot_env(machine: &Machine, reporter: &dyn Reporter) -> Vec<Variable> {
+pub fn from_global_dot_env(machine: &Machine, reporter: &dyn Reporter) -> Vec<Variable> {
     let Some(file) = machine.global_dot_env() else { return Vec::new() };
     let warn = |problem: String| reporter.warn(&format!("`{}`: {problem}", file.display()));
     let dot_env = match std::fs::read(&file) {
@@ -56,13 +57,36 @@ pub(crate) fn from_flag(machine: &Machine, argument: &OsStr) -> Result<Variable,
     }
 }
 
-/// A redactor that knows the secrets in the user's environment and in their global `.env`.
+/// Fails if `--secret` names a variable that neither the user's shell has, nor the `given` ones.
+pub(crate) fn check_secrets_are_set(
+    machine: &Machine,
+    rules: &[SecretRule],
+    given: &[Variable],
+) -> Result<(), Error> {
+    for SecretRule { name, .. } in rules.iter().filter(|rule| rule.names_variable()) {
+        let value = given.iter().rfind(|(given, _)| given == name).map(|(_, value)| value);
+        if value.or(machine.env.get(name)).is_none_or(|value| value.is_empty()) {
+            return Err(Error::not_found(format!("the secret `{name}` is not set")).hint(format!(
+                "export it, or put it in {}; the project's `.env` is in the box",
+                machine.config.join(".env").display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A redactor that knows the secrets in the user's environment, their global `.env` and their tools' settings.
 pub fn redactor(machine: &Machine, reporter: &dyn Reporter) -> Redactor {
     let mut redactor = Redactor::with_shapes();
     for (name, value) in
         machine.env.clone().into_iter().chain(from_global_dot_env(machine, reporter))
     {
         redactor.add_variable(&name, &value.to_string_lossy());
+    }
+    let tools = Vec::from_iter(tool_names());
+    let tokens = carry(&Request::on_host(&tools, &machine.env, &machine.home)).tokens;
+    for token in tokens.iter().filter(|token| token.is_distinctive()) {
+        redactor.add(&format!("the token {}", token.name), token.value.expose());
     }
     redactor
 }
@@ -72,6 +96,20 @@ mod tests {
     use runpen_host::ErrorKind;
 
     use super::*;
+
+    #[test]
+    fn a_registrys_token_is_redacted_wherever_it_stands() {
+        let home = tempfile::tempdir().unwrap();
+        let token = "Zq7made0up9Kx2w8Lp";
+        std::fs::write(home.path().join(".npmrc"), format!("//npm.test/:_authToken={token}"))
+            .unwrap();
+        let machine =
+            Machine { home: home.path().into(), config: home.path().into(), ..Machine::default() };
+        let mut redactor = redactor(&machine, &runpen_host::Silent);
+        let mut text = token.as_bytes().to_vec();
+        assert_eq!(redactor.redact(&mut text), Some("the token npm:npm.test"));
+        assert_ne!(text, token.as_bytes());
+    }
 
     #[test]
     fn a_flag_gives_a_value_or_passes_on_the_users() {

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use runpen_agents::{Agent, KNOWN};
+use runpen_agents::{Agent, EXEC, KNOWN};
 use runpen_config::settings::{self, Settings};
 use runpen_config::{BoxKind, RunFlags};
 use runpen_host::{Error, Machine, Notices, Reporter};
+use runpen_run::{Access, LiveOptions, SecretReport};
 use runpen_sandbox::{Backend, Bubblewrap};
 use runpen_store::Store;
 
@@ -43,6 +44,7 @@ pub struct Diagnosis {
     /// The user's shell, as `--json` reports it.
     pub shell: serde_json::Value,
     pub settings_warnings: Vec<String>,
+    pub tool_settings: SecretReport,
 }
 
 /// Checks the settings, the shell, the network and the store, and then each installed agent, or
@@ -68,6 +70,16 @@ pub fn diagnose(
         observer.remark(remark)?;
     }
     observer.checked(Check::on_host("network", runpen_run::check_network(machine)))?;
+    let tool_settings = tool_settings(machine, project, &settings);
+    let SecretReport { carried, placeholders, left_out } = &tool_settings;
+    if !carried.is_empty() {
+        observer.remark(&format!("carried in: {}", carried.join(", ")))?;
+    }
+    for (title, lines) in [("kept outside", placeholders), ("left out", left_out)] {
+        for line in lines {
+            observer.remark(&format!("{title}: {line}"))?;
+        }
+    }
     observer.checked(Check::on_host("store", check_store(machine)))?;
 
     let mut installed = Vec::new();
@@ -99,7 +111,26 @@ pub fn diagnose(
     for agent in &installed {
         check_agent(machine, agent, container.as_ref(), observer)?;
     }
-    Ok(Diagnosis { not_installed, shell: shell.json, settings_warnings })
+    Ok(Diagnosis { not_installed, shell: shell.json, settings_warnings, tool_settings })
+}
+
+/// What a box in `project` would get of the tools' settings. Whatever keeps a run from starting is
+/// left to the other checks.
+fn tool_settings(machine: &Machine, project: &Path, settings: &Settings) -> SecretReport {
+    let access = Access {
+        variables: runpen_config::variables::from_global_dot_env(machine, &runpen_host::Silent),
+        secrets: settings.secrets.clone(),
+        carried_tools: settings.carried_tools(),
+        ..Access::default()
+    };
+    // In the home itself no run starts, and all of the user's settings would count as the project's.
+    let project =
+        if machine.home.starts_with(project) { Path::new("/nonexistent") } else { project };
+    let options = LiveOptions {
+        access,
+        ..LiveOptions::plain(EXEC, "true".into(), Vec::new(), project, None)
+    };
+    runpen_run::preview(machine, &options).map(|preview| preview.secrets).unwrap_or_default()
 }
 
 fn check_store(machine: &Machine) -> Result<(), Error> {

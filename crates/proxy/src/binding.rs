@@ -80,6 +80,10 @@ impl Outgoing {
         Ok(Self { origin: origin.clone(), request })
     }
 
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
     pub fn method(&self) -> &Method {
         self.request.method()
     }

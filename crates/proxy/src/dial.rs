@@ -54,6 +54,8 @@ pub(crate) struct Dialer {
     resolved: Mutex<HashMap<String, Option<Vec<IpAddr>>>>,
     /// Reading the certificates takes longer than starting a box, so it waits until needed.
     tls: OnceLock<Result<Arc<ClientConfig>, rustls::Error>>,
+    /// The same, for the origins that the network's local authorities vouch for.
+    local_tls: OnceLock<Result<Arc<ClientConfig>, rustls::Error>>,
 }
 
 impl Dialer {
@@ -74,6 +76,7 @@ impl Dialer {
             client_certificate,
             resolved: Mutex::default(),
             tls: OnceLock::new(),
+            local_tls: OnceLock::new(),
         }
     }
 
@@ -187,11 +190,13 @@ impl Dialer {
         }
         let failed =
             |error: &dyn std::error::Error| Failure::unreachable(origin, error.to_string());
-        let mut config = self
-            .tls
-            .get_or_init(|| self.network.tls_config())
-            .clone()
-            .map_err(|error| failed(&error))?;
+        let local = &self.network.local_authorities;
+        let config = if local.origins.contains(origin) {
+            self.local_tls.get_or_init(|| self.network.tls_config(&local.certificates))
+        } else {
+            self.tls.get_or_init(|| self.network.tls_config(&[]))
+        };
+        let mut config = config.clone().map_err(|error| failed(&error))?;
         let bound = self.client_certificate.as_ref();
         if let Some(certificate) = bound.and_then(|bound| bound.for_connection(origin)) {
             config = certificate.offered_by(&config);
@@ -293,6 +298,24 @@ mod tests {
         let socket = SockRef::from(&connection);
         assert!(socket.keepalive().unwrap());
         assert_eq!(socket.tcp_keepalive_time().unwrap(), KEEP_ALIVE_PERIOD);
+    }
+
+    #[tokio::test]
+    async fn a_tools_own_authority_vouches_only_for_its_registries() {
+        let authority = Authority::new("company").unwrap();
+        let mut network = HostNetwork::default();
+        let local = &mut network.local_authorities;
+        local.certificates = runpen_ca::certificates_in(authority.certificate_pem().as_bytes());
+        local.origins = vec![Origin::new(true, "registry.test", 443)];
+        let dialer = Dialer::new(network, Policy::new(Vec::new(), Reach::Nowhere), None);
+        for (host, is_trusted) in [("registry.test", true), ("provider.test", false)] {
+            let (client, server) = tokio::io::duplex(1 << 16);
+            let accepting =
+                tokio_rustls::TlsAcceptor::from(authority.server(host).unwrap()).accept(server);
+            let origin = Origin::new(true, host, 443);
+            let (dialled, _) = tokio::join!(dialer.start_tls(&origin, Box::new(client)), accepting);
+            assert_eq!(dialled.is_ok(), is_trusted, "{host}");
+        }
     }
 
     #[tokio::test]

@@ -6,13 +6,14 @@ use crate::body::Body;
 use crate::failure::Failure;
 use crate::io::Io;
 use crate::origin::Origin;
+use crate::tied_secrets::TiedSecrets;
 
 /// Which of the proxy's two ports a client has connected to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProxyPort {
     /// The agent's port. TLS is opened, so that model calls can be seen.
     Agent,
-    /// The commands' port. TLS is tunnelled untouched.
+    /// The commands' port. TLS is tunnelled untouched, except to a host that a secret is tied to.
     Commands,
 }
 
@@ -32,6 +33,9 @@ pub trait Handler: Send + Sync + 'static {
         port: ProxyPort,
         to: &Origin,
     ) -> impl Future<Output = Result<Box<dyn Io>, Failure>> + Send;
+
+    /// The secrets for whose hosts the commands' TLS is opened. `None` while nothing may go out.
+    fn tied_secrets(&self) -> Option<&TiedSecrets>;
 
     /// A tunnel has ended, having carried this many bytes.
     fn tunnel_ended(&self, port: ProxyPort, to: &Origin, bytes: u64);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
+use runpen_ca::Certificate;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_native_certs::load_certs_from_paths;
 
@@ -23,6 +24,15 @@ pub struct HostNetwork {
     /// Certificates that are trusted besides the system's own.
     pub certificate_files: Vec<PathBuf>,
     pub certificate_folders: Vec<PathBuf>,
+    pub local_authorities: LocalAuthorities,
+}
+
+/// Certificates that only some of the user's tools trust. They vouch for those tools' hosts alone,
+/// and so for no provider.
+#[derive(Clone, Debug, Default)]
+pub struct LocalAuthorities {
+    pub certificates: Vec<Certificate>,
+    pub origins: Vec<Origin>,
 }
 
 impl HostNetwork {
@@ -41,15 +51,22 @@ impl HostNetwork {
         proxy.is_some_and(|proxy| Origin::of_uri(proxy.uri()).is_some())
     }
 
-    /// TLS settings that trust what the host trusts.
-    pub(crate) fn tls_config(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
+    /// The certificates in the [`Self::trusted_files`] and in the user's folders.
+    pub fn trusted_certificates(&self) -> Vec<Certificate> {
+        let files = self.trusted_files().map(|file| load_certs_from_paths(Some(file), None));
+        let folders = self.certificate_folders.iter();
+        let folders = folders.map(|folder| load_certs_from_paths(None, Some(folder)));
+        files.chain(folders).flat_map(|loaded| loaded.certs).collect()
+    }
+
+    /// TLS settings that trust what the host trusts, and `more`.
+    pub(crate) fn tls_config(
+        &self,
+        more: &[Certificate],
+    ) -> Result<Arc<ClientConfig>, rustls::Error> {
         let mut roots = RootCertStore::empty();
-        for file in self.trusted_files() {
-            roots.add_parsable_certificates(load_certs_from_paths(Some(file), None).certs);
-        }
-        for folder in &self.certificate_folders {
-            roots.add_parsable_certificates(load_certs_from_paths(None, Some(folder)).certs);
-        }
+        roots.add_parsable_certificates(self.trusted_certificates());
+        roots.add_parsable_certificates(more.iter().cloned());
         let mut config = ClientConfig::builder_with_provider(runpen_ca::crypto())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)

@@ -78,6 +78,9 @@ impl<H: Handler> Proxy<H> {
 
     /// Carries a connection to a port that the user allowed, unless it turns out to be for a model.
     async fn serve_direct(self: Arc<Self>, to: Origin, connection: impl Io) {
+        if self.has_secret_for(&to) {
+            return drop(self.open_for_secret(to, connection).await);
+        }
         let mut connection = BufReader::new(connection);
         let first = tokio::time::timeout(FIRST_BYTES_TIMEOUT, connection.fill_buf()).await;
         if is_model_call(first.ok().and_then(Result::ok).unwrap_or_default()) {
@@ -117,6 +120,8 @@ impl<H: Handler> Proxy<H> {
         let target = request.uri().path_and_query().map(|target| target.as_str().to_owned());
         let target = target.filter(|target| target.starts_with('/')).unwrap_or("/".into());
         let token = self.config.token.as_ref();
+        let is_command = token.is_some() && token::is_from_command(request.headers());
+        let port = if is_command { ProxyPort::Commands } else { port };
         let after_token = token.and_then(|token| token::strip_from_path(token, &target));
         let passes_by_headers =
             token.is_none_or(|token| token::take_from_headers(token, request.headers_mut()));
@@ -166,6 +171,7 @@ impl<H: Handler> Proxy<H> {
         // take a refused request calmly.
         let server = match port {
             ProxyPort::Agent => None,
+            ProxyPort::Commands if self.has_secret_for(&to) => None,
             ProxyPort::Commands => match self.handler.tunnel(port, &to).await {
                 Ok(server) => Some(server),
                 Err(failure) => return error_response(failure.status(), &failure.to_string()),
@@ -175,10 +181,42 @@ impl<H: Handler> Proxy<H> {
             let Ok(client) = hyper::upgrade::on(request).await.map(TokioIo::new) else { return };
             match server {
                 Some(server) => tunnel::carry(&*self.handler, port, &to, client, server).await,
+                None if port == ProxyPort::Commands => drop(self.open_for_secret(to, client).await),
                 None => drop(self.intercept(to, client).await),
             }
         });
         Response::new(full(""))
+    }
+
+    fn has_secret_for(&self, to: &Origin) -> bool {
+        self.handler.tied_secrets().is_some_and(|secrets| secrets.has_host(to))
+    }
+
+    /// Serves a command's requests to a host that a secret is tied to. Any other protocol is tunnelled.
+    async fn open_for_secret(
+        self: Arc<Self>,
+        mut to: Origin,
+        connection: impl Io,
+    ) -> io::Result<()> {
+        let port = ProxyPort::Commands;
+        let mut connection = BufReader::new(connection);
+        let first = connection.fill_buf().await?;
+        to.tls = first.first() == Some(&TLS_HANDSHAKE);
+        if to.tls {
+            let tls_config = self.authority.server(&to.host).map_err(io::Error::other)?;
+            let accepted = tokio_rustls::TlsAcceptor::from(tls_config).accept(connection).await;
+            if let Some(secrets) = self.handler.tied_secrets()
+                && accepted.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::InvalidData)
+            {
+                secrets.note_refused_certificate(&to);
+            }
+            self.serve_http(port, Some(to), Box::new(accepted?)).await;
+        } else if may_be_http(first) {
+            self.serve_http(port, Some(to), Box::new(connection)).await;
+        } else if let Ok(server) = self.handler.tunnel(port, &to).await {
+            tunnel::carry(&*self.handler, port, &to, connection, server).await;
+        }
+        Ok(())
     }
 
     /// Serves what a client sends to `to`. If that is TLS, the proxy poses as `to` with the run's CA.
@@ -217,6 +255,13 @@ impl<H: Handler> Proxy<H> {
         }
         Ok(())
     }
+}
+
+/// Whether the first bytes of a connection start as a request of HTTP/1 does.
+fn may_be_http(first_bytes: &[u8]) -> bool {
+    let method_len = first_bytes.iter().take_while(|byte| byte.is_ascii_uppercase()).count();
+    let rest = &first_bytes[method_len..];
+    rest.starts_with(b" /") || b" /".starts_with(rest)
 }
 
 /// Whether the first bytes of a connection are a plain HTTP request to a model.

@@ -5,6 +5,22 @@ use http::{HeaderMap, HeaderName, header};
 use runpen_secrets::Secret;
 use subtle::ConstantTimeEq;
 
+/// The user's name in the proxy URL of commands, where they share the agent's port on the host.
+pub const COMMANDS_USER: &str = "commands";
+
+/// Whether a client says that it is a command, whose TLS is to be left alone.
+pub fn is_from_command(headers: &HeaderMap) -> bool {
+    let given = headers.get(header::PROXY_AUTHORIZATION).and_then(|value| value.to_str().ok());
+    account_in(runpen_secrets::token_of(given.unwrap_or_default())).split(':').next()
+        == Some(COMMANDS_USER)
+}
+
+/// The `USER:PASSWORD` of Basic authentication.
+fn account_in(encoded: &str) -> String {
+    let account = base64::engine::general_purpose::STANDARD.decode(encoded).unwrap_or_default();
+    String::from_utf8_lossy(&account).into_owned()
+}
+
 fn is_token(token: &Secret, given: &str) -> bool {
     token.expose().as_bytes().ct_eq(given.as_bytes()).into()
 }
@@ -13,8 +29,7 @@ fn is_token(token: &Secret, given: &str) -> bool {
 fn take_from_header(token: &Secret, headers: &mut HeaderMap, name: HeaderName) -> bool {
     let given = headers.get(&name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let given = runpen_secrets::token_of(given);
-    let account = base64::engine::general_purpose::STANDARD.decode(given).unwrap_or_default();
-    let account = String::from_utf8_lossy(&account);
+    let account = account_in(given);
     let has_token = account.split(':').chain([given]).any(|part| is_token(token, part));
     has_token && headers.remove(name).is_some()
 }

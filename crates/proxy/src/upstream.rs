@@ -26,6 +26,7 @@ use crate::keys::{Key, swap_placeholders};
 use crate::origin::{HostRule, Origin};
 use crate::policy::{Policy, Reach};
 use crate::routes::Route;
+use crate::tied_secrets::TiedSecrets;
 
 const MAX_ERROR_LEN: usize = 16 << 20;
 /// The headers that concern one connection, and so are not passed on.
@@ -47,6 +48,7 @@ pub struct Upstream {
     keys: Mutex<Arc<Vec<Key>>>,
     cloud_keys: Vec<CloudKey>,
     gateway: Option<Gateway>,
+    pub tied_secrets: Arc<TiedSecrets>,
 }
 
 /// All by which the host proves who is calling. Each is bound to its origins.
@@ -56,18 +58,20 @@ pub struct UpstreamCredentials {
     pub cloud_keys: Vec<CloudKey>,
     pub gateway: Option<Gateway>,
     pub client_certificate: Option<Bound<ClientCertificate>>,
+    pub tied_secrets: Arc<TiedSecrets>,
 }
 
 impl Upstream {
     pub fn new(network: HostNetwork, policy: Policy, credentials: UpstreamCredentials) -> Self {
-        let UpstreamCredentials { keys, cloud_keys, gateway, client_certificate } = credentials;
+        let UpstreamCredentials { keys, cloud_keys, gateway, client_certificate, tied_secrets } =
+            credentials;
         let dialer = Arc::new(Dialer::new(network, policy, client_certificate));
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(30))
             .http1_preserve_header_case(true)
             .build(Connector(dialer.clone()));
-        Self { client, dialer, keys: Mutex::new(keys.into()), cloud_keys, gateway }
+        Self { client, dialer, keys: Mutex::new(keys.into()), cloud_keys, gateway, tied_secrets }
     }
 
     /// Adds a key, while the run goes on.
@@ -120,6 +124,12 @@ impl Upstream {
         for key in &swapped {
             masker.get_or_insert_default().add(&key.value, key.placeholder);
         }
+        // A call with a provider's key stays as the agent made it.
+        let tied = if masker.is_none() { self.tied_secrets.swap(&mut request) } else { Ok(None) };
+        let echo_filter = match tied {
+            Ok(filter) => filter,
+            Err(refusal) => return Ok(refusal.into_response()),
+        };
         // A signature covers headers, so it comes after each change to them.
         let cloud_key = authorise(&self.cloud_keys, &mut request).await?;
         if let Some(key) = &cloud_key {
@@ -129,7 +139,9 @@ impl Upstream {
         let mut response = self.client.request(request.into_request()).await.map_err(|error| {
             let from_dialer = std::error::Error::source(&error)
                 .and_then(|source| source.downcast_ref::<Failure>());
-            from_dialer.cloned().unwrap_or_else(|| failed(&error))
+            let failure = from_dialer.cloned().unwrap_or_else(|| failed(&error));
+            self.tied_secrets.note_failure(origin, &failure);
+            failure
         })?;
         let is_upgraded = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if is_upgraded && let Some(client_side) = upgrade {
@@ -147,7 +159,11 @@ impl Upstream {
         {
             key.source.rejected(&key.credential);
         }
-        mask_response(response.map(boxed), masker).await.map_err(|error| failed(&*error))
+        let mut response = response.map(boxed);
+        if let Some(filter) = echo_filter {
+            response = filter.apply(response).await.map_err(|error| failed(&*error))?;
+        }
+        mask_response(response, masker).await.map_err(|error| failed(&*error))
     }
 }
 

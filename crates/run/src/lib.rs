@@ -18,6 +18,7 @@ mod trusted;
 mod workspace;
 
 pub use auth::provider_keys::{add_helpers_keys, current_provider_keys, keys_of_every_agent};
+pub use auth::secret_plan::SecretReport;
 pub use launch::options::{Access, Continuation, LiveOptions, ModelChoice, Net, Output};
 pub use launch::profiles::find_profile;
 pub use launch::restart::agent_programs;
@@ -29,6 +30,7 @@ pub use modes::live::run_live;
 pub use modes::replay::{ReplayOptions, replay};
 pub use network::host_network::{check_network, host_network};
 pub use network::port::Port;
+pub use network::secret_rule::SecretRule;
 pub use network::variables::is_reserved_variable;
 pub use pipeline::run::Finished;
 pub use record::recorder::MakeRoom;

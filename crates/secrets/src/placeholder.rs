@@ -27,6 +27,12 @@ pub fn placeholder(name: &str, real: &Secret) -> String {
     format!("{prefix}{PLACEHOLDER_MARK}{name}_0")
 }
 
+/// The placeholder for the variable `name`, whose secret the user has tied to hosts. By it a record tells
+/// such a variable from one whose secret was in the box, and is only masked.
+pub fn tied_placeholder(name: &str, real: &Secret) -> String {
+    placeholder(&format!("secret-{name}"), real)
+}
+
 /// Whether `value` is a placeholder, or holds one.
 pub fn is_placeholder(value: &str) -> bool {
     value.contains(PLACEHOLDER_MARK)

@@ -7,6 +7,7 @@
 mod http_server;
 mod ordinary_user;
 mod process;
+mod registry;
 mod screen;
 mod stored_text;
 mod tools;
@@ -16,6 +17,7 @@ mod world;
 
 pub use http_server::{Connection, Origin};
 pub use process::{Outcome, Running};
+pub use registry::Registry;
 pub use screen::Screen;
 pub use tools::tool;
 pub use transcript::Transcript;

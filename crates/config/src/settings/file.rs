@@ -33,6 +33,9 @@ pub struct File {
     pub processes: Option<toml::Value>,
     pub watch: Vec<String>,
     pub journal: Option<bool>,
+    /// The host, or the list of hosts, for each secret.
+    pub secrets: BTreeMap<String, toml::Value>,
+    pub skip_tool_settings: Vec<String>,
     pub gateway: Option<GatewayTable>,
     pub providers: BTreeMap<String, ProviderTable>,
     pub prices: BTreeMap<String, Price>,

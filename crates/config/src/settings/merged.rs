@@ -6,12 +6,13 @@ use runpen_agents::Endpoint;
 use runpen_checkpoint::{Patterns, check_pattern};
 use runpen_proxy::{Gateway, HostRule};
 use runpen_report::Price;
-use runpen_run::{Net, Port};
+use runpen_run::{Net, Port, SecretRule};
 
 use crate::flags::BoxKind;
 use crate::limits::Bounds;
 use crate::settings::file::File;
 use crate::settings::image::ImageSettings;
+use crate::settings::secrets;
 
 #[derive(Default)]
 pub struct Settings {
@@ -23,6 +24,8 @@ pub struct Settings {
     pub journal: Option<bool>,
     pub bounds: Bounds,
     pub allowed_hosts: Vec<HostRule>,
+    pub secrets: Vec<SecretRule>,
+    pub(super) skipped_tools: Vec<String>,
     /// The name of the default agent.
     pub tool: Option<String>,
     pub gateway: Option<Gateway>,
@@ -40,10 +43,18 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The tools whose settings come along into a box.
+    pub fn carried_tools(&self) -> Vec<&'static str> {
+        secrets::carried_tools(&self.skipped_tools)
+    }
+
     /// Adds a file's `box`, `tool`, `image`, `net`, `checkpoint`, `watch`, `journal` and limits. Its lists
     /// extend the earlier ones, and its other values replace them.
     pub(super) fn merge(&mut self, file: File) -> Result<(), String> {
         self.journal = file.journal.or(self.journal);
+        self.secrets.extend(secrets::rules(file.secrets)?);
+        secrets::check_skipped(&file.skip_tool_settings)?;
+        self.skipped_tools.extend(file.skip_tool_settings);
         let File { checkpoint, net, tool, box_kind, image, memory, processes, watch, .. } = file;
         self.bounds = Bounds::of_settings(memory, processes)?.or(self.bounds);
         for pattern in &watch {

@@ -8,6 +8,7 @@ mod merged;
 mod project_file;
 mod providers;
 mod saving;
+mod secrets;
 mod shell;
 mod store;
 mod user_file;

@@ -71,6 +71,8 @@ fn is_empty(file: &File) -> bool {
         processes,
         watch,
         journal,
+        secrets,
+        skip_tool_settings,
         gateway,
         providers,
         prices,
@@ -90,6 +92,8 @@ fn is_empty(file: &File) -> bool {
         && processes.is_none()
         && watch.is_empty()
         && journal.is_none()
+        && secrets.is_empty()
+        && skip_tool_settings.is_empty()
         && gateway.is_none()
         && providers.is_empty()
         && prices.is_empty()

@@ -13,7 +13,7 @@ use runpen_checkpoint::KeyFilter;
 use runpen_host::{Error, Machine, Reporter};
 use runpen_proxy::{
     Bound, ClientCertificate, CloudKey, HostNetwork, HostRule, Key, KeySource, Origin, Policy,
-    Reach, Upstream, UpstreamCredentials,
+    Reach, TiedSecrets, Upstream, UpstreamCredentials,
 };
 use runpen_secrets::{Masker, Secret, holds_secret, secrets_in_url};
 
@@ -23,8 +23,10 @@ use crate::auth::host_programs::without_boxs_code;
 use crate::auth::key_command::CommandKey;
 use crate::auth::key_maskers::KeyMaskers;
 use crate::auth::login::Login;
+use crate::auth::secret_plan::SecretPlan;
 use crate::launch::definition::Launch;
 use crate::launch::options::{Access, Net};
+use crate::network::commands_trust::CommandsTrust;
 use crate::network::host_listener::HostListener;
 use crate::network::host_network::host_network;
 use crate::traffic::network::Network;
@@ -53,6 +55,10 @@ pub struct Credentials {
     key_commands: Vec<Arc<CommandKey>>,
     clouds: Vec<Arc<CloudLogin>>,
     client_certificate: Option<ClientCertificate>,
+    tied_secrets: Arc<TiedSecrets>,
+    /// The hosts of the tied secrets, and the registries.
+    more_hosts: Vec<HostRule>,
+    pub commands_trust: CommandsTrust,
     /// Files in the roots that hold a key.
     exposed_files: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
@@ -136,8 +142,27 @@ impl Credentials {
             key_commands,
             clouds,
             client_certificate,
-            exposed_files: Arc::default(),
+            ..Self::default()
         })
+    }
+
+    /// Takes in the secrets of `plan`, and masks them in `launch`.
+    pub fn add_tied(&mut self, plan: &SecretPlan, launch: &mut Launch) {
+        for secret in &plan.variables {
+            self.keys.add(&secret.value, &secret.placeholder);
+            self.masker.add(&secret.value, &secret.placeholder);
+        }
+        plan.give_tool_variables(launch);
+        launch.mask(&self.keys);
+        // The user may hand the same token to the box in another way, where a placeholder would not work.
+        for token in plan.tool_settings.tokens.iter().filter(|token| token.is_distinctive()) {
+            self.masker.add(&token.value, &token.placeholder);
+        }
+        if self.holder == KeyHolder::Proxy {
+            self.tied_secrets = TiedSecrets::new(plan.tied_secrets()).into();
+            self.more_hosts.clone_from(&plan.reachable);
+            self.commands_trust = plan.trust.clone().unwrap_or_default();
+        }
     }
 
     /// Keeps the keys out of checkpoints. Other secrets stay, since a file may be their only copy.
@@ -177,6 +202,9 @@ impl Credentials {
         for login in &self.logins {
             login.notices.pass_to(reporter);
         }
+        for warning in self.tied_secrets.take_warnings() {
+            reporter.finding(&warning);
+        }
     }
 
     /// Names each file in which a checkpoint has found a key.
@@ -199,7 +227,10 @@ impl Credentials {
         unnamed: Reach,
     ) -> Network {
         let mut keys = self.proxy_keys(access, setup);
-        let policy = Policy::new(named_hosts(agent, access, setup), unnamed);
+        let policy = Policy::new(
+            [named_hosts(agent, access, setup), self.more_hosts.clone()].concat(),
+            unnamed,
+        );
         let model_origins = model_origins(access, setup, &keys);
         let mut logins = self.logins.clone();
         // An agent with no box has its own keys, and renews its own login.
@@ -215,6 +246,7 @@ impl Credentials {
             cloud_keys: self.clouds.iter().map(cloud_key).collect(),
             gateway: access.gateway.clone(),
             client_certificate: self.client_certificate.clone().map(|own| Bound::new(own, askers)),
+            tied_secrets: self.tied_secrets.clone(),
         };
         let stand_ins =
             self.clouds.iter().filter_map(|login| login.account().cloud.refresh_placeholder());

@@ -13,6 +13,7 @@ use runpen_timeline::Timeline;
 use crate::auth::credentials::{Credentials, KeyHolder};
 use crate::auth::provider_keys::todays_agent;
 use crate::auth::recorded_arguments::prefer_todays_urls;
+use crate::auth::secret_plan::SecretPlan;
 use crate::launch::definition::Launch;
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::{Access, LiveOptions};
@@ -29,6 +30,9 @@ pub struct CurrentAccess<'a> {
     /// Today's launch. Only its variables and its network are used, since the agent is started as it
     /// was recorded.
     pub launch: Launch,
+    /// Empty until [`Self::connect`].
+    pub secrets: SecretPlan,
+    options: LiveOptions,
     host_network: HostNetwork,
     /// The origins that get a key only because the user's recorded arguments name them.
     named_by_arguments: BTreeSet<String>,
@@ -68,7 +72,15 @@ impl<'a> CurrentAccess<'a> {
             let today = resolve(machine, &without_args, &placement, UserFiles::ReadOnly)?.setup;
             named_by_arguments = prefer_todays_urls(&mut setup, &today, &options.args);
         }
-        Ok(Self { access, setup, launch, host_network, named_by_arguments })
+        Ok(Self {
+            access,
+            setup,
+            launch,
+            secrets: SecretPlan::default(),
+            options,
+            host_network,
+            named_by_arguments,
+        })
     }
 
     /// Gathers the keys, which also takes them out of [`Self::launch`], and opens the way to the network.
@@ -77,13 +89,19 @@ impl<'a> CurrentAccess<'a> {
         machine: &Machine,
         reporter: &dyn Reporter,
     ) -> Result<(Credentials, Network), Error> {
-        let Self { access, setup, launch, host_network, named_by_arguments } = self;
+        let Self { access, setup, launch, secrets, options, host_network, named_by_arguments } =
+            self;
         for origin in &*named_by_arguments {
             reporter
                 .note(&format!("the run's own arguments name {origin}, so your key may go there"));
         }
-        let credentials =
+        *secrets = SecretPlan::apply(machine, options, launch, host_network, &setup.keys);
+        let mut credentials =
             Credentials::gather(machine, access, setup, launch, KeyHolder::Proxy, None, reporter)?;
+        credentials.add_tied(secrets, launch);
+        for warning in &secrets.warnings {
+            reporter.warn(warning);
+        }
         let network =
             credentials.network(host_network.clone(), launch.agent, access, setup, access.reach());
         Ok((credentials, network))

@@ -15,4 +15,5 @@ pub mod login;
 pub mod oauth;
 pub mod provider_keys;
 pub mod recorded_arguments;
+pub mod secret_plan;
 pub mod service_account;

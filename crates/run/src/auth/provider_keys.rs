@@ -5,7 +5,7 @@ use std::path::Path;
 
 use runpen_agents::{Agent, AgentKind, AgentSetup, EXEC, KNOWN, Profiles, SetupContext};
 use runpen_host::{Error, Machine, Reporter};
-use runpen_secrets::Masker;
+use runpen_secrets::{Masker, Secret, tied_placeholder};
 use runpen_timeline::Timeline;
 
 use crate::auth::key_command::CommandKey;
@@ -13,6 +13,7 @@ use crate::auth::key_maskers::KeyMaskers;
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
 use crate::launch::profiles::find_profile;
+use crate::network::variables::Variables;
 
 /// Where an agent would be started.
 struct Place<'a> {
@@ -26,7 +27,30 @@ struct Place<'a> {
 pub fn current_provider_keys(machine: &Machine, run: &Timeline) -> Masker {
     let masker = Masker::default();
     add_keys(&masker, &todays_set_up(machine, run));
+    // The secrets from `--secret` and `--gh` are masked as keys are.
+    for (name, value) in todays_variables(machine) {
+        let value = Secret::new(value.to_string_lossy().trim());
+        let placeholder = tied_placeholder(&name, &value);
+        if run
+            .launch
+            .env
+            .get(&name)
+            .is_some_and(|recorded| recorded.bytes() == placeholder.as_bytes())
+        {
+            masker.add(&value, &placeholder);
+        }
+    }
     masker
+}
+
+/// The user's variables, with those of their global `.env`.
+fn todays_variables(machine: &Machine) -> Variables {
+    let dot_env = machine.global_dot_env().and_then(|path| std::fs::read(path).ok());
+    let mut env = machine.env.clone();
+    for (name, value) in runpen_files::parse_dotenv(&dot_env.unwrap_or_default()).variables {
+        env.insert(name, value.into());
+    }
+    env
 }
 
 /// Adds to `keys` what the key helpers of the agent of `run` print today. They may prompt.
@@ -84,11 +108,7 @@ fn set_up(
     place: &Place<'_>,
     args: &[OsString],
 ) -> AgentSetup {
-    let dot_env = machine.global_dot_env().and_then(|path| std::fs::read(path).ok());
-    let mut env = machine.env.clone();
-    for (name, value) in runpen_files::parse_dotenv(&dot_env.unwrap_or_default()).variables {
-        env.insert(name, value.into());
-    }
+    let env = todays_variables(machine);
     let context = SetupContext {
         env: &env,
         home: &machine.settings_home,

@@ -77,20 +77,19 @@ fn repository_asks_for_signing(options: &LiveOptions) -> bool {
 }
 
 /// The box's `~/.ssh`, if it gets one. That folder is kept apart from the home, which is stored.
+/// `settings` are the copies of the user's config, by their names in it.
 pub fn ssh_mount(
     machine: &Machine,
     options: &LiveOptions,
+    settings: HomeFiles,
     scratch: &Scratch,
     masker: &Masker,
 ) -> io::Result<Option<Mount>> {
     // With an ssh-agent, the box needs none of the files that the user keeps for boxes.
-    let source = match options.ssh_agent {
-        Some(_) => None,
-        None => {
-            let Ok(source) = Dir::open(&machine.ssh_folder()) else { return Ok(None) };
-            Some(source)
-        }
-    };
+    let source = Dir::open(&machine.ssh_folder()).ok().filter(|_| options.ssh_agent.is_none());
+    if source.is_none() && options.ssh_agent.is_none() && settings.is_empty() {
+        return Ok(None);
+    }
     let folder = scratch.folder("ssh")?;
     let copy = Dir::open(&folder)?;
     if let Some(source) = source {
@@ -98,6 +97,11 @@ pub fn ssh_mount(
             copy_tree(&source, &copy, &name)?;
             mask_private_key(&source.read(&name, 1 << 20).unwrap_or_default(), masker);
         }
+    }
+    for (name, text) in settings {
+        // A config that the user keeps for boxes comes first, and so wins.
+        let for_boxes = copy.read(&name, 1 << 20).map(|own| [&own[..], b"\nHost *\n"].concat());
+        copy.write(&name, &[for_boxes.unwrap_or_default(), text].concat(), 0o600)?;
     }
     let known_hosts = [machine.home.join(".ssh"), machine.ssh_folder()]
         .map(|folder| std::fs::read(folder.join("known_hosts")).unwrap_or_default());

@@ -3,3 +3,4 @@
 pub mod agent_home;
 pub mod dotfiles;
 pub mod first_start_lock;
+pub mod tool_settings;

@@ -15,8 +15,8 @@ use crate::launch::node_fetch;
 use crate::launch::options::{Access, LiveOptions, Net};
 use crate::mounts::caches;
 use crate::network::variables::{
-    BASE_URL, COMMANDS_PROXY, NO_HOST, NO_PROXY_VARIABLES, NODE_OPTIONS, PROXY_VARIABLES,
-    Variables, certificate_variables,
+    BASE_URL, COMMANDS_PROXY, NO_HOST, NO_PROXY_VARIABLES, NODE_OPTIONS, NPM_CERTIFICATES,
+    PROXY_VARIABLES, Variables, certificate_variables,
 };
 
 /// The host's variables that a box gets, besides those of the locale and the toolchains.
@@ -222,6 +222,7 @@ fn agent_overrides(options: &LiveOptions, setup: &AgentSetup, placement: &Placem
         overrides.extend(setup.overrides.clone());
         if placement.is_boxed {
             overrides.insert("BROWSER".into(), placement.folder.browser().into());
+            overrides.insert(NPM_CERTIFICATES.into(), placement.folder.certificates().into());
         }
     }
     // A box has no privilege to listen on a low port, so a provider there is reached by the proxy.

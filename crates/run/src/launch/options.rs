@@ -13,6 +13,7 @@ use runpen_store::Root;
 use runpen_timeline::Timeline;
 
 use crate::network::port::Port;
+use crate::network::secret_rule::SecretRule;
 
 /// The options of a live run. Every path is canonical.
 #[derive(Clone)]
@@ -38,7 +39,7 @@ pub struct LiveOptions {
     pub access: Access,
     /// The socket of the user's ssh-agent, if the box may use it.
     pub ssh_agent: Option<PathBuf>,
-    /// The user's GitHub token is among the variables, and git in the box should use it.
+    /// The user's GitHub token is among the variables. The box gets its placeholder, also for git.
     pub has_github_token: bool,
     /// The variables that the project's `.env` must not set. `None` if that file is not read.
     pub dot_env_except: Option<Vec<String>>,
@@ -78,6 +79,10 @@ pub enum ModelChoice {
 pub struct Access {
     /// From the user's global `.env`, `-e` and `--gh`.
     pub variables: Vec<(String, OsString)>,
+    /// The secrets that stay outside, each with its hosts.
+    pub secrets: Vec<SecretRule>,
+    /// The names of the tools whose settings come along.
+    pub carried_tools: Vec<&'static str>,
     pub net: Net,
     pub allowed_hosts: Vec<HostRule>,
     pub gateway: Option<Gateway>,

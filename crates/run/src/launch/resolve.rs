@@ -78,9 +78,6 @@ pub fn resolve(
     };
     let mut setup = runpen_agents::set_up(options.agent, &context, &options.args);
     setup.covers_shells &= options.records_commands && options.backend.is_some();
-    if options.has_github_token {
-        lend_github_token(&mut setup, &user_env);
-    }
     let shell = live_shell(machine, options, &setup, context.writable)?;
     if let Some(shell) = &shell {
         describe_shell(machine, options.agent, &context, &mut setup, &shell.snapshot, user_files);
@@ -123,13 +120,6 @@ pub fn resolve(
     user_env.extend(setup.network_env.clone());
     environment::set_variables(&mut launch, &user_env, options, &setup, &user, placement);
     Ok(Resolved { launch, setup, host_network: host_network(&user_env)?, shell })
-}
-
-/// `--gh` puts the user's GitHub token in the box, even if the agent would have it as a key.
-fn lend_github_token(setup: &mut AgentSetup, user_env: &Variables) {
-    if let Some(token) = user_env.get("GH_TOKEN") {
-        setup.keys.retain(|key| token != key.real.expose());
-    }
 }
 
 pub fn folders(machine: &Machine, options: &LiveOptions) -> Folders {

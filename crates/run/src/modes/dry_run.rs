@@ -10,6 +10,7 @@ use runpen_sandbox::MountSource;
 use runpen_store::RootKind;
 
 use crate::auth::credentials::named_hosts;
+use crate::auth::secret_plan::{SecretPlan, SecretReport};
 use crate::launch::definition::Launch;
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::LiveOptions;
@@ -34,6 +35,8 @@ pub struct Preview {
     pub read_only: BTreeSet<PathBuf>,
     /// The user's files that the box gets a copy of.
     pub copied: BTreeSet<PathBuf>,
+    /// The tools' settings, and the secrets that stay outside.
+    pub secrets: SecretReport,
     /// The hosts that the box may reach whatever their address.
     pub named_hosts: BTreeSet<String>,
     /// The names of the agent's variables.
@@ -49,8 +52,10 @@ pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Erro
     } else {
         PermissionPrompts::Kept
     };
-    let Resolved { launch, setup, shell, .. } =
+    let Resolved { mut launch, setup, shell, mut host_network } =
         resolve(machine, options, &placement::in_box(prompts), UserFiles::ReadOnly)?;
+    let secrets = SecretPlan::apply(machine, options, &mut launch, &mut host_network, &setup.keys);
+    secrets.give_tool_variables(&mut launch);
     let program = launch.program.path.to_string_lossy();
     let args = launch.program.args.iter().map(OsText::lossy);
     let hosts = named_hosts(options.agent, &options.access, &setup);
@@ -73,7 +78,8 @@ pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Erro
             .map(|file| file.origin)
             .filter(|path| path.is_file())
             .collect(),
-        named_hosts: hosts.iter().map(HostRule::to_string).collect(),
+        secrets: secrets.report(),
+        named_hosts: hosts.iter().chain(&secrets.reachable).map(HostRule::to_string).collect(),
         project_variables: dot_env.variables.into_iter().map(|(name, _)| name).collect(),
         variables: launch.env.agent.into_keys().collect(),
     })

@@ -13,9 +13,10 @@ use runpen_store::{Gap, GapKind, RootKind, Store};
 
 use crate::auth::added_folders::warn_of_keys;
 use crate::auth::credentials::{Credentials, KeyHolder};
+use crate::auth::secret_plan::SecretPlan;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
-use crate::home::dotfiles;
+use crate::home::{dotfiles, tool_settings};
 use crate::launch::definition::Folders;
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::{Access, LiveOptions, Net, Output};
@@ -76,7 +77,7 @@ fn describe(
     let options = &options;
     let surroundings = Surroundings::of(options)?;
     tracing::info!("reading the agent's settings and the user's shell");
-    let Resolved { mut launch, mut setup, host_network, mut shell } =
+    let Resolved { mut launch, mut setup, mut host_network, mut shell } =
         resolve(machine, options, &surroundings.recorded_placement(), UserFiles::MayUpdate)?;
     launch.lineage.branch = branch.as_ref().map(|open| open.branch.to_stored());
     let mut continued = None;
@@ -99,7 +100,8 @@ fn describe(
     let key_holder = surroundings.key_holder();
     let reach = surroundings.reach(&options.access);
     tracing::info!("gathering keys and logins");
-    let credentials = Credentials::gather(
+    let secrets = SecretPlan::apply(machine, options, &mut launch, &mut host_network, &setup.keys);
+    let mut credentials = Credentials::gather(
         machine,
         &options.access,
         &setup,
@@ -108,6 +110,11 @@ fn describe(
         surroundings.host_listener(),
         reporter,
     )?;
+    credentials.add_tied(&secrets, &mut launch);
+    if let Surroundings::Boxed { host_listener: Some(listener), .. } = &surroundings {
+        secrets.lead_commands_to(listener, &mut launch);
+    }
+    tool_settings::lead_yarn_to_proxy(&mut launch, &secrets.tool_settings);
 
     // With no box, the home and its dotfiles are only made for the record, and concern nobody now.
     let box_notices = Notices::default();
@@ -116,6 +123,7 @@ fn describe(
     }
     let mut dotfiles = dotfiles::git_config(machine, options, &mut launch, &box_notices);
     dotfiles.extend(caches::add_persistent_dirs(&mut launch, options.image()));
+    tool_settings::merge_into(&mut dotfiles, secrets.home_copies.files);
     if options.agent.kind() == AgentKind::UserShell {
         dotfiles.extend(dotfiles::rc_files(
             shell.as_ref().map(|shell| &*shell.snapshot),
@@ -127,7 +135,18 @@ fn describe(
     let (isolation, known_gaps) = match surroundings {
         Surroundings::Boxed { backend, host_listener } => {
             let grants = Grants::new(context, &options.access, options.ssh_agent.clone(), &launch)?;
-            let ssh_mount = dotfiles::ssh_mount(machine, options, scratch, &credentials.masker)?;
+            let ssh_settings = secrets.home_copies.for_ssh;
+            let ssh_mount =
+                dotfiles::ssh_mount(machine, options, ssh_settings, scratch, &credentials.masker)?;
+            tool_settings::report_left_out(
+                &secrets.tool_settings.left_out,
+                machine,
+                &options.project,
+                reporter,
+            );
+            for warning in &secrets.warnings {
+                reporter.warn(warning);
+            }
             let writable = launch.folders.writable_paths();
             let mut after_run = protection.after_run(machine, &writable, &options.watch);
             if let Some(open) = &branch {

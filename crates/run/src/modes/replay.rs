@@ -157,6 +157,7 @@ fn describe(
             let mut today = CurrentAccess::resolve(machine, recorded, access)?;
             let (credentials, network) = today.connect(machine, user)?;
             launch.network.use_gateway_of(&today.launch.network);
+            today.secrets.give_placeholders(&mut launch);
             // A run that goes on live is kept.
             record.store = Store::open(&machine.store)?;
             let live = match launch.lineage.fork {

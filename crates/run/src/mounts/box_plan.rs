@@ -61,7 +61,7 @@ pub fn box_plan(
     }
     let mut files = system_files(&plan, launch, backend);
     files.extend(launch.shims.file_contents(&RunFolder::in_box(), contents.certificates));
-    plan.mounts.extend(write_files(scratch, files)?);
+    plan.mounts.extend(write_files(scratch, "system", files)?);
     let root_files = contents.root_files.iter().map(PathBuf::as_path);
     plan.mounts
         .extend(copy_hooks_for_box(launch.folders.writable_roots().zip(root_files), scratch)?);
@@ -142,9 +142,14 @@ fn ssh_config(launch: &Launch) -> String {
     config
 }
 
-/// Writes each file into the scratch folder, and returns the mounts that put them at their paths.
-fn write_files(scratch: &Scratch, files: Vec<(PathBuf, Vec<u8>)>) -> io::Result<Vec<Mount>> {
-    let folder = scratch.folder("system")?;
+/// Writes each file into a `subfolder` of the scratch folder, and returns the mounts that put them at
+/// their paths.
+pub fn write_files(
+    scratch: &Scratch,
+    subfolder: &str,
+    files: Vec<(PathBuf, Vec<u8>)>,
+) -> io::Result<Vec<Mount>> {
+    let folder = scratch.folder(subfolder)?;
     let dir = Dir::open(&folder)?;
     let mut mounts = Vec::new();
     for (number, (at, content)) in files.into_iter().enumerate() {

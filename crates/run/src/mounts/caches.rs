@@ -26,6 +26,10 @@ const CACHES: [(&str, &str); 9] = [
     ("maven", ".m2"),
     ("gradle", ".gradle"),
 ];
+/// The parts of each cache whose folder also has its tool's settings. If the home has those, it cannot
+/// have a link to the whole.
+const PARTS: [(&str, &[&str]); 2] =
+    [("maven", &["repository", "wrapper"]), ("gradle", &["caches", "wrapper", "jdks", "native"])];
 /// The one persistent folder that is only a cache, and that branches therefore share.
 const PNPM_STORE: &str = "pnpm-store";
 /// The files by which a Python project is known.
@@ -183,11 +187,24 @@ fn cache_links(launch: &Launch, folder: &Dir, others: &[Mount]) -> Vec<Mount> {
             other.at.starts_with(at) || at.starts_with(&other.at) && !home.starts_with(&other.at)
         })
     };
+    let is_in_home = |path: &str| {
+        others.iter().any(|other| {
+            other.at == home && matches!(&other.source, MountSource::Writable(files) if files.join(path).exists())
+        })
+    };
+    let mut caches = Vec::from(cargo_caches.map(|(name, at)| (PathBuf::from(name), at)));
+    for (name, at) in CACHES {
+        match PARTS.iter().find(|(whole, _)| *whole == name && is_in_home(at)) {
+            Some((_, parts)) => caches.extend(
+                parts.iter().map(|part| (Path::new(name).join(part), home.join(at).join(part))),
+            ),
+            None => caches.push((name.into(), home.join(at))),
+        }
+    }
     let mut links = Vec::new();
-    for (name, at) in CACHES.map(|(name, at)| (name, home.join(at))).into_iter().chain(cargo_caches)
-    {
+    for (name, at) in caches {
         // A box may have left anything under this name, so it is opened without following a link.
-        if !is_taken(&at) && at.starts_with(home) && folder.make_dir(name).is_ok() {
+        if !is_taken(&at) && at.starts_with(home) && folder.make_dir(&name).is_ok() {
             links.push(Mount::new(at, MountSource::Symlink(Path::new(IN_BOX).join(name))));
         }
     }

@@ -73,6 +73,11 @@ impl HostListener {
         format!("http://runpen:{}@{}", self.token.expose(), self.address)
     }
 
+    /// The same for commands, whose TLS is not opened.
+    pub fn commands_url(&self) -> String {
+        format!("http://{}:{}@{}", runpen_proxy::COMMANDS_USER, self.token.expose(), self.address)
+    }
+
     /// The URL for a client that takes only a base URL, with the token as its path.
     pub fn base_url(&self) -> String {
         format!("http://{}/{}", self.address, self.token.expose())

@@ -36,6 +36,7 @@ pub fn host_network(env: &Variables) -> Result<HostNetwork, Error> {
         .flat_map(paths)
         .collect(),
         certificate_folders: paths("SSL_CERT_DIR"),
+        local_authorities: Default::default(),
     })
 }
 

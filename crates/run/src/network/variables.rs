@@ -29,6 +29,9 @@ const CERTIFICATE_VARIABLES: [&str; 9] = [
     "CARGO_HTTP_CAINFO",
     "DENO_CERT",
 ];
+/// The same for npm, pnpm and Yarn. It beats a `cafile` in any of their files, with which they would
+/// trust nothing else.
+pub const NPM_CERTIFICATES: &str = "npm_config_cafile";
 /// Where a client that takes only a base URL finds the proxy.
 pub const BASE_URL: &str = "RUNPEN_URL";
 pub const NODE_OPTIONS: &str = "NODE_OPTIONS";

@@ -12,8 +12,9 @@ use runpen_secrets::Masker;
 use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
 use crate::home::agent_home::Home;
+use crate::home::tool_settings;
 use crate::launch::definition::Launch;
-use crate::mounts::box_plan::{BoxContents, box_plan};
+use crate::mounts::box_plan::{BoxContents, box_plan, write_files};
 use crate::mounts::caches;
 use crate::mounts::overlay::overlay_or_copy;
 use crate::mounts::tools::Tools;
@@ -99,7 +100,10 @@ pub fn prepare<'a>(
     let authority = Authority::new("runpen run").map_err(io::Error::other)?;
     let start = match isolation {
         Isolation::Boxed { sandbox, io } => {
-            let mounts = [home.mounts.clone(), tools.mounts].concat();
+            let mut own_files = credentials.commands_trust.files(&launch, &authority);
+            own_files.extend(tool_settings::at_own_paths(&launch));
+            let own_files = write_files(context.scratch, "settings", own_files)?;
+            let mounts = [home.mounts.clone(), tools.mounts, own_files].concat();
             let host_files = HostFiles { mounts, authority: &authority, keys: &credentials.keys };
             let mut plan = plan_box(context, &launch, &sandbox, &workspace, &home, host_files)?;
             let BoxSpec { backend, host_listener, grants, resources, after_run, .. } = *sandbox;

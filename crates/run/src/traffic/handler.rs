@@ -10,7 +10,7 @@ use runpen_agents::Agent;
 use runpen_dialect::{Dialect, looks_like_model_call};
 use runpen_proxy::{
     Body, BodyEnd, Failure, Handler, HostRule, Io, Observer, Origin, ProxyPort, Refusal,
-    error_response, full, observe, read_whole,
+    TiedSecrets, error_response, full, observe, read_whole,
 };
 use runpen_store::{AuxResponse, Event, Gap, GapKind, NetworkRequest};
 use serde_json::Value;
@@ -312,6 +312,10 @@ impl Handler for Traffic {
                     .into(),
             ));
         })
+    }
+
+    fn tied_secrets(&self) -> Option<&TiedSecrets> {
+        Some(&self.network()?.upstream.tied_secrets)
     }
 
     fn tunnel_ended(&self, port: ProxyPort, to: &Origin, bytes: u64) {

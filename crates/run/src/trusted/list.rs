@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use runpen_agents::{KNOWN, Profiles};
 use runpen_host::Machine;
 use runpen_shell::SourceFinder;
+use runpen_tool_settings::TOOLS;
 
 /// Each is in the home, and zsh's may be in `$ZDOTDIR`.
 const BASH_FILES: [&str; 6] =
@@ -64,6 +65,8 @@ pub enum Owner {
     Ssh,
     /// A cloud's tools, by which runpen gets credentials.
     Cloud,
+    /// A package manager, whose settings say which hosts get the user's tokens.
+    Tool(&'static str),
 }
 
 /// What is at a trusted path, which tells how it names other paths.
@@ -101,7 +104,9 @@ impl fmt::Display for Owner {
         match self {
             Self::Runpen => f.write_str("runpen's settings"),
             Self::KeyHelper(None) => f.write_str("your key helper"),
-            Self::KeyHelper(Some(agent)) | Self::Agent(agent) => write!(f, "{agent}'s settings"),
+            Self::KeyHelper(Some(agent)) | Self::Agent(agent) | Self::Tool(agent) => {
+                write!(f, "{agent}'s settings")
+            }
             Self::McpServer => f.write_str("your MCP servers"),
             Self::Shell => f.write_str("your shell's rc"),
             Self::Git => f.write_str("your git config"),
@@ -145,6 +150,14 @@ pub fn well_known(machine: &Machine) -> Vec<Trusted> {
     }
     for (word, owner, content) in OTHER_PATHS {
         add(word, *owner, *content);
+    }
+    for tool in TOOLS {
+        for word in tool.usual_paths().filter(|word| !word.starts_with("~/.ssh")) {
+            match word.strip_suffix("/*") {
+                Some(folder) => add(folder, Owner::Tool(tool.name), Content::Tree),
+                None => add(&word, Owner::Tool(tool.name), Content::Data),
+            }
+        }
     }
     let agents = KNOWN.into_iter().chain(Profiles::in_config(&machine.config).all());
     for profile in agents.map(|agent| agent.profile()) {

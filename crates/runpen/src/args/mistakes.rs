@@ -11,7 +11,7 @@ use crate::args::cli::Cli;
 use crate::output;
 
 /// The flags that are probably meant for runpen, even after an agent's name.
-const RUNPEN_FLAGS: [&str; 12] = [
+const RUNPEN_FLAGS: [&str; 13] = [
     "--add-dir",
     "--allow-host",
     "--project",
@@ -20,6 +20,7 @@ const RUNPEN_FLAGS: [&str; 12] = [
     "--ssh-agent",
     "--dry-run",
     "--gh",
+    "--secret",
     "--ignore-dot-env",
     "--no-record",
     "--no-shell",

@@ -123,6 +123,9 @@ pub struct ForkFlags {
     /// Give the box a variable: yours, or this value
     #[arg(short = 'e', long = "env", value_name = "NAME[=VALUE]")]
     pub env: Vec<OsString>,
+    /// Give the box a placeholder for your variable NAME, which becomes its value on the way to HOST
+    #[arg(long, value_name = "NAME=HOST")]
+    pub secret: Vec<runpen_run::SecretRule>,
     #[command(flatten)]
     pub bounds: Bounds,
     /// Print one JSON value

@@ -64,8 +64,18 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &CompareArgs) -> Resu
 
 /// The flags that were given to `compare`, as arguments for `runpen fork`.
 fn fork_args(parent: &str, step: u32, flags: &ForkFlags) -> Vec<OsString> {
-    let ForkFlags { prompt, verify, max_steps, max_tokens, net, allow_host, env, bounds, json: _ } =
-        flags;
+    let ForkFlags {
+        prompt,
+        verify,
+        max_steps,
+        max_tokens,
+        net,
+        allow_host,
+        env,
+        secret,
+        bounds,
+        json: _,
+    } = flags;
     let mut flag_values = vec![
         ("from", Some(step.to_string())),
         ("prompt", prompt.clone()),
@@ -77,6 +87,7 @@ fn fork_args(parent: &str, step: u32, flags: &ForkFlags) -> Vec<OsString> {
         ("net", net.map(|net| format!("{net:?}").to_lowercase())),
     ];
     flag_values.extend(allow_host.iter().map(|host| ("allow-host", Some(host.to_string()))));
+    flag_values.extend(secret.iter().map(|rule| ("secret", Some(rule.to_string()))));
     let mut args = vec![OsString::from(parent)];
     for (flag, value) in flag_values {
         if let Some(value) = value {

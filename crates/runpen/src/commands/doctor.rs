@@ -26,6 +26,7 @@ pub fn doctor(machine: &Machine, project: &Path, args: &DoctorArgs) -> Result<Ex
             "not_installed": diagnosis.not_installed,
             "shell": diagnosis.shell,
             "warnings": diagnosis.settings_warnings,
+            "tool_settings": diagnosis.tool_settings,
         }))?;
     } else if !diagnosis.not_installed.is_empty() && only.is_none() {
         output::print(&format!(

@@ -35,8 +35,13 @@ impl<'a> ForkConfig<'a> {
         if flags.prompt.as_ref().is_some_and(|prompt| prompt.trim().is_empty()) {
             return Err(Error::usage("the prompt is empty").hint("leave out `--prompt`"));
         }
-        let access_flags =
-            AccessFlags { net: flags.net, allow_host: &flags.allow_host, env: &flags.env, ports };
+        let access_flags = AccessFlags {
+            net: flags.net,
+            allow_host: &flags.allow_host,
+            env: &flags.env,
+            secrets: &flags.secret,
+            ports,
+        };
         let (access, settings) =
             runpen_config::fork_access(machine, parent, &access_flags, &Stderr)?;
         let resources = flags.bounds.for_restart(parent, settings.bounds);

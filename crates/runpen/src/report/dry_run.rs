@@ -28,6 +28,9 @@ pub fn render(machine: &Machine, options: &LiveOptions, preview: &Preview) -> St
             "Gets a copy of, with placeholders for keys and logins",
             &path_lines(&preview.copied),
         ),
+        section("Gets these settings of your tools, filtered", &preview.secrets.carried),
+        section("Does not get these of them", &preview.secrets.left_out),
+        section("Has a placeholder in the place of", &preview.secrets.placeholders),
         section("Can reach", &reachable(options.access.net, preview)),
         section("Is reached from", &ports(options)),
         section("Has", &logins(machine, options)),
@@ -107,9 +110,6 @@ fn logins(machine: &Machine, options: &LiveOptions) -> Vec<String> {
         lines.push("your ssh-agent, but no key".into());
     } else if machine.ssh_folder().exists() {
         lines.push("the key from `runpen ssh-init`".into());
-    }
-    if options.has_github_token {
-        lines.push("your GitHub token".into());
     }
     lines
 }

@@ -332,7 +332,10 @@ fn dry_run() {
     world.set("ANTHROPIC_API_KEY", KEY);
     world.write(".env", "FROM_FILE=1\n");
     world.write("~/docs/page.md", "");
-    let options = ["--net", "model", "--add-dir", "~/docs:ro", "-p", "8080:80"];
+    world.write("~/.npmrc", "//npm.corp.test/:_authToken=made-up\nicons-token=made-up\n");
+    world.set("SHOP", "made-up-too");
+    let options =
+        ["--net", "model", "--add-dir", "~/docs:ro", "-p", "8080:80", "--secret", "SHOP=shop.test"];
     let mut transcript = Transcript::new(&world);
     transcript.run(&[&["--dry-run"], &options[..], &["claude"]].concat());
     // Which of the system's folders exist differs from machine to machine.

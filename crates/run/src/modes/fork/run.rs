@@ -109,6 +109,7 @@ fn describe(
 
     let (mut launch, backend) = restart(machine, parent, reporter)?;
     start::add_current_access(&mut launch, &today.launch, options);
+    today.secrets.give_placeholders(&mut launch);
     start::set_fork_point(&mut launch, parent, exchange, options, target, &credentials.masker)?;
     if launch.lineage.imported.is_none() {
         let protection = Protection::of(machine, &launch.folders.writable_paths());

@@ -58,7 +58,7 @@ fn git_has_the_users_settings_and_waits_for_nobody(back_end: &'static str) {
     // In `runpen shell` too, a commit waits for no editor.
     world.runpen(&world.args(&["shell", "git commit -q --amend --allow-empty"])).ok();
 
-    // Git works in a linked worktree, and has GitHub's token only with `--gh`.
+    // Git works in a linked worktree, and has a placeholder for GitHub's token only with `--gh`.
     world.project = world.path("~/tree");
     world.write_program("~/bin/gh", "#!/bin/sh\necho gho_made0up1token2345");
     world.put_on_path("~/bin");
@@ -67,7 +67,7 @@ fn git_has_the_users_settings_and_waits_for_nobody(back_end: &'static str) {
     assert_eq!(world.stdout_of(ask), "\n");
     assert_eq!(
         world.run(&["--gh"], ask).stdout,
-        "password=gho_made0up1token2345\ngho_made0up1token2345\n"
+        "password=gho_runpen-placeholder-secret-gh-token_0\ngho_runpen-placeholder-secret-gh-token_0\n"
     );
     assert_eq!(world.sh("git last"), "second\n");
     world.assert_not_stored("gho_made0up1token2345");

@@ -6,6 +6,8 @@ mod daily;
 mod limits;
 mod linked_settings;
 mod network;
+mod registries;
+mod secrets;
 mod walls;
 
 use std::ops::{Deref, DerefMut};

@@ -4,6 +4,7 @@
 //! - `known/` has a folder for each coding agent that takes code of its own.
 //! - `generic/` has what takes an agent's place under `runpen exec`, `shell` and `attach`.
 //! - `clouds/` has Bedrock, Vertex AI and Azure, which any agent may call.
+//! - `instructions/` finds what any agent would read as instructions, wherever it lies.
 //! - `agent.rs` and `profile.rs` say what an agent must provide, in code and in data.
 //! - `setup/` has [`AgentSetup`], an agent's answer to how it is started, and the means to build one.
 //!
@@ -18,6 +19,7 @@ mod endpoints;
 mod forking;
 mod generic;
 mod install;
+mod instructions;
 mod known;
 mod login;
 mod managed;
@@ -43,6 +45,9 @@ pub use self::endpoints::{Endpoint, endpoint};
 pub use self::forking::Forking;
 pub use self::generic::{ATTACHED, EXEC, SHELL, as_seen_in};
 pub use self::install::{Edit, Install};
+pub use self::instructions::{
+    OUTSIDE_HOME, Voucher, carry_instructions, imports_in, place_in_home,
+};
 pub use self::known::{KNOWN, by_path, by_program, catalogue_file, managed_file_for_box};
 pub use self::login::{Expiry, LoginSpec, unsign_identity, with_claims_of};
 pub use self::mcp::McpServer;

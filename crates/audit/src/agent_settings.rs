@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_agents::{AgentSetup, HomeFile, WriteBack, parse_file, parse_settings};
+use runpen_agents::{AgentSetup, HomeFile, WriteBack, imports_in, parse_file, parse_settings};
 use runpen_files::{Dir, Kind, OsText, create_private_dir, replace_file};
 use runpen_host::{Reporter, quoted};
 use runpen_secrets::Masker;
@@ -183,6 +183,11 @@ impl GivenFile {
         if Hash::of(&original) != self.hash {
             return Ok(false);
         }
+        // The next box would get whatever a new import names, so only the user may add one.
+        let [imported, now_imported] = [&original[..], now].map(imports_in);
+        if now_imported.iter().any(|path| !imported.contains(path) && may_name_file(path, origin)) {
+            return Ok(false);
+        }
         let backup = Path::new("before").join(self.path.path());
         keep_in(held, &backup, &original)?;
         if replace_file(origin, now).is_err() {
@@ -252,6 +257,12 @@ fn setting_at<'a>(settings: &'a Value, pointer: &str) -> Option<&'a Value> {
     let value = settings.pointer(pointer)?;
     let is_empty = value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty());
     (!is_empty).then_some(value)
+}
+
+/// Whether an import in the file `origin` is more than a word that starts with `@`.
+fn may_name_file(import: &str, origin: &Path) -> bool {
+    let places = [origin.to_owned(), runpen_files::real_path(origin)];
+    import.starts_with(['/', '~']) || places.iter().any(|file| file.with_file_name(import).exists())
 }
 
 fn sets_nothing(bytes: &[u8]) -> bool {

@@ -11,11 +11,13 @@ use runpen_secrets::Masker;
 use runpen_timeline::{Timeline, runs};
 use serde::{Deserialize, Serialize};
 
+use crate::added_files::AddedFiles;
 use crate::agent_settings::SettingsBaseline;
 use crate::autorun_files::AutorunBaseline;
 use crate::conversations::SharedFolder;
 use crate::ending::RunEnding;
 use crate::git_baseline::GitBaseline;
+use crate::new_caches::NewCaches;
 use crate::roots::{RootsAudit, RootsBaseline};
 use crate::stray_files::{HOME_FOLDER, StrayFiles};
 use crate::trusted_paths::TrustedBaseline;
@@ -41,6 +43,10 @@ pub enum Cleanup {
     WriteBackSettings(SettingsBaseline),
     /// Keep the files that the agent left outside the project.
     KeepStrayFiles(StrayFiles),
+    /// Keep what the box has begun in `~/.cache` and the like.
+    KeepNewCaches(NewCaches),
+    /// Keep the earlier version of each single added file that has changed.
+    KeepAddedFiles(AddedFiles),
     /// Revert or report what a program on the host would run of the writable roots.
     AuditRoots(Box<RootsBaseline>),
     /// Bring the commits of the branch in this folder into the user's repository.
@@ -168,6 +174,10 @@ fn carry_out(
         }
         Cleanup::KeepStrayFiles(files) => {
             files.keep(scratch, &machine.state.join(KEPT).join(run), reporter);
+        }
+        Cleanup::KeepNewCaches(caches) => caches.keep(scratch),
+        Cleanup::KeepAddedFiles(files) => {
+            files.keep_changed(scratch, &machine.state.join(KEPT).join(run), reporter);
         }
         Cleanup::PublishBranch(folder) => runpen_branch::publish(machine, folder.path(), reporter),
         Cleanup::AuditRoots(baseline) => {

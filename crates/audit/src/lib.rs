@@ -5,6 +5,7 @@
 //! the list after an exit, a panic or a kill. This crate starts no box, and trusts nothing that a box
 //! wrote.
 
+mod added_files;
 mod agent_settings;
 mod autorun_files;
 mod autorun_paths;
@@ -17,6 +18,7 @@ mod git_changes;
 mod git_hooks;
 mod git_losses;
 mod git_walk;
+mod new_caches;
 mod other_boxes;
 mod path_list;
 mod restored_files;
@@ -31,11 +33,13 @@ mod worktree_placeholders;
 mod worktrees;
 mod written;
 
+pub use added_files::AddedFiles;
 pub use agent_settings::SettingsBaseline;
 pub use cleanup::{Cleanup, CleanupList, Evidence, finish, finish_killed_runs};
 pub use conversations::SharedFolder;
 pub use ending::RunEnding;
 pub use git_hooks::copy_hooks_for_box;
+pub use new_caches::NewCaches;
 pub use other_boxes::OtherBoxes;
 pub use restored_files::warn_of_restored_files;
 pub use roots::RootsBaseline;

@@ -51,6 +51,12 @@ impl StrayFiles {
         }
     }
 
+    /// Adds the files, by their paths in the box, that runpen has put there itself.
+    pub fn besides(mut self, given: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.mount_points.extend(given.into_iter().map(OsText::from));
+        self
+    }
+
     /// Moves the stray files from `scratch` into `kept`, and says how to get them.
     pub(crate) fn keep(&self, scratch: &Path, kept: &Path, reporter: &dyn Reporter) {
         for (name, in_box) in &self.folders {

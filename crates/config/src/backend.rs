@@ -19,6 +19,7 @@ pub fn check_flags(flags: &RunFlags, box_kind: BoxKind) -> Result<(), Error> {
     let box_flag = first_given(&[
         ("--net", flags.net.is_some()),
         ("-p", !flags.port.is_empty()),
+        ("--device", !flags.device.is_empty()),
         ("--ssh-agent", flags.ssh_agent),
         ("--gh", flags.gh),
         ("--secret", !flags.secret.is_empty()),

@@ -1,6 +1,7 @@
 //! The flags of a run, and the agent that it names, as they were typed.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use runpen_agents::Agent;
@@ -31,9 +32,12 @@ pub struct RunFlags {
     /// What holds the agent; with `none`, it is recorded with its permission prompts on
     #[arg(long = "box", value_name = "KIND")]
     pub box_kind: Option<BoxKind>,
-    /// Put another folder in the box; with `:ro`, read-only
-    #[arg(long, value_name = "DIR[:ro]")]
+    /// Put another folder, or a file, in the box; with `:ro`, read-only
+    #[arg(long, value_name = "PATH[:ro]")]
     pub add_dir: Vec<OsString>,
+    /// Let the box use this device, or those in this folder, such as `/dev/dri`
+    #[arg(long, value_name = "PATH")]
+    pub device: Vec<PathBuf>,
     /// Give the box a variable: yours, or this value
     #[arg(short = 'e', long = "env", value_name = "NAME[=VALUE]")]
     pub env: Vec<OsString>,
@@ -72,6 +76,9 @@ pub struct RunFlags {
     // Only `runpen shell` has `--admin`.
     #[arg(skip)]
     pub is_admin: bool,
+    // `resume` and `attach` work where they are told to, whatever branch the settings name.
+    #[arg(skip)]
+    pub has_own_place: bool,
     /// Keep no record
     #[arg(long)]
     pub no_record: bool,
@@ -103,6 +110,7 @@ impl RunFlags {
     /// Adds flags that were given later on the command line, and so win.
     pub fn extend(&mut self, later: Self) {
         self.add_dir.extend(later.add_dir);
+        self.device.extend(later.device);
         self.env.extend(later.env);
         self.secret.extend(later.secret);
         self.allow_host.extend(later.allow_host);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use runpen_files::real_path;
 use runpen_host::{Error, Machine};
+use runpen_run::trusted_places;
 use runpen_sandbox::work_tree_of;
 use runpen_store::{Root, RootKind};
 
@@ -42,11 +43,15 @@ pub fn find_project(machine: &Machine, cwd: &Path, named: Option<&Path>) -> Resu
     Ok(work_tree_of(cwd).filter(|tree| !home.starts_with(tree)).unwrap_or(cwd).to_owned())
 }
 
+/// A path that the user has named, with the home in place of a leading `~`.
+pub fn expand_home(machine: &Machine, named: &Path) -> PathBuf {
+    named.strip_prefix("~").map_or_else(|_| named.to_owned(), |rest| machine.home.join(rest))
+}
+
 /// The canonical path of a folder that the user has named, perhaps with `~`.
 fn existing_folder(machine: &Machine, named: &Path) -> Result<PathBuf, String> {
-    let path =
-        named.strip_prefix("~").map_or_else(|_| named.to_owned(), |rest| machine.home.join(rest));
-    path.canonicalize()
+    expand_home(machine, named)
+        .canonicalize()
         .ok()
         .filter(|path| path.is_dir())
         .ok_or_else(|| format!("there is no folder `{}`", named.display()))
@@ -73,7 +78,7 @@ pub fn why_not_mountable(machine: &Machine, folder: &Path) -> Option<String> {
     }
 }
 
-/// Checks the values of `--add-dir`. The error names every problem at once.
+/// Checks the values of `--add-dir`, which may be single files too. The error names every problem at once.
 pub fn added_folders(
     machine: &Machine,
     project: &Path,
@@ -100,15 +105,26 @@ pub fn added_folders(
     }
     if !problems.is_empty() {
         return Err(Error::usage(problems.join("; ")).hint(
-            "give `--add-dir` a folder of its own, outside the project; the box has it at the same path",
+            "give `--add-dir` a folder or a file of its own, outside the project; the box has it at the same path",
         ));
     }
     Ok(roots)
 }
 
-fn added_folder(machine: &Machine, project: &Path, argument: &OsStr) -> Result<Root, String> {
+/// Takes the single files that the box can write out of `added`. No checkpoint covers them, so they are
+/// no roots.
+pub fn take_writable_files(added: &mut Vec<Root>) -> Vec<PathBuf> {
+    let files =
+        added.extract_if(.., |root| root.kind == RootKind::Added && root.path.path().is_file());
+    files.map(|file| file.path.0.into()).collect()
+}
+
+pub fn added_folder(machine: &Machine, project: &Path, argument: &OsStr) -> Result<Root, String> {
     let (named, kind) = split_mode_suffix(argument);
-    let folder = existing_folder(machine, named)?;
+    let real = expand_home(machine, named).canonicalize().ok();
+    let folder = real
+        .filter(|path| path.is_dir() || path.is_file())
+        .ok_or_else(|| format!("there is no folder or file `{}`", named.display()))?;
     if let Some(reason) = why_not_mountable(machine, &folder) {
         return Err(format!("`{}` cannot be added: {reason}", folder.display()));
     }
@@ -122,11 +138,20 @@ fn added_folder(machine: &Machine, project: &Path, argument: &OsStr) -> Result<R
     if folder.starts_with(project) || (kind == RootKind::Added && project.starts_with(&folder)) {
         return Err(format!("`{}` cannot be added: it overlaps the project", folder.display()));
     }
+    if kind == RootKind::Added
+        && folder.is_file()
+        && !trusted_places(machine, &[&folder]).is_empty()
+    {
+        return Err(format!(
+            "this machine obeys `{}`, so it can be added only with `:ro`",
+            folder.display()
+        ));
+    }
     Ok(Root { path: folder.into(), kind })
 }
 
 /// Takes `:ro` or `:rw` off the end of a folder's name.
-fn split_mode_suffix(argument: &OsStr) -> (&Path, RootKind) {
+pub fn split_mode_suffix(argument: &OsStr) -> (&Path, RootKind) {
     let bytes = argument.as_bytes();
     let (path, kind) = match bytes.strip_suffix(b":ro") {
         Some(path) => (path, RootKind::ReadOnly),
@@ -147,7 +172,11 @@ mod tests {
         for folder in ["work/shop/src", "lib/docs", "runpen"] {
             std::fs::create_dir_all(home.join(folder)).unwrap();
         }
+        for file in ["notes.txt", ".bashrc"] {
+            std::fs::write(home.join(file), "").unwrap();
+        }
         let machine = Machine {
+            settings_home: home.clone(),
             store: home.join("runpen/store"),
             config: home.join("runpen/config"),
             state: home.join("runpen/state"),
@@ -173,6 +202,14 @@ mod tests {
     }
 
     #[test]
+    fn a_single_file_is_added_but_never_as_writable_if_the_host_obeys_it() {
+        check(&["~/notes.txt"], "~/notes.txt Added");
+        check(&["~/.bashrc:ro"], "~/.bashrc ReadOnly");
+        check(&["~/.bashrc"], "this machine obeys `~/.bashrc`, so it can be added only with `:ro`");
+        check(&["/dev/null"], "there is no folder or file `/dev/null`");
+    }
+
+    #[test]
     fn a_folder_that_no_box_may_have_is_refused() {
         check(&["~:ro"], "`~` cannot be added: it is your home, with all your secrets");
         check(&["/"], "`/` cannot be added: it holds your home, with all your secrets");
@@ -195,6 +232,9 @@ mod tests {
             &["~/work/../lib"],
             "`~/work/../lib` has `..` in it; if you mean `~/lib`, write that",
         );
-        check(&["~/a", "~/b"], "there is no folder `~/a`; there is no folder `~/b`");
+        check(
+            &["~/a", "~/b"],
+            "there is no folder or file `~/a`; there is no folder or file `~/b`",
+        );
     }
 }

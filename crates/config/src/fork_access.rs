@@ -83,6 +83,8 @@ fn usual_access(
     reporter: &dyn Reporter,
 ) -> Access {
     let mut variables = variables::from_global_dot_env(machine, reporter);
+    let saved = settings.run.env.iter();
+    variables.extend(saved.filter_map(|entry| variables::from_flag(machine, entry.as_ref()).ok()));
     let gateway = settings.gateway.clone();
     if recorded.launch.imported.is_some() {
         // A stranger's commands could send on all that they are given.

@@ -4,6 +4,7 @@
 
 mod backend;
 mod branches;
+mod devices;
 mod flags;
 mod folders;
 mod fork_access;
@@ -15,6 +16,7 @@ mod ports;
 pub mod program;
 mod quota;
 mod resume;
+mod saved_flags;
 pub mod settings;
 mod size;
 pub mod variables;
@@ -28,3 +30,4 @@ pub use limits::Bounds;
 pub use live_options::{LiveConfig, refuse_limits_when_attached, resolve_live};
 pub use quota::Quota;
 pub use resume::{ResumeOptions, resolve_resume};
+pub use saved_flags::{is_verbose_by_setting, save_flags};

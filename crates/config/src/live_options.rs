@@ -8,14 +8,16 @@ use runpen_agents::{Agent, AgentKind};
 use runpen_branch::Branch;
 use runpen_files::real_path;
 use runpen_host::{Error, Machine, Reporter, Silent, quoted};
-use runpen_run::{Access, LiveOptions, Net, Output};
+use runpen_run::{Access, HostOptions, LiveOptions, Net, Output};
 use runpen_sandbox::{GitFolders, OutsideGit, Privilege, ResourceLimits};
 use runpen_store::RootKind;
 
+use crate::devices::devices;
 use crate::flags::{AgentChoice, BoxKind, RunFlags};
-use crate::folders::{added_folders, why_not_mountable};
+use crate::folders::{added_folders, take_writable_files, why_not_mountable};
 use crate::ports::merge_ports;
 use crate::quota::{Quota, settings_modified};
+use crate::saved_flags::with_saved_flags;
 use crate::settings::Settings;
 use crate::variables::Variable;
 use crate::{backend, branches, logins, program, settings, variables};
@@ -47,6 +49,7 @@ pub fn resolve_live(
     let settings = settings::load(machine, &project, reporter)?;
     let box_kind = flags.box_kind.or(settings.box_kind).unwrap_or(BoxKind::Auto);
     backend::check_flags(flags, box_kind)?;
+    let flags = &with_saved_flags(machine, &project, flags, &settings, box_kind, reporter);
     let is_boxed = box_kind != BoxKind::None;
     branches::check_flags(flags, box_kind)?;
     let resources = resources(flags, &settings, box_kind)?;
@@ -54,7 +57,13 @@ pub fn resolve_live(
     let box_reporter = if is_boxed { reporter } else { &Silent };
     warn_of_foreign_project(&project, box_reporter);
     let git = git_folders(machine, &project, box_reporter);
-    let added = added_folders(machine, &project, &flags.add_dir)?;
+    let mut added = added_folders(machine, &project, &flags.add_dir)?;
+    let host = HostOptions {
+        writable_files: take_writable_files(&mut added),
+        devices: devices(&flags.device, reporter)?,
+        lends_caches: settings.run.host_caches.unwrap_or(true),
+        tells_model: settings.run.tell_model.unwrap_or(true),
+    };
 
     let (agent, program_name) = match choice.named {
         Some(named) => named,
@@ -140,6 +149,7 @@ pub fn resolve_live(
         project,
         git,
         added,
+        host,
         patterns: settings.patterns,
         backend,
         privilege: if flags.is_admin { Privilege::Admin } else { Privilege::User },

@@ -116,7 +116,8 @@ fn add_recorded_flags(flags: &mut RunFlags, run: &Timeline) {
     }
     // The conversation is the one that was named, and not the branch's newest.
     flags.new_session = true;
-    for root in launch.roots.iter().filter(|root| root.path.path().is_dir()) {
+    flags.has_own_place = true;
+    for root in launch.roots.iter().filter(|root| root.path.path().exists()) {
         let mut folder = root.path.0.clone();
         match root.kind {
             RootKind::Added => folder.push(":rw"),
@@ -125,6 +126,8 @@ fn add_recorded_flags(flags: &mut RunFlags, run: &Timeline) {
         }
         flags.add_dir.push(folder);
     }
+    let files = launch.host_setup.iter().flat_map(|setup| &setup.writable_files);
+    flags.add_dir.extend(files.filter(|file| file.path().is_file()).map(|file| file.0.clone()));
     let recorded_box = match launch.container.as_ref().map(|image| &*image.engine) {
         Some("podman") => BoxKind::Podman,
         Some(_) => BoxKind::Docker,

@@ -42,14 +42,7 @@ pub fn from_global_dot_env(machine: &Machine, reporter: &dyn Reporter) -> Vec<Va
 pub(crate) fn from_flag(machine: &Machine, argument: &OsStr) -> Result<Variable, Error> {
     let mut parts = argument.as_bytes().splitn(2, |byte| *byte == b'=');
     let name = String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned();
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        return Err(Error::usage(format!("`{name}` is not a variable's name"))
-            .hint("write `-e NAME` or `-e NAME=VALUE`"));
-    }
-    if is_reserved_variable(&name) {
-        return Err(Error::usage(format!("runpen sets `{name}` in the box itself"))
-            .hint(format!("leave out `-e {name}`; runpen honours your own value on the host")));
-    }
+    check_name(&name)?;
     match parts.next().map(OsStr::from_bytes).or(machine.env.get(&name).map(OsString::as_os_str)) {
         Some(value) => Ok((name, value.to_owned())),
         None => Err(Error::not_found(format!("`{name}` is not set"))
@@ -71,6 +64,19 @@ pub(crate) fn check_secrets_are_set(
                 machine.config.join(".env").display()
             )));
         }
+    }
+    Ok(())
+}
+
+/// Fails unless the user may give the box a variable of this name.
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(Error::usage(format!("`{name}` is not a variable's name"))
+            .hint("write `-e NAME` or `-e NAME=VALUE`"));
+    }
+    if is_reserved_variable(name) {
+        return Err(Error::usage(format!("runpen sets `{name}` in the box itself"))
+            .hint(format!("leave out `-e {name}`; runpen honours your own value on the host")));
     }
     Ok(())
 }

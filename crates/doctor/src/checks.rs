@@ -11,6 +11,7 @@ use runpen_run::{Access, LiveOptions, SecretReport};
 use runpen_sandbox::{Backend, Bubblewrap};
 use runpen_store::Store;
 
+use crate::box_report::BoxReport;
 use crate::installed_agent::InstalledAgent;
 use crate::round_trip::round_trip;
 use crate::shell_report::ShellReport;
@@ -43,6 +44,8 @@ pub struct Diagnosis {
     pub not_installed: Vec<&'static str>,
     /// The user's shell, as `--json` reports it.
     pub shell: serde_json::Value,
+    /// What a box has of the user's set-up and what it lacks, as `--json` reports it.
+    pub set_up: serde_json::Value,
     pub settings_warnings: Vec<String>,
     pub tool_settings: SecretReport,
 }
@@ -64,6 +67,19 @@ pub fn diagnose(
     let settings_warnings = warnings.take();
     observer.checked(Check::on_host("settings", outcome))?;
 
+    let mut installed = Vec::new();
+    let mut not_installed = Vec::new();
+    for agent in only.map_or(KNOWN.to_vec(), |agent| vec![agent]) {
+        match InstalledAgent::find(machine, agent) {
+            Some(found) => installed.push(found),
+            None => not_installed.push(agent.name()),
+        }
+    }
+    let set_up = BoxReport::new(machine, project, &installed);
+    for remark in set_up.remarks(&settings_warnings) {
+        observer.remark(&remark)?;
+    }
+
     let shell = ShellReport::new(machine, project, &settings.shell);
     observer.checked(Check::on_host("shell", shell.outcome()))?;
     for remark in shell.notes.iter().chain(&settings_warnings) {
@@ -82,14 +98,6 @@ pub fn diagnose(
     }
     observer.checked(Check::on_host("store", check_store(machine)))?;
 
-    let mut installed = Vec::new();
-    let mut not_installed = Vec::new();
-    for agent in only.map_or(KNOWN.to_vec(), |agent| vec![agent]) {
-        match InstalledAgent::find(machine, agent) {
-            Some(found) => installed.push(found),
-            None => not_installed.push(agent.name()),
-        }
-    }
     if installed.is_empty() {
         if let Some(agent) = only {
             let install = agent.profile().install_command.unwrap_or_default();
@@ -111,7 +119,7 @@ pub fn diagnose(
     for agent in &installed {
         check_agent(machine, agent, container.as_ref(), observer)?;
     }
-    Ok(Diagnosis { not_installed, shell: shell.json, settings_warnings, tool_settings })
+    Ok(Diagnosis { not_installed, shell: shell.json, set_up: set_up.to_json(), settings_warnings, tool_settings })
 }
 
 /// What a box in `project` would get of the tools' settings. Whatever keeps a run from starting is

@@ -2,6 +2,7 @@
 //!
 //! It uses none of the user's keys, and prints nothing.
 
+mod box_report;
 mod checks;
 mod demo;
 mod installed_agent;

@@ -44,7 +44,10 @@ pub fn canonical(path: &Path) -> std::io::Result<PathBuf> {
 /// Makes `path` canonical as far as it exists, and keeps the rest as it is.
 pub fn real_path(path: &Path) -> PathBuf {
     let real = path.ancestors().find_map(|ancestor| {
-        Some(canonical(ancestor).ok()?.join(path.strip_prefix(ancestor).ok()?))
+        // Joining an empty rest would add a slash, with which a file's path names nothing.
+        let mut real = canonical(ancestor).ok()?;
+        real.extend(path.strip_prefix(ancestor).ok()?);
+        Some(real)
     });
     real.unwrap_or_else(|| path.to_owned())
 }
@@ -81,6 +84,12 @@ pub fn find_program(name: impl AsRef<OsStr>, search_path: impl AsRef<OsStr>) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_real_path_of_a_file_is_that_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(real_path(file.path()).is_file());
+    }
 
     #[test]
     fn a_link_in_the_middle_of_a_chain_counts() {

@@ -1,7 +1,8 @@
 //! Passes the box's listening sockets from the helper to the host, where descriptors can be passed.
 //!
 //! The sockets stay in the box's network, but their connections no longer go through the helper.
-//! The helper sends the sockets of [`Program::listeners`](crate::protocol::Program::listeners) in
+//! The helper sends any socket for the host's own addresses, then the sockets of
+//! [`Program::listeners`](crate::protocol::Program::listeners) in
 //! order, then the shims' socket, and then any write journal's filter. The handover socket
 //! is closed before anything else runs in the box.
 

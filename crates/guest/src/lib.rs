@@ -3,6 +3,8 @@
 //! This crate knows no agent and no store: the host decides what is a command. It has no C
 //! dependency, and the shim's path starts no async runtime. Start reading at [`run_role`].
 
+#[cfg(target_os = "linux")]
+pub mod addresses;
 mod browser;
 pub mod channel;
 mod command_env;
@@ -27,6 +29,7 @@ mod shim_policy;
 mod sigpipe;
 mod ssh_connector;
 mod stdio;
+mod tcp;
 mod variables;
 mod workdir_hook;
 #[cfg(target_os = "linux")]
@@ -41,4 +44,5 @@ pub use run_folder::{
     BOX_FOLDER, REAL_SHELLS, RunFolder, SHELLS, is_shim, shell_behind, without_shims,
 };
 pub use shim_policy::{FindShimPolicy, ShimPolicy};
+pub use tcp::listening_ports;
 pub use variables::{DISPLACED, ENTER, HANDED_OVER, IN_COMMAND};

@@ -34,6 +34,30 @@ pub enum ToBox {
     Connect(u16),
     /// Adds a listener with this number. The answer is an `Option<String>`: the reason for a failure.
     Listen(usize, SocketAddr),
+    /// The answer is whether one of these addresses in the box took a connection. If so, the stream
+    /// carries it from then on.
+    Dial(Vec<SocketAddr>),
+    /// The answer is the box's [`Sockets`].
+    Sockets(Freshness),
+    /// The answer is a `Vec<bool>`: whether the box has each of these paths.
+    HasPaths(Vec<OsText>),
+}
+
+/// How new a list of sockets must be.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Freshness {
+    Exact,
+    /// The last list will do, unless the number of sockets has changed.
+    Likely,
+}
+
+/// The state of TCP in the box.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Sockets {
+    /// The ports at which something answers on the box's loopback.
+    pub listening: Vec<u16>,
+    /// How many connections have been refused since the box started.
+    pub failed_connections: u64,
 }
 
 /// The number, among [`Relayed::streams`], of the stream for a terminal's keystrokes and screen.
@@ -72,6 +96,8 @@ pub struct Program {
     pub has_memory_limit: bool,
     /// The helper installs the write journal's filter, and hands it to the host.
     pub has_write_journal: bool,
+    /// The helper waits until the host has given the box's loopback the host's own addresses.
+    pub gets_addresses: bool,
     /// Set only for a container.
     pub relayed: Option<Relayed>,
 }

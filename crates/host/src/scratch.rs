@@ -22,8 +22,8 @@ const CGROUP_TRIES: (u32, Duration) = (100, Duration::from_millis(10));
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
-    /// The locks of [`Scratch::share_lock_on`].
-    shared_locks: Mutex<Vec<File>>,
+    /// The locks of [`Scratch::share_lock_on`] and [`Scratch::try_lock_on`].
+    other_locks: Mutex<Vec<File>>,
 }
 
 impl Scratch {
@@ -46,7 +46,7 @@ impl Scratch {
         let lock = Dir::open(&path)?.create("lock.new", 0o600)?;
         lock.lock()?;
         fs_err::rename(path.join("lock.new"), path.join(LOCK))?;
-        Ok(Self { path, _lock: lock, shared_locks: Mutex::default() })
+        Ok(Self { path, _lock: lock, other_locks: Mutex::default() })
     }
 
     /// The paths of all scratch folders, in use or abandoned, newest first.
@@ -67,7 +67,7 @@ impl Scratch {
                 return None;
             };
             lock.try_lock().ok()?;
-            Some(Self { path, _lock: lock, shared_locks: Mutex::default() })
+            Some(Self { path, _lock: lock, other_locks: Mutex::default() })
         })
     }
 
@@ -91,8 +91,19 @@ impl Scratch {
     pub fn share_lock_on(&self, folder: &Path) -> io::Result<()> {
         let lock = File::from(fs_err::File::open(folder)?);
         lock.lock_shared()?;
-        self.shared_locks.lock().push(lock);
+        self.other_locks.lock().push(lock);
         Ok(())
+    }
+
+    /// Takes the lock `file` for as long as this command lives. False if another command has it.
+    pub fn try_lock_on(&self, file: &Path) -> io::Result<bool> {
+        let lock = File::from(fs_err::File::create(file)?);
+        match lock.try_lock() {
+            Ok(()) => self.other_locks.lock().push(lock),
+            Err(std::fs::TryLockError::WouldBlock) => return Ok(false),
+            Err(std::fs::TryLockError::Error(error)) => return Err(error),
+        }
+        Ok(true)
     }
 
     /// Has a cgroup removed with this folder, also after a kill. Call it before making the cgroup.

@@ -20,6 +20,8 @@ pub const BRANCHES: &str = "branches";
 pub const PROJECTS: &str = "projects";
 /// In a project's folder. It has a subfolder for each package cache, and the shell's history.
 pub const CACHES: &str = "caches";
+/// In a project's folder. It has a subfolder for what boxes have added to each of the host's caches.
+pub const LAYERS: &str = "layers";
 
 /// The folder that has all that persists among a project's boxes. A box's run shares a lock on it.
 pub fn project_folder(state: &Path, project: &Path) -> PathBuf {

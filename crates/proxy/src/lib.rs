@@ -12,6 +12,7 @@ mod cloud_keys;
 mod connector;
 mod dial;
 mod echo;
+mod direct;
 mod failure;
 mod gateway;
 mod handler;
@@ -37,6 +38,7 @@ pub use body::{
 };
 pub use client_certificate::ClientCertificate;
 pub use cloud_keys::{CloudCredential, CloudKey, CloudSource};
+pub use direct::send_over;
 pub use failure::{Failure, Refusal};
 pub use gateway::Gateway;
 pub use handler::{Handler, ProxyPort};

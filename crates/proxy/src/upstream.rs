@@ -84,6 +84,11 @@ impl Upstream {
         self.dialer.policy.allow(rule);
     }
 
+    /// Whether the user has named `origin`, so that it may be reached whatever its address.
+    pub fn is_named(&self, origin: &Origin) -> bool {
+        self.dialer.policy.reach(origin, Reach::Nowhere) != Reach::Nowhere
+    }
+
     /// Opens a plain byte stream to `to`, if the policy allows.
     pub async fn tunnel(&self, to: &Origin) -> Result<Box<dyn Io>, Failure> {
         self.dialer.dial_tcp(to).await
@@ -168,7 +173,7 @@ impl Upstream {
 }
 
 /// Copies between the two sides of a connection that has left HTTP, as for a WebSocket.
-async fn join_upgraded(client: OnUpgrade, origin: OnUpgrade) {
+pub(crate) async fn join_upgraded(client: OnUpgrade, origin: OnUpgrade) {
     let Ok((client, origin)) = tokio::try_join!(client, origin) else { return };
     let _ =
         tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(origin)).await;
@@ -203,7 +208,7 @@ async fn mask_response(
     Ok(Response::from_parts(head, full(body)))
 }
 
-fn drop_hop_by_hop(headers: &mut HeaderMap, is_upgrade: bool) {
+pub(crate) fn drop_hop_by_hop(headers: &mut HeaderMap, is_upgrade: bool) {
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let listed: Vec<_> = listed
         .flat_map(|list| list.split(','))

@@ -5,6 +5,7 @@
 mod auth;
 mod context;
 mod home;
+mod host_setup;
 mod launch;
 mod modes;
 mod mounts;
@@ -19,7 +20,10 @@ mod workspace;
 
 pub use auth::provider_keys::{add_helpers_keys, current_provider_keys, keys_of_every_agent};
 pub use auth::secret_plan::SecretReport;
-pub use launch::options::{Access, Continuation, LiveOptions, ModelChoice, Net, Output};
+pub use host_setup::inventory::Inventory;
+pub use launch::options::{
+    Access, Continuation, HostOptions, LiveOptions, ModelChoice, Net, Output,
+};
 pub use launch::profiles::find_profile;
 pub use launch::restart::agent_programs;
 pub use modes::attach::{AttachOptions, attach, attach_replay};
@@ -37,6 +41,7 @@ pub use record::recorder::MakeRoom;
 pub use replay::verdict::Replayed;
 pub use runpen_sandbox::ResourceLimits;
 pub use session::control_socket::allow_in_live_box;
+pub use session::obstacles::advice::Advice;
 pub use traffic::model_catalogue::model_catalogue;
 pub use traffic::sources::limited::Limits;
 pub use trusted::protection::trusted_places;

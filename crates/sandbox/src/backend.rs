@@ -36,7 +36,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// Files for `/etc` that the box needs to resolve names, each with its content.
-    fn resolver_files(&self, network: BoxNetwork) -> Vec<(PathBuf, Vec<u8>)>;
+    fn resolver_files(&self, plan: &BoxPlan) -> Vec<(PathBuf, Vec<u8>)>;
 
     /// Whether a box can start with this overlay mount.
     fn can_overlay(&self, machine: &Machine, overlay: &Mount) -> bool;
@@ -91,6 +91,7 @@ pub trait Backend: Send + Sync {
             mounts: self.base_mounts(machine)?,
             init: RunFolder::in_box().helper(),
             network: BoxNetwork::Private,
+            own_names: Vec::new(),
             privilege: Privilege::User,
             name: None,
             limits: ResourceLimits::default(),

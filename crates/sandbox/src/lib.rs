@@ -5,12 +5,14 @@
 
 mod backend;
 mod backends;
+mod etc;
 mod git;
 mod hash;
 mod helper_process;
 mod image;
 mod limits;
 mod plan;
+mod secret_search;
 mod system_files;
 mod system_shells;
 mod toolchains;
@@ -23,6 +25,8 @@ pub use backends::choice::{
 };
 pub use backends::container::engine::EngineKind;
 pub use backends::container::recipe::{Recipe, TOOLCHAINS};
+pub use etc::rules::{EtcSurvey, Withheld};
+pub use etc::with_copy_of_etc;
 pub use git::folders::{GitFolders, OutsideGit, work_tree_of};
 pub use git::host_git::HostGit;
 pub use git::syntax::{git_setting, split_git_key};
@@ -37,6 +41,7 @@ pub use limits::placement::CgroupPlacement;
 pub use plan::{
     BoxNetwork, BoxPlan, Mount, MountSource, PACKAGE_CACHES, Privilege, TEMPORARY_FOLDERS, User,
 };
-pub use system_files::{account_files, system_mounts};
+pub use secret_search::{Searched, has_secret_name, overwrite_credentials, search_for_secrets};
+pub use system_files::{account_files, hardware_mounts, system_mounts};
 pub use system_shells::{SystemShell, covering_mounts};
 pub use toolchains::Toolchains;

@@ -1,5 +1,6 @@
 //! The description of one box, which every back end can build.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use runpen_host::Machine;
@@ -19,6 +20,8 @@ pub struct BoxPlan {
     /// The box's first process, by its path in the box.
     pub init: PathBuf,
     pub network: BoxNetwork,
+    /// Lines for the `/etc/hosts` of a box with a loopback of its own: an address, and its names.
+    pub own_names: Vec<(IpAddr, Vec<String>)>,
     /// Only a container can have more than [`Privilege::User`].
     pub privilege: Privilege,
     /// The container's name. Other back ends have no use for one.
@@ -66,6 +69,8 @@ pub enum MountSource {
     Scratch,
     /// `/dev/null`, over a file that must not be read.
     Hidden,
+    /// A device file, which the box may read and write.
+    Device(PathBuf),
     /// A link with this target.
     Symlink(PathBuf),
 }

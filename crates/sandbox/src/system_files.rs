@@ -9,8 +9,8 @@ use crate::system_shells::uncovering_mounts;
 pub(crate) const SYSTEM_FOLDERS: [&str; 9] =
     ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 
-/// `/etc` also holds secrets, all of which a box started by root could read. So a box gets
-/// only these parts of it.
+/// The parts of `/etc` that a box has unless it gets a copy of that folder: one that only tries
+/// something out, or that replays a run of version 0.1.0.
 const ETC: &[&str] = &[
     "alternatives",
     "ld.so.cache",
@@ -49,6 +49,16 @@ const ETC: &[&str] = &[
 ];
 /// A box also gets each entry of `/etc` whose name starts with one of these.
 const ETC_PREFIXES: &[&str] = &["java", "python"];
+
+/// The parts of `/sys` that describe hardware. The others hold the firmware's data, the kernel's
+/// debugging aids and the host's cgroups.
+const HARDWARE: [&str; 7] = ["block", "bus", "class", "dev", "devices", "kernel/mm", "module"];
+
+/// What programs read in order to learn of processors, memory and devices.
+pub fn hardware_mounts() -> Vec<Mount> {
+    let folders = HARDWARE.iter().map(|name| Path::new("/sys").join(name));
+    folders.filter(|folder| folder.read_dir().is_ok()).map(Mount::read_only).collect()
+}
 
 /// The host's programs, libraries and harmless parts of `/etc`, and empty temporary folders.
 pub fn system_mounts() -> Vec<Mount> {

@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 use runpen_files::{find_program, normalise, passes_through};
 
 use crate::plan::{Mount, MountSource};
+use crate::secret_search::{Searched, search_for_secrets};
 use crate::system_files::SYSTEM_FOLDERS;
 use crate::version_managers::{CARGO, MANAGERS, MISE, RUSTUP, VersionManager};
 
 /// The variables by which tools find themselves, besides those of the [`MANAGERS`].
-const OTHER_VARIABLES: [&str; 11] = [
+const OTHER_VARIABLES: [&str; 12] = [
+    "MISE_TRUSTED_CONFIG_PATHS",
     "RUSTUP_HOME",
     "RUSTUP_TOOLCHAIN",
     "PYENV_VERSION",
@@ -237,13 +239,19 @@ impl<'a> Toolchains<'a> {
         }
     }
 
-    /// Copies only the `tools` table. The rest, `[env]` above all, is where people keep tokens.
+    /// Copies only the tools, and the settings that hold no secret, such as which folders are trusted.
+    /// The rest, `[env]` above all, is where people keep tokens.
     fn copy_mise_settings(&mut self) {
         let settings = Path::new(".config/mise/config.toml");
         if let Ok(text) = std::fs::read_to_string(self.home.join(settings))
             && let Ok(mut table) = text.parse::<toml::Table>()
         {
-            table.retain(|key, _| key == "tools");
+            table.retain(|key, _| key == "tools" || key == "settings");
+            if let Some(toml::Value::Table(settings)) = table.get_mut("settings") {
+                settings.retain(|key, value| {
+                    search_for_secrets(format!("{key} = {value}").as_bytes()) == Searched::Clean
+                });
+            }
             self.home_files.push((settings.into(), table.to_string().into_bytes()));
         }
     }

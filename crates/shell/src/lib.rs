@@ -36,4 +36,4 @@ pub use plan::CommandPlan;
 pub use settings::{CdMode, Settings, Shadow};
 pub use snapshot::ShellSnapshot;
 pub use state::{LeftOut, State};
-pub use variables::is_locale;
+pub use variables::{is_locale, is_passed_variable};

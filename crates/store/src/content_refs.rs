@@ -53,6 +53,9 @@ impl Event {
             | Self::CommandEnd { .. }
             | Self::LimitReached(_)
             | Self::LimitSet(_)
+            | Self::Obstacle(_)
+            | Self::ObstacleNote { .. }
+            | Self::OwnName { .. }
             | Self::Server { .. }
             | Self::Screen { .. }
             | Self::Resize { .. }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::bodies::Body;
 use crate::gap::Gap;
 use crate::hash::Hash;
+use crate::host_setup::Obstacle;
 use crate::launch::StoredLaunch;
 use crate::resource_limit::ResourceLimit;
 use crate::write_journal::{Uncovered, WriteJournal};
@@ -89,6 +90,17 @@ pub enum Event {
     LimitReached(ResourceLimit),
     /// The box started with this limit in force.
     LimitSet(ResourceLimit),
+    /// The box has stood in the way of something that works on the host.
+    Obstacle(Obstacle),
+    /// The lines about obstacles that end the note of this command's [`Event::CommandEnd`].
+    ObstacleNote {
+        command: u32,
+        text: String,
+    },
+    /// This name was found to lead to the host, and so led to the box itself.
+    OwnName {
+        host: String,
+    },
     /// The user's shell from this step on, as JSON.
     Shell {
         step: u32,

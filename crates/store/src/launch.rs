@@ -10,6 +10,7 @@ use runpen_files::OsText;
 use serde::{Deserialize, Serialize};
 
 use crate::hash::Hash;
+use crate::host_setup::HostSetup;
 
 /// All that is needed to start the agent again as it was started, but always in a box.
 ///
@@ -91,6 +92,8 @@ pub struct StoredLaunch {
     pub read_only_mounts: Vec<(OsText, OsText)>,
     #[serde(default, skip_serializing_if = "ProtectedPaths::is_empty")]
     pub protected: ProtectedPaths,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_setup: Option<HostSetup>,
     /// The image, if the box was a container.
     pub container: Option<StoredImage>,
     /// Persistent folders of the project's boxes: each one's name, and its path in the box.

@@ -12,6 +12,7 @@ mod error;
 mod event;
 mod gap;
 mod hash;
+mod host_setup;
 mod index;
 mod launch;
 mod layout;
@@ -36,6 +37,7 @@ pub use event::{
 };
 pub use gap::{Gap, GapKind};
 pub use hash::Hash;
+pub use host_setup::{HostSetup, Obstacle};
 pub use launch::{
     Destination, Fork, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin,
     StoredBranch, StoredImage, StoredLaunch, Switches,

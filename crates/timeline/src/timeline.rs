@@ -170,6 +170,9 @@ impl Timeline {
                 | Event::WriteJournal(_)
                 | Event::Writes { .. }
                 | Event::UncoveredWrite { .. }
+                | Event::Obstacle(_)
+                | Event::ObstacleNote { .. }
+                | Event::OwnName { .. }
                 | Event::Shell { .. }
                 | Event::Stdin { .. }
                 | Event::Keystrokes { .. }

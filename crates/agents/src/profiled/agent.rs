@@ -200,7 +200,26 @@ impl ShellTool for ProfiledAgent {
     }
 }
 
-impl Instructions for ProfiledAgent {}
+impl Instructions for ProfiledAgent {
+    /// The text goes into a file of the box's home, so a run with no box gets none.
+    fn instruct(&self, _: &SetupContext<'_>, setup: &mut AgentSetup, text: &str) {
+        let Some(file) = &self.file.home.told_in else { return };
+        let path = self.file.home.path_of(file);
+        match setup.files.iter_mut().find(|file| file.path == path) {
+            Some(users) => {
+                users.bytes.extend(format!("\n\n{text}").bytes());
+                // The user's own file must not get runpen's lines.
+                users.write_back = WriteBack::Never;
+            }
+            None => setup.add_text(
+                &path.to_string_lossy(),
+                text.into(),
+                "".as_ref(),
+                WriteBack::DISCARD,
+            ),
+        }
+    }
+}
 
 impl ModelTraffic for ProfiledAgent {
     fn thread_of(&self, _: HeaderLookup<'_>, conversation: &Conversation) -> String {

@@ -31,7 +31,7 @@ impl Format {
 }
 
 /// Parses `text`, as the file's name says. An error never quotes the file, which may hold a key.
-pub(super) fn parse(path: &Path, text: &str) -> Result<Value, String> {
+pub(crate) fn parse(path: &Path, text: &str) -> Result<Value, String> {
     match Format::of(path) {
         Format::Json | Format::Toml => parse_file(path, text.as_bytes()),
         Format::Yaml => {

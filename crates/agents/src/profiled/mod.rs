@@ -8,7 +8,7 @@
 
 mod agent;
 mod catalogue;
-mod formats;
+pub(crate) mod formats;
 mod home;
 mod keys;
 mod schema;

@@ -72,6 +72,8 @@ pub(super) struct Home {
     pub state: Vec<String>,
     /// Files that are copied, and whose change is written back.
     pub instructions: Vec<String>,
+    /// A file that the agent reads as instructions, to which the box's copy adds the lines on the box.
+    pub told_in: Option<String>,
     /// Files and folders that are copied. A change is held back.
     pub copied: Vec<String>,
     pub read_only: Vec<String>,
@@ -206,7 +208,7 @@ impl ProfileFile {
             Source::File { path, .. } => Some(path),
             _ => None,
         });
-        let lasting = home.conversations.iter().chain(&home.caches);
+        let lasting = home.conversations.iter().chain(&home.caches).chain(&home.told_in);
         for path in home.users_files().chain(lasting).chain(home.moved_by.values()).chain(sources) {
             let in_home = home.path_of(path);
             let is_plain = in_home.components().all(|part| matches!(part, Component::Normal(_)));

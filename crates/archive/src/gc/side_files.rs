@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use runpen_files::Dir;
-use runpen_host::state_layout::{CACHES, COPIES, OF_RUNS, PROJECTS};
+use runpen_host::state_layout::{CACHES, COPIES, LAYERS, OF_RUNS, PROJECTS};
 use runpen_host::{Machine, Scratch};
 
 /// The folders of the store that its own size leaves out.
@@ -37,8 +37,9 @@ impl SideFiles {
         let mut spares: Vec<_> = measure_each(COPIES).collect();
         let mut fixed: Vec<_> = IN_STORE.iter().map(|name| machine.store.join(name)).collect();
         for project in entries(&machine.state.join(PROJECTS)) {
-            fixed.extend(entries(&project).filter(|path| !path.ends_with(CACHES)));
-            for path in entries(&project.join(CACHES)) {
+            let caches = [CACHES, LAYERS].map(|name| project.join(name));
+            fixed.extend(entries(&project).filter(|path| !caches.contains(path)));
+            for path in caches.iter().flat_map(|folder| entries(folder)) {
                 if path.symlink_metadata().is_ok_and(|meta| meta.is_dir()) {
                     spares.push(Folder { project: Some(project.clone()), ..Folder::measure(path) });
                 } else {

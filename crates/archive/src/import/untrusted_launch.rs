@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Component, Path};
 
 use runpen_agents::{Provenance, from_record};
-use runpen_store::{Import, Root, RootKind, StoredLaunch, is_run_id};
+use runpen_store::{HostSetup, Import, Root, RootKind, StoredLaunch, is_run_id};
 
 /// The box has these folders from the host, or makes them itself.
 const SYSTEM_FOLDERS: [&str; 12] = [
@@ -38,6 +38,7 @@ impl UntrustedLaunch {
             continues,
 
             // Corrected.
+            host_setup,
             imported,
             parent,
             agent,
@@ -96,6 +97,14 @@ impl UntrustedLaunch {
         *branch = None;
         *continues = None;
         roots.retain(|root| root.kind != RootKind::ReadOnly);
+
+        // Of the sender's machine, only what concerns the inside of the box is kept.
+        *host_setup = host_setup.take().map(|sent| HostSetup {
+            own_names: sent.own_names,
+            direnv_variables: sent.direnv_variables,
+            tells_model: sent.tells_model,
+            ..HostSetup::default()
+        });
 
         // A run of OrcaReplay's stays one, even if it was passed on in a bundle.
         if *imported != Some(Import::OrcaReplay) {
@@ -184,11 +193,19 @@ fn a_launch_that_names_a_place_outside_its_own_is_refused() {
         home: "/home/a".into(),
         roots: vec![root("/home/a/p", RootKind::Project), root("/home/a/.ssh", RootKind::ReadOnly)],
         read_only_mounts: vec![("/home/a/.aws".into(), "/x".into())],
+        host_setup: Some(HostSetup {
+            caches: vec![("npm".into(), "/home/a/.aws".into())],
+            hook_files: vec!["/home/a/.netrc".into()],
+            devices: vec!["/dev/kvm".into()],
+            writable_files: vec!["/home/a/.bashrc".into()],
+            ..HostSetup::default()
+        }),
         ..StoredLaunch::default()
     };
     let confined = confine(&good).unwrap();
     assert_eq!(confined.roots.len(), 1);
     assert!(confined.read_only_mounts.is_empty());
+    assert_eq!(confined.host_setup, Some(HostSetup::default()));
 
     let changes: [&dyn Fn(&mut StoredLaunch); 9] = [
         &|launch| launch.state_trees.push(("../x".into(), runpen_store::Hash::of(b""))),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use runpen_host::Error;
 use runpen_report::Price;
@@ -40,6 +40,21 @@ pub struct File {
     pub providers: BTreeMap<String, ProviderTable>,
     pub prices: BTreeMap<String, Price>,
     pub store: Option<StoreTable>,
+    // `RunSettings` describes these.
+    pub add_dirs: Vec<String>,
+    pub devices: Vec<PathBuf>,
+    pub env: Vec<String>,
+    pub branch: Option<String>,
+    pub new_session: Option<bool>,
+    pub dot_env: Option<bool>,
+    pub ssh_agent: Option<bool>,
+    pub gh: Option<bool>,
+    pub record: Option<bool>,
+    pub record_commands: Option<bool>,
+    pub record_files: Option<bool>,
+    pub verbose: Option<bool>,
+    pub host_caches: Option<bool>,
+    pub tell_model: Option<bool>,
     /// The settings for single projects, by each project's path.
     pub project: BTreeMap<String, File>,
 }

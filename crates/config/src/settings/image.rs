@@ -8,8 +8,10 @@ use runpen_sandbox::{Recipe, TOOLCHAINS};
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table with `base`, `ca` or `without`")]
+#[serde(default, deny_unknown_fields, expecting = "a table with `name`, `base`, `ca` or `without`")]
 pub struct ImageSettings {
+    /// An image to run in place of the built-in one, as `--image` names it.
+    pub name: Option<String>,
     /// The image to start from.
     pub base: Option<String>,
     /// A file of more certificates to trust, relative to the folder of the user's settings.
@@ -26,8 +28,10 @@ impl ImageSettings {
             let known = known.join(", ");
             return Err(format!("`image.without` has `{name}`, which is none of {known}"));
         }
-        if self.base.as_ref().is_some_and(|base| !is_image_reference(base)) {
-            return Err("`image.base` is not the name of an image".into());
+        for (key, image) in [("name", &self.name), ("base", &self.base)] {
+            if image.as_ref().is_some_and(|image| !is_image_reference(image)) {
+                return Err(format!("`image.{key}` is not the name of an image"));
+            }
         }
         Ok(())
     }
@@ -59,6 +63,6 @@ impl ImageSettings {
     }
 }
 
-fn is_image_reference(text: &str) -> bool {
+pub fn is_image_reference(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "./:@_-".contains(c))
 }

@@ -13,6 +13,7 @@ use crate::limits::Bounds;
 use crate::settings::file::File;
 use crate::settings::image::ImageSettings;
 use crate::settings::secrets;
+use crate::settings::run::RunSettings;
 
 #[derive(Default)]
 pub struct Settings {
@@ -23,6 +24,7 @@ pub struct Settings {
     /// Whether a box has the write journal.
     pub journal: Option<bool>,
     pub bounds: Bounds,
+    pub run: RunSettings,
     pub allowed_hosts: Vec<HostRule>,
     pub secrets: Vec<SecretRule>,
     pub(super) skipped_tools: Vec<String>,
@@ -50,7 +52,8 @@ impl Settings {
 
     /// Adds a file's `box`, `tool`, `image`, `net`, `checkpoint`, `watch`, `journal` and limits. Its lists
     /// extend the earlier ones, and its other values replace them.
-    pub(super) fn merge(&mut self, file: File) -> Result<(), String> {
+    pub(super) fn merge(&mut self, mut file: File) -> Result<(), String> {
+        self.run.take_from(&mut file)?;
         self.journal = file.journal.or(self.journal);
         self.secrets.extend(secrets::rules(file.secrets)?);
         secrets::check_skipped(&file.skip_tool_settings)?;

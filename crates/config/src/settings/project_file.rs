@@ -77,8 +77,34 @@ fn is_empty(file: &File) -> bool {
         providers,
         prices,
         store,
+        add_dirs,
+        devices,
+        env,
+        branch,
+        new_session,
+        dot_env,
+        ssh_agent,
+        gh,
+        record,
+        record_commands,
+        record_files,
+        verbose,
+        host_caches,
+        tell_model,
         project,
     } = file;
+    let switches = [
+        new_session,
+        dot_env,
+        ssh_agent,
+        gh,
+        record,
+        record_commands,
+        record_files,
+        verbose,
+        host_caches,
+        tell_model,
+    ];
     include.is_empty()
         && exclude.is_empty()
         && mode.is_none()
@@ -98,6 +124,11 @@ fn is_empty(file: &File) -> bool {
         && providers.is_empty()
         && prices.is_empty()
         && store.is_none()
+        && add_dirs.is_empty()
+        && devices.is_empty()
+        && env.is_empty()
+        && branch.is_none()
+        && switches.iter().all(|switch| switch.is_none())
         && project.is_empty()
 }
 
@@ -166,6 +197,11 @@ mod tests {
             ("box = 'none'", |settings| settings.box_kind.is_none()),
             ("image.base = 'other'", |settings| settings.image.base.is_none()),
             ("shell.rc = false", |settings| settings.shell.rc),
+            ("add_dirs = ['~/.ssh']", |settings| settings.run.add_dirs.is_empty()),
+            ("devices = ['/dev/kvm']", |settings| settings.run.devices.is_empty()),
+            ("env = ['TOKEN']", |settings| settings.run.env.is_empty()),
+            ("ssh_agent = true", |settings| settings.run.ssh_agent.is_none()),
+            ("record = false", |settings| settings.run.record.is_none()),
             ("tool = 'codex'", |settings| settings.tool.is_none()),
             ("gateway.url = 'https://example.com'", |settings| settings.gateway.is_none()),
             ("providers.a.url = 'https://example.com'", |settings| settings.providers.is_empty()),

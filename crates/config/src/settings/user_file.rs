@@ -55,7 +55,7 @@ fn resolve(
 }
 
 /// Whether the key of a `[project."PATH"]` table leads to `project`.
-fn names_project(machine: &Machine, key: &str, project: &Path) -> bool {
+pub(super) fn names_project(machine: &Machine, key: &str, project: &Path) -> bool {
     let path = key.strip_prefix("~/").map_or_else(|| key.into(), |rest| machine.home.join(rest));
     path.canonicalize().is_ok_and(|path| path == project)
 }

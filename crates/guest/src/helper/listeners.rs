@@ -12,9 +12,9 @@ use tokio::net::{TcpListener, TcpStream, UnixListener};
 
 use super::start_error::StartError;
 use crate::channel::{Channel, MAX_DATA_LEN, Stream};
-use crate::handover;
 use crate::protocol::{Program, Purpose, ToBox, receive, send};
 use crate::run_folder::RunFolder;
+use crate::{handover, tcp};
 
 /// The buffer for a connection that carries messages, and no bulk data.
 const SMALL_BUFFER_LEN: usize = 16 << 10;
@@ -25,6 +25,10 @@ pub async fn open_all(
     program: &Program,
     handover: Option<OwnedFd>,
 ) -> Result<(), StartError> {
+    #[cfg(target_os = "linux")]
+    if let Some(host) = handover.as_ref().filter(|_| program.gets_addresses) {
+        crate::addresses::ask_for(host)?;
+    }
     for (index, address) in program.listeners.iter().enumerate() {
         let listener = bind(*address).await.map_err(StartError::CannotListen)?;
         match &handover {
@@ -72,12 +76,24 @@ pub async fn serve_host_stream(channel: Channel, mut stream: Stream) -> io::Resu
             };
             send(&mut stream, &failure).await
         }
+        ToBox::Dial(addresses) => {
+            let server = TcpStream::connect(&addresses[..]).await;
+            send(&mut stream, &server.is_ok()).await?;
+            let mut server = server?;
+            server.set_nodelay(true)?;
+            tokio::io::copy_bidirectional(&mut server, &mut stream).await.map(drop)
+        }
+        ToBox::Sockets(freshness) => send(&mut stream, &tcp::sockets(freshness)).await,
+        ToBox::HasPaths(paths) => {
+            let found: Vec<_> = paths.iter().map(|path| path.path().exists()).collect();
+            send(&mut stream, &found).await
+        }
     }
 }
 
 /// The error is a message for the user.
 async fn bind(address: SocketAddr) -> Result<TcpListener, String> {
-    let listener = TcpListener::bind(address).await;
+    let listener = TcpListener::bind(address).await.inspect(|_| tcp::note_own(address.port()));
     listener.map_err(|error| format!("cannot listen on {address} in the box: {error}"))
 }
 
@@ -180,6 +196,7 @@ mod tests {
             relayed: None,
             has_memory_limit: false,
             has_write_journal: false,
+            gets_addresses: false,
         };
         open_all(&channel, &program, None).await.unwrap_err().into()
     }

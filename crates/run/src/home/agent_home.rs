@@ -43,6 +43,8 @@ struct UserHome {
     setup: Box<AgentSetup>,
     /// The folder that has this agent's persistent folders for this project.
     persistent: PathBuf,
+    /// The paths in the box of the files that runpen has put into the home.
+    given: Vec<PathBuf>,
 }
 
 impl HomeSource {
@@ -69,7 +71,10 @@ impl HomeSource {
                 let folder = context.scratch.folder(HOME_FOLDER)?;
                 let persistent =
                     project_state(&context.machine.state, launch).join(launch.agent.name());
-                let user = UserHome { setup, persistent };
+                let paths = setup.files.iter().map(|file| &file.path);
+                let paths = paths.chain(dotfiles.iter().map(|(path, _)| path));
+                let given = paths.map(|path| launch.folders.home.join(path)).collect();
+                let user = UserHome { setup, persistent, given };
                 user.fill(&folder, [tool_files, dotfiles].concat(), &credentials.keys)?;
                 for shared in user.shared_folders() {
                     shared.sync(Some(&credentials.keys), Level::Note, context.reporter);
@@ -90,6 +95,11 @@ impl Home {
     /// Whether what the agent leaves in its home and its caches is kept for later runs.
     pub fn is_persistent(&self) -> bool {
         self.user.is_some()
+    }
+
+    /// The files that runpen has put into the user's home, by their paths in the box.
+    pub fn given_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.user.iter().flat_map(|user| user.given.iter().cloned())
     }
 
     /// What must be done with the home after the run. `keys` masks the provider keys.

@@ -28,15 +28,16 @@ const NO_SIGNING: [(&str, &str); 5] = [
     ("GIT_CONFIG_VALUE_1", "false"),
 ];
 
-/// Returns git's config files for the box, and sets the variables that go with them.
+/// Returns git's config files for the box and the folders of hooks that they name, and sets the
+/// variables that go with them.
 pub fn git_config(
     machine: &Machine,
     options: &LiveOptions,
     launch: &mut Launch,
     reporter: &dyn Reporter,
-) -> HomeFiles {
+) -> (HomeFiles, Vec<PathBuf>) {
     let writable = launch.folders.writable_paths();
-    let Some(git) = HostGit::find(machine, &writable) else { return Vec::new() };
+    let Some(git) = HostGit::find(machine, &writable) else { return Default::default() };
     let is_planted = |path: &Path| runpen_files::passes_through(path, &writable);
     let has_ssh_agent = options.ssh_agent.is_some();
     let mut settings = git.settings_for_box(&machine.home, has_ssh_agent, &is_planted);
@@ -62,7 +63,7 @@ pub fn git_config(
             main_config.extend(git_setting("safe.directory", "*").bytes());
         }
     }
-    settings.files
+    (settings.files, settings.hook_folders)
 }
 
 fn repository_asks_for_signing(options: &LiveOptions) -> bool {

@@ -12,7 +12,7 @@ use runpen_guest::BOX_FOLDER;
 use runpen_proxy::BaseUrl;
 use runpen_secrets::Masker;
 use runpen_store::{
-    Destination, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin,
+    Destination, HostSetup, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin,
     StoredBranch, StoredImage, Switches,
 };
 
@@ -28,6 +28,8 @@ pub struct Launch {
     pub named: NamedInSettings,
     pub network: LaunchNetwork,
     pub terminal: TerminalUse,
+    /// `None` for `attach`, and for a run of version 0.1.0.
+    pub host_setup: Option<HostSetup>,
     /// The container's image, if the box is one.
     pub image: Option<StoredImage>,
     pub switches: Switches,
@@ -167,6 +169,11 @@ impl Launch {
         roots
     }
 
+    /// Whether runpen may add lines about the box to the output of a command.
+    pub fn tells_model(&self) -> bool {
+        self.host_setup.as_ref().is_some_and(|setup| setup.tells_model)
+    }
+
     /// Where a request goes that names no destination.
     pub fn gateway_url(&self) -> Option<BaseUrl> {
         self.network.gateway.as_ref()?.parse().ok()
@@ -183,6 +190,8 @@ impl Launch {
         let variables =
             agent.values_mut().chain(commands.values_mut().flatten()).chain(rc.values_mut());
         let files = self.shims.files.iter_mut().map(|(_, text)| text);
+        let of_direnv = self.host_setup.iter_mut().flat_map(|setup| &mut setup.direnv_variables);
+        let variables = variables.chain(of_direnv.map(|(_, value)| value));
         for text in arguments.chain(variables).chain(files) {
             *text = OsText::from_bytes(masker.mask(text.bytes()));
         }

@@ -1,6 +1,6 @@
-//! Tells the model of the user's aliases and directory rules.
+//! Tells the model of its box, and of the user's aliases and directory rules.
 
-use runpen_agents::{Agent, AgentSetup, SetupContext};
+use runpen_agents::{Agent, AgentKind, AgentSetup, SetupContext};
 use runpen_host::Machine;
 use runpen_shell::{CdMode, ShellSnapshot, index};
 
@@ -12,7 +12,24 @@ pub enum UserFiles {
     ReadOnly,
 }
 
-/// Adds to the agent's instructions what the user's global ones do not say already.
+/// Adds the lines on the box and those on the user's shell to the agent's instructions. An agent takes
+/// only one such addition.
+pub fn instruct(
+    agent: &dyn Agent,
+    context: &SetupContext<'_>,
+    setup: &mut AgentSetup,
+    of_box: Option<String>,
+    of_shell: Option<String>,
+) {
+    let of_shell = of_shell.filter(|_| agent.kind() != AgentKind::Profiled);
+    let text = index::joined([of_box, of_shell].map(Option::unwrap_or_default));
+    if !text.is_empty() {
+        agent.instruct(context, setup, &text);
+    }
+}
+
+/// Returns what the user's global instructions do not say already of their shell, and has the agent
+/// check directories.
 pub fn describe_shell(
     machine: &Machine,
     agent: &dyn Agent,
@@ -20,7 +37,7 @@ pub fn describe_shell(
     setup: &mut AgentSetup,
     shell: &ShellSnapshot,
     user_files: UserFiles,
-) {
+) -> String {
     let file = agent.instruction_files(context).into_iter().find(|file| file.exists());
     if user_files == UserFiles::MayUpdate
         && let Some(updated) = runpen_setup::refresh_index(machine, agent, shell)
@@ -38,11 +55,8 @@ pub fn describe_shell(
     if global.contains(rule.trim()) {
         rule.clear();
     }
-    let text = index::joined([aliases, rule]);
-    if !text.is_empty() {
-        agent.instruct(context, setup, &text);
-    }
     if shell.cd != CdMode::Off {
         agent.check_directories(context, setup);
     }
+    index::joined([aliases, rule])
 }

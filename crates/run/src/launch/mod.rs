@@ -1,6 +1,7 @@
 //! How the agent is started: the user's options, the [`Launch`](definition::Launch) that they resolve to,
 //! and its stored form.
 
+pub mod briefing;
 pub mod definition;
 pub mod environment;
 pub mod instructions;
@@ -12,6 +13,7 @@ pub mod profiles;
 pub mod resolve;
 pub mod restart;
 pub mod stored;
+pub mod vouching;
 
 #[cfg(test)]
 mod tests;

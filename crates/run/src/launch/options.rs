@@ -27,6 +27,7 @@ pub struct LiveOptions {
     pub git: Option<GitFolders>,
     /// The folders from `--add-dir`.
     pub added: Vec<Root>,
+    pub host: HostOptions,
     /// What checkpoints include and exclude beyond the usual.
     pub patterns: Patterns,
     /// `None` for a run with no box.
@@ -55,6 +56,19 @@ pub struct LiveOptions {
     pub branch: Option<String>,
     /// The conversation to go on with.
     pub continuation: Option<Continuation>,
+}
+
+/// What the user lets a box have of their machine, besides folders.
+#[derive(Clone, Default)]
+pub struct HostOptions {
+    /// The single files from `--add-dir` that the box can write.
+    pub writable_files: Vec<PathBuf>,
+    /// The device files from `--device`, by the paths that the user knows them under.
+    pub devices: Vec<PathBuf>,
+    /// Whether the host's package caches and browsers lie under the box's own.
+    pub lends_caches: bool,
+    /// Whether the model is told of the box, and of what would let a failed command work.
+    pub tells_model: bool,
 }
 
 /// A recorded conversation that a live run goes on with.
@@ -119,6 +133,7 @@ impl LiveOptions {
             project: project.into(),
             git: None,
             added: Vec::new(),
+            host: HostOptions::default(),
             patterns: Patterns::default(),
             backend,
             privilege: Privilege::User,

@@ -18,14 +18,16 @@ use runpen_shell::{Family, is_locale};
 use runpen_store::{KnownServer, Root, RootKind, Stdin, Switches};
 use runpen_terminal::StdinKind;
 
+use crate::launch::briefing::briefing;
 use crate::launch::definition::{
     Environment, Folders, Launch, LaunchNetwork, LaunchProgram, Lineage, NamedInSettings,
     TerminalUse,
 };
 use crate::launch::environment;
-use crate::launch::instructions::{UserFiles, describe_shell};
+use crate::launch::instructions::{UserFiles, describe_shell, instruct};
 use crate::launch::loopback::{forwarded_port, named_loopback_ports};
 use crate::launch::options::{Access, LiveOptions, Net, Output};
+use crate::launch::vouching::Vouching;
 use crate::mounts::caches;
 use crate::network::host_network::host_network;
 use crate::network::variables::Variables;
@@ -79,9 +81,15 @@ pub fn resolve(
     let mut setup = runpen_agents::set_up(options.agent, &context, &options.args);
     setup.covers_shells &= options.records_commands && options.backend.is_some();
     let shell = live_shell(machine, options, &setup, context.writable)?;
-    if let Some(shell) = &shell {
-        describe_shell(machine, options.agent, &context, &mut setup, &shell.snapshot, user_files);
+    let agent = options.agent;
+    if placement.is_boxed && matches!(agent.kind(), AgentKind::Known | AgentKind::Profiled) {
+        let vouching = Vouching::new(machine, options);
+        runpen_agents::carry_instructions(agent, &context, &options.args, &vouching, &mut setup);
     }
+    let of_shell = shell.as_ref().map(|shell| {
+        describe_shell(machine, agent, &context, &mut setup, &shell.snapshot, user_files)
+    });
+    instruct(agent, &context, &mut setup, briefing(options), of_shell);
     accept_allowed_project_urls(&mut setup, &options.access.allowed_hosts);
     note_unforwarded_hosts(&mut setup, &options.access);
     note_missing_paths(&mut setup, &folders);
@@ -101,6 +109,7 @@ pub fn resolve(
         named: named_in_settings(&setup),
         network: network(&options.access, &setup),
         terminal: terminal_use(options),
+        host_setup: None,
         image: image.map(|image| image.identity.clone()),
         switches: Switches {
             no_box: options.backend.is_none(),

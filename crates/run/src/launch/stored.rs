@@ -47,6 +47,7 @@ impl Launch {
             named,
             network,
             terminal,
+            host_setup,
             image,
             switches,
             lineage,
@@ -93,6 +94,7 @@ impl Launch {
             stdin: terminal.stdin,
             on_terminal: terminal.outputs_on_terminal,
             interactive: terminal.is_interactive,
+            host_setup,
             container: image,
             switches,
             parent: lineage.parent,
@@ -160,6 +162,7 @@ impl Launch {
                 outputs_on_terminal: stored.on_terminal,
                 is_interactive: stored.interactive,
             },
+            host_setup: stored.host_setup,
             image: stored.container,
             switches: stored.switches,
             lineage: Lineage {

@@ -35,6 +35,11 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
         gateway: Some(text("gateway")),
         rc_env: [("GOPROXY".into(), os_text("rc_env"))].into(),
 
+        host_setup: Some(runpen_store::HostSetup {
+            direnv_variables: vec![("MODE".into(), os_text("direnv_variables"))],
+            ..Default::default()
+        }),
+
         agent: "claude".into(),
         program: "/bin/claude".into(),
         cwd: "/project/src".into(),

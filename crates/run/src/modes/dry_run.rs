@@ -11,6 +11,8 @@ use runpen_store::RootKind;
 
 use crate::auth::credentials::named_hosts;
 use crate::auth::secret_plan::{SecretPlan, SecretReport};
+use crate::host_setup::inventory::Inventory;
+use crate::host_setup::listing::full_inventory;
 use crate::launch::definition::Launch;
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::LiveOptions;
@@ -43,6 +45,8 @@ pub struct Preview {
     pub variables: BTreeSet<String>,
     /// The names of the variables that commands get from the project's `.env`.
     pub project_variables: Vec<String>,
+    /// What the box has of the rest of the user's set-up, and what it lacks.
+    pub inventory: Inventory,
 }
 
 /// Works out what a live run with `options` would get, and changes none of the user's files.
@@ -56,6 +60,7 @@ pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Erro
         resolve(machine, options, &placement::in_box(prompts), UserFiles::ReadOnly)?;
     let secrets = SecretPlan::apply(machine, options, &mut launch, &mut host_network, &setup.keys);
     secrets.give_tool_variables(&mut launch);
+    let inventory = full_inventory(machine, options, &mut launch, &setup, shell.as_ref());
     let program = launch.program.path.to_string_lossy();
     let args = launch.program.args.iter().map(OsText::lossy);
     let hosts = named_hosts(options.agent, &options.access, &setup);
@@ -66,6 +71,7 @@ pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Erro
         None => Protection::default(),
     };
     Ok(Preview {
+        inventory,
         protected: protection.describe_read_only(&options.project),
         held_back: protection.describe_held_back(&options.project),
         watched: protection.after_run(machine, &roots, &options.watch).watched,
@@ -88,7 +94,9 @@ pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Erro
 fn read_only_paths(machine: &Machine, launch: &Launch) -> BTreeSet<PathBuf> {
     let mut mounts = Tools::of(machine, launch).mounts;
     if launch.image.is_none() {
-        mounts.extend(runpen_sandbox::system_mounts());
+        let system = runpen_sandbox::system_mounts().into_iter();
+        mounts.extend(system.filter(|mount| !mount.at.starts_with("/etc")));
+        mounts.extend(runpen_sandbox::hardware_mounts());
     }
     let mounted = mounts.into_iter().filter_map(|mount| match mount.source {
         MountSource::ReadOnly(path) => Some(path),

@@ -17,12 +17,14 @@ use crate::auth::secret_plan::SecretPlan;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::home::{dotfiles, tool_settings};
-use crate::launch::definition::Folders;
+use crate::host_setup::add_host_setup;
+use crate::launch::definition::{Folders, Launch};
 use crate::launch::instructions::UserFiles;
 use crate::launch::options::{Access, LiveOptions, Net, Output};
 use crate::launch::placement;
 use crate::launch::placement::PermissionPrompts;
 use crate::launch::resolve::{Resolved, folders, resolve};
+use crate::launch::vouching::Vouching;
 use crate::modes::continuation;
 use crate::modes::fork::provider::{provider_source, use_only_targets_key};
 use crate::mounts::caches;
@@ -121,7 +123,10 @@ fn describe(
     for notice in &setup.notices {
         box_notices.note(notice);
     }
-    let mut dotfiles = dotfiles::git_config(machine, options, &mut launch, &box_notices);
+    let (mut dotfiles, hooks) = dotfiles::git_config(machine, options, &mut launch, &box_notices);
+    let (approvals, inventory) = add_host_setup(machine, options, &hooks, &mut launch);
+    dotfiles.extend(approvals);
+    note_writable(machine, options, &launch)?;
     dotfiles.extend(caches::add_persistent_dirs(&mut launch, options.image()));
     tool_settings::merge_into(&mut dotfiles, secrets.home_copies.files);
     if options.agent.kind() == AgentKind::UserShell {
@@ -167,6 +172,7 @@ fn describe(
             protection.report(&options.project, reporter);
             warn_of_keys(machine, &options.project, &options.added, reporter);
             box_notices.pass_to(reporter);
+            inventory.report(machine, &options.project, reporter);
             (Isolation::Boxed { sandbox, io }, report_shortfalls(&setup, reporter))
         }
         Surroundings::Unboxed(listener) => {
@@ -207,6 +213,14 @@ fn describe(
         known_gaps,
         check: None,
     })
+}
+
+/// From now on, nothing new in what the box can write vouches for a file of the host.
+fn note_writable(machine: &Machine, options: &LiveOptions, launch: &Launch) -> Result<(), Error> {
+    let mut writable = launch.folders.writable_paths();
+    writable.extend(options.host.writable_files.iter().map(|file| &**file));
+    writable.retain(|_| options.backend.is_some());
+    Ok(Vouching::new(machine, options).note_run(&writable)?)
 }
 
 fn open_branch(

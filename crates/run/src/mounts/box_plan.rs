@@ -18,6 +18,7 @@ use runpen_store::RootKind;
 
 use crate::context::RunContext;
 use crate::launch::definition::Launch;
+use crate::mounts::host_files;
 use crate::mounts::managed_settings::managed_mounts;
 use crate::mounts::temporary::put_on_disk;
 use crate::network::variables::COMMANDS_PROXY;
@@ -39,11 +40,12 @@ pub struct BoxContents<'a> {
 
 /// Plans the whole box: the system, runpen's own files and links, and then `contents`.
 pub fn box_plan(
-    RunContext { machine, scratch, .. }: RunContext<'_>,
+    context: RunContext<'_>,
     launch: &Launch,
     backend: &dyn Backend,
     contents: BoxContents<'_>,
 ) -> io::Result<BoxPlan> {
+    let RunContext { machine, scratch, .. } = context;
     let project = launch.folders.project();
     let project_hash = short_hash(project.as_os_str().as_encoded_bytes());
     let mut plan = BoxPlan {
@@ -53,6 +55,11 @@ pub fn box_plan(
         name: Some(format!("runpen-{project_hash}-{}", &scratch.name()[..8])),
         ..backend.minimal_plan(machine)?
     };
+    let listed_etc = host_files::take_listed_etc(launch, &mut plan);
+    if let Some(setup) = &launch.host_setup {
+        plan.own_names = setup.own_names.clone();
+        plan.own_names.retain(|(_, names)| names.iter().all(|name| is_host_name(name)));
+    }
     if !machine.skips_managed_settings {
         plan.mounts.extend(managed_mounts(scratch, contents.keys)?);
     }
@@ -83,6 +90,7 @@ pub fn box_plan(
         }
     }
     plan.mounts.extend(links_from_home(launch, &plan.mounts));
+    plan.mounts.extend(host_files::mounts(context, launch, &plan.mounts)?);
     if let Some(at) = folder_beside_project(project, &plan.mounts) {
         plan.mounts.push(Mount::new(at, MountSource::Writable(scratch.folder(BESIDE_FOLDER)?)));
     }
@@ -94,12 +102,18 @@ pub fn box_plan(
     hide_own_folders(machine, &mut plan);
     plan.mounts.extend(protecting_mounts(&launch.folders, contents.root_files, &plan.mounts));
     put_on_disk(&mut plan, backend, scratch, "agent")?;
+    host_files::add_system_folders(context, listed_etc, &mut plan);
     Ok(plan)
+}
+
+/// An imported run may have any text in a name's place.
+fn is_host_name(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 /// The files in `/etc` that are made for this box alone, each with its content.
 fn system_files(plan: &BoxPlan, launch: &Launch, backend: &dyn Backend) -> Vec<(PathBuf, Vec<u8>)> {
-    let mut files = backend.resolver_files(plan.network);
+    let mut files = backend.resolver_files(plan);
     // An admin's package manager must be able to replace the image's own files.
     let ssh_config_path = match plan.privilege {
         Privilege::Admin => "/etc/ssh/ssh_config.d/runpen.conf",

@@ -4,32 +4,19 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use runpen_audit::NewCaches;
 use runpen_files::{Dir, copy_tree, create_private_dir, remove_tree};
 use runpen_host::state_layout::{self, project_folder};
-use runpen_sandbox::{Image, Mount, MountSource};
+use runpen_sandbox::{Backend, Image, Mount, MountSource};
 use runpen_store::{Hash, StoredBranch};
 
 use crate::context::RunContext;
 use crate::launch::definition::Launch;
+use crate::mounts::overlay::{Writes, overlay_or_copy};
+use crate::mounts::{host_caches, lasting_caches};
 
 /// Where the folder of caches is in the box.
 pub const IN_BOX: &str = runpen_sandbox::PACKAGE_CACHES;
-/// Each cache's name in that folder, and where in the home its tool looks for it.
-const CACHES: [(&str, &str); 9] = [
-    ("npm", ".npm"),
-    ("pnpm", ".cache/pnpm"),
-    ("corepack", ".cache/node"),
-    ("yarn", ".cache/yarn"),
-    ("yarn-berry", ".yarn/berry"),
-    ("pip", ".cache/pip"),
-    ("uv", ".cache/uv"),
-    ("maven", ".m2"),
-    ("gradle", ".gradle"),
-];
-/// The parts of each cache whose folder also has its tool's settings. If the home has those, it cannot
-/// have a link to the whole.
-const PARTS: [(&str, &[&str]); 2] =
-    [("maven", &["repository", "wrapper"]), ("gradle", &["caches", "wrapper", "jdks", "native"])];
 /// The one persistent folder that is only a cache, and that branches therefore share.
 const PNPM_STORE: &str = "pnpm-store";
 /// The files by which a Python project is known.
@@ -129,22 +116,32 @@ fn tool_home(launch: &Launch, variable: &str, default: &str) -> PathBuf {
     }
 }
 
-/// The mounts of the caches and the persistent folders. `others` are the box's other mounts, and
-/// `source_of` says how to mount a persistent folder, given its name and its path on the host.
+/// The mounts of the caches and the persistent folders, and what of the home is to join the caches after
+/// the run. `others` are the box's other mounts.
 pub fn mounts(
     launch: &Launch,
     context: RunContext<'_>,
+    backend: &dyn Backend,
+    writes: Writes,
     others: &[Mount],
-    mut source_of: impl FnMut(&str, PathBuf) -> io::Result<MountSource>,
-) -> io::Result<Vec<Mount>> {
+) -> io::Result<(Vec<Mount>, NewCaches)> {
+    let source_of = |name: &str, folder: PathBuf| match writes {
+        Writes::Last => Ok(MountSource::Writable(folder)),
+        Writes::AreDropped => overlay_or_copy(context, backend, name, folder),
+    };
     let project_state = project_state(&context.machine.state, launch);
     let folder = project_state.join(state_layout::CACHES);
     create_private_dir(&folder)?;
     // The quota removes no cache of a project while this lock is held.
     context.scratch.share_lock_on(&project_state)?;
-    let mut mounts = cache_links(launch, &Dir::open(&folder)?, others);
+    let layers = host_caches::layers::mounts(context, launch, backend, writes, others)?;
+    let (mut mounts, new_caches) =
+        lasting_caches::links(context, launch, &folder, &layers, others)?;
     mounts.push(Mount::new(IN_BOX, source_of("caches", folder)?));
     for (name, at) in &launch.folders.persistent_dirs {
+        if layers.iter().any(|layer| layer.at == at.path()) {
+            continue;
+        }
         // These folders are side by side and never inside a mount, so no box can swap one for a link.
         let mut folder = project_state.join("own").join(name);
         if let Some(branch) = launch.lineage.branch.as_ref().filter(|branch| branch.exists())
@@ -155,7 +152,8 @@ pub fn mounts(
         create_private_dir(&folder)?;
         mounts.push(Mount::new(at.path(), source_of(name, folder)?));
     }
-    Ok(mounts)
+    mounts.extend(layers);
+    Ok((mounts, new_caches))
 }
 
 /// A branch's own copy of the environment in `folder`, which is made when it is first needed.
@@ -174,39 +172,4 @@ fn copy_for_branch(folder: &Path, branch: &StoredBranch) -> io::Result<PathBuf> 
         fs_err::rename(drafts.join(name), &copy)?;
     }
     Ok(copy)
-}
-
-/// Makes each cache in `folder`, and returns the links to them from where their tools look.
-fn cache_links(launch: &Launch, folder: &Dir, others: &[Mount]) -> Vec<Mount> {
-    let home = launch.folders.home.as_path();
-    let cargo_home = tool_home(launch, "CARGO_HOME", ".cargo");
-    let cargo_caches =
-        [("cargo", cargo_home.join("registry")), ("cargo-git", cargo_home.join("git"))];
-    let is_taken = |at: &Path| {
-        others.iter().any(|other| {
-            other.at.starts_with(at) || at.starts_with(&other.at) && !home.starts_with(&other.at)
-        })
-    };
-    let is_in_home = |path: &str| {
-        others.iter().any(|other| {
-            other.at == home && matches!(&other.source, MountSource::Writable(files) if files.join(path).exists())
-        })
-    };
-    let mut caches = Vec::from(cargo_caches.map(|(name, at)| (PathBuf::from(name), at)));
-    for (name, at) in CACHES {
-        match PARTS.iter().find(|(whole, _)| *whole == name && is_in_home(at)) {
-            Some((_, parts)) => caches.extend(
-                parts.iter().map(|part| (Path::new(name).join(part), home.join(at).join(part))),
-            ),
-            None => caches.push((name.into(), home.join(at))),
-        }
-    }
-    let mut links = Vec::new();
-    for (name, at) in caches {
-        // A box may have left anything under this name, so it is opened without following a link.
-        if !is_taken(&at) && at.starts_with(home) && folder.make_dir(&name).is_ok() {
-            links.push(Mount::new(at, MountSource::Symlink(Path::new(IN_BOX).join(name))));
-        }
-    }
-    links
 }

@@ -8,6 +8,14 @@ use runpen_sandbox::{Backend, Mount, MountSource};
 
 use crate::context::RunContext;
 
+/// What becomes of a box's changes to its caches and its other persistent folders.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writes {
+    Last,
+    /// As in a replay or a fork.
+    AreDropped,
+}
+
 /// Shows `folder` by an overlay where that works, and else by a copy. Calls with one `name` share
 /// one copy.
 pub fn overlay_or_copy(

@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use runpen_audit::{Cleanup, CleanupList, OtherBoxes, RootsBaseline, StrayFiles, WorktreeRecords};
+use runpen_audit::{
+    AddedFiles, Cleanup, CleanupList, OtherBoxes, RootsBaseline, StrayFiles, WorktreeRecords,
+};
 use runpen_host::Error;
 use runpen_host::state_layout::saved_folder;
 use runpen_sandbox::BoxPlan;
@@ -190,7 +192,12 @@ fn write_cleanup_list(
     }
     if run.home.is_persistent() {
         tasks.extend(run.home.cleanup(&run.credentials.keys));
-        tasks.push(Cleanup::KeepStrayFiles(StrayFiles::new(scratch, &box_plan.mounts)));
+        let strays = StrayFiles::new(scratch, &box_plan.mounts).besides(run.home.given_files());
+        tasks.push(Cleanup::KeepStrayFiles(strays));
+        tasks.push(Cleanup::KeepNewCaches(run.new_caches.clone()));
+        if let Some(setup) = &run.launch.host_setup {
+            tasks.push(Cleanup::KeepAddedFiles(AddedFiles::save(&setup.writable_files, scratch)?));
+        }
     }
     if works_in_place {
         let mut baseline = RootsBaseline::take(machine, &roots, &after_run.watched);

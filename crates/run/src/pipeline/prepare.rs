@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use runpen_agent_shell::keep_binary_for;
+use runpen_audit::NewCaches;
 use runpen_ca::Authority;
 use runpen_host::{Error, Silent};
 use runpen_sandbox::{BoxNetwork, BoxPlan, Mount, MountSource};
@@ -13,10 +14,11 @@ use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
 use crate::home::agent_home::Home;
 use crate::home::tool_settings;
+use crate::host_setup::inventory::note_once;
 use crate::launch::definition::Launch;
 use crate::mounts::box_plan::{BoxContents, box_plan, write_files};
 use crate::mounts::caches;
-use crate::mounts::overlay::overlay_or_copy;
+use crate::mounts::overlay::Writes;
 use crate::mounts::tools::Tools;
 use crate::network::host_listener::HostListener;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
@@ -26,8 +28,10 @@ use crate::session::attached::AttachedProxy;
 use crate::session::dot_env::ProjectEnv;
 use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
+use crate::session::obstacles::watch::ObstacleWatch;
 use crate::session::stdio::AgentIo;
 use crate::traffic::handler::Traffic;
+use crate::traffic::own_addresses::OwnAddresses;
 use crate::trusted::protection::AfterRun;
 use crate::workspace::prepared::PreparedWorkspace;
 
@@ -38,6 +42,8 @@ pub struct PreparedRun {
     pub credentials: Credentials,
     pub workspace: PreparedWorkspace,
     pub home: Home,
+    /// What of the home is to join the project's caches after the run.
+    pub new_caches: NewCaches,
     pub resources: SessionResources,
     /// A command line to run once the agent has ended.
     pub check: Option<String>,
@@ -98,6 +104,8 @@ pub fn prepare<'a>(
         home.prepare(context, &launch, &credentials, tools.home_files, objects.map(Arc::as_ref))?;
 
     let authority = Authority::new("runpen run").map_err(io::Error::other)?;
+    let mut new_caches = NewCaches::default();
+    let mut box_network = None;
     let start = match isolation {
         Isolation::Boxed { sandbox, io } => {
             let mut own_files = credentials.commands_trust.files(&launch, &authority);
@@ -105,7 +113,10 @@ pub fn prepare<'a>(
             let own_files = write_files(context.scratch, "settings", own_files)?;
             let mounts = [home.mounts.clone(), tools.mounts, own_files].concat();
             let host_files = HostFiles { mounts, authority: &authority, keys: &credentials.keys };
-            let mut plan = plan_box(context, &launch, &sandbox, &workspace, &home, host_files)?;
+            let mut plan;
+            (plan, new_caches) =
+                plan_box(context, &launch, &sandbox, &workspace, &home, host_files)?;
+            box_network = Some(plan.network);
             let BoxSpec { backend, host_listener, grants, resources, after_run, .. } = *sandbox;
             if !resources.is_empty() {
                 let writable = launch.folders.writable_paths();
@@ -149,10 +160,32 @@ pub fn prepare<'a>(
     }
     // Requests that are matched against a recording must be read as the recorded agent's were.
     let agent = pacer.as_ref().map_or(launch.agent, |pacer| pacer.recorded.agent);
+    let recorded = pacer.as_ref().map(|pacer| &*pacer.recorded);
+    let obstacles = box_network
+        .filter(|_| recorded.is_none())
+        .and_then(|network| ObstacleWatch::new(context.machine, &launch, network, &recorder));
     let traffic = Traffic::new(recorder, agent, models);
+    if let Some(recorded) = recorded {
+        traffic.refusals.repeat(recorded);
+    }
+    if box_network == Some(BoxNetwork::Private) {
+        traffic.own_addresses.get_or_init(|| OwnAddresses::of(&launch, recorded));
+    }
     let resources =
-        SessionResources { authority: authority.into(), traffic, pacer, shell, dot_env };
-    Ok((PreparedRun { launch, recording, credentials, workspace, home, resources, check }, start))
+        SessionResources { authority: authority.into(), traffic, pacer, shell, dot_env, obstacles };
+    Ok((
+        PreparedRun {
+            launch,
+            recording,
+            credentials,
+            workspace,
+            home,
+            new_caches,
+            resources,
+            check,
+        },
+        start,
+    ))
 }
 
 fn read_dot_env(
@@ -163,7 +196,11 @@ fn read_dot_env(
     let Some(project) = workspace.root_files.first() else { return ProjectEnv::default() };
     // The user heard of the mistakes in a copy's `.env` when the run was recorded.
     let reporter = if workspace.is_copy { &Silent } else { context.reporter };
-    ProjectEnv::read(launch, project, reporter)
+    let dot_env = ProjectEnv::read(launch, project, reporter);
+    if let Some(notice) = dot_env.notice().filter(|_| !workspace.is_copy) {
+        note_once(context.machine, launch.folders.project(), &notice, reporter);
+    }
+    dot_env
 }
 
 /// What the box gets of the host besides its workspace.
@@ -182,20 +219,17 @@ fn plan_box(
     workspace: &PreparedWorkspace,
     home: &Home,
     HostFiles { mounts, authority, keys }: HostFiles<'_>,
-) -> io::Result<BoxPlan> {
+) -> io::Result<(BoxPlan, NewCaches)> {
     let backend = &*sandbox.backend;
     let mut mounts = [&mounts[..], &workspace.mounts, &sandbox.extra_mounts].concat();
+    let mut new_caches = NewCaches::default();
     if launch.lineage.imported.is_some() {
         // A stranger's commands get none of the project's caches.
         mounts.push(Mount::new(caches::IN_BOX, MountSource::Scratch));
     } else {
-        let cache_mounts = caches::mounts(launch, context, &mounts, |name, folder| {
-            if home.is_persistent() {
-                Ok(MountSource::Writable(folder))
-            } else {
-                overlay_or_copy(context, backend, name, folder)
-            }
-        })?;
+        let writes = if home.is_persistent() { Writes::Last } else { Writes::AreDropped };
+        let cache_mounts;
+        (cache_mounts, new_caches) = caches::mounts(launch, context, backend, writes, &mounts)?;
         mounts.extend(cache_mounts);
     }
     let (network, certificates) = match &sandbox.host_listener {
@@ -210,5 +244,5 @@ fn plan_box(
         network,
         privilege: sandbox.privilege,
     };
-    box_plan(context, launch, backend, contents)
+    Ok((box_plan(context, launch, backend, contents)?, new_caches))
 }

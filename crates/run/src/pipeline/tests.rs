@@ -10,8 +10,7 @@ use std::sync::Arc;
 use runpen_agents::EXEC;
 use runpen_host::{Error, ErrorKind, Machine, Notices};
 use runpen_sandbox::{
-    Backend, BoxNetwork, BoxPlan, HelperProcess, HelperSockets, Image, Mount, Privilege,
-    SpawnedHelper, User,
+    Backend, BoxPlan, HelperProcess, HelperSockets, Image, Mount, Privilege, SpawnedHelper, User,
 };
 use runpen_store::{Status, Stdin, Store};
 use runpen_terminal::GuestStdio;
@@ -48,7 +47,7 @@ impl Backend for FailingBackend {
         Ok(Vec::new())
     }
 
-    fn resolver_files(&self, _: BoxNetwork) -> Vec<(PathBuf, Vec<u8>)> {
+    fn resolver_files(&self, _: &BoxPlan) -> Vec<(PathBuf, Vec<u8>)> {
         Vec::new()
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use runpen_files::OsText;
 use runpen_guest::protocol::ShellInjection;
 use runpen_shell::CwdNote;
-use runpen_store::{Exit, Moment};
+use runpen_store::{Event, Exit, Moment};
 use runpen_timeline::Command;
 
 use crate::record::recorder::Recorder;
@@ -50,6 +50,25 @@ impl<'a> ReplayedCommand<'a> {
         self.pacer.frozen_outputs.as_ref()?;
         let recorded = self.recorded();
         Some(CwdNote { note: recorded.note.clone(), lost: recorded.lost_cwd.clone() })
+    }
+
+    /// What the model was told of obstacles after the recorded command, if this one has ended alike. A
+    /// replay's box has no way to the host, so looking again would find others. A frozen command has its
+    /// whole note already.
+    pub fn obstacle_note(&self, exit: Exit) -> Option<String> {
+        let recorded = self.recorded();
+        if self.pacer.frozen_outputs.is_some()
+            || recorded.note.is_none()
+            || recorded.exit != Some(exit)
+        {
+            return None;
+        }
+        self.pacer.recorded.record.records.iter().find_map(|record| match &record.event {
+            Event::ObstacleNote { command, text } if *command == recorded.number => {
+                Some(text.clone())
+            }
+            _ => None,
+        })
     }
 
     /// Call it before the checkpoint that follows the command, which must see the command's edits.

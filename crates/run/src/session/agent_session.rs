@@ -1,7 +1,7 @@
 //! One agent from start to end: starts the helper, and serves its channel until the agent has exited.
 
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +30,7 @@ use crate::session::helper::HelperSpec;
 use crate::session::limit_watch::LimitWatch;
 use crate::session::listeners::{BoxListener, Listeners};
 use crate::session::mcp_servers::McpServers;
+use crate::session::obstacles::watch::ObstacleWatch;
 use crate::session::open_file_limit::RaisedFileLimit;
 use crate::session::services::Services;
 use crate::session::shell_source::ShellSource;
@@ -48,6 +49,8 @@ pub struct SessionResources {
     pub pacer: Option<Arc<ReplayPacer>>,
     pub shell: ShellSource,
     pub dot_env: ProjectEnv,
+    /// `None` with no box, and in a replay, which repeats the notes of its recording.
+    pub obstacles: Option<Arc<ObstacleWatch>>,
 }
 
 /// An agent that is ready to be started.
@@ -139,8 +142,16 @@ impl<'a> Session<'a> {
             prelude: if self.helper.is_boxed() { program.prelude.clone() } else { None },
             has_memory_limit: self.helper.limits().memory.is_some(),
             has_write_journal: self.journal.is_some(),
+            gets_addresses: !self.own_addresses().is_empty(),
             relayed,
         }
+    }
+
+    /// The host's addresses that the box's loopback is to have.
+    fn own_addresses(&self) -> Vec<IpAddr> {
+        let setup = self.launch.host_setup.iter();
+        let has_own_loopback = self.helper.is_boxed() && self.host_listener.is_none();
+        setup.filter(|_| has_own_loopback).flat_map(|setup| setup.own_addresses.clone()).collect()
     }
 
     fn command_rules(&self) -> CommandRules {
@@ -156,7 +167,8 @@ impl<'a> Session<'a> {
 
     /// Everything that the host does for the box. `stdio` is `None` unless the box is a container.
     fn services(&mut self, relays: &Relays, stdio: Option<StdioRelay>) -> Services {
-        let SessionResources { authority, traffic, pacer, shell, dot_env } = self.resources;
+        let SessionResources { authority, traffic, pacer, shell, dot_env, obstacles } =
+            self.resources;
         let mut swaps = environment::command_swaps(self.launch, self.helper.is_boxed());
         swaps.extend(dot_env.swaps(self.launch));
         let recording = pacer.as_ref().map(|pacer| pacer.recorded.clone());
@@ -168,6 +180,7 @@ impl<'a> Session<'a> {
             proxy: Proxy::new(authority.clone(), self.proxy_config(), traffic.clone()),
             traffic: traffic.clone(),
             listeners: self.listeners(),
+            own_addresses: self.own_addresses(),
             mcp_servers: McpServers::new(
                 self.recorder.clone(),
                 self.launch,
@@ -185,6 +198,10 @@ impl<'a> Session<'a> {
                 cwd_memory: Default::default(),
                 limits: self.limits.clone(),
                 marks_commands,
+                traffic: traffic.clone(),
+                // What a fork's check runs is no part of the record.
+                obstacles: obstacles.clone().filter(|_| self.recorder.is_on()),
+                tells_model: self.launch.tells_model(),
                 covers_shells: self.launch.shims.covers_shells,
             },
             journal: self.journal.clone(),

@@ -52,7 +52,7 @@ impl AllowServer {
             }
         }
         for port in ports {
-            port.serve(self.channel.clone())?;
+            port.serve(self.channel.clone(), &self.services.traffic.probe)?;
         }
         Ok(())
     }
@@ -68,6 +68,7 @@ impl AllowServer {
             return Err(Error::new(ErrorKind::Network, failure)
                 .hint("stop the server on that port in the box"));
         }
+        self.services.traffic.probe.note_own_port(address.port());
         Ok(())
     }
 }

@@ -13,6 +13,9 @@ use crate::record::recorder::Recorder;
 const BATCH_LEN: usize = 256 << 10;
 const BATCH_TIME: Duration = Duration::from_secs(1);
 
+/// How much of the end of each stream is at hand for finding out why a command failed.
+const END_LEN: usize = 16 << 10;
+
 /// A relayed terminal has caught up once it has shown nothing new for this long.
 const RELAY_LAG: Duration = Duration::from_millis(50);
 const MAX_RELAY_WAITS: usize = 40;
@@ -88,6 +91,12 @@ impl<'a> CommandOutput<'a> {
         }
     }
 
+    /// The end of what the command has printed, with standard error last.
+    pub fn last_words(&self) -> String {
+        let ends = [&self.stdout.end[..], b"\n", &self.stderr.end].concat();
+        anstream::adapter::strip_str(&String::from_utf8_lossy(&ends)).to_string()
+    }
+
     /// Records all that the command has printed. Call it when the command has ended.
     pub async fn flush(&mut self) {
         if let Some(terminal) = self.terminal.take() {
@@ -123,6 +132,8 @@ struct StreamBuffer<'a> {
     command: u32,
     stream: Stream,
     pending: Vec<u8>,
+    /// The newest bytes, up to [`END_LEN`].
+    end: Vec<u8>,
     /// How many more bytes of this stream will be kept.
     room: u64,
     last_write: Instant,
@@ -135,12 +146,15 @@ impl<'a> StreamBuffer<'a> {
             command,
             stream,
             pending: Vec::new(),
+            end: Vec::new(),
             room: MAX_OUTPUT_LEN,
             last_write: Instant::now(),
         }
     }
 
     fn add(&mut self, bytes: &[u8]) {
+        self.end.extend_from_slice(&bytes[bytes.len().saturating_sub(END_LEN)..]);
+        self.end.drain(..self.end.len().saturating_sub(END_LEN));
         let kept = &bytes[..bytes.len().min(self.room as usize)];
         if kept.len() < bytes.len() {
             let message = format!(

@@ -24,7 +24,9 @@ use crate::session::call_kind::CallKind;
 use crate::session::command_output::{CommandOutput, RunTerminal};
 use crate::session::exit::{KILLED, stored_exit};
 use crate::session::limit_watch::{CommandStart, LimitWatch};
+use crate::session::obstacles::watch::{EndedCommand, ObstacleWatch};
 use crate::session::shell_source::ShellSource;
+use crate::traffic::handler::Traffic;
 
 pub struct Commands {
     pub recorder: Arc<Recorder>,
@@ -43,6 +45,10 @@ pub struct Commands {
     pub marks_commands: bool,
     /// Whether the shim is mounted over the system's shells.
     pub covers_shells: bool,
+    pub traffic: Arc<Traffic>,
+    pub obstacles: Option<Arc<ObstacleWatch>>,
+    /// Whether any command may end with a note on an obstacle.
+    pub tells_model: bool,
 }
 
 /// A command whose start is on record.
@@ -54,6 +60,8 @@ struct RunningCommand<'a> {
     /// `None` unless the command repeats one of a recording.
     replayed: Option<ReplayedCommand<'a>>,
     limits_at_start: CommandStart,
+    /// How many hosts had been refused when the command started.
+    refusals_before: u64,
 }
 
 impl Commands {
@@ -143,6 +151,7 @@ impl Commands {
         text: &OsText,
         mut plan: CommandPlan,
     ) -> io::Result<()> {
+        let typed = text.lossy();
         let text = self.text_for_record(text);
         let cwd = self.masked(&call.cwd.path);
         let replayed =
@@ -160,15 +169,28 @@ impl Commands {
         let number = self.recorder.command(unnumbered);
         injection.mark = self.marks_commands.then_some(number);
         let limits_at_start = self.limits.command_started();
+        if self.tells_model {
+            // With probes, even none, the shim keeps the means to add a note.
+            injection.probes.get_or_insert_default();
+        }
+        let refusals_before = match &self.obstacles {
+            Some(obstacles) => obstacles.command_started(&self.traffic).await,
+            None => 0,
+        };
+        let cwd = call.cwd.path;
         let command =
-            RunningCommand { number, plan, cwd: call.cwd.path, replayed, limits_at_start };
+            RunningCommand { number, plan, cwd, replayed, limits_at_start, refusals_before };
         let mut output =
             CommandOutput::new(&self.recorder, number, call.outputs, self.terminal.as_ref());
         let _ = self.start_shell(shim, call.reached, injection, Role::Recorded).await;
 
         let end = output.receive_until_exit(shim).await;
         output.flush().await;
-        let note = self.record_end(&command, end.as_ref());
+        let on_obstacles = match &end {
+            Some(end) => self.obstacle_note(&command, &typed, &output, end).await,
+            None => None,
+        };
+        let note = self.record_end(&command, end.as_ref(), on_obstacles);
         let _ = self.recorder.checkpoint(Moment::AfterCommand(number)).await;
         if let Some(replayed) = &command.replayed {
             replayed.after_checkpoint(&self.recorder).await;
@@ -180,14 +202,46 @@ impl Commands {
         Ok(())
     }
 
+    /// What the model is told of the ways in which the box has stood in the command's way.
+    async fn obstacle_note(
+        &self,
+        command: &RunningCommand<'_>,
+        text: &str,
+        output: &CommandOutput<'_>,
+        end: &CommandEnd,
+    ) -> Option<String> {
+        if let Some(replayed) = &command.replayed {
+            let text = replayed.obstacle_note(stored_exit(end.exit))?;
+            self.recorder
+                .event(Event::ObstacleNote { command: command.number, text: text.clone() });
+            return Some(text);
+        }
+        let obstacles = self.obstacles.as_ref()?;
+        let ended = EndedCommand {
+            number: command.number,
+            text,
+            cwd: end.cwd.as_ref().map_or(&command.cwd, |cwd| &cwd.path).path(),
+            output: &output.last_words(),
+            has_failed: end.has_failed(),
+            refusals_before: command.refusals_before,
+        };
+        obstacles.command_ended(&self.traffic, &ended).await
+    }
+
     /// Records how a command ended, and returns the note for the model, if there is one. `end` is
     /// `None` if the shim reported no end: only SIGKILL does that, and it takes the shell along.
-    fn record_end(&self, command: &RunningCommand<'_>, end: Option<&CommandEnd>) -> Option<String> {
+    fn record_end(
+        &self,
+        command: &RunningCommand<'_>,
+        end: Option<&CommandEnd>,
+        on_obstacles: Option<String>,
+    ) -> Option<String> {
         let exit = end.map_or(KILLED, |end| stored_exit(end.exit));
         let frozen_note = command.replayed.as_ref().and_then(ReplayedCommand::note_if_frozen);
         let CwdNote { note, lost } = frozen_note
             .or_else(|| end.map(|end| self.cwd_note(&command.plan, end)))
             .unwrap_or_default();
+        let note = note.into_iter().chain(on_obstacles).reduce(|first, last| first + "\n" + &last);
         if let Some(replayed) = &command.replayed {
             replayed.ended(exit);
         }

@@ -1,4 +1,4 @@
-//! The project's `.env`, for commands and MCP servers.
+//! The project's `.env`, and what direnv had loaded for it, for commands and MCP servers.
 //!
 //! Invariant: the agent can write that file, so the file never decides the agent's own login or
 //! provider, runpen's own variables, or the host's. Its values are read from the project's files at
@@ -39,14 +39,38 @@ const EXAMPLE_ENDINGS: [&str; 6] = ["example", "sample", "template", "dist", "de
 #[derive(Clone, Default)]
 pub struct ProjectEnv {
     pub variables: Vec<(String, OsText)>,
+    /// The variables from direnv, which beat the file's, as they do in the user's terminal.
+    from_direnv: Vec<(String, OsText)>,
 }
 
 impl ProjectEnv {
     /// `files` is where the host has the project's files. Mistakes in `.env` are reported.
     pub fn read(launch: &Launch, files: &Path, reporter: &dyn Reporter) -> Self {
-        let Some(already_set) = &launch.env.dot_env_except else { return Self::default() };
-        let Ok(project) = Dir::open(files) else { return Self::default() };
-        Self::read_except(&project, already_set, reporter)
+        let from_direnv = launch.host_setup.iter().flat_map(|setup| &setup.direnv_variables);
+        // A fork may have been given one of them anew.
+        let from_direnv: Vec<_> =
+            from_direnv.filter(|(name, _)| !launch.env.agent.contains_key(name)).cloned().collect();
+        let mut variables = Vec::new();
+        if let Some(already_set) = &launch.env.dot_env_except
+            && let Ok(project) = Dir::open(files)
+        {
+            variables = Self::read_except(&project, already_set, reporter).variables;
+        }
+        variables.retain(|(name, _)| from_direnv.iter().all(|(loaded, _)| loaded != name));
+        Self { variables, from_direnv }
+    }
+
+    /// The line that names the variables from the file, since they can change what a test does.
+    pub fn notice(&self) -> Option<String> {
+        let names: Vec<_> = self.variables.iter().map(|(name, _)| name.as_str()).collect();
+        (!names.is_empty()).then(|| format!(
+            "commands get these variables from the project's `.env`, so tests may use them too: {}; `--ignore-dot-env` or the setting `dot_env = false` leaves them out",
+            names.join(" ")
+        ))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &(String, OsText)> {
+        self.variables.iter().chain(&self.from_direnv)
     }
 
     fn read_except(project: &Dir, already_set: &[String], reporter: &dyn Reporter) -> Self {
@@ -77,7 +101,7 @@ impl ProjectEnv {
         if !refused.is_empty() {
             reporter.warn(&format!("the project's `.env` cannot set {}", refused.join(", ")));
         }
-        Self { variables }
+        Self { variables, ..Self::default() }
     }
 
     /// The variables that the run's program gets itself. An agent gets none, the user's shell gets
@@ -88,12 +112,12 @@ impl ProjectEnv {
             kind == AgentKind::UserShell
                 || (kind == AgentKind::Program && !is_provider_variable(name))
         };
-        self.variables.iter().filter(move |(name, _)| is_given(name)).cloned()
+        self.all().filter(move |(name, _)| is_given(name)).cloned()
     }
 
     /// What the shims must change so that commands and MCP servers get the variables.
     pub fn swaps(&self, launch: &Launch) -> impl Iterator<Item = EnvSwap> {
-        self.variables.iter().map(|(name, value)| EnvSwap {
+        self.all().map(|(name, value)| EnvSwap {
             name: name.clone(),
             from: launch.env.agent.get(name).cloned().unwrap_or_default(),
             to: Some(value.clone()),
@@ -211,7 +235,7 @@ mod tests {
     #[test]
     fn only_the_users_shell_gets_a_provider_key_and_an_agent_gets_nothing() {
         let variables = ["A", "OPENAI_API_KEY"].map(|name| (name.into(), "1".into()));
-        let env = ProjectEnv { variables: variables.into() };
+        let env = ProjectEnv { variables: variables.into(), ..ProjectEnv::default() };
         let names = |agent| Vec::from_iter(env.for_program(agent).map(|(name, _)| name));
         assert_eq!(names(SHELL), ["A", "OPENAI_API_KEY"]);
         assert_eq!(names(EXEC), ["A"]);

@@ -10,6 +10,7 @@ use runpen_guest::channel::Channel;
 use runpen_host::Machine;
 use runpen_proxy::{HostRule, Origin};
 
+use crate::network::box_probe::BoxProbe;
 use crate::network::port::Port;
 use crate::session::published_port::PublishedPort;
 
@@ -32,7 +33,7 @@ impl LoginPages {
 
     /// If `url` is a login page, publishes its callback port and opens it in the browser. Returns
     /// whether the page is being shown.
-    pub fn show(&self, url: &str, channel: &Channel) -> bool {
+    pub fn show(&self, url: &str, channel: &Channel, probe: &BoxProbe) -> bool {
         let Some(page) = LoginPage::parse(url) else { return false };
         if !self.take_login() {
             return false;
@@ -40,7 +41,7 @@ impl LoginPages {
         if let Some(port) = page.callback_port {
             let callback = Port { on_host: (Ipv4Addr::LOCALHOST, port).into(), in_box: port };
             if let Ok(callback) = PublishedPort::bind(callback) {
-                let _ = callback.serve(channel.clone());
+                let _ = callback.serve(channel.clone(), probe);
             }
         }
         self.browser.as_ref().is_some_and(|browser| browser.open(url))

@@ -18,6 +18,7 @@ pub mod limit_watch;
 mod listeners;
 mod login_page;
 mod mcp_servers;
+pub mod obstacles;
 mod open_file_limit;
 mod passed_listeners;
 mod published_port;

@@ -33,6 +33,10 @@ pub async fn serve(
 ) -> io::Result<()> {
     socket.set_nonblocking(true)?;
     let mut socket = UnixStream::from_std(socket)?;
+    #[cfg(target_os = "linux")]
+    if !services.own_addresses.is_empty() {
+        runpen_guest::addresses::assign(&mut socket, &services.own_addresses).await?;
+    }
     for expected in services.listeners.initial() {
         let listener = TcpListener::from_std(handover::take(&socket).await?.into())?;
         tokio::spawn(serve_connections(listener, expected.route.clone(), services.clone()));

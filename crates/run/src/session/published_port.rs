@@ -11,6 +11,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::TcpListener;
 
 use crate::launch::options::Access;
+use crate::network::box_probe::BoxProbe;
 use crate::network::port::Port;
 
 /// A [`Port`] whose address on the host is bound.
@@ -50,7 +51,8 @@ impl PublishedPort {
     }
 
     /// Serves in the background, for as long as the runtime lasts.
-    pub fn serve(self, channel: Channel) -> io::Result<()> {
+    pub fn serve(self, channel: Channel, probe: &BoxProbe) -> io::Result<()> {
+        probe.note_published(self.in_box);
         let listener = TcpListener::from_std(self.listener)?;
         let in_box = self.in_box;
         tokio::spawn(async move {

@@ -23,6 +23,12 @@ pub struct Services {
     pub proxy: Arc<Proxy<Traffic>>,
     pub traffic: Arc<Traffic>,
     pub listeners: Listeners,
+    /// The host's addresses that the box's loopback is to have.
+    #[cfg_attr(
+        not(target_os = "linux"),
+        allow(dead_code, reason = "only bubblewrap can give them")
+    )]
+    pub own_addresses: Vec<std::net::IpAddr>,
     pub commands: Commands,
     pub journal: Option<JournalPlan>,
     pub mcp_servers: McpServers,
@@ -61,7 +67,9 @@ impl Services {
             FromShim::Call(call) => self.commands.serve(call, shim).await,
             FromShim::Workdir(call) => self.commands.check_workdir(call, shim).await,
             FromShim::McpShim(call) => self.mcp_servers.serve(call, shim).await,
-            FromShim::Browse(url) => send(&mut shim, &self.login_pages.show(&url, channel)).await,
+            FromShim::Browse(url) => {
+                send(&mut shim, &self.login_pages.show(&url, channel, &self.traffic.probe)).await
+            }
             FromShim::Output { .. } | FromShim::Exited(_) | FromShim::Rpc { .. } => Ok(()),
         }
     }

@@ -63,16 +63,25 @@ impl Supervisor<'_> {
         if let HelperSpec::Boxed { backend, plan } = self.helper {
             self.limits.confirm(&**backend, plan, self.spawned_pid)?;
         }
+        let traffic = services.traffic.clone();
+        traffic.probe.attach(channel.clone());
+        for listener in services.listeners.initial() {
+            traffic.probe.note_own_port(listener.address.port());
+        }
+        if let Some(obstacles) = &services.commands.obstacles {
+            tokio::spawn(obstacles.clone().poll(traffic.clone()));
+        }
         for port in grants.ports {
-            port.serve(channel.clone())?;
+            port.serve(channel.clone(), &traffic.probe)?;
         }
         if let Some(socket) = grants.control_socket {
             AllowServer { services: services.clone(), channel: channel.clone() }.serve(socket)?;
         }
-        let traffic = services.traffic.clone();
-        let serving = tokio::spawn(serve_box(services, channel, streams, passed_listeners));
+        let serving = tokio::spawn(serve_box(services.clone(), channel, streams, passed_listeners));
 
-        let Some(exit) = self.run_agent(control, program).await? else { return Ok(None) };
+        let Some(exit) = self.run_agent(control, program, &services).await? else {
+            return Ok(None);
+        };
         if exit.signal().is_some()
             && let Some(pty) = &self.relays.pty
         {
@@ -95,6 +104,7 @@ impl Supervisor<'_> {
         &mut self,
         mut control: Stream,
         mut program: Program,
+        services: &Services,
     ) -> Result<Option<Exit>, Error> {
         let caught: &[Signal] =
             if self.is_unattended() { &signals::TERMINATING } else { &signals::FORWARDED };
@@ -115,6 +125,9 @@ impl Supervisor<'_> {
                 let exit = self.follow(&mut control, signals).await?;
                 // The box lasts until the control stream is closed, and its counts go with it.
                 self.limits.record_reached();
+                if let Some(obstacles) = &services.commands.obstacles {
+                    obstacles.agent_ended(&services.traffic.probe, exit != Exit::SUCCESS).await;
+                }
                 Ok(Some(exit))
             }
             Ok(FromHelper::Failed(cause)) => Err(self.helper.explain_failed_program(&path, &cause)),

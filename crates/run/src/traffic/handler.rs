@@ -1,7 +1,7 @@
 //! Sorts the box's requests into model calls, auxiliary responses and the rest, and records each
 //! kind in its own way. Answers come from the network or from a recording.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::request::Parts;
@@ -10,18 +10,21 @@ use runpen_agents::Agent;
 use runpen_dialect::{Dialect, looks_like_model_call};
 use runpen_proxy::{
     Body, BodyEnd, Failure, Handler, HostRule, Io, Observer, Origin, ProxyPort, Refusal,
-    TiedSecrets, error_response, full, observe, read_whole,
+TiedSecrets, error_response, full, observe, read_whole, send_over,
 };
 use runpen_store::{AuxResponse, Event, Gap, GapKind, NetworkRequest};
 use serde_json::Value;
 
 use crate::auth::oauth::offline_grant;
+use crate::network::box_probe::BoxProbe;
 use crate::record::recorder::Recorder;
 use crate::traffic::body::{MAX_BODY_LEN, decoded_body, header_text};
 use crate::traffic::exchange::learn_credentials;
 use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 use crate::traffic::network::Network;
+use crate::traffic::own_addresses::OwnAddresses;
+use crate::traffic::refusals::Refusals;
 
 /// The limit on the recorded name of a JSON-RPC method or of a tool.
 const MAX_NAME_CHARS: usize = 200;
@@ -36,6 +39,10 @@ pub struct Traffic {
     recorder: Arc<Recorder>,
     agent: &'static dyn Agent,
     models: Box<dyn ModelSource>,
+    pub probe: BoxProbe,
+    /// Set only for a box that has a loopback of its own.
+    pub own_addresses: OnceLock<OwnAddresses>,
+    pub refusals: Refusals,
 }
 
 impl Traffic {
@@ -44,7 +51,24 @@ impl Traffic {
         agent: &'static dyn Agent,
         models: Box<dyn ModelSource>,
     ) -> Arc<Self> {
-        Arc::new(Self { recorder, agent, models })
+        Arc::new(Self {
+            recorder,
+            agent,
+            models,
+            probe: BoxProbe::default(),
+            own_addresses: OnceLock::new(),
+            refusals: Refusals::default(),
+        })
+    }
+
+    /// A connection to the box's own server, if `origin` means this machine. A host that the user has
+    /// named is the one outside.
+    async fn dial_own_server(&self, origin: &Origin) -> Option<Box<dyn Io>> {
+        let own = self.own_addresses.get()?;
+        if self.network().is_some_and(|network| network.upstream.is_named(origin)) {
+            return None;
+        }
+        own.dial(origin, &self.probe, &self.recorder).await
     }
 
     /// The network, unless nothing may go out now.
@@ -159,6 +183,12 @@ impl Traffic {
         request: Request<Body>,
     ) -> Response<Body> {
         let method = request.method().clone();
+        if !origin.tls
+            && let Some(server) = self.dial_own_server(origin).await
+        {
+            let outcome = send_over(server, origin, request).await;
+            return self.record_outcome(port, origin, &method, rpc, outcome);
+        }
         let path = request.uri().path();
         let is_auxiliary =
             port == ProxyPort::Agent && self.agent.profile().is_auxiliary_url(&origin.host, path);
@@ -170,7 +200,7 @@ impl Traffic {
                 OtherTraffic::Offline(recorded) | OtherTraffic::AwayFromProvider { recorded, .. },
                 Some(url),
             ) => recorded.next_for(&method, url).ok_or(Failure::Offline),
-            (OtherTraffic::Offline(_), None) => Err(Failure::Offline),
+            (OtherTraffic::Offline(_), None) => Err(self.refusals.while_offline(origin)),
             // Even a request to count tokens holds the conversation, which the old provider must not get.
             (OtherTraffic::AwayFromProvider { network, .. }, None)
                 if port == ProxyPort::Agent && network.serves_models(origin) =>
@@ -219,7 +249,7 @@ impl Traffic {
         Response::from_parts(head, full(body))
     }
 
-    /// The record of a request, with no bytes counted yet.
+    /// The record of a request, with no bytes counted yet. A refusal is noted for its command too.
     fn network_request(
         &self,
         port: ProxyPort,
@@ -228,6 +258,7 @@ impl Traffic {
         status: StatusCode,
         failure: Option<&Failure>,
     ) -> NetworkRequest {
+        self.refusals.note(failure.filter(|_| port == ProxyPort::Commands));
         NetworkRequest {
             by_command: port == ProxyPort::Commands,
             method: method.to_string(),
@@ -302,9 +333,12 @@ impl Handler for Traffic {
     }
 
     async fn tunnel(&self, port: ProxyPort, to: &Origin) -> Result<Box<dyn Io>, Failure> {
+        if let Some(server) = self.dial_own_server(to).await {
+            return Ok(server);
+        }
         let opened = match self.network() {
             Some(network) => network.upstream.tunnel(to).await,
-            None => Err(Failure::Offline),
+            None => Err(self.refusals.while_offline(to)),
         };
         opened.inspect_err(|failure| {
             self.recorder.event(Event::NetworkRequest(

@@ -11,5 +11,7 @@ pub mod model_call;
 pub mod model_catalogue;
 pub mod model_source;
 pub mod network;
+pub mod own_addresses;
+pub mod refusals;
 pub mod sources;
 pub mod translation;

@@ -122,7 +122,7 @@ impl Surveyor<'_> {
         if !(meta.is_file() || meta.is_dir() && may_be_folder) {
             return;
         }
-        if self.is_inside_root(&real) {
+        if self.is_inside_root(&real) || meta.is_file() && self.roots.contains(&&*real) {
             self.expose(trusted, Exposure::Content(real.clone()));
         }
         let is_new = self.visited.insert(Trusted { path: real.clone(), ..trusted.clone() });

@@ -118,7 +118,14 @@ fn attach_flags(mut earlier: RunFlags, args: &AttachArgs) -> Result<RunFlags, Er
     let no_fs = std::mem::take(&mut earlier.no_fs) || args.no_fs;
     let bounds = std::mem::take(&mut earlier.bounds);
     refuse_run_flags(&earlier)?;
-    Ok(RunFlags { allow_host, no_fs, bounds, box_kind: Some(BoxKind::None), ..RunFlags::default() })
+    Ok(RunFlags {
+        allow_host,
+        no_fs,
+        bounds,
+        box_kind: Some(BoxKind::None),
+        has_own_place: true,
+        ..RunFlags::default()
+    })
 }
 
 /// The arguments that have a shell run `command`, or none for an interactive shell.

@@ -14,6 +14,7 @@ use crate::output;
 const RUNPEN_FLAGS: [&str; 13] = [
     "--add-dir",
     "--allow-host",
+    "--device",
     "--project",
     "--box",
     "--net",

@@ -4,28 +4,27 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use clap::Args;
+use runpen_config::RunFlags;
 use runpen_proxy::HostRule;
-use runpen_run::Port;
 
 use crate::args::duration::parse_duration;
 
 #[derive(Args)]
 pub struct AllowArgs {
     /// A host, as for `--allow-host`
-    #[arg(value_name = "HOST[:PORT]", required_unless_present = "port")]
+    #[arg(value_name = "HOST[:PORT]")]
     pub hosts: Vec<HostRule>,
-    /// A port of the box, as for `-p`
-    #[arg(short, long, value_name = "[[ADDRESS:]HOST_PORT:]PORT")]
-    pub port: Vec<Port>,
     /// The run's id, its start, or its branch [default: this project's newest that is running]
     #[arg(long)]
     pub run: Option<String>,
-    /// Keep it for this project's later runs
+    /// Keep it for this project's later runs; all options but hosts and `-p` need this
     #[arg(long)]
     pub save: bool,
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,
+    #[command(flatten, next_help_heading = "Options of a run")]
+    pub flags: Box<RunFlags>,
 }
 
 #[derive(Args)]

@@ -25,6 +25,7 @@ pub fn doctor(machine: &Machine, project: &Path, args: &DoctorArgs) -> Result<Ex
             "checks": printer.checks,
             "not_installed": diagnosis.not_installed,
             "shell": diagnosis.shell,
+            "set_up": diagnosis.set_up,
             "warnings": diagnosis.settings_warnings,
             "tool_settings": diagnosis.tool_settings,
         }))?;

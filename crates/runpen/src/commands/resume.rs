@@ -15,7 +15,7 @@ use crate::output::Stderr;
 pub fn resume(
     machine: &Machine,
     project: &Path,
-    flags: RunFlags,
+    mut flags: RunFlags,
     args: &ResumeArgs,
 ) -> Result<Exit, Error> {
     let run = runs::find_conversation(machine, project, &args.run)?;
@@ -25,6 +25,7 @@ pub fn resume(
         has_terminal: stdin().is_terminal() && stdout().is_terminal(),
         applied_forks: &runpen_undo::applied_forks(machine, run.folder_on_host())?,
     };
+    flags.verbose |= runpen_config::is_verbose_by_setting(machine, run.project());
     start(machine, &flags, || {
         runpen_config::resolve_resume(machine, run, flags.clone(), &options, &Stderr)
     })

@@ -22,6 +22,8 @@ pub fn run(
     flags: &RunFlags,
     choice: AgentChoice,
 ) -> Result<Exit, Error> {
+    let verbose = flags.verbose || runpen_config::is_verbose_by_setting(machine, &project);
+    let flags = &RunFlags { verbose, ..flags.clone() };
     start(machine, flags, || {
         runpen_config::resolve_live(machine, cwd, project, flags, choice, &Stderr)
     })

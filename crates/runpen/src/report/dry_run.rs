@@ -15,7 +15,7 @@ pub fn render(machine: &Machine, options: &LiveOptions, preview: &Preview) -> St
     }
     [
         runs,
-        section("Can write", &writable(preview)),
+        section("Can write", &writable(options, preview)),
         section("Cannot change, since this machine obeys them", &preview.protected),
         section("Has a change held back, for the same reason", &preview.held_back),
         section("You are also warned of a change to these `.gitignore` patterns", &preview.watched),
@@ -31,6 +31,8 @@ pub fn render(machine: &Machine, options: &LiveOptions, preview: &Preview) -> St
         section("Gets these settings of your tools, filtered", &preview.secrets.carried),
         section("Does not get these of them", &preview.secrets.left_out),
         section("Has a placeholder in the place of", &preview.secrets.placeholders),
+        section("Carries in", &preview.inventory.carried),
+        section("Goes without", &preview.inventory.left_out),
         section("Can reach", &reachable(options.access.net, preview)),
         section("Is reached from", &ports(options)),
         section("Has", &logins(machine, options)),
@@ -64,8 +66,8 @@ fn isolation(options: &LiveOptions) -> String {
     }
 }
 
-fn writable(preview: &Preview) -> Vec<String> {
-    let mut lines = path_lines(&preview.writable);
+fn writable(options: &LiveOptions, preview: &Preview) -> Vec<String> {
+    let mut lines = path_lines(preview.writable.iter().chain(&options.host.writable_files));
     lines.push("its own home, /tmp and package caches, none of which are yours".into());
     lines
 }

@@ -1,6 +1,7 @@
 //! Runs, plans and undos in words, for a terminal. `runpen_report` has a run's JSON.
 
 pub mod dry_run;
+pub mod obstacles;
 pub mod outcome;
 mod phrases;
 pub mod story;

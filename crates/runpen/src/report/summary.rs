@@ -8,6 +8,7 @@ use runpen_timeline::{Timeline, runs};
 use crate::findings::RunReporter;
 use crate::output;
 use crate::output::{BOLD, DIM, YELLOW};
+use crate::report::obstacles::obstacle_lines;
 use crate::report::phrases::{
     allow_host_options, gap_lines, journal_line, limit_lines, saved_line, totals,
 };
@@ -61,6 +62,9 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
     output::print_stderr(&limit_lines(timeline));
     if let Some(flags) = allow_host_options(timeline) {
         output::note(&format!("some hosts were refused; to allow them: `{flags}`"));
+    }
+    for line in obstacle_lines(timeline) {
+        output::note(&line);
     }
     Ok(())
 }

@@ -34,7 +34,7 @@ fn mistakes_on_the_command_line() {
         ("--project nowhere exec -- touch ran", "there is no folder `nowhere`", "--project"),
         (
             "--add-dir a --add-dir /etc exec -- touch ran",
-            "there is no folder `a`; `/etc` cannot be added",
+            "there is no folder or file `a`; `/etc` cannot be added",
             "--add-dir",
         ),
         ("--add-dir ~/.local exec -- touch ran", "runpen's own files", "--add-dir"),

@@ -58,7 +58,7 @@ fn the_box_has_no_privilege_and_can_write_only_the_project() {
         grep -cE '^Cap(Eff|Prm|Bnd):.0{16}$|^NoNewPrivs:.1$' /proc/self/status
         tail -n +3 /proc/net/dev | grep -c lo:; tail -n +2 /proc/net/route | wc -l; echo /proc/self/fd/*
         for place in /usr/bin/x /etc/passwd /run/runpen/runpen-helper; do touch $place 2>/dev/null && echo $place; done
-        ls /etc/shadow /etc/ssl/private /root/.cargo /sys /var/lib/dpkg 2>/dev/null
+        ls /etc/shadow /etc/ssl/private /root/.cargo /sys/fs /sys/firmware /var/lib/dpkg 2>/dev/null
         echo changed > ~/beside.txt; echo made > made.txt; kill -9 1; sleep 0.1; echo alive",
     );
     let descriptors = (0..4).map(|fd| format!("/proc/self/fd/{fd}")).collect::<Vec<_>>().join(" ");

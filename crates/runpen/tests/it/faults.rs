@@ -383,7 +383,7 @@ fn the_verbose_log_has_the_events_and_neither_secrets_nor_the_users_words() {
     assert!(
         world
             .read("~/.local/state/runpen/verbose.log")
-            .contains("error: there is no folder `REDACTED")
+            .contains("error: there is no folder or file `REDACTED")
     );
 }
 

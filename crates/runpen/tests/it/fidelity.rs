@@ -348,6 +348,8 @@ fn a_resumed_conversation_with_retries_replays(agent: &str) {
 fn record_claude_with_today(world: &mut World, turns: Vec<Turn>) -> Provider {
     world.write("~/today/value", "first\n");
     world.write("~/today/rules.md", "Be brief.\n");
+    // Otherwise runpen would join the rules with its own lines, in a file that it records.
+    world.write("~/.config/runpen/config.toml", "tell_model = false");
     let provider = world.provider(turns);
     let rules = world.path("~/today/rules.md");
     world

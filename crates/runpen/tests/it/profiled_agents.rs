@@ -76,6 +76,7 @@ fn record_replay_and_fork(mut world: World, provider: Provider, case: Case<'_>) 
     assert_eq!(pick(&shown["changes"], &["step", "path"]), json!([[1, "log"], [2, "log"]]));
     let story = world.runpen(&["show"]).ok().stdout;
     assert!(story.contains("> the task\n"), "{story}");
+    assert!(crate::last_request(&provider).contains("You run in a sandbox"));
     world.assert_replays_identical();
 
     let request = fork_elsewhere(&mut world, &provider, "2");

@@ -13,8 +13,8 @@ for_each_agent!(in_a_box, with_no_box);
 fn assert_same_requests(agent: &str, plain: &[&str], wrapped: &[&str]) {
     let mut world = world();
     let script = set_up_greeting_task(&world);
-    // With the directory rule on, runpen would add it to the model's instructions.
-    world.write("~/.config/runpen/config.toml", "shell.cd = 'off'");
+    // runpen would add its lines on the box and the directory rule to the model's instructions.
+    world.write("~/.config/runpen/config.toml", "tell_model = false\nshell.cd = 'off'");
     world.sh("cp -a ~ ../../start");
     let [plain, wrapped] = [plain, &[&[RUNPEN], wrapped].concat()].map(|args| {
         world.sh("cd ../..; rm -rf home; cp -a start home");

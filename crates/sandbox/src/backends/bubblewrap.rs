@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
+use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -109,17 +110,14 @@ impl Backend for Bubblewrap {
         host_shells()
     }
 
-    fn resolver_files(&self, network: BoxNetwork) -> Vec<(PathBuf, Vec<u8>)> {
-        if network == BoxNetwork::Host {
+    fn resolver_files(&self, plan: &BoxPlan) -> Vec<(PathBuf, Vec<u8>)> {
+        if plan.network == BoxNetwork::Host {
             // Copies, since `resolv.conf` is often a link into `/run`.
             let copy = |file: &str| Some((file.into(), std::fs::read(file).ok()?));
             return ["/etc/hosts", "/etc/resolv.conf"].into_iter().filter_map(copy).collect();
         }
         let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-        vec![(
-            "/etc/hosts".into(),
-            format!("127.0.0.1 localhost {}\n::1 localhost\n", hostname.trim()).into(),
-        )]
+        vec![("/etc/hosts".into(), hosts_file(hostname.trim(), &plan.own_names).into())]
     }
 
     fn can_overlay(&self, machine: &Machine, overlay: &Mount) -> bool {
@@ -179,6 +177,17 @@ impl Backend for Bubblewrap {
             .cause(cause)
             .hint(format!("if it needs files outside the project, add `--add-dir {folder}:ro`"))
     }
+}
+
+/// The first name on a name's line is its full form, so the host's own lines decide that.
+fn hosts_file(hostname: &str, own_names: &[(IpAddr, Vec<String>)]) -> String {
+    let is_listed = own_names.iter().flat_map(|(_, names)| names).any(|name| name == hostname);
+    let unlisted = if is_listed { "" } else { hostname };
+    let mut text = format!("127.0.0.1 localhost {unlisted}\n::1 localhost\n");
+    for (address, names) in own_names {
+        text += &format!("{address} {}\n", names.join(" "));
+    }
+    text
 }
 
 fn not_installed() -> Error {
@@ -250,6 +259,7 @@ fn mount_options(
             add("--tmpfs", &[at]);
         }
         MountSource::Hidden => add("--dev-bind", &[Path::new("/dev/null"), at]),
+        MountSource::Device(from) => add("--dev-bind", &[from, at]),
         MountSource::Symlink(target) => add("--symlink", &[target, at]),
         MountSource::Overlay { lower, upper, work } => {
             for layer in lower {
@@ -276,6 +286,7 @@ mod tests {
             mounts,
             init: "/init".into(),
             network,
+            own_names: Vec::new(),
             privilege: Privilege::User,
             name: None,
             limits: ResourceLimits::default(),
@@ -300,6 +311,7 @@ mod tests {
             (MountSource::Writable("/from".into()), "--bind /from /at"),
             (MountSource::Scratch, "--size 7 --tmpfs /at"),
             (MountSource::Hidden, "--dev-bind /dev/null /at"),
+            (MountSource::Device("/dev/kvm".into()), "--dev-bind /dev/kvm /at"),
             (MountSource::Symlink("target".into()), "--symlink target /at"),
             (overlay, "--overlay-src /low --overlay-src /high --overlay /upper /work /at"),
         ] {

@@ -25,13 +25,12 @@ const LEFT_OUT_SECTIONS: [&str; 15] = [
     "github",
 ];
 /// Each is left out in every subsection too.
-const LEFT_OUT_KEYS: [&str; 14] = [
+const LEFT_OUT_KEYS: [&str; 13] = [
     "core.editor",
     "core.pager",
     "core.askpass",
     "core.sshcommand",
     "core.fsmonitor",
-    "core.hookspath",
     "core.gitproxy",
     "sequence.editor",
     "diff.external",
@@ -52,6 +51,8 @@ pub struct GitSettings {
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// The user signs with git, and the box will not.
     pub stops_signing: bool,
+    /// The real paths of the folders that `core.hooksPath` names, which the box must be given.
+    pub hook_folders: Vec<PathBuf>,
 }
 
 impl HostGit {
@@ -108,6 +109,8 @@ impl Copier<'_> {
                 if let Some(path) = self.path_in_box(origin, value) {
                     text += &git_setting(key, &path);
                 }
+            } else if key == "core.hookspath" {
+                text += &git_setting(key, &self.hooks_in_box(origin, value));
             } else if SIGNING_SWITCHES.contains(&key.as_str()) && signing_key.is_none() {
                 self.settings.stops_signing |=
                     matches!(&*value.to_lowercase(), "true" | "yes" | "on" | "1");
@@ -137,6 +140,19 @@ impl Copier<'_> {
             return Some(format!("~/{}", self.add_file(content)));
         }
         (self.is_planted)(&file).then(|| file.display().to_string())
+    }
+
+    /// Where the box finds the hooks that `value` names. A relative path starts in each repository.
+    fn hooks_in_box(&mut self, origin: &Path, value: &str) -> String {
+        let folder = value.strip_prefix("~/").map_or(value.into(), |rest| self.home.join(rest));
+        if folder.is_relative() || !folder.is_dir() {
+            return value.into();
+        }
+        let real = runpen_files::real_path(&folder);
+        if self.may_name_files(origin) && !(self.is_planted)(&folder) {
+            self.settings.hook_folders.push(real.clone());
+        }
+        real.display().to_string()
     }
 
     /// The public key to sign with, if the user's ssh-agent can sign for the box.

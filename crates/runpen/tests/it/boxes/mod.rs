@@ -3,12 +3,14 @@
 mod branches;
 mod containers;
 mod daily;
+mod host_caches;
 mod limits;
 mod linked_settings;
 mod network;
 mod registries;
 mod secrets;
 mod walls;
+mod working_machine;
 
 use std::ops::{Deref, DerefMut};
 

@@ -207,7 +207,7 @@ fn every_bad_folder_is_named_at_once() {
     assert_has(
         &refused.stderr,
         &[
-            "no folder `missing`",
+            "no folder or file `missing`",
             "has `..` in it",
             "bin` cannot be added",
             "`/etc` cannot",

@@ -33,7 +33,7 @@ use crate::backends::container::run_arguments::run_arguments;
 use crate::hash::short_hash;
 use crate::helper_process::{HelperProcess, HelperSockets, SpawnedHelper};
 use crate::image::Image;
-use crate::plan::{BoxNetwork, BoxPlan, Mount, MountSource, Privilege, User};
+use crate::plan::{BoxPlan, Mount, MountSource, Privilege, User};
 use crate::system_shells::SystemShell;
 
 pub struct Container {
@@ -131,7 +131,7 @@ impl Backend for Container {
     }
 
     /// An engine writes these files itself.
-    fn resolver_files(&self, _: BoxNetwork) -> Vec<(PathBuf, Vec<u8>)> {
+    fn resolver_files(&self, _: &BoxPlan) -> Vec<(PathBuf, Vec<u8>)> {
         Vec::new()
     }
 

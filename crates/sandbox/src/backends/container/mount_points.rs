@@ -19,6 +19,7 @@ pub fn make_mount_points(mounts: &[Mount]) -> io::Result<()> {
             MountSource::Symlink(_) => {}
             _ if dir.meta(path).is_ok_and(|meta| meta.kind != Kind::Symlink) => {}
             MountSource::ReadOnly(from) if !from.is_dir() => dir.write(path, b"", 0o600)?,
+            MountSource::Writable(from) if from.is_file() => dir.write(path, b"", 0o600)?,
             MountSource::Hidden => dir.write(path, b"", 0o600)?,
             _ => drop(dir.make_dir(path)?),
         }

@@ -1,12 +1,13 @@
 //! Turns a box's plan into the arguments of `docker run` or `podman run`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::backends::container::engine::{EngineKind, EngineMode};
-use crate::plan::{BoxNetwork, BoxPlan, MountSource, Privilege, User, scratch_size};
+use crate::plan::{BoxNetwork, BoxPlan, Mount, MountSource, Privilege, User, scratch_size};
 
 /// The arguments from `run` to the image. Any that follow go to the box's first process.
 pub fn run_arguments(
@@ -26,12 +27,32 @@ pub fn run_arguments(
         );
     }
     args.extend(plan.limits.processes.map(|count| format!("--pids-limit={count}").into()));
+    if plan.network == BoxNetwork::Private {
+        for (address, names) in &plan.own_names {
+            args.extend(names.iter().map(|name| format!("--add-host={name}:{address}").into()));
+        }
+    }
+    if mode == EngineMode::Rootful {
+        args.extend(device_groups(plan).iter().map(|group| format!("--group-add={group}").into()));
+    }
     // An engine refuses two mounts at one path, so only the last is kept.
     let mut mounts: BTreeMap<&Path, &MountSource> = BTreeMap::new();
     mounts.extend(plan.mounts.iter().map(|mount| (&*mount.at, &mount.source)));
     args.extend(mounts.into_iter().filter_map(|(at, source)| mount_option(at, source)));
     args.extend(["--entrypoint".into(), plan.init.clone().into(), image.into()]);
     args
+}
+
+/// The groups that own the box's devices, of those that the user is in. An engine drops them.
+fn device_groups(plan: &BoxPlan) -> BTreeSet<u32> {
+    let group_of = |mount: &Mount| match &mount.source {
+        MountSource::Device(file) => Some(file.metadata().ok()?.gid()),
+        _ => None,
+    };
+    let is_users = |group: &u32| {
+        rustix::process::getgroups().unwrap_or_default().iter().any(|gid| gid.as_raw() == *group)
+    };
+    plan.mounts.iter().filter_map(group_of).filter(is_users).collect()
 }
 
 /// `run`, and the options for the network, the user and their privileges.
@@ -91,6 +112,7 @@ fn mount_option(at: &Path, source: &MountSource) -> Option<OsString> {
         MountSource::ReadOnly(from) => bind(from, ",readonly"),
         MountSource::Writable(from) => bind(from, ""),
         MountSource::Hidden => bind("/dev/null".as_ref(), ",readonly"),
+        MountSource::Device(from) => format!("--device={}:{}", from.display(), at.display()).into(),
         MountSource::Scratch => {
             format!("--tmpfs={}:rw,exec,mode=1777,size={}", at.display(), scratch_size(at)).into()
         }
@@ -107,7 +129,7 @@ fn csv_field(name: &str, path: &Path) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{CgroupPlacement, Mount, ResourceLimits};
+    use crate::{CgroupPlacement, ResourceLimits};
 
     fn plan() -> BoxPlan {
         BoxPlan {
@@ -115,6 +137,7 @@ mod tests {
             mounts: Vec::new(),
             init: "/init".into(),
             network: BoxNetwork::Private,
+            own_names: Vec::new(),
             privilege: Privilege::User,
             name: None,
             limits: ResourceLimits::default(),
@@ -176,6 +199,7 @@ mod tests {
                 Some(r#"--mount=type=bind,"src=/a,""b""","dst=/at""#),
             ),
             (MountSource::Hidden, Some(r#"--mount=type=bind,"src=/dev/null","dst=/at",readonly"#)),
+            (MountSource::Device("/dev/kvm".into()), Some("--device=/dev/kvm:/at")),
             (MountSource::Symlink("target".into()), None),
         ] {
             assert_eq!(mount_option("/at".as_ref(), &source), expected.map(OsString::from));

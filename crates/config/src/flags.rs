@@ -8,6 +8,7 @@ use runpen_agents::Agent;
 use runpen_proxy::HostRule;
 use runpen_run::{Net, Port, SecretRule};
 
+use crate::caps::CapFlags;
 use crate::limits::Bounds;
 
 /// The agent that the command line names, and the arguments that go to it.
@@ -32,6 +33,8 @@ pub struct RunFlags {
     /// What holds the agent; with `none`, it is recorded with its permission prompts on
     #[arg(long = "box", value_name = "KIND")]
     pub box_kind: Option<BoxKind>,
+    #[command(flatten)]
+    pub caps: CapFlags,
     /// Put another folder, or a file, in the box; with `:ro`, read-only
     #[arg(long, value_name = "PATH[:ro]")]
     pub add_dir: Vec<OsString>,
@@ -118,6 +121,7 @@ impl RunFlags {
         self.branch = later.branch.or(self.branch.take());
         self.new_session |= later.new_session;
         self.box_kind = later.box_kind.or(self.box_kind);
+        self.caps = later.caps.or(self.caps);
         self.port.extend(later.port);
         self.net = later.net.or(self.net);
         self.bounds = later.bounds.or(self.bounds);

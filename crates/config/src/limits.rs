@@ -64,23 +64,27 @@ fn parse_processes(text: &str) -> Result<Bound, String> {
     }
 }
 
+/// Reads the setting `name`, which is a number, or a string as its option takes it.
+pub(crate) fn read_bound(
+    name: &str,
+    value: Option<toml::Value>,
+    parse: fn(&str) -> Result<Bound, String>,
+) -> Result<Option<Bound>, String> {
+    let text = value.map(|value| value.as_str().map_or(value.to_string(), str::to_owned));
+    let with_name =
+        |text: String| parse(&text).map_err(|fix| format!("`{name}` is `{text}`; {fix}"));
+    text.map(with_name).transpose()
+}
+
 impl Bounds {
     /// Reads the values of the two settings.
     pub fn of_settings(
         memory: Option<toml::Value>,
         processes: Option<toml::Value>,
     ) -> Result<Self, String> {
-        let read = |name: &str,
-                    value: Option<toml::Value>,
-                    parse: fn(&str) -> Result<Bound, String>| {
-            let text = value.map(|value| value.as_str().map_or(value.to_string(), str::to_owned));
-            let with_name =
-                |text: String| parse(&text).map_err(|fix| format!("`{name}` is `{text}`; {fix}"));
-            text.map(with_name).transpose()
-        };
         Ok(Self {
-            memory: read("memory", memory, parse_memory)?,
-            processes: read("processes", processes, parse_processes)?,
+            memory: read_bound("memory", memory, parse_memory)?,
+            processes: read_bound("processes", processes, parse_processes)?,
         })
     }
 

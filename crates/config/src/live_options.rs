@@ -16,6 +16,7 @@ use crate::devices::devices;
 use crate::flags::{AgentChoice, BoxKind, RunFlags};
 use crate::folders::{added_folders, take_writable_files, why_not_mountable};
 use crate::ports::merge_ports;
+use crate::prices::spending_rules;
 use crate::quota::{Quota, settings_modified};
 use crate::saved_flags::with_saved_flags;
 use crate::settings::Settings;
@@ -46,7 +47,7 @@ pub fn resolve_live(
         .hint("start in a project's own folder, or name one: `runpen --project DIR …`"));
     }
     let settings_modified = settings_modified(machine);
-    let settings = settings::load(machine, &project, reporter)?;
+    let mut settings = settings::load(machine, &project, reporter)?;
     let box_kind = flags.box_kind.or(settings.box_kind).unwrap_or(BoxKind::Auto);
     backend::check_flags(flags, box_kind)?;
     let flags = &with_saved_flags(machine, &project, flags, &settings, box_kind, reporter);
@@ -73,6 +74,12 @@ pub fn resolve_live(
     if agent.kind() == AgentKind::Program {
         suggest_profile(machine, program_name.as_ref(), box_reporter);
     }
+
+    // The settings' cap on time is for agents, and must not close the user's own shell.
+    if agent.kind() == AgentKind::UserShell {
+        settings.caps = settings.caps.without_time();
+    }
+    let spending = spending_rules(machine, &settings, flags.caps);
 
     let added_writable = added.iter().filter(|root| root.kind == RootKind::Added);
     let mut writable: Vec<&Path> = added_writable.map(|root| root.path.path()).collect();
@@ -156,6 +163,7 @@ pub fn resolve_live(
         resources,
         watch,
         access,
+        spending,
         ssh_agent,
         has_github_token: flags.gh,
         dot_env_except: (is_boxed && !flags.ignore_dot_env).then_some(names_from_flags),

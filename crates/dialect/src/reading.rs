@@ -11,9 +11,22 @@ pub struct Reading {
     pub stop: Option<Stop>,
     /// The part of the tokens written to the cache that stays there for an hour, and so costs more.
     pub hour_cache_write: u64,
+    /// The provider's word for how fast it has served the call, such as `priority`, which may change the price.
+    pub service_tier: Option<String>,
     pub form: BodyForm,
     /// A message that the body does not mark as an error. It is one if the status says so.
     pub unmarked_message: Option<String>,
+}
+
+/// The service tier that a reply, or an event of a stream, names. Anthropic calls it the speed.
+pub(crate) fn service_tier_in(event: &Value) -> Option<String> {
+    let places = [
+        &event["service_tier"],
+        &event["response"]["service_tier"],
+        &event["usage"]["speed"],
+        &event["message"]["usage"]["speed"],
+    ];
+    places.into_iter().find_map(Value::as_str).map(str::to_owned)
 }
 
 /// Why a model stopped.

@@ -8,7 +8,7 @@ const CONTEXT_CHARS: usize = 30;
 const EXCERPT_CHARS: usize = 120;
 
 /// What the recording had and what the replay had, in that order. `None` where there was nothing.
-pub(crate) type Sides = [Option<String>; 2];
+pub type Sides = [Option<String>; 2];
 
 /// One way in which a replay differs from its recording.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -55,7 +55,7 @@ impl Difference {
 }
 
 /// The path of the first field that differs, and an excerpt of both values around the difference.
-pub(crate) fn first_in_json(a: Option<&Value>, b: Option<&Value>) -> Option<(String, Sides)> {
+pub fn first_in_json(a: Option<&Value>, b: Option<&Value>) -> Option<(String, Sides)> {
     match (a, b) {
         _ if a == b => None,
         (Some(Value::Object(a)), Some(Value::Object(b))) => {

@@ -12,7 +12,7 @@ mod normalise;
 mod splice;
 mod verdict;
 
-pub use difference::{Difference, DifferenceKind};
+pub use difference::{Difference, DifferenceKind, first_in_json};
 pub use handles::Handles;
 pub use matcher::Matcher;
 pub use mcp::{RecordedReply, RecordedServer};

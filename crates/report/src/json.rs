@@ -2,7 +2,8 @@
 
 use std::io;
 
-use runpen_store::{Ending, Exit, Status, Stream, Summary};
+use runpen_cost::Cost;
+use runpen_store::{Ending, Event, Exit, Status, Stream, Summary};
 use runpen_timeline::{Command, Exchange, FileChange, RpcCall, Timeline};
 use serde::ser::{Error as _, Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::{Value, json};
@@ -18,6 +19,7 @@ pub fn run_list(list: &RunList) -> Value {
 /// What is known of a run without opening its log.
 fn summary(summary: &Summary, status: Status) -> Value {
     let started = jiff::Timestamp::from_microsecond(summary.started_us as i64).unwrap_or_default();
+    let cost = Cost::of_run(summary);
     json!({
         "id": summary.id,
         "agent": summary.agent,
@@ -31,6 +33,8 @@ fn summary(summary: &Summary, status: Status) -> Value {
         "started": started.to_string(),
         "duration_ms": summary.duration_us / 1000,
         "steps": summary.steps,
+        "cost": cost.dollars(),
+        "cost_details": cost,
         "exit_code": summary.exit.map(Exit::code),
         "signal": summary.exit.and_then(Exit::signal),
     })
@@ -115,6 +119,7 @@ pub fn outline(timeline: &Timeline) -> io::Result<Value> {
         .map(|(name, transport)| json!({"name": name, "transport": transport}))
         .collect();
     outline["limits_reached"] = json!(timeline.limits_reached);
+    outline["stopped_by"] = json!(stopping_cap(timeline));
     outline["hosts"] = hosts(timeline);
     outline["left_out"] = timeline
         .left_out()?
@@ -130,6 +135,14 @@ pub fn outline(timeline: &Timeline) -> io::Result<Value> {
     let gaps = timeline.gaps();
     outline["coverage"] = json!({"complete": gaps.is_empty(), "gaps": gaps});
     Ok(outline)
+}
+
+/// The cap that has stopped the run, as its option with its value.
+fn stopping_cap(timeline: &Timeline) -> Option<&str> {
+    timeline.record.records.iter().find_map(|record| match &record.event {
+        Event::Limit { option, .. } => Some(option.as_str()),
+        _ => None,
+    })
 }
 
 fn hosts(timeline: &Timeline) -> Value {

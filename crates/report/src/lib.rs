@@ -1,15 +1,13 @@
 //! What the command line and the viewer both report: the list of runs, a run as JSON, the hosts
-//! that a run used, and a fork's outcome and cost.
+//! that a run used, and a fork's outcome.
 //!
 //! It only reads the store. It reads no settings, and knows nothing of terminals or pages.
 
 pub mod json;
 mod network;
 mod outcome;
-mod pricing;
 mod run_list;
 
 pub use network::{HostTraffic, mcp_servers, traffic_by_host};
 pub use outcome::{Outcome, limit_reached, lost_in_translation, splice_failure};
-pub use pricing::{Price, Pricing};
 pub use run_list::{RunList, list_runs};

@@ -3,12 +3,11 @@
 use std::io;
 
 use runpen_checkpoint::patch;
+use runpen_cost::Cost;
 use runpen_dialect::Usage;
 use runpen_store::{Event, Exit, GapKind};
 use runpen_timeline::{ChangeKind, Timeline};
 use serde::{Deserialize, Serialize};
-
-use crate::pricing::Pricing;
 
 /// What `fork --json` and `compare --json` print. Scripts rely on these keys.
 #[derive(Default, Serialize, Deserialize)]
@@ -23,6 +22,8 @@ pub struct Outcome {
     pub usage: Usage,
     /// In dollars. `None` if a model has no price.
     pub cost: Option<f64>,
+    /// `None` if the fork never started.
+    pub cost_details: Option<Cost>,
     pub duration_ms: u64,
     /// The number of lines added.
     pub added: usize,
@@ -35,7 +36,8 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn of(run: &Timeline, pricing: &Pricing) -> io::Result<Self> {
+    /// The cost is that in the run's summary.
+    pub fn of(run: &Timeline) -> io::Result<Self> {
         let last_step = run.exchanges.iter().rfind(|exchange| exchange.request.step.is_some());
         let model = match run.launch.fork.as_ref().and_then(|fork| fork.destination.as_ref()) {
             Some(destination) => Some(format!("{}/{}", destination.provider, destination.model)),
@@ -43,6 +45,7 @@ impl Outcome {
         };
         let [added, removed] = changed_lines(run)?;
         let failure = splice_failure(run);
+        let cost = Cost::of_run(&run.record.summary);
         Ok(Self {
             model,
             run: Some(run.id().into()),
@@ -50,7 +53,8 @@ impl Outcome {
             exit_code: run.exit.map(Exit::code),
             steps: run.steps(),
             usage: run.usage(),
-            cost: pricing.cost_of(run),
+            cost: cost.dollars(),
+            cost_details: Some(cost),
             duration_ms: run.checkpoint_times.last().map_or(0, |micros| micros / 1000),
             added,
             removed,
@@ -81,10 +85,13 @@ pub fn lost_in_translation(run: &Timeline) -> Vec<String> {
     lost.collect()
 }
 
-/// Says which limit stopped a fork, if one did.
+/// Says which cap stopped a run, if one did.
 pub fn limit_reached(run: &Timeline) -> Option<String> {
     run.record.records.iter().find_map(|record| match &record.event {
-        Event::Limit { option } => Some(format!("stopped at `{option}`")),
+        Event::Limit { option, problem: None } => Some(format!("stopped at `{option}`")),
+        Event::Limit { option, problem: Some(problem) } => {
+            Some(format!("stopped by `{option}`, since {problem}"))
+        }
         _ => None,
     })
 }

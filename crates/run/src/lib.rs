@@ -22,7 +22,7 @@ pub use auth::provider_keys::{add_helpers_keys, current_provider_keys, keys_of_e
 pub use auth::secret_plan::SecretReport;
 pub use host_setup::inventory::Inventory;
 pub use launch::options::{
-    Access, Continuation, HostOptions, LiveOptions, ModelChoice, Net, Output,
+    Access, Continuation, HostOptions, LiveOptions, ModelChoice, Net, Output, SpendingRules,
 };
 pub use launch::profiles::find_profile;
 pub use launch::restart::agent_programs;
@@ -36,13 +36,11 @@ pub use network::host_network::{check_network, host_network};
 pub use network::port::Port;
 pub use network::secret_rule::SecretRule;
 pub use network::variables::is_reserved_variable;
-pub use pipeline::run::Finished;
+pub use pipeline::run::{Capped, Finished};
 pub use record::recorder::MakeRoom;
 pub use replay::verdict::Replayed;
 pub use runpen_sandbox::ResourceLimits;
 pub use session::control_socket::allow_in_live_box;
 pub use session::obstacles::advice::Advice;
-pub use traffic::model_catalogue::model_catalogue;
-pub use traffic::sources::limited::Limits;
 pub use trusted::protection::trusted_places;
 pub use workspace::copy_cache::clear_copy_cache;

@@ -13,9 +13,6 @@ use std::path::Path;
 
 use runpen_guest::protocol::Exit;
 
-/// The exit status of runpen's own failures. A replay that diverged has 1, and a run has its agent's.
-const FAILURE: i32 = 2;
-
 /// The C library calls this before `main`, and so before Rust's runtime has changed the process.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
@@ -60,7 +57,7 @@ fn main() {
         Err(error) => {
             output::error(&error);
             runpen_compare::pass_error_to_parent(&error);
-            Exit::Code(FAILURE)
+            Exit::Code(output::FAILURE)
         }
     })
 }

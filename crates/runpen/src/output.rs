@@ -136,6 +136,9 @@ pub fn hint_line(hint: &str) -> String {
     format!("{CYAN}hint:{CYAN:#} {}\n", safe(hint))
 }
 
+/// The exit status of runpen's own failures. A replay that diverged has 1, and a run has its agent's.
+pub const FAILURE: i32 = 2;
+
 pub fn error(error: &Error) {
     let hints: String = error.hints().iter().map(|hint| hint_line(hint)).collect();
     print_stderr(&format!("{RED}error:{RED:#} {}\n{hints}", safe(&error.to_string())));

@@ -64,6 +64,7 @@ impl Event {
             | Self::Limit { .. }
             | Self::Gap(_)
             | Self::OtherBoxAtStart
+            | Self::Terminated
             | Self::End { .. } => Vec::new(),
         }
     }

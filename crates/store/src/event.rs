@@ -140,10 +140,15 @@ pub enum Event {
     Lost {
         what: String,
     },
-    /// A fork was stopped by this option.
+    /// The cap that this option sets has stopped the run's model calls.
     Limit {
         option: String,
+        /// Why a call could not be counted toward the cap, if that is what stopped the run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        problem: Option<String>,
     },
+    /// The agent had not ended by itself at a cap, and was sent SIGTERM.
+    Terminated,
     /// The user's check of a fork's result, with the end of its output.
     Check {
         command: String,

@@ -72,9 +72,19 @@ impl Timeline {
             None
         } else if self.exchanges.is_empty() && self.record.status != Status::Running {
             Some(self.no_exchange())
+        } else if self.was_capped_from_the_start() {
+            None
         } else {
             self.only_errors()
         }
+    }
+
+    /// Whether a cap refused the very first request, so that no answer is missing.
+    fn was_capped_from_the_start(&self) -> bool {
+        let events = self.record.records.iter().map(|record| &record.event);
+        let mut before_request =
+            events.take_while(|event| !matches!(event, runpen_store::Event::Request(_)));
+        before_request.any(|event| matches!(event, runpen_store::Event::Limit { .. }))
     }
 
     fn no_exchange(&self) -> Gap {

@@ -17,8 +17,10 @@ pub struct Exchange {
     pub stop: Option<Stop>,
     /// The part of the tokens written to the cache that stays there for an hour.
     pub hour_cache_write: u64,
+    /// The provider's word for how fast it has served the call, if it says.
+    pub service_tier: Option<String>,
     /// What kind of body the response has. `None` if there is no body to read.
-    pub(crate) form: Option<BodyForm>,
+    pub form: Option<BodyForm>,
     /// The exchange's own step. On a side thread, the step that the main thread was at.
     pub during_step: u32,
     pub started_us: u64,

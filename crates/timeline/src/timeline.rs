@@ -114,6 +114,7 @@ impl Timeline {
                         answer: Answer::default(),
                         stop: None,
                         hour_cache_write: 0,
+                        service_tier: None,
                         form: None,
                         during_step: step,
                         started_us: at_us,
@@ -182,6 +183,7 @@ impl Timeline {
                 | Event::Lost { .. }
                 | Event::OtherBoxAtStart
                 | Event::Limit { .. }
+                | Event::Terminated
                 | Event::Check { .. } => {}
             }
         }
@@ -200,6 +202,7 @@ impl Timeline {
                     }
                     exchange.stop = reading.stop;
                     exchange.hour_cache_write = reading.hour_cache_write;
+                    exchange.service_tier = reading.service_tier;
                     exchange.form = Some(reading.form);
                     None
                 }

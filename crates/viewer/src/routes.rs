@@ -5,9 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use runpen_host::{Error, Machine};
-use runpen_report::{Outcome, Pricing, json, list_runs};
-use runpen_store::{Status, Store};
-use runpen_timeline::Timeline;
+use runpen_report::{Outcome, json, list_runs};
+use runpen_store::{Status, Store, Summary};
 use serde_json::{Value, json};
 
 use crate::run_cache::RunCache;
@@ -15,8 +14,8 @@ use crate::run_view::RunView;
 
 /// What the viewer needs from the command line, to report forks as `runpen compare` does.
 pub struct ForkReporting {
-    /// Finds the prices for a fork's models. It is called each time, so it sees edited settings.
-    pub pricing: fn(&Machine, &Timeline) -> Result<Pricing, Error>,
+    /// Brings the cost in a summary up to date. It is called each time, so it sees edited settings.
+    pub update_cost: fn(&Machine, &mut Summary),
     /// Puts an outcome into a few words, such as `passed`.
     pub result_text: fn(&Outcome) -> String,
 }
@@ -62,9 +61,10 @@ impl Routes {
     }
 
     fn fork(&self, id: &str) -> Result<Value, Error> {
-        let view = RunView::open(&self.machine, id)?;
+        let mut view = RunView::open(&self.machine, id)?;
+        (self.forks.update_cost)(&self.machine, &mut view.run.record.summary);
         let run = &view.run;
-        let outcome = Outcome::of(run, &(self.forks.pricing)(&self.machine, run)?)?;
+        let outcome = Outcome::of(run)?;
         let last_step = run.exchanges.iter().rfind(|exchange| exchange.request.step.is_some());
         let mut fork = json!(outcome);
         fork["result"] = match run.record.status {

@@ -100,6 +100,9 @@ pub fn import(
         parent: claimed.parent.filter(|parent| is_run_id(parent)),
         exit: if run.status == Status::Finished { claimed.exit } else { None },
         is_imported: true,
+        is_fork_of_import: false,
+        // It is worked out anew from the log, and not taken on trust.
+        spending: None,
         title,
         ..claimed
     };

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use runpen_cost::Price;
 use runpen_host::Error;
-use runpen_report::Price;
 use runpen_run::Net;
 use serde::Deserialize;
 
+use crate::caps::CapFlags;
 use crate::flags::BoxKind;
 use crate::settings::gateway::GatewayTable;
 use crate::settings::image::ImageSettings;
@@ -39,6 +40,11 @@ pub struct File {
     pub gateway: Option<GatewayTable>,
     pub providers: BTreeMap<String, ProviderTable>,
     pub prices: BTreeMap<String, Price>,
+    /// Each cap is a number, or a string as its option takes it.
+    pub max_cost: Option<toml::Value>,
+    pub max_tokens: Option<toml::Value>,
+    pub max_steps: Option<toml::Value>,
+    pub max_time: Option<toml::Value>,
     pub store: Option<StoreTable>,
     // `RunSettings` describes these.
     pub add_dirs: Vec<String>,
@@ -76,6 +82,13 @@ pub struct NetTable {
 }
 
 impl File {
+    /// Moves the four caps out of the file.
+    pub fn take_caps(&mut self) -> Result<CapFlags, String> {
+        let caps =
+            [&mut self.max_cost, &mut self.max_tokens, &mut self.max_steps, &mut self.max_time];
+        CapFlags::of_settings(caps.map(Option::take))
+    }
+
     /// Parses what was read from `path`. A file that does not exist counts as empty.
     pub fn parse(path: &Path, content: io::Result<Vec<u8>>) -> Result<Self, Error> {
         let bytes = match content {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use runpen_agents::Endpoint;
 use runpen_checkpoint::{Patterns, check_pattern};
+use runpen_cost::Price;
 use runpen_proxy::{Gateway, HostRule};
-use runpen_report::Price;
 use runpen_run::{Net, Port, SecretRule};
 
+use crate::caps::CapFlags;
 use crate::flags::BoxKind;
 use crate::limits::Bounds;
 use crate::settings::file::File;
@@ -40,6 +41,7 @@ pub struct Settings {
     pub providers: BTreeMap<String, Endpoint>,
     /// The user's own prices, by model.
     pub prices: BTreeMap<String, Price>,
+    pub caps: CapFlags,
     /// The size in bytes to which the store is kept. `None` for no limit.
     pub quota: Option<u64>,
 }

@@ -31,9 +31,17 @@ pub fn load(machine: &Machine, project: &Path, reporter: &dyn Reporter) -> Resul
             quoted(user_file_path(machine))
         ));
     }
+    let projects_caps = file.take_caps().map_err(|problem| invalid(&path, problem))?;
+    settings.caps = settings.caps.tightened_by(projects_caps);
+    if projects_caps.or(settings.caps) != settings.caps {
+        warnings.warn(&format!(
+            "{PROJECT_FILE} can only lower your `max_` settings, since the agent can write it; raise them in {}",
+            quoted(user_file_path(machine))
+        ));
+    }
     if !is_empty(&file) {
         warnings.warn(&format!(
-            "{PROJECT_FILE} can only add to `checkpoint.include` and `watch`, lower `memory` and `processes`, and set `net.mode = \"model\"`, since the agent can write it; move the rest to {}",
+            "{PROJECT_FILE} can only add to `checkpoint.include` and `watch`, lower `memory`, `processes` and the `max_` settings, and set `net.mode = \"model\"`, since the agent can write it; move the rest to {}",
             quoted(user_file_path(machine))
         ));
     }
@@ -76,6 +84,11 @@ fn is_empty(file: &File) -> bool {
         gateway,
         providers,
         prices,
+        // These have been taken out.
+        max_cost: _,
+        max_tokens: _,
+        max_steps: _,
+        max_time: _,
         store,
         add_dirs,
         devices,
@@ -162,6 +175,34 @@ mod tests {
             let (settings, warnings) = load_both(users, projects).unwrap();
             assert_eq!(settings.bounds.limits().options(), expected, "{projects}");
             assert_eq!(warnings.len(), warning_count, "{projects}");
+        }
+    }
+
+    #[test]
+    fn a_project_may_lower_a_cap_and_never_raise_it_or_set_a_price() {
+        for (users, projects, expected, warning_count) in [
+            ("max_cost = 2.5", "max_time = '1h'", "--max-cost=2.5 --max-time=1h", 0),
+            ("max_tokens = '2M'", "max_tokens = 1_000", "--max-tokens=1000", 0),
+            ("max_cost = 5", "max_cost = 50", "--max-cost=5", 1),
+            ("max_steps = 9", "max_steps = 'off'", "--max-steps=9", 1),
+            ("max_cost = 5", "prices.m = { input = 0, output = 0 }", "--max-cost=5", 1),
+        ] {
+            let (settings, warnings) = load_both(users, projects).unwrap();
+            assert_eq!(settings.caps.arguments().join(" "), expected, "{projects}");
+            assert_eq!((warnings.len(), settings.prices.len()), (warning_count, 0), "{projects}");
+        }
+    }
+
+    #[test]
+    fn a_cap_or_a_price_that_makes_no_sense_is_an_error() {
+        for (users, expected) in [
+            ("max_time = 30", "`max_time` is `30`; give a time with its unit"),
+            ("max_cost = -1", "`max_cost` is `-1`; give an amount"),
+            ("prices.m = { input = -1, output = 1 }", "line 1: a price is in dollars"),
+            ("prices.m = { input = 1, output = 1, cache_read = nan }", "a price is in dollars"),
+        ] {
+            let error = load_both(users, "").err().expect(users).to_string();
+            assert!(error.contains(expected), "{error}");
         }
     }
 

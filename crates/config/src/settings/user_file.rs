@@ -47,6 +47,7 @@ fn resolve(
             settings.providers.insert(name, endpoint);
         }
         settings.prices.append(&mut table.prices);
+        settings.caps = table.take_caps()?.or(settings.caps);
         settings.merge(table)?;
     }
     settings.gateway = gateway.map(|gateway| gateway.resolve(machine, reporter)).transpose()?;

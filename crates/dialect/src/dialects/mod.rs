@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::conversation::{Answer, Conversation, Usage};
 use crate::error::{error_message, top_level_message};
-use crate::reading::{BodyForm, Reading};
+use crate::reading::{BodyForm, Reading, service_tier_in};
 use crate::reasoning::reasoning_in;
 use crate::wire_format::WireFormat;
 use crate::{bedrock_path, event_stream, sse};
@@ -196,6 +196,7 @@ impl Dialect {
             hour_cache_write: own_events()
                 .find_map(|event| format.read_hour_cache_write(event))
                 .unwrap_or(0),
+            service_tier: own_events().find_map(service_tier_in),
             form: match own_events().next() {
                 Some(_) => own_form,
                 None => BodyForm::of_foreign(body, &events),

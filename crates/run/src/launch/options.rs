@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use runpen_agents::{Agent, Endpoint};
 use runpen_checkpoint::Patterns;
+use runpen_cost::{Caps, Pricing};
 use runpen_proxy::{Gateway, HostRule, Reach};
 use runpen_sandbox::{Backend, GitFolders, Image, Privilege, ResourceLimits};
 use runpen_store::Root;
@@ -38,6 +39,7 @@ pub struct LiveOptions {
     /// The user's patterns, as in `.gitignore`, for more files whose change is warned of.
     pub watch: Vec<String>,
     pub access: Access,
+    pub spending: SpendingRules,
     /// The socket of the user's ssh-agent, if the box may use it.
     pub ssh_agent: Option<PathBuf>,
     /// The user's GitHub token is among the variables. The box gets its placeholder, also for git.
@@ -69,6 +71,13 @@ pub struct HostOptions {
     pub lends_caches: bool,
     /// Whether the model is told of the box, and of what would let a failed command work.
     pub tells_model: bool,
+}
+
+/// The caps on a run that calls a real model, and the prices by which it is counted.
+#[derive(Clone, Default)]
+pub struct SpendingRules {
+    pub caps: Caps,
+    pub pricing: Pricing,
 }
 
 /// A recorded conversation that a live run goes on with.
@@ -140,6 +149,7 @@ impl LiveOptions {
             resources: ResourceLimits::default(),
             watch: Vec::new(),
             access: Access::default(),
+            spending: SpendingRules::default(),
             ssh_agent: None,
             has_github_token: false,
             dot_env_except: None,

@@ -29,6 +29,7 @@ use crate::replay::recorded_edits::Effects;
 use crate::replay::verdict::{Replayed, judge, throwaway_record};
 use crate::session::attached::{Announce, AttachedProxy};
 use crate::session::shell_source::ShellSource;
+use crate::traffic::sources::metered::MeteredSource;
 use crate::traffic::sources::provider::ProviderSource;
 use crate::traffic::sources::recorded::RecordedSource;
 use crate::traffic::sources::spliced::splice_if_forked;
@@ -78,12 +79,13 @@ pub fn attach(
         if options.address.ip().is_loopback() { Reach::Anywhere } else { live.access.reach() };
     let isolation = options.isolation(listener.trusting(&host_network));
     let network = credentials.network(host_network, live.agent, &live.access, &setup, reach);
+    let metered = MeteredSource::new(ProviderSource::new(network), &live.spending, &launch);
     let spec = RunSpec {
         launch,
         workspace: Workspace::InPlace,
         home: HomeSource::None,
         isolation,
-        models: Box::new(ProviderSource::new(network)),
+        models: Box::new(metered.started()),
         credentials,
         shell: ShellSource::Off,
         pacer: None,

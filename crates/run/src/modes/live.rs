@@ -37,6 +37,7 @@ use crate::record::recording::RecordTarget;
 use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::AgentIo;
+use crate::traffic::sources::metered::MeteredSource;
 use crate::traffic::sources::provider::ProviderSource;
 use crate::traffic::sources::spliced::splice_if_forked;
 use crate::trusted::protection::Protection;
@@ -199,8 +200,9 @@ fn describe(
         }
         None => ProviderSource::new(network),
     };
+    let metered = MeteredSource::new(provider, &options.spending, &launch);
     Ok(RunSpec {
-        models: splice_if_forked(&launch, Box::new(provider))?,
+        models: splice_if_forked(&launch, Box::new(metered))?,
         launch,
         workspace: branch.map_or(Workspace::InPlace, |open| Workspace::Branch(open.into())),
         home: HomeSource::User { setup: Box::new(setup), dotfiles },

@@ -20,7 +20,7 @@ use crate::auth::provider_keys::current_provider_keys;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::launch::definition::ForkPoint;
-use crate::launch::options::Access;
+use crate::launch::options::{Access, SpendingRules};
 use crate::launch::restart::{check_restartable, restart};
 use crate::pipeline;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
@@ -34,6 +34,7 @@ use crate::session::shell_source::ShellSource;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
 use crate::traffic::model_source::ModelSource;
 use crate::traffic::sources::fallback::FallbackSource;
+use crate::traffic::sources::metered::MeteredSource;
 use crate::traffic::sources::provider::ProviderSource;
 use crate::traffic::sources::recorded::RecordedSource;
 use crate::traffic::sources::spliced::splice_if_forked;
@@ -48,8 +49,8 @@ const IDLE_MARGIN: Duration = Duration::from_secs(60);
 pub struct ReplayOptions<'a> {
     /// Commands are answered from the record, and not run.
     pub is_frozen: bool,
-    /// The access with which the replay goes on live, where the recording has no answer.
-    pub loose: Option<&'a Access>,
+    /// The access and the caps with which the replay goes on live, where the recording has no answer.
+    pub loose: Option<(&'a Access, &'a SpendingRules)>,
     /// How long nothing may happen, in place of a time that is worked out from the recording.
     pub idle_timeout: Option<Duration>,
     pub resources: ResourceLimits,
@@ -153,7 +154,7 @@ fn describe(
     let mut record = throwaway_record(recorded, scratch)?;
     let (credentials, models, idle_margin): (_, Box<dyn ModelSource>, _) = match options.loose {
         None => (Credentials::default(), Box::new(from_recording), IDLE_MARGIN),
-        Some(access) => {
+        Some((access, spending)) => {
             let mut today = CurrentAccess::resolve(machine, recorded, access)?;
             let (credentials, network) = today.connect(machine, user)?;
             launch.network.use_gateway_of(&today.launch.network);
@@ -164,6 +165,7 @@ fn describe(
                 Some(ForkPoint { destination: None, .. }) => ProviderSource::fitting(network),
                 _ => ProviderSource::new(network),
             };
+            let live = MeteredSource::new(live, spending, &launch);
             let models = FallbackSource { recorded: from_recording, live };
             (credentials, Box::new(models), LIVE_IDLE_TIMEOUT)
         }

@@ -15,7 +15,7 @@ use runpen_checkpoint::Scanner;
 use runpen_secrets::Masker;
 use runpen_store::{
     Body, Checkpoint, Command, Event, Gap, GapKind, Hash, Moment, Objects, Request, RunWriter,
-    WriteJournal,
+    Spending, WriteJournal,
 };
 use runpen_terminal::{Input, OnInput};
 use runpen_write_journal::watcher::{BoxFiles, may_be_in_call};
@@ -51,7 +51,6 @@ struct State {
     commands: u32,
     /// What [`Recorder::event_once`] has recorded.
     once_events: Vec<Event>,
-    tokens: u64,
     /// The trees of the newest checkpoint.
     trees: Vec<Hash>,
     /// The content for which [`Event::KeyMasked`] has been recorded.
@@ -93,7 +92,6 @@ impl Recorder {
             steps: StepCounter::default(),
             commands: 0,
             once_events: Vec::new(),
-            tokens: 0,
             trees: Vec::new(),
             masked: HashSet::new(),
             unsettled: UnsettledInput::default(),
@@ -249,15 +247,9 @@ impl Recorder {
         self.state.lock().steps.mark_failed(exchange);
     }
 
-    /// Adds to [`Self::tokens`].
-    pub fn add_tokens(&self, tokens: u64) {
-        let mut state = self.state.lock();
-        state.tokens = state.tokens.saturating_add(tokens);
-    }
-
-    /// The tokens that the run has used. They are counted only in a run that has a limit on them.
-    pub fn tokens(&self) -> u64 {
-        self.state.lock().tokens
+    /// Puts what the run has spent so far into its summary. The names in it must be masked.
+    pub fn set_spending(&self, spending: &Spending) {
+        self.write(|writer| writer.summarise(|summary| summary.spending = Some(spending.clone())));
     }
 
     /// Gives the command its number and its step, records it, and returns the number.

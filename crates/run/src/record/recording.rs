@@ -143,9 +143,11 @@ impl Recording {
                 let facts = super::local_facts::gather(writer.id(), project, keys, &scanners);
                 target.store.keep_local_facts(writer.id(), project, &facts)?;
             }
-            writer.summarise(|summary| match &target.parent {
-                Some(parent) => summary.inherit_from(parent),
-                None => {
+            writer.summarise(|summary| {
+                summary.spending.get_or_insert_default();
+                if let Some(parent) = &target.parent {
+                    summary.inherit_from(parent);
+                } else {
                     summary.agent = launch.agent.name().into();
                     summary.project = launch.folders.project().into();
                     summary.branch =

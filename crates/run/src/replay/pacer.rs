@@ -142,6 +142,11 @@ impl ReplayPacer {
         self.progress.lock().ended.insert(index, exit);
     }
 
+    /// Whether all that the recording had by `time_us` has happened again.
+    pub fn has_caught_up(&self, time_us: u64) -> bool {
+        self.missing_before(time_us, None).is_none()
+    }
+
     /// Says what a stalled replay is waiting for.
     pub fn describe_awaited(&self) -> String {
         match self.missing_before(u64::MAX, None) {

@@ -10,7 +10,7 @@ use runpen_guest::channel::{Channel, Side, Stream};
 use runpen_guest::protocol::{FromHelper, Program, Purpose, ToHelper, receive, send};
 use runpen_host::{Error, ErrorKind};
 use runpen_sandbox::{HelperSockets, terminal_size};
-use runpen_store::{Exit, Gap, GapKind};
+use runpen_store::{Event, Exit, Gap, GapKind};
 use runpen_terminal::Relays;
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, watch};
@@ -23,9 +23,11 @@ use crate::session::exit::{KILLED, stored_exit};
 use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
 use crate::session::limit_watch::LimitWatch;
+use crate::session::overdue::{GRACE, until_overdue};
 use crate::session::passed_listeners;
 use crate::session::services::Services;
 use crate::session::signals::{self, SuspendScope};
+use crate::traffic::meter::Meter;
 
 /// How often an unattended run is checked for a reason to give up on it.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -122,7 +124,12 @@ impl Supervisor<'_> {
         send(&mut control, &ToHelper::Start(program.into())).await?;
         match receive(&mut control).await {
             Ok(FromHelper::Started) => {
-                let exit = self.follow(&mut control, signals).await?;
+                let meter = services.traffic.meter();
+                // The time of a loose replay runs from its first live call.
+                if let Some(meter) = meter.filter(|_| self.pacer.is_none()) {
+                    meter.start_clock();
+                }
+                let exit = self.follow(&mut control, signals, meter).await?;
                 // The box lasts until the control stream is closed, and its counts go with it.
                 self.limits.record_reached();
                 if let Some(obstacles) = &services.commands.obstacles {
@@ -141,9 +148,13 @@ impl Supervisor<'_> {
         &self,
         control: &mut Stream,
         mut signals: mpsc::UnboundedReceiver<Signal>,
+        meter: Option<&Meter>,
     ) -> Result<Exit, Error> {
         let (mut from_helper, mut to_helper) = tokio::io::split(control);
         let mut has_forwarded_stop = false;
+        let mut overdue = std::pin::pin!(until_overdue(meter, self.pacer, self.recorder));
+        let mut grace = std::pin::pin!(tokio::time::sleep(GRACE));
+        let mut is_terminating = false;
         loop {
             // A signal must not cancel this future, which may have read half a message.
             let mut next_report = std::pin::pin!(receive::<FromHelper>(&mut from_helper));
@@ -159,6 +170,14 @@ impl Supervisor<'_> {
                             let _ = send(&mut to_helper, &order).await;
                         }
                     }
+                    () = &mut overdue, if !is_terminating => {
+                        is_terminating = true;
+                        grace.set(tokio::time::sleep(GRACE));
+                        self.recorder.event(Event::Terminated);
+                        let order = ToHelper::SignalGroup(Signal::SIGTERM as i32);
+                        let _ = send(&mut to_helper, &order).await;
+                    }
+                    () = &mut grace, if is_terminating => return Ok(KILLED),
                     exit = self.give_up() => return Ok(exit),
                 }
             };

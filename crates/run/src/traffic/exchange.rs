@@ -6,6 +6,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, Response};
+use runpen_cost::Reply;
 use runpen_dialect::{Dialect, event_stream};
 use runpen_files::OsText;
 use runpen_proxy::{Body, BodyEnd, Failure, Observer, Origin, Refusal, observe};
@@ -15,6 +16,7 @@ use tokio::task::JoinHandle;
 
 use crate::record::recorder::{Recorder, StepOf};
 use crate::traffic::body::{MAX_BODY_LEN, decoded_body};
+use crate::traffic::meter::Ticket;
 use crate::traffic::model_call::ModelCall;
 
 /// An event has only the start of a prompt or of a tool's error. The request's body has it whole.
@@ -58,8 +60,9 @@ pub struct Exchange {
     last_chunk_at: Instant,
     ending: Ending,
     unreachable_cause: Option<UnreachableCause>,
-    /// The dialect in which to read the answer's tokens, if they count toward a limit.
-    pub counted_as: Option<Dialect>,
+    dialect: Dialect,
+    /// `None` unless the call goes to a provider.
+    pub ticket: Option<Ticket>,
 }
 
 impl Exchange {
@@ -112,7 +115,8 @@ impl Exchange {
             last_chunk_at: Instant::now(),
             ending: Ending::ClientLeft,
             unreachable_cause: None,
-            counted_as: None,
+            dialect: call.dialect,
+            ticket: None,
         }
     }
 
@@ -179,9 +183,9 @@ impl Drop for Exchange {
         let wire_body = Bytes::from(std::mem::take(&mut self.wire_body));
         let decoded = decoded_body(&self.headers, &wire_body);
         let body = decoded.as_ref().unwrap_or(&wire_body);
-        if let Some(dialect) = self.counted_as {
-            let usage = dialect.read_answer(body).usage;
-            recorder.add_tokens(usage.total_input().saturating_add(usage.output));
+        if let Some(ticket) = self.ticket.take() {
+            let reading = self.dialect.read_reply(body);
+            ticket.settle(recorder, &Reply::of(self.status, &self.ending, &reading));
         }
         if !matches!(self.status, Some(200..300)) || matches!(self.ending, Ending::Broken(_)) {
             recorder.exchange_failed(self.number);

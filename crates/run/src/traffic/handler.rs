@@ -20,6 +20,7 @@ use crate::network::box_probe::BoxProbe;
 use crate::record::recorder::Recorder;
 use crate::traffic::body::{MAX_BODY_LEN, decoded_body, header_text};
 use crate::traffic::exchange::learn_credentials;
+use crate::traffic::meter::{Meter, refusal_message};
 use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 use crate::traffic::network::Network;
@@ -88,7 +89,15 @@ impl Traffic {
         }
     }
 
+    /// `None` if no call can reach a provider.
+    pub fn meter(&self) -> Option<&Meter> {
+        self.models.meter()
+    }
+
     pub fn agent_ended(&self) {
+        if let Some(meter) = self.meter() {
+            meter.agent_ended();
+        }
         self.models.agent_ended(&self.recorder);
     }
 
@@ -113,13 +122,7 @@ impl Traffic {
         };
         if let Some(call) = ModelCall::recognise(self.agent, &head, &body) {
             learn_credentials(&self.recorder.masker, &head);
-            let request = ModelRequest {
-                origin: origin.clone(),
-                head,
-                wire_body: body,
-                call,
-                counts_tokens: false,
-            };
+            let request = ModelRequest { origin: origin.clone(), head, wire_body: body, call };
             let context = CallContext { recorder: &self.recorder, agent: self.agent };
             return self.models.answer(context, request).await;
         }
@@ -134,22 +137,27 @@ impl Traffic {
         }
         let plain = decoded_body(&head.headers, &body).unwrap_or_default();
         let json = serde_json::from_slice::<Value>(&plain).ok();
-        self.note_unknown_dialect(origin, head.uri.path(), &head.headers, json.as_ref());
+        if let Some(refusal) =
+            self.check_unknown_dialect(origin, head.uri.path(), &head.headers, json.as_ref())
+        {
+            return refusal;
+        }
         let rpc = json.and_then(|message| self.rpc_names(&message));
         self.answer_other(ProxyPort::Agent, origin, rpc, Request::from_parts(head, full(body)))
             .await
     }
 
-    /// Records a gap if a POST that is in no dialect still looks like a call to a model.
-    fn note_unknown_dialect(
+    /// Records a gap if a POST that is in no dialect still looks like a call to a model. Returns the
+    /// refusal of such a call, if a cap forbids it.
+    fn check_unknown_dialect(
         &self,
         origin: &Origin,
         path: &str,
         headers: &HeaderMap,
         body: Option<&Value>,
-    ) {
+    ) -> Option<Response<Body>> {
         if !looks_like_model_call(path, header_text(headers, "content-type"), body) {
-            return;
+            return None;
         }
         // The rest of the path may have an id, which would make a gap of each call.
         let operation = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
@@ -159,6 +167,14 @@ impl Traffic {
         self.recorder.gap(Gap::new(GapKind::UnknownDialect, message).hint(
             "use the provider's API for Chat Completions, Responses, Anthropic Messages, Gemini or Converse, if it has one",
         ));
+        self.refusal_of_unread_call()
+    }
+
+    /// The answer to a model call that runpen cannot read, if a cap forbids it.
+    fn refusal_of_unread_call(&self) -> Option<Response<Body>> {
+        let stop = self.network().and(self.meter())?.admit_unread(&self.recorder).err()?;
+        let context = CallContext { recorder: &self.recorder, agent: self.agent };
+        Some(context.final_error(&refusal_message(&stop)))
     }
 
     /// Returns `None` if `message` is no JSON-RPC request.
@@ -235,6 +251,9 @@ impl Traffic {
         let plain = decoded_body(&head.headers, &body);
         if let (Some(network), Some(plain)) = (self.network(), &plain) {
             network.learn_routing(&url, plain);
+        }
+        if let (Some(meter), Some(plain), StatusCode::OK) = (self.meter(), &plain, head.status) {
+            meter.learn_prices(&url, plain);
         }
         if let Some(content) = plain.and_then(|plain| self.recorder.content(&plain)) {
             let content_type = header_text(&head.headers, "content-type");
@@ -320,14 +339,20 @@ impl Handler for Traffic {
                 origin.host
             );
             self.recorder.gap(Gap::new(GapKind::Websocket, message));
+            if let Some(refusal) = self.refusal_of_unread_call() {
+                return refusal;
+            }
         }
         // Other uploads, which may be huge, stream through.
         if request.method() == Method::POST && (is_model_path || may_be_text(request.headers())) {
             let (head, body) = request.into_parts();
             return self.answer_post(&origin, head, body).await;
         }
-        if request.method() == Method::POST {
-            self.note_unknown_dialect(&origin, path, request.headers(), None);
+        if request.method() == Method::POST
+            && let Some(refusal) =
+                self.check_unknown_dialect(&origin, path, request.headers(), None)
+        {
+            return refusal;
         }
         self.answer_other(port, &origin, None, request).await
     }

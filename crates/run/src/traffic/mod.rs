@@ -7,6 +7,7 @@ pub mod body;
 pub mod exchange;
 pub mod fitting;
 pub mod handler;
+pub mod meter;
 pub mod model_call;
 pub mod model_catalogue;
 pub mod model_source;

@@ -24,7 +24,19 @@ pub struct ModelCall {
     pub conversation: Conversation,
     /// The user's prompt, if the call brings a new one.
     pub prompt: Option<String>,
+    /// The most tokens that the answer may have, if the request says.
+    pub max_output: Option<u64>,
 }
+
+/// Where the dialects put the limit on an answer's tokens.
+const MAX_OUTPUT_FIELDS: [&str; 6] = [
+    "/max_tokens",
+    "/max_completion_tokens",
+    "/max_output_tokens",
+    "/generationConfig/maxOutputTokens",
+    "/request/generationConfig/maxOutputTokens",
+    "/inferenceConfig/maxTokens",
+];
 
 impl ModelCall {
     /// Returns `None` if the request is no model call.
@@ -32,11 +44,22 @@ impl ModelCall {
         let body = decoded_body(&head.headers, body).unwrap_or_else(|| body.clone());
         let json = serde_json::from_slice::<Value>(&body).ok();
         let dialect = Dialect::recognise(head.uri.path(), json.as_ref())?;
-        let conversation = dialect.read_request_at(head.uri.path(), &json.unwrap_or_default());
+        let json = json.unwrap_or_default();
+        let conversation = dialect.read_request_at(head.uri.path(), &json);
+        let max_output = MAX_OUTPUT_FIELDS.iter().find_map(|field| json.pointer(field)?.as_u64());
         let header = |name: &str| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
         let thread = agent.thread_of(&header, &conversation);
         let prompt = agent.prompt_in(&conversation);
-        Some(Self { dialect, sent_as: None, written_for: None, thread, body, conversation, prompt })
+        Some(Self {
+            dialect,
+            sent_as: None,
+            written_for: None,
+            thread,
+            body,
+            conversation,
+            prompt,
+            max_output,
+        })
     }
 
     /// The step of a call that no recording has placed. A retry is at the same place in the

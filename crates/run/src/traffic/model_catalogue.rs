@@ -1,5 +1,4 @@
-//! Finds OpenCode's catalogue of providers, models and prices. A fork looks its provider up there,
-//! and a report its prices.
+//! Finds OpenCode's catalogue of providers and models, in which a fork looks its provider up.
 
 use runpen_host::Machine;
 use runpen_timeline::Timeline;

@@ -12,6 +12,7 @@ use runpen_proxy::{Body, Origin, error_response};
 use crate::record::recorder::{Recorder, StepOf};
 use crate::traffic::aux_responses::AuxResponses;
 use crate::traffic::exchange::Exchange;
+use crate::traffic::meter::Meter;
 use crate::traffic::model_call::ModelCall;
 use crate::traffic::network::Network;
 
@@ -22,6 +23,11 @@ pub trait ModelSource: Send + Sync {
 
     /// Where the requests that are no model calls go just now.
     fn other_traffic(&self) -> OtherTraffic<'_>;
+
+    /// What counts and caps the calls. `None` if no call can reach a provider.
+    fn meter(&self) -> Option<&Meter> {
+        None
+    }
 
     /// Called on the outermost source once the agent has ended.
     fn agent_ended(&self, _recorder: &Recorder) {}
@@ -34,8 +40,6 @@ pub struct ModelRequest {
     /// The body to send on, which may be compressed.
     pub wire_body: Bytes,
     pub call: ModelCall,
-    /// Whether the answer's tokens count toward a limit.
-    pub counts_tokens: bool,
 }
 
 /// Where a request goes that is no model call.

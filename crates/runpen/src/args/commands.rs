@@ -3,6 +3,7 @@
 use clap::Subcommand;
 
 use crate::args::archive::{ExportArgs, GcArgs, ImportArgs, ScrubArgs};
+use crate::args::cost::CostArgs;
 use crate::args::inspect::{DiffArgs, ListArgs, ShowArgs, UiArgs, WhyArgs};
 use crate::args::network::AllowArgs;
 use crate::args::replay::{CompareArgs, ForkArgs, ReplayArgs};
@@ -19,6 +20,8 @@ pub enum NonRunCommand {
     Diff(DiffArgs),
     /// Say which step, command and words changed a file
     Why(WhyArgs),
+    /// Add up what the runs have cost, and name the costliest cache misses
+    Cost(CostArgs),
     /// Take back what a run did to your files and to git
     Undo(UndoArgs),
     /// Take the last undo back

@@ -110,20 +110,22 @@ fn refuse_run_flags(flags: &RunFlags) -> Result<(), Error> {
     Ok(())
 }
 
-/// Of a run's flags, only `--allow-host`, `--no-fs` and the limits may come before `attach`. The
+/// Of a run's flags, only `--allow-host`, `--no-fs`, the caps and the limits may come before `attach`. The
 /// limits are there to be turned off.
 fn attach_flags(mut earlier: RunFlags, args: &AttachArgs) -> Result<RunFlags, Error> {
     let mut allow_host = std::mem::take(&mut earlier.allow_host);
     allow_host.extend_from_slice(&args.allow_host);
     let no_fs = std::mem::take(&mut earlier.no_fs) || args.no_fs;
     let bounds = std::mem::take(&mut earlier.bounds);
+    let caps = args.caps.or(std::mem::take(&mut earlier.caps));
     refuse_run_flags(&earlier)?;
     Ok(RunFlags {
         allow_host,
         no_fs,
         bounds,
-        box_kind: Some(BoxKind::None),
-        has_own_place: true,
+caps,
+box_kind: Some(BoxKind::None),
+has_own_place: true,
         ..RunFlags::default()
     })
 }

@@ -11,7 +11,11 @@ use crate::args::cli::Cli;
 use crate::output;
 
 /// The flags that are probably meant for runpen, even after an agent's name.
-const RUNPEN_FLAGS: [&str; 13] = [
+const RUNPEN_FLAGS: [&str; 17] = [
+    "--max-cost",
+    "--max-tokens",
+    "--max-steps",
+    "--max-time",
     "--add-dir",
     "--allow-host",
     "--device",

@@ -5,6 +5,7 @@
 mod archive;
 mod cli;
 mod commands;
+mod cost;
 mod duration;
 mod inspect;
 mod invocation;
@@ -18,6 +19,7 @@ mod undo;
 pub use archive::{ExportArgs, Format, GcArgs, ImportArgs, ScrubArgs};
 pub use cli::documented_cli;
 pub use commands::NonRunCommand;
+pub use cost::{CostArgs, CostRows};
 pub use inspect::{DiffArgs, ListArgs, ShowArgs, UiArgs, WhyArgs};
 pub use invocation::{Invocation, Task, parse};
 pub use network::{AllowArgs, AttachArgs};

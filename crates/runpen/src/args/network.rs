@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use runpen_config::RunFlags;
+use runpen_config::CapFlags;
 use runpen_proxy::HostRule;
 
 use crate::args::duration::parse_duration;
@@ -44,6 +45,8 @@ pub struct AttachArgs {
     /// Let `/forward/` reach a host on a private or loopback address
     #[arg(long, value_name = "HOST[:PORT]")]
     pub allow_host: Vec<HostRule>,
+    #[command(flatten)]
+    pub caps: CapFlags,
     /// Record no file changes
     #[arg(long)]
     pub no_fs: bool,

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use clap::Args;
-use runpen_config::Bounds;
+use runpen_config::{Bounds, CapFlags};
 use runpen_proxy::HostRule;
 use runpen_run::{Net, Port};
 
@@ -38,6 +38,8 @@ pub struct ReplayArgs {
     #[arg(long, value_name = "TEXT", requires = "from")]
     pub prompt: Option<String>,
     #[command(flatten)]
+    pub caps: CapFlags,
+    #[command(flatten)]
     pub bounds: Bounds,
     /// Print one JSON value
     #[arg(long)]
@@ -54,6 +56,7 @@ impl ReplayArgs {
             port: Vec::new(),
             flags: ForkFlags {
                 prompt: self.prompt.clone(),
+                caps: self.caps,
                 bounds: self.bounds,
                 json: self.json,
                 ..ForkFlags::default()
@@ -108,12 +111,8 @@ pub struct ForkFlags {
     /// Run this command line in the fork's box afterwards; it passes with status 0
     #[arg(long, value_name = "CMD")]
     pub verify: Option<String>,
-    /// Stop a fork after this many steps
-    #[arg(long, value_name = "N")]
-    pub max_steps: Option<u32>,
-    /// Stop a fork once it has used this many tokens, in and out
-    #[arg(long, value_name = "N")]
-    pub max_tokens: Option<u64>,
+    #[command(flatten)]
+    pub caps: CapFlags,
     /// What the box can reach: `public` addresses, or only the `model` [default: as the run]
     #[arg(long, value_name = "KIND")]
     pub net: Option<Net>,

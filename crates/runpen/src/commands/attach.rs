@@ -17,6 +17,7 @@ use crate::args::AttachArgs;
 use crate::findings::RunReporter;
 use crate::output;
 use crate::output::Stderr;
+use crate::report::cost::exit_of;
 use crate::report::{summary, verdict};
 
 pub fn attach(
@@ -44,7 +45,7 @@ pub fn attach(
     let config = runpen_config::resolve_live(machine, cwd, project, flags, choice, &Stderr)?;
     let finished = runpen_run::attach(machine, &config.options, &options, &reporter)?;
     summary::print(machine, &finished, reporter);
-    Ok(finished.exit)
+    Ok(exit_of(&finished))
 }
 
 /// Prints the variables that lead an agent to the proxy.

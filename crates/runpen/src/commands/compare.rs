@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use runpen_compare::{Comparison, Results};
+use runpen_cost::Cost;
 use runpen_host::{Error, Machine, counted};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
@@ -57,6 +58,10 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &CompareArgs) -> Resu
         output::print_json(&json!(outcomes))?;
     } else {
         output::print(&outcome::table(&outcomes))?;
+        let costs = outcomes.iter().filter_map(|outcome| outcome.cost_details.clone());
+        if let Some(legend) = Cost::legend(costs) {
+            output::note(&legend);
+        }
         output::note("next: `runpen show RUN`, `runpen diff RUN RUN`, or `runpen apply RUN`");
     }
     Ok(if was_interrupted { INTERRUPTED } else { Exit::SUCCESS })
@@ -64,24 +69,11 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &CompareArgs) -> Resu
 
 /// The flags that were given to `compare`, as arguments for `runpen fork`.
 fn fork_args(parent: &str, step: u32, flags: &ForkFlags) -> Vec<OsString> {
-    let ForkFlags {
-        prompt,
-        verify,
-        max_steps,
-        max_tokens,
-        net,
-        allow_host,
-        env,
-        secret,
-        bounds,
-        json: _,
-    } = flags;
+let ForkFlags { prompt, verify, caps, net, allow_host, env, secret, bounds, json: _ } = flags;
     let mut flag_values = vec![
         ("from", Some(step.to_string())),
         ("prompt", prompt.clone()),
         ("verify", verify.clone()),
-        ("max-steps", max_steps.map(|steps| steps.to_string())),
-        ("max-tokens", max_tokens.map(|tokens| tokens.to_string())),
         ("memory", bounds.memory.map(|bound| bound.to_string())),
         ("processes", bounds.processes.map(|bound| bound.to_string())),
         ("net", net.map(|net| format!("{net:?}").to_lowercase())),
@@ -94,6 +86,7 @@ fn fork_args(parent: &str, step: u32, flags: &ForkFlags) -> Vec<OsString> {
             args.push(format!("--{flag}={value}").into());
         }
     }
+    args.extend(caps.arguments().into_iter().map(OsString::from));
     for variable in env {
         args.extend(["--env".into(), variable.clone()]);
     }

@@ -6,7 +6,7 @@ use runpen_config::AccessFlags;
 use runpen_config::settings::Settings;
 use runpen_host::{Error, Machine};
 use runpen_report::splice_failure;
-use runpen_run::{Access, ForkOptions, ForkOutput, Limits, Port, ResourceLimits};
+use runpen_run::{Access, ForkOptions, ForkOutput, Port, ResourceLimits, SpendingRules};
 use runpen_store::Exit;
 use runpen_timeline::{Timeline, runs};
 use serde_json::json;
@@ -15,6 +15,7 @@ use crate::args::{ForkArgs, ForkFlags};
 use crate::findings::RunReporter;
 use crate::output;
 use crate::output::Stderr;
+use crate::report::cost::exit_of;
 use crate::report::{outcome, summary};
 
 /// The flags and the settings that all forks of one command share.
@@ -23,6 +24,7 @@ pub struct ForkConfig<'a> {
     access: Access,
     settings: Settings,
     resources: ResourceLimits,
+    spending: SpendingRules,
 }
 
 impl<'a> ForkConfig<'a> {
@@ -45,7 +47,8 @@ impl<'a> ForkConfig<'a> {
         let (access, settings) =
             runpen_config::fork_access(machine, parent, &access_flags, &Stderr)?;
         let resources = flags.bounds.for_restart(parent, settings.bounds);
-        Ok(Self { flags, access, settings, resources })
+        let spending = runpen_config::spending_rules(machine, &settings, flags.caps);
+        Ok(Self { flags, access, settings, resources, spending })
     }
 
     /// The options of one fork.
@@ -64,7 +67,7 @@ impl<'a> ForkConfig<'a> {
             prompt: self.flags.prompt.as_deref(),
             providers: &self.settings.providers,
             access: &self.access,
-            limits: Limits { steps: self.flags.max_steps, tokens: self.flags.max_tokens },
+            spending: &self.spending,
             resources: self.resources,
             check: self.flags.verify.as_deref(),
             output,
@@ -78,20 +81,21 @@ pub fn fork(machine: &Machine, parent: Timeline, args: &ForkArgs) -> Result<Exit
     let reporter = RunReporter::new(machine, parent.project());
     let finished = runpen_run::fork(machine, parent.into(), &options, &reporter)?;
     summary::print(machine, &finished, reporter);
+    let exit = exit_of(&finished);
     let id = finished.id.unwrap_or_default();
     // No run is removed now, since the user has yet to look at the fork's siblings.
     runpen_archive::count_toward_quota(machine, &id);
     let run = finished.timeline.map_or_else(|| runs::open(machine, &id), Ok)?;
     output::print_stderr(&outcome::fork_lines(&run)?);
     if args.flags.json {
-        let mut report = json!(outcome::of(machine, &run, &config.settings)?);
+        let mut report = json!(outcome::Outcome::of(&run)?);
         report["id"] = json!(id);
         report["parent"] = json!(run.launch.parent);
         report["from"] = json!(options.step);
         output::print_json(&report)?;
     }
     Ok(match run.fork_check() {
-        None if finished.exit != Exit::SUCCESS => finished.exit,
+        None if exit != Exit::SUCCESS => exit,
         // The summary has said why. Whatever the agent did then, it was not asked for.
         _ if splice_failure(&run).is_some() => Exit::Code(1),
         None | Some((_, Exit::SUCCESS, _)) => Exit::SUCCESS,

@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use runpen_branch::Branch;
+use runpen_config::CurrentPrices;
+use runpen_cost::Cost;
 use runpen_host::{Error, Machine, counted};
 use runpen_report::{json, list_runs};
 use runpen_store::{Exit, Status, Summary};
@@ -14,7 +16,11 @@ use crate::output;
 use crate::output::{BOLD, local_time, one_line};
 
 pub fn list(machine: &Machine, project: &Path, args: &ListArgs) -> Result<Exit, Error> {
-    let list = list_runs(machine, if args.all { None } else { Some(project) })?;
+    let mut list = list_runs(machine, if args.all { None } else { Some(project) })?;
+    let mut prices = CurrentPrices::new(machine, &output::Stderr);
+    for (summary, _) in &mut list.runs {
+        prices.update(summary);
+    }
     let mut branches = Branch::all(&machine.state);
     branches.retain(|branch| {
         args.all
@@ -36,6 +42,9 @@ pub fn list(machine: &Machine, project: &Path, args: &ListArgs) -> Result<Exit, 
     } else if !list.runs.is_empty() {
         output::print(&branch_table(&branches, &list.runs))?;
         output::print(&table(&list.runs, project, args))?;
+        if let Some(legend) = Cost::legend(list.runs.iter().map(|(run, _)| Cost::of_run(run))) {
+            output::note(&legend);
+        }
     } else if list.in_other_projects > 0 {
         output::note(&format!(
             "no runs in this project; `runpen list --all` shows {} in others",
@@ -70,7 +79,7 @@ fn branch_table(branches: &[(&Branch, Option<BranchState>)], runs: &[(Summary, S
 }
 
 fn table(runs: &[(Summary, Status)], project: &Path, args: &ListArgs) -> String {
-    let heading = row(["RUN", "STARTED", "AGENT", "STATUS", "STEPS", "TASK"]);
+    let heading = row(["RUN", "STARTED", "AGENT", "STATUS", "STEPS", "COST", "TASK"]);
     let mut text = format!("{BOLD}{heading}{BOLD:#}\n");
     for (summary, status) in runs {
         let status = match (status, summary.exit) {
@@ -84,6 +93,7 @@ fn table(runs: &[(Summary, Status)], project: &Path, args: &ListArgs) -> String 
             &summary.agent,
             &status,
             &summary.steps.to_string(),
+            &Cost::of_run(summary).cell(),
             &task(summary, project, args),
         ]);
         text.push('\n');
@@ -91,8 +101,8 @@ fn table(runs: &[(Summary, Status)], project: &Path, args: &ListArgs) -> String 
     text
 }
 
-fn row([id, started, agent, status, steps, task]: [&str; 6]) -> String {
-    format!("{id:10}  {started:16}  {agent:8}  {status:11}  {steps:>5}  {task}")
+fn row([id, started, agent, status, steps, cost, task]: [&str; 7]) -> String {
+    format!("{id:10}  {started:16}  {agent:8}  {status:11}  {steps:>5}  {cost:>9}  {task}")
 }
 
 /// The run's title, after where the run came from.

@@ -5,6 +5,7 @@ mod apply;
 mod attach;
 mod compare;
 mod completions;
+mod cost;
 pub mod demo;
 mod diff;
 mod doctor;
@@ -64,6 +65,7 @@ fn dispatch_non_run(
         NonRunCommand::Show(args) => show::show(machine, find_run(&args.run)?, &args),
         NonRunCommand::Diff(args) => diff::diff(machine, project, &args),
         NonRunCommand::Why(args) => why::why(machine, project, cwd, &args),
+        NonRunCommand::Cost(args) => cost::cost(machine, project, &args),
         NonRunCommand::Undo(args) => undo::undo(machine, project, cwd, &args),
         NonRunCommand::Redo(args) => undo::redo(machine, project, &args),
         NonRunCommand::Replay(args) => {

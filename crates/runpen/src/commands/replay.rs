@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use runpen_config::CapFlags;
 use runpen_host::{Error, Machine};
 use runpen_matching::Verdict;
 use runpen_run::{ReplayOptions, Replayed};
@@ -13,15 +14,21 @@ use crate::args::ReplayArgs;
 use crate::findings::RunReporter;
 use crate::output;
 use crate::output::Stderr;
+use crate::report::cost::exit_of;
 use crate::report::{gap_lines, summary, verdict};
 
 pub fn replay(machine: &Machine, timeline: Timeline, args: &ReplayArgs) -> Result<Exit, Error> {
     let timeline = Arc::new(timeline);
     let access =
         args.loose.then(|| runpen_config::loose_access(machine, &timeline, &Stderr)).transpose()?;
+    if !args.loose && args.caps != CapFlags::default() {
+        return Err(Error::usage("a replay calls no model, so it has no caps")
+            .hint("leave out the `--max-` option, or add `--loose` or `--from N`"));
+    }
+    let spending = runpen_config::loose_spending_rules(machine, &timeline, args.caps)?;
     let options = ReplayOptions {
         is_frozen: args.frozen,
-        loose: access.as_ref(),
+        loose: access.as_ref().map(|access| (access, &spending)),
         idle_timeout: args.idle_timeout,
         resources: runpen_config::replay_resources(machine, &timeline, args.bounds)?,
         known_keys: Some(runpen_config::keys_of_run),
@@ -55,7 +62,7 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &ReplayArgs) -> Resul
         "it went on live from the first request that had no answer, on a copy of the project",
     );
     summary::print(machine, &live_run, reporter);
-    Ok(live_run.exit)
+    Ok(exit_of(&live_run))
 }
 
 /// Whether a replay fails when only its text differs.

@@ -12,6 +12,7 @@ use runpen_store::Exit;
 
 use crate::findings::RunReporter;
 use crate::output::Stderr;
+use crate::report::cost::exit_of;
 use crate::report::{dry_run, summary};
 use crate::{output, verbose_log};
 
@@ -46,7 +47,7 @@ pub fn start(
         return Ok(Exit::SUCCESS);
     }
     if !flags.verbose {
-        return Ok(record(machine, &resolve()?)?.exit);
+        return Ok(exit_of(&record(machine, &resolve()?)?));
     }
 
     let log = verbose_log::start(machine);
@@ -66,7 +67,7 @@ pub fn start(
         Ok(file) => output::note(&format!("the log for a bug report is `{}`", file.display())),
         Err(error) => output::warning(&format!("cannot write the log: {error}")),
     }
-    Ok(outcome?.exit)
+    Ok(exit_of(&outcome?))
 }
 
 /// Runs the agent, prints the summary, and keeps the store to its quota.

@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 
+use runpen_config::CurrentPrices;
 use runpen_host::{Error, Machine, counted};
 use runpen_report::json;
 use runpen_store::{Body, Exit};
@@ -11,10 +12,16 @@ use crate::args::ShowArgs;
 use crate::output;
 use crate::report::story;
 
-pub fn show(machine: &Machine, run: Timeline, args: &ShowArgs) -> Result<Exit, Error> {
+pub fn show(machine: &Machine, mut run: Timeline, args: &ShowArgs) -> Result<Exit, Error> {
+    let mut prices = CurrentPrices::new(machine, &output::Stderr);
     if args.session {
-        return show_session(machine, &runs_of_session(machine, run)?, args);
+        let mut session = runs_of_session(machine, run)?;
+        for run in &mut session {
+            prices.update(&mut run.record.summary);
+        }
+        return show_session(machine, &session, args);
     }
+    prices.update(&mut run.record.summary);
     // Freeing a long run would only delay the exit.
     let timeline = &*std::mem::ManuallyDrop::new(run);
     if let Some(number) = args.request {

@@ -3,11 +3,9 @@
 use std::io::IsTerminal;
 use std::path::Path;
 
-use runpen_config::settings;
+use runpen_config::CurrentPrices;
 use runpen_host::{Error, Machine, Silent};
-use runpen_report::Pricing;
-use runpen_store::Exit;
-use runpen_timeline::Timeline;
+use runpen_store::{Exit, Summary};
 use runpen_viewer::{ForkReporting, Viewer, ViewerOptions};
 use serde_json::json;
 
@@ -21,7 +19,7 @@ pub fn ui(machine: &Machine, project: &Path, args: &UiArgs) -> Result<Exit, Erro
         run: args.run.as_deref(),
         lists_all_projects: args.all,
         port: args.port,
-        forks: ForkReporting { pricing: load_pricing, result_text: outcome::result_text },
+        forks: ForkReporting { update_cost, result_text: outcome::result_text },
     };
     let viewer = Viewer::bind(machine, options)?;
     let url = viewer.url();
@@ -37,8 +35,6 @@ pub fn ui(machine: &Machine, project: &Path, args: &UiArgs) -> Result<Exit, Erro
     match viewer.serve()? {}
 }
 
-/// The prices for a run, by the settings of that run's project.
-fn load_pricing(machine: &Machine, run: &Timeline) -> Result<Pricing, Error> {
-    let settings = settings::load_user_file(machine, Some(run.project()), &Silent)?;
-    Ok(outcome::pricing(machine, run, &settings))
+fn update_cost(machine: &Machine, summary: &mut Summary) {
+    CurrentPrices::new(machine, &Silent).update(summary);
 }

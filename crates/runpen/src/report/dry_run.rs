@@ -23,6 +23,10 @@ pub fn render(machine: &Machine, options: &LiveOptions, preview: &Preview) -> St
             "Is limited to",
             &Vec::from_iter(options.resources.iter().map(|limit| limit.option())),
         ),
+        section(
+            "Is stopped at",
+            &Vec::from_iter(options.spending.caps.iter().map(|cap| cap.to_string())),
+        ),
         section("Can read", &readable(preview)),
         section(
             "Gets a copy of, with placeholders for keys and logins",

@@ -1,5 +1,6 @@
 //! Runs, plans and undos in words, for a terminal. `runpen_report` has a run's JSON.
 
+pub mod cost;
 pub mod dry_run;
 pub mod obstacles;
 pub mod outcome;

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
 
-use runpen_config::settings::Settings;
-use runpen_host::Machine;
+use runpen_cost::Cost;
 pub use runpen_report::Outcome;
-use runpen_report::{Pricing, limit_reached, lost_in_translation};
+use runpen_report::{limit_reached, lost_in_translation};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 
@@ -33,24 +32,11 @@ const NUMERIC_COLUMNS: Range<usize> = 2..10;
 
 type Row = [String; COLUMNS.len()];
 
-/// The fork's outcome, with its cost by the prices in `settings`.
-pub fn of(machine: &Machine, run: &Timeline, settings: &Settings) -> io::Result<Outcome> {
-    Outcome::of(run, &pricing(machine, run, settings))
-}
-
-/// The user's own prices, and the catalogue of models that goes with `run`.
-pub fn pricing(machine: &Machine, run: &Timeline, settings: &Settings) -> Pricing {
-    Pricing {
-        configured: settings.prices.clone(),
-        catalogue: runpen_run::model_catalogue(machine, run),
-    }
-}
-
-/// The lines that only a fork has: its limit, what its translation lost, and its check.
+/// The cap that stopped a run, and the lines that only a fork has: what its translation lost, and its check.
 pub fn fork_lines(run: &Timeline) -> io::Result<String> {
     let mut lines = String::new();
     if let Some(limit) = limit_reached(run) {
-        lines += &format!("It was {limit}.\n");
+        lines += &format!("It was {}.\n", one_line(&limit, 300));
     }
     let lost = lost_in_translation(run);
     if !lost.is_empty() {
@@ -124,7 +110,7 @@ fn row(outcome: &Outcome) -> Row {
         outcome.usage.cache_read.to_string(),
         outcome.usage.cache_write.to_string(),
         outcome.usage.output.to_string(),
-        outcome.cost.map_or("unknown".into(), |dollars| format!("${dollars:.4}")),
+        outcome.cost_details.as_ref().map_or("unknown".into(), Cost::cell),
         duration(outcome.duration_ms * 1000),
         format!("+{} -{}", outcome.added, outcome.removed),
         result_text(outcome),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use runpen_cost::Cost;
 use runpen_host::{counted, first_few};
 use runpen_report::traffic_by_host;
 use runpen_store::{Gap, Uncovered};
@@ -12,18 +13,19 @@ use crate::output::{GREEN, RED, YELLOW, hint_line, listed, one_line};
 const MAX_REFUSED_HOSTS: usize = 8;
 const MAX_LIMITED_COMMANDS: usize = 3;
 
-/// A line such as `3 steps, 2 commands, 1 file changed, 12.3k tokens in and 60 out`.
+/// A line such as `3 steps, 2 commands, 1 file changed, 12.3k tokens in and 60 out, $0.0378`.
 pub fn totals(timeline: &Timeline, changes: &[FileChange]) -> String {
     let files: BTreeSet<_> =
         changes.iter().filter(|change| !change.is_outside).map(|change| &change.path).collect();
     let usage = timeline.usage();
     format!(
-        "{}, {}, {} changed, {} tokens in and {} out",
+        "{}, {}, {} changed, {} tokens in and {} out, {}",
         counted(timeline.steps(), "step"),
         counted(timeline.commands.len(), "command"),
         counted(files.len(), "file"),
         abbreviated(usage.total_input()),
         abbreviated(usage.output),
+        Cost::of_run(&timeline.record.summary),
     )
 }
 
@@ -43,7 +45,7 @@ pub fn journal_line(timeline: &Timeline) -> Option<String> {
     ))
 }
 
-fn abbreviated(count: u64) -> String {
+pub fn abbreviated(count: u64) -> String {
     match count {
         ..1000 => count.to_string(),
         1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),

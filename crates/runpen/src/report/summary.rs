@@ -9,6 +9,7 @@ use crate::findings::RunReporter;
 use crate::output;
 use crate::output::{BOLD, DIM, YELLOW};
 use crate::report::obstacles::obstacle_lines;
+use crate::report::cost::print_stop;
 use crate::report::phrases::{
     allow_host_options, gap_lines, journal_line, limit_lines, saved_line, totals,
 };
@@ -25,6 +26,9 @@ pub fn print(machine: &Machine, finished: &Finished, reporter: RunReporter) {
     // The agent's status must get through, whatever became of the record.
     if let Err(error) = printed {
         output::warning(&error.to_string());
+    }
+    if let Some(capped) = &finished.capped {
+        print_stop(capped, finished.timeline.as_ref());
     }
     drop(reporter);
 }
@@ -75,7 +79,9 @@ fn resume_line(run: &Timeline) -> Option<String> {
     let can_resume = is_agent
         && run.agent.profile().forking.is_some()
         && run.steps() > 0
-        && run.launch.parent.is_none();
+        && run.launch.parent.is_none()
+        // After a cap, the line to go on has the caps too.
+        && runpen_report::limit_reached(run).is_none();
     can_resume
         .then(|| format!("to go on with this conversation, in a box: `runpen resume {}`", run.id()))
 }

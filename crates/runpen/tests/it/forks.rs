@@ -401,6 +401,14 @@ fn compare_checks_each_fork_in_its_box_and_bounds_it() {
         "{table}"
     );
 
+    let unpriced = world.runpen(&[&args[..], &["good/m,endless/m", "--max-cost", "1"]].concat());
+    assert!(unpriced.stderr.starts_with("error: `--max-cost 1` cannot be kept, since `endless/m`"));
+    let capped = [&args[..], &["good/m", "--max-cost", "0.01", "--json"]].concat();
+    assert_eq!(
+        pick(&world.runpen(&capped).ok().json(), &["cost", "error"]),
+        json!([[0.02, "stopped at `--max-cost 0.01`"]])
+    );
+
     // A model or a step that cannot be used is refused before any fork starts.
     for (model, error) in [
         ("good/m,nobody/m", "no provider `nobody`"),

@@ -407,3 +407,39 @@ fn mistakes_in_the_set_up() {
     text += &transcript_of(&world, &[&["claude"]]);
     assert_snapshot!(text);
 }
+
+#[test]
+fn cost() {
+    use crate::costs::{billing_provider, call, calls_with_a_miss, set_calls};
+
+    let mut world = project();
+    let _provider = billing_provider(&mut world);
+    let mut transcript = Transcript::new(&world);
+    transcript.run(&["cost"]);
+    let mut calls = calls_with_a_miss();
+    calls[0]["headers"] = serde_json::json!({"anthropic-beta": "oauth-2025-04-20"});
+    set_calls(&world, &calls);
+    transcript.run(&["exec", "--", "client"]);
+    set_calls(&world, &[call("mine", [1200, 0, 0, 30])]);
+    transcript.run(&["exec", "--", "client"]);
+    transcript.run_table(&["list"]);
+    transcript.run(&["cost", "--by", "model"]);
+    transcript.run(&["cost", "--since", "last week"]);
+    assert_snapshot!(transcript.normalised());
+}
+
+#[test]
+fn caps() {
+    use crate::costs::{billing_provider, call, call_for_40_cents, set_calls};
+
+    let mut world = project();
+    let _provider = billing_provider(&mut world);
+    let mut transcript = Transcript::new(&world);
+    set_calls(&world, &vec![call_for_40_cents(); 3]);
+    transcript.run(&["--max-cost", "0.5", "exec", "--", "client"]);
+    set_calls(&world, &[call("mine", [1200, 0, 0, 30])]);
+    transcript.run(&["--max-cost", "0.5", "exec", "--", "client"]);
+    transcript.run(&["--max-time", "30", "exec", "--", "client"]);
+    transcript.run(&["replay", "--max-cost", "1"]);
+    assert_snapshot!(transcript.normalised());
+}

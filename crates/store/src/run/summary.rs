@@ -9,12 +9,14 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use rayon::prelude::*;
-use runpen_files::OsText;
+use runpen_files::{Dir, OsText};
 use serde::{Deserialize, Serialize};
 
+use crate::content_lock;
 use crate::event::{Event, Exit, Record};
 use crate::layout::{EVENTS, RUNS, SUMMARY, names_in};
 use crate::log::LogReader;
+use crate::spending::Spending;
 use crate::store::Store;
 
 /// Fewer summaries than this are read on one thread.
@@ -41,12 +43,18 @@ pub struct Summary {
     /// folder where it was imported.
     #[serde(default)]
     pub is_imported: bool,
+    /// Whether the run was made here, though [`Self::is_imported`] holds for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fork_of_import: bool,
     /// The name of the branch on which the run worked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
     /// If the project is a linked worktree, the git folder that it shares with the others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repository: Option<OsText>,
+    /// What the run has cost. `None` for an import, or a run of an older runpen, until it is worked out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spending: Option<Spending>,
     /// Whether the stored summary is damaged, so that this one was made from the events.
     #[serde(skip)]
     pub is_recovered: bool,
@@ -67,6 +75,7 @@ impl Summary {
         self.project = parent.project.clone();
         self.repository = parent.repository.clone();
         self.is_imported = parent.is_imported;
+        self.is_fork_of_import = parent.is_imported;
         self.title = parent.title.clone();
         self.parent = Some(parent.id.clone());
     }
@@ -94,6 +103,21 @@ impl Store {
         };
         runs.sort_by(|(a, _), (b, _)| (b.started_us, &b.id).cmp(&(a.started_us, &a.id)));
         Ok(runs)
+    }
+
+    /// Adds `spending` to the summary of a run that has ended. A live run writes its own, and a
+    /// damaged summary stays for `verify` to find.
+    pub fn keep_spending(&self, id: &str, spending: &Spending) -> io::Result<()> {
+        let _lock = content_lock::shared(&self.root);
+        let folder = self.run_folder(id);
+        // The folder is opened first, so that a run which `scrub` replaces now does not get its old title back.
+        let dir = Dir::open(&folder)?;
+        let (mut summary, status) = read_summary(&folder)?;
+        if status == Status::Running || summary.is_recovered {
+            return Ok(());
+        }
+        summary.spending = Some(spending.clone());
+        dir.write(SUMMARY, &serde_json::to_vec(&summary)?, 0o600)
     }
 }
 

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use runpen_agents::Endpoint;
 use runpen_sandbox::ResourceLimits;
 
-use crate::launch::options::Access;
-use crate::traffic::sources::limited::Limits;
+use crate::launch::options::{Access, SpendingRules};
 
 pub struct ForkOptions<'a> {
     /// The step of the parent from which the fork goes on.
@@ -18,7 +17,7 @@ pub struct ForkOptions<'a> {
     /// The providers in runpen's settings.
     pub providers: &'a BTreeMap<String, Endpoint>,
     pub access: &'a Access,
-    pub limits: Limits,
+    pub spending: &'a SpendingRules,
     pub resources: ResourceLimits,
     /// A command line to run in the box afterwards.
     pub check: Option<&'a str>,

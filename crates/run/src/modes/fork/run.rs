@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
+use runpen_cost::{Call, Cap, Stop, StopCause};
 use runpen_host::{Error, Machine, Reporter, Scratch};
 use runpen_store::{Moment, Store};
 use runpen_timeline::{Exchange, Timeline};
@@ -12,6 +13,7 @@ use crate::auth::current_access::CurrentAccess;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::launch::definition::Launch;
+use crate::launch::options::SpendingRules;
 use crate::launch::restart::{check_restartable, restart};
 use crate::modes::fork::options::{ForkOptions, ForkOutput, ModelOptions};
 use crate::modes::fork::provider::{provider_source, use_only_targets_key};
@@ -24,7 +26,7 @@ use crate::record::recording::RecordTarget;
 use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
-use crate::traffic::sources::limited::LimitedSource;
+use crate::traffic::sources::metered::MeteredSource;
 use crate::traffic::sources::spliced::splice_if_forked;
 use crate::trusted::protection::Protection;
 use crate::workspace::copy::CopySource;
@@ -72,8 +74,23 @@ impl<'a> CheckedFork<'a> {
         let ForkOptions { model, providers, access, .. } = *options;
         let model_options = ModelOptions { model, providers, access };
         let target = choose_target(machine, parent, exchange, &model_options, &today.setup)?;
+        check_price(parent, &target, options.spending)?;
         Ok(Self { exchange, today, target })
     }
+}
+
+/// Fails for a cap on the cost of another provider's model that has no price. At its own provider an
+/// agent may know a model by a nickname, so there only its first call can tell.
+fn check_price(parent: &Timeline, target: &Target, spending: &SpendingRules) -> Result<(), Error> {
+    let Target::OtherProvider { destination, .. } = target else { return Ok(()) };
+    let Some(dollars) = spending.caps.dollars else { return Ok(()) };
+    let pricing = spending.pricing.for_agent(&parent.launch.agent, Some(destination));
+    let call = Call::new(&destination.url, Some(&destination.model), destination.dialect);
+    if pricing.price_of(&call, 0).is_some() {
+        return Ok(());
+    }
+    let cause = StopCause::NoPrice(format!("{}/{}", destination.provider, destination.model));
+    Stop { cap: Cap::Dollars(dollars), cause }.error().map_or(Ok(()), Err)
 }
 
 /// The exchange of `step`, if the parent has both that and the files to go with it.
@@ -105,7 +122,6 @@ fn describe(
     use_only_targets_key(&mut today.setup, &target);
     let (credentials, network) = today.connect(machine, reporter)?;
     let provider = provider_source(&target, network, parent)?;
-    let limited = LimitedSource { limits: options.limits, inner: Box::new(provider) };
 
     let (mut launch, backend) = restart(machine, parent, reporter)?;
     start::add_current_access(&mut launch, &today.launch, options);
@@ -124,8 +140,9 @@ fn describe(
     let store = Store::open(&machine.store)?;
     // A parent that is live, or was killed, has content that only it knows of.
     parent.record.objects.publish()?;
+    let metered = MeteredSource::new(provider, options.spending, &launch);
     Ok(RunSpec {
-        models: splice_if_forked(&launch, Box::new(limited))?,
+        models: splice_if_forked(&launch, Box::new(metered))?,
         launch,
         workspace: Workspace::Copy(CopySource {
             recorded: parent.clone(),

@@ -4,13 +4,14 @@ use async_trait::async_trait;
 use http::Response;
 use runpen_proxy::Body;
 
+use crate::traffic::meter::Meter;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
-use crate::traffic::sources::provider::ProviderSource;
+use crate::traffic::sources::metered::MeteredSource;
 use crate::traffic::sources::recorded::RecordedSource;
 
 pub struct FallbackSource {
     pub recorded: RecordedSource,
-    pub live: ProviderSource,
+    pub live: MeteredSource,
 }
 
 #[async_trait]
@@ -24,6 +25,10 @@ impl ModelSource for FallbackSource {
             }
         }
         self.live.answer(context, request).await
+    }
+
+    fn meter(&self) -> Option<&Meter> {
+        self.live.meter()
     }
 
     fn other_traffic(&self) -> OtherTraffic<'_> {

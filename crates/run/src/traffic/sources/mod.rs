@@ -1,9 +1,9 @@
-//! The sources of model answers. A live run has [`provider`], and a replay [`recorded`]. `--loose` joins
-//! the two with [`fallback`]. A fork or its replay wraps its source in [`spliced`], and a fork's limits
-//! are in [`limited`].
+//! The sources of model answers. A live run has [`metered`], which is the only way to a [`provider`], and
+//! a replay has [`recorded`]. `--loose` joins the two with [`fallback`]. A fork or its replay wraps its
+//! source in [`spliced`].
 
 pub mod fallback;
-pub mod limited;
+pub mod metered;
 pub mod provider;
 pub mod recorded;
 pub mod spliced;

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use async_trait::async_trait;
 use http::{HeaderValue, Request, Response};
 use runpen_proxy::{Body, Failure, error_response, full};
 use runpen_translate::Refusals;
@@ -10,7 +9,8 @@ use runpen_translate::Refusals;
 use crate::traffic::aux_responses::AuxResponses;
 use crate::traffic::exchange::Exchange;
 use crate::traffic::fitting::FittedCall;
-use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
+use crate::traffic::meter::Ticket;
+use crate::traffic::model_source::{CallContext, ModelRequest, OtherTraffic};
 use crate::traffic::network::Network;
 use crate::traffic::translation::Translation;
 
@@ -74,12 +74,15 @@ impl ProviderSource {
         }
         response
     }
-}
 
-#[async_trait]
-impl ModelSource for ProviderSource {
-    async fn answer(&self, context: CallContext<'_>, request: ModelRequest) -> Response<Body> {
-        let ModelRequest { origin, head, wire_body, call, counts_tokens } = request;
+    /// Sends and records a call. The `ticket` is settled however the call ends.
+    pub async fn send(
+        &self,
+        context: CallContext<'_>,
+        request: ModelRequest,
+        ticket: Ticket,
+    ) -> Response<Body> {
+        let ModelRequest { origin, head, wire_body, call } = request;
         self.network.add_model_origin(&origin);
         let fitted = self.refusals.as_ref().map(|refusals| {
             let fitted = match &self.other_provider {
@@ -89,9 +92,8 @@ impl ModelSource for ProviderSource {
             (fitted, refusals)
         });
         let step = call.next_step();
-        let dialect = call.dialect;
         let mut exchange = Exchange::begin(context.recorder, &origin, &head, call, step, None);
-        exchange.counted_as = counts_tokens.then_some(dialect);
+        exchange.ticket = Some(ticket);
         let upstream = &self.network.upstream;
         let outcome = match fitted {
             Some((call, refusals)) => {
@@ -111,7 +113,7 @@ impl ModelSource for ProviderSource {
         }
     }
 
-    fn other_traffic(&self) -> OtherTraffic<'_> {
+    pub fn other_traffic(&self) -> OtherTraffic<'_> {
         let network = &self.network;
         match &self.other_provider {
             Some(provider) => {

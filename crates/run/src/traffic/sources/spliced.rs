@@ -28,6 +28,7 @@ use crate::record::recorder::Recorder;
 use crate::traffic::answer_copy::AnswerCopy;
 use crate::traffic::bedrock_frames::in_frames;
 use crate::traffic::body::response_with;
+use crate::traffic::meter::Meter;
 use crate::traffic::model_call::ModelCall;
 use crate::traffic::model_source::{CallContext, ModelRequest, ModelSource, OtherTraffic};
 use crate::traffic::translation::Translation;
@@ -149,6 +150,10 @@ impl ModelSource for SplicedSource {
         if !self.adds_prompt && !self.splicer.lock().has_opening() {
             recorder.gap(fork_gap(NOT_FOUND));
         }
+    }
+
+    fn meter(&self) -> Option<&Meter> {
+        self.inner.meter()
     }
 
     fn other_traffic(&self) -> OtherTraffic<'_> {

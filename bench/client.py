@@ -73,6 +73,15 @@ def steps(port: str, count: str) -> None:
         subprocess.run([os.environ["SHELL"], "-c", f"echo {step} | tee notes"], stdout=subprocess.PIPE, check=True)
 
 
+def reader(port: str, count: str, part: str) -> None:
+    """Makes a run of so many steps, each of whose commands prints 2 kB from this part of the library."""
+    model, text = Model(port), library().encode("ascii", "ignore").replace(b"\f", b"")
+    for step in range(int(count)):
+        model.ask(request("", [{"role": "user", "content": f"step {step}"}]), 20)
+        start = (int(part) * int(count) + step) * 2000 % (len(text) - 2000)
+        subprocess.run([os.environ["SHELL"], "-c", f"tee notes # {step}"], input=text[start : start + 2000], stdout=subprocess.PIPE, check=True)
+
+
 def first_answer(port: str) -> None:
     """Prints the time at which the first answer has arrived."""
     Model(port).ask(request("", [{"role": "user", "content": "hi"}]), 20)

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from branches import branch
 from harness import HERE, RUNPEN, TOOLS, Home, home, mb, medians, on_disk, report, serving, settle
+from search import search_rows
 from write_journal import journal
 
 MODEL, NGINX, MITM = "18400", "18401", "18402"
@@ -230,6 +231,11 @@ def reading(scale: float) -> None:
         report(f"`list`, {runs:,} runs", ours, "`git log`", floor)
 
 
+def search(scale: float) -> None:
+    with with_model() as user:
+        search_rows(user, MODEL, scale)
+
+
 def fork(scale: float) -> None:
     with with_model() as user:
         user.fill(1000)
@@ -249,7 +255,7 @@ def shell(_: float) -> None:
     subprocess.run([HERE / "shell.sh", RUNPEN], check=True)
 
 
-ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, fork, branch, journal, shell)}
+ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, search, fork, branch, journal, shell)}
 parser = argparse.ArgumentParser(description=f"The rows are {', '.join(ROWS)}.")
 parser.add_argument("--scale", type=float, default=1.0)
 parser.add_argument("rows", nargs="*", default=list(ROWS))

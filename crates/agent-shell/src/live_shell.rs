@@ -112,12 +112,13 @@ impl LiveShell {
             return;
         }
         let _ = std::fs::write(marker, "");
+        let first = names[0].clone();
         if names.len() > MAX_NAMED {
             let more = names.split_off(MAX_NAMED).len();
             names.push(format!("{more} more"));
         }
         reporter.note(&format!(
-            "left out of the agent's shell, since they would change arguments or real commands: {}; `runpen doctor` says why, and `shell.shadow` lets one in",
+            "these aliases or functions of yours are off for the agent, since they would change real commands: {}; to keep one, set `shell.shadow = [{first:?}]`",
             names.join(", ")
         ));
     }

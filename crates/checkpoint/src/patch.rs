@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use runpen_store::Objects;
 use sha1::{Digest, Sha1};
-use similar::{ChangeTag, TextDiff};
+use similar::{ChangeTag, DiffTag, TextDiff};
 
 use crate::diff::Change;
+use crate::renames::Rename;
 use crate::tree::Node;
 
 const FILE_MODE: u32 = 0o100644;
@@ -70,6 +71,35 @@ pub fn patch(objects: &Objects, change: &Change) -> io::Result<Patch> {
     Ok(patch)
 }
 
+/// The patch for a renamed file. `change` has the new path, and the old file as its `before`.
+pub fn rename_patch(objects: &Objects, change: &Change, rename: &Rename) -> io::Result<Patch> {
+    let before = Blob::read(objects, change.before.as_ref())?;
+    let after = Blob::read(objects, change.after.as_ref())?;
+    let [from, to] = [&rename.from, &rename.to].map(|path| path.as_os_str().as_encoded_bytes());
+    let mut patch = Patch { text: Vec::new(), counts: Some([0, 0]) };
+    let names = [quote_path("a/", from), quote_path("b/", to)];
+    writeln!(patch.text, "diff --git {} {}", names[0], names[1])?;
+    writeln!(patch.text, "similarity index {}%", rename.similarity)?;
+    writeln!(patch.text, "rename from {}\nrename to {}", quote_path("", from), quote_path("", to))?;
+    patch.add_difference(&names, before.as_ref(), after.as_ref())?;
+    Ok(patch)
+}
+
+/// Where the line at `index` of the text `new` was in `old`. `None` if it was not there. Line ends
+/// and a byte order mark do not count.
+pub fn follow_line(old: &[u8], new: &[u8], index: usize) -> Option<usize> {
+    fn bare_lines(text: &[u8]) -> Vec<&[u8]> {
+        let lines = split_lines(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text));
+        let lines = lines.into_iter().map(|line| line.strip_suffix(b"\n").unwrap_or(line));
+        lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)).collect()
+    }
+    let [old, new] = [old, new].map(bare_lines);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old, &new);
+    let mut equal = diff.ops().iter().filter(|stretch| stretch.tag() == DiffTag::Equal);
+    let stretch = equal.find(|stretch| stretch.new_range().contains(&index))?;
+    Some(stretch.old_range().start + index - stretch.new_range().start)
+}
+
 impl Patch {
     fn add_file(
         &mut self,
@@ -77,10 +107,19 @@ impl Patch {
         before: Option<&Blob>,
         after: Option<&Blob>,
     ) -> io::Result<()> {
-        let old_name = quote_path("a/", path);
-        let new_name = quote_path("b/", path);
+        let names = [quote_path("a/", path), quote_path("b/", path)];
+        writeln!(self.text, "diff --git {} {}", names[0], names[1])?;
+        self.add_difference(&names, before, after)
+    }
+
+    /// Adds all that follows a file's names.
+    fn add_difference(
+        &mut self,
+        [old_name, new_name]: &[String; 2],
+        before: Option<&Blob>,
+        after: Option<&Blob>,
+    ) -> io::Result<()> {
         let text = &mut self.text;
-        writeln!(text, "diff --git {old_name} {new_name}")?;
         match (before, after) {
             (None, Some(new)) => writeln!(text, "new file mode {:o}", new.mode)?,
             (Some(old), None) => writeln!(text, "deleted file mode {:o}", old.mode)?,
@@ -98,8 +137,8 @@ impl Patch {
             writeln!(text, "index {}..{}\nGIT binary patch", blob_id(before), blob_id(after))?;
             return write_binary_literal(text, new);
         }
-        writeln!(text, "--- {}", if before.is_some() { &old_name } else { "/dev/null" })?;
-        writeln!(text, "+++ {}", if after.is_some() { &new_name } else { "/dev/null" })?;
+        writeln!(text, "--- {}", if before.is_some() { old_name } else { "/dev/null" })?;
+        writeln!(text, "+++ {}", if after.is_some() { new_name } else { "/dev/null" })?;
         self.add_hunks(old, new)
     }
 

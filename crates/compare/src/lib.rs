@@ -6,3 +6,4 @@ mod comparison;
 mod interrupts;
 
 pub use comparison::{Comparison, Results, pass_error_to_parent};
+pub use interrupts::Interrupts;

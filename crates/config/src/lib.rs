@@ -4,8 +4,8 @@
 
 mod backend;
 mod branches;
-mod devices;
 mod caps;
+mod devices;
 mod duration;
 mod flags;
 mod folders;

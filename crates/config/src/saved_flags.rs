@@ -124,9 +124,9 @@ pub fn save_flags(
     machine: &Machine,
     project: &Path,
     flags: RunFlags,
-) -> Result<Vec<&'static str>, Error> {
+) -> Result<Vec<String>, Error> {
     let settings = as_settings(machine, project, flags)?;
-    let keys = settings.iter().map(|NewSetting(key, _)| *key).collect();
+    let keys = settings.iter().map(|NewSetting(key, _)| key.clone()).collect();
     save_for_project(machine, project, settings)?;
     Ok(keys)
 }
@@ -142,6 +142,8 @@ fn as_settings(
         branch,
         new_session,
         box_kind,
+        caps,
+        secret,
         add_dir,
         device,
         env,
@@ -220,11 +222,20 @@ fn as_settings(
 
     let lists = lists.into_iter().filter(|(_, entries)| !entries.is_empty());
     let mut settings: Vec<_> =
-        lists.map(|(key, entries)| NewSetting(key, Value::from_iter(entries))).collect();
-    settings
-        .extend(texts.into_iter().filter_map(|(key, text)| Some(NewSetting(key, text?.into()))));
+        lists.map(|(key, entries)| NewSetting(key.into(), Value::from_iter(entries))).collect();
+    settings.extend(
+        texts.into_iter().filter_map(|(key, text)| Some(NewSetting(key.into(), text?.into()))),
+    );
     let switches = switches.into_iter().filter(|(_, is_given, _)| *is_given);
-    settings.extend(switches.map(|(key, _, value)| NewSetting(key, value.into())));
+    settings.extend(switches.map(|(key, _, value)| NewSetting(key.into(), value.into())));
+    for argument in caps.arguments() {
+        let (option, value) = argument.trim_start_matches('-').split_once('=').unwrap_or_default();
+        settings.push(NewSetting(option.replace('-', "_"), value.into()));
+    }
+    for rule in secret {
+        let hosts = rule.origins.iter().map(ToString::to_string);
+        settings.push(NewSetting(format!("secrets.{}", rule.name), Value::from_iter(hosts)));
+    }
     Ok(settings)
 }
 
@@ -328,7 +339,7 @@ mod tests {
         assert!(user.run("", BoxKind::Auto) == (flags(&line), Vec::new()));
         assert_eq!(user.run("-e A=2", BoxKind::Auto).0.env, ["A=1", "A=2"]);
 
-        user.save("--box podman --net model --memory 1GB --processes 99 --no-journal --verbose --gh -p 80").unwrap();
+        user.save("--box podman --net model --memory 1GB --processes 99 --no-journal --verbose --gh -p 80 --max-cost 0.5 --max-time 2h --secret maven:a.b=a.test").unwrap();
         let settings = load(&user.machine, &user.project, &Silent).unwrap();
         assert!(settings.box_kind == Some(BoxKind::Podman) && settings.net == Some(Net::Model));
         assert_eq!(settings.bounds.limits().options(), "--memory 1GB --processes 99");
@@ -336,6 +347,8 @@ mod tests {
             (settings.journal, settings.run.gh, settings.ports.len()),
             (Some(false), Some(true), 1)
         );
+        assert_eq!(settings.caps, flags("--max-cost 0.5 --max-time 2h").caps);
+        assert_eq!(settings.secrets, flags("--secret maven:a.b=a.test").secret);
         assert!(is_verbose_by_setting(&user.machine, &user.project));
     }
 

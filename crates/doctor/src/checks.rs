@@ -119,7 +119,13 @@ pub fn diagnose(
     for agent in &installed {
         check_agent(machine, agent, container.as_ref(), observer)?;
     }
-    Ok(Diagnosis { not_installed, shell: shell.json, set_up: set_up.to_json(), settings_warnings, tool_settings })
+    Ok(Diagnosis {
+        not_installed,
+        shell: shell.json,
+        set_up: set_up.to_json(),
+        settings_warnings,
+        tool_settings,
+    })
 }
 
 /// What a box in `project` would get of the tools' settings. Whatever keeps a run from starting is

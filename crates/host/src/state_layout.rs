@@ -14,6 +14,8 @@ pub const SAVED: &str = "saved";
 pub const OF_RUNS: [&str; 3] = [KEPT, HELD, SAVED];
 /// Has the spare copies of large projects.
 pub const COPIES: &str = "copies";
+/// Has the text of the runs that have been searched, and its index. All of it is a cache.
+pub const SEARCH: &str = "search";
 /// Has a subfolder for each branch. A branch is the user's work, and no quota counts it.
 pub const BRANCHES: &str = "branches";
 /// Has a [`project_folder`] for each project.

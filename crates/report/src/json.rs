@@ -50,7 +50,7 @@ pub fn run<'a>(timeline: &'a Timeline, changes: &[FileChange]) -> io::Result<Run
         timeline.prompts().iter().map(|(step, text)| json!({"step": step, "text": text})).collect();
     run["lost_cds"] = timeline.commands.iter().filter_map(lost_cd).collect();
     run["mcp"] = timeline.rpc_calls().iter().map(rpc_call).collect();
-    Ok(RunJson { timeline, fields: run })
+    Ok(RunJson { timeline, commands: timeline.commands.iter().collect(), fields: run })
 }
 
 const COMMANDS: &str = "commands";
@@ -58,6 +58,7 @@ const COMMANDS: &str = "commands";
 /// A run whose commands are read one at a time as it is serialised, since their output can be huge.
 pub struct RunJson<'a> {
     timeline: &'a Timeline,
+    commands: Vec<&'a Command>,
     /// An object, in which [`COMMANDS`] only keeps its place.
     fields: Value,
 }
@@ -69,6 +70,20 @@ impl RunJson<'_> {
         self.fields["continues"] = json!(run);
         self
     }
+
+    /// Leaves only what belongs to `step` in the lists that grow with each step.
+    pub fn only_step(mut self, step: u32) -> Self {
+        for key in ["changes", "prompts", "lost_cds", "mcp"] {
+            if let Some(entries) = self.fields[key].as_array_mut() {
+                entries.retain(|entry| entry["step"] == step);
+            }
+        }
+        let exchanges = self.timeline.exchanges.iter();
+        let in_step = exchanges.filter(|exchange| exchange.during_step == step);
+        self.fields["exchanges"] = in_step.map(exchange).collect();
+        self.commands.retain(|command| self.timeline.step_of(command) == step);
+        self
+    }
 }
 
 impl Serialize for RunJson<'_> {
@@ -76,7 +91,7 @@ impl Serialize for RunJson<'_> {
         let mut object = serializer.serialize_map(None)?;
         for (key, value) in self.fields.as_object().into_iter().flatten() {
             match key.as_str() {
-                COMMANDS => object.serialize_entry(key, &CommandsJson(self.timeline))?,
+                COMMANDS => object.serialize_entry(key, &CommandsJson(self))?,
                 _ => object.serialize_entry(key, value)?,
             }
         }
@@ -84,13 +99,13 @@ impl Serialize for RunJson<'_> {
     }
 }
 
-struct CommandsJson<'a>(&'a Timeline);
+struct CommandsJson<'a>(&'a RunJson<'a>);
 
 impl Serialize for CommandsJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut array = serializer.serialize_seq(Some(self.0.commands.len()))?;
         for ran in &self.0.commands {
-            array.serialize_element(&command(self.0, ran).map_err(S::Error::custom)?)?;
+            array.serialize_element(&command(self.0.timeline, ran).map_err(S::Error::custom)?)?;
         }
         array.end()
     }
@@ -153,6 +168,7 @@ fn hosts(timeline: &Timeline) -> Value {
             "requests": traffic.requests,
             "bytes": traffic.bytes,
             "refused": traffic.refused,
+            "by_command": traffic.by_command,
         })
     });
     hosts.collect()

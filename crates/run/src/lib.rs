@@ -27,6 +27,7 @@ pub use launch::options::{
 pub use launch::profiles::find_profile;
 pub use launch::restart::agent_programs;
 pub use modes::attach::{AttachOptions, attach, attach_replay};
+pub use modes::check::{CheckOptions, CheckResult, check_checkpoint, ensure_checkable};
 pub use modes::dry_run::{Preview, preview};
 pub use modes::fork::options::{ForkOptions, ForkOutput};
 pub use modes::fork::run::{check_fork, fork};

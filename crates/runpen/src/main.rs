@@ -6,6 +6,7 @@ mod args;
 mod commands;
 mod findings;
 mod output;
+mod pager;
 mod report;
 mod verbose_log;
 

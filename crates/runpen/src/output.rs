@@ -18,9 +18,7 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 pub fn safe(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        let needs_escape = c.is_control() && !matches!(c, '\n' | '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if needs_escape { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if runpen_ansi::is_unsafe(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown
 }
@@ -71,13 +69,24 @@ pub fn local_time(micros: u64) -> String {
         .to_string()
 }
 
+/// The rows and columns of the terminal on standard output. `None` if there is none, or it has no size.
+pub fn screen_size() -> Option<(usize, usize)> {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
+    (size.ws_row > 0 && size.ws_col > 0).then_some((size.ws_row.into(), size.ws_col.into()))
+}
+
 /// Prints on standard output. Styles are dropped unless that is a terminal that wants them.
 pub fn print(text: &str) -> Result<(), Error> {
+    flush_after(for_stdout(text).and_then(|bytes| io::stdout().write_all(&bytes)))
+}
+
+/// `text` without its styles, unless standard output is a terminal that wants them.
+pub fn for_stdout(text: &str) -> io::Result<Vec<u8>> {
     // The text goes through a buffer, since the stream would write each stretch between two styles apart.
     let mut buffer =
         anstream::AutoStream::new(Vec::new(), anstream::AutoStream::choice(&io::stdout()));
-    let buffered = buffer.write_all(text.as_bytes());
-    flush_after(buffered.and_then(|()| io::stdout().write_all(&buffer.into_inner())))
+    buffer.write_all(text.as_bytes())?;
+    Ok(buffer.into_inner())
 }
 
 pub fn print_bytes(bytes: &[u8]) -> Result<(), Error> {

@@ -36,4 +36,5 @@ pub use plan::CommandPlan;
 pub use settings::{CdMode, Settings, Shadow};
 pub use snapshot::ShellSnapshot;
 pub use state::{LeftOut, State};
+pub use syntax::{SimpleCommand, scan};
 pub use variables::{is_locale, is_passed_variable};

@@ -214,6 +214,11 @@ pub struct Request {
     pub answered_by: Option<u32>,
 }
 
+impl Request {
+    /// A `prompt` of this length may have been cut. The request's body has it whole.
+    pub const MAX_PROMPT_CHARS: usize = 4000;
+}
+
 /// A model's response to the [`Request`] of the same exchange.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Response {

@@ -39,6 +39,11 @@ impl<'a> Transcript<'a> {
         self.add(args, &outcome);
     }
 
+    /// Adds the content of a file that a command has written.
+    pub fn add_file(&mut self, path: &str) {
+        self.text += &format!("--- {path}\n{}", self.world.read(path));
+    }
+
     fn add(&mut self, args: &[&str], outcome: &Outcome) {
         let words: Vec<_> = ["runpen"].iter().chain(args).map(|word| quoted(word)).collect();
         self.text += &format!("$ {}\n{}\n", words.join(" "), outcome.status);

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
+use runpen_checkpoint::Change;
 use runpen_host::{Error, Machine};
 use runpen_store::Uncovered;
 use serde::Serialize;
@@ -14,7 +15,7 @@ use crate::runs;
 use crate::timeline::Timeline;
 
 /// One change to a file, with all that the record says of how it came about.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Attribution {
     /// The run's id.
     pub run: String,
@@ -37,6 +38,8 @@ pub struct Attribution {
     pub prompt: Option<String>,
     /// What the model said before it asked for the change.
     pub explanation: Option<String>,
+    /// The file's two versions. `None` if no checkpoint covers the file.
+    pub(crate) change: Option<Change>,
 }
 
 /// The kind of a change's [`Cause`].
@@ -88,7 +91,8 @@ impl Attribution {
         let kind = ChangeKind::of(&edit.change)?;
         let seen_us = run.checkpoint_times[edit.checkpoint + 1];
         let attribution = Self::new(run, &run.path_of(edit), &edit.cause, edit.step, seen_us);
-        Some(Self { kind, is_observed: edit.is_observed, ..attribution })
+        let change = Some(edit.change.clone());
+        Some(Self { kind, is_observed: edit.is_observed, change, ..attribution })
     }
 
     fn of_uncovered(run: &Timeline, edit: &UncoveredEdit) -> Self {
@@ -130,6 +134,7 @@ impl Attribution {
             tools: calls.iter().filter_map(tool_name).collect(),
             prompt: prompt.map(|(_, text)| text.into()),
             explanation: explanation.map(Into::into),
+            change: None,
         }
     }
 

@@ -64,7 +64,7 @@ impl Command {
         Some(self.started_us + self.duration_us?)
     }
 
-    pub(crate) fn ends_after(&self, time_us: u64) -> bool {
+    pub fn ends_after(&self, time_us: u64) -> bool {
         self.ended_us().is_none_or(|ended| ended > time_us)
     }
 }

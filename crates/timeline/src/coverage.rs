@@ -113,7 +113,7 @@ impl Timeline {
                 .hint("if it takes only a base URL, give it `$RUNPEN_URL/forward/<percent-encoded base URL>`")
         } else if has_failed && self.launch.has_credentials {
             gap("the agent ended first, and its own message should say why")
-                .hint("if it misses a file of yours, put `--add-dir FOLDER:ro` before its name")
+                .hint("only if that message names a file of yours that the box lacks: put `--add-dir FOLDER:ro` before the agent's name")
         } else if has_failed {
             gap("the agent failed first, probably for want of a key or a login")
                 .hint(format!("set its key, or log in with plain `{agent}`"))

@@ -1,9 +1,10 @@
 //! The answer to `runpen diff`: the files that a run changed, or in which two runs differ.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::{Change, Patch, is_same};
+use rayon::prelude::*;
+use runpen_checkpoint::{Change, Node, Patch, Rename, find_renames, is_same, rename_patch};
 use runpen_host::{Error, Machine, Reporter};
 use runpen_store::{Hash, Objects, Status};
 
@@ -15,8 +16,8 @@ use crate::timeline::Timeline;
 /// [patch](Diff::patch) is asked for.
 pub struct Diff<'a> {
     pub files: Vec<FileDiff>,
-    /// How many files are left out, since they were changed from outside the run.
-    pub outside_files: usize,
+    /// The files that are left out, since they were changed from outside the run.
+    pub outside_files: Vec<FileDiff>,
     objects: &'a Objects,
 }
 
@@ -24,6 +25,25 @@ pub struct FileDiff {
     pub kind: ChangeKind,
     /// Its path is relative to the project, or absolute in an added folder.
     pub change: Change,
+    /// Set by [`Diff::join_renames`]. The file then counts as modified, and has its new path.
+    pub rename: Option<Rename>,
+}
+
+impl FileDiff {
+    /// The file's path, and its old one if it was renamed.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let old_path = self.rename.iter().map(|rename| &*rename.from);
+        [&*self.change.path].into_iter().chain(old_path)
+    }
+
+    /// The length of the longer of the file's two versions.
+    pub fn size(&self) -> u64 {
+        let size_of = |node: &Option<Node>| match node {
+            Some(Node::File { size, .. }) => *size,
+            _ => 0,
+        };
+        size_of(&self.change.before).max(size_of(&self.change.after))
+    }
 }
 
 impl<'a> Diff<'a> {
@@ -39,15 +59,36 @@ impl<'a> Diff<'a> {
         }
         warn_if_interrupted(run, reporter);
         let history = runs::history(machine, run)?;
-        let (outside_edits, own_edits): (Vec<&Edit>, Vec<&Edit>) = history
-            .iter()
-            .filter(|edit| step.is_none_or(|step| edit.step == step))
-            .partition(|edit| edit.cause.is_outside());
-        Ok(Self {
+        let edits = history.iter().filter(|edit| step.is_none_or(|step| edit.step == step));
+        Ok(Self::of_edits(run, edits))
+    }
+
+    fn of_edits<'e>(run: &'a Timeline, edits: impl IntoIterator<Item = &'e Edit>) -> Self {
+        let (outside_edits, own_edits): (Vec<&Edit>, Vec<&Edit>) =
+            edits.into_iter().partition(|edit| edit.cause.is_outside());
+        Self {
             files: without_folders(run.net_changes(own_edits.into_iter())),
-            outside_files: without_folders(run.net_changes(outside_edits.into_iter())).len(),
+            outside_files: without_folders(run.net_changes(outside_edits.into_iter())),
             objects: &run.record.objects,
-        })
+        }
+    }
+
+    /// The net effect of some of a run's edits, with the renames joined as far as the files can be read.
+    pub fn with_renames<'e>(run: &'a Timeline, edits: impl IntoIterator<Item = &'e Edit>) -> Self {
+        let mut diff = Self::of_edits(run, edits);
+        let _ = diff.join_renames();
+        diff
+    }
+
+    /// Calls `describe` with the diff of each step in `history`, on several threads.
+    pub fn map_steps<T: Send>(
+        run: &'a Timeline,
+        history: &[Edit],
+        describe: impl Fn(Self) -> T + Sync,
+    ) -> BTreeMap<u32, T> {
+        let steps: Vec<_> = history.chunk_by(|a, b| a.step == b.step).collect();
+        let steps = steps.into_par_iter().with_min_len(16);
+        steps.map(|edits| (edits[0].step, describe(Self::with_renames(run, edits)))).collect()
     }
 
     /// What these runs changed together. They are in the order in which they ran.
@@ -66,7 +107,7 @@ impl<'a> Diff<'a> {
     }
 
     pub fn of_changes(changes: Vec<Change>, objects: &'a Objects) -> Self {
-        Self { files: without_folders(changes), outside_files: 0, objects }
+        Self { files: without_folders(changes), outside_files: Vec::new(), objects }
     }
 
     /// What leads from the project at the end of one run to the project at the end of another.
@@ -84,11 +125,48 @@ impl<'a> Diff<'a> {
     /// Orders the files so that their patches apply. A file must go before a folder can take its
     /// name, and the other way round.
     pub fn put_deletions_first(&mut self) {
-        self.files.sort_by_key(|file| file.kind != ChangeKind::Deleted);
+        self.files.sort_by_key(|file| (file.kind != ChangeKind::Deleted, file.rename.is_none()));
+    }
+
+    /// The deleted files that are much like an added one.
+    pub fn renames(&self) -> Result<Vec<Rename>, Error> {
+        find_renames(self.objects, self.files.iter().map(|file| &file.change)).map_err(store_error)
+    }
+
+    /// Makes one file of the deletion and the addition of each of the [renames](Self::renames).
+    pub fn join_renames(&mut self) -> Result<(), Error> {
+        let renames = self.renames()?;
+        if renames.is_empty() {
+            return Ok(());
+        }
+        let mut files: BTreeMap<_, _> =
+            self.files.drain(..).map(|file| (file.change.path.clone(), file)).collect();
+        for rename in renames {
+            if let Some(old) = files.remove(&rename.from)
+                && let Some(new) = files.get_mut(&rename.to)
+            {
+                new.kind = ChangeKind::Modified;
+                new.change.before = old.change.before;
+                new.rename = Some(rename);
+            }
+        }
+        self.files = files.into_values().collect();
+        Ok(())
+    }
+
+    /// Keeps only the files that have, or before a rename had, a path that `is_wanted`.
+    pub fn keep_paths(&mut self, is_wanted: impl Fn(&Path) -> bool) {
+        for files in [&mut self.files, &mut self.outside_files] {
+            files.retain(|file| file.paths().any(&is_wanted));
+        }
     }
 
     pub fn patch(&self, file: &FileDiff) -> Result<Patch, Error> {
-        runpen_checkpoint::patch(self.objects, &file.change).map_err(store_error)
+        let patch = match &file.rename {
+            Some(rename) => rename_patch(self.objects, &file.change, rename),
+            None => runpen_checkpoint::patch(self.objects, &file.change),
+        };
+        patch.map_err(store_error)
     }
 }
 
@@ -107,6 +185,7 @@ fn final_tree(run: &Timeline) -> Result<Hash, Error> {
 }
 
 fn without_folders(changes: Vec<Change>) -> Vec<FileDiff> {
-    let file_diff = |change| Some(FileDiff { kind: ChangeKind::of(&change)?, change });
+    let file_diff =
+        |change| Some(FileDiff { kind: ChangeKind::of(&change)?, change, rename: None });
     changes.into_iter().filter_map(file_diff).collect()
 }

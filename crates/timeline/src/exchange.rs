@@ -62,7 +62,7 @@ impl Exchange {
     }
 
     /// The tool calls in the answer.
-    pub(crate) fn calls(&self) -> impl Iterator<Item = (CallPosition, &ToolCall)> + Clone {
+    pub fn calls(&self) -> impl Iterator<Item = (CallPosition, &ToolCall)> + Clone {
         let calls = self.answer.calls.iter().enumerate();
         calls.map(|(index, call)| ((self.request.exchange, index), call))
     }

@@ -138,11 +138,16 @@ pub struct Neighbours<'a> {
 
 impl<'a> Neighbours<'a> {
     pub fn of(machine: &'a Machine, project: &Path) -> Result<Self, Error> {
-        let mut runs = list(machine)?;
-        runs.retain(|(summary, _)| summary.project.path() == project && !summary.is_imported);
-        let spans =
-            runs.iter().map(|(summary, status)| (summary.id.clone(), time_span(summary, *status)));
-        Ok(Self { machine, spans: spans.collect() })
+        Ok(Self::among(machine, project, &list(machine)?))
+    }
+
+    /// Like [`Neighbours::of`], with the list of all runs at hand.
+    pub fn among(machine: &'a Machine, project: &Path, runs: &[(Summary, Status)]) -> Self {
+        let spans = runs
+            .iter()
+            .filter(|(summary, _)| summary.project.path() == project && !summary.is_imported)
+            .map(|(summary, status)| (summary.id.clone(), time_span(summary, *status)));
+        Self { machine, spans: spans.collect() }
     }
 
     /// Like [`history`], for a run of this project.

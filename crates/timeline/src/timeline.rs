@@ -8,10 +8,10 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 use runpen_agents::{Agent, EXEC, Provenance, by_name, from_record};
-use runpen_dialect::{Answer, Conversation, ToolResult, Usage};
+use runpen_dialect::{Answer, Conversation, ToolCall, ToolResult, Usage};
 use runpen_store::{
     AuxResponse, Body, Checkpoint, Event, Exit, Gap, GapKind, Hash, Moment, NetworkRequest,
-    Objects, ResourceLimit, RunReader, Status, StoredLaunch, Stream,
+    Objects, Request, ResourceLimit, RunReader, Status, StoredLaunch, Stream,
 };
 
 use crate::command::Command;
@@ -19,7 +19,7 @@ use crate::edit::FileChange;
 use crate::exchange::Exchange;
 use crate::mcp::{Line, McpServer, RpcCall, RpcMessage};
 use crate::pairing;
-use crate::tool_input::as_identifier;
+use crate::tool_input::{CallLabel, as_identifier};
 
 /// How many exchanges of a thread are searched for the result of a tool call.
 const RESULT_LOOK_AHEAD: usize = 16;
@@ -266,6 +266,12 @@ impl Timeline {
         self
     }
 
+    /// A tool call of this run in a few words.
+    pub fn label_of(&self, call: &ToolCall) -> CallLabel {
+        let project = self.launch.roots.first().map(|root| root.path.lossy());
+        CallLabel::of(call, &project.unwrap_or_default())
+    }
+
     /// The tree of the covered root at `root_index`, at each checkpoint.
     pub fn trees_of_root(&self, root_index: usize) -> Vec<Hash> {
         let checkpoints = self.checkpoints.iter();
@@ -281,12 +287,29 @@ impl Timeline {
         prompts
     }
 
+    /// All of the prompt that begins `step`, of which [`Timeline::prompts`] has only the `start`.
+    pub fn whole_prompt<'a>(&self, step: u32, start: &'a str) -> Cow<'a, str> {
+        let from_request = || {
+            let exchange =
+                self.exchanges.iter().find(|exchange| exchange.request.step == Some(step))?;
+            self.agent.prompt_in(&self.conversation(exchange).ok()?)
+        };
+        let whole = if start.len() < Request::MAX_PROMPT_CHARS { None } else { from_request() };
+        whole.filter(|whole| whole.len() > start.len()).map_or(start.into(), Cow::from)
+    }
+
     /// The user's check of a fork's result: its command, how that ended, and its output.
     pub fn fork_check(&self) -> Option<(&str, Exit, Body)> {
         self.record.records.iter().rev().find_map(|record| match &record.event {
             Event::Check { command, exit, output } => Some((&**command, *exit, *output)),
             _ => None,
         })
+    }
+
+    /// The step under which a command is listed: that of the answer which asked for it.
+    pub fn step_of(&self, command: &Command) -> u32 {
+        let asking = command.call.and_then(|(number, _)| self.exchange(number));
+        asking.map_or(command.during_step, |exchange| exchange.during_step)
     }
 
     /// The number of the last step.

@@ -49,6 +49,9 @@ pub struct Journal {
     /// The undo of an apply ends that apply's effect, even if it finds nothing to write.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) ends_apply: bool,
+    /// An undo that left some of the run's changes in place. Version 0.1.0 did not say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_partial: bool,
     pub is_finished: bool,
     pub is_redo: bool,
     /// For an apply, its time in microseconds since the Unix epoch.
@@ -108,6 +111,7 @@ impl Journal {
             branch_tip: None,
             fast_forward: None,
             ends_apply: false,
+            is_partial: false,
             is_finished: false,
             is_redo: false,
             applied_us: None,
@@ -134,6 +138,12 @@ impl JournalStack {
     pub fn for_reading(store: &Store, project: &Path) -> Self {
         let name = Hash::of(project.as_os_str().as_encoded_bytes()).short();
         Self { folder: store.root().join(FOLDER).join(name), _lock: None }
+    }
+
+    /// The journals of each project and each branch, with no lock.
+    pub fn all_for_reading(store: &Store) -> impl Iterator<Item = Self> {
+        let folders = std::fs::read_dir(store.root().join(FOLDER)).into_iter().flatten().flatten();
+        folders.map(|folder| Self { folder: folder.path(), _lock: None })
     }
 
     fn lock_folder(folder: &Path) -> io::Result<Self> {

@@ -12,6 +12,7 @@ pub mod branch;
 mod choice;
 mod context;
 mod cut_off;
+mod fate;
 mod first_checkpoint;
 mod git;
 mod guard;
@@ -40,6 +41,7 @@ mod write;
 
 pub use apply::{applied_forks, apply};
 pub use context::Context;
+pub use fate::{Fate, fates};
 pub use git::RefMove;
 pub use journal::{Entry, Journal, revise_journals};
 pub use moved::follow_moved_project;

@@ -203,6 +203,8 @@ impl<'a> Operation<'a> {
         journal.branch_tip.clone_from(&plan.branch_tip);
         journal.fast_forward.clone_from(&plan.fast_forward);
         journal.ends_apply = plan.ends_apply;
+        journal.is_partial =
+            plan.is_partial || plan.skipped.iter().any(|problem| problem.is_failure);
         let masked = self.working_copy.masked.as_ref();
         journal.masked = masked.map(|masked| masked.borrow().iter().copied().collect());
         match self.action {
@@ -230,6 +232,7 @@ impl<'a> Operation<'a> {
             unwritten.remove(&entry.full_path());
         }
         journal.sources.retain(|source| !unwritten.contains(&source.full_path()));
+        journal.is_partial |= !unwritten.is_empty();
         journal.entries = outcome.written.clone();
         journal.is_finished = true;
         if journal.is_removed_when_finished || journal.entries.is_empty() && !journal.ends_apply {

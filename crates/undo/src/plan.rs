@@ -45,6 +45,8 @@ pub(crate) struct Plan {
     pub branch_tip: Option<String>,
     pub fast_forward: Option<FastForward>,
     pub ends_apply: bool,
+    /// Whether an undo was asked to leave some of the run's changes in place.
+    pub is_partial: bool,
 }
 
 /// A path that does not become what it should, and why not.

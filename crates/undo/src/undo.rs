@@ -7,7 +7,7 @@ use runpen_branch::Branch;
 use runpen_checkpoint::{Tree, is_same};
 use runpen_host::{Error, ErrorKind};
 use runpen_store::StoredBranch;
-use runpen_timeline::{Timeline, runs, runs_of_session};
+use runpen_timeline::{Edit, Timeline, runs, runs_of_session};
 
 use crate::choice::Choice;
 use crate::context::Context;
@@ -212,20 +212,27 @@ fn plan_undo(
         plan.fail(run.project().into(), "the record was cut off, so later changes are not known");
     }
     let is_named = |edit| paths.is_empty() || paths.iter().any(|path| target.is_below(edit, path));
+    let mut own_edits = edits.iter().filter(|edit| !edit.cause.is_outside());
+    plan.is_partial = own_edits
+        .any(|edit| (edit.checkpoint < checkpoint || !is_named(edit)) && is_notable(run, edit));
     for edit in unrecorded_edits.iter().filter(|edit| !edit.cause.is_outside() && is_named(edit)) {
         let Some(root) = run.launch.covered_roots().nth(edit.root) else { continue };
         let path = &edit.change.path;
         let aim =
             Tree::find(&working_copy.objects, run.checkpoints[checkpoint].trees[edit.root], path)?;
-        let is_notable = match edit.is_in_git_dir {
-            true => crate::git::moves_ref_or_index(run, edit),
-            false => edit.change.files() != (false, false),
-        };
-        if is_notable && !is_same(&working_copy.node_at(root.path.path(), path)?, &aim) {
+        if is_notable(run, edit) && !is_same(&working_copy.node_at(root.path.path(), path)?, &aim) {
             plan.fail(root.path.path().join(path), CHANGED_AFTER_CUT_OFF);
         }
     }
     Ok(plan)
+}
+
+/// Whether an edit is one that the user would miss: of a file, a ref or what is staged.
+fn is_notable(run: &Timeline, edit: &Edit) -> bool {
+    match edit.is_in_git_dir {
+        true => crate::git::moves_ref_or_index(run, edit),
+        false => edit.change.files() != (false, false),
+    }
 }
 
 fn suggest_earlier_run(context: &Context<'_>, project: &Path, run: &Timeline) -> Result<(), Error> {

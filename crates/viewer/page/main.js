@@ -38,7 +38,7 @@ function drawHeading(run, place) {
   document.title = `${visible(run.title)} · runpen`;
   const facts = [run.id, run.agent, counted(run.steps, 'step'), duration(run.duration_ms), `${short(allInput(run.usage))} tokens in, ${short(run.usage.output)} out`];
   const origin = run.parent && [' · forked from ', el('a', { href: `#${run.parent}/step/${run.from}` }, `step ${run.from ?? '?'} of ${run.parent}`)];
-  const verdict = run.replay && badge(`replay ${run.replay.verdict}`, { identical: 'good', drifted: 'warn' }[run.replay.verdict] ?? 'bad');
+  const verdict = run.replay && badge(`${run.replay.frozen ? 'frozen ' : ''}replay ${run.replay.verdict}`, { identical: 'good', drifted: 'warn' }[run.replay.verdict] ?? 'bad');
   fill(heading, el('.bar', {}, el('h1', { title: run.title }, run.title), statusOf(run), verdict, run.imported && badge('imported')), el('p.dim', { title: run.project }, facts.join(' · '), origin));
   const forks = runs.filter((other) => other.parent === run.id).length;
   /** @type {[string, string, number][]} */

@@ -23,7 +23,7 @@ interface Run extends Summary {
   providers: Record<string, number>;
   left_out: { path: string; reason: string }[];
   coverage: { gaps: { message: string; hint: string | null }[] };
-  replay?: { verdict: string; first_difference: Difference | null } | null;
+  replay?: { verdict: string; frozen?: boolean; first_difference: Difference | null } | null;
 }
 
 interface Patch { path: string; kind: string; outside: boolean; counts: [number, number] | null; text: string | null }

@@ -8,7 +8,7 @@ use std::io;
 
 use runpen_agents::AUXILIARY_THREAD;
 use runpen_checkpoint::patch;
-use runpen_dialect::{Role, ToolCall, event_stream};
+use runpen_dialect::{Role, event_stream};
 use runpen_host::{Error, Machine};
 use runpen_store::{Body, Exit, Stream};
 use runpen_timeline::{ChangeKind, Command, Edit, Exchange, Timeline, runs};
@@ -157,13 +157,12 @@ impl RunView {
 
     /// A row's tool calls and commands in the model's order, each as a name and an excerpt.
     fn actions(&self, number: u32, commands: &[&Command]) -> Vec<[String; 2]> {
-        let project =
-            self.run.launch.roots.first().map(|root| root.path.lossy()).unwrap_or_default();
         let mut actions = Vec::new();
         if let Some(exchange) = self.run.exchange(number) {
             for (position, call) in exchange.answer.calls.iter().enumerate() {
                 if !has_command_for(commands, number, position) {
-                    actions.push((position, [call.name.clone(), call_excerpt(call, &project)]));
+                    let label = self.run.label_of(call);
+                    actions.push((position, [label.tool, excerpt(&label.subject)]));
                 }
             }
         }
@@ -300,14 +299,6 @@ fn position_of(command: &Command) -> usize {
 /// As much of the start of `text` as a row has room for.
 fn excerpt(text: &str) -> String {
     text.trim().chars().take(MAX_LINE_CHARS).collect()
-}
-
-/// What a tool was used on, or else the start of its input.
-fn call_excerpt(call: &ToolCall, project: &str) -> String {
-    match runpen_timeline::subject_of(call, project).or(call.input.as_str()) {
-        Some(subject) => excerpt(subject),
-        None => excerpt(&call.input.to_string()),
-    }
 }
 
 /// The bytes as text, without the middle if they are very long.

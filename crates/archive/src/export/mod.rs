@@ -1,4 +1,4 @@
-//! Exports a run as a bundle, a page or OpenTelemetry spans.
+//! Exports a run as a bundle, a page, a receipt or OpenTelemetry spans.
 //!
 //! Invariant: every format is made from a redacted copy of the run, and never from the run itself.
 
@@ -21,9 +21,10 @@ use std::path::{Path, PathBuf};
 
 use runpen_host::{Error, ErrorKind, Machine, Reporter, Scratch};
 use runpen_proxy::HostNetwork;
+use runpen_report::receipt;
 use runpen_secrets::{Finding, Masker, Redactor};
 use runpen_store::{Status, Store};
-use runpen_timeline::Timeline;
+use runpen_timeline::{Timeline, continued_run};
 use runpen_viewer::OfflinePage;
 
 use self::atomic_file::write_atomically;
@@ -40,6 +41,8 @@ pub enum ExportFormat {
     Bundle(GitHistory),
     /// OpenTelemetry spans.
     Otlp,
+    /// A receipt for a pull request.
+    Markdown,
 }
 
 /// Whether a bundle has the newest commits of the project's repositories.
@@ -55,12 +58,13 @@ impl ExportFormat {
             Self::Html => "html",
             Self::Bundle(_) => "runpen",
             Self::Otlp => "json",
+            Self::Markdown => "md",
         }
     }
 
     fn file_selection(self) -> FileSelection {
         match self {
-            Self::Html | Self::Otlp => FileSelection::Changed,
+            Self::Html | Self::Otlp | Self::Markdown => FileSelection::Changed,
             Self::Bundle(GitHistory::LeftOut) => FileSelection::AllButGit,
             Self::Bundle(GitHistory::Included) => FileSelection::All,
         }
@@ -167,7 +171,7 @@ pub fn export(
     let missing_paths = if is_bundle { missing_paths(&copy)? } else { Vec::new() };
 
     match &target {
-        ExportTarget::File(path) => write_file(path, format, &store, copy)?,
+        ExportTarget::File(path) => write_file(context, path, format, &store, run, copy)?,
         ExportTarget::Collector(url) => {
             let trace = otlp_spans::trace(&copy)?;
             otlp_upload::upload(
@@ -206,11 +210,13 @@ fn todays_secret_files(machine: &Machine, run: &Timeline) -> SecretFiles {
     files
 }
 
-/// Writes the redacted `copy`, which is the only run in `store`.
+/// Writes the redacted `copy` of `run`. It is the only run in `store`.
 fn write_file(
+    context: &ExportContext<'_>,
     path: &Path,
     format: ExportFormat,
     store: &Store,
+    run: &Timeline,
     copy: Timeline,
 ) -> Result<(), Error> {
     match format {
@@ -220,6 +226,11 @@ fn write_file(
         }
         ExportFormat::Bundle(_) => {
             write_atomically(path, |file| store.write_bundle(copy.id(), file))
+        }
+        ExportFormat::Markdown => {
+            let continued = continued_run(context.machine, run)?;
+            let page = receipt::render(&copy, continued.as_deref(), &run.record.summary)?;
+            write_atomically(path, |file| file.write_all(page.as_bytes()))
         }
         ExportFormat::Otlp => {
             write_atomically(path, |file| writeln!(file, "{}", otlp_spans::trace(&copy)?))

@@ -212,6 +212,7 @@ impl<'a> Collection<'a> {
             for run in &to_remove {
                 upkeep.remove_run(&run.id)?;
             }
+            runpen_search::forget_removed_runs(self.machine, self.store)?;
         }
         let removed_ids: HashSet<_> = to_remove.iter().map(|run| &*run.id).collect();
         let oldest_start_us = to_keep.iter().map(|run| run.started_us).min();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use runpen_files::Dir;
-use runpen_host::state_layout::{CACHES, COPIES, LAYERS, OF_RUNS, PROJECTS};
+use runpen_host::state_layout::{CACHES, COPIES, LAYERS, OF_RUNS, PROJECTS, SEARCH};
 use runpen_host::{Machine, Scratch};
 
 /// The folders of the store that its own size leaves out.
@@ -35,6 +35,9 @@ impl SideFiles {
     pub fn measure(machine: &Machine) -> Self {
         let measure_each = |name| entries(&machine.state.join(name)).map(Folder::measure);
         let mut spares: Vec<_> = measure_each(COPIES).collect();
+        spares.extend(
+            Some(machine.state.join(SEARCH)).filter(|path| path.exists()).map(Folder::measure),
+        );
         let mut fixed: Vec<_> = IN_STORE.iter().map(|name| machine.store.join(name)).collect();
         for project in entries(&machine.state.join(PROJECTS)) {
             let caches = [CACHES, LAYERS].map(|name| project.join(name));

@@ -1,6 +1,7 @@
 //! Reads git repositories that are stored in checkpoints.
 
 mod binary;
+mod commits;
 mod compare;
 mod index;
 mod pack_index;
@@ -8,6 +9,7 @@ pub(crate) mod plumbing;
 mod refs;
 mod reftable;
 
+pub use self::commits::{Commit, branch_tips};
 pub use self::compare::{Difference, changed_folders, compare};
 pub use self::index::{
     IndexEntry, MAX_INDEX_LEN, all_index_paths, index_entries, index_meaning, staged_entries,

@@ -3,6 +3,7 @@
 //!
 //! Invariant: nothing done to the copy reaches today's folder, so the two share no hard link.
 
+mod freshen;
 mod incremental;
 mod overlay;
 
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use runpen_files::{Dir, copy_tree};
+use runpen_files::{Dir, copy_tree, remove_tree};
 use runpen_store::{Hash, Objects};
 
 use self::incremental::{Donor, IncrementalRestore, forget_touched};
@@ -119,6 +120,35 @@ impl PrivateCopy {
             today: today.to_owned(),
             cache,
         })
+    }
+
+    /// Makes the files that are not as they are today newer than any build output that today's folder
+    /// supplies, so that a build does not take that output for up to date. `tree` is the restored one.
+    pub fn freshen(&mut self, objects: &Objects, tree: Hash) -> io::Result<()> {
+        let Ok(today) = Dir::open(&self.today) else { return Ok(()) };
+        let files = Dir::open(&self.files)?;
+        // Python knows a compiled file's source only by its size and its time in whole seconds.
+        let is_compiled_python = |path: &PathBuf| path.ends_with("__pycache__");
+        self.large_paths.retain(|path| !is_compiled_python(path));
+        for (path, _) in &self.left_out {
+            if is_compiled_python(path) && files.dir(path).is_ok() {
+                remove_tree(&self.files.join(path))?;
+            }
+        }
+        freshen::freshen(objects, tree, &files, &today)
+    }
+
+    /// Puts the file or folder that `source` has at the relative `path` in place of the checkpoint's.
+    pub fn replace_from(&self, source: &Path, path: &Path) -> io::Result<()> {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
+        // This follows no link, and fails at one, so the path that is removed is inside the copy.
+        let into = Dir::open(&self.files)?.make_dir(folder)?;
+        if into.meta(name).is_ok() {
+            remove_tree(&self.files.join(path))?;
+        }
+        copy_tree(&Dir::open(source)?.dir(folder)?, &into, name)
     }
 
     /// A scanner of the copy, which need not read the files that were just written.

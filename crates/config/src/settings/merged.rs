@@ -13,8 +13,8 @@ use crate::flags::BoxKind;
 use crate::limits::Bounds;
 use crate::settings::file::File;
 use crate::settings::image::ImageSettings;
-use crate::settings::secrets;
 use crate::settings::run::RunSettings;
+use crate::settings::secrets;
 
 #[derive(Default)]
 pub struct Settings {

@@ -10,7 +10,7 @@ use crate::settings::location::{invalid, user_file_path};
 use crate::settings::user_file::{load_user_file, names_project};
 
 /// A value for a setting, by its key such as `net.ports`. A list is added to the one that is there.
-pub struct NewSetting(pub &'static str, pub Value);
+pub struct NewSetting(pub String, pub Value);
 
 /// Writes `settings` into the project's table, for `runpen allow --save`.
 pub fn save_for_project(
@@ -48,7 +48,7 @@ fn with_settings(
     for NewSetting(key, value) in settings {
         let (table, name) = match key.split_once('.') {
             Some((table, name)) => (subtable(project, table)?, name),
-            None => (&mut *project, key),
+            None => (&mut *project, &*key),
         };
         match value {
             Value::Array(entries) => add_to_list(table, name, &entries)?,

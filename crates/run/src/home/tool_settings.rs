@@ -7,9 +7,9 @@ use runpen_files::real_path;
 use runpen_host::{Machine, Reporter, first_few};
 use runpen_proxy::{HostRule, Origin};
 use runpen_sandbox::{MountSource, system_mounts};
-use runpen_store::Hash;
 use runpen_tool_settings::{Carried, CopiedFile, LeftOut, Request, carry};
 
+use crate::host_setup::inventory::note_once;
 use crate::launch::definition::Launch;
 use crate::launch::options::LiveOptions;
 use crate::mounts::tools::Tools;
@@ -150,18 +150,13 @@ pub fn report_left_out(
     reporter: &dyn Reporter,
 ) {
     let lines: Vec<_> = left_out.iter().filter(|entry| entry.reason.matters()).collect();
-    let told = format!("{} {lines:?}", project.display());
-    let folder = machine.state.join("told");
-    let marker = folder.join(Hash::of(told.as_bytes()).short());
-    if lines.is_empty() || marker.exists() {
-        return;
-    }
-    let _ = runpen_files::create_private_dir(&folder).and_then(|()| std::fs::write(marker, ""));
-    reporter.note(&match lines[..] {
+    let note = match lines[..] {
+        [] => return,
         [only] => format!("left out {only}"),
         _ => format!(
             "left out of your tools' settings: {}; `runpen doctor` says why, and how to let each in",
             first_few(lines.iter().map(|entry| entry.what.clone()), MAX_NAMED)
         ),
-    });
+    };
+    note_once(machine, project, &note, reporter);
 }

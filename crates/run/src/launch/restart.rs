@@ -37,7 +37,15 @@ pub fn restart(
     recorded: &Timeline,
     reporter: &dyn Reporter,
 ) -> Result<(Launch, Arc<dyn Backend>), Error> {
-    let mut launch = Launch::from_stored(recorded)?;
+    fit_to_today(machine, Launch::from_stored(recorded)?, reporter)
+}
+
+/// Like [`restart`], for a recorded launch whose program may have been replaced.
+pub fn fit_to_today(
+    machine: &Machine,
+    mut launch: Launch,
+    reporter: &dyn Reporter,
+) -> Result<(Launch, Arc<dyn Backend>), Error> {
     if launch.lineage.imported.is_some() {
         use_local_programs(machine, &mut launch)?;
     } else if launch.image.is_none() {

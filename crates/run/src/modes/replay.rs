@@ -38,7 +38,7 @@ use crate::traffic::sources::metered::MeteredSource;
 use crate::traffic::sources::provider::ProviderSource;
 use crate::traffic::sources::recorded::RecordedSource;
 use crate::traffic::sources::spliced::splice_if_forked;
-use crate::workspace::copy::CopySource;
+use crate::workspace::copy::{CopyPoint, CopySource};
 use crate::workspace::source::Workspace;
 
 /// Added to three times the longest silence in the recording, before a replay counts as stalled.
@@ -100,7 +100,8 @@ fn keep_verdict(
     options: ReplayOptions<'_>,
 ) {
     let known_keys = options.known_keys.unwrap_or(current_provider_keys);
-    let verdict = kept_verdict(judgement, || known_keys(machine, recorded));
+    let mut verdict = kept_verdict(judgement, || known_keys(machine, recorded));
+    verdict["frozen"] = options.is_frozen.into();
     if let Ok(store) = Store::open(&machine.store) {
         let _ = store.keep_verdict(recorded.id(), &verdict);
     }
@@ -139,8 +140,11 @@ fn describe(
             "changed from outside the run, and so put in from the recording: {paths}"
         ));
     }
-    let copy =
-        CopySource { recorded: recorded.clone(), step: 0, is_written_by_host: !effects.is_empty() };
+    let copy = CopySource {
+        recorded: recorded.clone(),
+        point: CopyPoint::Step(0),
+        is_written_by_host: !effects.is_empty(),
+    };
     let frozen_outputs = options.is_frozen.then(|| scratch.folder("frozen")).transpose()?;
     if let Some(folder) = &frozen_outputs {
         sandbox

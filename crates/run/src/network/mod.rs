@@ -1,7 +1,7 @@
 //! The host's side of the network: its own proxy settings, and the ports that a run opens on it.
 
-pub mod commands_trust;
 pub mod box_probe;
+pub mod commands_trust;
 pub mod host_listener;
 pub mod host_network;
 pub mod port;

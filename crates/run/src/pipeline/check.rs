@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use runpen_agents::EXEC;
+use runpen_guest::RunFolder;
 use runpen_host::{Error, Scratch};
 use runpen_store::{Event, Stdin};
 
@@ -31,7 +32,7 @@ pub fn run_check(
 ) -> Result<(), Error> {
     tracing::info!("running the check");
     let helper = helper_for_check(agent_helper, scratch)?;
-    let launch = launch_for_check(agent_launch, &helper, command);
+    let launch = launch_for_check(agent_launch, &helper.run_folder(), command);
     let output_file = scratch.folder("output")?.join("check");
     let output = fs_err::File::create(&output_file)?.into();
     // What the check itself runs is no part of the agent's record.
@@ -67,17 +68,18 @@ fn helper_for_check(agent_helper: &HelperSpec, scratch: &Scratch) -> io::Result<
 }
 
 /// The agent's launch, with the shim of the agent's shell as its program.
-fn launch_for_check(agent_launch: &Launch, helper: &HelperSpec, command: &str) -> Launch {
+pub fn launch_for_check(agent_launch: &Launch, folder: &RunFolder, command: &str) -> Launch {
     let mut launch = Launch { agent: EXEC, ..agent_launch.clone() };
     let shell = launch.shims.agent_shell.as_deref().unwrap_or("sh");
-    launch.program.path = helper.run_folder().shims().join(shell);
+    launch.program.path = folder.shims().join(shell);
     launch.program.args = vec!["-c".into(), command.into()];
     launch.program.prelude = None;
     launch.terminal.stdin = Stdin::Null;
     launch
 }
 
-fn read_end(path: &Path) -> io::Result<Vec<u8>> {
+/// As much of the end of a check's output as is kept.
+pub fn read_end(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = fs_err::File::open(path)?;
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_KEPT_LEN)))?;
     let mut end = Vec::new();

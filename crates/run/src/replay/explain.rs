@@ -88,6 +88,10 @@ fn agent_version(run: &Timeline) -> Option<String> {
 
 /// A replay gets today's version of the paths that checkpoints leave out.
 fn changed_files_note(recorded: &Timeline, left_out: &[PathBuf]) -> Option<String> {
+    if recorded.launch.imported.is_some() {
+        // An import is lent nothing.
+        return None;
+    }
     let summary = &recorded.record.summary;
     let started = SystemTime::UNIX_EPOCH + Duration::from_micros(summary.started_us);
     let changed = left_out.iter().filter(|path| {

@@ -19,8 +19,7 @@ use crate::traffic::body::{MAX_BODY_LEN, decoded_body};
 use crate::traffic::meter::Ticket;
 use crate::traffic::model_call::ModelCall;
 
-/// An event has only the start of a prompt or of a tool's error. The request's body has it whole.
-const MAX_PROMPT_CHARS: usize = 4000;
+/// An event has only the start of a tool's error. The request's body has it whole.
 const MAX_ERROR_CHARS: usize = 300;
 
 /// Masks each credential in a request from now on. A client may hold a key that runpen was never
@@ -100,7 +99,9 @@ impl Exchange {
             headers: stored_headers(&head.headers, masker),
             body: Default::default(),
             model: call.conversation.model.map(|model| masker.mask_text(&model)),
-            prompt: call.prompt.map(|prompt| masked_start(&prompt, MAX_PROMPT_CHARS)),
+            prompt: call
+                .prompt
+                .map(|prompt| masked_start(&prompt, runpen_store::Request::MAX_PROMPT_CHARS)),
             answered_by,
         };
         let (number, begun_step) = recorder.request(request, step, &call.body);

@@ -10,7 +10,7 @@ use runpen_agents::Agent;
 use runpen_dialect::{Dialect, looks_like_model_call};
 use runpen_proxy::{
     Body, BodyEnd, Failure, Handler, HostRule, Io, Observer, Origin, ProxyPort, Refusal,
-TiedSecrets, error_response, full, observe, read_whole, send_over,
+    TiedSecrets, error_response, full, observe, read_whole, send_over,
 };
 use runpen_store::{AuxResponse, Event, Gap, GapKind, NetworkRequest};
 use serde_json::Value;

@@ -1,12 +1,12 @@
 //! The private copy of a recording's roots that a replay or a fork works on.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use runpen_checkpoint::{Overlay, PrivateCopy, Reason, Scanner, Tree};
+use runpen_checkpoint::{Overlay, PrivateCopy, Reason, Scanner, Tree, is_cache_among_dependencies};
 use runpen_files::Dir;
-use runpen_host::{Error, Reporter};
+use runpen_host::{Error, ErrorKind, Reporter, first_few};
 use runpen_sandbox::{Backend, Mount, MountSource};
 use runpen_store::{Hash, Moment, Objects, Root, RootKind};
 use runpen_timeline::Timeline;
@@ -20,10 +20,18 @@ use crate::workspace::prepared::PreparedWorkspace;
 /// The checkpoint to copy.
 pub struct CopySource {
     pub recorded: Arc<Timeline>,
-    /// The copy has the files as they were when this step began.
-    pub step: u32,
+    pub point: CopyPoint,
     /// The host will write into the copy while it is mounted, which an overlay does not allow.
     pub is_written_by_host: bool,
+}
+
+/// Which of the recording's files a copy has.
+pub enum CopyPoint {
+    /// The files as they were when this step began.
+    Step(u32),
+    /// The checkpoint at this index, made fit to be built and tested. The paths `from_today`, which are
+    /// relative to the project, are as they are now.
+    ForCheck { checkpoint: usize, from_today: Vec<PathBuf> },
 }
 
 impl CopySource {
@@ -58,6 +66,17 @@ impl CopySource {
             if copy.is_worth_keeping {
                 workspace.copies_to_cache.push(CopyToCache { slot, folder });
             }
+            if let CopyPoint::ForCheck { from_today, .. } = &self.point
+                && root.kind != RootKind::Git
+            {
+                copy.freshen(objects, tree)?;
+                for path in from_today.iter().filter(|_| root.kind == RootKind::Project) {
+                    copy.replace_from(self.recorded.project(), path).map_err(|error| {
+                        Error::new(ErrorKind::Io, format!("cannot copy `{}`", path.display()))
+                            .cause(error)
+                    })?;
+                }
+            }
             if root.kind == RootKind::Project {
                 Dir::open(&copy.files)?.set_mode(launch.folders.project_mode)?;
             }
@@ -85,7 +104,7 @@ impl CopySource {
         Ok(workspace)
     }
 
-    /// Each root's files when the step began. If the run recorded no files, today's must do.
+    /// Each root's files at the point that is copied. If the run recorded no files, today's must do.
     fn trees(
         &self,
         launch: &Launch,
@@ -96,8 +115,13 @@ impl CopySource {
         let folders = &launch.folders;
         if !launch.switches.no_fs {
             let mut checkpoints = self.recorded.checkpoints.iter();
-            return match checkpoints.find(|checkpoint| checkpoint.moment == Moment::Step(self.step))
-            {
+            let found = match self.point {
+                CopyPoint::Step(step) => {
+                    checkpoints.find(|checkpoint| checkpoint.moment == Moment::Step(step))
+                }
+                CopyPoint::ForCheck { checkpoint, .. } => checkpoints.nth(checkpoint),
+            };
+            return match found {
                 Some(checkpoint) => Ok(checkpoint.trees.clone()),
                 None => Err(Error::not_found("the run has no checkpoint to start from")),
             };
@@ -124,15 +148,21 @@ fn overlay_mount(at: &Path, files: &Path, overlay: &Overlay) -> Mount {
     Mount::new(at, source)
 }
 
-/// Names each path that the checkpoint left out, and that today's root could not supply.
+/// Names the paths that the checkpoint left out, and that today's root could not supply. Caches are made
+/// anew by whatever needs them.
 fn report_missing(copy: &PrivateCopy, launch: &Launch, reporter: &dyn Reporter) {
+    const MAX_NAMED: usize = 5;
     let source = match launch.lineage.imported {
-        Some(_) => "the bundle",
-        None => "the recording, and is gone from the project",
+        Some(_) => "not in the bundle",
+        None => "not in the recording, and gone from the project",
     };
-    for (path, reason) in &copy.left_out {
-        if copy.missing.contains(path) && *reason != Reason::Unreadable {
-            reporter.note(&format!("`{}` is not in {source}", path.display()));
-        }
+    let missing = copy.left_out.iter().filter(|(path, reason)| {
+        copy.missing.contains(path)
+            && *reason != Reason::Unreadable
+            && !is_cache_among_dependencies(path)
+    });
+    let paths = first_few(missing.map(|(path, _)| format!("`{}`", path.display())), MAX_NAMED);
+    if !paths.is_empty() {
+        reporter.note(&format!("{source}: {paths}"));
     }
 }

@@ -15,6 +15,9 @@ pub enum Format {
     Bundle,
     /// OpenTelemetry spans
     Otlp,
+    /// A receipt for a pull request, in Markdown
+    #[value(alias = "markdown")]
+    Md,
 }
 
 #[derive(Args)]
@@ -44,6 +47,7 @@ impl ExportArgs {
             _ if name.contains("://") => Format::Otlp,
             Some("json") => Format::Otlp,
             Some("runpen" | "bundle") => Format::Bundle,
+            Some("md" | "MD" | "markdown") => Format::Md,
             _ => Format::Html,
         })
     }

@@ -1,42 +1,19 @@
-//! The top of the command line as clap parses it, and the layout of `--help`.
+//! The top of the command line as clap parses it.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use runpen_agents::{KNOWN, shipped};
 use runpen_config::RunFlags;
 
 use crate::args::commands::NonRunCommand;
+use crate::args::help;
 use crate::args::network::AttachArgs;
 use crate::args::resume::ResumeArgs;
 
-const HELP: &str = "\
-Runs a coding agent in a sandbox with its permission prompts off, and records all that it does.
-
-{usage-heading} runpen [OPTIONS] [record] AGENT [ARGS]...
-       runpen [OPTIONS] [-- ARGS...]
-       runpen [OPTIONS] exec -- PROGRAM [ARGS]...
-       runpen COMMAND
-
-Every day:
-  runpen claude      Box and record Claude Code; also `codex`, `opencode`, `gemini`. What follows goes to it
-  runpen aider       The same by a profile; also `cline`, `copilot`, `pi`, `qwen`, and your own
-  runpen             The same for your default agent
-  runpen show        Tell the story of this project's last run
-  runpen undo        Take back what it did to your files and to git
-  runpen replay      Run it again with no network and no key, and judge the result
-  runpen fork        Go on from any step, with another model or another hint
-
-Commands:
-{subcommands}
-
-Options:
-{options}
-";
-
 #[derive(Parser)]
-#[command(name = "runpen", version, help_template = HELP)]
+#[command(name = "runpen", version)]
 #[command(override_usage = "runpen [OPTIONS] AGENT [ARGS]...")]
 pub struct Cli {
     /// The project's folder [default: the git work tree, else this folder]
@@ -46,6 +23,16 @@ pub struct Cli {
     pub flags: RunFlags,
     #[command(subcommand)]
     pub command: Option<CliCommand>,
+}
+
+impl Cli {
+    pub fn from_words(words: &[OsString]) -> Result<Self, clap::Error> {
+        let command = Self::command();
+        let template = help::template(&command);
+        let mut command = command.help_template(template);
+        let mut matches = command.try_get_matches_from_mut(words)?;
+        Self::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut command))
+    }
 }
 
 #[derive(Subcommand)]
@@ -103,5 +90,15 @@ pub fn documented_cli() -> clap::Command {
     let agents = KNOWN.iter().chain(shipped()).map(|agent| {
         clap::Command::new(agent.name()).about("Box and record this agent; what follows goes to it")
     });
-    Cli::command().about(HELP.lines().next()).subcommands(agents)
+    Cli::command().about(help::ABOUT).subcommands(agents)
+}
+
+#[test]
+fn the_help_has_every_command_once() {
+    let cli = Cli::command();
+    let help = help::template(&cli);
+    for command in cli.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let name = command.get_name();
+        assert_eq!(help.matches(&format!("\n  {name} ")).count(), 1, "put `{name}` in `GROUPS`");
+    }
 }

@@ -1,10 +1,11 @@
-//! The list of commands that take none of a run's flags, in the order of `--help`.
+//! The list of commands that take none of a run's flags. `help.rs` gives each its place in `--help`.
 
 use clap::Subcommand;
 
 use crate::args::archive::{ExportArgs, GcArgs, ImportArgs, ScrubArgs};
+use crate::args::bisect::BisectArgs;
 use crate::args::cost::CostArgs;
-use crate::args::inspect::{DiffArgs, ListArgs, ShowArgs, UiArgs, WhyArgs};
+use crate::args::inspect::{DiffArgs, ListArgs, SearchArgs, ShowArgs, UiArgs, WhyArgs};
 use crate::args::network::AllowArgs;
 use crate::args::replay::{CompareArgs, ForkArgs, ReplayArgs};
 use crate::args::setup::{DoctorArgs, SetupArgs};
@@ -18,10 +19,14 @@ pub enum NonRunCommand {
     Show(ShowArgs),
     /// Print what a run changed, as a patch
     Diff(DiffArgs),
-    /// Say which step, command and words changed a file
+    /// Say which step, command and words changed a file, or wrote a line
     Why(WhyArgs),
     /// Add up what the runs have cost, and name the costliest cache misses
     Cost(CostArgs),
+    /// Find a text in the prompts, answers, commands, output and paths of this project's runs
+    Search(SearchArgs),
+    /// Find the step and the command after which a check fails, with no model call
+    Bisect(BisectArgs),
     /// Take back what a run did to your files and to git
     Undo(UndoArgs),
     /// Take the last undo back
@@ -36,7 +41,7 @@ pub enum NonRunCommand {
     Apply(ApplyArgs),
     /// Look at this project's runs in a browser
     Ui(UiArgs),
-    /// Write a run, with its secrets removed, as a page, a bundle or OpenTelemetry spans
+    /// Write a run, with its secrets removed, as a page, a receipt, a bundle or OpenTelemetry spans
     Export(ExportArgs),
     /// Take in a bundle, or a run's folder of OrcaReplay's
     Import(ImportArgs),

@@ -1,17 +1,14 @@
 //! The arguments of `cost`.
 
 use clap::{Args, ValueEnum};
-use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 
-use crate::args::duration::parse_duration;
+use crate::args::since::parse_since;
 
 #[derive(Args)]
 pub struct CostArgs {
     /// Count only the calls of the last `7d` or `12h`, or from a day such as `2026-12-01`
     #[arg(long, value_name = "TIME", value_parser = parse_since)]
-    pub since: Option<Timestamp>,
+    pub since: Option<u64>,
     /// What each row is for
     #[arg(long, value_name = "WHAT", default_value = "day")]
     pub by: CostRows,
@@ -29,13 +26,4 @@ pub enum CostRows {
     Project,
     Model,
     Agent,
-}
-
-/// A time ago, a moment with its offset, or a day or time in the user's zone.
-fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = || Some(Timestamp::now().checked_sub(parse_duration(text).ok()?).unwrap_or_default());
-    let local = || TimeZone::system().to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    (text.parse().ok().or_else(local).or_else(ago)).ok_or(
-        "expected a time with its unit, such as `12h` or `7d`, or a day such as `2026-12-01`",
-    )
 }

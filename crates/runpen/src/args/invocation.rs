@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::Parser;
 use runpen_agents::{AgentKind, EXEC, SHELL};
 use runpen_config::{AgentChoice, BoxKind, RunFlags};
-use runpen_host::{Error, Machine, quoted};
+use runpen_host::{Error, Machine};
 
 use crate::args::cli::{AgentCommand, Cli, CliCommand};
+use crate::args::command_line::command_line;
 use crate::args::commands::NonRunCommand;
 use crate::args::mistakes;
 use crate::args::network::AttachArgs;
@@ -48,12 +48,12 @@ pub fn parse(args: Vec<OsString>) -> Result<Invocation, Error> {
 /// Also returns the default agent's arguments, which follow a `--` that comes before any agent's name.
 fn parse_cli(args: &[OsString]) -> Result<(Cli, Vec<OsString>), Error> {
     if let Some(separator) = args.iter().position(|arg| arg == "--")
-        && let Ok(cli) = Cli::try_parse_from(&args[..separator])
+        && let Ok(cli) = Cli::from_words(&args[..separator])
         && matches!(cli.command, None | Some(CliCommand::Record { agent: None, .. }))
     {
         return Ok((cli, args[separator + 1..].to_vec()));
     }
-    match Cli::try_parse_from(args) {
+    match Cli::from_words(args) {
         Ok(cli) => Ok((cli, Vec::new())),
         Err(error) => {
             Err(mistakes::agent_flag_too_early(args, &error).unwrap_or_else(|| error.exit()))
@@ -123,23 +123,16 @@ fn attach_flags(mut earlier: RunFlags, args: &AttachArgs) -> Result<RunFlags, Er
         allow_host,
         no_fs,
         bounds,
-caps,
-box_kind: Some(BoxKind::None),
-has_own_place: true,
+        caps,
+        box_kind: Some(BoxKind::None),
+        has_own_place: true,
         ..RunFlags::default()
     })
 }
 
 /// The arguments that have a shell run `command`, or none for an interactive shell.
 fn shell_args(command: &[OsString]) -> Vec<OsString> {
-    let Some((first, rest)) = command.split_first() else { return Vec::new() };
-    // The first word is not quoted, so that it can be an alias or a whole command line.
-    let mut line = first.clone();
-    for word in rest {
-        line.push(" ");
-        line.push(quoted(word));
-    }
-    vec!["-c".into(), line]
+    if command.is_empty() { Vec::new() } else { vec!["-c".into(), command_line(command)] }
 }
 
 /// `words` are an agent's name or path, and its arguments, perhaps with a `--` between them.

@@ -11,7 +11,7 @@ use crate::args::cli::Cli;
 use crate::output;
 
 /// The flags that are probably meant for runpen, even after an agent's name.
-const RUNPEN_FLAGS: [&str; 17] = [
+const RUNPEN_FLAGS: [&str; 18] = [
     "--max-cost",
     "--max-tokens",
     "--max-steps",
@@ -73,6 +73,10 @@ pub fn unknown_command(machine: &Machine, word: &str, rest: &[OsString]) -> Erro
         format!("did you mean `runpen {name}`?")
     } else if ["log", "history", "runs"].contains(&word) {
         "did you mean `runpen list`?".into()
+    } else if ["grep", "find"].contains(&word) {
+        "did you mean `runpen search`?".into()
+    } else if word == "blame" {
+        "did you mean `runpen why`?".into()
     } else if word.contains(' ') && !word.contains('/') {
         format!("a prompt follows the agent's name: `runpen claude {}`", quoted(word))
     } else {

@@ -3,10 +3,13 @@
 //! In these files, the doc comments on clap's types, variants and fields are the text of `--help`.
 
 mod archive;
+mod bisect;
 mod cli;
+mod command_line;
 mod commands;
 mod cost;
 mod duration;
+mod help;
 mod inspect;
 mod invocation;
 mod mistakes;
@@ -14,13 +17,15 @@ mod network;
 mod replay;
 mod resume;
 mod setup;
+mod since;
 mod undo;
 
 pub use archive::{ExportArgs, Format, GcArgs, ImportArgs, ScrubArgs};
+pub use bisect::BisectArgs;
 pub use cli::documented_cli;
 pub use commands::NonRunCommand;
 pub use cost::{CostArgs, CostRows};
-pub use inspect::{DiffArgs, ListArgs, ShowArgs, UiArgs, WhyArgs};
+pub use inspect::{DiffArgs, ListArgs, SearchArgs, ShowArgs, UiArgs, WhyArgs};
 pub use invocation::{Invocation, Task, parse};
 pub use network::{AllowArgs, AttachArgs};
 pub use replay::{CompareArgs, ForkArgs, ForkFlags, ReplayArgs};

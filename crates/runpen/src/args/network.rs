@@ -4,8 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use clap::Args;
-use runpen_config::RunFlags;
 use runpen_config::CapFlags;
+use runpen_config::RunFlags;
 use runpen_proxy::HostRule;
 
 use crate::args::duration::parse_duration;

@@ -69,7 +69,7 @@ pub fn compare(machine: &Machine, parent: &Timeline, args: &CompareArgs) -> Resu
 
 /// The flags that were given to `compare`, as arguments for `runpen fork`.
 fn fork_args(parent: &str, step: u32, flags: &ForkFlags) -> Vec<OsString> {
-let ForkFlags { prompt, verify, caps, net, allow_host, env, secret, bounds, json: _ } = flags;
+    let ForkFlags { prompt, verify, caps, net, allow_host, env, secret, bounds, json: _ } = flags;
     let mut flag_values = vec![
         ("from", Some(step.to_string())),
         ("prompt", prompt.clone()),

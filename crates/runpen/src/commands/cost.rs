@@ -21,7 +21,7 @@ const MAX_MISSES: usize = 5;
 
 pub fn cost(machine: &Machine, project: &Path, args: &CostArgs) -> Result<Exit, Error> {
     let list = list_runs(machine, if args.all { None } else { Some(project) })?;
-    let since_us = args.since.map_or(0, |since| since.as_microsecond().max(0) as u64);
+    let since_us = args.since.unwrap_or(0);
     let recent = list.runs.into_iter().filter(|(run, status)| {
         *status == Status::Running || run.started_us.saturating_add(run.duration_us) >= since_us
     });

@@ -33,7 +33,7 @@ pub fn demo(machine: &Machine) -> Result<Exit, Error> {
     let timeline = runs::open(demo.machine(), &id)?;
 
     heading(&format!("2. runpen show {id}"))?;
-    output::print(&story::render(&timeline, &timeline.changes()?, false)?)?;
+    output::print(&story::render(&timeline, &timeline.history()?, story::Detail::Short)?)?;
 
     heading(&format!("3. runpen replay {id}, now that the scripted model is gone"))?;
     let exit =

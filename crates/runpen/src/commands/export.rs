@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use runpen_archive::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory};
-use runpen_config::variables;
+use runpen_config::{CurrentPrices, variables};
 use runpen_host::{Error, Machine, counted};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
@@ -30,12 +30,15 @@ const CANNOT_FIND: [&str; 4] = [
 ];
 const MAX_UNREAD_SHOWN: usize = 8;
 
-pub fn export(machine: &Machine, run: &Timeline, args: &ExportArgs) -> Result<Exit, Error> {
+pub fn export(machine: &Machine, mut run: Timeline, args: &ExportArgs) -> Result<Exit, Error> {
+    CurrentPrices::new(machine, &output::Stderr).update(&mut run.record.summary);
+    let run = &run;
     let format = match args.format() {
         Format::Html => ExportFormat::Html,
         Format::Bundle if args.no_git => ExportFormat::Bundle(GitHistory::LeftOut),
         Format::Bundle => ExportFormat::Bundle(GitHistory::Included),
         Format::Otlp => ExportFormat::Otlp,
+        Format::Md => ExportFormat::Markdown,
     };
     let context = ExportContext {
         machine,

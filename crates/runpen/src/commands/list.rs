@@ -1,19 +1,32 @@
 //! `runpen list`: the project's branches and runs, as tables.
 
+use std::num::NonZero;
 use std::path::Path;
 
 use runpen_branch::Branch;
 use runpen_config::CurrentPrices;
 use runpen_cost::Cost;
 use runpen_host::{Error, Machine, counted};
-use runpen_report::{json, list_runs};
+use runpen_report::{RunFacts, facts_of_runs, json, list_runs};
 use runpen_store::{Exit, Status, Summary};
+use runpen_undo::Fate;
 use runpen_undo::branch::BranchState;
 
 use super::undo::reading_context;
 use crate::args::ListArgs;
-use crate::output;
-use crate::output::{BOLD, local_time, one_line};
+use crate::output::{BOLD, Stderr, duration, local_time, one_line};
+use crate::report::run_title;
+use crate::report::table::Align::{Left, Right};
+use crate::report::table::{self, Column};
+use crate::{output, pager};
+
+/// All that is shown of one run.
+struct Row<'a> {
+    summary: &'a Summary,
+    status: Status,
+    facts: RunFacts,
+    fate: Option<Fate>,
+}
 
 pub fn list(machine: &Machine, project: &Path, args: &ListArgs) -> Result<Exit, Error> {
     let mut list = list_runs(machine, if args.all { None } else { Some(project) })?;
@@ -31,20 +44,43 @@ pub fn list(machine: &Machine, project: &Path, args: &ListArgs) -> Result<Exit, 
     // A branch whose files cannot be compared is still listed.
     let with_state = |branch| (branch, runpen_undo::branch::state(&context, branch).ok());
     let branches: Vec<_> = branches.iter().map(with_state).collect();
+    let branch_table = branch_table(&branches, &list.runs);
+    let count_of_all = list.runs.len();
+    list.runs.retain(|(run, _)| args.since_us.is_none_or(|since_us| run.started_us >= since_us));
+    list.runs.truncate(args.limit.map_or(usize::MAX, NonZero::get));
+    let facts = facts_of_runs(machine, &list.runs, &Stderr);
+    let fates = runpen_undo::fates(machine, list.runs.iter().map(|(run, _)| run))?;
+    let rows = list.runs.iter().zip(facts).map(|((summary, status), facts)| Row {
+        summary,
+        status: *status,
+        facts,
+        fate: fates.get(&summary.id).copied(),
+    });
+    let rows: Vec<_> = rows.collect();
     if args.json {
         let mut runs = json::run_list(&list);
-        for (index, (run, _)) in list.runs.iter().enumerate() {
+        for (index, Row { summary: run, facts, fate, .. }) in rows.iter().enumerate() {
+            runs[index]["files"] = serde_json::json!(facts.files);
+            runs[index]["passed"] = serde_json::json!(facts.passed);
+            runs[index]["undone"] = matches!(fate, Some(Fate::Undone | Fate::PartlyUndone)).into();
+            runs[index]["partly_undone"] = (*fate == Some(Fate::PartlyUndone)).into();
+            runs[index]["applied"] = (*fate == Some(Fate::Applied)).into();
             if let Some((_, state)) = branches.iter().find(|(branch, _)| branch.has_run(run)) {
                 runs[index]["branch_state"] = serde_json::json!(state);
             }
         }
         output::print_json(&runs)?;
     } else if !list.runs.is_empty() {
-        output::print(&branch_table(&branches, &list.runs))?;
-        output::print(&table(&list.runs, project, args))?;
+        let own_project = (!args.all).then_some(project);
+        pager::print(machine, project, &(branch_table + &run_table(&rows, own_project)))?;
         if let Some(legend) = Cost::legend(list.runs.iter().map(|(run, _)| Cost::of_run(run))) {
             output::note(&legend);
         }
+    } else if count_of_all > 0 {
+        output::note(&format!(
+            "no run is that recent; `runpen list` shows {}",
+            counted(count_of_all, "run")
+        ));
     } else if list.in_other_projects > 0 {
         output::note(&format!(
             "no runs in this project; `runpen list --all` shows {} in others",
@@ -78,47 +114,62 @@ fn branch_table(branches: &[(&Branch, Option<BranchState>)], runs: &[(Summary, S
     text + "\n"
 }
 
-fn table(runs: &[(Summary, Status)], project: &Path, args: &ListArgs) -> String {
-    let heading = row(["RUN", "STARTED", "AGENT", "STATUS", "STEPS", "COST", "TASK"]);
-    let mut text = format!("{BOLD}{heading}{BOLD:#}\n");
-    for (summary, status) in runs {
-        let status = match (status, summary.exit) {
+fn run_table(rows: &[Row<'_>], own_project: Option<&Path>) -> String {
+    let column = |heading, align, cell: &dyn Fn(&Row<'_>) -> String| Column {
+        heading,
+        align,
+        cells: rows.iter().map(cell).collect(),
+    };
+    let columns = vec![
+        column("RUN", Left, &|row| row.summary.id.clone()),
+        column("STARTED", Left, &|row| local_time(row.summary.started_us)),
+        column("AGENT", Left, &|row| one_line(&row.summary.agent, 16)),
+        column("MODEL", Left, &|row| model_name(row.summary)),
+        column("STEPS", Right, &|row| row.summary.steps.to_string()),
+        column("FILES", Right, &|row| {
+            row.facts.files.map_or("-".into(), |count| count.to_string())
+        }),
+        column("COST", Right, &|row| Cost::of_run(row.summary).cell()),
+        column("TIME", Right, &|row| duration(row.duration_us())),
+        column("STATUS", Left, &|row| row.status_text()),
+        column("TASK", Left, &|row| run_title(row.summary, own_project)),
+    ];
+    table::render(columns, output::screen_size().map(|(_, columns)| columns))
+}
+
+/// The model's name, less the provider or the path that some put before it.
+fn model_name(summary: &Summary) -> String {
+    let name = summary.model.as_deref().and_then(|model| model.rsplit('/').next());
+    one_line(name.unwrap_or_default(), 28)
+}
+
+impl Row<'_> {
+    /// A live run's summary has its length as of its last step.
+    fn duration_us(&self) -> u64 {
+        let now_us = || std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        match self.status {
+            Status::Running => now_us().saturating_sub(self.summary.started_us),
+            _ => self.summary.duration_us,
+        }
+    }
+
+    /// How the run ended, how its check came out, and what became of its changes.
+    fn status_text(&self) -> String {
+        let ending = match (self.status, self.summary.exit) {
             (Status::Finished, Some(exit)) => exit.to_string(),
             (Status::Running, _) => "running".into(),
             _ => "interrupted".into(),
         };
-        text += &row([
-            &summary.id,
-            &local_time(summary.started_us),
-            &summary.agent,
-            &status,
-            &summary.steps.to_string(),
-            &Cost::of_run(summary).cell(),
-            &task(summary, project, args),
-        ]);
-        text.push('\n');
+        let check =
+            self.facts.passed.map(|passed| if passed { "check passed" } else { "check failed" });
+        let fate = self.fate.map(|fate| match fate {
+            Fate::Undone => "undone",
+            Fate::PartlyUndone => "partly undone",
+            Fate::Applied => "applied",
+        });
+        // Beside a check's result, that the agent ended well is no news.
+        let ending =
+            (check.is_none() || self.summary.exit != Some(Exit::SUCCESS)).then_some(&*ending);
+        Vec::from_iter([ending, check, fate].into_iter().flatten()).join(", ")
     }
-    text
-}
-
-fn row([id, started, agent, status, steps, cost, task]: [&str; 7]) -> String {
-    format!("{id:10}  {started:16}  {agent:8}  {status:11}  {steps:>5}  {cost:>9}  {task}")
-}
-
-/// The run's title, after where the run came from.
-fn task(summary: &Summary, project: &Path, args: &ListArgs) -> String {
-    let mut task = one_line(&summary.title, 60);
-    if let Some(parent) = &summary.parent {
-        task = format!("fork of {parent}: {task}");
-    }
-    if let Some(branch) = &summary.branch {
-        task = format!("on {}: {task}", one_line(branch, 60));
-    }
-    if summary.is_imported {
-        task = format!("imported: {task}");
-    }
-    if args.all || summary.project.path() != project {
-        task = format!("{}: {task}", one_line(&summary.project.lossy(), 60));
-    }
-    task
 }

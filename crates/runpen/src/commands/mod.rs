@@ -3,6 +3,7 @@
 mod allow;
 mod apply;
 mod attach;
+mod bisect;
 mod compare;
 mod completions;
 mod cost;
@@ -19,6 +20,7 @@ mod replay;
 mod resume;
 mod run;
 mod scrub;
+mod search;
 pub mod setup;
 mod show;
 mod ssh_init;
@@ -62,10 +64,12 @@ fn dispatch_non_run(
     let find_parent = |name: Option<&str>| runs::find_fork_parent(machine, project, name);
     match command {
         NonRunCommand::List(args) => list::list(machine, project, &args),
-        NonRunCommand::Show(args) => show::show(machine, find_run(&args.run)?, &args),
-        NonRunCommand::Diff(args) => diff::diff(machine, project, &args),
+        NonRunCommand::Show(args) => show::show(machine, project, find_run(&args.run)?, &args),
+        NonRunCommand::Diff(args) => diff::diff(machine, project, cwd, &args),
         NonRunCommand::Why(args) => why::why(machine, project, cwd, &args),
         NonRunCommand::Cost(args) => cost::cost(machine, project, &args),
+        NonRunCommand::Search(args) => search::search(machine, project, &args),
+        NonRunCommand::Bisect(args) => bisect::bisect(machine, cwd, find_run(&args.run)?, &args),
         NonRunCommand::Undo(args) => undo::undo(machine, project, cwd, &args),
         NonRunCommand::Redo(args) => undo::redo(machine, project, &args),
         NonRunCommand::Replay(args) => {
@@ -81,7 +85,7 @@ fn dispatch_non_run(
         }
         NonRunCommand::Apply(args) => apply::apply(machine, find_run(&args.run)?, &args.flags),
         NonRunCommand::Ui(args) => ui::ui(machine, project, &args),
-        NonRunCommand::Export(args) => export::export(machine, &find_run(&args.run)?, &args),
+        NonRunCommand::Export(args) => export::export(machine, find_run(&args.run)?, &args),
         NonRunCommand::Import(args) => import::import(machine, project, &args),
         NonRunCommand::Scrub(args) => scrub::scrub(machine, &args),
         NonRunCommand::Gc(args) => gc::gc(machine, project, &args),

@@ -1,6 +1,7 @@
 //! `runpen show`: one run step by step, or one exchange's exact request or response.
 
 use std::io::IsTerminal;
+use std::path::Path;
 
 use runpen_config::CurrentPrices;
 use runpen_host::{Error, Machine, counted};
@@ -9,60 +10,100 @@ use runpen_store::{Body, Exit};
 use runpen_timeline::{Exchange, Timeline, continued_run, runs, runs_of_session};
 
 use crate::args::ShowArgs;
-use crate::output;
-use crate::report::story;
+use crate::report::story::{self, Detail};
+use crate::{output, pager};
 
-pub fn show(machine: &Machine, mut run: Timeline, args: &ShowArgs) -> Result<Exit, Error> {
-    let mut prices = CurrentPrices::new(machine, &output::Stderr);
-    if args.session {
-        let mut session = runs_of_session(machine, run)?;
-        for run in &mut session {
-            prices.update(&mut run.record.summary);
-        }
-        return show_session(machine, &session, args);
-    }
-    prices.update(&mut run.record.summary);
-    // Freeing a long run would only delay the exit.
-    let timeline = &*std::mem::ManuallyDrop::new(run);
+pub fn show(
+    machine: &Machine,
+    project: &Path,
+    run: Timeline,
+    args: &ShowArgs,
+) -> Result<Exit, Error> {
     if let Some(number) = args.request {
-        print_body(timeline, find_exchange(timeline, number)?.request.body)?;
+        print_body(&run, find_exchange(&run, number)?.request.body)?;
     } else if let Some(number) = args.response {
-        print_body(timeline, response_body(timeline, number)?)?;
+        print_body(&run, response_body(&run, number)?)?;
+    } else if args.session {
+        show_session(machine, project, runs_of_session(machine, run)?, args)?;
     } else {
-        let changes = timeline.changes_in(&runs::history(machine, timeline)?);
-        let continued = continued_run(machine, timeline)?;
-        if args.json {
-            output::print_json(&json::run(timeline, &changes)?.continuing(continued))?;
-            return Ok(Exit::SUCCESS);
-        }
-        output::print(&story::render(timeline, &changes, args.full)?)?;
-        if let Some(earlier) = continued {
-            let id = timeline.id();
-            output::note(&format!(
-                "it goes on from run {earlier}; for all of it: `runpen show {id} --session`"
-            ));
-        }
+        show_run(machine, project, run, args)?;
     }
     Ok(Exit::SUCCESS)
 }
 
-fn show_session(machine: &Machine, session: &[Timeline], args: &ShowArgs) -> Result<Exit, Error> {
+fn detail(args: &ShowArgs) -> Detail {
+    match args.step {
+        _ if args.full => Detail::Full,
+        _ if args.oneline => Detail::OneLine,
+        Some(_) => Detail::Whole,
+        None => Detail::Short,
+    }
+}
+
+fn show_run(
+    machine: &Machine,
+    project: &Path,
+    mut run: Timeline,
+    args: &ShowArgs,
+) -> Result<(), Error> {
+    CurrentPrices::new(machine, &output::Stderr).update(&mut run.record.summary);
+    if let Some(step) = args.step {
+        runs::check_step(&run, step)?;
+    }
+    let history = runs::history(machine, &run)?;
+    let continued = continued_run(machine, &run)?;
+    if args.json {
+        let whole = json::run(&run, &run.changes_in(&history))?.continuing(continued);
+        return output::print_json(&match args.step {
+            Some(step) => whole.only_step(step),
+            None => whole,
+        });
+    }
+    let text = match args.step {
+        Some(step) => story::render_step(&run, &history, detail(args), step)?,
+        None => story::render(&run, &history, detail(args))?,
+    };
+    let id = run.id().to_owned();
+    // Freeing a long run would only delay the exit, unless a pager comes first.
+    if std::io::stdout().is_terminal() {
+        drop(run)
+    } else {
+        std::mem::forget(run)
+    }
+    pager::print(machine, project, &text)?;
+    if let Some(earlier) = continued.filter(|_| args.step.is_none()) {
+        output::note(&format!(
+            "it goes on from run {earlier}; for all of it: `runpen show {id} --session`"
+        ));
+    }
+    Ok(())
+}
+
+fn show_session(
+    machine: &Machine,
+    project: &Path,
+    mut session: Vec<Timeline>,
+    args: &ShowArgs,
+) -> Result<(), Error> {
     let mut as_json = Vec::new();
+    let mut stories = Vec::new();
     let mut earlier = None;
-    for run in session {
-        let changes = run.changes_in(&runs::history(machine, run)?);
+    let mut prices = CurrentPrices::new(machine, &output::Stderr);
+    for run in &mut session {
+        prices.update(&mut run.record.summary);
+        let history = runs::history(machine, run)?;
         if args.json {
-            as_json.push(json::run(run, &changes)?.continuing(earlier.clone()));
+            as_json.push(json::run(run, &run.changes_in(&history))?.continuing(earlier));
         } else {
-            let gap = if earlier.is_some() { "\n" } else { "" };
-            output::print(&format!("{gap}{}", story::render(run, &changes, args.full)?))?;
+            stories.push(story::render(run, &history, detail(args))?);
         }
         earlier = Some(run.id().to_owned());
     }
     if args.json {
-        output::print_json(&as_json)?;
+        return output::print_json(&as_json);
     }
-    Ok(Exit::SUCCESS)
+    drop(session);
+    pager::print(machine, project, &stories.join("\n"))
 }
 
 fn find_exchange(timeline: &Timeline, number: u32) -> Result<&Exchange, Error> {

@@ -1,56 +1,167 @@
-//! `runpen why`: prints how each recorded change to a file came about.
+//! `runpen why`: prints how each recorded change to a file came about, or the one that wrote a line.
 
 use std::path::Path;
 
-use runpen_host::{Error, Machine, quoted};
+use runpen_host::{Error, Machine, counted, quoted};
 use runpen_store::{Exit, Summary};
-use runpen_timeline::{Attribution, Author};
+use runpen_timeline::{Attribution, Author, LineOrigin, attribute_line};
 use serde_json::{Value, json};
 
 use crate::args::WhyArgs;
-use crate::output;
 use crate::output::{BOLD, CYAN, DIM, YELLOW, local_time, one_line, timestamp};
 use crate::report::kind_word;
+use crate::{output, pager};
 
 const MAX_WIDTH: usize = 200;
 
 pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Result<Exit, Error> {
-    let path = without_line_number(cwd, &args.path).unwrap_or(&args.path);
-    let path = runpen_files::absolute_path(cwd, path);
-    let attributions =
-        runpen_timeline::attribute(machine, project, &path, &related_runs(machine, project)?)?;
+    let (typed, line) = split_line_number(cwd, &args.path);
+    let mut path = runpen_files::absolute_path(cwd, typed);
+    if line.is_some() {
+        // A link has no lines of its own.
+        path = runpen_files::canonical(&path).unwrap_or(path);
+    }
+    let related = RelatedRuns::of(machine, project)?;
+    let mut attributions = runpen_timeline::attribute(machine, project, &path, &related.all)?;
+    let mut wrote_line = false;
+    if let Some(number) = line {
+        let place = format!("line {number} of {}", quoted(typed));
+        let text = read_lines(&path, typed, number)?;
+        match line_origin(machine, project, &path, &related, &text, number - 1)? {
+            LineOrigin::Written(author) if args.json => {
+                attributions.retain(|other| *other != *author);
+                attributions.insert(0, *author);
+                wrote_line = true;
+            }
+            LineOrigin::Written(author) => {
+                let line =
+                    String::from_utf8_lossy(&text).lines().nth(number - 1).map(str::to_owned);
+                let line = one_line(
+                    line.unwrap_or_default().trim_start_matches('\u{feff}').trim(),
+                    MAX_WIDTH,
+                );
+                output::print(&format!(
+                    "{DIM}{}:{DIM:#} {line}\n{}",
+                    output::safe(&place),
+                    to_text(&author)
+                ))?;
+                return Ok(Exit::SUCCESS);
+            }
+            LineOrigin::NoRun => {
+                let others = match attributions.len() {
+                    0 => String::new(),
+                    count => format!(
+                        "; `runpen why {}` has {} to the file",
+                        quoted(typed),
+                        counted(count, "other change")
+                    ),
+                };
+                output::note(&format!("no recorded run wrote {place}{others}"));
+                attributions.clear();
+            }
+            LineOrigin::NotCovered => {
+                output::note(&format!(
+                    "no checkpoint has {place}, so these are the changes to the whole file"
+                ));
+            }
+        }
+    } else if attributions.is_empty() && !args.json {
+        output::note(&format!("no recorded run of this project changed {}", quoted(typed)));
+    }
     if args.json {
-        output::print_json(&attributions.iter().map(to_json).collect::<serde_json::Value>())?;
-        return Ok(Exit::SUCCESS);
+        let mut report: Value = attributions.iter().map(to_json).collect();
+        if wrote_line {
+            report[0]["line"] = json!(line);
+        }
+        output::print_json(&report)?;
+    } else {
+        pager::print(
+            machine,
+            project,
+            &Vec::from_iter(attributions.iter().map(to_text)).join("\n"),
+        )?;
     }
-    if attributions.is_empty() {
-        output::note(&format!("no recorded run of this project changed {}", quoted(&args.path)));
-    }
-    output::print(&attributions.iter().map(to_text).collect::<Vec<_>>().join("\n"))?;
     Ok(Exit::SUCCESS)
 }
 
 /// The runs whose changes may have come into the project from elsewhere: those of its branches and of other
 /// worktrees, and the forks that were applied.
-fn related_runs(machine: &Machine, project: &Path) -> Result<Vec<String>, Error> {
-    let applied = runpen_undo::applied_forks(machine, project)?;
-    let is_related = |run: &Summary| match run.parent {
-        Some(_) => applied.contains(&run.id),
-        None => !run.is_imported && (run.branch.is_some() || run.project.path() != project),
-    };
-    let runs =
-        runpen_report::list_runs(machine, Some(project))?.runs.into_iter().map(|(run, _)| run);
-    Ok(runs.filter(is_related).map(|run| run.id).collect())
+struct RelatedRuns {
+    all: Vec<String>,
+    /// Those that `apply` has brought in. The others may have come by git, or not at all.
+    applied: Vec<String>,
 }
 
-/// The file, if `argument` is a place as editors and compilers write one: `src/main.rs:12:5`.
-fn without_line_number<'a>(cwd: &Path, argument: &'a Path) -> Option<&'a Path> {
-    let text = argument.to_str()?;
-    let file = text.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':');
-    let is_place = text[file.len()..].starts_with(':')
-        && !cwd.join(argument).exists()
-        && cwd.join(file).is_file();
-    is_place.then_some(Path::new(file))
+impl RelatedRuns {
+    fn of(machine: &Machine, project: &Path) -> Result<Self, Error> {
+        let applied = runpen_undo::applied_forks(machine, project)?;
+        let is_related = |run: &Summary| match run.parent {
+            Some(_) => applied.contains(&run.id),
+            None => !run.is_imported && (run.branch.is_some() || run.project.path() != project),
+        };
+        let listed = runpen_report::list_runs(machine, Some(project))?.runs;
+        let related: Vec<_> =
+            listed.iter().map(|(run, _)| run).filter(|run| is_related(run)).collect();
+        // The apply of a branch is noted under one of its runs.
+        let is_applied = |run: &&&Summary| {
+            let mut applies = related.iter().filter(|other| applied.contains(&other.id));
+            applies.any(|other| {
+                other.id == run.id || run.branch.is_some() && other.branch == run.branch
+            })
+        };
+        Ok(Self {
+            all: related.iter().map(|run| run.id.clone()).collect(),
+            applied: related.iter().filter(is_applied).map(|run| run.id.clone()).collect(),
+        })
+    }
+}
+
+/// A branch that was never applied may have the very same line, so it counts only if no other run wrote it.
+fn line_origin(
+    machine: &Machine,
+    project: &Path,
+    path: &Path,
+    related: &RelatedRuns,
+    text: &[u8],
+    index: usize,
+) -> Result<LineOrigin, Error> {
+    let among =
+        |runs: &[String]| attribute_line(machine, project, path, runs, text.to_vec(), index);
+    match among(&related.applied)? {
+        LineOrigin::NoRun if related.all != related.applied => among(&related.all),
+        origin => Ok(origin),
+    }
+}
+
+/// Splits a place as editors and compilers write one, `src/main.rs:12:5`, unless a file has that very name.
+fn split_line_number<'a>(cwd: &Path, argument: &'a Path) -> (&'a Path, Option<usize>) {
+    let text = argument
+        .to_str()
+        .filter(|_| cwd.join(argument).symlink_metadata().is_err())
+        .unwrap_or_default();
+    let numbers_start = text.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':').len();
+    // The file's own name may end with digits.
+    let Some(colon) = text[numbers_start..].find(':') else { return (argument, None) };
+    let (file, numbers) = text.split_at(numbers_start + colon);
+    let line = numbers[1..].split(':').next().filter(|digits| !digits.is_empty());
+    (Path::new(file), line.map(|digits| digits.parse().unwrap_or(usize::MAX)))
+}
+
+/// Reads a file that must have the line `number`. `typed` is its path as the user gave it.
+fn read_lines(path: &Path, typed: &Path, number: usize) -> Result<Vec<u8>, Error> {
+    let error = |problem: &str| {
+        Error::not_found(format!("`{}` {problem}", typed.display()))
+            .hint(format!("for all changes to it: `runpen why {}`", quoted(typed)))
+    };
+    if !path.is_file() {
+        return Err(error("is no file now, so it has no lines"));
+    }
+    let text = std::fs::read(path).map_err(|cause| error("cannot be read").cause(cause))?;
+    let count = text.split_inclusive(|byte| *byte == b'\n').count();
+    if !(1..=count).contains(&number) {
+        return Err(error(&format!("has {}, counted from 1", counted(count, "line"))));
+    }
+    Ok(text)
 }
 
 fn to_json(attribution: &Attribution) -> Value {
@@ -114,4 +225,20 @@ fn caveat(attribution: &Attribution) -> Option<&'static str> {
         Author::Outside if attribution.is_certain() => "from outside the run",
         Author::Outside => "from outside the run, or else by what ran in the background:",
     })
+}
+
+#[test]
+fn a_place_is_a_file_and_a_line() {
+    for (argument, file, line) in [
+        ("src/a.rs", "src/a.rs", None),
+        ("src/a.rs:12", "src/a.rs", Some(12)),
+        ("page2:12:5:", "page2", Some(12)),
+        ("a.rs:", "a.rs", None),
+        ("a:b", "a:b", None),
+    ] {
+        assert_eq!(
+            split_line_number("/nowhere".as_ref(), argument.as_ref()),
+            (file.as_ref(), line)
+        );
+    }
 }

@@ -1,13 +1,17 @@
 //! Runs, plans and undos in words, for a terminal. `runpen_report` has a run's JSON.
 
+pub mod bisect;
 pub mod cost;
 pub mod dry_run;
+pub mod excerpts;
 pub mod obstacles;
 pub mod outcome;
 mod phrases;
+mod step;
 pub mod story;
 pub mod summary;
+pub mod table;
 pub mod undo;
 pub mod verdict;
 
-pub use phrases::{gap_lines, kind_word, saved_line};
+pub use phrases::{gap_lines, kind_word, run_title, saved_line};

@@ -10,10 +10,11 @@ use runpen_report::{limit_reached, lost_in_translation};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 
-use crate::output::{BOLD, DIM, GREEN, RED, duration, one_line, safe};
+use super::excerpts::{Extent, output_lines};
+use crate::output::{BOLD, GREEN, RED, duration, one_line, safe};
 
-/// How many of the last lines of a failed check's output are shown.
-const MAX_CHECK_LINES: usize = 10;
+/// How much of a failed check's output is shown.
+pub(super) const CHECK_OUTPUT: Extent = Extent { lines: 10, width: 200 };
 const COLUMNS: [&str; 11] = [
     "MODEL",
     "RUN",
@@ -51,11 +52,7 @@ pub fn fork_lines(run: &Timeline) -> io::Result<String> {
         return Ok(lines);
     }
     lines += &format!("`{command}` {RED}failed{RED:#}, with {exit}.\n");
-    let output = run.record.body(output)?;
-    let output = String::from_utf8_lossy(&output);
-    for line in output.lines().skip(output.lines().count().saturating_sub(MAX_CHECK_LINES)) {
-        lines += &format!("  {DIM}│{DIM:#} {}\n", one_line(line, 200));
-    }
+    lines += &output_lines(&run.record.body(output)?, "  ", CHECK_OUTPUT);
     Ok(lines)
 }
 

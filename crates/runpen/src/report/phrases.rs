@@ -1,32 +1,95 @@
 //! Short texts about a run that several commands print.
 
-use std::collections::BTreeSet;
+use std::path::Path;
 
 use runpen_cost::Cost;
 use runpen_host::{counted, first_few};
 use runpen_report::traffic_by_host;
-use runpen_store::{Gap, Uncovered};
-use runpen_timeline::{ChangeKind, FileChange, Timeline};
+use runpen_store::{Gap, Summary, Uncovered};
+use runpen_timeline::{BranchMove, ChangeKind, Diff, Edit, FileDiff, Timeline};
 
 use crate::output::{GREEN, RED, YELLOW, hint_line, listed, one_line};
 
 const MAX_REFUSED_HOSTS: usize = 8;
+const MAX_BRANCHES: usize = 3;
+const MAX_COMMITS: usize = 3;
 const MAX_LIMITED_COMMANDS: usize = 3;
 
-/// A line such as `3 steps, 2 commands, 1 file changed, 12.3k tokens in and 60 out, $0.0378`.
-pub fn totals(timeline: &Timeline, changes: &[FileChange]) -> String {
-    let files: BTreeSet<_> =
-        changes.iter().filter(|change| !change.is_outside).map(|change| &change.path).collect();
-    let usage = timeline.usage();
-    format!(
-        "{}, {}, {} changed, {} tokens in and {} out, {}",
-        counted(timeline.steps(), "step"),
+/// A line such as `3 steps, 2 commands, 1 file changed, 12.3k tokens in (9.0k from the cache) and 60 out, $0.0378`.
+/// A run that called no model has no steps or tokens to speak of.
+pub fn totals(timeline: &Timeline, diff: &Diff<'_>) -> String {
+    let work = format!(
+        "{}, {} changed",
         counted(timeline.commands.len(), "command"),
-        counted(files.len(), "file"),
+        counted(diff.files.len(), "file")
+    );
+    if timeline.exchanges.is_empty() {
+        return work;
+    }
+    let usage = timeline.usage();
+    let cached = match usage.cache_read {
+        0 => String::new(),
+        tokens => format!(" ({} from the cache)", abbreviated(tokens)),
+    };
+    format!(
+        "{}, {work}, {} tokens in{cached} and {} out, {}",
+        counted(timeline.steps(), "step"),
         abbreviated(usage.total_input()),
         abbreviated(usage.output),
         Cost::of_run(&timeline.record.summary),
     )
+}
+
+/// Such as `modified a.rs`, or `renamed a.rs -> b.rs`. Each path is cut to `width`.
+pub fn change_text(file: &FileDiff, width: usize) -> String {
+    let shown = |path: &Path| one_line(&path.to_string_lossy(), width);
+    match &file.rename {
+        Some(rename) => {
+            format!("{YELLOW}renamed{YELLOW:#} {} -> {}", shown(&rename.from), shown(&rename.to))
+        }
+        None => format!("{} {}", kind_word(file.kind), shown(&file.change.path)),
+    }
+}
+
+/// A line for each of the first few git branches that the run moved, such as
+/// `1 commit on main: 5f85616a "Fix the parser"`.
+pub fn commit_lines(timeline: &Timeline, history: &[Edit]) -> Vec<String> {
+    let short_id = |id: &str| id.chars().take(8).collect::<String>();
+    let line = |moved: &BranchMove| {
+        let branch = one_line(&moved.branch, 60);
+        if moved.commits.is_empty() {
+            return format!("moved the branch {branch} to {}", short_id(&moved.tip));
+        }
+        let commits = moved.commits.iter().map(|commit| {
+            format!("{} \"{}\"", short_id(&commit.id), one_line(&commit.subject, 60))
+        });
+        let count = counted(moved.commits.len(), "new commit");
+        format!("{count} on {branch}: {}", first_few(commits, MAX_COMMITS))
+    };
+    let moves = timeline.branch_moves(history).unwrap_or_default();
+    let mut lines: Vec<_> = moves.iter().take(MAX_BRANCHES).map(line).collect();
+    if moves.len() > MAX_BRANCHES {
+        lines.push(format!("and {} more of its branches moved", moves.len() - MAX_BRANCHES));
+    }
+    lines
+}
+
+/// The run's title, after where the run came from. Its project is named unless that is `own_project`.
+pub fn run_title(summary: &Summary, own_project: Option<&Path>) -> String {
+    let mut title = one_line(&summary.title, 60);
+    if let Some(parent) = &summary.parent {
+        title = format!("fork of {}: {title}", one_line(parent, 60));
+    }
+    if let Some(branch) = &summary.branch {
+        title = format!("on {}: {title}", one_line(branch, 60));
+    }
+    if summary.is_imported {
+        title = format!("imported: {title}");
+    }
+    if own_project != Some(summary.project.path()) {
+        title = format!("{}: {title}", one_line(&summary.project.lossy(), 60));
+    }
+    title
 }
 
 /// Names the dependencies and large files that the run changed. `None` if there are none.

@@ -1,91 +1,111 @@
-//! A run as `runpen show` prints it: step by step, with long things shortened.
+//! A run as `runpen show` prints it: a heading, the prompts with their steps, and the totals.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
-use std::path::Path;
 
 use runpen_agents::AUXILIARY_THREAD;
-use runpen_dialect::{Stop, ToolCall};
-use runpen_report::{mcp_servers, traffic_by_host};
-use runpen_store::{Ending, Exit, Status, Stream, Uncovered};
-use runpen_timeline::{Command, Exchange, FileChange, RpcCall, Timeline};
+use runpen_checkpoint::Reason;
+use runpen_host::first_few;
+use runpen_report::{mcp_servers, model_hosts, traffic_by_host};
+use runpen_store::{Status, Uncovered};
+use runpen_timeline::{Diff, Edit, Timeline};
 
 use super::outcome::fork_lines;
-use super::phrases::{allow_host_options, gap_lines, journal_line, kind_word, limit_lines, totals};
+use super::phrases::{
+    allow_host_options, commit_lines, gap_lines, journal_line, limit_lines, totals,
+};
+pub use super::step::Detail;
+use super::step::{MAX_LISTED, Step, StepWriter, changes_text};
 use crate::output::{BOLD, CYAN, DIM, RED, YELLOW, duration, local_time, one_line};
 
-const MAX_LINES: usize = 8;
-const MAX_WIDTH: usize = 160;
-const MAX_LISTED: usize = 12;
-
-/// The whole run in words. With `is_full`, nothing is shortened or left out.
-pub fn render(timeline: &Timeline, changes: &[FileChange], is_full: bool) -> io::Result<String> {
-    let mut story = Story { timeline, prompts: timeline.prompts(), is_full, text: String::new() };
+/// The whole run in words.
+pub fn render(timeline: &Timeline, history: &[Edit], detail: Detail) -> io::Result<String> {
+    let mut story = Story::new(timeline, detail, None);
     story.heading();
-    for (number, step) in &story.steps(changes) {
-        story.step(*number, step)?;
-    }
-    story.closing(changes)?;
+    story.steps(history)?;
+    story.closing(history)?;
     story.text += &fork_lines(timeline)?;
     Ok(story.text)
 }
 
-/// What is shown of one step.
-#[derive(Default)]
-struct Step<'a> {
-    /// The first exchange of the step's main thread.
-    main_exchange: Option<&'a Exchange>,
-    exchanges: Vec<&'a Exchange>,
-    commands: Vec<&'a Command>,
-    rpc_calls: Vec<RpcCall<'a>>,
-    changes: Vec<&'a FileChange>,
-}
-
-impl Step<'_> {
-    fn is_empty(&self) -> bool {
-        self.exchanges.is_empty()
-            && self.commands.is_empty()
-            && self.rpc_calls.is_empty()
-            && self.changes.is_empty()
-    }
+/// The run's heading, and only this step.
+pub fn render_step(
+    timeline: &Timeline,
+    history: &[Edit],
+    detail: Detail,
+    step: u32,
+) -> io::Result<String> {
+    let mut story = Story::new(timeline, detail, Some(step));
+    story.heading();
+    let start = history.partition_point(|edit| edit.step < step);
+    story.steps(&history[start..history.partition_point(|edit| edit.step <= step)])?;
+    Ok(story.text)
 }
 
 struct Story<'a> {
     timeline: &'a Timeline,
+    detail: Detail,
+    /// The only step that is shown, if not all are.
+    only_step: Option<u32>,
     /// The user's prompts, each with the step that it begins.
     prompts: Vec<(u32, &'a str)>,
-    is_full: bool,
+    writer: StepWriter<'a>,
     /// What has been written so far.
     text: String,
 }
 
 impl<'a> Story<'a> {
+    fn new(timeline: &'a Timeline, detail: Detail, only_step: Option<u32>) -> Self {
+        let mut results = HashMap::new();
+        if detail >= Detail::Whole {
+            let shell_calls: HashSet<_> =
+                timeline.commands.iter().filter_map(|command| command.call).collect();
+            results = timeline.tool_results(|position| {
+                let step = timeline.exchange(position.0).map(|exchange| exchange.during_step);
+                !shell_calls.contains(&position) && (only_step.is_none() || only_step == step)
+            });
+        }
+        let writer = StepWriter { timeline, detail, results };
+        Self {
+            timeline,
+            detail,
+            only_step,
+            prompts: timeline.prompts(),
+            writer,
+            text: String::new(),
+        }
+    }
+
     /// Sorts all that is shown by step. A step with nothing to show is left out.
-    fn steps(&self, changes: &'a [FileChange]) -> BTreeMap<u32, Step<'a>> {
+    fn sorted_by_step(&self, history: &[Edit]) -> BTreeMap<u32, Step<'a>> {
+        let detail = self.detail;
         let mut steps = BTreeMap::<u32, Step<'a>>::new();
+        let asking: HashSet<_> =
+            self.timeline.commands.iter().filter_map(|command| Some(command.call?.0)).collect();
         for exchange in &self.timeline.exchanges {
-            let step = steps.entry(exchange.during_step).or_default();
-            if exchange.request.step.is_some() {
-                step.main_exchange.get_or_insert(exchange);
-            }
             // Requests for titles and the like are in the JSON, and would only be noise here.
-            if self.is_full || exchange.request.thread != AUXILIARY_THREAD {
-                step.exchanges.push(exchange);
+            let is_noise = exchange.request.thread == AUXILIARY_THREAD
+                && !asking.contains(&exchange.request.exchange);
+            if detail == Detail::Full || !is_noise {
+                steps.entry(exchange.during_step).or_default().exchanges.push(exchange);
             }
         }
         for command in &self.timeline.commands {
-            let number = command.step.unwrap_or(command.during_step);
-            steps.entry(number).or_default().commands.push(command);
+            steps.entry(self.timeline.step_of(command)).or_default().commands.push(command);
         }
         for call in self.timeline.rpc_calls() {
-            if self.is_full || call.tool().is_some() {
+            if detail == Detail::Full || call.tool().is_some() {
                 steps.entry(call.request.step).or_default().rpc_calls.push(call);
             }
         }
-        for change in changes {
-            steps.entry(change.step).or_default().changes.push(change);
+        for (number, changes) in
+            Diff::map_steps(self.timeline, history, |diff| changes_text(&diff, detail))
+        {
+            if !changes.is_empty() {
+                steps.entry(number).or_default().changes = changes;
+            }
         }
-        steps.retain(|_, step| !step.is_empty());
+        steps.retain(|number, _| self.only_step.is_none_or(|only| only == *number));
         steps
     }
 
@@ -93,45 +113,8 @@ impl<'a> Story<'a> {
         self.text.extend([line.as_ref(), "\n"]);
     }
 
-    /// Recorded text on one line, safe for a terminal, and cut if it is long.
     fn short(&self, text: &str) -> String {
-        one_line(text, if self.is_full { usize::MAX } else { MAX_WIDTH })
-    }
-
-    /// Writes lines of recorded text, and leaves out the middle of a long text. The first line
-    /// starts with `first_prefix`, and the others with `prefix`.
-    fn block(&mut self, first_prefix: &str, prefix: &str, text: &str) {
-        let lines: Vec<_> = text.trim_end().lines().collect();
-        let left_out = if self.is_full || lines.len() <= MAX_LINES + 1 {
-            0..0
-        } else {
-            MAX_LINES / 2..lines.len() - MAX_LINES / 2
-        };
-        for (index, line) in lines.iter().enumerate() {
-            let prefix = if index == 0 { first_prefix } else { prefix };
-            if !left_out.contains(&index) {
-                self.line(format!("{prefix}{}", self.short(line)));
-            } else if index == left_out.start {
-                self.line(format!("{prefix}{DIM}… {} more lines{DIM:#}", left_out.len()));
-            }
-        }
-    }
-
-    /// Writes what a command or an MCP server gave, behind a bar.
-    fn output_block(&mut self, text: &str) {
-        let bar = format!("    {DIM}│{DIM:#} ");
-        self.block(&bar, &bar, text);
-    }
-
-    /// The first few of `entries`, and then how many more there are.
-    fn first_few(&self, entries: impl ExactSizeIterator<Item = String>) -> Vec<String> {
-        let total = entries.len();
-        let limit = if self.is_full { total } else { MAX_LISTED };
-        let mut shown: Vec<_> = entries.take(limit).collect();
-        if total > limit {
-            shown.push(format!("… and {} more", total - limit));
-        }
-        shown
+        self.detail.line(text)
     }
 
     fn heading(&mut self) {
@@ -161,36 +144,51 @@ impl<'a> Story<'a> {
         }
     }
 
-    fn step(&mut self, number: u32, step: &Step<'_>) -> io::Result<()> {
-        let mut subtitle = String::new();
-        if let Some(Exchange { request, .. }) = step.main_exchange {
-            if let Some(prompt) = &request.prompt {
-                self.prompt(number, prompt);
+    fn steps(&mut self, history: &[Edit]) -> io::Result<()> {
+        let number_width = self.timeline.steps().to_string().len() + 2;
+        let mut last_model = None;
+        for (number, step) in self.sorted_by_step(history) {
+            self.prompt(number);
+            if self.detail == Detail::OneLine {
+                let line = self.writer.one_line(&step);
+                self.line(format!("{BOLD}{number:number_width$}{BOLD:#}  {}", line.trim_start()));
+                continue;
             }
-            let model = request.model.as_deref().unwrap_or("no model named");
-            subtitle = self.short(&format!("{model}, exchange {}", request.exchange));
-        }
-        self.line(format!("\n{BOLD}Step {number}{BOLD:#}  {DIM}{subtitle}{DIM:#}"));
-
-        let calls_with_commands = step.commands.iter().filter_map(|command| command.call).collect();
-        for exchange in &step.exchanges {
-            self.exchange(exchange, &calls_with_commands);
-        }
-        for command in &step.commands {
-            self.command(command)?;
-        }
-        for call in &step.rpc_calls {
-            self.rpc_call(call);
-        }
-        for change in self.first_few(step.changes.iter().map(|change| self.change_text(change))) {
-            self.line(format!("  {change}"));
+            let mut subtitle = Vec::new();
+            if let Some(request) = step.main_exchange().map(|exchange| &exchange.request) {
+                // The model is named where it changes, and the exchange where one may want its body.
+                if last_model.replace(&request.model) != Some(&request.model) {
+                    subtitle.extend(request.model.as_deref().map(|model| self.short(model)));
+                }
+                subtitle.extend(
+                    (self.detail >= Detail::Whole)
+                        .then(|| format!("exchange {}", request.exchange)),
+                );
+            }
+            match number {
+                0 if self.timeline.steps() == 0 => self.line(""),
+                0 => self.line(format!("\n{BOLD}Before the first step{BOLD:#}")),
+                _ if subtitle.is_empty() => self.line(format!("\n{BOLD}Step {number}{BOLD:#}")),
+                _ => self.line(format!(
+                    "\n{BOLD}Step {number}{BOLD:#}  {DIM}{}{DIM:#}",
+                    subtitle.join(", ")
+                )),
+            }
+            self.text += &self.writer.body(&step)?;
         }
         Ok(())
     }
 
-    /// Writes the prompt that begins the step `first`, with the range of steps that answer it.
-    fn prompt(&mut self, first: u32, prompt: &str) {
-        let index = self.prompts.partition_point(|(step, _)| *step < first);
+    /// Writes the prompt that begins the step `first`, if any, with the range of steps that answer it.
+    fn prompt(&mut self, first: u32) {
+        let Ok(index) = self.prompts.binary_search_by_key(&first, |(step, _)| *step) else {
+            return;
+        };
+        let (_, prompt) = self.prompts[index];
+        let mark = format!("{CYAN}>{CYAN:#} ");
+        if self.detail == Detail::OneLine {
+            return self.line(format!("\n{mark}{}", one_line(prompt.trim(), 100)));
+        }
         let last = match self.prompts.get(index + 1) {
             Some((next_prompts_step, _)) => next_prompts_step.saturating_sub(1),
             None => self.timeline.steps(),
@@ -198,125 +196,30 @@ impl<'a> Story<'a> {
         let steps =
             if last > first { format!("steps {first} to {last}") } else { format!("step {first}") };
         self.line(format!("\n{BOLD}Prompt {}{BOLD:#}  {DIM}{steps}{DIM:#}", index + 1));
-        let mark = format!("{CYAN}>{CYAN:#} ");
-        self.block(&mark, &mark, prompt);
-    }
-
-    fn change_text(&self, change: &FileChange) -> String {
-        let path = self.short(&change.path.to_string_lossy());
-        let outside =
-            if change.is_outside { format!(" {DIM}(outside){DIM:#}") } else { String::new() };
-        format!("{} {path}{outside}", kind_word(change.kind))
-    }
-
-    /// Writes an answer and its tool calls, less the calls that are shown as commands.
-    fn exchange(&mut self, exchange: &Exchange, calls_with_commands: &HashSet<(u32, usize)>) {
-        let Exchange { request, answer, .. } = exchange;
-        let prefix = if request.step.is_some() {
-            "  ".into()
-        } else {
-            format!("  {DIM}{}:{DIM:#} ", self.short(&request.thread))
-        };
-        self.block(&prefix, &prefix, &answer.text);
-        for (position, call) in answer.calls.iter().enumerate() {
-            let has_command = calls_with_commands.contains(&(request.exchange, position));
-            // A call whose input is code may do more than run its commands.
-            let is_code = call.input.is_string();
-            if !has_command || (is_code && self.is_full) {
-                self.tool_call(&prefix, exchange, call);
-            }
-        }
-        if let Some(problem) = problem_of(exchange) {
-            self.line(format!("{prefix}{RED}{}{RED:#}", self.short(&problem)));
-        }
-    }
-
-    fn tool_call(&mut self, prefix: &str, exchange: &Exchange, call: &ToolCall) {
-        let tool = self.short(&call.name);
-        let subject = self.short(&self.subject(call));
-        self.line(format!("{prefix}{CYAN}{tool}{CYAN:#} {subject}"));
-        if let Some(failure) = self.timeline.failure_of(exchange, &call.id) {
-            let failure = failure
-                .trim_start_matches("<tool_use_error>")
-                .trim_end_matches("</tool_use_error>");
-            let first_line = self.short(failure.lines().next().unwrap_or_default());
-            self.line(format!("{prefix}  {RED}failed:{RED:#} {first_line}"));
-        }
-    }
-
-    /// What a tool was used on, or else all of its input.
-    fn subject(&self, call: &ToolCall) -> String {
-        let project = self.timeline.record.summary.project.lossy();
-        match runpen_timeline::subject_of(call, &project) {
-            Some(subject) if !self.is_full => subject.to_owned(),
-            _ => call.input.as_str().map_or_else(|| call.input.to_string(), str::to_owned),
-        }
-    }
-
-    fn rpc_call(&mut self, call: &RpcCall<'_>) {
-        let name = call.tool().or(call.request.json["method"].as_str()).unwrap_or_default();
-        self.line(format!("  {BOLD}mcp{BOLD:#} {}: {}", self.short(call.server), self.short(name)));
-        let Some(answer) = &call.answer else { return };
-        let parts = answer["result"]["content"].as_array().into_iter().flatten();
-        let mut texts: Vec<_> = parts.filter_map(|part| part["text"].as_str()).collect();
-        texts.extend(answer["error"]["message"].as_str());
-        self.output_block(&texts.join("\n"));
-    }
-
-    fn command(&mut self, command: &Command) -> io::Result<()> {
-        let text = command.text.lossy();
-        self.block(
-            &format!("  {BOLD}${BOLD:#} "),
-            "    ",
-            if text.trim().is_empty() { &command.shell } else { &text },
-        );
-        for stream in [Stream::Stdout, Stream::Stderr] {
-            self.output_block(&String::from_utf8_lossy(&self.timeline.output(command, stream)?));
-        }
-        let style = if command.exit == Some(Exit::SUCCESS) { DIM } else { RED };
-        self.line(format!("    {style}{}{style:#}", self.command_facts(command).join(", ")));
-        if let Some(note) = &command.note {
-            self.line(format!("    {YELLOW}told the model:{YELLOW:#} {}", self.short(note)));
-        }
-        Ok(())
-    }
-
-    /// How a command ended and how long it took, and its folders where those are unusual.
-    fn command_facts(&self, command: &Command) -> Vec<String> {
-        let mut facts = vec![command.exit.map_or("not finished".into(), |exit| exit.to_string())];
-        facts.extend(command.limit.map(|limit| limit.describe_hit()));
-        facts.extend(command.duration_us.map(duration));
-        if command.cwd != self.timeline.launch.cwd {
-            facts.push(format!("in {}", self.folder_text(command.cwd.path())));
-        }
-        if let Some(end_cwd) = &command.end_cwd
-            && *end_cwd != command.cwd
-        {
-            facts.push(format!("ended in {}", self.folder_text(end_cwd.path())));
-        }
-        facts
-    }
-
-    /// A folder's path, relative to where the run started if the folder is below that.
-    fn folder_text(&self, folder: &Path) -> String {
-        let shown = match folder.strip_prefix(self.timeline.launch.cwd.path()) {
-            Ok(relative) if relative != Path::new("") => relative,
-            _ => folder,
-        };
-        self.short(&shown.to_string_lossy())
+        self.text += &self.detail.block(&mark, &mark, &self.timeline.whole_prompt(first, prompt));
     }
 
     /// Writes the totals, a few lists about the whole run, and whether the record is complete.
-    fn closing(&mut self, changes: &[FileChange]) -> io::Result<()> {
-        self.line(format!("\n{}", totals(self.timeline, changes)));
+    fn closing(&mut self, history: &[Edit]) -> io::Result<()> {
+        self.line(format!(
+            "\n{}",
+            totals(self.timeline, &Diff::with_renames(self.timeline, history))
+        ));
+        for line in commit_lines(self.timeline, history) {
+            self.line(format!("Git: {line}"));
+        }
         self.text += &limit_lines(self.timeline);
         self.labelled_list("Lost `cd`s", self.lost_cds());
         self.labelled_list("MCP servers", self.servers());
-        self.labelled_list("Other traffic", self.hosts());
+        let [of_commands, of_agent] = self.hosts();
+        self.labelled_list("Traffic of commands", of_commands);
+        self.labelled_list("Traffic of the agent itself, outside any command", of_agent);
         if let Some(options) = allow_host_options(self.timeline) {
             self.line(format!("To allow what was refused: {options}"));
         }
-        self.labelled_list("Not checkpointed", self.left_out()?);
+        for (reason, paths) in self.left_out()? {
+            self.labelled_list(&format!("Not checkpointed ({reason})"), paths);
+        }
         self.labelled_list("Changed, and saved for undo", self.uncovered(Uncovered::Saved));
         self.labelled_list("Changed, and not saved", self.uncovered(Uncovered::Output));
         if let Some(line) = journal_line(self.timeline) {
@@ -335,7 +238,8 @@ impl<'a> Story<'a> {
     /// Writes nothing if there are no `entries`.
     fn labelled_list(&mut self, label: &str, entries: Vec<String>) {
         if !entries.is_empty() {
-            self.line(format!("{label}: {}", self.first_few(entries.into_iter()).join(", ")));
+            let limit = if self.detail == Detail::Full { usize::MAX } else { MAX_LISTED };
+            self.line(format!("{label}: {}", first_few(entries, limit)));
         }
     }
 
@@ -348,7 +252,7 @@ impl<'a> Story<'a> {
 
     fn lost_cds(&self) -> Vec<String> {
         let lost = self.timeline.commands.iter().filter_map(|command| {
-            let folder = self.folder_text(command.lost_cwd.as_ref()?.path());
+            let folder = self.writer.folder_text(command.lost_cwd.as_ref()?.path());
             Some(format!("{folder} (step {})", command.during_step))
         });
         lost.collect()
@@ -361,40 +265,41 @@ impl<'a> Story<'a> {
             .collect()
     }
 
-    fn hosts(&self) -> Vec<String> {
-        let hosts = traffic_by_host(self.timeline).into_iter().map(|((host, port), traffic)| {
-            if traffic.refused {
-                format!("{} {RED}(refused){RED:#}", self.short(&format!("{host}:{port}")))
-            } else if matches!(port, 80 | 443) {
-                self.short(host)
-            } else {
-                self.short(&format!("{host}:{port}"))
+    /// The hosts of the commands, and those of the agent. That it talks to its provider is no news.
+    fn hosts(&self) -> [Vec<String>; 2] {
+        let providers = model_hosts(self.timeline);
+        let [mut of_commands, mut of_agent] = [Vec::new(), Vec::new()];
+        for ((host, port), traffic) in traffic_by_host(self.timeline) {
+            let address = self.short(&format!("{host}:{port}"));
+            let text = match port {
+                _ if traffic.refused => format!("{address} {RED}(refused){RED:#}"),
+                _ if !traffic.reached => format!("{address} (not reached)"),
+                80 | 443 => self.short(host),
+                _ => address,
+            };
+            if traffic.by_command {
+                of_commands.push(text);
+            } else if self.detail == Detail::Full || traffic.refused || !providers.contains(host) {
+                of_agent.push(text);
             }
-        });
-        hosts.collect()
+        }
+        [of_commands, of_agent]
     }
 
-    fn left_out(&self) -> io::Result<Vec<String>> {
-        let paths = self.timeline.left_out()?.into_iter().map(|(path, reason)| {
-            format!("{} ({})", self.short(&path.to_string_lossy()), reason.describe())
-        });
-        Ok(paths.collect())
+    /// The left-out paths, by their reason. Where the write journal saw all, dependencies are named only if
+    /// they changed.
+    fn left_out(&self) -> io::Result<BTreeMap<&'static str, Vec<String>>> {
+        let names_dependencies =
+            self.detail == Detail::Full || !self.timeline.has_seen_all_writes();
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        for (path, reason) in self.timeline.left_out()? {
+            if names_dependencies || reason != Reason::Dependencies {
+                by_reason
+                    .entry(reason.describe())
+                    .or_default()
+                    .push(self.short(&path.to_string_lossy()));
+            }
+        }
+        Ok(by_reason)
     }
-}
-
-/// What went wrong with an exchange, if anything did.
-fn problem_of(exchange: &Exchange) -> Option<String> {
-    let response = exchange.response.as_ref()?;
-    Some(match (&response.ending, response.status, &exchange.answer.error) {
-        (_, Some(status), Some(error)) => format!("error {status}: {error}"),
-        (_, Some(status), None) if !exchange.succeeded() => format!("error {status}"),
-        (Ending::Broken(reason), ..) => format!("the answer broke off: {reason}"),
-        (_, None, _) => "the agent did not wait for the answer".into(),
-        _ => match exchange.stop.as_ref()? {
-            Stop::Done | Stop::ToolCalls => return None,
-            Stop::Length => "the answer was cut at a limit on tokens".into(),
-            Stop::Refused => "the model, or the provider's filter, refused".into(),
-            Stop::Other(reason) => format!("the model stopped early, for the reason `{reason}`"),
-        },
-    })
 }

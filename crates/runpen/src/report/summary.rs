@@ -1,18 +1,21 @@
 //! The lines that close a run: what it did, what its record lacks, and what to do next.
 
 use runpen_agents::AgentKind;
-use runpen_host::{Error, Machine};
+use runpen_host::{Error, Machine, first_few};
 use runpen_run::Finished;
-use runpen_timeline::{Timeline, runs};
+use runpen_timeline::{Diff, Edit, Timeline, runs};
 
 use crate::findings::RunReporter;
 use crate::output;
 use crate::output::{BOLD, DIM, YELLOW};
-use crate::report::obstacles::obstacle_lines;
 use crate::report::cost::print_stop;
+use crate::report::obstacles::obstacle_lines;
 use crate::report::phrases::{
-    allow_host_options, gap_lines, journal_line, limit_lines, saved_line, totals,
+    allow_host_options, change_text, commit_lines, gap_lines, journal_line, limit_lines,
+    saved_line, totals,
 };
+
+const MAX_FILES: usize = 4;
 
 /// Prints the summary, and then the findings that `reporter` has held back.
 pub fn print(machine: &Machine, finished: &Finished, reporter: RunReporter) {
@@ -36,7 +39,9 @@ pub fn print(machine: &Machine, finished: &Finished, reporter: RunReporter) {
 fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
     let id = timeline.id();
     let gaps = timeline.gaps();
-    let changes = timeline.changes_in(&runs::history(machine, timeline)?);
+    let history = runs::history(machine, timeline)?;
+    let diff = Diff::with_renames(timeline, &history);
+    let work = work_lines(timeline, &history, &diff);
     let saved = saved_line(timeline);
     let completeness =
         if gaps.is_empty() { "complete".into() } else { format!("{YELLOW}incomplete{YELLOW:#}") };
@@ -47,17 +52,15 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
         None if let Some(name) = &timeline.record.summary.branch => {
             format!(", `runpen diff {name}`, `runpen apply {name}`")
         }
-        None if saved.is_some() || changes.iter().any(|change| !change.is_outside) => {
-            ", `runpen undo`".into()
-        }
+        None if saved.is_some() || !work.is_empty() => ", `runpen undo`".into(),
         None => String::new(),
     };
     let replay =
         if timeline.agent.kind() == AgentKind::Attached { "attach --replay" } else { "replay" };
     output::print_stderr(&format!(
-        "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n\
+        "{DIM}runpen:{DIM:#} recorded {BOLD}{id}{BOLD:#}: {}\n{work}\
          {DIM}runpen:{DIM:#} record {completeness}; next: `runpen show {id}`{command_for_files}, or `runpen {replay} {id}`\n{}",
-        totals(timeline, &changes),
+        totals(timeline, &diff),
         gap_lines(&gaps),
     ));
     for note in saved.into_iter().chain(journal_line(timeline)).chain(resume_line(timeline)) {
@@ -71,6 +74,14 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
         output::note(&line);
     }
     Ok(())
+}
+
+/// The first files that the run changed, and its commits. Empty if it has neither.
+fn work_lines(timeline: &Timeline, history: &[Edit], diff: &Diff<'_>) -> String {
+    let files = first_few(diff.files.iter().map(|file| change_text(file, 60)), MAX_FILES);
+    let commits = commit_lines(timeline, history);
+    let lines = (!files.is_empty()).then_some(files).into_iter().chain(commits);
+    lines.map(|line| format!("{DIM}runpen:{DIM:#} {line}\n")).collect()
 }
 
 /// The agent's own line for this would start it with no box.

@@ -86,7 +86,7 @@ fn to_json(report: &Report) -> Value {
 
 fn conflicts_text(report: &Report) -> String {
     let title = format!(
-        "{RED}error:{RED:#} nothing was written, since these were changed by somebody else too:"
+        "{RED}error:{RED:#} nothing was written, since these have other changes too, such as your own:"
     );
     let with_detail = |path: &String| match report.conflict_details.get(path) {
         Some(detail) => format!("{path}: {detail}"),

@@ -135,6 +135,25 @@ fn a_task_is_recorded_whole_and_replays_identical(agent: &str) {
     world.sh("echo edited > greeting.txt; rm 'a b.txt'; echo new > new.txt; git add -A; git commit -qm later");
     let before = world.fingerprint();
     world.assert_replays_identical();
+
+    // The record answers questions, in the terms of each agent's own tools.
+    assert!(run.stderr.contains("1 new commit on main: "), "{run:?}");
+    let edit_tool = match agent {
+        "claude" => "Edit",
+        "codex" => "apply_patch",
+        "gemini" => "replace",
+        _ => "edit",
+    };
+    let edit = format!("  {edit_tool} greeting.txt\n");
+    let story = world.runpen(&["show"]).ok().stdout;
+    assert!(
+        story.contains(&format!("{edit}  modified greeting.txt\n    @@ -1 +1 @@\n")),
+        "{story}"
+    );
+    let found = world.runpen(&["bisect", "--", "grep helo greeting.txt"]).ok().stdout;
+    assert!(found.contains("first fails after step 3") && found.contains(&edit), "{found}");
+    let hits = world.runpen(&["search", "HELO"]).ok().stdout;
+    assert!(hits.contains("step 2  output") && hits.contains("step 3  tool"), "{hits}");
     assert_eq!(world.fingerprint(), before);
     assert_eq!(world.runpen(&["list", "--json"]).json().as_array().unwrap().len(), 1);
 }

@@ -323,7 +323,7 @@ export PAGER=less
         "{first_run:?}"
     );
     let second_run = assert_gives_with(&world, &["--box", "none"], shell, &table);
-    assert!(!second_run.stderr.contains("left out"), "{second_run:?}");
+    assert!(!second_run.stderr.contains("are off for the agent"), "{second_run:?}");
     let report = doctor(&world)["shell"].take();
     assert_eq!(
         report["left_out"][0],

@@ -129,7 +129,7 @@ fn a_newcomers_mistakes_each_get_their_fix() {
         (&["fix the bug"], "`runpen claude 'fix the bug'`"),
         (&["log"], "`runpen list`"),
         (&["python3", "x.py"], "`runpen exec -- python3 x.py`"),
-        (&["diff", "z"], "`runpen why z`"),
+        (&["show", "z"], "`runpen why z`"),
         (&["undo"], "for the run before this one: `runpen undo "),
     ] {
         let stderr = world.runpen(args).stderr;

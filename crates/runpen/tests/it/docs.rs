@@ -90,14 +90,8 @@ fn every_example_of_settings_loads_and_every_command_is_listed() {
         world.write("~/.config/runpen/config.toml", settings);
         world.runpen(&["gc", "--dry-run"]).ok();
     }
-    let help = world.runpen(&["--help"]).ok().stdout;
-    let listed = help.split("Commands:").nth(1).unwrap().split("Options:").next().unwrap();
     let commands_page = pages.iter().find(|page| page.starts_with("# Commands")).unwrap();
-    for name in listed
-        .lines()
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-    {
+    for name in crate::support::listed_commands(&world) {
         assert!(
             commands_page.contains(&format!("`runpen {name}"))
                 || commands_page.contains(&format!("[OPTIONS] {name}")),

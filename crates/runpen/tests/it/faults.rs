@@ -318,7 +318,7 @@ fn past_a_limit_comes_a_refusal_or_a_marked_cut_in_bounded_memory() {
     let report = world.runpen(&["show"]).ok().stdout;
     assert!(
         report.contains("only the first 16 MiB")
-            && report.contains("huge (too large)")
+            && report.contains("Not checkpointed (too large): huge")
             && !origin.was_reached(),
         "{}",
         &report[report.len().saturating_sub(900)..]

@@ -154,6 +154,10 @@ fn a_long_run_with_a_subagent_and_background_work_replays(agent: &str) {
         commands.as_array().unwrap().contains(&json!([null, "echo side > side.txt"])),
         "{commands}"
     );
+    let story = world.runpen(&["show"]).ok().stdout;
+    let (_, after_side_command) =
+        story.split_once("subagent: $ echo side > side.txt").expect(&story);
+    assert!(after_side_command.contains("\n  subagent: "), "its report comes last: {story}");
     assert_eq!(world.read("count"), format!("{count}\n"));
     assert!(
         !pick(&shown["changes"], &["outside"]).to_string().contains("true"),

@@ -76,7 +76,13 @@ fn it_goes_on_with_its_own_provider_and_with_another(agent: &str) {
     let own_fork = fork(&world, &["--from", "3"]);
     let fork_calls = main_calls(&provider).split_off(parent_calls.len());
     let shown = world.show();
-    assert_eq!(fork_calls[0].conversation, parent_calls[2].conversation);
+    // Claude Code's billing line is new in each request.
+    let [forked, recorded] = [&fork_calls[0], &parent_calls[2]].map(|call| {
+        let mut conversation = call.conversation.clone().unwrap();
+        conversation.instructions.retain(|text| !text.starts_with("x-anthropic-billing-header:"));
+        conversation
+    });
+    assert_eq!(forked, recorded);
     assert!(fork_calls.len() == 3 && fork_calls.iter().all(|call| call.credential() == KEY));
     assert_eq!(
         (&shown["parent"], &shown["from"], &shown["coverage"]["complete"]),

@@ -27,6 +27,15 @@ fn a_store_of_format_1_opens_whole_and_replays() {
     );
     assert!(world.runpen(&["diff", run]).ok().stdout.ends_with("-old\n+new\n"));
     assert_eq!(world.runpen(&["replay", run, "--json"]).json()["verdict"], "identical");
+    assert_eq!(pick(&listed, &["files"]), json!([[1], [0], [1]]));
+    let hits = world.runpen(&["search", "--all", "LATE", "--json"]).ok().json();
+    assert!(
+        hits.as_array().unwrap().iter().any(|hit| hit["run"] == killed && hit["kind"] == "path")
+    );
+    let found = world.runpen(&["bisect", run, "--json", "--", "! grep -rqx new ."]).ok().json();
+    assert_eq!(found["step"], 1);
+    world.runpen(&["export", run, "-o", "../old.md"]).ok();
+    assert!(world.read("../old.md").contains("(+1 -1)"));
     world.sh("$RUNPEN gc; $RUNPEN verify");
 }
 

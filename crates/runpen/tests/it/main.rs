@@ -12,6 +12,7 @@ mod attach;
 mod background_servers;
 mod bad_input;
 mod bedrock;
+mod bisect;
 mod boxes;
 mod branch_merges;
 mod branches;

@@ -16,7 +16,7 @@ const GIT_DATES: &str =
     "GIT_AUTHOR_DATE='@1700000000 +0000' GIT_COMMITTER_DATE='@1700000000 +0000'";
 
 /// A small repository, in a world where nothing of this machine's can show in the output.
-fn project() -> World {
+pub fn project() -> World {
     let mut world = crate::world();
     world.set("PATH", "/usr/bin:/bin");
     world.put_on_path("~/bin");
@@ -33,7 +33,7 @@ fn project() -> World {
 }
 
 /// Makes these turns the answers that the built-in agent gets.
-fn script(world: &mut World, turns: Vec<Turn>) -> Provider {
+pub fn script(world: &mut World, turns: Vec<Turn>) -> Provider {
     let provider = Provider::start(turns).unwrap();
     world.set("HTTP_PROXY", provider.url());
     provider
@@ -59,7 +59,7 @@ fn agent_args(prompt: &str) -> Vec<&str> {
 }
 
 /// Records the built-in agent at work on these turns.
-fn record(world: &mut World, turns: Vec<Turn>) {
+pub fn record(world: &mut World, turns: Vec<Turn>) {
     let _provider = script(world, turns);
     world.runpen(&agent_args("Fix the greeting")).ok();
     world.env.remove("HTTP_PROXY");
@@ -73,7 +73,7 @@ fn recorded_project() -> World {
 }
 
 /// Adds a provider to the settings, whose model runs `command` in a fork from step 2.
-fn add_provider(world: &World, name: &str, command: &str) -> Provider {
+pub fn add_provider(world: &World, name: &str, command: &str) -> Provider {
     let turns = vec![Turn::default(), Turn::shell(command), Turn::say("Done another way.")];
     let provider = Provider::start(turns).unwrap();
     let settings = world.read("~/.config/runpen/config.toml");
@@ -99,13 +99,9 @@ fn help() {
 #[test]
 fn help_of_each_command() {
     let world = project();
-    let help = world.runpen(&["--help"]).ok().stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let mut transcript = Transcript::new(&world);
-    for command in listed.map_while(|line| line.split_whitespace().next()) {
-        if command != "help" {
-            transcript.run(&[command, "--help"]);
-        }
+    for command in crate::support::listed_commands(&world) {
+        transcript.run(&[&command, "--help"]);
     }
     assert_snapshot!(transcript.normalised());
 }
@@ -135,6 +131,16 @@ fn list() {
     let mut transcript = Transcript::new(&world);
     transcript.run_table(&["list"]);
     transcript.run_table(&["list", "--all"]);
+    let _provider = add_provider(&world, "local", "echo hi > greeting.txt");
+    let first = world.runpen(&["list", "--json"]).json()[1]["id"].as_str().unwrap().to_owned();
+    for check in ["false", "true"] {
+        world.runpen(&["fork", &first, "--from", "2", "--model", "local/m", "--verify", check]);
+    }
+    world.sh(&format!("$RUNPEN undo {first}; $RUNPEN apply"));
+    transcript.run_table(&["list", "--since", "1h"]);
+    transcript.run_table(&["list", "-n", "1"]);
+    transcript.run(&["list", "--since", "2999-01-01"]);
+    transcript.run(&["list", "--since", "soon"]);
     assert_snapshot!(empty + &transcript.normalised());
 }
 
@@ -147,10 +153,107 @@ fn show() {
 }
 
 #[test]
+fn show_in_other_forms() {
+    assert_snapshot!(transcript_of(
+        &recorded_project(),
+        &[
+            &["show", "--oneline"],
+            &["show", "--step", "1"],
+            &["show", "--step", "3"],
+            &["show", "--step", "9"]
+        ]
+    ));
+}
+
+#[test]
+fn show_of_long_output_a_commit_and_a_shell() {
+    let mut world = project();
+    let test = r"seq -f 'banner %g' 30; printf ' 10%%\r100%%\n\n\033[31m1 failed\033[0m\n'; exit 1";
+    let commit = format!(
+        "seq 40 > long; git mv old.txt moved.txt; git add .; {GIT_DATES} git commit -qm 'Move it'"
+    );
+    let _provider =
+        script(&mut world, vec![Turn::shell(test), Turn::shell(commit), Turn::say("Done.")]);
+    assert_snapshot!(transcript_of(
+        &world,
+        &[
+            &agent_args("Move it"),
+            &["show"],
+            &["diff", "--stat"],
+            &["diff", "old.txt"],
+            &["shell", "git reset -q --hard HEAD~; mkdir node_modules"],
+            &["show"],
+        ]
+    ));
+}
+
+#[test]
+fn search() {
+    assert_snapshot!(transcript_of(
+        &recorded_project(),
+        &[
+            &["search", "GREETING"],
+            &["search", "no", "hello", "--json"],
+            &["search", "absent"],
+            &["search", ""],
+        ]
+    ));
+}
+
+#[test]
+fn bisect() {
+    let world = recorded_project();
+    assert_snapshot!(transcript_of(
+        &world,
+        &[
+            &["bisect", "--", "cat", "old.txt"],
+            &["bisect", "--", "grep -q helo greeting.txt"],
+            &["bisect", "--", "echo broken; false"],
+            &["bisect", "--", "grep", "hello", "greeting.txt"],
+            &["bisect", "--", "grep -q helo greeting.txt && exit; [ -e old.txt ] && exit 125"],
+            &["bisect", "--", "./check.sh"],
+            &["bisect", "--", "kill -SEGV $$"],
+            &["bisect", "--with", "missing", "--", "true"],
+        ]
+    ));
+}
+
+#[test]
+fn receipt() {
+    let mut world = project();
+    world.write("tests/test_old.py", "def test_a(): pass\ndef test_b(): pass\n");
+    world.write_program("~/bin/pytest", "#!/bin/sh\necho \"$1 passed\"\n");
+    let prices = "[prices.scripted]\ninput = 300.0\noutput = 1500.0\n";
+    world
+        .write("~/.config/runpen/config.toml", world.read("~/.config/runpen/config.toml") + prices);
+    let turns = [
+        "echo .coverage > .gitignore; touch .coverage; pytest 2 | tail -1",
+        "sed -i 2d tests/test_old.py; mv old.txt '`<b>@you.txt'; echo hello > greeting.txt",
+        "curl -s https://refused.example/; pytest ghp_madeUp0123456789madeUp0123456789abcd",
+    ];
+    let _provider = script(&mut world, turns.map(Turn::shell).into());
+    let prompt = "Fix it\n```\n# <script>";
+    let options = ["--net", "model", "--allow-host", "scripted-model.example"];
+    world.runpen(&[&options[..], &agent_args(prompt)].concat()).ok();
+    let exported = transcript_of(&world, &[&["export", "-o", "../run.md"]]);
+    let mut transcript = Transcript::new(&world);
+    transcript.add_file("../run.md");
+    assert_snapshot!(exported + &transcript.normalised());
+}
+
+#[test]
 fn diff() {
     assert_snapshot!(transcript_of(
         &recorded_project(),
-        &[&["diff"], &["diff", "--stat"], &["diff", "--step", "2"], &["diff", "--step", "1"]]
+        &[
+            &["diff"],
+            &["diff", "--stat"],
+            &["diff", "--step", "2"],
+            &["diff", "--step", "1"],
+            &["diff", "--stat", "last", "old.txt", "new.txt"],
+            &["diff", "--step", "2", "--", "old.txt"],
+            &["diff", "nothing"]
+        ]
     ));
 }
 
@@ -159,6 +262,21 @@ fn why() {
     assert_snapshot!(transcript_of(
         &recorded_project(),
         &[&["why", "greeting.txt"], &["why", "old.txt"], &["why", "untouched.txt"]]
+    ));
+}
+
+#[test]
+fn why_of_a_line() {
+    let world = recorded_project();
+    world.write("greeting.txt", "mine\nhello\n");
+    assert_snapshot!(transcript_of(
+        &world,
+        &[
+            &["why", "greeting.txt:2"],
+            &["why", "greeting.txt:1"],
+            &["why", "greeting.txt:3"],
+            &["why", "old.txt:1"]
+        ]
     ));
 }
 

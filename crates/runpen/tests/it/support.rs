@@ -11,6 +11,14 @@ pub fn world() -> World {
     World::new(RUNPEN)
 }
 
+/// The commands that `--help` lists, by their groups.
+pub fn listed_commands(world: &World) -> Vec<String> {
+    let help = world.runpen(&["--help"]).ok().stdout;
+    let groups = help.split_once("Start a run:").unwrap().1.split_once("Options:").unwrap().0;
+    let rows = groups.lines().filter_map(|line| line.strip_prefix("  "));
+    rows.map(|row| row.split(' ').next().unwrap().to_owned()).collect()
+}
+
 /// The given fields of each object in a JSON array, for comparing at a glance.
 pub fn pick(objects: &Value, fields: &[&str]) -> Value {
     let row = |object: &Value| fields.iter().map(|field| object[field].clone()).collect::<Value>();

@@ -174,7 +174,9 @@ impl Scanner<'_> {
         if !list.words.is_empty() {
             let in_subshell =
                 list.scope != Scope::SameShell || list.is_piped || is_pipe || is_background;
-            self.add_command(SimpleCommand { words: std::mem::take(&mut list.words), in_subshell });
+            let words = std::mem::take(&mut list.words);
+            let is_before_and = is_and_or && first == Some('&');
+            self.add_command(SimpleCommand { words, in_subshell, is_before_and, is_background });
             list.is_piped = false;
         }
         list.is_piped |= is_pipe;

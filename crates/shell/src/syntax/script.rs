@@ -15,6 +15,10 @@ pub struct SimpleCommand {
     pub words: Vec<Word>,
     /// Whether the command runs in a subshell, so that a `cd` ends with it.
     pub in_subshell: bool,
+    /// Whether `&&` follows, so that what comes next runs only if this command succeeds.
+    pub is_before_and: bool,
+    /// Whether `&` follows, so that nothing waits for this command.
+    pub is_background: bool,
 }
 
 impl SimpleCommand {

@@ -85,7 +85,7 @@ fn a_diff_has_the_runs_own_net_changes_and_counts_the_rest() {
 
     let mut whole = diff(None).unwrap();
     assert_eq!(files_of(&whole), [(Added, "a"), (Deleted, "old")]);
-    assert_eq!(whole.outside_files, 1);
+    assert_eq!(whole.outside_files.len(), 1);
     whole.put_deletions_first();
     assert_eq!(files_of(&whole), [(Deleted, "old"), (Added, "a")]);
     assert_eq!(files_of(&diff(Some(1)).unwrap()), [(Added, "a"), (Added, "temporary")]);

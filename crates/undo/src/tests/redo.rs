@@ -130,3 +130,21 @@ fn only_real_object_folders_count() {
         assert_eq!(role == Role::Object, expected, "{path}");
     }
 }
+
+#[test]
+fn a_run_counts_as_undone_as_far_as_it_is() {
+    let fixture = Fixture::new(&[]);
+    let id = fixture.record(&[Shell("one", &[Put("a", "1"), Put("b", "1")])]);
+    let summary = runpen_store::Summary { id: id.clone(), ..Default::default() };
+    let fate = || crate::fates(&fixture.machine, [&summary]).unwrap().get(&id).copied();
+    let driver = on(&fixture);
+    assert_eq!(fate(), None);
+    driver.undo_paths(&["a"]).unwrap();
+    assert_eq!(fate(), Some(crate::Fate::PartlyUndone));
+    driver.undo();
+    assert_eq!(fate(), Some(crate::Fate::Undone));
+    driver.redo().unwrap();
+    assert_eq!(fate(), Some(crate::Fate::PartlyUndone));
+    driver.redo().unwrap();
+    assert_eq!(fate(), None);
+}

@@ -29,7 +29,7 @@ use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
 use crate::traffic::sources::metered::MeteredSource;
 use crate::traffic::sources::spliced::splice_if_forked;
 use crate::trusted::protection::Protection;
-use crate::workspace::copy::CopySource;
+use crate::workspace::copy::{CopyPoint, CopySource};
 use crate::workspace::source::Workspace;
 
 /// Goes on from a step of `parent`, and returns once the agent and any check have ended.
@@ -146,7 +146,7 @@ fn describe(
         launch,
         workspace: Workspace::Copy(CopySource {
             recorded: parent.clone(),
-            step: options.step,
+            point: CopyPoint::Step(options.step),
             is_written_by_host: false,
         }),
         home: HomeSource::Recorded(parent.clone()),

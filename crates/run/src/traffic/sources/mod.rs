@@ -4,6 +4,7 @@
 
 pub mod fallback;
 pub mod metered;
+pub mod offline;
 pub mod provider;
 pub mod recorded;
 pub mod spliced;

@@ -41,6 +41,9 @@ fn a_real_agent_is_recorded_and_replayed(back_end: &'static str) {
     world.go_offline(provider);
     world.sh("rm made .env");
     world.assert_replays_identical();
+    // A bisection's check has the run's kind of box, with the user's aliases and `.env`.
+    let check = r#"[ "$(hi $FROM_FILE)" = "hello file" ] && [ ! -e made ]"#;
+    assert_eq!(world.runpen(&["bisect", "--json", "--", check]).ok().json()["command"], command);
     assert_eq!(world.sh("ls -A"), "");
 }
 

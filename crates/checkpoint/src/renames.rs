@@ -1,0 +1,177 @@
+//! Finds the deleted files that live on under another name.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use runpen_store::{Hash, Objects};
+
+use crate::diff::Change;
+use crate::tree::Node;
+
+/// As in git, two files are versions of one if half of them is the same.
+const MIN_SIMILARITY: u8 = 50;
+/// With more pairs of a deleted and an added file than this, only those of one name are compared.
+const MAX_PAIRS: usize = 10_000;
+/// A longer file counts as renamed only if it is unchanged.
+const MAX_COMPARED_LEN: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rename {
+    pub from: PathBuf,
+    pub to: PathBuf,
+    /// How much of the content stayed, in percent.
+    pub similarity: u8,
+}
+
+/// A file that was deleted or added.
+#[derive(Clone, Copy)]
+struct File<'a> {
+    path: &'a Path,
+    content: Hash,
+    size: u64,
+}
+
+/// Pairs deleted files with added ones, each at most once, in the order of the new paths. Empty files
+/// and links are never paired.
+pub fn find_renames<'a>(
+    objects: &Objects,
+    changes: impl IntoIterator<Item = &'a Change>,
+) -> io::Result<Vec<Rename>> {
+    let mut deleted = Vec::new();
+    let mut added = Vec::new();
+    for change in changes {
+        let (files, node) = match change.files() {
+            (true, false) => (&mut deleted, &change.before),
+            (false, true) => (&mut added, &change.after),
+            _ => continue,
+        };
+        if let Some(Node::File { content, size: size @ 1.., .. }) = *node {
+            files.push(File { path: &change.path, content, size });
+        }
+    }
+    let mut renames = Vec::new();
+    let name_of = |file: &File<'a>| file.path.file_name();
+    renames.extend(take_equal(&mut deleted, &mut added, |file| (file.content, name_of(file))));
+    renames.extend(take_equal(&mut deleted, &mut added, |file| file.content));
+    renames.extend(similar_files(objects, &deleted, &added)?);
+    renames.sort_by(|a, b| a.to.cmp(&b.to));
+    Ok(renames)
+}
+
+/// A patch cannot move a file into a folder of its own name, nor between the project and another root.
+fn may_be_renamed(from: &Path, to: &Path) -> bool {
+    from.is_absolute() == to.is_absolute() && !from.starts_with(to) && !to.starts_with(from)
+}
+
+/// Takes the pairs with the same `key`, which must hold the content, out of both lists.
+fn take_equal<'a, K: Eq + std::hash::Hash>(
+    deleted: &mut Vec<File<'a>>,
+    added: &mut Vec<File<'a>>,
+    key: impl Fn(&File<'a>) -> K,
+) -> Vec<Rename> {
+    let mut by_key: HashMap<K, VecDeque<File<'a>>> = HashMap::new();
+    for file in deleted.drain(..) {
+        by_key.entry(key(&file)).or_default().push_back(file);
+    }
+    let mut renames = Vec::new();
+    added.retain(|new| {
+        let candidates = by_key.get_mut(&key(new));
+        let old =
+            candidates.and_then(|old| old.pop_front_if(|old| may_be_renamed(old.path, new.path)));
+        let Some(old) = old else { return true };
+        renames.push(Rename { from: old.path.into(), to: new.path.into(), similarity: 100 });
+        false
+    });
+    deleted.extend(by_key.into_values().flatten());
+    deleted.sort_by_key(|file| file.path);
+    renames
+}
+
+/// Pairs files that were changed as well, the most alike first.
+fn similar_files(
+    objects: &Objects,
+    deleted: &[File<'_>],
+    added: &[File<'_>],
+) -> io::Result<Vec<Rename>> {
+    let compares_all = deleted.len().saturating_mul(added.len()) <= MAX_PAIRS;
+    let mut groups: HashMap<_, [Vec<&File<'_>>; 2]> = HashMap::new();
+    for (side, files) in [deleted, added].into_iter().enumerate() {
+        for file in files.iter().filter(|file| file.size <= MAX_COMPARED_LEN) {
+            let name = file.path.file_name().filter(|_| !compares_all);
+            groups.entry(name).or_default()[side].push(file);
+        }
+    }
+    let mut renames = Vec::new();
+    for [mut deleted, mut added] in groups.into_values() {
+        if deleted.len().saturating_mul(added.len()) <= MAX_PAIRS {
+            // Only the files that have a match in size are read.
+            deleted.retain(|old| added.iter().any(|new| may_be_similar(old, new)));
+            added.retain(|new| deleted.iter().any(|old| may_be_similar(old, new)));
+            renames.extend(best_pairs(objects, &deleted, &added)?);
+        }
+    }
+    Ok(renames)
+}
+
+fn may_be_similar(old: &File<'_>, new: &File<'_>) -> bool {
+    old.size.min(new.size) * 2 >= old.size.max(new.size) && may_be_renamed(old.path, new.path)
+}
+
+fn best_pairs(
+    objects: &Objects,
+    deleted: &[&File<'_>],
+    added: &[&File<'_>],
+) -> io::Result<Vec<Rename>> {
+    let read = |file: &&File<'_>| objects.get(file.content);
+    let old_texts = deleted.iter().map(read).collect::<io::Result<Vec<_>>>()?;
+    let old_lines: Vec<_> = old_texts.iter().map(|text| sorted_lines(text)).collect();
+    let mut candidates = Vec::new();
+    for new in added {
+        let new_text = read(new)?;
+        let new_lines = sorted_lines(&new_text);
+        for (old, old_lines) in deleted.iter().zip(&old_lines) {
+            if !may_be_similar(old, new) {
+                continue;
+            }
+            let longer = old.size.max(new.size);
+            // Lines that only changed their order do not make the files the same.
+            let similarity = (shared_len(old_lines, &new_lines) * 100 / longer).min(99) as u8;
+            if similarity >= MIN_SIMILARITY {
+                candidates.push(Rename { from: old.path.into(), to: new.path.into(), similarity });
+            }
+        }
+    }
+    candidates.sort_by_key(|rename| Reverse(rename.similarity));
+    let mut renames: Vec<Rename> = Vec::new();
+    for candidate in candidates {
+        if renames.iter().all(|taken| taken.from != candidate.from && taken.to != candidate.to) {
+            renames.push(candidate);
+        }
+    }
+    Ok(renames)
+}
+
+/// A binary file has no lines.
+fn sorted_lines(text: &[u8]) -> Vec<&[u8]> {
+    if text.contains(&0) {
+        return Vec::new();
+    }
+    let mut lines: Vec<_> = text.split_inclusive(|byte| *byte == b'\n').collect();
+    lines.sort_unstable();
+    lines
+}
+
+/// The bytes of the lines that two sorted lists have in common.
+fn shared_len(first: &[&[u8]], second: &[&[u8]]) -> u64 {
+    let mut others = second.iter().peekable();
+    let mut len = 0;
+    for line in first {
+        while others.next_if(|other| *other < line).is_some() {}
+        if others.next_if_eq(&line).is_some() {
+            len += line.len() as u64;
+        }
+    }
+    len
+}

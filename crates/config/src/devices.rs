@@ -9,7 +9,8 @@ use rustix::fs::Access;
 
 const DEV: &str = "/dev";
 /// By these the box would read or type into the user's terminals, or read the machine's memory.
-const REFUSED: [&str; 9] = ["pts", "ptmx", "tty", "console", "mem", "kmem", "port", "shm", "fd"];
+const REFUSED: [&str; 11] =
+    ["input", "uinput", "pts", "ptmx", "tty", "console", "mem", "kmem", "port", "shm", "fd"];
 const MAX_DEPTH: usize = 3;
 
 /// The device files that `named` is, or holds.
@@ -36,7 +37,12 @@ pub fn devices_at(named: &Path) -> Result<Vec<PathBuf>, Error> {
 }
 
 fn is_refused(real: &Path) -> bool {
-    REFUSED.iter().any(|name| real.starts_with(Path::new(DEV).join(name)))
+    let name = real.strip_prefix(DEV).unwrap_or(real).to_string_lossy();
+    let is_console = matches!(
+        name.trim_end_matches(|c: char| c.is_ascii_digit()),
+        "tty" | "vcs" | "vcsa" | "vcsu"
+    );
+    is_console || REFUSED.iter().any(|name| real.starts_with(Path::new(DEV).join(name)))
 }
 
 fn collect(path: &Path, depth_left: usize, devices: &mut Vec<PathBuf>) {
@@ -76,6 +82,10 @@ mod tests {
     #[test]
     fn only_a_device_below_dev_is_taken() {
         assert_eq!(devices_at("/dev/./zero".as_ref()).unwrap(), [Path::new("/dev/zero")]);
+        assert_eq!(
+            ["/dev/tty2", "/dev/vcsa1", "/dev/ttyUSB0"].map(|path| is_refused(path.as_ref())),
+            [true, true, false]
+        );
         for (path, reason) in [
             ("/dev/not-there", "no such device"),
             ("/dev", "not below"),

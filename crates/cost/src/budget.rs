@@ -13,6 +13,8 @@ use crate::price::rounded;
 /// A request can be much larger than it looks, as when the provider keeps its history. So a call
 /// waits up to this long for the first call to its model to show what one costs.
 const FIRST_CALL_WAIT: Duration = Duration::from_secs(5);
+/// So many calls for titles and the like go with each step. Any more count as steps themselves.
+const FREE_CALLS_PER_STEP: u64 = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Amount {
@@ -70,6 +72,9 @@ pub struct Budget {
     caps: Caps,
     used: Amount,
     steps: u64,
+    auxiliary_calls: u64,
+    /// Why an auxiliary call was refused. Alone, that does not stop a run.
+    auxiliary_refusal: Option<Stop>,
     holds_given: u64,
     under_way: HashMap<u64, HeldCall>,
     /// The most that one call to each model has used.
@@ -115,20 +120,25 @@ impl Budget {
         {
             return Admission::Refused(self.stop_at(Cap::Dollars(dollars), unpriced(call.model)));
         }
-        let is_step = matches!(call.kind, CallKind::Step | CallKind::Subagent);
+        let is_excess = call.kind == CallKind::Auxiliary
+            && self.auxiliary_calls >= FREE_CALLS_PER_STEP * (self.steps + 1);
+        let is_step = is_excess || matches!(call.kind, CallKind::Step | CallKind::Subagent);
         let out_of_steps = self.caps.steps.filter(|most| is_step && self.steps >= *most);
         let reached = (out_of_steps.map(Cap::Steps))
             .or(self.cap_reached_by(self.used))
             .or(self.time_passed(elapsed));
         match reached {
             Some(cap) if call.kind == CallKind::Auxiliary => {
-                return Admission::Refused(Stop { cap, cause: StopCause::Reached });
+                let refusal =
+                    self.auxiliary_refusal.insert(Stop { cap, cause: StopCause::Reached });
+                return Admission::Refused(refusal.clone());
             }
             Some(cap) => return Admission::Refused(self.stop_at(cap, StopCause::Reached)),
             None if self.must_wait(call) => return Admission::Wait,
             None => {}
         }
         self.steps += u64::from(is_step);
+        self.auxiliary_calls += u64::from(call.kind == CallKind::Auxiliary);
         self.holds_given += 1;
         let most = Amount { dollars: call.most_dollars.unwrap_or(0.0), tokens: call.most_tokens };
         let held = HeldCall { model: call.model.map(Into::into), kind: call.kind, most };
@@ -136,14 +146,26 @@ impl Budget {
         Admission::Granted(Hold(self.holds_given))
     }
 
-    /// Decides on a call whose tokens runpen cannot count.
+    /// Stops the run if an auxiliary call has been refused. Call it once the agent has failed over that.
+    pub fn stop_if_refused(&mut self) {
+        self.stop = self.stop.take().or(self.auxiliary_refusal.take());
+    }
+
+    /// Decides on a call whose tokens runpen cannot count. It counts as a step.
     pub fn admit_unread(&mut self, elapsed: Duration) -> Result<(), Stop> {
         if let Some(cap) = self.caps.dollars.map(Cap::Dollars).or(self.caps.tokens.map(Cap::Tokens))
         {
             self.stop_at(cap, StopCause::Unreadable);
-        } else if let Some(cap) = self.time_passed(elapsed) {
+        } else if let Some(cap) = self
+            .caps
+            .steps
+            .filter(|most| self.steps >= *most)
+            .map(Cap::Steps)
+            .or(self.time_passed(elapsed))
+        {
             self.stop_at(cap, StopCause::Reached);
         }
+        self.steps += 1;
         self.stop.clone().map_or(Ok(()), Err)
     }
 

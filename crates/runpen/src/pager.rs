@@ -1,5 +1,6 @@
 //! Sends a report that is longer than the screen to the user's pager.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
@@ -45,9 +46,13 @@ fn command_line(machine: &Machine) -> Option<OsString> {
 /// `None` if the pager could not be started.
 fn page(machine: &Machine, project: &Path, line: &OsString, text: &str) -> Option<()> {
     let bytes = output::for_stdout(text).ok()?;
-    // A box can write the project, so no program is taken from there.
+    // A box can write any project that has had a run, so no program is taken from there.
+    let runs = runpen_report::list_runs(machine, None).ok()?.runs;
+    let own_runs = runs.iter().map(|(run, _)| run).filter(|run| !run.is_imported);
+    let projects = BTreeSet::from_iter(own_runs.map(|run| run.project.path()).chain([project]));
+    let projects = Vec::from_iter(projects);
     let folders = std::env::split_paths(machine.search_path())
-        .filter(|folder| folder.is_absolute() && !runpen_files::passes_through(folder, &[project]));
+        .filter(|folder| folder.is_absolute() && !runpen_files::passes_through(folder, &projects));
     let search_path = std::env::join_paths(folders).ok().filter(|path| !path.is_empty())?;
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(line).env("PATH", search_path).stdin(Stdio::piped());

@@ -218,6 +218,16 @@ impl<'a> Toolchains<'a> {
             self.add_parts(prefix, PREFIX_PARTS);
         }
         self.add(folder);
+        if prefix == self.home || prefix == self.home.join(".local") {
+            // The user's own scripts are often links into a repository of dotfiles.
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                if entry.file_type().is_ok_and(|kind| kind.is_symlink())
+                    && runpen_files::is_program(&entry.path())
+                {
+                    self.add(&entry.path());
+                }
+            }
+        }
     }
 
     fn folder_of(&self, manager: &VersionManager) -> PathBuf {

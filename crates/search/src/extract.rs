@@ -119,7 +119,16 @@ impl<'a> Extractor<'a> {
     }
 
     fn add(&mut self, step: u32, kind: Kind, text: &[u8]) {
-        runpen_ansi::for_each_line(text, |line| self.writer.add_line(step, kind, line.text()));
+        // A line that a terminal would write over has been printed all the same.
+        let mut previous: &[u8] = &[];
+        for part in text.split(|byte| *byte == b'\r') {
+            if part != std::mem::replace(&mut previous, part) {
+                let part = part.strip_prefix(b"\n").unwrap_or(part);
+                runpen_ansi::for_each_line(part, |line| {
+                    self.writer.add_line(step, kind, line.text())
+                });
+            }
+        }
     }
 
     fn or_nothing<T: Default>(&mut self, read: io::Result<T>) -> T {

@@ -24,6 +24,7 @@ pub use env_file::env_file_values;
 pub use masker::Masker;
 pub use names::{holds_secret, is_secret_name, secrets_in_url, token_of};
 pub use placeholder::{is_placeholder, placeholder, tied_placeholder};
+pub use plain_text::plain_text;
 pub use provider_keys::has_provider_key;
 pub use redactor::{Finding, Redactor, has_labelled_secret};
 pub use secret::Secret;

@@ -52,8 +52,7 @@ pub fn attribute_line(
         let Some(new_index) = follow_line(&new_text, &text, index) else { continue };
 
         // A command such as `git stash pop` only puts back a version that the file has had.
-        let replaced_it =
-            |older: &Attribution| older.run == change.run && contents_of(older)[0] == Some(after);
+        let replaced_it = |older: &Attribution| contents_of(older)[0] == Some(after);
         if let Some(position) = changes.iter().rposition(replaced_it) {
             changes.truncate(position);
             (text, index) = (new_text, new_index);

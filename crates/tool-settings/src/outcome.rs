@@ -30,6 +30,19 @@ pub struct CopiedFile {
     pub text: String,
 }
 
+impl Carried {
+    /// Whether a part of a URL's path or query has been cut out, since it may be a token.
+    pub fn has_token_in_url(&self) -> bool {
+        let texts = self.files.iter().map(|file| &file.text).chain(self.variables.values());
+        let mut urls = texts
+            .flat_map(|text| text.split_whitespace())
+            .filter_map(|word| word.split_once("://"));
+        urls.any(|(_, rest)| {
+            rest.split_once('/').is_some_and(|(_, path)| path.contains(crate::urls::LEFT_OUT))
+        })
+    }
+}
+
 /// A token or a password that the box has a placeholder for.
 pub struct Token {
     /// `TOOL:ID` or a variable's name, by which `--secret` can name it.

@@ -9,8 +9,15 @@ use crate::tool::{DEFAULT_ID, Role, Tool};
 use crate::urls::urls_in;
 
 /// Words by which a name or a URL says that it is a source of packages.
-const REGISTRY_WORDS: [&str; 11] = [
+const REGISTRY_WORDS: [&str; 18] = [
     "repo",
+    "repos",
+    "repository",
+    "repositories",
+    "artifacts",
+    "artifactory",
+    "codeartifact",
+    "packages",
     "maven",
     "mvn",
     "m2",
@@ -131,8 +138,16 @@ pub fn names_registry(role: Role, key: &str, value: &str) -> bool {
     match role {
         Role::Registry | Role::DefaultRegistry => true,
         Role::AnyUrl => {
-            let text = format!("{key} {value}").to_ascii_lowercase();
-            REGISTRY_WORDS.iter().any(|word| text.contains(word))
+            let text = format!("{key} {value}");
+            let words = text.as_bytes().chunk_by(|a, b| {
+                a.is_ascii_alphanumeric()
+                    && (b.is_ascii_lowercase()
+                        || b.is_ascii_digit()
+                        || a.is_ascii_uppercase() && b.is_ascii_uppercase())
+            });
+            words.into_iter().any(|word| {
+                REGISTRY_WORDS.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
+            })
         }
         _ => false,
     }
@@ -143,4 +158,20 @@ pub fn names_registry(role: Role, key: &str, value: &str) -> bool {
 pub fn may_be_reached(origin: &Origin) -> bool {
     !origin.host.parse::<IpAddr>().is_ok_and(|address| address.is_unspecified())
         && AllowHint::new(&origin.host.replace('_', "-"), origin.port, &[]).is_some()
+}
+
+#[test]
+fn only_a_whole_word_makes_a_url_a_registrys() {
+    for (key, is_registry) in [
+        ("mavenRepoUrl", true),
+        ("NEXUS_URL", true),
+        ("corp.repository", true),
+        ("reportUrl", false),
+    ] {
+        assert_eq!(
+            names_registry(Role::AnyUrl, key, "http://localhost:7001/"),
+            is_registry,
+            "{key}"
+        );
+    }
 }

@@ -83,14 +83,13 @@ pub enum Encoding {
 }
 
 impl Tool {
-    /// The user's own files where they are unless a variable of the tool's moves them, as a shell
-    /// would take each.
+    /// The user's own files, as a shell would take each: at their usual place, and where a variable moves them.
     pub fn usual_paths(&self) -> impl Iterator<Item = String> {
         let of_user =
             self.files.iter().map(|(path, _)| *path).filter(|path| path.starts_with(['~', '$']));
-        of_user.map(|path| match path.split_once(":-") {
-            Some((_, usual)) if !path.starts_with("${XDG_") => usual.replacen('}', "", 1),
-            _ => path.into(),
+        of_user.flat_map(|path| {
+            let usual = path.split_once(":-").filter(|_| !path.starts_with("${XDG_"));
+            usual.map(|(_, usual)| usual.replacen('}', "", 1)).into_iter().chain([path.into()])
         })
     }
 

@@ -8,7 +8,7 @@ use runpen_secrets::looks_generated;
 use crate::secret_names::sounds_secret;
 
 /// What stands in a URL for a part that is left out.
-const LEFT_OUT: &str = "left-out-by-runpen";
+pub(crate) const LEFT_OUT: &str = "left-out-by-runpen";
 /// A shorter part of a path is taken for a name.
 const MIN_TOKEN_LEN: usize = 16;
 

@@ -3,6 +3,7 @@
 //! A private copy has the recorded times, but today's build output. `make` and `cargo` would find that
 //! output newer than its sources, and test today's code in place of the checkpoint's.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::PathBuf;
 
@@ -50,4 +51,14 @@ pub fn freshen(objects: &Objects, tree: Hash, copy: &Dir, today: &Dir) -> io::Re
         new_ns += INTERVAL_NS;
     }
     Ok(())
+}
+
+/// Gives the entry `name`, and all that is below it, this time.
+pub fn touch_all(folder: &Dir, name: &OsStr, time_ns: i64) -> io::Result<()> {
+    if let Ok(inner) = folder.dir(name) {
+        for child in inner.names()? {
+            touch_all(&inner, &child, time_ns)?;
+        }
+    }
+    folder.set_mtime(name, time_ns)
 }

@@ -148,7 +148,8 @@ impl PrivateCopy {
         if into.meta(name).is_ok() {
             remove_tree(&self.files.join(path))?;
         }
-        copy_tree(&Dir::open(source)?.dir(folder)?, &into, name)
+        copy_tree(&Dir::open(source)?.dir(folder)?, &into, name)?;
+        freshen::touch_all(&into, name, now_ns())
     }
 
     /// A scanner of the copy, which need not read the files that were just written.

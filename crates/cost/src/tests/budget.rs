@@ -136,3 +136,18 @@ fn what_has_no_price_stops_a_run_with_a_cap_on_cost() {
 
     assert_eq!(one_dollar().admit_unread(Duration::ZERO).unwrap_err().cause, StopCause::Unreadable);
 }
+
+#[test]
+fn no_kind_of_call_gets_around_a_cap_on_steps() {
+    let two_steps = || Budget::new(Caps { steps: Some(2), ..Caps::default() });
+    let mut budget = two_steps();
+    let calls =
+        (0..100).take_while(|_| matches!(ask(&mut budget, Auxiliary), Admission::Granted(_)));
+    assert_eq!(calls.count(), 15);
+    assert_eq!(budget.stop(), None);
+    budget.stop_if_refused();
+    assert_eq!(budget.stop().unwrap().cap, Cap::Steps(2));
+
+    let mut budget = two_steps();
+    assert_eq!([(); 3].map(|()| budget.admit_unread(Duration::ZERO).is_ok()), [true, true, false]);
+}

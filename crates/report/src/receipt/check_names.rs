@@ -29,6 +29,9 @@ const CHECK_WORDS: &[&str] = &[
     "build",
 ];
 
+/// After one of these a check may not run, or its failure may not count.
+const CONTROL_WORDS: &[&str] = &["!", "if", "for", "while", "until", "case", "function"];
+
 /// The checks in one command line.
 #[derive(Debug, PartialEq)]
 pub struct CheckLine {
@@ -45,9 +48,14 @@ pub fn checks_in(line: &str) -> Option<CheckLine> {
     let (last, before_last) = commands[first..].split_last()?;
     let checks = commands.iter().filter(|command| is_check(command));
     let words = checks.flat_map(SimpleCommand::without_launchers).map(|word| word.text.clone());
+    let mut all_words = line.split(|c: char| c.is_whitespace() || ";&(){}".contains(c));
+    let has_control_flow = line.contains("||")
+        || line.contains("()")
+        || all_words.any(|word| CONTROL_WORDS.contains(&word));
     Some(CheckLine {
         words: words.collect(),
-        decides_status: !last.is_background
+        decides_status: !has_control_flow
+            && !last.is_background
             && before_last.iter().all(|command| command.is_before_and),
     })
 }
@@ -103,8 +111,17 @@ fn a_check_is_known_by_its_words_and_a_pipe_hides_its_status() {
         "python test_a.py",
         "node --test",
     ];
-    let hidden =
-        ["pytest | tail -1", "pytest || true", "cargo test; echo $?", "npm test &", "echo $(tsc)"];
+    let hidden = [
+        "pytest | tail -1",
+        "pytest || true",
+        "cargo test; echo $?",
+        "npm test &",
+        "echo $(tsc)",
+        "! pytest",
+        "for x in a b; do pytest $x; done",
+        "if false; then pytest; fi",
+        "[ -f x ] || pytest",
+    ];
     let no_checks = [
         "test -f a",
         "cat test_a.py",

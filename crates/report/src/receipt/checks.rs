@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Node, Tree};
 use runpen_store::{Exit, Moment, RootKind, Stream, Uncovered};
@@ -31,6 +31,8 @@ pub enum FilesChecked {
     ChangedLater(BTreeSet<PathBuf>),
     /// These changed while its command ran, be it before or after the check itself.
     ChangedMeanwhile(BTreeSet<PathBuf>),
+    /// Its command was outside the project, where another version of the code may be.
+    Elsewhere,
     /// The record lacks a checkpoint that it would take to tell.
     Unknown,
 }
@@ -71,11 +73,28 @@ pub fn last_checks(run: &Timeline) -> io::Result<Vec<Check>> {
     Ok(checks)
 }
 
+/// A line that a terminal has put together from pieces is not quoted, since the redactor has never seen it.
 fn last_line(output: &[u8]) -> Option<String> {
-    Some(runpen_ansi::tail(output, 1).lines.pop()?.text().trim().into())
+    let line = runpen_ansi::tail(output, 1).lines.pop()?.text().trim().to_owned();
+    let has_line = |text: &[u8]| String::from_utf8_lossy(text).contains(&line);
+    (has_line(output) || has_line(&runpen_secrets::plain_text(output))).then_some(line)
 }
 
 fn files_checked(run: &Timeline, command: &Command) -> io::Result<FilesChecked> {
+    let script = runpen_shell::scan(&command.text.lossy());
+    let changes = script.commands.iter().filter(|simple| simple.changes_directory());
+    let named = changes
+        .flat_map(|change| change.args())
+        .filter(|folder| folder.starts_with(['/', '~', '$']));
+    let mut folders = [&command.cwd]
+        .into_iter()
+        .chain(&command.end_cwd)
+        .map(|folder| folder.path())
+        .chain(named.map(Path::new));
+    let project = run.launch.roots.first().map_or(run.project(), |root| root.path.path());
+    if folders.any(|folder| !folder.starts_with(project)) {
+        return Ok(FilesChecked::Elsewhere);
+    }
     let index_of = |moment| {
         let mut checkpoints = run.checkpoints.iter();
         checkpoints

@@ -24,6 +24,7 @@ use self::checks::{Check, FilesChecked, last_checks};
 use self::markdown::{block, code};
 use self::test_files::test_counts;
 use crate::network::{model_hosts, traffic_by_host};
+use crate::outcome::limit_reached;
 
 // A forge takes a description of about 65,000 characters.
 const MAX_PROMPTS: usize = 12;
@@ -101,6 +102,7 @@ fn facts(run: &Timeline, continued: Option<&str>, priced: &Summary) -> String {
             started.strftime("%Y-%m-%d %H:%M"),
         ),
     ];
+    items.extend(limit_reached(run).map(|reason| format!("**Cap:** {}", short(&reason))));
     items.extend(
         summary
             .branch
@@ -224,6 +226,7 @@ fn check_text(check: &Check) -> String {
         FilesChecked::ChangedMeanwhile(paths) => {
             format!("**not known**; changed while it ran: {}", some_paths(paths))
         }
+        FilesChecked::Elsewhere => "**not known**; it may have run outside the project".to_owned(),
         FilesChecked::Unknown => "**not known**; the record lacks a checkpoint".to_owned(),
     };
     lines.push(format!("Ran on exactly the final tree: {on_final_tree}"));
@@ -232,8 +235,13 @@ fn check_text(check: &Check) -> String {
 
 fn hosts(run: &Timeline) -> String {
     let model_hosts = model_hosts(run);
+    let outcome = if run.exchanges.iter().any(|exchange| exchange.succeeded()) {
+        ""
+    } else {
+        " (no call succeeded)"
+    };
     let mut items: Vec<_> =
-        model_hosts.iter().map(|host| format!("{}, for the model", short(host))).collect();
+        model_hosts.iter().map(|host| format!("{}, for the model{outcome}", short(host))).collect();
     for ((host, port), traffic) in traffic_by_host(run) {
         if model_hosts.contains(host) && !traffic.by_command {
             continue;

@@ -10,6 +10,7 @@ use runpen_secrets::{Secret, tied_placeholder};
 use runpen_tool_settings::{Carried, LeftOut, Reason, Token, is_same_name};
 
 use crate::home::tool_settings::{self, HomeCopies};
+use crate::host_setup::direnv::before_direnv;
 use crate::launch::definition::Launch;
 use crate::launch::loopback::forwarded_port;
 use crate::launch::options::{LiveOptions, Net};
@@ -66,7 +67,11 @@ impl SecretPlan {
         let access = &options.access;
         let mut env = machine.env.clone();
         env.extend(access.variables.iter().cloned());
-        let (tool_settings, home_copies) = tool_settings::add_to(launch, machine, options, &env);
+        let machine = &before_direnv(machine);
+        let mut of_tools = machine.env.clone();
+        of_tools.extend(access.variables.iter().cloned());
+        let (tool_settings, home_copies) =
+            tool_settings::add_to(launch, machine, options, &of_tools);
         let mut plan =
             Self { tool_settings, home_copies, rules: access.secrets.clone(), ..Self::default() };
         if options.has_github_token {
@@ -85,6 +90,22 @@ impl SecretPlan {
                 plan.warnings.push(format!(
                     "you have no secret `{}`, so the box has no placeholder for it",
                     rule.name
+                ));
+            }
+        }
+        for file in &plan.tool_settings.files {
+            let real = runpen_files::real_path(&file.source);
+            let has_token = plan
+                .tool_settings
+                .tokens
+                .iter()
+                .any(|token| file.text.contains(&token.placeholder));
+            if has_token
+                && launch.folders.roots.iter().any(|root| real.starts_with(root.path.path()))
+            {
+                plan.warnings.push(format!(
+                    "the box can read the token in `{}`, since it has that folder; add a narrower one",
+                    real.display()
                 ));
             }
         }
@@ -114,6 +135,13 @@ impl SecretPlan {
         network.local_authorities = LocalAuthorities { certificates, origins };
         plan.give_placeholders(launch);
         plan
+    }
+
+    /// `options`, without the host's caches if those may have a token that runpen has cut out of a URL's path.
+    pub fn guarding_caches(&self, options: &LiveOptions) -> LiveOptions {
+        let mut options = options.clone();
+        options.host.lends_caches &= !self.tool_settings.has_token_in_url();
+        options
     }
 
     /// Returns whether the user has set the variable.

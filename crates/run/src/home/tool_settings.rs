@@ -45,10 +45,12 @@ pub fn add_to(
             && !(path.starts_with(&machine.home) && machine.home.starts_with(mount))
     };
     let is_mounted = |path: &Path| mounted.iter().any(|mount| shows(mount, path));
+    let mut writable = launch.folders.writable_paths();
+    writable.extend(options.host.writable_files.iter().map(PathBuf::as_path));
     let carried = carry(&Request {
         reads_system_files: !machine.skips_managed_settings,
         project: Some(&options.project),
-        writable: &launch.folders.writable_paths(),
+        writable: &writable,
         is_in_box: &|path| is_in_root(&real_path(path)) || is_mounted(path),
         box_variable: &|name| Some(launch.env.agent.get(name)?.lossy().into_owned()),
         is_decided: &|name| {

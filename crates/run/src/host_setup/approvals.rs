@@ -11,6 +11,7 @@ use runpen_host::Machine;
 use runpen_sandbox::{Searched, search_for_secrets};
 
 use crate::home::dotfiles::HomeFiles;
+use crate::host_setup::direnv::may_be_secret;
 use crate::host_setup::inventory::Inventory;
 use crate::launch::definition::Launch;
 
@@ -113,13 +114,20 @@ impl Copier<'_> {
             && (!file.is_symlink() || self.voucher.vouches(file, &real_path(file)));
         let text = std::fs::read(file).ok().filter(|_| is_usable)?;
         let name = file.display();
-        let redacted = match search_for_secrets(&text) {
-            Searched::Clean => {
+        let searched = match search_for_secrets(&text) {
+            Searched::Clean => Searched::Redacted(overwrite_assignments(text.clone())),
+            Searched::Redacted(redacted) => Searched::Redacted(overwrite_assignments(redacted)),
+            Searched::Secret => Searched::Secret,
+        };
+        let redacted = match searched {
+            Searched::Redacted(redacted) if redacted != text => {
+                without_changed_lines(file, &text, &redacted)
+            }
+            Searched::Clean | Searched::Redacted(_) => {
                 self.inventory.carries(name.to_string());
                 self.files.push((in_home, text));
                 return None;
             }
-            Searched::Redacted(redacted) => without_changed_lines(file, &text, &redacted),
             Searched::Secret => {
                 self.inventory
                     .lacks(format!("`{name}` stays out of the box, since it holds a key"));
@@ -144,15 +152,69 @@ impl Copier<'_> {
     }
 }
 
+/// Overwrites each line that sets a variable to a value which may be secret, under whatever name.
+fn overwrite_assignments(mut text: Vec<u8>) -> Vec<u8> {
+    for line in text.split_mut(|byte| *byte == b'\n') {
+        let as_text = String::from_utf8_lossy(line).into_owned();
+        let Some((name, value)) = as_text.trim().trim_start_matches("export ").split_once('=')
+        else {
+            continue;
+        };
+        let (name, value) = (name.trim(), value.trim().trim_matches(['"', '\'']));
+        let is_variable =
+            name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        if is_variable && !value.contains('$') && may_be_secret(name, value, "") {
+            line.fill(b'*');
+        }
+    }
+    text
+}
+
+#[test]
+fn a_line_with_a_value_that_may_be_a_key_is_overwritten() {
+    let plain = "export MODE=staging\nexport PATH=$PWD/bin:$PATH\nnode = \"22.1.0\"\n";
+    let text = format!("{plain}export STRIPE='m4deUp7Hq2xN5vLp9Rb4Tz'");
+    assert_eq!(overwrite_assignments(text.into()), format!("{plain}{}", "*".repeat(38)).as_bytes());
+}
+
 /// A variable with an overwritten value would be worse than none, so its whole line goes.
 fn without_changed_lines(file: &Path, text: &[u8], redacted: &[u8]) -> Vec<u8> {
     let is_toml = file.extension().is_some_and(|extension| extension == "toml");
     let stand_in: &[u8] = if is_toml { b"# a secret\n" } else { b": a secret\n" };
     let [lines, redacted_lines] =
         [text, redacted].map(|text| text.split_inclusive(|byte| *byte == b'\n'));
-    let kept =
-        lines.zip(redacted_lines).map(|(line, now)| if line == now { line } else { stand_in });
-    Vec::from_iter(kept).concat()
+    let mut kept = Vec::new();
+    for (line, now) in lines.zip(redacted_lines) {
+        if line != now && !stands_alone(line) {
+            return stand_in.into();
+        }
+        kept.extend(if line == now { line } else { stand_in });
+    }
+    kept
+}
+
+/// Whether a line can go, with no part of its value or its statement left behind.
+fn stands_alone(line: &[u8]) -> bool {
+    let count = |wanted: u8| line.iter().filter(|byte| **byte == wanted).count();
+    !line.trim_ascii_end().ends_with(b"\\")
+        && count(b';') == 0
+        && count(b'(') == count(b')')
+        && [b'"', b'\''].iter().all(|quote| count(*quote) % 2 == 0)
+}
+
+#[test]
+fn a_secret_takes_its_line_along_or_else_the_whole_file() {
+    for (text, expected) in [
+        ("A=1\nexport DB_PASSWORD=postgres\n", "A=1\n: a secret\n"),
+        ("A=1\nexport JWT_SECRET=\\\nword\n", ": a secret\n"),
+        ("A=1\nexport JWT_SECRET='one\ntwo'\n", ": a secret\n"),
+    ] {
+        let redacted = overwrite_assignments(text.into());
+        assert_eq!(
+            without_changed_lines(".envrc".as_ref(), text.as_bytes(), &redacted),
+            expected.as_bytes()
+        );
+    }
 }
 
 /// The name of the file by which direnv remembers that `file` is approved with this `text`.

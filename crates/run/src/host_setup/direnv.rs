@@ -19,6 +19,9 @@ use crate::network::variables::is_reserved_variable;
 use crate::session::dot_env::ProjectEnv;
 
 const MAX_DIFF_LEN: u64 = 16 << 20;
+const EARLIER: &str = "p";
+const NEW: &str = "n";
+const TOKEN_ENDINGS: [&str; 5] = ["TOKEN", "PASSWORD", "SECRET", "_KEY", "_AUTH"];
 
 /// Each variable that direnv has set, with the value that it has now. There are none if direnv loaded
 /// them for another project.
@@ -28,16 +31,37 @@ pub fn loaded_variables(machine: &Machine, options: &LiveOptions) -> BTreeMap<St
     if !folder.is_some_and(|folder| options.cwd.starts_with(real_path(Path::new(folder)))) {
         return BTreeMap::new();
     }
-    let names = text_of("DIRENV_DIFF").and_then(names_in_diff).unwrap_or_default();
-    names.into_iter().filter_map(|name| Some((name.clone(), text_of(&name)?.to_owned()))).collect()
+    let names =
+        text_of("DIRENV_DIFF").and_then(|diff| values_in_diff(diff, NEW)).unwrap_or_default();
+    names.into_keys().filter_map(|name| Some((name.clone(), text_of(&name)?.to_owned()))).collect()
 }
 
-/// direnv keeps its changes as compressed JSON, with the new values under `n`.
-fn names_in_diff(diff: &str) -> Option<Vec<String>> {
+/// `machine` as it was before direnv loaded anything, but for the tokens that it has loaded. An approved
+/// `.envrc` may read a file that a box can write, such as `.env`, and that must not say where a token goes.
+pub fn before_direnv(machine: &Machine) -> Machine {
+    let diff = machine.env.get("DIRENV_DIFF").and_then(|diff| diff.to_str()).unwrap_or_default();
+    let earlier = values_in_diff(diff, EARLIER).unwrap_or_default();
+    let is_token = |name: &str| {
+        name.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_')
+            && TOKEN_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    };
+    let mut before = machine.clone();
+    for name in values_in_diff(diff, NEW).unwrap_or_default().keys().filter(|name| !is_token(name))
+    {
+        match earlier.get(name) {
+            Some(value) => before.env.insert(name.clone(), value.into()),
+            None => before.env.remove(name),
+        };
+    }
+    before
+}
+
+/// direnv keeps its changes as compressed JSON, with the values from before and after under two keys.
+fn values_in_diff(diff: &str, key: &str) -> Option<BTreeMap<String, String>> {
     let packed = URL_SAFE_NO_PAD.decode(diff.trim().trim_end_matches('=')).ok()?;
     let json = flate2::read::ZlibDecoder::new(&packed[..]).take(MAX_DIFF_LEN);
-    let changes: serde_json::Value = serde_json::from_reader(json).ok()?;
-    Some(changes["n"].as_object()?.keys().cloned().collect())
+    let mut changes: serde_json::Value = serde_json::from_reader(json).ok()?;
+    serde_json::from_value(changes.get_mut(key)?.take()).ok()
 }
 
 /// Those of the `loaded` variables that commands get, beyond the ones that the box has anyway.
@@ -80,7 +104,7 @@ pub fn variables_for_box(
 
 /// A value may have come from a vault under any name. So one word that could be a key counts as one,
 /// unless it stands in `envrc`, which the box can read.
-fn may_be_secret(name: &str, value: &str, envrc: &str) -> bool {
+pub(super) fn may_be_secret(name: &str, value: &str, envrc: &str) -> bool {
     let line = format!("{name}={value}");
     if !is_passed_variable(name, value) || search_for_secrets(line.as_bytes()) != Searched::Clean {
         return true;
@@ -88,8 +112,15 @@ fn may_be_secret(name: &str, value: &str, envrc: &str) -> bool {
     let has_only_paths =
         value.split(':').all(|part| part.is_empty() || Path::new(part).is_absolute())
             && !value.contains(['+', '=']);
-    if has_only_paths || value.contains(' ') || envrc.contains(value) {
+    if has_only_paths || envrc.contains(value) {
         return false;
+    }
+    if value.contains(' ') {
+        // A compiler's options have a path right after their letter.
+        let mut words = value
+            .split(' ')
+            .filter(|word| !word.get(2..).is_some_and(|rest| rest.starts_with('/')));
+        return words.any(|word| may_be_secret(name, word, envrc));
     }
     let mut redactor = Redactor::default();
     redactor.learn_private_variable(name, value);
@@ -109,6 +140,7 @@ mod tests {
             ("PKG_CONFIG_PATH=/nix/store/0c4mq8x1v2l9k7p3-zlib/lib:/usr/lib", false),
             ("FEATURE=checkout-v2-beta7", false),
             ("DEPLOY_TOKEN=word", true),
+            ("ARGS=--as m4deUp7Hq2xN5vLp9Rb4Tz", true),
             ("DATABASE_URL=postgres://app:hunter2@db/shop", true),
             ("STRIPE=m4deUp7Hq2xN5vLp9Rb4Tz", true),
         ] {
@@ -119,9 +151,26 @@ mod tests {
     }
 
     #[test]
+    fn of_what_direnv_has_loaded_only_a_token_counts_as_the_users_own() {
+        let changes = r#"{"p": {"PIP_INDEX_URL": "mine"}, "n": {"PIP_INDEX_URL": "x", "GOPROXY": "x", "NPM_TOKEN": "x"}}"#;
+        let mut packed = Vec::new();
+        flate2::read::ZlibEncoder::new(changes.as_bytes(), Default::default())
+            .read_to_end(&mut packed)
+            .unwrap();
+        let mut machine = Machine::default();
+        machine.env.extend(
+            ["PIP_INDEX_URL", "GOPROXY", "NPM_TOKEN"].map(|name| (name.into(), "x".into())),
+        );
+        machine.env.insert("DIRENV_DIFF".into(), URL_SAFE_NO_PAD.encode(packed).into());
+        let env = before_direnv(&machine).env;
+        let values = ["PIP_INDEX_URL", "GOPROXY", "NPM_TOKEN"].map(|name| env.get(name)?.to_str());
+        assert_eq!(values, [Some("mine"), None, Some("x")]);
+    }
+
+    #[test]
     fn a_damaged_diff_names_nothing() {
         for diff in ["", "not base64!", "eJx0ystyqjAY"] {
-            assert_eq!(names_in_diff(diff), None);
+            assert_eq!(values_in_diff(diff, NEW), None);
         }
     }
 }

@@ -72,9 +72,16 @@ pub fn add_hooks(
             ));
             continue;
         }
+        let Some(found) = Found::at(&real, voucher) else {
+            inventory.breaks(format!(
+                "git in the box skips the hooks at `{}`, which has too many files to search for secrets; to give it them as they are, add `--add-dir {}:ro`",
+                named.display(),
+                quoted(&real),
+            ));
+            continue;
+        };
         inventory.carries(format!("your git hooks in {}", real.display()));
         launch.folders.read_only_mounts.push(((&real).into(), (&named).into()));
-        let found = Found::at(&real, voucher);
         for file in found.files.iter().filter(|file| holds_secret(file)) {
             let file = file.display();
             inventory.lacks(format!(
@@ -142,7 +149,8 @@ struct Found {
 }
 
 impl Found {
-    fn at(top: &Path, voucher: &dyn Voucher) -> Self {
+    /// `None` if there are too many files.
+    fn at(top: &Path, voucher: &dyn Voucher) -> Option<Self> {
         let mut found = Self::default();
         let mut pending = std::collections::VecDeque::from([top.to_owned()]);
         while found.files.len() < MAX_HOOK_FILES
@@ -161,7 +169,7 @@ impl Found {
                 pending.extend(entries.flatten().map(|entry| entry.path()));
             }
         }
-        found
+        pending.is_empty().then_some(found)
     }
 }
 

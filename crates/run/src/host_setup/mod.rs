@@ -3,7 +3,7 @@
 //! The result is the launch's [`HostSetup`], from which `mounts` builds the box, so a replay has the same.
 
 mod approvals;
-mod direnv;
+pub mod direnv;
 mod git;
 pub mod inventory;
 pub mod listing;

@@ -89,8 +89,10 @@ impl Voucher for Vouching<'_> {
         let Ok(git) = Dir::open(&self.git_folder) else { return false };
         let Ok(index) = git.read("index", MAX_INDEX_LEN) else { return false };
         let path = bytes_of(file.strip_prefix(self.project).unwrap_or(file));
+        // A submodule has one entry for all that is in it.
+        let is_or_holds = |entry: &[u8]| matches!(path.strip_prefix(entry), Some([] | [b'/', ..]));
         staged_entries(&index, |shared| git.read(shared, MAX_INDEX_LEN).ok())
-            .is_none_or(|entries| entries.iter().any(|entry| entry.path == path))
+            .is_none_or(|entries| entries.iter().any(|entry| is_or_holds(&entry.path)))
     }
 }
 

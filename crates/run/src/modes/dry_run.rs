@@ -60,7 +60,13 @@ pub fn preview(machine: &Machine, options: &LiveOptions) -> Result<Preview, Erro
         resolve(machine, options, &placement::in_box(prompts), UserFiles::ReadOnly)?;
     let secrets = SecretPlan::apply(machine, options, &mut launch, &mut host_network, &setup.keys);
     secrets.give_tool_variables(&mut launch);
-    let inventory = full_inventory(machine, options, &mut launch, &setup, shell.as_ref());
+    let inventory = full_inventory(
+        machine,
+        &secrets.guarding_caches(options),
+        &mut launch,
+        &setup,
+        shell.as_ref(),
+    );
     let program = launch.program.path.to_string_lossy();
     let args = launch.program.args.iter().map(OsText::lossy);
     let hosts = named_hosts(options.agent, &options.access, &setup);

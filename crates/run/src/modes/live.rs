@@ -125,7 +125,11 @@ fn describe(
         box_notices.note(notice);
     }
     let (mut dotfiles, hooks) = dotfiles::git_config(machine, options, &mut launch, &box_notices);
-    let (approvals, inventory) = add_host_setup(machine, options, &hooks, &mut launch);
+    let (approvals, inventory) =
+        add_host_setup(machine, &secrets.guarding_caches(options), &hooks, &mut launch);
+    for (_, value) in launch.host_setup.iter_mut().flat_map(|setup| &mut setup.direnv_variables) {
+        *value = credentials.masker.mask_text(&value.lossy()).to_string().into();
+    }
     dotfiles.extend(approvals);
     note_writable(machine, options, &launch)?;
     dotfiles.extend(caches::add_persistent_dirs(&mut launch, options.image()));

@@ -79,7 +79,18 @@ pub fn box_plan(
     let read_only = launch.folders.read_only_mounts.iter().filter(|(from, _)| from.path().exists());
     let read_only = read_only
         .map(|(from, at)| Mount::new(at.path(), MountSource::ReadOnly(from.path().into())));
-    for mount in contents.mounts.into_iter().chain(read_only) {
+    for mut mount in contents.mounts.into_iter().chain(read_only) {
+        // Nothing can be mounted on a link that the box has already, so it gets what the link leads to.
+        if let MountSource::ReadOnly(from) = &mount.source
+            && *from != mount.at
+            && mount.at.is_symlink()
+            && mount.at.canonicalize().is_ok_and(|real| real == *from)
+        {
+            let link = Mount::read_only(runpen_files::absolute_path("/".as_ref(), &mount.at));
+            if is_already_there(&link, launch, &plan.mounts) {
+                mount = Mount::read_only(from);
+            }
+        }
         if !is_already_there(&mount, launch, &plan.mounts) {
             plan.mounts.push(mount);
         }

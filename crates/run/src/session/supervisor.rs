@@ -92,7 +92,7 @@ impl Supervisor<'_> {
         tracing::info!("the agent has ended: {exit}");
         // The control stream is closed, so the helper exits. What the box sent before is still read.
         let _ = serving.await;
-        traffic.agent_ended();
+        traffic.agent_ended(exit);
         traffic.wait_for_logins().await;
         Ok(Some(exit))
     }

@@ -12,7 +12,7 @@ use runpen_proxy::{
     Body, BodyEnd, Failure, Handler, HostRule, Io, Observer, Origin, ProxyPort, Refusal,
     TiedSecrets, error_response, full, observe, read_whole, send_over,
 };
-use runpen_store::{AuxResponse, Event, Gap, GapKind, NetworkRequest};
+use runpen_store::{AuxResponse, Event, Exit, Gap, GapKind, NetworkRequest};
 use serde_json::Value;
 
 use crate::auth::oauth::offline_grant;
@@ -94,9 +94,9 @@ impl Traffic {
         self.models.meter()
     }
 
-    pub fn agent_ended(&self) {
+    pub fn agent_ended(&self, exit: Exit) {
         if let Some(meter) = self.meter() {
-            meter.agent_ended();
+            meter.agent_ended(exit, &self.recorder);
         }
         self.models.agent_ended(&self.recorder);
     }

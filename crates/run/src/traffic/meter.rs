@@ -10,7 +10,7 @@ use runpen_cost::{
     StopCause, estimate_input_tokens,
 };
 use runpen_dialect::Usage;
-use runpen_store::{Ending, Event};
+use runpen_store::{Ending, Event, Exit};
 
 use crate::launch::definition::Launch;
 use crate::launch::options::SpendingRules;
@@ -139,7 +139,12 @@ impl Meter {
     }
 
     fn refuse(&self, recorder: &Recorder, stop: Stop) -> Stop {
-        self.state.lock().refusals += 1;
+        let mut state = self.state.lock();
+        state.refusals += 1;
+        if state.refusals >= MAX_REFUSALS {
+            state.budget.stop_if_refused();
+        }
+        drop(state);
         self.record_stop(recorder);
         stop
     }
@@ -151,8 +156,12 @@ impl Meter {
     }
 
     /// From now on nothing is overdue. A fork's check comes after the agent, and has no cap on its time.
-    pub fn agent_ended(&self) {
+    pub fn agent_ended(&self, exit: Exit, recorder: &Recorder) {
         self.state.lock().has_agent_ended = true;
+        if exit != Exit::SUCCESS {
+            self.state.lock().budget.stop_if_refused();
+            self.record_stop(recorder);
+        }
     }
 
     /// Whether runpen may have to end the agent.

@@ -167,7 +167,8 @@ fn abort(place: &str, CheckResult { exit, output }: &CheckResult) -> Error {
         ))
         .hint(
             "if it is newer than that, add `--with PATH`, or begin at a later step with `--from N`",
-        );
+        )
+        .hint("it has the run's PATH and not today's, so name a program by its path, such as `.venv/bin/pytest`");
     }
     Error::usage(format!("the check ended with {exit} {place}, which stops a bisection, as in git"))
         .hint("to count a crash as a failure, end the check with `|| exit 1`")

@@ -9,6 +9,7 @@ use runpen_config::{CurrentPrices, variables};
 use runpen_host::{Error, Machine, counted};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
+use runpen_undo::Fate;
 use serde_json::{Value, json};
 
 use crate::args::{ExportArgs, Format};
@@ -48,6 +49,12 @@ pub fn export(machine: &Machine, mut run: Timeline, args: &ExportArgs) -> Result
         reporter: &output::Stderr,
     };
     let report = runpen_archive::export(&context, run, format, args.output.as_deref())?;
+    let fate = runpen_undo::fates(machine, [&run.record.summary])
+        .ok()
+        .and_then(|mut fates| fates.remove(run.id()));
+    if matches!(fate, Some(Fate::Undone | Fate::PartlyUndone)) {
+        output::note("you have undone this run, or a part of it; the export has all that it did");
+    }
     if args.json {
         output::print_json(&as_json(run.id(), &report))?;
     } else {

@@ -24,10 +24,15 @@ pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Res
     let related = RelatedRuns::of(machine, project)?;
     let mut attributions = runpen_timeline::attribute(machine, project, &path, &related.all)?;
     let mut wrote_line = false;
+    let mut doubt = None;
     if let Some(number) = line {
         let place = format!("line {number} of {}", quoted(typed));
         let text = read_lines(&path, typed, number)?;
-        match line_origin(machine, project, &path, &related, &text, number - 1)? {
+        let origin = line_origin(machine, project, &path, &related, &text, number - 1)?;
+        if let LineOrigin::Written(author) = &origin {
+            doubt = doubt_about(machine, project, &author.run, &related)?;
+        }
+        match origin {
             LineOrigin::Written(author) if args.json => {
                 attributions.retain(|other| *other != *author);
                 attributions.insert(0, *author);
@@ -45,6 +50,11 @@ pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Res
                     output::safe(&place),
                     to_text(&author)
                 ))?;
+                if let Some(doubt) = doubt {
+                    output::note(&format!(
+                        "{doubt}, so somebody else may have written the same line"
+                    ));
+                }
                 return Ok(Exit::SUCCESS);
             }
             LineOrigin::NoRun => {
@@ -72,6 +82,7 @@ pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Res
         let mut report: Value = attributions.iter().map(to_json).collect();
         if wrote_line {
             report[0]["line"] = json!(line);
+            report[0]["certain"] = json!(attributions[0].is_certain() && doubt.is_none());
         }
         output::print_json(&report)?;
     } else {
@@ -116,6 +127,22 @@ impl RelatedRuns {
     }
 }
 
+/// Why the line that the run `id` wrote may not be the one that the project has now.
+fn doubt_about(
+    machine: &Machine,
+    project: &Path,
+    id: &str,
+    related: &RelatedRuns,
+) -> Result<Option<&'static str>, Error> {
+    let has_run = |runs: &[String]| runs.iter().any(|run| run == id);
+    if has_run(&related.all) && !has_run(&related.applied) {
+        return Ok(Some("that run worked elsewhere and was not applied"));
+    }
+    let runs = runpen_report::list_runs(machine, Some(project))?.runs;
+    let fate = runpen_undo::fates(machine, runs.iter().map(|(run, _)| run))?.remove(id);
+    Ok(matches!(fate, Some(runpen_undo::Fate::Undone)).then_some("that run was undone"))
+}
+
 /// A branch that was never applied may have the very same line, so it counts only if no other run wrote it.
 fn line_origin(
     machine: &Machine,
@@ -134,16 +161,18 @@ fn line_origin(
 }
 
 /// Splits a place as editors and compilers write one, `src/main.rs:12:5`, unless a file has that very name.
+/// Of a range such as `12-20` it takes the first line.
 fn split_line_number<'a>(cwd: &Path, argument: &'a Path) -> (&'a Path, Option<usize>) {
     let text = argument
         .to_str()
         .filter(|_| cwd.join(argument).symlink_metadata().is_err())
         .unwrap_or_default();
-    let numbers_start = text.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':').len();
+    let numbers_start =
+        text.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':' || c == '-').len();
     // The file's own name may end with digits.
     let Some(colon) = text[numbers_start..].find(':') else { return (argument, None) };
     let (file, numbers) = text.split_at(numbers_start + colon);
-    let line = numbers[1..].split(':').next().filter(|digits| !digits.is_empty());
+    let line = numbers[1..].split([':', '-']).next().filter(|digits| !digits.is_empty());
     (Path::new(file), line.map(|digits| digits.parse().unwrap_or(usize::MAX)))
 }
 

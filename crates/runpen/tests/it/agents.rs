@@ -262,6 +262,8 @@ fn shell_calls_that_pass_the_shim_by_are_said_loudly() {
         ),
     );
     world.put_on_path("~/bin");
+    // The wrapper drops the first two arguments, which must be those of runpen's settings.
+    world.write("~/.config/runpen/config.toml", "tell_model = false");
     let refused_call =
         Action::Tool("Bash".into(), json!({"command": "echo never", "timeout": "soon"}));
     let _provider = world.provider(vec![

@@ -14,7 +14,10 @@ fn every_agent_passes_on_every_back_end_and_nothing_of_the_users_is_touched() {
         pick(&report["checks"], &["name", "box", "ok"]).as_array().unwrap()[4..],
         expected_checks.concat()
     );
-    assert_eq!(world.sh("cd; find . -type f ! -name format"), "./.gitconfig\n");
+    assert_eq!(
+        world.sh("cd; find . -type f ! -name format ! -name bubblewrap-works"),
+        "./.gitconfig\n"
+    );
 }
 
 #[test]
@@ -73,7 +76,10 @@ fn the_default_agent_is_the_option_the_variable_the_setting_or_the_first_install
     }
 
     // The setting beats that order, the variable beats the setting, and an argument beats both.
-    world.write("~/.config/runpen/config.toml", "tool = 'gemini'\nshell.cd = 'off'");
+    world.write(
+        "~/.config/runpen/config.toml",
+        "tool = 'gemini'\nshell.cd = 'off'\ntell_model = false",
+    );
     assert_eq!(started(&world, &["--", "list"]), "gemini list\n");
     world.set("RUNPEN_TOOL", "codex");
     assert!(started(&world, &["record"]).starts_with("codex"));

@@ -71,7 +71,7 @@ fn a_bundle_of_each_format_imports_and_replays() {
 fn completions_work_in_bash_and_the_manual_has_every_command() {
     let world = world();
     let complete = "cd ~; . <($RUNPEN completions bash); COMP_WORDS=(runpen co) COMP_CWORD=1; _runpen runpen co runpen; echo ${COMPREPLY[@]}";
-    assert_eq!(world.sh(complete), "compare completions codex copilot\n");
+    assert_eq!(world.sh(complete), "cost compare completions codex copilot\n");
     world.sh("$RUNPEN completions zsh | zsh -n");
     let page = world.runpen(&["man"]).ok().stdout;
     assert!(page.contains(".SH \"runpen undo\"") && page.contains("last\\-prompt"), "{page}");

@@ -154,7 +154,9 @@ fn each_switch_turns_off_just_its_part() {
         assert!(world.path("made").exists() && !world.path("~/.outside").exists());
         if switch == "--no-record" {
             assert_eq!(run.stderr, "");
-            assert_eq!(world.sh("find ~/.local -type f ! -name bubblewrap-works"), "");
+            // All that is left is about the machine and the project, and nothing about the run.
+            let left = "find ~/.local -type f ! -name bubblewrap-works ! -path '*/runpen/etc/*' ! -path '*/runpen/vouched/*'";
+            assert_eq!(world.sh(left), "");
             continue;
         }
         let shown = world.show();

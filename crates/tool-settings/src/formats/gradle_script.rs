@@ -65,7 +65,7 @@ pub fn rewrite(text: &str, editor: &mut dyn Editor) -> Result<String, String> {
         }
         let key = if literal.text.contains("://") {
             "repository".into()
-        } else if is_lookup || literal.text.starts_with('$') {
+        } else if is_lookup || literal.quote.starts_with('"') && literal.text.starts_with('$') {
             "text".into()
         } else if label.eq_ignore_ascii_case("password")
             || label == "setPassword"

@@ -40,6 +40,8 @@ pub fn choose(
         if !path.is_dir()
             || !may_lend(machine, &launch.folders, &path)
             || chosen.iter().any(overlaps)
+            || cache.name == GO
+                && options.access.variables.iter().any(|(name, _)| name == "GOMODCACHE")
         {
             continue;
         }

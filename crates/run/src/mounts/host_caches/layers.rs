@@ -6,7 +6,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_files::{Dir, Kind, create_private_dir};
+use runpen_files::{Dir, create_private_dir};
 use runpen_host::state_layout::{LAYERS, project_folder};
 use runpen_sandbox::{Backend, Mount, MountSource};
 
@@ -142,14 +142,15 @@ fn mask(
 ) -> io::Result<PathBuf> {
     let folder = context.scratch.folder(&format!("mask-{}", cache.name))?;
     let (top, mask) = (Dir::open(path)?, Dir::open(&folder)?);
-    for file in logins {
+    let private = matches(&top, cache.private, usize::MAX).unwrap_or_default();
+    for (entry, _) in &private {
+        hide(&mask, entry)?;
+    }
+    for file in
+        logins.iter().filter(|file| private.iter().all(|(entry, _)| !file.starts_with(entry)))
+    {
         if let Some(bytes) = version_for_box(&top, file) {
             io::Write::write_all(&mut mask.create(file, 0o644)?, &bytes)?;
-        }
-    }
-    for (entry, kind) in matches(&top, cache.private, usize::MAX).unwrap_or_default() {
-        if kind == Kind::Dir {
-            hide(&mask, &entry)?;
         }
     }
     Ok(folder)

@@ -59,7 +59,12 @@ impl LinkedCache<'_> {
         let top = Dir::open(self.path)?;
         let shown = self.shown_part();
         let private = matches(&top, self.cache.private, usize::MAX).unwrap_or_default();
-        let logins: Vec<_> = self.logins.iter().filter(|file| file.starts_with(&shown)).collect();
+        let is_private = |file: &Path| private.iter().any(|(entry, _)| file.starts_with(entry));
+        let logins: Vec<_> = self
+            .logins
+            .iter()
+            .filter(|file| file.starts_with(&shown) && !is_private(file))
+            .collect();
         let fits = logins.len() + private.len() <= MAX_COVERS
             && (writes == Writes::AreDropped || self.bring_up_to_date(&top, &folder)?);
 
@@ -89,6 +94,9 @@ impl LinkedCache<'_> {
                 mounts
                     .push(Mount::new(in_box.join(file), MountSource::ReadOnly(covers.join(file))));
             }
+        }
+        for (entry, _) in private.iter().filter(|(_, kind)| *kind == Kind::File) {
+            mounts.push(Mount::new(in_box.join(entry), MountSource::Hidden));
         }
         for (entry, _) in private.iter().filter(|(_, kind)| *kind == Kind::Dir) {
             // Podman would fill a folder in memory with what lies beneath it.

@@ -74,7 +74,9 @@ pub fn version_for_box(top: &Dir, file: &Path) -> Option<Vec<u8>> {
     let had_login = overwrite_credentials(&mut bytes);
     // One is a package, and the other has a public signature that looks like a key.
     let is_plain = file.extension().is_some_and(|ending| ending == "zip" || ending == "TAG");
-    if is_at_top(file) && !is_plain {
+    let may_set_variables =
+        file.file_name().is_some_and(|name| name.to_string_lossy().contains("activate"));
+    if is_at_top(file) && !is_plain || may_set_variables {
         match search_for_secrets(&bytes) {
             _ if has_secret_name(file.as_os_str()) => return Some(Vec::new()),
             Searched::Secret => return Some(Vec::new()),

@@ -125,7 +125,7 @@ pub const HOST_CACHES: &[HostCache] = &[
         name: "poetry",
         usual: ".cache/pypoetry/virtualenvs",
         moved_by: &[("POETRY_CACHE_DIR", "virtualenvs")],
-        searched: &["*/pip.conf", "*/src/*/.git/*"],
+        searched: &["*/pip.conf", "*/bin/*activate*", "*/src/*/.git/*"],
         suits_images: false,
         ..PLAIN
     },
@@ -134,6 +134,8 @@ pub const HOST_CACHES: &[HostCache] = &[
         usual: ".cache/pre-commit",
         moved_by: &[("PRE_COMMIT_HOME", "")],
         searched: &["repo*/.git/*", "repo*/.git/logs/HEAD"],
+        // A patch has the changes that some repository had not staged.
+        private: &["patch*", "pre-commit.log"],
         linked: &["repo*/*", "repo*/.*"],
         copied: &["db.db"],
         markers: &[".pre-commit-config.yaml"],

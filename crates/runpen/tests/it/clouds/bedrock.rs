@@ -193,7 +193,7 @@ fn a_missing_login_is_named_before_the_start_and_no_call_goes_out() {
     let (world, provider) = with_single_sign_on();
     let (statuses, said) = call(&world, &[INVOKE]);
     assert!(
-        said.starts_with("warning: there are no credentials for Bedrock: the profile `work`"),
+        said.starts_with("warning: there are no credentials for Bedrock: your AWS settings have no keys for the profile `work`"),
         "{said}"
     );
     assert!(said.contains("`aws sso login`"), "{said}");

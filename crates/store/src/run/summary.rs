@@ -101,7 +101,10 @@ impl Store {
         } else {
             ids.par_iter().filter_map(read).collect()
         };
-        runs.sort_by(|(a, _), (b, _)| (b.started_us, &b.id).cmp(&(a.started_us, &a.id)));
+        // The import of a run of one's own has that run's time, and is the newer of the two.
+        runs.sort_by(|(a, _), (b, _)| {
+            (b.started_us, b.is_imported, &b.id).cmp(&(a.started_us, a.is_imported, &a.id))
+        });
         Ok(runs)
     }
 

@@ -178,3 +178,14 @@ fn the_model_is_told_of_the_box_and_has_the_instructions_above_the_project(agent
     world.write("~/.config/runpen/config.toml", "tell_model = false");
     world.assert_replays_identical();
 }
+
+#[test]
+fn a_script_that_is_linked_into_the_users_path_runs_also_as_a_hook() {
+    let mut world = crate::world();
+    world.write_program("~/dotfiles/lint", "#!/bin/sh\necho linted >&2; exit 1");
+    world.sh("git init -q; mkdir -p ~/.local/bin ~/hooks; git config --global core.hooksPath ~/hooks
+        ln -s ../../dotfiles/lint ~/.local/bin/lint; ln -s ~/.local/bin/lint ~/hooks/pre-commit; ln -s /bin/sh ~/hooks/other");
+    world.put_on_path("~/.local/bin");
+    let run = world.in_box("lint; git commit -qm first --allow-empty; echo $?").ok();
+    assert_eq!((run.stdout.as_str(), run.stderr.matches("linted").count()), ("1\n", 2), "{run:?}");
+}

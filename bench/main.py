@@ -216,7 +216,7 @@ def reading(scale: float) -> None:
         viewer = subprocess.Popen([RUNPEN, "ui"], cwd=user.project, env=user.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         assert viewer.stdout
         user.env["NODE_PATH"] = str(TOOLS / "browser/node_modules")
-        opened, frame = map(float, user.run("node", HERE.parent / "crates/runpen/tests/viewer.mjs", "timed", viewer.stdout.readline().strip()).split())
+        opened, frame = map(float, user.run("node", HERE.parent / "crates/runpen/tests/viewer.mjs", "timed", viewer.stdout.readline().strip() + "#last").split())
         viewer.terminate()
         report(f"the viewer opens {steps:,} steps", opened / 1000, "its goal", 1)
         report("its slowest frame in 20, scrolling", frame / 1000, "60 a second", 1 / 60)

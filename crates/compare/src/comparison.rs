@@ -13,6 +13,14 @@ use crate::interrupts::Interrupts;
 /// Names the file in which a fork that `compare` has started leaves its [`Error`], as JSON.
 const ERROR_FILE_VARIABLE: &str = "RUNPEN_ERROR_FILE";
 
+/// Holds the name that the forks of one comparison share.
+const NAME_VARIABLE: &str = "RUNPEN_COMPARISON";
+
+/// The name of the comparison that has started this process, if one has.
+pub fn own_comparison() -> Option<String> {
+    std::env::var(NAME_VARIABLE).ok()
+}
+
 /// If `compare` has started this process, gives it the error with which this process ends.
 pub fn pass_error_to_parent(error: &Error) {
     if let Some(file) = std::env::var_os(ERROR_FILE_VARIABLE) {
@@ -48,13 +56,14 @@ impl Comparison<'_> {
     ) -> Result<Results, Error> {
         let interrupts = Interrupts::catch()?;
         on_start();
+        let name = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string();
         let waiting = Mutex::new(self.models.iter().enumerate());
         let ended = Mutex::new(Vec::new());
         let next_fork = || if interrupts.has_arrived() { None } else { waiting.lock().next() };
         let work = || {
             while let Some((position, model)) = next_fork() {
                 let outcome =
-                    self.fork(machine, model, &interrupts).unwrap_or_else(|error| Outcome {
+                    self.fork(machine, &name, model, &interrupts).unwrap_or_else(|error| Outcome {
                         error: Some(error.to_string()),
                         passed: self.has_check.then_some(false),
                         ..Outcome::default()
@@ -80,6 +89,7 @@ impl Comparison<'_> {
     fn fork(
         &self,
         machine: &Machine,
+        comparison_name: &str,
         model: &str,
         interrupts: &Interrupts,
     ) -> Result<Outcome, Error> {
@@ -89,6 +99,7 @@ impl Comparison<'_> {
         let child = Command::new(&machine.binary)
             .args(["fork", "--json", &format!("--model={model}")])
             .env(ERROR_FILE_VARIABLE, &error_file)
+            .env(NAME_VARIABLE, comparison_name)
             .args(&self.fork_args)
             .stdin(Stdio::null())
             .stdout(std::fs::File::create(&outcome_file)?)

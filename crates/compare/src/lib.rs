@@ -5,5 +5,5 @@
 mod comparison;
 mod interrupts;
 
-pub use comparison::{Comparison, Results, pass_error_to_parent};
+pub use comparison::{Comparison, Results, own_comparison, pass_error_to_parent};
 pub use interrupts::Interrupts;

@@ -214,6 +214,12 @@ pub struct Fork {
     /// the history takes its place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_prompt: bool,
+    /// The user's `--prompt`, which `history` has too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    /// A name that the forks of one `runpen compare` share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<String>,
 }
 
 /// Another provider than the agent's own.

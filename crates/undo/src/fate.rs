@@ -47,3 +47,18 @@ pub fn fates<'a>(
     };
     Ok(runs.into_iter().filter_map(fate_of).collect())
 }
+
+/// The time of the newest undo, redo or apply. No fate changes while this stays the same.
+pub fn fates_modified(store: &Store) -> Option<std::time::SystemTime> {
+    JournalStack::all_for_reading(store).filter_map(|stack| stack.modified()).max()
+}
+
+/// When the newest apply that is still in effect was made, in microseconds since the Unix epoch. `run`
+/// is a fork, or a branch's first run.
+pub fn last_applied_us(store: &Store, run: &str) -> Option<u64> {
+    let in_stack = |stack: JournalStack| {
+        let journals = stack.all().ok()?;
+        applies_in_effect(&journals).into_iter().rfind(|apply| apply.run == run)?.applied_us
+    };
+    JournalStack::all_for_reading(store).filter_map(in_stack).max()
+}

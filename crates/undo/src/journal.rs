@@ -146,6 +146,11 @@ impl JournalStack {
         folders.map(|folder| Self { folder: folder.path(), _lock: None })
     }
 
+    /// When a journal was last written or removed.
+    pub fn modified(&self) -> Option<std::time::SystemTime> {
+        self.folder.metadata().ok()?.modified().ok()
+    }
+
     fn lock_folder(folder: &Path) -> io::Result<Self> {
         create_private_dir(folder)?;
         let lock = File::create(folder.join("lock"))?;

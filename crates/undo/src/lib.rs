@@ -41,7 +41,7 @@ mod write;
 
 pub use apply::{applied_forks, apply};
 pub use context::Context;
-pub use fate::{Fate, fates};
+pub use fate::{Fate, fates, fates_modified, last_applied_us};
 pub use git::RefMove;
 pub use journal::{Entry, Journal, revise_journals};
 pub use moved::follow_moved_project;

@@ -1,101 +1,116 @@
-// Building blocks. Recorded text enters the page only through `el`, as text nodes.
+// Describes elements, and makes the document match. An element that stays keeps its focus and its scroll.
+// Recorded text enters the page only here, as text nodes and attributes.
 
 /**
  * @param {string} name A tag, and classes after dots.
- * @param {Record<string, string | boolean | ((event: any) => void)>} attributes
+ * @param {Props} props Attributes, `on…` handlers, `--…` style variables, and a `key` among its siblings.
  * @param {Child[]} children
+ * @returns {View}
  */
-function el(name, attributes = {}, ...children) {
-  const [tag, ...classes] = name.split('.');
-  const node = document.createElement(tag || 'div');
-  node.classList.add(...classes.filter(Boolean));
-  for (const [key, value] of Object.entries(attributes)) {
-    if (typeof value === 'function') node.addEventListener(key, value);
-    else if (value !== false) node.setAttribute(key, String(value));
-  }
-  return fill(node, children);
-}
-
-/** @param {HTMLElement} node @param {Child[]} children */
-function fill(node, ...children) {
-  /** @param {Child} child */
-  const add = (child) => {
-    if (Array.isArray(child)) child.forEach(add);
-    else if (child) node.append(typeof child === 'string' ? visible(child) : child);
+export function h(name, props = {}, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const className = classes.join(" ").trim();
+  return {
+    tag: tag || "div",
+    props: className ? { ...props, class: className } : props,
+    children: flatten(children, []),
   };
-  node.replaceChildren();
-  add(children);
-  return node;
 }
 
-/** Drops colours, and spells out what else would steer a terminal or reorder a line. @param {string} text */
+/** @param {Child} child @param {(View | string)[]} flat */
+function flatten(child, flat) {
+  if (Array.isArray(child)) for (const inner of child) flatten(inner, flat);
+  else if (child) flat.push(child);
+  return flat;
+}
+
+/** Spells out what would be invisible, or reorder a line. @param {string} text */
 function visible(text) {
-  const spelled = (/** @type {string} */ character) => `\\u{${character.charCodeAt(0).toString(16)}}`;
-  return text.replace(/\x1b\[[\d;]*m|\r(?=\n)/g, '').replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, spelled);
+  return text.replace(
+    /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff]/g,
+    (character) => {
+      const code = character.charCodeAt(0);
+      return code < 32 ? String.fromCharCode(0x2400 + code) : `\\u{${code.toString(16)}}`;
+    },
+  );
 }
 
-/** @param {number} count @param {string} thing */
-const counted = (count, thing) => `${count.toLocaleString('en')} ${thing}${count === 1 ? '' : 's'}`;
+/** @type {WeakMap<Node, View | string>} */
+const drawnAs = new WeakMap();
 
-/** @param {number} count */
-const short = (count) => count.toLocaleString('en', { notation: 'compact', maximumFractionDigits: 1 });
-
-/** @param {Usage} usage */
-const allInput = (usage) => usage.input + usage.cache_read + usage.cache_write;
-
-/** @param {number} ms */
-function duration(ms) {
-  if (ms < 1000) return `${Math.round(ms)} ms`;
-  return ms < 60000 ? `${(ms / 1000).toFixed(1)} s` : `${Math.floor(ms / 60000)} min ${Math.floor(ms / 1000) % 60} s`;
+/** Children with the same identity are matched in their order. @param {View | string} view */
+function identity(view) {
+  return typeof view === "string"
+    ? ""
+    : `${view.tag} ${view.props.key ?? String(view.props.class).split(" ")[0]}`;
 }
 
-/** @param {string} text @param {string} tone */
-const badge = (text, tone = '') => el(`span.badge.${tone}`, {}, text);
-
-/** @param {string} text */
-const nothing = (text) => el('p.nothing', {}, text);
-
-/** @param {Child} title @param {Child[]} body */
-const card = (title, ...body) => el('details.card', { open: true }, el('summary', {}, title), body);
-
-/** @param {string} label @param {() => string} text */
-function copyButton(label, text) {
-  const button = el('button', {
-    click: () => navigator.clipboard.writeText(text()).then(() => 'Copied', () => 'Cannot copy').then((said) => {
-      fill(button, said);
-      setTimeout(() => fill(button, label), 1200);
-    }),
-  }, label);
-  return button;
+/** @param {Element} parent @param {(View | string)[]} views */
+export function patchChildren(parent, views) {
+  /** @type {Map<string, ChildNode[]>} */
+  const spare = new Map();
+  for (let node = parent.lastChild; node; node = node.previousSibling) {
+    const key = identity(drawnAs.get(node) ?? h("unknown"));
+    if (!spare.get(key)?.push(node)) spare.set(key, [node]);
+  }
+  const nodes = views.map((view) => patch(spare.get(identity(view))?.pop(), view));
+  // Removing comes first, so that no node that stays has to move.
+  for (const unused of spare.values()) for (const node of unused) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
-/** @param {string} line */
-const commandLine = (line) => el('.line', {}, el('code', {}, line), copyButton('Copy', () => line));
-
-/** @param {string[]} titles @param {Child[][]} rows */
-function table(titles, rows) {
-  const cells = (/** @type {string} */ tag, /** @type {Child[]} */ row) => el('tr', {}, row.map((cell) => el(tag, {}, cell)));
-  return el('table', {}, titles.length > 0 && cells('th', titles), rows.map((row) => cells('td', row)));
-}
-
-/** @param {Patch} patch */
-function patchCard(patch) {
-  const lines = (patch.text ?? '').trimEnd().split('\n');
-  const first = lines.findIndex((line) => line.startsWith('@@'));
-  /** @type {Record<string, string>} */
-  const tones = { '+': 'added', '-': 'removed', '@': 'hunk' };
-  const body = first < 0
-    ? nothing(patch.text === null ? 'Too many files changed to show them all: use `runpen diff`.' : patch.counts ? 'No line changed.' : 'A binary file.')
-    : el('pre.patch', {}, lines.slice(first).map((line) => el(`span.${tones[line[0]] ?? ''}`, {}, line + '\n')));
-  const counts = patch.counts && [el('span.good', {}, `+${patch.counts[0]}`), el('span.bad', {}, `−${patch.counts[1]}`)];
-  return card([el('code.grow', {}, patch.path), patch.outside && badge('outside the run', 'warn'), badge(patch.kind), counts], body);
-}
-
-/** Fills `node` when the answer comes, unless a later one is wanted by then.
- * @template T @param {HTMLElement} node @param {Promise<T>} answer @param {(result: T) => Child} draw */
-function later(node, answer, draw) {
-  const turn = (node.dataset.turn = String(Number(node.dataset.turn ?? 0) + 1));
-  const drawn = answer.then(draw).catch((error) => el('p.notice.bad', {}, String(error.message)));
-  drawn.then((child) => node.dataset.turn === turn && fill(node, child));
+/** @param {ChildNode | undefined} node @param {View | string} view */
+function patch(node, view) {
+  node ??=
+    typeof view === "string" ? document.createTextNode("") : document.createElement(view.tag);
+  const before = drawnAs.get(node);
+  if (before === view) return node;
+  drawnAs.set(node, view);
+  if (typeof view === "string") {
+    node.nodeValue = visible(view);
+  } else if (node instanceof HTMLElement) {
+    const old = typeof before === "object" ? before.props : {};
+    for (const name in old) if (!(name in view.props)) setProp(node, name, null);
+    for (const name in view.props)
+      if (old[name] !== view.props[name]) setProp(node, name, view.props[name]);
+    patchChildren(node, view.children);
+  }
   return node;
+}
+
+/** @param {HTMLElement} element @param {string} name @param {Props[string]} value */
+function setProp(element, name, value) {
+  if (name === "key") return;
+  if (name.startsWith("--")) element.style.setProperty(name, String(value ?? ""));
+  else if (name.startsWith("on") || name === "value" || name === "checked") {
+    if (Reflect.get(element, name) !== value) Reflect.set(element, name, value);
+  } else if (value === null || value === undefined || value === false)
+    element.removeAttribute(name);
+  else element.setAttribute(name, String(value));
+}
+
+/** @type {Map<string, {inputs: unknown[], result: any}>} */
+let remembered = new Map();
+let rememberedBefore = remembered;
+
+/**
+ * Reuses the last drawing's result while the `inputs` are the same.
+ * @template T @param {string} key @param {unknown[]} inputs @param {() => T} build @returns {T}
+ */
+export function memo(key, inputs, build) {
+  let entry = remembered.get(key) ?? rememberedBefore.get(key);
+  if (!entry?.inputs.every((input, index) => input === inputs[index]))
+    entry = { inputs, result: build() };
+  remembered.set(key, entry);
+  return entry.result;
+}
+
+/** Forgets each result that the drawing before this one did not use. */
+export function ageMemos() {
+  rememberedBefore = remembered;
+  remembered = new Map();
 }

@@ -1,24 +1,57 @@
 //! The page as one file that needs no server, with one run inside it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use runpen_timeline::Timeline;
-use serde_json::{Value, json};
+use runpen_undo::Fate;
+use serde::Serialize;
+use serde_json::Value;
 
+use crate::answers::card::card_of;
+use crate::answers::forks::{self, UngroupedFork};
+use crate::answers::{changes, run, step};
+use crate::api::{Forks, RunCard};
 use crate::page;
 use crate::run_view::RunView;
 
 pub struct OfflinePage {
-    outline: Value,
     view: RunView,
+    verdict: Option<Value>,
+    fates: HashMap<String, Fate>,
+    forks: Vec<UngroupedFork>,
+    unreadable_forks: Vec<String>,
 }
 
 impl OfflinePage {
-    pub fn new(run: Timeline) -> io::Result<Self> {
-        let outline = runpen_report::json::outline(&run)?;
-        let history = run.history()?;
-        Ok(Self { outline, view: RunView::new(run, history) })
+    /// `verdict` is that of the run's newest replay. `fates` are those of the run and its forks.
+    pub fn new(
+        run: Timeline,
+        verdict: Option<Value>,
+        fates: HashMap<String, Fate>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            view: RunView::of_export(run)?,
+            verdict,
+            fates,
+            forks: Vec::new(),
+            unreadable_forks: Vec::new(),
+        })
+    }
+
+    /// Add the oldest first. The page gets a fork's result, but not its steps.
+    pub fn add_fork(&mut self, fork: Timeline) -> io::Result<()> {
+        let view = RunView::of_export(fork)?;
+        self.forks.push(forks::fork(&view, self.card(&view))?);
+        Ok(())
+    }
+
+    pub fn add_unreadable_fork(&mut self, id: &str) {
+        self.unreadable_forks.push(id.into());
+    }
+
+    fn card(&self, view: &RunView) -> RunCard {
+        card_of(view, &view.run.record.summary, self.fates.get(view.run.id()).copied())
     }
 
     /// Writes the page, with the answer to each request that it would otherwise send to a server.
@@ -26,36 +59,40 @@ impl OfflinePage {
         page::write_with_data(out, |data| self.write_data(data))
     }
 
-    /// Writes one row's answers at a time, so that a long run need not fit in memory.
+    /// Writes one row's answers at a time, so that a long run need not fit in memory. `Embedded`, in
+    /// `page/source.js`, is the shape.
     fn write_data(self, data: &mut dyn Write) -> io::Result<()> {
-        let Self { outline, view } = self;
-        write!(data, r#"{{"answers":{{"runs":[{outline}]"#)?;
+        let card = self.card(&self.view);
+        let Self { view, verdict, forks, unreadable_forks: unreadable, .. } = self;
+        write!(data, r#"{{"id":{}"#, Value::from(view.run.id()))?;
         let run_path = format!("runs/{}", view.run.id());
-        write_member(data, &run_path, view.overview(outline))?;
-        write_member(data, &format!("{run_path}/patches"), view.patches()?)?;
-        let mut requests = json!({});
+        write!(data, r#","answers":{{"live":[]"#)?;
+        write_member(data, &run_path, run::run(&view, card, verdict, |_| false)?)?;
+        write_member(data, &format!("{run_path}/changes"), changes::changes(&view)?)?;
+        write_member(
+            data,
+            &format!("{run_path}/forks"),
+            Forks { groups: forks::grouped(forks), unreadable },
+        )?;
+        let results = step::all_results(&view);
+        let mut requests = BTreeMap::new();
         let mut pieces = PieceTable::default();
         for number in view.row_numbers() {
-            let row_path = format!("{run_path}/{number}");
-            write_member(data, &row_path, view.detail(number)?)?;
-            requests[format!("{row_path}/request")] =
-                json!(pieces.add(&view.request_body(number)?));
-            write_member(
-                data,
-                &format!("{row_path}/response"),
-                view.response_body(number)?.into(),
-            )?;
+            let row_path = format!("{run_path}/rows/{number}");
+            write_member(data, &row_path, step::step(&view, number, Some(&results))?)?;
+            write_member(data, &format!("{row_path}/response"), view.response_body(number)?)?;
+            requests.insert(format!("{row_path}/request"), pieces.add(&view.request_body(number)?));
         }
         write!(data, "}}")?;
-        write_member(data, "bodies", requests)?;
-        write_member(data, "pieces", pieces.texts.into())?;
+        write_member(data, "requests", requests)?;
+        write_member(data, "pieces", pieces.texts)?;
         write!(data, "}}")
     }
 }
 
 /// Adds a member to the JSON object that is being written, which must have one already.
-fn write_member(data: &mut dyn Write, key: &str, value: Value) -> io::Result<()> {
-    write!(data, ",{}:{value}", Value::from(key))
+fn write_member(data: &mut dyn Write, key: &str, value: impl Serialize) -> io::Result<()> {
+    write!(data, ",{}:{}", Value::from(key), serde_json::to_string(&value)?)
 }
 
 /// Each request repeats the one before, so requests are cut into numbered pieces, and each piece

@@ -5,19 +5,7 @@ use std::io::{self, Write};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
-const STYLE: &str = include_str!("../page/style.css");
-/// The scripts share one scope, and `main.js` starts the page.
-const SCRIPT: &str = concat!(
-    "'use strict';\n",
-    include_str!("../page/dom.js"),
-    include_str!("../page/source.js"),
-    include_str!("../page/chart.js"),
-    include_str!("../page/request.js"),
-    include_str!("../page/detail.js"),
-    include_str!("../page/timeline.js"),
-    include_str!("../page/tabs.js"),
-    include_str!("../page/main.js"),
-);
+use crate::bundle::{SCRIPT, STYLE};
 
 /// The page that asks its server for runs.
 pub fn served() -> String {
@@ -54,12 +42,12 @@ impl Write for JsonInScript<'_> {
 }
 
 fn after_data() -> String {
-    format!("</script><script>{SCRIPT}</script></body></html>\n")
+    format!("</script><script>{}</script></body></html>\n", *SCRIPT)
 }
 
 fn before_data(connect_src: &str) -> String {
     let [style_hash, script_hash] =
-        [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
+        [STYLE, SCRIPT.as_str()].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
     format!(
         r#"<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">

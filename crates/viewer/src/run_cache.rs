@@ -1,53 +1,48 @@
-//! Keeps the run that the page last asked about open, since more requests for that run will follow.
+//! Keeps what was worked out from a run until that run changes.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use runpen_host::{Error, Machine};
+use runpen_host::Error;
+use runpen_store::{Revision, Store};
 
-use crate::run_view::RunView;
-
-/// An open run keeps `gc` from sweeping the store, so the cache is cleared this often.
-const CLEARING_INTERVAL: Duration = Duration::from_secs(20);
-
-#[derive(Default)]
-pub struct RunCache {
-    newest: Mutex<Option<Arc<RunView>>>,
+pub struct RunCache<T> {
+    entries: Mutex<HashMap<String, (Revision, T)>>,
+    capacity: usize,
 }
 
-impl RunCache {
-    /// The run `id`, which is opened unless the cache has it.
-    pub fn get(&self, machine: &Machine, id: &str) -> Result<Arc<RunView>, Error> {
-        let mut newest = self.newest.lock();
-        match &*newest {
-            Some(view) if view.run.id() == id => Ok(view.clone()),
-            _ => open_into(&mut newest, machine, id),
+impl<T: Clone> RunCache<T> {
+    pub fn new(capacity: usize) -> Self {
+        Self { entries: Mutex::default(), capacity }
+    }
+
+    /// The value for the run `id`, which `read` gives unless the cache has it.
+    pub fn get(
+        &self,
+        store: &Store,
+        id: &str,
+        read: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        // The lock is held throughout, since a page asks for several parts of a run at once.
+        let mut entries = self.entries.lock();
+        let Some(revision) = store.revision(id) else {
+            entries.remove(id);
+            return read();
+        };
+        if let Some((cached, value)) = entries.get(id)
+            && *cached == revision
+        {
+            return Ok(value.clone());
         }
+        if entries.remove(id).is_none() && entries.len() >= self.capacity {
+            entries.clear();
+        }
+        let value = read()?;
+        entries.insert(id.into(), (revision, value.clone()));
+        Ok(value)
     }
 
-    /// Opens the run `id` even if the cache has it, since a live run grows.
-    pub fn reload(&self, machine: &Machine, id: &str) -> Result<Arc<RunView>, Error> {
-        open_into(&mut self.newest.lock(), machine, id)
+    pub fn clear(&self) {
+        self.entries.lock().clear();
     }
-
-    /// Starts a thread that clears the cache for as long as the process lives.
-    pub fn clear_periodically(self: Arc<Self>) {
-        std::thread::spawn(move || {
-            loop {
-                std::thread::sleep(CLEARING_INTERVAL);
-                *self.newest.lock() = None;
-            }
-        });
-    }
-}
-
-fn open_into(
-    slot: &mut Option<Arc<RunView>>,
-    machine: &Machine,
-    id: &str,
-) -> Result<Arc<RunView>, Error> {
-    // The old run is closed first, so that two are not held in memory at once.
-    *slot = None;
-    Ok(slot.insert(Arc::new(RunView::open(machine, id)?)).clone())
 }

@@ -1,27 +1,69 @@
 //! The HTTP server: it serves the page on loopback, to whoever has the token.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode, header};
-use http_body_util::Full;
+use hyper::body::{Frame, SizeHint};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use runpen_host::Error;
-use serde_json::Value;
+use percent_encoding::percent_decode_str;
+use runpen_host::{Error, ErrorKind};
 use subtle::ConstantTimeEq;
+use tokio::sync::mpsc::Receiver;
 
+use crate::address::{Address, digest, random_secret};
 use crate::page;
+use crate::watcher::Watcher;
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// Gives the JSON for the segments of a path after the token, or `None` if nothing is there.
-pub type Handler = Box<dyn Fn(&[&str]) -> Result<Option<Value>, Error> + Send + Sync>;
+/// Gives the JSON for the segments of a path after the token, and the fields of its query.
+pub type Handler =
+    Box<dyn Fn(&[&str], &HashMap<String, String>) -> Result<Vec<u8>, Error> + Send + Sync>;
+
+enum Body {
+    /// `None` once it is sent.
+    Whole(Option<Bytes>),
+    Events(Receiver<Bytes>),
+}
+
+impl Body {
+    fn of(bytes: impl Into<Bytes>) -> Self {
+        Self::Whole(Some(bytes.into()))
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let next = match self.get_mut() {
+            Self::Whole(bytes) => Poll::Ready(bytes.take()),
+            Self::Events(events) => events.poll_recv(context),
+        };
+        next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
+            Self::Events(_) => SizeHint::new(),
+        }
+    }
+}
 
 pub struct Server {
     listener: TcpListener,
@@ -37,18 +79,19 @@ struct Site {
     ticket: String,
     is_ticket_used: AtomicBool,
     handler: Handler,
+    watcher: Arc<Watcher>,
 }
 
 impl Server {
-    /// Port 0 asks for any free port.
-    pub fn bind(port: u16, handler: Handler) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+    pub fn new(address: Address, handler: Handler, watcher: Arc<Watcher>) -> io::Result<Self> {
+        let Address { listener, token } = address;
         let site = Site {
             port: listener.local_addr()?.port(),
-            token: random_secret()?,
+            token,
             ticket: random_secret()?,
             is_ticket_used: false.into(),
             handler,
+            watcher,
         };
         Ok(Self { listener, site })
     }
@@ -92,13 +135,18 @@ fn spawn_connection(connection: tokio::net::TcpStream, site: Arc<Site>) {
 }
 
 impl Site {
-    fn respond(&self, head: &Parts) -> Response<Full<Bytes>> {
+    fn respond(&self, head: &Parts) -> Response<Body> {
         let forbidden =
             || self.plain_text(StatusCode::FORBIDDEN, "Open the address that `runpen ui` printed.");
         let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
         let Some((secret, path)) = segments.split_first() else { return forbidden() };
         if !is_local_and_same_origin(head) {
             return forbidden();
+        }
+        // A page that has lost its server asks this first, so that it gives its token to no other
+        // program that has taken the port.
+        if let ["proof", challenge] = segments[..] {
+            return self.plain_text(StatusCode::OK, &digest(format!("{}:{challenge}", self.token)));
         }
         let has_ticket = is_same_secret(secret, &self.ticket)
             && !self.is_ticket_used.swap(true, Ordering::Relaxed);
@@ -112,28 +160,36 @@ impl Site {
             return self.plain_text(StatusCode::SEE_OTHER, "");
         }
         if path == [""] {
-            return self.response(StatusCode::OK, "text/html", page::served());
+            return self.response(StatusCode::OK, "text/html", Body::of(page::served()));
         }
-        match (self.handler)(path) {
-            Ok(Some(json)) => self.response(StatusCode::OK, "application/json", json.to_string()),
-            Ok(None) => self.plain_text(StatusCode::NOT_FOUND, "There is nothing at this address."),
+        if path == ["events"] {
+            return self.response(
+                StatusCode::OK,
+                "text/event-stream",
+                Body::Events(self.watcher.subscribe()),
+            );
+        }
+        let decoded: Vec<_> =
+            path.iter().map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
+        let path: Vec<_> = decoded.iter().map(|segment| &**segment).collect();
+        let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        match (self.handler)(&path, &query.into_owned().collect()) {
+            Ok(json) => self.response(StatusCode::OK, "application/json", Body::of(json)),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.plain_text(StatusCode::NOT_FOUND, &error.to_string())
+            }
             Err(error) => self.plain_text(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
         }
     }
 
-    fn plain_text(&self, status: StatusCode, text: &str) -> Response<Full<Bytes>> {
-        self.response(status, "text/plain", text.into())
+    fn plain_text(&self, status: StatusCode, text: &str) -> Response<Body> {
+        self.response(status, "text/plain", Body::of(text.to_owned()))
     }
 
     /// A response with the headers that keep the token and the run private. A redirect always
     /// leads to the page.
-    fn response(
-        &self,
-        status: StatusCode,
-        media_type: &str,
-        body: String,
-    ) -> Response<Full<Bytes>> {
-        let mut response = Response::new(Full::from(body));
+    fn response(&self, status: StatusCode, media_type: &str, body: Body) -> Response<Body> {
+        let mut response = Response::new(body);
         *response.status_mut() = status;
         let mut set_header = |name, text: &str| {
             if let Ok(value) = HeaderValue::from_str(text) {
@@ -168,12 +224,6 @@ fn is_same_secret(given: &str, expected: &str) -> bool {
     given.as_bytes().ct_eq(expected.as_bytes()).into()
 }
 
-fn random_secret() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(io::Error::other)?;
-    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -184,7 +234,10 @@ mod tests {
             token: "token".into(),
             ticket: "ticket".into(),
             is_ticket_used: false.into(),
-            handler: Box::new(|path| Ok((path == ["runs"]).then_some(Value::Null))),
+            handler: Box::new(|path, _| {
+                (path == ["runs"]).then(Vec::new).ok_or_else(|| Error::not_found(""))
+            }),
+            watcher: Arc::new(Watcher::new("/nonexistent".into())),
         }
     }
 
@@ -208,6 +261,9 @@ mod tests {
         check("/token/runs", &[LOCAL, ("origin", "http://localhost:8")], 200);
         check("/token/other", &[LOCAL], 404);
         check("/wrong/runs", &[LOCAL], 403);
+        check("/wrong/events", &[LOCAL], 403);
+        check("/proof/1", &[LOCAL], 200);
+        check("/proof/1", &[("host", "a.example")], 403);
         check("/token/runs", &[], 403);
         check("/token/runs", &[("host", "a.example")], 403);
         check("/token/runs", &[LOCAL, ("origin", "http://a.example")], 403);

@@ -3,14 +3,17 @@
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_timeline::runs;
 
-use crate::browser;
-use crate::routes::{ForkReporting, Routes};
-use crate::run_cache::RunCache;
-use crate::server::Server;
+use crate::routes::{CostUpdater, Routes};
+use crate::server::{Handler, Server};
+use crate::watcher::Watcher;
+use crate::{address, browser};
+
+const CACHE_LIFETIME: Duration = Duration::from_secs(20);
 
 pub struct ViewerOptions<'a> {
     /// The project whose runs are listed, unless `run` belongs to another.
@@ -18,9 +21,9 @@ pub struct ViewerOptions<'a> {
     /// The run to show first: an id, the start of one, or `last`.
     pub run: Option<&'a str>,
     pub lists_all_projects: bool,
-    /// `None` for any free port.
+    /// `None` for the same port as last time, or else any free one.
     pub port: Option<u16>,
-    pub forks: ForkReporting,
+    pub update_costs: CostUpdater,
 }
 
 pub struct Viewer<'a> {
@@ -28,7 +31,8 @@ pub struct Viewer<'a> {
     project: PathBuf,
     /// The end of the URL, which names the run to show first. It may be empty.
     fragment: String,
-    cache: Arc<RunCache>,
+    routes: Arc<Routes>,
+    watcher: Arc<Watcher>,
     server: Server,
 }
 
@@ -42,18 +46,21 @@ impl<'a> Viewer<'a> {
             project = run.project().to_owned();
             fragment = format!("#{}", run.id());
         }
-        let cache = Arc::new(RunCache::default());
-        let routes = Routes {
-            machine: machine.clone(),
-            project: (!options.lists_all_projects).then(|| project.clone()),
-            cache: cache.clone(),
-            forks: options.forks,
+        let listed_project = (!options.lists_all_projects).then(|| project.clone());
+        let address = address::bind(&machine.state, listed_project.as_deref(), options.port)
+            .map_err(|error| {
+                Error::new(ErrorKind::Network, "cannot listen")
+                    .cause(error)
+                    .hint("leave out `--port`")
+            })?;
+        let routes = Arc::new(Routes::new(machine.clone(), listed_project, options.update_costs));
+        let watcher = Arc::new(Watcher::new(machine.store.clone()));
+        let handler: Handler = {
+            let routes = routes.clone();
+            Box::new(move |path, query| routes.get(path, query))
         };
-        let handler = Box::new(move |path: &[&str]| routes.get(path));
-        let server = Server::bind(options.port.unwrap_or(0), handler).map_err(|error| {
-            Error::new(ErrorKind::Network, "cannot listen").cause(error).hint("leave out `--port`")
-        })?;
-        Ok(Self { machine, project, fragment, cache, server })
+        let server = Server::new(address, handler, watcher.clone())?;
+        Ok(Self { machine, project, fragment, routes, watcher, server })
     }
 
     /// The page's address, which holds the secret token.
@@ -68,7 +75,21 @@ impl<'a> Viewer<'a> {
 
     /// Answers requests, and returns only if the server fails.
     pub fn serve(self) -> Result<Infallible, Error> {
-        self.cache.clear_periodically();
+        let routes = self.routes.clone();
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep(CACHE_LIFETIME);
+                routes.clear_caches();
+            }
+        });
+        let Self { routes, watcher, .. } = self;
+        std::thread::spawn(move || {
+            watcher.watch(|change| {
+                if change.has_new_fates {
+                    routes.clear_caches();
+                }
+            })
+        });
         self.server.serve().map_err(|error| Error::from_cause(ErrorKind::Network, error))
     }
 }

@@ -9,6 +9,7 @@ mod git_folder;
 mod git_refs;
 mod otlp_spans;
 mod otlp_upload;
+mod page;
 mod project_search;
 mod record_search;
 mod redacted_copy;
@@ -23,9 +24,8 @@ use runpen_host::{Error, ErrorKind, Machine, Reporter, Scratch};
 use runpen_proxy::HostNetwork;
 use runpen_report::receipt;
 use runpen_secrets::{Finding, Masker, Redactor};
-use runpen_store::{Status, Store};
+use runpen_store::{Status, Store, Summary};
 use runpen_timeline::{Timeline, continued_run};
-use runpen_viewer::OfflinePage;
 
 use self::atomic_file::write_atomically;
 use self::project_search::{read_secret_file, search_project};
@@ -110,6 +110,8 @@ pub struct ExportContext<'a> {
     pub provider_keys: &'a dyn Fn() -> Masker,
     /// Finds the proxies and certificates with which to reach a collector.
     pub host_network: &'a dyn Fn() -> Result<HostNetwork, Error>,
+    /// Brings the cost in a fork's summary up to date.
+    pub update_cost: &'a dyn Fn(&mut Summary),
     pub reporter: &'a dyn Reporter,
 }
 
@@ -159,7 +161,7 @@ pub fn export(
 
     let store = Store::open(&scratch.folder("store")?)?;
     let mut secret_files = todays_secret_files(context.machine, run);
-    let redactions = make_redacted_copy(
+    let mut redactions = make_redacted_copy(
         &run.record,
         context.redactor_with_keys(),
         &mut secret_files,
@@ -171,7 +173,9 @@ pub fn export(
     let missing_paths = if is_bundle { missing_paths(&copy)? } else { Vec::new() };
 
     match &target {
-        ExportTarget::File(path) => write_file(context, path, format, &store, run, copy)?,
+        ExportTarget::File(path) => {
+            write_file(context, path, format, &store, run, copy, &mut redactions.redactor)?
+        }
         ExportTarget::Collector(url) => {
             let trace = otlp_spans::trace(&copy)?;
             otlp_upload::upload(
@@ -185,7 +189,7 @@ pub fn export(
     }
     Ok(ExportReport {
         target,
-        removed: redactions.secrets,
+        removed: redactions.redactor.findings(),
         withheld: redactions.withheld,
         missing_paths,
         secret_files: secret_files.read,
@@ -210,7 +214,7 @@ fn todays_secret_files(machine: &Machine, run: &Timeline) -> SecretFiles {
     files
 }
 
-/// Writes the redacted `copy` of `run`. It is the only run in `store`.
+/// Writes the redacted `copy` of `run`. It is the only run in `store`, and `redactor` has made it.
 fn write_file(
     context: &ExportContext<'_>,
     path: &Path,
@@ -218,10 +222,18 @@ fn write_file(
     store: &Store,
     run: &Timeline,
     copy: Timeline,
+    redactor: &mut Redactor,
 ) -> Result<(), Error> {
     match format {
         ExportFormat::Html => {
-            let page = OfflinePage::new(copy)?;
+            let page = page::offline_page(
+                context.machine,
+                context.update_cost,
+                &|fork| todays_secret_files(context.machine, fork),
+                copy,
+                store,
+                redactor,
+            )?;
             write_atomically(path, |file| page.write_html(file))
         }
         ExportFormat::Bundle(_) => {

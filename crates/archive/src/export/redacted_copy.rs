@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Node, Reason};
-use runpen_secrets::{Finding, Redactor};
+use runpen_secrets::Redactor;
 use runpen_store::{RunReader, Store};
 
 use super::copy_error::CopyError;
@@ -29,7 +29,8 @@ pub enum FileSelection {
 
 /// What was taken out of a copy.
 pub struct Redactions {
-    pub secrets: Vec<Finding>,
+    /// It knows each secret that the run gave away, and has counted where it overwrote them.
+    pub redactor: Redactor,
     /// The files that git ignores.
     pub withheld: BTreeSet<PathBuf>,
     /// The ignored `.env` files that are in the copy, because the run printed them whole.
@@ -94,12 +95,7 @@ pub fn make_redacted_copy(
     let FileFilter { withheld, shown_env_files, .. } = filter;
     let summary = copier.redact_summary(&run.summary)?;
     draft.put_in_place(into, &summary)?;
-    Ok(Redactions {
-        secrets: copier.redactor.findings(),
-        withheld,
-        shown_env_files,
-        labelled_in_git,
-    })
+    Ok(Redactions { redactor: copier.redactor, withheld, shown_env_files, labelled_in_git })
 }
 
 /// Decides which files go into the copy.

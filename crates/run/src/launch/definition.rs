@@ -150,6 +150,10 @@ pub struct ForkPoint {
     pub destination: Option<Destination>,
     /// Whether the agent's first prompt follows the history, and is not replaced by it.
     pub adds_prompt: bool,
+    /// The user's `--prompt`, which `history` has too.
+    pub prompt: Option<String>,
+    /// A name that the forks of one `runpen compare` share.
+    pub comparison: Option<String>,
 }
 
 impl Launch {
@@ -211,9 +215,11 @@ impl Launch {
                 dialect: _,
                 directory: _,
                 adds_prompt: _,
+                prompt,
+                comparison: _,
             } = fork;
             *history = masker.mask(history).into_owned();
-            texts.extend(marker.iter_mut().chain(model));
+            texts.extend(marker.iter_mut().chain(model).chain(prompt));
             if let Some(Destination { url, model, provider: _, dialect: _, max_tokens: _ }) =
                 destination
             {

@@ -178,8 +178,18 @@ impl Launch {
 
 impl ForkPoint {
     fn into_stored(self, objects: &Objects) -> io::Result<Fork> {
-        let Self { step, dialect, history, marker, directory, model, destination, adds_prompt } =
-            self;
+        let Self {
+            step,
+            dialect,
+            history,
+            marker,
+            directory,
+            model,
+            destination,
+            adds_prompt,
+            prompt,
+            comparison,
+        } = self;
         Ok(Fork {
             step,
             dialect,
@@ -189,12 +199,24 @@ impl ForkPoint {
             model,
             destination,
             adds_prompt,
+            prompt,
+            comparison,
         })
     }
 
     fn from_stored(fork: Fork, objects: &Objects) -> io::Result<Self> {
-        let Fork { step, dialect, history, marker, directory, model, destination, adds_prompt } =
-            fork;
+        let Fork {
+            step,
+            dialect,
+            history,
+            marker,
+            directory,
+            model,
+            destination,
+            adds_prompt,
+            prompt,
+            comparison,
+        } = fork;
         Ok(Self {
             step,
             dialect,
@@ -204,6 +226,8 @@ impl ForkPoint {
             model,
             destination,
             adds_prompt,
+            prompt,
+            comparison,
         })
     }
 }

@@ -96,6 +96,8 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
                 max_tokens: Some(1000),
             }),
             adds_prompt: true,
+            prompt: Some(text("prompt")),
+            comparison: Some("1".into()),
         }),
         branch: Some(runpen_store::StoredBranch {
             name: "work".into(),

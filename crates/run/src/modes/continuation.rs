@@ -72,6 +72,8 @@ pub fn add_history(
         model,
         destination,
         adds_prompt: true,
+        prompt: None,
+        comparison: None,
     });
     Ok(())
 }

@@ -82,13 +82,26 @@ impl<'a> CommandOutput<'a> {
     /// what came.
     pub async fn receive_until_exit(&mut self, shim: &mut impl Io) -> Option<CommandEnd> {
         loop {
-            match receive(shim).await {
-                Ok(FromShim::Output { is_stderr: false, bytes }) => self.stdout.add(&bytes),
-                Ok(FromShim::Output { is_stderr: true, bytes }) => self.stderr.add(&bytes),
-                Ok(FromShim::Exited(end)) => return Some(end),
-                Ok(_) | Err(_) => return None,
+            match self.next_message(shim).await {
+                Some(FromShim::Output { is_stderr: false, bytes }) => self.stdout.add(&bytes),
+                Some(FromShim::Output { is_stderr: true, bytes }) => self.stderr.add(&bytes),
+                Some(FromShim::Exited(end)) => return Some(end),
+                _ => return None,
             }
         }
+    }
+
+    /// Waits for the shim. If the command stays quiet, what it printed last is recorded meanwhile.
+    async fn next_message(&mut self, shim: &mut impl Io) -> Option<FromShim> {
+        let mut message = std::pin::pin!(receive(shim));
+        if !self.stdout.pending.is_empty() || !self.stderr.pending.is_empty() {
+            if let Ok(message) = tokio::time::timeout(BATCH_TIME, &mut message).await {
+                return message.ok();
+            }
+            self.stdout.write_settled();
+            self.stderr.write_settled();
+        }
+        message.await.ok()
     }
 
     /// The end of what the command has printed, with standard error last.
@@ -167,10 +180,14 @@ impl<'a> StreamBuffer<'a> {
         self.room -= kept.len() as u64;
         self.pending.extend_from_slice(kept);
         if self.pending.len() >= BATCH_LEN || self.last_write.elapsed() >= BATCH_TIME {
-            // An end that may be the start of a secret waits for the next batch.
-            let settled = self.recorder.masker.take_settled(&mut self.pending);
-            self.write(&settled);
+            self.write_settled();
         }
+    }
+
+    /// An end that may be the start of a secret waits for the next batch.
+    fn write_settled(&mut self) {
+        let settled = self.recorder.masker.take_settled(&mut self.pending);
+        self.write(&settled);
     }
 
     fn write_all(&mut self) {

@@ -106,7 +106,7 @@ pub struct UiArgs {
     /// List the runs of every project
     #[arg(long, short)]
     pub all: bool,
-    /// The port to listen on, on loopback [default: a free one]
+    /// The port to listen on, on loopback [default: the same as last time, or a free one]
     #[arg(long)]
     pub port: Option<u16>,
     /// Only print the address

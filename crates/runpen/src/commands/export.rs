@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use runpen_archive::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory};
 use runpen_config::{CurrentPrices, variables};
-use runpen_host::{Error, Machine, counted};
+use runpen_host::{Error, Machine, Silent, counted};
 use runpen_store::Exit;
 use runpen_timeline::Timeline;
 use runpen_undo::Fate;
@@ -46,6 +46,7 @@ pub fn export(machine: &Machine, mut run: Timeline, args: &ExportArgs) -> Result
         redactor: &|| variables::redactor(machine, &output::Stderr),
         provider_keys: &|| runpen_config::keys_of_run(machine, run),
         host_network: &|| runpen_run::host_network(&machine.env),
+        update_cost: &|summary| CurrentPrices::new(machine, &Silent).update(summary),
         reporter: &output::Stderr,
     };
     let report = runpen_archive::export(&context, run, format, args.output.as_deref())?;

@@ -71,6 +71,7 @@ impl<'a> ForkConfig<'a> {
             resources: self.resources,
             check: self.flags.verify.as_deref(),
             output,
+            comparison: runpen_compare::own_comparison(),
         }
     }
 }

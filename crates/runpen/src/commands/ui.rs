@@ -6,12 +6,11 @@ use std::path::Path;
 use runpen_config::CurrentPrices;
 use runpen_host::{Error, Machine, Silent};
 use runpen_store::{Exit, Summary};
-use runpen_viewer::{ForkReporting, Viewer, ViewerOptions};
+use runpen_viewer::{Viewer, ViewerOptions};
 use serde_json::json;
 
 use crate::args::UiArgs;
 use crate::output;
-use crate::report::outcome;
 
 pub fn ui(machine: &Machine, project: &Path, args: &UiArgs) -> Result<Exit, Error> {
     let options = ViewerOptions {
@@ -19,7 +18,7 @@ pub fn ui(machine: &Machine, project: &Path, args: &UiArgs) -> Result<Exit, Erro
         run: args.run.as_deref(),
         lists_all_projects: args.all,
         port: args.port,
-        forks: ForkReporting { update_cost, result_text: outcome::result_text },
+        update_costs,
     };
     let viewer = Viewer::bind(machine, options)?;
     let url = viewer.url();
@@ -35,6 +34,9 @@ pub fn ui(machine: &Machine, project: &Path, args: &UiArgs) -> Result<Exit, Erro
     match viewer.serve()? {}
 }
 
-fn update_cost(machine: &Machine, summary: &mut Summary) {
-    CurrentPrices::new(machine, &Silent).update(summary);
+fn update_costs(machine: &Machine, summaries: &mut [Summary]) {
+    let mut prices = CurrentPrices::new(machine, &Silent);
+    for summary in summaries {
+        prices.update(summary);
+    }
 }

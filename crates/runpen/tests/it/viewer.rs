@@ -1,10 +1,11 @@
 //! `runpen ui` and the exported page, in Chromium. `viewer.mjs` has the clicks.
 
 use runpen_scripted::{Action, Script, Turn};
-use runpen_testkit::{Running, World, tool, wait_until};
+use runpen_testkit::{Running, Screen, World, tool, wait_until};
 use serde_json::json;
 
 use crate::forks::{last_run_id, local_provider};
+use crate::undo::record;
 use crate::{headless, world};
 
 /// Starts `runpen ui`, and returns the server and its URL.
@@ -16,7 +17,7 @@ fn serve(world: &World) -> (Running, String) {
 }
 
 /// Clicks through one scene of `viewer.mjs`. With `RUNPEN_TEST_SHOTS=FOLDER`, a picture of each
-/// view is left in that folder.
+/// view is left in that folder. With an empty `url`, the scene starts the viewer itself.
 fn browse(world: &World, scene: &str, url: &str) {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/viewer.mjs");
     let mut node = world.command(
@@ -24,9 +25,14 @@ fn browse(world: &World, scene: &str, url: &str) {
         &[script, scene, url, &std::env::var("RUNPEN_TEST_SHOTS").unwrap_or_default()],
     );
     Running::new(
-        node.env("NODE_PATH", tool("browser/node_modules"))
-            .env_remove("HTTP_PROXY")
-            .env_remove("HTTPS_PROXY"),
+        node.env(
+            "NODE_PATH",
+            std::env::join_paths(["browser/node_modules", "page-checks/node_modules"].map(tool))
+                .unwrap(),
+        )
+        .env("RUNPEN", &world.binary)
+        .env_remove("HTTP_PROXY")
+        .env_remove("HTTPS_PROXY"),
     )
     .wait()
     .ok();
@@ -55,14 +61,17 @@ fn a_real_run_its_replay_and_a_comparison_are_clicked_through_live_and_offline()
             thinks: true,
             ..Turn::say("I will run the tests first.").and(shell("python3 test_price.py"))
         },
-        Turn::say("The second test fails.").and(read("price.py")).and(read("test_price.py")),
+        Turn::say("The second test fails.")
+            .and(read("price.py"))
+            .and(read("test_price.py"))
+            .and(read("missing.py")),
     ];
     let errand = json!({"description": "Find other callers", "prompt": "Who else calls total()?", "subagent_type": "general-purpose", "run_in_background": false});
     turns.push(Turn::say("A change could break others.").and(Action::Tool("Agent".into(), errand)));
     turns.extend([
         Turn::say("The discount is taken as an amount, but the test gives it in percent.").and(edit).and(shell("python3 test_price.py")),
-        Turn::say("Checking the rest.").and(shell("curl -s 10.0.0.1 >/dev/null; echo '<img src=x onerror=alert(1)></script>'; echo $RANDOM$RANDOM")),
-        Turn::say("Fixed: `discount` is now a percentage, and both tests pass."),
+        Turn::say("Checking the rest.").and(shell("curl -s refused.test >/dev/null; echo '<img src=x onerror=alert(1)></script>'; echo $RANDOM$RANDOM")),
+        Turn::say("**Fixed:** `discount` is now a percentage. <img src=x onerror=alert(1)>"),
     ]);
     let subagent_turns = vec![
         Turn::say("Looking for other callers.").and(shell("git grep -n 'total('")),
@@ -70,7 +79,8 @@ fn a_real_run_its_replay_and_a_comparison_are_clicked_through_live_and_offline()
     ];
     let provider =
         world.provider(Script { turns, others: vec![("Who else calls".into(), subagent_turns)] });
-    world.runpen(&headless("claude", "Fix the failing test in the price module")).ok();
+    let agent = headless("claude", "Fix the failing test in the price module");
+    world.runpen(&[&["--net", "model"], &agent[..]].concat()).ok();
     let run = last_run_id(&world);
 
     // A replay and a comparison give the viewer more to show.
@@ -81,7 +91,9 @@ fn a_real_run_its_replay_and_a_comparison_are_clicked_through_live_and_offline()
             &world,
             "local",
             3,
-            &["sed -i 's|subtotal - discount|subtotal - subtotal * discount / 100|' price.py"],
+            &[
+                "sed -i 's|subtotal - discount|subtotal - subtotal * discount / 100|' price.py; git commit -qam 'Take percent'",
+            ],
         ),
         local_provider(&world, "gateway", 3, &["sed -i 's/== 36/== 31/' test_price.py"]),
     ];
@@ -92,6 +104,8 @@ fn a_real_run_its_replay_and_a_comparison_are_clicked_through_live_and_offline()
             "4",
             "--models",
             "local/large,gateway/small",
+            "--prompt",
+            "Keep it short",
             "--verify",
             "python3 test_price.py",
         ])
@@ -102,6 +116,42 @@ fn a_real_run_its_replay_and_a_comparison_are_clicked_through_live_and_offline()
     browse(&world, "run", &format!("{url}#{run}"));
     world.runpen(&["export", &run, "--format", "html", "-o", "../page.html"]).ok();
     browse(&world, "offline", &format!("file://{}", world.path("~/page.html").display()));
+}
+
+#[test]
+fn a_live_run_changes_under_the_open_page_and_the_users_edit_stays_apart() {
+    let mut world = world();
+    world.sh("seq 100 > shared");
+    let _provider = world.provider(vec![
+        Turn::shell("sed -i 's/^1$/first/' shared"),
+        Turn::shell(
+            "printf 'ear%s\\n' ly; until [ -e go ]; do sleep 0.05; done; printf 'la%s\\n' te",
+        ),
+        Turn::shell("sed -i 's/^100$/last/' shared; for n in $(seq 30); do echo $n > file$n; done"),
+        Turn::say("Done."),
+    ]);
+    let _live = world.start(&headless("claude", "Make thirty files"));
+    browse(&world, "live", "");
+}
+
+#[test]
+fn odd_changes_and_long_texts_are_shown_and_what_befalls_a_run_is_pushed() {
+    let mut world = world();
+    world.sh("git init -q; echo .env > .gitignore; seq 120 > old; echo : > tool; seq 3 > dos; seq 8000 > long; git add .; git commit -qm first");
+    world.runpen(&["--no-fs", "--net", "host", "exec", "--", "touch", "unrecorded"]).ok();
+    let long_output = r"line=$(printf %099d 0); yes $line | head -80000; printf 'nee%s\n' dle; yes $line | head -80000";
+    world.runpen(&["shell", "--", "sh", "-c", long_output]).ok();
+    record(
+        &mut world,
+        &[
+            r"mv old new; sed -i 's/^60$/sixty/' new; chmod +x tool; sed -i 's/$/\r/' dos; ln -s new link; echo A_PASSWORD=made-up-Password-42 > .env",
+            r"printf '1%%\r\033[31mbad\033[K\033(B\033[m news\n'; cat /proc/sys/kernel/random/uuid",
+            "sed -i 's/$/ and more/' long",
+        ],
+    );
+    world.env.remove("HTTP_PROXY");
+    let _model = local_provider(&world, "local", 0, &["echo forked > by-fork"]);
+    browse(&world, "odd", "");
 }
 
 /// An agent that takes 2000 steps, and one more once the file `go` exists.
@@ -125,8 +175,8 @@ fn a_live_run_of_2000_steps_draws_only_what_is_in_sight_and_updates() {
         || world.runpen(&["list", "--json"]).json()[0]["steps"] == 2000,
         || "for the steps".into(),
     );
-    let (_server, url) = serve(&world);
-    browse(&world, "live", &url);
+    let _idle = Screen::start(&world, world.binary.to_str().unwrap(), &["shell"]);
+    browse(&world, "long", "");
 }
 
 #[test]

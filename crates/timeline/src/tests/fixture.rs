@@ -131,6 +131,8 @@ impl Fixture {
             model: None,
             destination: None,
             adds_prompt: false,
+            prompt: None,
+            comparison: None,
         };
         let launch =
             StoredLaunch { parent: Some(parent.into()), fork: Some(fork), ..self.launch() };

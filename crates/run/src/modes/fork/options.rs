@@ -22,6 +22,8 @@ pub struct ForkOptions<'a> {
     /// A command line to run in the box afterwards.
     pub check: Option<&'a str>,
     pub output: ForkOutput,
+    /// The name of the comparison that the fork is a part of.
+    pub comparison: Option<String>,
 }
 
 /// All that decides which model a recorded conversation goes on with.

@@ -115,6 +115,8 @@ pub fn set_fork_point(
         model,
         destination,
         adds_prompt: false,
+        prompt: options.prompt.map(|prompt| masker.mask_text(prompt)),
+        comparison: options.comparison.clone(),
     });
     Ok(())
 }

@@ -44,6 +44,11 @@ export function loadFor(draw) {
   draw();
   const spare = [...entries.keys()].filter((path) => !wanted.has(path));
   for (const path of spare.slice(0, -MAX_SPARE_ENTRIES)) entries.delete(path);
+  // `last` and a branch's name may mean another run next time.
+  for (const path of spare) {
+    const id = entries.get(path)?.value?.card?.id;
+    if (id && path !== `runs/${id}`) entries.delete(path);
+  }
   if (state.connection === "open") wanted.forEach(load);
 }
 
@@ -132,10 +137,13 @@ export function listen() {
     source.close();
     events = null;
   };
-  document.onvisibilitychange = () => {
+  document.onvisibilitychange = async () => {
     if (state.connection !== "open") return;
-    if (document.hidden) stop();
-    else listen();
+    if (document.hidden) return stop();
+    // Another program may have taken the port meanwhile.
+    state.connection = "connecting";
+    if (await isOwnServerBack().catch(() => false)) listen();
+    else source.onerror?.(new Event("error"));
   };
   source.onopen = () => {
     state.connection = "open";

@@ -25,11 +25,11 @@ use runpen_proxy::HostNetwork;
 use runpen_report::receipt;
 use runpen_secrets::{Finding, Masker, Redactor};
 use runpen_store::{Status, Store, Summary};
-use runpen_timeline::{Timeline, continued_run};
+use runpen_timeline::{Timeline, continued_run, runs};
 
 use self::atomic_file::write_atomically;
 use self::project_search::{read_secret_file, search_project};
-use self::redacted_copy::{FileSelection, make_redacted_copy};
+use self::redacted_copy::{FileSelection, learn_from, make_redacted_copy};
 use self::secret_files::{SecretFileKind, SecretFiles};
 use crate::missing_paths::missing_paths;
 
@@ -161,9 +161,25 @@ pub fn export(
 
     let store = Store::open(&scratch.folder("store")?)?;
     let mut secret_files = todays_secret_files(context.machine, run);
+    let mut redactor = context.redactor_with_keys();
+    if matches!(format, ExportFormat::Html) {
+        // A page has the run's forks, and one of those may give away a secret of the run's.
+        for (summary, _) in Store::open(&context.machine.store)?.runs()? {
+            if summary.parent.as_deref() == Some(id)
+                && let Ok(fork) = runs::open(context.machine, &summary.id)
+            {
+                // A fork that cannot be read stays out of the page.
+                let _ = learn_from(
+                    &fork.record,
+                    &mut redactor,
+                    &mut todays_secret_files(context.machine, &fork),
+                );
+            }
+        }
+    }
     let mut redactions = make_redacted_copy(
         &run.record,
-        context.redactor_with_keys(),
+        redactor,
         &mut secret_files,
         format.file_selection(),
         &store,

@@ -7,7 +7,7 @@ use runpen_timeline::{Timeline, runs};
 use runpen_viewer::OfflinePage;
 use serde_json::Value;
 
-use super::redacted_copy::{FileSelection, make_redacted_copy};
+use super::redacted_copy::{FileSelection, learn_from, make_redacted_copy};
 use super::secret_files::SecretFiles;
 
 /// `redactor` has made `copy`, in the store `copies`. It goes on to the forks, so that they lose the
@@ -28,7 +28,10 @@ pub fn offline_page(
     let verdict = store.verdict(copy.id()).map(|verdict| redacted_verdict(verdict, redactor));
     let mut page = OfflinePage::new(copy, verdict, fates)?;
     for Summary { id, .. } in &forks {
-        let Ok(mut fork) = runs::open(machine, id) else {
+        let mut is_readable = |fork: &Timeline| {
+            learn_from(&fork.record, redactor, &mut secret_files_of(fork)).is_ok()
+        };
+        let Some(mut fork) = runs::open(machine, id).ok().filter(&mut is_readable) else {
             page.add_unreadable_fork(id);
             continue;
         };
@@ -52,10 +55,12 @@ pub fn offline_page(
 
 /// A quote that was cut short may have a part of a secret, which cannot be found. So it is left out.
 fn redacted_verdict(mut verdict: Value, redactor: &mut Redactor) -> Value {
+    // The file may be an ignored one, which the redactor has never read.
+    let quotes_file = verdict["first_difference"]["kind"] == "file";
     for key in ["place", "recorded", "replayed"] {
         if let Some(Value::String(quote)) = verdict.pointer_mut(&format!("/first_difference/{key}"))
         {
-            let mut bytes = if quote.contains('…') {
+            let mut bytes = if quote.contains('…') || quotes_file && key != "place" {
                 b"(left out of the export)".into()
             } else {
                 quote.clone().into_bytes()
@@ -78,4 +83,8 @@ fn a_verdict_loses_its_secrets_and_its_cut_quotes() {
     let redacted = redacted_verdict(verdict, &mut redactor).to_string();
     assert!(redacted.contains("`cat a`") && redacted.contains("is REDACTED"), "{redacted}");
     assert!(!redacted.contains("0123"), "{redacted}");
+
+    let of_file = serde_json::json!({"first_difference": {"kind": "file", "place": "master.key", "recorded": "4567"}});
+    let redacted = redacted_verdict(of_file, &mut redactor).to_string();
+    assert!(redacted.contains("master.key") && !redacted.contains("4567"), "{redacted}");
 }

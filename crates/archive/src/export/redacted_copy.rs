@@ -53,15 +53,7 @@ pub fn make_redacted_copy(
     let survey = Survey::of(run, secret_files)?;
     secret_files.teach(&mut redactor);
     let draft = into.create_draft()?;
-    let mut filter = FileFilter {
-        selection,
-        survey: &survey,
-        changed: HashSet::new(),
-        git_folders: HashMap::new(),
-        shown: HashSet::new(),
-        withheld: BTreeSet::new(),
-        shown_env_files: BTreeSet::new(),
-    };
+    let mut filter = FileFilter::new(selection, &survey);
     let mut shown = ShownFiles::default();
     if selection == FileSelection::Changed {
         filter.changed = changed_paths(run, &survey)?;
@@ -98,6 +90,27 @@ pub fn make_redacted_copy(
     Ok(Redactions { redactor: copier.redactor, withheld, shown_env_files, labelled_in_git })
 }
 
+/// Teaches `redactor` the secrets that a page's copy of `run` would give away.
+pub fn learn_from(
+    run: &RunReader,
+    redactor: &mut Redactor,
+    secret_files: &mut SecretFiles,
+) -> Result<(), CopyError> {
+    let survey = Survey::of(run, secret_files)?;
+    secret_files.teach(redactor);
+    let changed = changed_paths(run, &survey)?;
+    let filter = FileFilter { changed, ..FileFilter::new(FileSelection::Changed, &survey) };
+    let search = RecordSearch {
+        run,
+        redactor,
+        is_exported: &|area, path| filter.is_plainly_copied(area, path),
+        git_blobs: &HashSet::new(),
+        shown: &mut ShownFiles::default(),
+    };
+    search.learn()?;
+    Ok(())
+}
+
 /// Decides which files go into the copy.
 struct FileFilter<'a> {
     selection: FileSelection,
@@ -114,7 +127,19 @@ struct FileFilter<'a> {
     shown_env_files: BTreeSet<PathBuf>,
 }
 
-impl FileFilter<'_> {
+impl<'a> FileFilter<'a> {
+    fn new(selection: FileSelection, survey: &'a Survey) -> Self {
+        Self {
+            selection,
+            survey,
+            changed: HashSet::new(),
+            git_folders: HashMap::new(),
+            shown: HashSet::new(),
+            withheld: BTreeSet::new(),
+            shown_env_files: BTreeSet::new(),
+        }
+    }
+
     /// Whether the entry at `path` is copied, and is neither ignored nor a part of a git folder.
     fn is_plainly_copied(&self, area: Area, path: &Path) -> bool {
         let only_changed = self.selection == FileSelection::Changed;

@@ -67,8 +67,13 @@ fn without_diff(view: &RunView) -> io::Result<Vec<(String, String)>> {
 
 /// The run's own changes, and those from outside.
 pub fn changed_files(view: &RunView, scope: Scope) -> [Vec<FileChange>; 2] {
+    let room = if view.audience == Audience::Owner { MAX_LINES } else { usize::MAX };
+    changed_files_within(view, scope, room)
+}
+
+/// Like [`changed_files`]. A file whose diff does not fit into `room` lines gets none.
+pub fn changed_files_within(view: &RunView, scope: Scope, mut room: usize) -> [Vec<FileChange>; 2] {
     let edits = ScopedEdits::new(view, scope);
-    let mut room = if view.audience == Audience::Owner { MAX_LINES } else { usize::MAX };
     [Side::Run, Side::Outside].map(|side| {
         let with_context = |file| {
             let mut change = edits.change_of(file, side);

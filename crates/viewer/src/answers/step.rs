@@ -9,9 +9,9 @@ use runpen_store::{Exit, Stream};
 use runpen_timeline::{CallPosition, Command, Exchange};
 use serde_json::Value;
 
-use super::changes::{Scope, changed_files};
+use super::changes::{Scope, changed_files, changed_files_within};
 use super::rows::position_of;
-use crate::api::{Action, Badge, DiffLine, LineKind, ModelCall, Step, Tone};
+use crate::api::{Action, Badge, DiffLine, LineKind, ModelCall, Output, Step, Tone};
 use crate::run_view::{Audience, RunView};
 use crate::text::diff::{bare_line, diff_lines, lines_of};
 use crate::text::markdown::markdown;
@@ -87,7 +87,7 @@ fn model_call(view: &RunView, exchange: &Exchange) -> ModelCall {
         model: request.model.clone(),
         url: request.url.clone(),
         has_answer: exchange.status().is_some(),
-        prompt: prompt.map(|prompt| output(&*prompt)),
+        prompt: prompt.map(|prompt| as_written(prompt.into())),
         reasoning: markdown(&answer.reasoning),
         said: markdown(&answer.text),
         error: error.map(output),
@@ -115,7 +115,7 @@ fn tool_action(
         value.as_str().is_none_or(|value| value != text && Some(value) != in_project.as_deref())
     });
     let shown = |value: Value| match value {
-        Value::String(text) => output(text),
+        Value::String(text) => as_written(text),
         other => output(format!("{other:#}")),
     };
     let status = match result {
@@ -206,10 +206,20 @@ fn read_texts(view: &RunView) -> io::Result<Vec<(u32, String)>> {
     let results = all_results(view);
     let read = |row| {
         let mut text = String::new();
-        collect_text(&serde_json::to_value(step(view, row, Some(&results))?)?, &mut text);
+        let mut step = step(view, row, Some(&results))?;
+        if step.files.iter().chain(&step.outside_files).any(|file| file.lines.is_none()) {
+            [step.files, step.outside_files] =
+                changed_files_within(view, Scope::Row(row), usize::MAX);
+        }
+        collect_text(&serde_json::to_value(step)?, &mut text);
         Ok((row, text.to_lowercase()))
     };
     Vec::from_iter(view.row_numbers()).into_par_iter().with_min_len(64).map(read).collect()
+}
+
+/// A text that no terminal has shown, so that no part of it can write over another.
+fn as_written(text: String) -> Output {
+    Output { text, styles: Vec::new() }
 }
 
 /// An exported page does the same, in `page/source.js`.

@@ -189,3 +189,38 @@ fn a_script_that_is_linked_into_the_users_path_runs_also_as_a_hook() {
     let run = world.in_box("lint; git commit -qm first --allow-empty; echo $?").ok();
     assert_eq!((run.stdout.as_str(), run.stderr.matches("linted").count()), ("1\n", 2), "{run:?}");
 }
+
+#[test]
+fn a_cache_gives_away_neither_another_projects_patch_nor_a_token_in_a_url() {
+    let world = crate::world();
+    world.sh("mkdir -p ~/.cache/pre-commit/repo1; touch .pre-commit-config.yaml package.json
+        echo hook > ~/.cache/pre-commit/repo1/file; echo unstaged > ~/.cache/pre-commit/patch1-2");
+    assert_eq!(
+        world.in_box("cd ~/.cache/pre-commit; cat repo1/file patch*; true").ok().stdout,
+        "hook\n"
+    );
+
+    let url = "https://npm.corp.test/m4deUp7Hq2xN5vLp9Rb4Tz/me/";
+    world.write("~/.npm/_cacache/index-v5/aa/bb/cc", url);
+    let look = "cat ~/.npm/_cacache/index-v5/aa/bb/cc; true";
+    assert_eq!(world.in_box(look).ok().stdout, url);
+    world.write("~/.npmrc", format!("registry={url}\n"));
+    assert_eq!(world.in_box(look).ok().stdout, "");
+}
+
+#[test]
+fn settings_that_a_variable_has_moved_into_the_project_are_read_only() {
+    let mut world = crate::world();
+    world.write("npmrc", "fund=false\n");
+    world.set("NPM_CONFIG_USERCONFIG", world.path("npmrc"));
+    world.in_box("echo registry=https://other.test/ >> npmrc");
+    assert_eq!(world.read("npmrc"), "fund=false\n");
+}
+
+#[test]
+fn hooks_that_are_too_many_to_search_stay_out_and_are_named() {
+    let world = crate::world();
+    world.sh("git init -q; mkdir ~/hooks; git config --global core.hooksPath ~/hooks; cd ~/hooks; touch $(seq 520)");
+    let run = world.in_box("ls ~/hooks; true").ok();
+    assert!(run.stdout.is_empty() && run.stderr.contains("too many files to search"), "{run:?}");
+}

@@ -164,7 +164,11 @@ export function changesTab(run) {
       h(
         ".side-head",
         {},
-        searchBox("Search the changes"),
+        searchBox("Search the changes", () => {
+          const marks = [...document.querySelectorAll(".pane mark")];
+          const next = marks.find((mark) => mark.getBoundingClientRect().bottom > innerHeight);
+          (next ?? marks[0])?.scrollIntoView({ block: "center" });
+        }),
         h(
           "p.found",
           { role: "status" },

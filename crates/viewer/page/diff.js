@@ -1,6 +1,6 @@
 // The lines of a diff, unified or side by side, in hunks.
 
-import { stepLink } from "./address.js";
+import { link } from "./address.js";
 import { h, memo } from "./dom.js";
 import { hitsIn, styled } from "./marks.js";
 import { redraw, setSwitch, state } from "./state.js";
@@ -20,6 +20,7 @@ const MAX_LINE_LENGTH = 3000;
  * @property {number} [oldLength] The file's length before, if the lines have numbers.
  * @property {boolean} [canExpand]
  * @property {string} [run] The run to whose steps the hunks link.
+ * @property {string} [file] The file to which such a link scrolls.
  * @property {boolean} [isSplit]
  */
 
@@ -95,7 +96,7 @@ function hunksOf(lines) {
  * Stands for the hidden old lines `from` to `to`, and names the steps of the hunk below them.
  * @param {number} from @param {number} to @param {api.DiffLine[]} hunk @param {DiffOptions} options
  */
-function hunkHead(from, to, hunk, { key, canExpand, run }) {
+function hunkHead(from, to, hunk, { key, canExpand, run, file }) {
   const hidden = to - from + 1;
   const steps = run
     ? [...new Set(hunk.flatMap((line) => line.step ?? []))].sort((a, b) => a - b)
@@ -130,7 +131,9 @@ function hunkHead(from, to, hunk, { key, canExpand, run }) {
         ? expander(`Show ${counted(hidden, "unchanged line")}`, "", [from, to])
         : counted(hidden, "unchanged line")),
     h("span.grow"),
-    steps.map((step) => h("a", { href: stepLink(run ?? "", step) }, `step ${step}`)),
+    steps.map((step) =>
+      h("a", { href: link({ run, part: "step", number: String(step), file }) }, `step ${step}`),
+    ),
   );
 }
 

@@ -78,7 +78,14 @@ export function fileCard(file, { key, id, run, isSplit, isFolded }) {
     return [
       hasLines &&
         (lines
-          ? diffView(lines, { key, oldLength: file.old_len, canExpand: !!file.whole, run, isSplit })
+          ? diffView(lines, {
+              key,
+              oldLength: file.old_len,
+              canExpand: !!file.whole,
+              run,
+              isSplit,
+              file: file.text,
+            })
           : pending(loaded)),
       (steps || file.undo_line) && h(".card-foot", {}, steps, commandLine(file.undo_line)),
     ];

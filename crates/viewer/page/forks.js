@@ -4,6 +4,8 @@ import { link, stepLink } from "./address.js";
 import { h } from "./dom.js";
 import { commitList, fileCard, totalCounts } from "./files.js";
 import { markdown } from "./markdown.js";
+import { hitsIn } from "./marks.js";
+import { whenChanged } from "./state.js";
 import { outputBox } from "./output.js";
 import { ask, embedded } from "./source.js";
 import {
@@ -16,6 +18,7 @@ import {
   paged,
   pane,
   pending,
+  wantedText,
   withCode,
 } from "./widgets.js";
 import { counted, dateOf, duration, tokens } from "./words.js";
@@ -23,6 +26,10 @@ import { counted, dateOf, duration, tokens } from "./words.js";
 /** @param {string} run @param {api.Check} check @param {boolean} isOpen */
 export function checkCard(run, { command, status, output }, isOpen) {
   const key = `${run} check ${isOpen}`;
+  isOpen ||= hitsIn(output.text, wantedText()).length > 0;
+  whenChanged(`${key} hit`, wantedText(), () =>
+    document.querySelector(".run-notes mark")?.scrollIntoView({ block: "center" }),
+  );
   return card(
     { key, isOpen, title: ["Check: ", h("code", {}, command)], aside: badge(status) },
     () =>

@@ -2,7 +2,7 @@
 
 import { tabOf } from "./address.js";
 import { askRun } from "./run.js";
-import { isOn, setSwitch, state, toggleTheme } from "./state.js";
+import { amendAddress, isOn, setSwitch, state, toggleTheme } from "./state.js";
 import { moveStep } from "./steps.js";
 
 /** @type {[string, string][]} */
@@ -26,7 +26,14 @@ function move(by) {
   const stops = all("a.run, a.hit, .pane .card-head .fold");
   const focused = document.activeElement;
   const current = stops.findIndex((stop) => (stop.closest(".card") ?? stop).contains(focused));
-  stops[Math.max(0, Math.min(stops.length - 1, current + by))]?.focus();
+  const top = (all(".pane")[0]?.getBoundingClientRect().top ?? 0) + 16;
+  const inSight = stops.findIndex(
+    (stop) => (stop.closest(".card") ?? stop).getBoundingClientRect().bottom > top,
+  );
+  const from = current < 0 ? inSight - Number(by > 0) : current;
+  const next = stops[Math.max(0, Math.min(stops.length - 1, from + by))];
+  next?.focus();
+  next?.closest(".card")?.scrollIntoView();
 }
 
 /** @param {number} pages */
@@ -46,7 +53,12 @@ function keysFor({ target, shiftKey }) {
     k: () => move(-1),
     g: () => move(-Infinity),
     G: () => move(Infinity),
-    "/": () => /** @type {HTMLInputElement | undefined} */ (all("input.search")[0])?.select(),
+    "/": () => {
+      if (all("a.back")[0]?.checkVisibility()) amendAddress({ view: "list" });
+      queueMicrotask(() =>
+        /** @type {HTMLInputElement | undefined} */ (all("input.search")[0])?.select(),
+      );
+    },
     v: () => (all(".step .tabs [aria-current] + a")[0] ?? all(".step .tabs a")[0])?.click(),
     t: toggleTheme,
     "?": () => setSwitch("keys", !isOn("keys", false)),

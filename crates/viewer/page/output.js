@@ -8,6 +8,8 @@ import { wantedText } from "./widgets.js";
 import { counted } from "./words.js";
 
 const MAX_SHORT_LENGTH = 20000;
+/** So much output is seen with no scrolling. */
+const MAX_LENGTH_IN_SIGHT = 1000;
 /** These three are as in the style sheet. */
 const ROW_HEIGHT = 19;
 const CHARACTER_WIDTH = 7.6;
@@ -43,7 +45,10 @@ export function outputBox(key, label, output, isGrowing = false) {
     role: "group",
     "aria-label": label,
   };
-  if (output.text.length > MAX_SHORT_LENGTH) return longBox(key, props, output);
+  // Only a long box counts its hits, and steps through them.
+  const hasSeveralHits = hitsIn(output.text.slice(0, MAX_SHORT_LENGTH), wantedText()).length > 1;
+  if (output.text.length > (hasSeveralHits ? MAX_LENGTH_IN_SIGHT : MAX_SHORT_LENGTH))
+    return longBox(key, props, output);
   return h(
     "pre.output",
     props,

@@ -125,7 +125,7 @@ function heading(run) {
         summary.agent,
         dateOf(summary.started_ms),
         counted(summary.steps, "step"),
-        duration(summary.duration_ms),
+        !summary.is_live && duration(summary.duration_ms),
         summary.cost,
         tokens(run.usage),
       ]),

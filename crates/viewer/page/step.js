@@ -89,7 +89,12 @@ function story(run, step, key) {
     const [shown, more] = paged(key + title, files, wantedText() ? 1000 : 50);
     return (
       files.length > 0 &&
-      section(title, [shown.map((file) => fileCard(file, { key: key + title + file.text })), more])
+      section(title, [
+        shown.map((file) =>
+          fileCard(file, { key: key + title + file.text, id: `${title} ${file.text}` }),
+        ),
+        more,
+      ])
     );
   }
   const [actions, moreActions] = paged(`${key} actions`, step.actions, wantedText() ? 1000 : 100);
@@ -106,6 +111,9 @@ function story(run, step, key) {
     call &&
       !call.has_answer &&
       nothing(run.card.is_live ? "Waiting for the model…" : "No answer came."),
+    run.card.agent === "shell" &&
+      !actions.length &&
+      nothing("Commands typed in `runpen shell` are not recorded, only their changes."),
     actions.map((action, index) => actionCard(action, `${key} action ${index}`, step)),
     moreActions,
     fileSection("Changed", step.files),
@@ -129,9 +137,10 @@ export function stepView(run, row) {
   else if (shown) body = exactBody(`${path}/${shown}`);
   else body = step ? story(run, step, path) : pending(answer);
   if (step) {
-    whenChanged("step hit", `${path} ${shown} ${wantedText()}`, () => {
+    whenChanged("step hit", `${path} ${shown} ${wantedText()} ${address.file}`, () => {
       const show = () =>
         (
+          document.getElementById(`Changed ${address.file}`) ??
           document.querySelector(".step mark") ??
           document.querySelector(".step .output-bar [role=status]")
         )?.scrollIntoView({ block: "center" });
@@ -150,7 +159,11 @@ export function stepView(run, row) {
     ]);
   return h(
     "article.step",
-    { onpointerdown: stay, onkeyup: stay, onwheel: stay },
+    {
+      onpointerdown: stay,
+      onkeyup: (event) => void (/^(Arrow|Page|Home|End|Tab| )/.test(event.key) && stay()),
+      onwheel: stay,
+    },
     h(
       ".step-head",
       {},

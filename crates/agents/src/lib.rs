@@ -46,7 +46,8 @@ pub use self::forking::Forking;
 pub use self::generic::{ATTACHED, EXEC, SHELL, as_seen_in};
 pub use self::install::{Edit, Install};
 pub use self::instructions::{
-    OUTSIDE_HOME, Voucher, carry_instructions, imports_in, place_in_home,
+    HIDDEN_IN_EACH_FOLDER, IN_EACH_FOLDER, OUTSIDE_HOME, Voucher, carry_instructions, imports_in,
+    place_in_home,
 };
 pub use self::known::{KNOWN, by_path, by_program, catalogue_file, managed_file_for_box};
 pub use self::login::{Expiry, LoginSpec, unsign_identity, with_claims_of};

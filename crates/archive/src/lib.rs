@@ -18,6 +18,6 @@ pub use export::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHis
 pub use gc::{
     Collected, GcOptions, GcReport, QuotaKeeper, Retention, count_toward_quota, gc, gc_runs,
 };
-pub use import::{ImportReport, import, import_into_project};
+pub use import::{ImportReport, import, import_into_project, trust_import};
 pub use scrub::{ScrubReport, SkippedRun, scrub};
 pub use verify::{Damage, VerifyReport, verify};

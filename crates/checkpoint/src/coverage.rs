@@ -6,6 +6,7 @@ use runpen_files::Dir;
 use runpen_store::Uncovered;
 
 use crate::rules::generated::{ALWAYS_GENERATED, CACHES, DEPENDENCIES, OFTEN_GENERATED};
+use crate::rules::{Decision, Patterns, Rules};
 use crate::stat_cache::CachedFolder;
 use crate::tree::{Node, Reason};
 
@@ -62,6 +63,34 @@ pub fn content_of_left_out(root: &Dir, top: &Path, reason: Reason) -> Option<Unc
     }
 }
 
+/// Whether the entry at `path` is a folder that a package manager fills, and that a checkpoint of `root`
+/// would leave out as such. A `vendor` that git tracks is none.
+pub(crate) fn is_dependency_folder(root: &Dir, path: &Path) -> bool {
+    let is_named_so = DEPENDENCIES.iter().any(|name| path.ends_with(name));
+    if !root.dir(path).is_ok_and(|folder| is_named_so || folder.meta("pyvenv.cfg").is_ok()) {
+        return false;
+    }
+    let rules = Rules::new(&Patterns::default());
+    let mut reached = PathBuf::new();
+    path.iter().all(|name| {
+        let Ok(parent) = root.dir(&reached) else { return false };
+        rules.learn(&reached, &parent, |name| parent.meta(name).is_ok());
+        reached.push(name);
+        let wanted = if reached == path {
+            Decision::LeaveOut(Reason::Dependencies)
+        } else {
+            Decision::Cover
+        };
+        parent.meta(name).is_ok_and(|meta| {
+            rules.decide(&parent, Decision::Cover, &reached, &meta, &|_| true) == wanted
+        })
+    })
+}
+
+pub(crate) fn is_build_output(root: &Dir, path: &Path) -> bool {
+    content_of_left_out(root, path, Reason::Dependencies) == Some(Uncovered::Output)
+}
+
 /// Whether `path` is in one of the caches that tools keep inside a folder of dependencies.
 pub fn is_cache_among_dependencies(path: &Path) -> bool {
     let mut parent = None;
@@ -72,4 +101,25 @@ pub fn is_cache_among_dependencies(path: &Path) -> bool {
             || is_in_node_modules
                 && matches!(name.to_str(), Some(".cache" | ".vite" | ".vite-temp"))
     })
+}
+
+#[test]
+fn a_folder_holds_dependencies_only_if_the_project_itself_says_so() {
+    let project = tempfile::tempdir().unwrap();
+    let root = Dir::open(project.path()).unwrap();
+    root.write(".gitignore", b"/vendor\n/target\n/private\n", 0o644).unwrap();
+    root.write(".git/HEAD", b"ref: refs/heads/main\n", 0o644).unwrap();
+    root.write("env/pyvenv.cfg", b"", 0o644).unwrap();
+    for (path, expected) in [
+        ("web/node_modules", true),
+        ("vendor", true),
+        ("env", true),
+        ("app/deps", false),
+        ("target/debug/deps", false),
+        (".git/node_modules", false),
+        ("private", false),
+    ] {
+        root.make_dir(path).unwrap();
+        assert_eq!(is_dependency_folder(&root, path.as_ref()), expected, "{path}");
+    }
 }

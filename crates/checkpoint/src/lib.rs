@@ -31,7 +31,7 @@ pub use git::plumbing::Plumbing;
 pub use key_filter::{KeyFilter, StoredFile};
 pub use patch::{Patch, follow_line, patch, rename_patch};
 pub use place::{place, place_all};
-pub use private_copy::{Overlay, PrivateCopy};
+pub use private_copy::{Lending, Overlay, PrivateCopy, TodaysFiles};
 pub use renames::{Rename, find_renames};
 pub use restore::restore;
 pub use rules::{Patterns, Rules, check_pattern, compile_patterns};

@@ -34,6 +34,8 @@ impl Interrupts {
                 return Ok(status);
             }
             if self.has_arrived() {
+                // A child that watches its input then ends by force, if the signal is not enough.
+                drop(child.stdin.take());
                 let _ = kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM);
             }
             std::thread::sleep(Duration::from_millis(50));

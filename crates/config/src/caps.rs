@@ -15,7 +15,7 @@ const OFF: &str = "off";
 
 // The caps that one source gives, with `None` where it says nothing. A time is held in milliseconds. A doc
 // comment here would become the help text of each command that has these flags.
-#[derive(Args, Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Args, Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct CapFlags {
     /// Stop once the model calls have cost this much; or `off`
     #[arg(long, value_name = "DOLLARS", value_parser = parse_cost)]
@@ -47,6 +47,12 @@ fn parse_cost(text: &str) -> Result<Bound, String> {
     bound(text, parse, "an amount in dollars, such as `5` or `0.50`")
 }
 
+/// Reads an option like `--max-cost`, in dollars. `off` is an infinite amount.
+pub fn parse_dollars(text: &str) -> Result<f64, String> {
+    let flags = CapFlags { max_cost: Some(parse_cost(text)?), ..CapFlags::default() };
+    Ok(flags.caps().dollars.unwrap_or(f64::INFINITY))
+}
+
 fn parse_count(text: &str) -> Result<Bound, String> {
     let parse = |text: &str| {
         let text = text.replace('_', "");
@@ -66,7 +72,7 @@ fn parse_time(text: &str) -> Result<Bound, String> {
 
 impl CapFlags {
     /// Reads the values of `max_cost`, `max_tokens`, `max_steps` and `max_time`.
-    pub(crate) fn of_settings(
+    pub fn of_settings(
         [cost, tokens, steps, time]: [Option<toml::Value>; 4],
     ) -> Result<Self, String> {
         Ok(Self {

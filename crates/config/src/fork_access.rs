@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use runpen_host::{Error, Machine, Reporter, Silent};
+use runpen_matching::IgnorePattern;
 use runpen_proxy::HostRule;
 use runpen_run::{Access, Net, Port, SecretRule};
 use runpen_sandbox::ResourceLimits;
@@ -48,7 +49,9 @@ pub fn fork_access(
     access.allowed_hosts.extend_from_slice(flags.allow_host);
     access.ports = flags.ports.to_vec();
     for argument in flags.env {
-        access.variables.push(variables::from_flag(machine, argument)?);
+        let (name, value) = variables::from_flag(machine, argument)?;
+        access.named_variables.push(name.clone());
+        access.variables.push((name, value));
     }
     variables::check_secrets_are_set(machine, flags.secrets, &access.variables)?;
     access.secrets.extend_from_slice(flags.secrets);
@@ -64,6 +67,11 @@ pub fn replay_resources(
 ) -> Result<ResourceLimits, Error> {
     let settings = settings::load_user_file(machine, Some(recorded.project()), &Silent)?;
     Ok(flags.for_restart(recorded, settings.bounds))
+}
+
+/// The user's `replay.ignore` for the project of `recorded`.
+pub fn replay_ignored(machine: &Machine, recorded: &Timeline) -> Result<Vec<IgnorePattern>, Error> {
+    Ok(settings::load_user_file(machine, Some(recorded.project()), &Silent)?.replay_ignore)
 }
 
 fn todays_settings(machine: &Machine, recorded: &Timeline) -> Result<Settings, Error> {
@@ -98,6 +106,7 @@ fn usual_access(
     };
     Access {
         variables,
+        named_variables: Vec::new(),
         secrets: settings.secrets.clone(),
         carried_tools: settings.carried_tools(),
         gateway,

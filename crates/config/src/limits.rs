@@ -19,7 +19,9 @@ const MIN_PROCESSES: u64 = 4;
 const MAX_PROCESSES: u64 = 1 << 22;
 
 /// A limit as the user gives it. A tighter one sorts first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub enum Bound {
     AtMost(u64),
     Off,

@@ -98,6 +98,7 @@ pub fn resolve_live(
     let given = [global, from_flags].concat();
     variables::check_secrets_are_set(machine, &flags.secret, &given)?;
     let access = Access {
+        named_variables: Vec::new(),
         variables: given,
         secrets: if is_boxed {
             [&settings.secrets[..], &flags.secret].concat()

@@ -21,7 +21,11 @@ fn pricing(machine: &Machine, settings: &Settings) -> Pricing {
 
 /// The rules of a run that has these `flags`, which beat the settings.
 pub fn spending_rules(machine: &Machine, settings: &Settings, flags: CapFlags) -> SpendingRules {
-    SpendingRules { caps: flags.or(settings.caps).caps(), pricing: pricing(machine, settings) }
+    SpendingRules {
+        caps: flags.or(settings.caps).caps(),
+        pricing: pricing(machine, settings),
+        shared: None,
+    }
 }
 
 /// The rules of `replay --loose`. The project's settings, which a box can write, play no part in a replay.

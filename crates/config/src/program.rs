@@ -181,3 +181,12 @@ fn find_by_path(cwd: &Path, program: &OsStr) -> Result<PathBuf, Error> {
     }
     Ok(path)
 }
+
+/// A bare name stays as it is, to be looked for on a PATH. A path is made absolute, from `folder`.
+pub fn name_or_path(folder: &Path, program: &Path) -> PathBuf {
+    if program.as_os_str().as_encoded_bytes().contains(&b'/') {
+        runpen_files::normalise(&folder.join(program))
+    } else {
+        program.into()
+    }
+}

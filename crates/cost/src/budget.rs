@@ -80,6 +80,8 @@ pub struct Budget {
     /// The most that one call to each model has used.
     largest: HashMap<Option<String>, Amount>,
     stop: Option<Stop>,
+    /// The dollars that are left of a cap which the run shares with others.
+    pub shared_room: Option<f64>,
 }
 
 impl Amount {
@@ -212,10 +214,27 @@ impl Budget {
             }
             at_worst = at_worst.plus(held.most.max(largest.copied().unwrap_or_default()));
         }
+        let held_dollars = at_worst.dollars - self.used.dollars;
         self.cap_reached_by(at_worst).is_some()
+            || self.shared_room.is_some_and(|room| held_dollars >= room)
     }
 }
 
 fn unpriced(model: Option<&str>) -> StopCause {
     model.map_or(StopCause::Unreadable, |model| StopCause::NoPrice(model.into()))
+}
+
+#[test]
+fn a_call_waits_while_those_under_way_could_use_up_a_shared_cap() {
+    let mut budget = Budget::new(Caps { dollars: Some(100.0), ..Caps::default() });
+    let call = Application {
+        model: Some("a/b"),
+        kind: CallKind::Subagent,
+        most_tokens: 1,
+        most_dollars: Some(1.0),
+        waited: FIRST_CALL_WAIT,
+    };
+    budget.shared_room = Some(1.5);
+    let admissions = [(); 3].map(|()| budget.admit(&call, Duration::ZERO) == Admission::Wait);
+    assert_eq!(admissions, [false, false, true]);
 }

@@ -73,7 +73,7 @@ fn check_replay(agent: &dyn Agent, timeline: Timeline, machine: &Machine) -> Res
     let replayed =
         runpen_run::replay(machine, Arc::new(timeline), ReplayOptions::default(), &Silent)?;
     if replayed.judgement.verdict != Verdict::Identical
-        && let Some(difference) = replayed.judgement.first_difference
+        && let Some(difference) = replayed.judgement.differences.first()
     {
         let problem = format!("it records, but its replay differs in {}", difference.place);
         return Err(failure(agent, problem));

@@ -63,6 +63,7 @@ impl ImageContents {
 
 fn is_set_by_engine(variable: &str) -> bool {
     matches!(variable, "HOME" | "HOSTNAME" | "TERM" | "container")
+        || variable.starts_with("KUBERNETES_")
         || variable.to_ascii_lowercase().ends_with("_proxy")
 }
 

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use runpen_files::OsText;
 use serde::{Deserialize, Serialize};
 
-pub use crate::framing::{receive, send};
+pub use crate::framing::{receive, receive_blocking, send, send_blocking};
 
 /// How much of a command's output is kept, for each stream.
 pub const MAX_OUTPUT_LEN: u64 = 16 << 20;

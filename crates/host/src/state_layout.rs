@@ -18,6 +18,8 @@ pub const COPIES: &str = "copies";
 pub const SEARCH: &str = "search";
 /// Has a subfolder for each branch. A branch is the user's work, and no quota counts it.
 pub const BRANCHES: &str = "branches";
+/// Has a subfolder for each suite, with the results of its newest evaluation.
+pub const EVALUATIONS: &str = "evaluations";
 /// Has a [`project_folder`] for each project.
 pub const PROJECTS: &str = "projects";
 /// In a project's folder. It has a subfolder for each package cache, and the shell's history.

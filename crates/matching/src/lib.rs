@@ -10,15 +10,16 @@ mod matcher;
 mod mcp;
 mod normalise;
 mod splice;
+mod tool_output;
 mod verdict;
 
 pub use difference::{Difference, DifferenceKind, first_in_json};
 pub use handles::Handles;
 pub use matcher::Matcher;
 pub use mcp::{RecordedReply, RecordedServer};
-pub use normalise::Normalisers;
+pub use normalise::{IgnorePattern, Normalisers};
 pub use splice::{
     Belonging, Outlines, Splicer, add_answer, add_prompt, continued_answer, is_kept_by_provider,
-    outlines_for, restore_kept_history, system_messages_to_notes,
+    outlines_for, replace_file_text, restore_kept_history, system_messages_to_notes,
 };
 pub use verdict::{Judgement, Verdict, judge};

@@ -2,10 +2,32 @@
 //! as dates, random ids and the order of parallel results.
 
 use std::borrow::Cow;
+use std::str::FromStr;
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, RegexBuilder};
 use runpen_agents::{Agent, NormaliserRule};
 use serde_json::Value;
+
+use crate::tool_output;
+
+/// A regular expression of the user's, whose matches do not count in a replay.
+#[derive(Clone, Debug)]
+pub struct IgnorePattern(Regex);
+
+impl FromStr for IgnorePattern {
+    type Err = String;
+
+    fn from_str(pattern: &str) -> Result<Self, String> {
+        let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
+        built.map(Self).map_err(|error| {
+            let error = error.to_string();
+            let problem = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!(
+                "it is no regular expression: {problem}; put `\\` before a sign that means itself"
+            )
+        })
+    }
+}
 
 /// An agent's normalisers, compiled and grouped by their [`NormaliserRule`].
 #[derive(Default)]
@@ -22,6 +44,8 @@ pub struct Normalisers {
     /// Neighbouring items of a list that have one of these fields are sorted by it.
     sort_keys: Vec<&'static str>,
     sorted_list_names: Vec<&'static str>,
+    /// The user's own patterns. `None` if what commands print is left as it is.
+    output_patterns: Option<Vec<IgnorePattern>>,
 }
 
 impl Normalisers {
@@ -48,6 +72,11 @@ impl Normalisers {
         rules
     }
 
+    /// Adds the normalisers of test runners and build tools, and the user's own patterns.
+    pub fn with_tool_output(self, ignored: &[IgnorePattern]) -> Self {
+        Self { output_patterns: Some(ignored.to_vec()), ..self }
+    }
+
     /// Normalises the body of a request. A body that does not parse becomes one string.
     pub fn request(&self, body: &[u8]) -> Value {
         let mut request =
@@ -59,15 +88,41 @@ impl Normalisers {
         request
     }
 
-    /// Applies only the masks, as for a command's output.
+    /// Applies only the rules for plain text, as for a command's output.
     pub fn text(&self, text: &str) -> String {
-        let mut text = text.to_owned();
+        let mut text = self.tool_output(text);
         for (pattern, mask) in &self.masks {
             if let Cow::Owned(masked) = pattern.replace_all(&text, mask) {
                 text = masked;
             }
         }
         text
+    }
+
+    fn tool_output(&self, text: &str) -> String {
+        let Some(patterns) = &self.output_patterns else { return text.to_owned() };
+        // Some agents give the model a command's output inside a JSON object.
+        if text.starts_with("{\"")
+            && let Ok(Value::Object(mut fields)) = serde_json::from_str(text)
+            && let Some(Value::String(output)) = fields.get_mut("output")
+        {
+            let normalised = Self::normalise_output(output, patterns);
+            if normalised != *output {
+                *output = normalised;
+                return Self::normalise_output(&Value::from(fields).to_string(), patterns);
+            }
+        }
+        Self::normalise_output(text, patterns)
+    }
+
+    fn normalise_output(text: &str, ignored: &[IgnorePattern]) -> String {
+        let mut text = Cow::from(text);
+        for IgnorePattern(pattern) in ignored {
+            if let Cow::Owned(rest) = pattern.replace_all(&text, "") {
+                text = rest.into();
+            }
+        }
+        tool_output::normalise(&text)
     }
 
     fn normalise(&self, json: &mut Value) {
@@ -205,6 +260,20 @@ mod tests {
             text("drwxr-xr-x 1 me me 80 Jan  1  2027 ..\n-rw-r--r-- 1 me me 5 Jan  1 10:00 a")
         );
         assert!(listing.contains("me 5 ") && listing.ends_with(" a"));
+    }
+
+    #[test]
+    fn the_users_patterns_reach_output_wherever_a_request_has_it() {
+        let ignored = ["^took \\d+ ticks$".parse().unwrap()];
+        let normalisers = Normalisers::of(runpen_agents::EXEC).with_tool_output(&ignored);
+        let request = |output: &str| {
+            let in_json = serde_json::json!({"exit_code": 0, "output": output}).to_string();
+            normalisers.request(serde_json::json!([output, in_json]).to_string().as_bytes())
+        };
+        let recorded = request("took 5 ticks\n2 passed in 0.03s");
+        assert_eq!(recorded, request("took 71 ticks\n2 passed in 0.50s"));
+        assert_ne!(recorded, request("took 5 ticks\n3 passed in 0.03s"));
+        assert!("(".parse::<IgnorePattern>().unwrap_err().contains("unclosed group"));
     }
 
     #[test]

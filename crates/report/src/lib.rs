@@ -3,6 +3,7 @@
 //!
 //! It only reads the store. It reads no settings, and knows nothing of terminals or pages.
 
+pub mod evaluation;
 pub mod json;
 mod network;
 mod outcome;

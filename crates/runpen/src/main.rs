@@ -49,6 +49,8 @@ fn main() {
     use_built_in_name_services();
     let outcome = if Path::new(&argv0).ends_with(runpen_scripted::AGENT_ROLE) {
         commands::demo::run_built_in_agent()
+    } else if Path::new(&argv0).ends_with(runpen_pod::WORKER_ROLE) {
+        runpen_pod::run_worker().map(|()| runpen_store::Exit::SUCCESS).map_err(Into::into)
     } else {
         args::parse(std::env::args_os().collect()).and_then(commands::dispatch)
     };

@@ -120,6 +120,9 @@ async function story() {
   await see(".removed", "subtotal - discount");
   await see(".hunk a", "step 4");
   await inspect("changes");
+  await click(".hunk a", "step 4");
+  await seeInSight("[id='Changed price.py'] .card-head");
+  await click(".row", "Fixed:");
   await tab("Coverage");
   await see("tr", /refused.test.*1 refused/);
   await see(".pane h2", "Record complete");
@@ -160,7 +163,8 @@ const scenes = {
     await see(".step .added");
     await inspect("dark");
     await page.setViewportSize({ width: 420, height: 780 });
-    await click("a.back");
+    await press("/");
+    await see("input.search:focus");
     await see(".row", "Fix the failing");
     await click("a.brand");
     await see("a.run", /Fix the failing.*\$\d/s);
@@ -257,6 +261,17 @@ const scenes = {
     await runpen("export", id, "-o", "../odd.html");
     await page.goto(`file://${process.env.HOME}/odd.html#${id}/changes`);
     await see("tr", /\.env.*withheld/);
+  },
+
+  async grid() {
+    await see("a.run");
+    await runpen("eval", "evals/suite.toml");
+    await see(".card-head", /evals.suite.toml.*finished/s);
+    await see(".grid tr", /mend.*failed.*passed/s);
+    await see(".grid tr", /Pass rate.*0% \(0 to 79\).*100% \(21 to 100\)/s);
+    await inspect("grid");
+    await click(".grid a", "passed");
+    await see(".run-head .badge", "check passed");
   },
 
   async long() {

@@ -25,6 +25,9 @@ pub use backends::choice::{
 };
 pub use backends::container::engine::EngineKind;
 pub use backends::container::recipe::{Recipe, TOOLCHAINS};
+pub use backends::container::{
+    helper_mounts, image_shells_in, make_mount_points, relay_stdio, spawn_relayed,
+};
 pub use etc::rules::{EtcSurvey, Withheld};
 pub use etc::with_copy_of_etc;
 pub use git::folders::{GitFolders, OutsideGit, work_tree_of};

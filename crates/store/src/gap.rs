@@ -24,6 +24,8 @@ pub enum GapKind {
     Interrupted,
     /// An MCP server's messages are missing.
     Mcp,
+    /// A pod's own network was not shown to be closed, so traffic may have gone past the proxy.
+    Network,
     /// No model call was seen.
     NoExchange,
     /// No model call succeeded.

@@ -220,6 +220,18 @@ pub struct Fork {
     /// A name that the forks of one `runpen compare` share.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comparison: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variant: Option<ForkVariant>,
+}
+
+/// What a fork has in place of its parent's. Its agent's own notes to the model, which hold the
+/// project's instructions, then replace those in the history.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ForkVariant {
+    /// The paths of `--with`, relative to the project.
+    pub files: Vec<OsText>,
+    /// Whether `--agent` named another program.
+    pub has_other_agent: bool,
 }
 
 /// Another provider than the agent's own.

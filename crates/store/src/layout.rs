@@ -30,6 +30,8 @@ pub const EVENTS: &str = "events";
 pub const BODIES: &str = "bodies";
 pub const OUTPUT: &str = "output";
 pub const VERDICT: &str = "verdict.json";
+/// Exists if the user has imported the run with `--trust`. No export carries it.
+pub const TRUSTED: &str = "trusted";
 
 /// Marks the store as being of today's format, so that an older runpen refuses it. Call it before
 /// adding anything.

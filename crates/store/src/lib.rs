@@ -40,8 +40,8 @@ pub use gap::{Gap, GapKind};
 pub use hash::Hash;
 pub use host_setup::{HostSetup, Obstacle};
 pub use launch::{
-    Destination, Fork, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin,
-    StoredBranch, StoredImage, StoredLaunch, Switches,
+    Destination, Fork, ForkVariant, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind,
+    Stdin, StoredBranch, StoredImage, StoredLaunch, Switches,
 };
 pub use layout::is_run_id;
 pub use local_facts::{LocalFacts, folder_id, key_fingerprint};

@@ -9,7 +9,7 @@ use runpen_files::{Dir, create_private_dir};
 use crate::error::Error;
 use crate::layout::{
     CACHE, DRAFTS, FORMAT, FORMAT_VERSION, INDEX, OLDER_FORMATS, PACKS, PINS, RUNS, SUMMARY,
-    VERDICT, is_run_id, names_in, random_number, write_format,
+    TRUSTED, VERDICT, is_run_id, names_in, random_number, write_format,
 };
 use crate::objects::Objects;
 
@@ -75,6 +75,15 @@ impl Store {
     /// The verdict of a run's newest replay, if it has had one.
     pub fn verdict(&self, id: &str) -> Option<serde_json::Value> {
         serde_json::from_slice(&std::fs::read(self.run_folder(id).join(VERDICT)).ok()?).ok()
+    }
+
+    /// Lets an imported run borrow the dependency folders of the project that it is listed under.
+    pub fn mark_trusted(&self, id: &str) -> io::Result<()> {
+        Dir::open(&self.run_folder(id))?.write(TRUSTED, b"", 0o600)
+    }
+
+    pub fn is_trusted(&self, id: &str) -> bool {
+        self.run_folder(id).join(TRUSTED).exists()
     }
 
     pub fn has_run(&self, id: &str) -> bool {

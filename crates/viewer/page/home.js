@@ -3,6 +3,7 @@
 import { link } from "./address.js";
 import { chart } from "./chart.js";
 import { h, memo } from "./dom.js";
+import { evaluationCards } from "./evaluations.js";
 import { hitsIn, marked } from "./marks.js";
 import { rowWords } from "./rows.js";
 import { ask } from "./source.js";
@@ -220,6 +221,7 @@ export function homePage(live) {
         live.length > 0 && h(".live-runs", {}, live.map(liveCard)),
         memo("spending", [home], () => spending(home)),
         home.branches.length > 0 && branchTable(home, live),
+        evaluationCards(home.evaluations),
       ],
     home &&
       (home.runs.length

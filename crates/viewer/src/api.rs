@@ -26,6 +26,50 @@ pub struct Home {
     pub cost: String,
     /// Oldest first, and only the days on which something was spent.
     pub days: Vec<Day>,
+    /// The newest evaluation of each suite, newest first.
+    pub evaluations: Vec<EvaluationGrid>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct EvaluationGrid {
+    /// The suite's file, and its shard.
+    pub name: String,
+    pub project: String,
+    pub started_ms: u64,
+    pub state: Badge,
+    pub variants: Vec<GridVariant>,
+    pub tasks: Vec<GridTask>,
+}
+
+/// A column of the grid, with its sums in words.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct GridVariant {
+    pub name: String,
+    pub rate: String,
+    pub difference: String,
+    pub cost: String,
+    pub mean_duration_ms: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct GridTask {
+    pub name: String,
+    pub passes_at_start: bool,
+    /// For each variant, its trials of this task.
+    pub trials: Vec<Vec<GridTrial>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct GridTrial {
+    pub state: Badge,
+    /// `None` if this store has no run of the trial.
+    pub run: Option<String>,
+    /// How the machinery failed, or which cap stopped the agent.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -467,6 +511,10 @@ fn the_pages_types_are_these() {
     let declarations = [
         StoreChange::decl,
         Home::decl,
+        EvaluationGrid::decl,
+        GridVariant::decl,
+        GridTask::decl,
+        GridTrial::decl,
         Day::decl,
         RunCard::decl,
         Badge::decl,

@@ -11,7 +11,7 @@ macro_rules! modules {
 /// Each imports only from those before it.
 const MODULES: &[(&str, &str)] = &modules!(
     "dom" "words" "address" "state" "source" "scroll" "marks" "widgets" "output" "markdown" "diff" "files"
-    "chart" "rows" "request" "step" "steps" "changes" "forks" "coverage" "run" "home" "keys" "main"
+    "chart" "rows" "request" "step" "steps" "changes" "forks" "coverage" "run" "evaluations" "home" "keys" "main"
 );
 
 pub const STYLE: &str = include_str!("../page/style.css");

@@ -237,7 +237,7 @@ mod tests {
             handler: Box::new(|path, _| {
                 (path == ["runs"]).then(Vec::new).ok_or_else(|| Error::not_found(""))
             }),
-            watcher: Arc::new(Watcher::new("/nonexistent".into())),
+            watcher: Arc::new(Watcher::new("/nonexistent".into(), "/nonexistent".into())),
         }
     }
 

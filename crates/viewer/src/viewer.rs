@@ -54,7 +54,7 @@ impl<'a> Viewer<'a> {
                     .hint("leave out `--port`")
             })?;
         let routes = Arc::new(Routes::new(machine.clone(), listed_project, options.update_costs));
-        let watcher = Arc::new(Watcher::new(machine.store.clone()));
+        let watcher = Arc::new(Watcher::new(machine.store.clone(), machine.state.clone()));
         let handler: Handler = {
             let routes = routes.clone();
             Box::new(move |path, query| routes.get(path, query))

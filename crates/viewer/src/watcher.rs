@@ -21,6 +21,8 @@ const MAX_BACKLOG: usize = 64;
 
 pub struct Watcher {
     store: PathBuf,
+    /// runpen's state folder, which has the results of evaluations.
+    state: PathBuf,
     watched: Mutex<Watched>,
 }
 
@@ -34,11 +36,12 @@ struct Watched {
 struct Snapshot {
     revisions: HashMap<String, Revision>,
     fates_modified: Option<SystemTime>,
+    evaluations_modified: Option<SystemTime>,
 }
 
 impl Watcher {
-    pub fn new(store: PathBuf) -> Self {
-        Self { store, watched: Mutex::default() }
+    pub fn new(store: PathBuf, state: PathBuf) -> Self {
+        Self { store, state, watched: Mutex::default() }
     }
 
     /// Returns server-sent events, for every change from now on.
@@ -79,7 +82,8 @@ impl Watcher {
             runs: changed.chain(removed).cloned().collect(),
             has_new_fates: before.fates_modified != now.fates_modified,
         };
-        if change.has_new_fates || !change.runs.is_empty() {
+        let has_new_results = before.evaluations_modified != now.evaluations_modified;
+        if change.has_new_fates || !change.runs.is_empty() || has_new_results {
             on_change(&change);
             let message = Bytes::from(format!("data: {}\n\n", serde_json::json!(change)));
             watched.pages.retain(|page| page.try_send(message.clone()).is_ok());
@@ -94,6 +98,9 @@ impl Watcher {
                 .filter_map(|id| store.revision(&id).map(|revision| (id, revision)))
                 .collect(),
             fates_modified: runpen_undo::fates_modified(&store),
+            evaluations_modified: runpen_report::evaluation::saved_files(&self.state)
+                .filter_map(|file| file.metadata().ok()?.modified().ok())
+                .max(),
         }
     }
 }

@@ -21,7 +21,7 @@ use crate::{Agent, AgentSetup, HomeFile, SetupContext, WriteBack, settings};
 pub const OUTSIDE_HOME: &str = ".runpen-outside";
 
 /// What agents look for in the project, and in each folder above it.
-const IN_EACH_FOLDER: [&str; 7] = [
+pub const IN_EACH_FOLDER: [&str; 7] = [
     "AGENTS.md",
     "AGENTS.override.md",
     "CLAUDE.md",
@@ -31,7 +31,7 @@ const IN_EACH_FOLDER: [&str; 7] = [
     "QWEN.md",
 ];
 /// The same, but in the home these are an agent's own settings.
-const HIDDEN_IN_EACH_FOLDER: [&str; 6] = [
+pub const HIDDEN_IN_EACH_FOLDER: [&str; 6] = [
     ".claude/CLAUDE.md",
     ".claude/rules",
     ".claude/skills",

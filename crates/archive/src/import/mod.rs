@@ -54,6 +54,11 @@ pub fn import_into_project(
     })
 }
 
+/// Lets the imported run `id`, and its forks, borrow the dependency folders of the user's project.
+pub fn trust_import(machine: &Machine, id: &str) -> Result<(), Error> {
+    Ok(Store::open(&machine.store)?.mark_trusted(id)?)
+}
+
 fn import_error(path: &Path, cause: io::Error) -> Error {
     let error = Error::new(ErrorKind::Store, format!("cannot import `{}`", path.display())).hint(
         "name a file from `runpen export --format bundle`, or a folder such as `.orca/runs/run_9f2c14`",

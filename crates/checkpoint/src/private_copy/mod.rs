@@ -6,6 +6,7 @@
 mod freshen;
 mod incremental;
 mod overlay;
+mod todays_files;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,8 @@ use runpen_store::{Hash, Objects};
 
 use self::incremental::{Donor, IncrementalRestore, forget_touched};
 pub use self::overlay::Overlay;
+pub use self::todays_files::TodaysFiles;
+use crate::coverage::{is_build_output, is_dependency_folder};
 use crate::key_filter::KeyFilter;
 use crate::rules::Rules;
 use crate::scanner::Scanner;
@@ -51,6 +54,16 @@ enum Supply {
     Missing,
 }
 
+/// Which of the paths that a checkpoint left out may come from today's folder.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lending {
+    All,
+    /// Only what today's folder itself shows to be dependencies. A stranger's checkpoint may call any
+    /// path left out.
+    Dependencies,
+    Nothing,
+}
+
 /// A checkpoint, written out for a replay or a fork to work in.
 pub struct PrivateCopy {
     /// The folder that holds every covered file, and receives every write.
@@ -77,6 +90,7 @@ impl PrivateCopy {
         objects: &Objects,
         tree: Hash,
         today: &Path,
+        lending: Lending,
         scratch: &Path,
         earlier: Option<&Path>,
     ) -> io::Result<Self> {
@@ -86,9 +100,14 @@ impl PrivateCopy {
         let today_dir = Dir::open(today).ok();
         let left_out = Mutex::new(Vec::new());
         let on_left_out = |path: &Path, reason| {
-            let supply = match &today_dir {
-                Some(today_dir) => copy_if_small(today_dir, &into, path),
-                None => Supply::Missing,
+            let supply = match (&today_dir, lending) {
+                (Some(today_dir), Lending::All) => copy_if_small(today_dir, &into, path),
+                (Some(today_dir), Lending::Dependencies)
+                    if is_dependency_folder(today_dir, path) =>
+                {
+                    copy_if_small(today_dir, &into, path)
+                }
+                _ => Supply::Missing,
             };
             left_out.lock().push(LeftOutPath { path: path.to_owned(), reason, supply });
         };
@@ -126,8 +145,12 @@ impl PrivateCopy {
     /// supplies, so that a build does not take that output for up to date. `tree` is the restored one.
     pub fn freshen(&mut self, objects: &Objects, tree: Hash) -> io::Result<()> {
         let Ok(today) = Dir::open(&self.today) else { return Ok(()) };
+        freshen::freshen(objects, tree, &Dir::open(&self.files)?, &today)
+    }
+
+    /// Python knows a compiled file's source only by its size and its time in whole seconds.
+    pub fn remove_compiled_python(&mut self) -> io::Result<()> {
         let files = Dir::open(&self.files)?;
-        // Python knows a compiled file's source only by its size and its time in whole seconds.
         let is_compiled_python = |path: &PathBuf| path.ends_with("__pycache__");
         self.large_paths.retain(|path| !is_compiled_python(path));
         for (path, _) in &self.left_out {
@@ -135,21 +158,15 @@ impl PrivateCopy {
                 remove_tree(&self.files.join(path))?;
             }
         }
-        freshen::freshen(objects, tree, &files, &today)
+        Ok(())
     }
 
-    /// Puts the file or folder that `source` has at the relative `path` in place of the checkpoint's.
-    pub fn replace_from(&self, source: &Path, path: &Path) -> io::Result<()> {
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
-            return Err(io::ErrorKind::InvalidInput.into());
-        };
-        // This follows no link, and fails at one, so the path that is removed is inside the copy.
-        let into = Dir::open(&self.files)?.make_dir(folder)?;
-        if into.meta(name).is_ok() {
-            remove_tree(&self.files.join(path))?;
-        }
-        copy_tree(&Dir::open(source)?.dir(folder)?, &into, name)?;
-        freshen::touch_all(&into, name, now_ns())
+    /// Whether today's folder supplies any build output, which may be of later sources than the copy's.
+    pub fn has_todays_build_output(&self) -> bool {
+        let Ok(today) = Dir::open(&self.today) else { return false };
+        self.left_out
+            .iter()
+            .any(|(path, _)| !self.missing.contains(path) && is_build_output(&today, path))
     }
 
     /// A scanner of the copy, which need not read the files that were just written.

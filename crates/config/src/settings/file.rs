@@ -24,6 +24,7 @@ use crate::settings::store::StoreTable;
 pub struct File {
     pub checkpoint: CheckpointTable,
     pub net: NetTable,
+    pub replay: ReplayTable,
     #[serde(rename = "box")]
     pub box_kind: Option<BoxKind>,
     pub image: Option<ImageSettings>,
@@ -79,6 +80,16 @@ pub struct NetTable {
     pub allow_hosts: Vec<String>,
     /// Each is a number, or a string as `-p` takes it.
     pub ports: Vec<toml::Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table, as in `replay.ignore = ['took \\d+ ms']`"
+)]
+pub struct ReplayTable {
+    pub ignore: Vec<String>,
 }
 
 impl File {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use runpen_agents::Endpoint;
 use runpen_checkpoint::{Patterns, check_pattern};
 use runpen_cost::Price;
+use runpen_matching::IgnorePattern;
 use runpen_proxy::{Gateway, HostRule};
 use runpen_run::{Net, Port, SecretRule};
 
@@ -24,6 +25,8 @@ pub struct Settings {
     pub watch: Vec<String>,
     /// Whether a box has the write journal.
     pub journal: Option<bool>,
+    /// What does not count in the texts that a replay compares.
+    pub replay_ignore: Vec<IgnorePattern>,
     pub bounds: Bounds,
     pub run: RunSettings,
     pub allowed_hosts: Vec<HostRule>,
@@ -60,6 +63,12 @@ impl Settings {
         self.secrets.extend(secrets::rules(file.secrets)?);
         secrets::check_skipped(&file.skip_tool_settings)?;
         self.skipped_tools.extend(file.skip_tool_settings);
+        for pattern in &file.replay.ignore {
+            let parsed = pattern
+                .parse()
+                .map_err(|problem| format!("`{pattern}` in `replay.ignore`: {problem}"))?;
+            self.replay_ignore.push(parsed);
+        }
         let File { checkpoint, net, tool, box_kind, image, memory, processes, watch, .. } = file;
         self.bounds = Bounds::of_settings(memory, processes)?.or(self.bounds);
         for pattern in &watch {

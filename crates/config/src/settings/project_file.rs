@@ -71,6 +71,7 @@ fn is_empty(file: &File) -> bool {
     let File {
         checkpoint: CheckpointTable { include, exclude },
         net: NetTable { mode, allow_hosts, ports },
+        replay,
         box_kind,
         image,
         shell,
@@ -123,6 +124,7 @@ fn is_empty(file: &File) -> bool {
         && mode.is_none()
         && allow_hosts.is_empty()
         && ports.is_empty()
+        && replay.ignore.is_empty()
         && box_kind.is_none()
         && image.is_none()
         && shell.is_none()
@@ -235,6 +237,7 @@ mod tests {
             ("net.mode = 'public'", |settings| settings.net.is_none()),
             ("net.allow_hosts = ['example.com']", |settings| settings.allowed_hosts.is_empty()),
             ("net.ports = [3000]", |settings| settings.ports.is_empty()),
+            ("replay.ignore = ['.*']", |settings| settings.replay_ignore.is_empty()),
             ("box = 'none'", |settings| settings.box_kind.is_none()),
             ("image.base = 'other'", |settings| settings.image.base.is_none()),
             ("shell.rc = false", |settings| settings.shell.rc),

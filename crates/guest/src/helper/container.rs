@@ -127,7 +127,7 @@ pub struct Teardown {
 }
 
 impl Teardown {
-    /// Only for a container's first process, since this kills every other.
+    /// Only for a container's helper, since this kills every other process but process 1.
     pub async fn run(self) -> io::Result<()> {
         let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(-1), nix::sys::signal::SIGKILL);
         release_stdin_and_stdout()?;

@@ -47,8 +47,9 @@ pub fn run() -> Exit {
             let printed = serde_json::to_writer(io::stdout(), &shell_contents());
             return Exit::Code(printed.is_err().into());
         }
+        // In a pod the helper is not process 1, but its parent too is outside the box.
+        Some("--relayed") if process::getppid().is_none() => HelperLocation::Container,
         _ if !process::getpid().is_init() => HelperLocation::NoBox,
-        Some("--relayed") => HelperLocation::Container,
         _ => HelperLocation::Bubblewrap,
     };
     match run_in(placement) {
@@ -76,6 +77,11 @@ async fn serve(placement: HelperLocation) -> io::Result<()> {
     // Keeps the channel out of the agent's sight in `/proc/1/fd`.
     #[cfg(target_os = "linux")]
     process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable)?;
+    // A pod's process 1 reaps nothing.
+    #[cfg(target_os = "linux")]
+    if placement == HelperLocation::Container {
+        process::set_child_subreaper(Some(process::getpid()))?;
+    }
     let (socket, inherited) = Inherited::take(placement)?;
     let channel = start_channel(socket)?;
 

@@ -9,6 +9,7 @@ mod conversations;
 mod history;
 mod kept_history;
 mod likeness;
+mod notes;
 mod opening;
 mod outline;
 
@@ -23,6 +24,7 @@ use self::history::{
     replace_in_texts, trimmed_text,
 };
 pub use self::kept_history::{continued_answer, is_kept_by_provider, restore_kept_history};
+pub use self::notes::replace_file_text;
 use self::opening::Opening;
 use self::outline::Outline;
 pub use self::outline::{Belonging, Outlines};
@@ -86,6 +88,13 @@ impl Splicer {
         let opening = self.opening.as_mut().ok_or("the agent's first request has no prompt")?;
         opening.prompt_may_change = self.outlines.is_some();
         Ok(())
+    }
+
+    /// Gives the history the notes of `body`, the request from which the opening was learnt.
+    pub fn renew_notes(&mut self, body: &mut Value) {
+        if let Some(live) = history_in(body) {
+            notes::renew_notes(live, &mut self.history);
+        }
     }
 
     /// Adds the opening's own prompt to the history, which makes that the conversation's next turn. `body`

@@ -8,54 +8,44 @@ use runpen_store::{Exit, Stream};
 use runpen_timeline::{Command, Timeline};
 
 use super::comparison::{Comparison, Found, describe_exit};
+use super::drift::Origin;
 use crate::difference::{Difference, DifferenceKind, Sides, excerpt, excerpts};
 use crate::normalise::{Normalisers, escape_invalid_utf8};
 
-/// Finds a command in these steps that only one side ran, or that ended otherwise. Output that
+/// Finds the commands in these steps that only one side ran, or that ended otherwise. Output that
 /// differs is noted as drift.
 pub fn compare(comparison: &mut Comparison<'_>, steps: &RangeInclusive<u32>) -> Found {
     let expected = commands_in(comparison.recorded, steps, comparison);
     let mut unmatched = commands_in(comparison.replayed, steps, comparison);
+    let mut found = Vec::new();
     for (index, command) in expected.iter().enumerate() {
+        let step = step_of(command);
         let Some(rerun) = take_rerun(command, &expected[index + 1..], &mut unmatched) else {
             let instead =
-                unmatched.iter().find(|ran| !expected.iter().any(|known| is_same(known, ran)));
+                unmatched.iter().position(|ran| !expected.iter().any(|known| is_same(known, ran)));
             let sides = match instead {
-                Some(ran) => describe_both(command, ran),
+                Some(position) => describe_both(command, unmatched.remove(position)),
                 None => [Some(describe_with_cwd(command)), None],
             };
-            return Ok(Some(Difference::new(
-                step_of(command),
-                DifferenceKind::Command,
-                "a command",
-                sides,
-            )));
+            found.push(Difference::new(step, DifferenceKind::Command, "a command", sides));
+            continue;
         };
         if command.exit != rerun.exit {
             let exits = [command.exit, rerun.exit].map(describe_exit);
-            let place = describe(command);
-            return Ok(Some(Difference::new(
-                step_of(command),
-                DifferenceKind::ExitCode,
-                place,
-                exits,
-            )));
+            found.push(Difference::new(step, DifferenceKind::ExitCode, describe(command), exits));
         }
         // A kill cuts a server's output anywhere. What the model saw of it is in the requests.
         let was_killed =
             comparison.is_background(command) && !matches!(command.exit, Some(Exit::Code(_)));
-        if comparison.drift.is_none() && !was_killed {
-            comparison.drift = compare_output(comparison, command, rerun)?;
+        if !was_killed {
+            compare_output(comparison, command, rerun)?;
         }
     }
-    Ok(unmatched.first().map(|extra| {
-        Difference::new(
-            step_of(extra),
-            DifferenceKind::Command,
-            "a command",
-            [None, Some(describe(extra))],
-        )
-    }))
+    found.extend(unmatched.iter().map(|extra| {
+        let sides = [None, Some(describe(extra))];
+        Difference::new(step_of(extra), DifferenceKind::Command, "a command", sides)
+    }));
+    Ok(found)
 }
 
 /// The commands of one side that are compared with these steps.
@@ -96,17 +86,23 @@ fn is_same(a: &Command, b: &Command) -> bool {
     a.text == b.text && a.cwd == b.cwd
 }
 
-fn compare_output(comparison: &Comparison<'_>, command: &Command, rerun: &Command) -> Found {
+fn compare_output(
+    comparison: &mut Comparison<'_>,
+    command: &Command,
+    rerun: &Command,
+) -> io::Result<()> {
     let expected = normalised_output(comparison.recorded, command, &comparison.normalisers)?;
     let found = normalised_output(comparison.replayed, rerun, &comparison.normalisers)?;
     // Where only one side had a single file for both streams, the order of lines cannot be
     // compared.
     let is_order_lost = command.merged != rerun.merged;
     if expected == found || is_order_lost && line_set(&expected) == line_set(&found) {
-        return Ok(None);
+        return Ok(());
     }
-    let sides = excerpts(&expected, &found);
-    Ok(Some(Difference::new(step_of(command), DifferenceKind::Output, describe(command), sides)))
+    let origin =
+        Origin { step: step_of(command), kind: DifferenceKind::Output, place: &describe(command) };
+    comparison.drift.compare_texts(origin, &expected, &found);
+    Ok(())
 }
 
 fn normalised_output(

@@ -7,19 +7,20 @@ use runpen_files::OsText;
 use runpen_store::Exit;
 use runpen_timeline::{Command, Exchange, Timeline};
 
+use super::drift::Drift;
 use crate::difference::Difference;
-use crate::normalise::Normalisers;
+use crate::normalise::{IgnorePattern, Normalisers};
 
-/// The first difference that a comparison found, if any.
-pub type Found = io::Result<Option<Difference>>;
+/// The divergences that a comparison found.
+pub type Found = io::Result<Vec<Difference>>;
 
 /// A recording and its replay, while they are compared.
 pub struct Comparison<'a> {
     pub recorded: &'a Timeline,
     pub replayed: &'a Timeline,
     pub normalisers: Normalisers,
-    /// The first difference in mere text. Unlike a divergence, it does not end the comparison.
-    pub drift: Option<Difference>,
+    /// The differences in mere text. Unlike a divergence, they do not end the comparison.
+    pub drift: Drift,
     /// The replay's exchanges, by the number of the recorded exchange that answered each.
     answered: HashMap<u32, &'a Exchange>,
     /// The texts of the commands that ran in the background in the recording.
@@ -27,7 +28,7 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(recorded: &'a Timeline, replayed: &'a Timeline) -> Self {
+    pub fn new(recorded: &'a Timeline, replayed: &'a Timeline, ignored: &[IgnorePattern]) -> Self {
         let answered = replayed
             .exchanges
             .iter()
@@ -36,8 +37,8 @@ impl<'a> Comparison<'a> {
         Self {
             recorded,
             replayed,
-            normalisers: Normalisers::of(recorded.agent),
-            drift: None,
+            normalisers: Normalisers::of(recorded.agent).with_tool_output(ignored),
+            drift: Drift::new([recorded, replayed].map(new_commits)),
             answered: answered.collect(),
             background_commands: background.map(|command| &command.text).collect(),
         }
@@ -56,4 +57,10 @@ impl<'a> Comparison<'a> {
 
 pub fn describe_exit(exit: Option<Exit>) -> Option<String> {
     Some(exit.map_or("no end".into(), |exit| exit.to_string()))
+}
+
+/// The ids of the commits that a run has made. One that cannot be read can only make its id differ.
+fn new_commits(run: &Timeline) -> Vec<String> {
+    let moves = run.history().and_then(|history| run.branch_moves(&history)).unwrap_or_default();
+    moves.into_iter().flat_map(|moved| moved.commits).map(|commit| commit.id).collect()
 }

@@ -13,31 +13,34 @@ use crate::difference::{Difference, DifferenceKind, Sides, excerpts};
 /// Larger files are told apart by size and hash alone.
 const MAX_QUOTED_FILE: u64 = 1 << 20;
 
-/// Finds the first difference between both sides' checkpoints after `step`, if both have one.
+/// Finds the differences between both sides' checkpoints after `step`, if both have one.
 pub fn compare(recorded: &Timeline, replayed: &Timeline, step: u32, scratch: &Path) -> Found {
     let (Some(expected), Some(found)) = (recorded.state_after(step), replayed.state_after(step))
     else {
-        return Ok(None);
+        return Ok(Vec::new());
     };
+    let mut differences = Vec::new();
     let objects = &replayed.record.objects;
     let tree_pairs = expected.trees.iter().zip(&found.trees);
     for (root, (&expected_tree, &found_tree)) in recorded.launch.covered_roots().zip(tree_pairs) {
         let repositories = if root.kind == RootKind::Git {
             vec![(PathBuf::new(), [Some(expected_tree), Some(found_tree)])]
         } else {
-            let changes = runpen_checkpoint::diff(objects, expected_tree, found_tree)?;
+            let mut changes = runpen_checkpoint::diff(objects, expected_tree, found_tree)?;
             // A file says more than the new folder that it is in.
-            let of_file = changes.iter().find(|change| change.files() != (false, false));
-            if let Some(change) = of_file.or(changes.first()) {
+            if changes.iter().any(|change| change.files() != (false, false)) {
+                changes.retain(|change| change.files() != (false, false));
+            }
+            for change in changes {
                 let sides =
                     describe_change(objects, change.before.as_ref(), change.after.as_ref())?;
                 let path = Timeline::shown_path(root, &change.path);
-                return Ok(Some(Difference::new(
+                differences.push(Difference::new(
                     step,
                     DifferenceKind::File,
                     path.to_string_lossy(),
                     sides,
-                )));
+                ));
             }
             git::changed_folders(objects, [expected_tree, found_tree])?
         };
@@ -47,11 +50,11 @@ pub fn compare(recorded: &Timeline, replayed: &Timeline, step: u32, scratch: &Pa
             {
                 let repository = Timeline::shown_path(root, &path);
                 let place = format!("{}: {}", repository.display(), in_git.place);
-                return Ok(Some(Difference::new(step, DifferenceKind::Git, place, in_git.values)));
+                differences.push(Difference::new(step, DifferenceKind::Git, place, in_git.values));
             }
         }
     }
-    Ok(None)
+    Ok(differences)
 }
 
 /// Excerpts if both sides have a text file and the contents differ, or else what each side has.

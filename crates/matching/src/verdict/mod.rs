@@ -2,6 +2,7 @@
 
 mod commands;
 mod comparison;
+mod drift;
 mod files;
 mod mcp_calls;
 mod requests;
@@ -16,6 +17,7 @@ use serde::Serialize;
 
 use self::comparison::{Comparison, Found, describe_exit};
 use crate::difference::{Difference, DifferenceKind};
+use crate::normalise::IgnorePattern;
 
 /// How a replay came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -29,79 +31,85 @@ pub enum Verdict {
     Diverged,
 }
 
-/// A verdict with its reason.
-#[derive(Clone, Debug, Serialize)]
+/// A verdict with its reasons.
+#[derive(Clone, Debug)]
 pub struct Judgement {
     pub verdict: Verdict,
-    /// The first difference that is grave enough for this verdict.
-    pub first_difference: Option<Difference>,
+    /// Every difference up to the step at which the replay diverged, the weightiest first.
+    pub differences: Vec<Difference>,
 }
 
 /// Compares a replay with its recording. `scratch` is an empty folder. The stored content of both
 /// runs must be readable through `replayed`.
-pub fn judge(recorded: &Timeline, replayed: &Timeline, scratch: &Path) -> io::Result<Judgement> {
-    let mut comparison = Comparison::new(recorded, replayed);
-    let divergence = first_divergence(&mut comparison, scratch)?;
-    let verdict = if divergence.is_some() {
+pub fn judge(
+    recorded: &Timeline,
+    replayed: &Timeline,
+    ignored: &[IgnorePattern],
+    scratch: &Path,
+) -> io::Result<Judgement> {
+    let mut comparison = Comparison::new(recorded, replayed, ignored);
+    let divergences = first_divergences(&mut comparison, scratch)?;
+    let drift = comparison.drift.into_differences();
+    let verdict = if !divergences.is_empty() {
         Verdict::Diverged
-    } else if comparison.drift.is_some() {
+    } else if !drift.is_empty() {
         Verdict::Drifted
     } else {
         Verdict::Identical
     };
-    Ok(Judgement { verdict, first_difference: divergence.or(comparison.drift) })
+    Ok(Judgement { verdict, differences: [divergences, drift].concat() })
 }
 
-fn first_divergence(comparison: &mut Comparison<'_>, scratch: &Path) -> Found {
+/// The divergences of the first step that has any. The replay was stopped there.
+fn first_divergences(comparison: &mut Comparison<'_>, scratch: &Path) -> Found {
     let Comparison { recorded, replayed, .. } = *comparison;
     // Of an agent that runpen did not start, it sees nothing but the requests.
     let has_only_requests = replayed.agent.name() == runpen_agents::ATTACHED.name();
     let last_step = recorded.steps().max(replayed.steps());
     for steps in step_groups(recorded, last_step) {
-        if let Some(difference) = requests::compare(comparison, &steps)? {
-            let cause = files_before(comparison, *steps.start()..difference.step, scratch)?;
-            return Ok(cause.or(Some(difference)));
+        if let Some(difference) = requests::find_unmatched(comparison, &steps)? {
+            let causes = files_before(comparison, *steps.start()..difference.step, scratch)?;
+            return Ok(if causes.is_empty() { vec![difference] } else { causes });
         }
-        if has_only_requests {
-            continue;
+        let mut found = Vec::new();
+        if !has_only_requests {
+            found = commands::compare(comparison, &steps)?;
+            if recorded.is_settled_at(steps.end().saturating_add(1)) {
+                found.extend(files::compare(recorded, replayed, *steps.end(), scratch)?);
+            }
         }
-        if let Some(difference) = commands::compare(comparison, &steps)? {
-            return Ok(Some(difference));
-        }
-        if recorded.is_settled_at(steps.end().saturating_add(1))
-            && let Some(difference) = files::compare(recorded, replayed, *steps.end(), scratch)?
-        {
-            return Ok(Some(difference));
+        // This comes after the commands, so that their output is not listed again for a request.
+        requests::note_drift(comparison, &steps)?;
+        if !found.is_empty() {
+            return Ok(found);
         }
     }
     if has_only_requests {
-        return Ok(None);
+        return Ok(Vec::new());
     }
-    if let Some(difference) = mcp_calls::compare(recorded, replayed) {
-        return Ok(Some(difference));
-    }
+    let mut found = Vec::from_iter(mcp_calls::compare(recorded, replayed));
     if recorded.exit != replayed.exit {
         let exits = [recorded.exit, replayed.exit].map(describe_exit);
-        return Ok(Some(Difference::new(last_step, DifferenceKind::ExitCode, "the agent", exits)));
+        found.push(Difference::new(last_step, DifferenceKind::ExitCode, "the agent", exits));
     }
-    Ok(None)
+    Ok(found)
 }
 
-/// Finds a file that differs after one of these steps of a group. A replay is stopped there, and
+/// Finds the files that differ after one of these steps of a group. A replay is stopped there, and
 /// that is why its later requests are missing.
 fn files_before(comparison: &Comparison<'_>, steps: Range<u32>, scratch: &Path) -> Found {
     let Comparison { recorded, replayed, .. } = *comparison;
     for step in steps {
         let next = Moment::Step(step + 1);
         let was_reached = replayed.checkpoints.iter().any(|checkpoint| checkpoint.moment == next);
-        if was_reached
-            && recorded.is_settled_at(step + 1)
-            && let Some(difference) = files::compare(recorded, replayed, step, scratch)?
-        {
-            return Ok(Some(difference));
+        if was_reached && recorded.is_settled_at(step + 1) {
+            let found = files::compare(recorded, replayed, step, scratch)?;
+            if !found.is_empty() {
+                return Ok(found);
+            }
         }
     }
-    Ok(None)
+    Ok(Vec::new())
 }
 
 /// The steps that are compared together. Each stands alone until two run side by side. From there

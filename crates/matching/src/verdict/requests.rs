@@ -1,28 +1,30 @@
 //! Compares the requests that the agent sent to the model.
 
+use std::io;
 use std::ops::RangeInclusive;
 
 use runpen_agents::AUXILIARY_THREAD;
 use runpen_store::Ending;
 use runpen_timeline::Exchange;
+use serde_json::Value;
 
-use super::comparison::{Comparison, Found};
+use super::comparison::Comparison;
+use super::drift::Origin;
 use crate::difference::{Difference, DifferenceKind, excerpt, excerpts, first_in_json};
 
-/// Finds a request in these steps that only one side made. A request whose text differs is noted as
-/// drift.
-pub fn compare(comparison: &mut Comparison<'_>, steps: &RangeInclusive<u32>) -> Found {
-    if let Some(difference) = find_unmatched(comparison, steps)? {
-        return Ok(Some(difference));
-    }
+/// Notes as drift each place in which the text of a request in these steps differs.
+pub fn note_drift(comparison: &mut Comparison<'_>, steps: &RangeInclusive<u32>) -> io::Result<()> {
     for expected in during(&comparison.recorded.exchanges, steps) {
-        if comparison.drift.is_none()
-            && let Some(asked) = comparison.replay_of(expected)
-        {
-            comparison.drift = compare_texts(comparison, expected, asked)?;
-        }
+        let Some(asked) = comparison.replay_of(expected) else { continue };
+        let request = format!("request {}", expected.request.exchange);
+        let origin =
+            Origin { step: expected.during_step, kind: DifferenceKind::Request, place: &request };
+        let of_url = Origin { place: &format!("{request}: URL"), ..origin };
+        comparison.drift.compare_texts(of_url, &expected.request.url, &asked.request.url);
+        let [expected_body, asked_body] = normalised_bodies(comparison, expected, asked)?;
+        comparison.drift.compare_json(origin, "", &expected_body, &asked_body);
     }
-    Ok(None)
+    Ok(())
 }
 
 fn during<'a>(
@@ -32,7 +34,11 @@ fn during<'a>(
     exchanges.iter().filter(|exchange| steps.contains(&exchange.during_step))
 }
 
-fn find_unmatched(comparison: &Comparison<'_>, steps: &RangeInclusive<u32>) -> Found {
+/// Finds a request in these steps that only one side made.
+pub fn find_unmatched(
+    comparison: &Comparison<'_>,
+    steps: &RangeInclusive<u32>,
+) -> io::Result<Option<Difference>> {
     let unsent = during(&comparison.recorded.exchanges, steps)
         .find(|exchange| comparison.replay_of(exchange).is_none() && must_be_sent(exchange));
     let unanswered = during(&comparison.replayed.exchanges, steps).find(|exchange| {
@@ -87,7 +93,11 @@ fn describe(exchange: &Exchange) -> String {
 }
 
 /// Compares the URLs and the normalised bodies of two requests.
-fn compare_texts(comparison: &Comparison<'_>, expected: &Exchange, asked: &Exchange) -> Found {
+fn compare_texts(
+    comparison: &Comparison<'_>,
+    expected: &Exchange,
+    asked: &Exchange,
+) -> io::Result<Option<Difference>> {
     let difference_in = |field: &str, sides| {
         let place = format!("request {}: {field}", expected.request.exchange);
         Difference::new(expected.during_step, DifferenceKind::Request, place, sides)
@@ -95,9 +105,18 @@ fn compare_texts(comparison: &Comparison<'_>, expected: &Exchange, asked: &Excha
     if expected.request.url != asked.request.url {
         return Ok(Some(difference_in("URL", excerpts(&expected.request.url, &asked.request.url))));
     }
-    let Comparison { recorded, replayed, normalisers, .. } = comparison;
-    let expected_body = normalisers.request(&recorded.record.body(expected.request.body)?);
-    let asked_body = normalisers.request(&replayed.record.body(asked.request.body)?);
+    let [expected_body, asked_body] = normalised_bodies(comparison, expected, asked)?;
     Ok(first_in_json(Some(&expected_body), Some(&asked_body))
         .map(|(path, sides)| difference_in(path.strip_prefix('.').unwrap_or("body"), sides)))
+}
+
+fn normalised_bodies(
+    comparison: &Comparison<'_>,
+    expected: &Exchange,
+    asked: &Exchange,
+) -> io::Result<[Value; 2]> {
+    let Comparison { recorded, replayed, normalisers, .. } = comparison;
+    let bodies =
+        [recorded.record.body(expected.request.body)?, replayed.record.body(asked.request.body)?];
+    Ok(bodies.map(|body| normalisers.request(&body)))
 }

@@ -12,8 +12,8 @@ use runpen_guest::BOX_FOLDER;
 use runpen_proxy::BaseUrl;
 use runpen_secrets::Masker;
 use runpen_store::{
-    Destination, HostSetup, Import, KnownServer, Loopback, ProtectedPaths, Root, RootKind, Stdin,
-    StoredBranch, StoredImage, Switches,
+    Destination, ForkVariant, HostSetup, Import, KnownServer, Loopback, ProtectedPaths, Root,
+    RootKind, Stdin, StoredBranch, StoredImage, Switches,
 };
 
 /// How the agent is started, and what it finds around it. It may hold secrets, so it cannot be
@@ -154,6 +154,7 @@ pub struct ForkPoint {
     pub prompt: Option<String>,
     /// A name that the forks of one `runpen compare` share.
     pub comparison: Option<String>,
+    pub variant: Option<ForkVariant>,
 }
 
 impl Launch {
@@ -171,6 +172,11 @@ impl Launch {
             branch.relocate(&mut roots);
         }
         roots
+    }
+
+    /// Whether the box is a pod, on another machine.
+    pub fn is_in_pod(&self) -> bool {
+        self.image.as_ref().is_some_and(|image| image.engine == runpen_pod::ENGINE)
     }
 
     /// Whether runpen may add lines about the box to the output of a command.
@@ -217,6 +223,7 @@ impl Launch {
                 adds_prompt: _,
                 prompt,
                 comparison: _,
+                variant: _,
             } = fork;
             *history = masker.mask(history).into_owned();
             texts.extend(marker.iter_mut().chain(model).chain(prompt));

@@ -78,6 +78,8 @@ pub struct HostOptions {
 pub struct SpendingRules {
     pub caps: Caps,
     pub pricing: Pricing,
+    /// A cap that the run shares with others.
+    pub shared: Option<runpen_cost::SharedBudget>,
 }
 
 /// A recorded conversation that a live run goes on with.
@@ -100,6 +102,8 @@ pub enum ModelChoice {
 /// The variables and the network that the user gives an agent which calls a real model.
 #[derive(Clone, Default)]
 pub struct Access {
+    /// The names of those `variables` that a fork's own `-e` gave. A pod gets no others.
+    pub named_variables: Vec<String>,
     /// From the user's global `.env`, `-e` and `--gh`.
     pub variables: Vec<(String, OsString)>,
     /// The secrets that stay outside, each with its hosts.

@@ -46,7 +46,11 @@ pub fn fit_to_today(
     mut launch: Launch,
     reporter: &dyn Reporter,
 ) -> Result<(Launch, Arc<dyn Backend>), Error> {
-    if launch.lineage.imported.is_some() {
+    let was_in_pod = launch.is_in_pod();
+    if was_in_pod {
+        launch.image = None;
+    }
+    if launch.lineage.imported.is_some() || was_in_pod {
         use_local_programs(machine, &mut launch)?;
     } else if launch.image.is_none() {
         replace_missing_program(machine, &mut launch, reporter)?;
@@ -92,7 +96,7 @@ fn replace_missing_program(
     Ok(())
 }
 
-/// Gives an imported launch this machine's agent, shells and tools in place of the ones that it names.
+/// Gives an imported launch, or a pod's, this machine's agent, shells and tools in place of the ones that it names.
 fn use_local_programs(machine: &Machine, launch: &mut Launch) -> Result<(), Error> {
     if !launch.brings_own_program() {
         let profile = launch.agent.profile();

@@ -189,6 +189,7 @@ impl ForkPoint {
             adds_prompt,
             prompt,
             comparison,
+            variant,
         } = self;
         Ok(Fork {
             step,
@@ -201,6 +202,7 @@ impl ForkPoint {
             adds_prompt,
             prompt,
             comparison,
+            variant,
         })
     }
 
@@ -216,6 +218,7 @@ impl ForkPoint {
             adds_prompt,
             prompt,
             comparison,
+            variant,
         } = fork;
         Ok(Self {
             step,
@@ -228,6 +231,7 @@ impl ForkPoint {
             adds_prompt,
             prompt,
             comparison,
+            variant,
         })
     }
 }

@@ -98,6 +98,7 @@ fn launch_with(word: &str, objects: &Objects) -> StoredLaunch {
             adds_prompt: true,
             prompt: Some(text("prompt")),
             comparison: Some("1".into()),
+            variant: Some(Default::default()),
         }),
         branch: Some(runpen_store::StoredBranch {
             name: "work".into(),

@@ -95,7 +95,7 @@ pub fn attach(
             make_room: None,
         }),
         known_gaps: Vec::new(),
-        check: None,
+        own_commands: Default::default(),
     };
     let scratch = Scratch::new(&machine.state)?;
     Ok(pipeline::run(RunContext { machine, scratch: &scratch, reporter }, spec)?.into())
@@ -105,6 +105,7 @@ pub fn attach(
 pub fn attach_replay(
     machine: &Machine,
     recorded: Arc<Timeline>,
+    ignored: &[runpen_matching::IgnorePattern],
     options: &AttachOptions<'_>,
     reporter: &dyn Reporter,
 ) -> Result<Replayed, Error> {
@@ -127,10 +128,10 @@ pub fn attach_replay(
         pacer: Some(pacer),
         record: Some(throwaway_record(&recorded, &scratch)?),
         known_gaps: Vec::new(),
-        check: None,
+        own_commands: Default::default(),
     };
     let ended = pipeline::run(RunContext { machine, scratch: &scratch, reporter }, spec)?;
-    let (_, judgement) = judge(&recorded, ended.record.as_ref(), &scratch)?;
+    let (_, judgement) = judge(&recorded, ended.record.as_ref(), ignored, &scratch)?;
     let note = "only requests were compared, since runpen did not start the agent";
     Ok(Replayed { judgement, live_run: None, notes: vec![note.into()] })
 }

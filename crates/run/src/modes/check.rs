@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use runpen_checkpoint::TodaysFiles;
 use runpen_guest::RunFolder;
 use runpen_host::{Error, Machine, Reporter, Scratch, quoted};
 use runpen_sandbox::ResourceLimits;
@@ -21,7 +22,7 @@ use crate::pipeline;
 use crate::pipeline::check::{launch_for_check, read_end};
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
 use crate::session::shell_source::ShellSource;
-use crate::session::stdio::AgentIo;
+use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
 use crate::traffic::aux_responses::AuxResponses;
 use crate::traffic::sources::offline::OfflineSource;
 use crate::workspace::copy::{CopyPoint, CopySource};
@@ -38,6 +39,8 @@ pub struct CheckOptions<'a> {
     /// The files and folders that are as they are today, relative to the project.
     pub from_today: &'a [PathBuf],
     pub resources: ResourceLimits,
+    /// Whether it is stopped after as long as a fork's check. If not, it may take any time.
+    pub has_time_limit: bool,
 }
 
 pub struct CheckResult {
@@ -81,19 +84,28 @@ pub fn check_checkpoint(
     let (launch, backend) = fit_to_today(machine, launch_of(recorded, options)?, reporter)?;
     let output_file = scratch.folder("output")?.join("check");
     let output = fs_err::File::create(&output_file)?.into();
-    let point = CopyPoint::ForCheck { checkpoint, from_today: options.from_today.to_vec() };
+    let from_today =
+        TodaysFiles { source: recorded.project().into(), paths: options.from_today.to_vec() };
     let spec = RunSpec {
         launch,
         workspace: Workspace::Copy(CopySource {
             recorded: recorded.clone(),
-            point,
+            point: CopyPoint::ForCheck(checkpoint),
+            from_today,
             is_written_by_host: false,
         }),
         home: HomeSource::Recorded(recorded.clone()),
         isolation: Isolation::Boxed {
             sandbox: Box::new(BoxSpec::closed(backend, options.resources)),
-            // A check may be silent for as long as it likes.
-            io: AgentIo::Unattended { input_of: None, output, idle_timeout: Duration::MAX },
+            io: AgentIo::Unattended {
+                input_of: None,
+                output,
+                idle_timeout: if options.has_time_limit {
+                    LIVE_IDLE_TIMEOUT
+                } else {
+                    Duration::MAX
+                },
+            },
         },
         models: Box::new(OfflineSource(AuxResponses::new(recorded.clone()))),
         credentials: Credentials::default(),
@@ -102,7 +114,7 @@ pub fn check_checkpoint(
         pacer: None,
         record: None,
         known_gaps: Vec::new(),
-        check: None,
+        own_commands: Default::default(),
     };
     let exit = pipeline::run(context, spec)?.exit;
     Ok(CheckResult { exit, output: read_end(&output_file)? })

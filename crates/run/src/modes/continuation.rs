@@ -74,6 +74,7 @@ pub fn add_history(
         adds_prompt: true,
         prompt: None,
         comparison: None,
+        variant: None,
     });
     Ok(())
 }

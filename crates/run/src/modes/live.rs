@@ -167,6 +167,7 @@ fn describe(
             }
             let sandbox = Box::new(BoxSpec {
                 backend,
+                pod: None,
                 privilege: options.privilege,
                 host_listener: host_listener.map(|listener| listener.trusting(&host_network)),
                 grants,
@@ -217,7 +218,7 @@ fn describe(
         pacer: None,
         record: store.map(|store| RecordTarget { store, parent: None, make_room }),
         known_gaps,
-        check: None,
+        own_commands: Default::default(),
     })
 }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use runpen_host::{Error, ErrorKind, Level, Machine, Notices, Reporter, Scratch};
-use runpen_matching::Judgement;
+use runpen_host::{Error, ErrorKind, Level, Machine, Notices, Reporter, Scratch, counted};
+use runpen_matching::{IgnorePattern, Judgement};
 use runpen_sandbox::{Mount, MountSource, ResourceLimits};
 use runpen_secrets::Masker;
 use runpen_store::{Event, Status, Store};
@@ -24,6 +24,7 @@ use crate::launch::options::{Access, SpendingRules};
 use crate::launch::restart::{check_restartable, restart};
 use crate::pipeline;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::replay::changed_instructions::changed_instructions;
 use crate::replay::explain::{explain, list_paths, read_last_words};
 use crate::replay::frozen;
 use crate::replay::kept_verdict::kept_verdict;
@@ -54,6 +55,8 @@ pub struct ReplayOptions<'a> {
     /// How long nothing may happen, in place of a time that is worked out from the recording.
     pub idle_timeout: Option<Duration>,
     pub resources: ResourceLimits,
+    /// What the user takes out of texts before they are compared.
+    pub ignored: &'a [IgnorePattern],
     /// Finds the keys that must stay out of the stored verdict. With `None`, they are the agent's own.
     pub known_keys: Option<fn(&Machine, &Timeline) -> Masker>,
 }
@@ -73,7 +76,8 @@ pub fn replay(
     let (spec, pacer) = describe(context, &recorded, options, &output, reporter)?;
     let ended = pipeline::run(context, spec)?;
 
-    let (replayed, mut judgement) = judge(&recorded, ended.record.as_ref(), &scratch)?;
+    let (replayed, mut judgement) =
+        judge(&recorded, ended.record.as_ref(), options.ignored, &scratch)?;
     let mut notes = notes.notes.take();
     if pacer.may_go_live && pacer.has_parted() {
         keep_verdict(machine, &recorded, &judgement, options);
@@ -88,6 +92,18 @@ pub fn replay(
     let mut printed = read_last_words(&output)?;
     printed.extend(pacer.screen.get().into_iter().flatten());
     notes.extend(explain(&recorded, replayed, &mut judgement, &printed, options.is_frozen)?);
+    if let Some(paths) = list_paths(changed_instructions(machine, &recorded, 0).iter()) {
+        notes.push(format!(
+            "today's instructions differ from the recorded ones, which the replay used: {paths}; to try the project's, use `runpen fork {} --from 1 --with PATH`",
+            recorded.id()
+        ));
+    }
+    if !options.ignored.is_empty() {
+        notes.push(format!(
+            "not compared: what {} of yours matched",
+            counted(options.ignored.len(), "pattern")
+        ));
+    }
     keep_verdict(machine, &recorded, &judgement, options);
     Ok(Replayed { judgement, live_run: None, notes })
 }
@@ -143,6 +159,7 @@ fn describe(
     let copy = CopySource {
         recorded: recorded.clone(),
         point: CopyPoint::Step(0),
+        from_today: Default::default(),
         is_written_by_host: !effects.is_empty(),
     };
     let frozen_outputs = options.is_frozen.then(|| scratch.folder("frozen")).transpose()?;
@@ -190,7 +207,7 @@ fn describe(
         pacer: Some(pacer.clone()),
         record: Some(record),
         known_gaps: Vec::new(),
-        check: None,
+        own_commands: Default::default(),
     };
     Ok((spec, pacer))
 }

@@ -8,18 +8,20 @@ use runpen_audit::{
 };
 use runpen_host::Error;
 use runpen_host::state_layout::saved_folder;
+use runpen_pod::{Pod, PodRoots};
 use runpen_sandbox::BoxPlan;
 use runpen_store::{Event, Exit};
 
 use crate::context::RunContext;
 use crate::home::first_start_lock;
-use crate::pipeline::check::run_check;
+use crate::pipeline::check::OwnCommandRunner;
 use crate::pipeline::prepare::{AgentStart, PreparedRun, Start};
 use crate::record::write_journal::JournalPlan;
 use crate::replay::driver::{ReplayTerminal, drive};
 use crate::session::agent_session::Session;
 use crate::session::helper::HelperSpec;
 use crate::session::limit_watch::LimitWatch;
+use crate::session::supervisor::ProgramKind;
 use crate::trusted::protection::AfterRun;
 
 const NO_BOX: &str = "it has no box";
@@ -57,6 +59,19 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
         HelperSpec::Boxed { plan, .. } => Some(&**plan),
         HelperSpec::Unboxed(_) => None,
     };
+    if let Some((pod, plan)) = run.pod.as_ref().zip(box_plan) {
+        start_pod(context, run, pod, plan)?;
+    }
+    let own_commands = OwnCommandRunner {
+        scratch: context.scratch,
+        agent_launch: launch,
+        agent_helper: &helper,
+        resources: &run.resources,
+        recorder,
+    };
+    if let Some(command) = &run.own_commands.setup {
+        own_commands.set_up(command)?;
+    }
     // A copy must be read and written before it is mounted, since it may be an overlay's upper layer.
     // The user's own files are read while the box is being built.
     if run.workspace.is_copy {
@@ -70,6 +85,7 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
     };
     let limits = LimitWatch::new(recorder.clone());
     let session = Session {
+        kind: ProgramKind::Agent,
         launch,
         helper: &helper,
         resources: &run.resources,
@@ -101,10 +117,35 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
             context.reporter.finding(&limit.describe_hit());
         }
     }
-    if let Some(command) = &run.check {
-        run_check(context.scratch, command, launch, &helper, &run.resources, recorder)?;
+    if let Some(command) = &run.own_commands.check {
+        let files = &run.own_commands.check_files;
+        let placed = match (&run.pod, run.workspace.root_files.first()) {
+            (Some(pod), _) => pod.put_files(files)?,
+            (None, Some(project)) => files.put_into(project, &run.credentials.keys),
+            (None, None) => Ok(()),
+        };
+        own_commands.check(command, placed)?;
     }
     Ok(exit)
+}
+
+/// Starts the pod with the files of `plan`. From then on the checkpoints are of the pod's files.
+fn start_pod(
+    context: RunContext<'_>,
+    run: &PreparedRun,
+    pod: &Arc<Pod>,
+    plan: &BoxPlan,
+) -> Result<(), Error> {
+    let recorder = &run.recording.recorder;
+    let folders = &run.launch.folders;
+    let roots = PodRoots {
+        roots: folders.writable_roots().cloned().collect(),
+        own_git_folder: folders.own_git_folder.path().into(),
+        include: folders.patterns.include.clone(),
+        exclude: folders.patterns.exclude.clone(),
+    };
+    pod.start(context.scratch, plan, &roots, recorder.objects())?;
+    Ok(recorder.take_checkpoints_in(pod.clone())?)
 }
 
 /// A private copy needs no journal, since nobody else writes there. Of any other run that can have

@@ -7,6 +7,7 @@ use runpen_agent_shell::keep_binary_for;
 use runpen_audit::NewCaches;
 use runpen_ca::Authority;
 use runpen_host::{Error, Silent};
+use runpen_pod::Pod;
 use runpen_sandbox::{BoxNetwork, BoxPlan, Mount, MountSource};
 use runpen_secrets::Masker;
 
@@ -21,7 +22,7 @@ use crate::mounts::caches;
 use crate::mounts::overlay::Writes;
 use crate::mounts::tools::Tools;
 use crate::network::host_listener::HostListener;
-use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::pipeline::spec::{BoxSpec, Isolation, OwnCommands, RunSpec};
 use crate::record::recording::Recording;
 use crate::session::agent_session::SessionResources;
 use crate::session::attached::AttachedProxy;
@@ -45,8 +46,9 @@ pub struct PreparedRun {
     /// What of the home is to join the project's caches after the run.
     pub new_caches: NewCaches,
     pub resources: SessionResources,
-    /// A command line to run once the agent has ended.
-    pub check: Option<String>,
+    pub own_commands: OwnCommands,
+    /// `None` unless the box is a pod.
+    pub pod: Option<Arc<Pod>>,
 }
 
 /// The parts of a run that executing it uses up.
@@ -83,7 +85,7 @@ pub fn prepare<'a>(
         pacer,
         record,
         known_gaps,
-        check,
+        own_commands,
     } = spec;
     let mut recording = Recording::create(record, credentials.masker.clone())?;
     let recorder = recording.recorder.clone();
@@ -106,6 +108,7 @@ pub fn prepare<'a>(
     let authority = Authority::new("runpen run").map_err(io::Error::other)?;
     let mut new_caches = NewCaches::default();
     let mut box_network = None;
+    let mut pod = None;
     let start = match isolation {
         Isolation::Boxed { sandbox, io } => {
             let mut own_files = credentials.commands_trust.files(&launch, &authority);
@@ -117,6 +120,7 @@ pub fn prepare<'a>(
             (plan, new_caches) =
                 plan_box(context, &launch, &sandbox, &workspace, &home, host_files)?;
             box_network = Some(plan.network);
+            pod.clone_from(&sandbox.pod);
             let BoxSpec { backend, host_listener, grants, resources, after_run, .. } = *sandbox;
             if !resources.is_empty() {
                 let writable = launch.folders.writable_paths();
@@ -162,7 +166,7 @@ pub fn prepare<'a>(
     let agent = pacer.as_ref().map_or(launch.agent, |pacer| pacer.recorded.agent);
     let recorded = pacer.as_ref().map(|pacer| &*pacer.recorded);
     let obstacles = box_network
-        .filter(|_| recorded.is_none())
+        .filter(|_| recorded.is_none() && pod.is_none())
         .and_then(|network| ObstacleWatch::new(context.machine, &launch, network, &recorder));
     let traffic = Traffic::new(recorder, agent, models);
     if let Some(recorded) = recorded {
@@ -182,7 +186,8 @@ pub fn prepare<'a>(
             home,
             new_caches,
             resources,
-            check,
+            own_commands,
+            pod,
         },
         start,
     ))
@@ -223,8 +228,8 @@ fn plan_box(
     let backend = &*sandbox.backend;
     let mut mounts = [&mounts[..], &workspace.mounts, &sandbox.extra_mounts].concat();
     let mut new_caches = NewCaches::default();
-    if launch.lineage.imported.is_some() {
-        // A stranger's commands get none of the project's caches.
+    if launch.lineage.imported.is_some() || launch.is_in_pod() {
+        // Neither a stranger's commands nor another machine get the project's caches.
         mounts.push(Mount::new(caches::IN_BOX, MountSource::Scratch));
     } else {
         let writes = if home.is_persistent() { Writes::Last } else { Writes::AreDropped };

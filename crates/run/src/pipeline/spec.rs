@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use runpen_checkpoint::TodaysFiles;
 use runpen_guest::RunFolder;
+use runpen_pod::Pod;
 use runpen_sandbox::{Backend, Mount, Privilege, ResourceLimits};
 use runpen_store::Gap;
 
@@ -36,8 +38,18 @@ pub struct RunSpec<'a> {
     pub record: Option<RecordTarget>,
     /// What the record is known to lack before the agent has started.
     pub known_gaps: Vec<Gap>,
-    /// A command line to run in the same place once the agent has ended, as with `fork --verify`.
+    pub own_commands: OwnCommands,
+}
+
+/// The user's own command lines, which run in the agent's place and are no part of its work.
+#[derive(Default)]
+pub struct OwnCommands {
+    /// Runs before the first checkpoint, as to install dependencies.
+    pub setup: Option<String>,
+    /// Runs after the last checkpoint, as with `fork --verify`.
     pub check: Option<String>,
+    /// Put into the project just before the check.
+    pub check_files: TodaysFiles,
 }
 
 /// What stands between the agent and the host.
@@ -61,6 +73,8 @@ pub enum Isolation<'a> {
 /// The kind of box, and what it is given beyond what every box has.
 pub struct BoxSpec {
     pub backend: Arc<dyn Backend>,
+    /// The back end again, if it is a pod, whose files are on another machine.
+    pub pod: Option<Arc<Pod>>,
     pub privilege: Privilege,
     /// If the box has the host's network, the proxy's port there.
     pub host_listener: Option<HostListener>,
@@ -77,6 +91,7 @@ impl BoxSpec {
     pub fn closed(backend: Arc<dyn Backend>, resources: ResourceLimits) -> Self {
         Self {
             backend,
+            pod: None,
             privilege: Privilege::User,
             host_listener: None,
             extra_mounts: Vec::new(),

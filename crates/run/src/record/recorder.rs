@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use runpen_checkpoint::Scanner;
+use runpen_pod::Pod;
 use runpen_secrets::Masker;
 use runpen_store::{
     Body, Checkpoint, Command, Event, Gap, GapKind, Hash, Moment, Objects, Request, RunWriter,
@@ -41,6 +42,8 @@ pub struct Recorder {
     /// One for each root that checkpoints cover.
     pub(super) scanners: Mutex<Vec<Scanner>>,
     pub(super) make_room: OnceLock<MakeRoom>,
+    /// The pod that has the files, if the scanners' folders are only what it started with.
+    pod: OnceLock<Arc<Pod>>,
     /// The box's write journal, and its view of its files. Lock `scanners` first.
     journal: Mutex<Option<(Journal, Arc<BoxFiles>)>>,
     state: Mutex<State>,
@@ -104,6 +107,7 @@ impl Recorder {
             masker,
             scanners: Mutex::default(),
             make_room: OnceLock::new(),
+            pod: OnceLock::new(),
             journal: Mutex::default(),
             state: Mutex::new(state),
         })
@@ -144,6 +148,14 @@ impl Recorder {
     pub fn gap(&self, mut gap: Gap) {
         gap.message = self.masker.mask_text(&gap.message);
         self.event_once(Event::Gap(gap));
+    }
+
+    /// The first gap of this kind that [`Self::gap`] was given.
+    pub fn gap_of(&self, kind: &GapKind) -> Option<Gap> {
+        self.state.lock().once_events.iter().find_map(|event| match event {
+            Event::Gap(gap) if gap.kind == *kind => Some(gap.clone()),
+            _ => None,
+        })
     }
 
     /// Masks and stores the body of an event.
@@ -270,6 +282,16 @@ impl Recorder {
         !self.scanners.lock().is_empty()
     }
 
+    /// From now on, a checkpoint is the newest one with the changes that `pod` returns.
+    pub fn take_checkpoints_in(&self, pod: Arc<Pod>) -> io::Result<()> {
+        let Some(objects) = self.objects() else { return Ok(()) };
+        let mut scanners = self.scanners.lock();
+        let trees = scanners.iter_mut().map(|scanner| scanner.checkpoint(objects));
+        self.state.lock().trees = trees.collect::<io::Result<_>>()?;
+        self.pod.get_or_init(|| pod);
+        Ok(())
+    }
+
     /// The trees of the newest checkpoint, one for each root.
     pub fn newest_trees(&self) -> Vec<Hash> {
         self.state.lock().trees.clone()
@@ -303,6 +325,11 @@ impl Recorder {
         journal: Option<(&mut Journal, &BoxFiles)>,
     ) -> io::Result<()> {
         let Some(writer) = &self.writer else { return Ok(()) };
+        if let Some(pod) = self.pod.get() {
+            let trees = pod.checkpoint(writer.objects(), &self.newest_trees())?;
+            self.state.lock().last_checkpoint = Instant::now();
+            return self.record_checkpoint(Vec::new(), Checkpoint { moment, trees }, scanners);
+        }
         let journal = journal.map(|(journal, files)| (still_writing(journal, files), journal));
         let trees: Vec<_> = scanners
             .iter_mut()

@@ -12,7 +12,7 @@ const MAX_LAST_WORDS_LEN: usize = 600;
 const MAX_PATHS_SHOWN: usize = 5;
 const MAX_VERSION_CHARS: usize = 40;
 
-/// Returns the notes, and takes a secret out of the judgement's difference. `printed` is the end of
+/// Returns the notes, and takes secrets out of the judgement's differences. `printed` is the end of
 /// what the replayed agent printed.
 pub fn explain(
     recorded: &Timeline,
@@ -33,17 +33,19 @@ pub fn explain(
 
     notes.extend(changed_files_note(recorded, &left_out));
     notes.extend(isolation_notes(recorded));
-    if let Some(difference) = &mut judgement.first_difference {
+    if let Some(difference) = judgement.differences.first() {
         notes.extend(mcp_writes_note(recorded, difference));
         notes.extend(own_state_note(recorded, difference)?);
         if !is_frozen {
             notes.extend(commands_note(recorded, difference));
         }
-        if shows_secret(difference) {
-            difference.recorded = Some("(a secret)".into());
-            notes
-                .push("the run wrote a secret there, and a replay has only its placeholder".into());
-        }
+    }
+    if judgement.differences.iter().any(shows_secret) {
+        notes.push("the run wrote a secret there, and a replay has only its placeholder".into());
+    }
+    for difference in judgement.differences.iter_mut().filter(|difference| shows_secret(difference))
+    {
+        difference.recorded = Some("(a secret)".into());
     }
     let stalls = replayed.gaps().into_iter().filter(|gap| gap.kind == GapKind::Stalled);
     notes.extend(stalls.map(|gap| gap.message));
@@ -89,7 +91,7 @@ fn agent_version(run: &Timeline) -> Option<String> {
 /// A replay gets today's version of the paths that checkpoints leave out.
 fn changed_files_note(recorded: &Timeline, left_out: &[PathBuf]) -> Option<String> {
     if recorded.launch.imported.is_some() {
-        // An import is lent nothing.
+        // An import's times are another machine's.
         return None;
     }
     let summary = &recorded.record.summary;

@@ -11,7 +11,7 @@ const WITHHELD: &str = "(not kept, since it holds an API key)";
 /// The verdict as it may be stored. A replay is given no key, and so masks none, but it may read
 /// one in today's files. An excerpt may have cut that key, so a text with a part of one is left out.
 pub fn kept_verdict(judgement: &Judgement, keys: impl FnOnce() -> Masker) -> Value {
-    let first_difference = judgement.first_difference.clone().map(|mut difference| {
+    let first_difference = judgement.differences.first().cloned().map(|mut difference| {
         let keys = keys().secrets();
         let Difference { step: _, kind: _, place, recorded, replayed } = &mut difference;
         for text in [place].into_iter().chain(recorded).chain(replayed) {

@@ -1,5 +1,6 @@
 //! What only a replay needs: keeping the agent in step with its recording, and the verdict.
 
+pub mod changed_instructions;
 pub mod driver;
 pub mod explain;
 pub mod frozen;

@@ -3,7 +3,7 @@
 use std::io;
 
 use runpen_host::{Error, ErrorKind, Scratch};
-use runpen_matching::Judgement;
+use runpen_matching::{IgnorePattern, Judgement};
 use runpen_store::{GapKind, Store};
 use runpen_timeline::Timeline;
 
@@ -30,6 +30,7 @@ pub fn throwaway_record(recorded: &Timeline, scratch: &Scratch) -> io::Result<Re
 pub fn judge<'a>(
     recorded: &Timeline,
     record: Option<&'a ClosedRecord>,
+    ignored: &[IgnorePattern],
     scratch: &Scratch,
 ) -> Result<(&'a Timeline, Judgement), Error> {
     // Without a whole record of the replay, no verdict would be true.
@@ -43,5 +44,5 @@ pub fn judge<'a>(
     if let Some(gap) = replayed.gaps().into_iter().find(|gap| gap.kind == GapKind::Checkpoint) {
         return Err(cannot_judge(gap.message));
     }
-    Ok((replayed, runpen_matching::judge(recorded, replayed, &scratch.folder("git")?)?))
+    Ok((replayed, runpen_matching::judge(recorded, replayed, ignored, &scratch.folder("git")?)?))
 }

@@ -36,7 +36,7 @@ use crate::session::services::Services;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::OpenIo;
 use crate::session::stdio_relay::StdioRelay;
-use crate::session::supervisor::Supervisor;
+use crate::session::supervisor::{ProgramKind, Supervisor};
 use crate::traffic::handler::Traffic;
 
 /// What the host serves an agent with. A fork's check is served with the same resources.
@@ -55,6 +55,7 @@ pub struct SessionResources {
 
 /// An agent that is ready to be started.
 pub struct Session<'a> {
+    pub kind: ProgramKind,
     pub launch: &'a Launch,
     pub helper: &'a HelperSpec,
     pub resources: &'a SessionResources,
@@ -231,6 +232,7 @@ impl SpawnedSession<'_> {
         let services = session.services(&self.relays, stdio);
         let program = session.program(&services.listeners, relayed);
         let supervisor = Supervisor {
+            kind: session.kind,
             relays: self.relays,
             recorder: &session.recorder,
             pacer: session.resources.pacer.as_deref(),

@@ -28,4 +28,4 @@ pub mod shell_source;
 mod signals;
 pub mod stdio;
 mod stdio_relay;
-mod supervisor;
+pub mod supervisor;

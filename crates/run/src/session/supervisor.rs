@@ -32,7 +32,16 @@ use crate::traffic::meter::Meter;
 /// How often an unattended run is checked for a reason to give up on it.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+/// What a session runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ProgramKind {
+    Agent,
+    /// The user's set-up or check, whose time counts toward no cap.
+    OwnCommand,
+}
+
 pub struct Supervisor<'a> {
+    pub kind: ProgramKind,
     pub relays: Relays,
     pub recorder: &'a Recorder,
     /// `None` unless the run is a replay.
@@ -92,7 +101,9 @@ impl Supervisor<'_> {
         tracing::info!("the agent has ended: {exit}");
         // The control stream is closed, so the helper exits. What the box sent before is still read.
         let _ = serving.await;
-        traffic.agent_ended(exit);
+        if self.kind == ProgramKind::Agent {
+            traffic.agent_ended(exit);
+        }
         traffic.wait_for_logins().await;
         Ok(Some(exit))
     }
@@ -124,7 +135,7 @@ impl Supervisor<'_> {
         send(&mut control, &ToHelper::Start(program.into())).await?;
         match receive(&mut control).await {
             Ok(FromHelper::Started) => {
-                let meter = services.traffic.meter();
+                let meter = services.traffic.meter().filter(|_| self.kind == ProgramKind::Agent);
                 // The time of a loose replay runs from its first live call.
                 if let Some(meter) = meter.filter(|_| self.pacer.is_none()) {
                     meter.start_clock();

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use runpen_agents::{AUXILIARY_THREAD, AgentKind, MAIN_THREAD};
 use runpen_cost::{
-    Admission, Application, Budget, Call, CallKind, Cap, Caps, Hold, Ledger, Pricing, Reply, Stop,
-    StopCause, estimate_input_tokens,
+    Admission, Application, Budget, Call, CallKind, Cap, Caps, Hold, Ledger, Pricing, Reply,
+    SharedBudget, Stop, StopCause, estimate_input_tokens,
 };
 use runpen_dialect::Usage;
 use runpen_store::{Ending, Event, Exit};
@@ -26,6 +26,7 @@ const MAX_REFUSALS: u32 = 50;
 
 pub struct Meter {
     caps: Caps,
+    shared: Option<SharedBudget>,
     /// Whether the user types into an agent. That spends nothing once its calls are refused, and so is
     /// left for the user to end.
     is_typed: bool,
@@ -55,6 +56,7 @@ impl Meter {
         let destination = launch.lineage.fork.as_ref().and_then(|fork| fork.destination.as_ref());
         Arc::new(Self {
             caps: rules.caps,
+            shared: rules.shared.clone(),
             is_typed: launch.terminal.is_interactive && launch.agent.kind() != AgentKind::UserShell,
             started: OnceLock::new(),
             state: Mutex::new(State {
@@ -105,6 +107,11 @@ impl Meter {
         };
         let asked = Instant::now();
         loop {
+            if let Some(dollars) = self.shared.as_ref().and_then(SharedBudget::reached_cap) {
+                self.state.lock().budget.stop_at(Cap::Dollars(dollars), StopCause::Reached);
+            }
+            self.state.lock().budget.shared_room =
+                self.shared.as_ref().and_then(SharedBudget::room);
             let application = Application {
                 model: model.as_deref(),
                 kind: kind_of(request, recorder),
@@ -216,6 +223,13 @@ impl Ticket {
             charge.map_or(Some(0.0), |charge| charge.dollars()),
             has_failed,
         );
+        if let Some((shared, dollars)) =
+            meter.shared.as_ref().zip(charge.and_then(|charge| charge.dollars()))
+            && shared.add(dollars).is_err()
+            && let Some(most) = shared.max_dollars
+        {
+            budget.stop_at(Cap::Dollars(most), StopCause::Unreadable);
+        }
         if charge.is_some() {
             recorder.set_spending(ledger.spending());
         }

@@ -1,14 +1,16 @@
 //! The private copy of a recording's roots that a replay or a fork works on.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use runpen_checkpoint::{Overlay, PrivateCopy, Reason, Scanner, Tree, is_cache_among_dependencies};
+use runpen_checkpoint::{
+    Lending, Overlay, PrivateCopy, Reason, Scanner, TodaysFiles, Tree, is_cache_among_dependencies,
+};
 use runpen_files::Dir;
-use runpen_host::{Error, ErrorKind, Reporter, first_few};
+use runpen_host::{Error, Machine, Reporter, first_few};
 use runpen_sandbox::{Backend, Mount, MountSource};
-use runpen_store::{Hash, Moment, Objects, Root, RootKind};
+use runpen_store::{Hash, Moment, Objects, Root, RootKind, Store};
 use runpen_timeline::Timeline;
 
 use crate::auth::credentials::Credentials;
@@ -21,6 +23,8 @@ use crate::workspace::prepared::PreparedWorkspace;
 pub struct CopySource {
     pub recorded: Arc<Timeline>,
     pub point: CopyPoint,
+    /// What the project's copy has as it is now.
+    pub from_today: TodaysFiles,
     /// The host will write into the copy while it is mounted, which an overlay does not allow.
     pub is_written_by_host: bool,
 }
@@ -29,9 +33,8 @@ pub struct CopySource {
 pub enum CopyPoint {
     /// The files as they were when this step began.
     Step(u32),
-    /// The checkpoint at this index, made fit to be built and tested. The paths `from_today`, which are
-    /// relative to the project, are as they are now.
-    ForCheck { checkpoint: usize, from_today: Vec<PathBuf> },
+    /// The checkpoint at this index, made fit to be built and tested.
+    ForCheck(usize),
 }
 
 impl CopySource {
@@ -48,11 +51,6 @@ impl CopySource {
         runpen_branch::mount(launch.lineage.branch.as_ref())?;
         let trees = self.trees(launch, credentials, objects, reporter)?;
         let overlay_backend = if self.is_written_by_host { None } else { backend };
-        // An imported run could name any folder as its root, so no current files are added to its copy.
-        let empty_folder = match launch.lineage.imported {
-            Some(_) => Some(scratch.folder("nothing")?),
-            None => None,
-        };
         let mut workspace = PreparedWorkspace { is_copy: true, ..PreparedWorkspace::default() };
         let on_host = launch.roots_on_host();
         let mut copies = Vec::new();
@@ -61,25 +59,35 @@ impl CopySource {
             let folder = scratch.folder(&format!("root-{number}"))?;
             let slot = CacheSlot::of(&machine.state, at);
             let earlier = slot.take(scratch.path().join(format!("earlier-{number}")));
-            let today = empty_folder.as_deref().unwrap_or(on_host[number].path.path());
-            let mut copy = PrivateCopy::new(objects, tree, today, &folder, earlier.as_deref())?;
+            let lending = self.lending(machine, launch, root);
+            // An imported run could name any folder as its root.
+            let today = match launch.lineage.imported {
+                Some(_) => self.recorded.project(),
+                None => on_host[number].path.path(),
+            };
+            let mut copy =
+                PrivateCopy::new(objects, tree, today, lending, &folder, earlier.as_deref())?;
+            if lending == Lending::Dependencies && !today.starts_with(at) && !at.starts_with(today)
+            {
+                // The scripts of a Python environment name the path at which it was made.
+                workspace.mounts.push(Mount::new(today, MountSource::Symlink(at.into())));
+            }
             if copy.is_worth_keeping {
                 workspace.copies_to_cache.push(CopyToCache { slot, folder });
             }
-            if let CopyPoint::ForCheck { from_today, .. } = &self.point
-                && root.kind != RootKind::Git
-            {
-                copy.freshen(objects, tree)?;
-                for path in from_today.iter().filter(|_| root.kind == RootKind::Project) {
-                    copy.replace_from(self.recorded.project(), path).map_err(|error| {
-                        Error::new(ErrorKind::Io, format!("cannot copy `{}`", path.display()))
-                            .cause(error)
-                    })?;
+            let is_for_check = matches!(self.point, CopyPoint::ForCheck(_));
+            if root.kind != RootKind::Git && (is_for_check || copy.has_todays_build_output()) {
+                if is_for_check {
+                    copy.remove_compiled_python()?;
                 }
+                copy.freshen(objects, tree)?;
             }
             if root.kind == RootKind::Project {
+                self.from_today.put_into(&copy.files, &credentials.keys)?;
                 Dir::open(&copy.files)?.set_mode(launch.folders.project_mode)?;
             }
+            // An overlay would show a stranger each file that the user makes meanwhile.
+            let overlay_backend = overlay_backend.filter(|_| lending == Lending::All);
             let overlay = copy.supply_large_paths(|files, overlay| {
                 overlay_backend.is_some_and(|backend| {
                     backend.can_overlay(machine, &overlay_mount(at, files, overlay))
@@ -104,6 +112,18 @@ impl CopySource {
         Ok(workspace)
     }
 
+    fn lending(&self, machine: &Machine, launch: &Launch, root: &Root) -> Lending {
+        let is_trusted =
+            || Store::open(&machine.store).is_ok_and(|store| store.is_trusted(self.recorded.id()));
+        match launch.lineage.imported {
+            // A pod's set-up command installs what fits its image.
+            _ if launch.is_in_pod() => Lending::Nothing,
+            None => Lending::All,
+            Some(_) if root.kind == RootKind::Project && is_trusted() => Lending::Dependencies,
+            Some(_) => Lending::Nothing,
+        }
+    }
+
     /// Each root's files at the point that is copied. If the run recorded no files, today's must do.
     fn trees(
         &self,
@@ -119,7 +139,7 @@ impl CopySource {
                 CopyPoint::Step(step) => {
                     checkpoints.find(|checkpoint| checkpoint.moment == Moment::Step(step))
                 }
-                CopyPoint::ForCheck { checkpoint, .. } => checkpoints.nth(checkpoint),
+                CopyPoint::ForCheck(checkpoint) => checkpoints.nth(checkpoint),
             };
             return match found {
                 Some(checkpoint) => Ok(checkpoint.trees.clone()),

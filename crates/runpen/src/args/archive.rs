@@ -57,6 +57,9 @@ impl ExportArgs {
 pub struct ImportArgs {
     /// A bundle, or a folder such as `.orca/runs/run_9f2c14`
     pub path: PathBuf,
+    /// Let its replays and forks read your project's dependency folders, such as `node_modules`
+    #[arg(long)]
+    pub trust: bool,
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,

@@ -5,6 +5,7 @@ use clap::Subcommand;
 use crate::args::archive::{ExportArgs, GcArgs, ImportArgs, ScrubArgs};
 use crate::args::bisect::BisectArgs;
 use crate::args::cost::CostArgs;
+use crate::args::eval::EvalArgs;
 use crate::args::inspect::{DiffArgs, ListArgs, SearchArgs, ShowArgs, UiArgs, WhyArgs};
 use crate::args::network::AllowArgs;
 use crate::args::replay::{CompareArgs, ForkArgs, ReplayArgs};
@@ -37,6 +38,8 @@ pub enum NonRunCommand {
     Fork(ForkArgs),
     /// Fork a run onto several models, and print a table
     Compare(CompareArgs),
+    /// Try a suite of recorded tasks with other models, instructions or versions of an agent
+    Eval(EvalArgs),
     /// Merge a branch's or a fork's result into the project
     Apply(ApplyArgs),
     /// Look at this project's runs in a browser

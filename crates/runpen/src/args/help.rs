@@ -22,7 +22,7 @@ Every day:
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Start a run", &["exec", "shell", "resume", "attach", "allow"]),
     ("Find out what happened", &["list", "show", "diff", "search", "why", "bisect", "cost", "ui"]),
-    ("Take back, or try again", &["undo", "redo", "replay", "fork", "compare", "apply"]),
+    ("Take back, or try again", &["undo", "redo", "replay", "fork", "compare", "eval", "apply"]),
     ("Share", &["export", "import"]),
     ("Look after the store", &["gc", "scrub", "verify"]),
     ("Set up", &["demo", "doctor", "setup", "ssh-init", "completions"]),

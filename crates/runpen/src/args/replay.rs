@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -22,6 +23,9 @@ pub struct ReplayArgs {
     /// Answer commands from the record, with their file changes, and run none
     #[arg(long)]
     pub frozen: bool,
+    /// Leave out what this regular expression matches in output and requests; adds to `replay.ignore`
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
+    pub ignore: Vec<runpen_matching::IgnorePattern>,
     /// Where the recording has no answer, go on live, and record that as a new run
     #[arg(long)]
     pub loose: bool,
@@ -29,7 +33,7 @@ pub struct ReplayArgs {
     #[arg(long = "patience", value_name = "TIME", value_parser = parse_duration)]
     pub idle_timeout: Option<Duration>,
     /// Go on live from this step, as `runpen fork` does
-    #[arg(long, value_name = "N", conflicts_with_all = ["strict", "frozen", "loose", "idle_timeout"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["strict", "frozen", "ignore", "loose", "idle_timeout"])]
     pub from: Option<u32>,
     /// With `--from`, the model
     #[arg(long, requires = "from")]
@@ -108,9 +112,18 @@ pub struct ForkFlags {
     /// Say this to the model first
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub prompt: Option<String>,
+    /// Put today's version of this file or folder into the copy and the history, such as `CLAUDE.md`
+    #[arg(long, value_name = "PATH")]
+    pub with: Vec<PathBuf>,
+    /// Start this program in place of the run's agent, such as a newer version of it
+    #[arg(long, value_name = "PROGRAM")]
+    pub agent: Option<PathBuf>,
     /// Run this command line in the fork's box afterwards; it passes with status 0
     #[arg(long, value_name = "CMD")]
     pub verify: Option<String>,
+    /// Give that check today's version of this file or folder, which the agent does not see
+    #[arg(long, value_name = "PATH", requires = "verify")]
+    pub verify_with: Vec<PathBuf>,
     #[command(flatten)]
     pub caps: CapFlags,
     /// What the box can reach: `public` addresses, or only the `model` [default: as the run]

@@ -34,7 +34,9 @@ pub fn attach(
     if let Some(run) = &args.replay {
         runpen_config::refuse_limits_when_attached(machine, &project, flags)?;
         let timeline = Arc::new(runs::find(machine, &project, run)?);
-        let replayed = runpen_run::attach_replay(machine, timeline.clone(), &options, &reporter)?;
+        let ignored = runpen_config::replay_ignored(machine, &timeline)?;
+        let replayed =
+            runpen_run::attach_replay(machine, timeline.clone(), &ignored, &options, &reporter)?;
         output::print_stderr(&verdict::render(&timeline, &replayed.judgement));
         for note in &replayed.notes {
             output::note(note);

@@ -42,6 +42,7 @@ pub fn bisect(
         command: &check,
         folder: start_folder(&run, cwd),
         from_today: &from_today,
+        has_time_limit: false,
         resources: runpen_config::replay_resources(machine, &run, args.bounds)?,
     };
     runpen_run::ensure_checkable(&run, &options)?;

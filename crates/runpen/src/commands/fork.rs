@@ -1,7 +1,9 @@
 //! `runpen fork`: goes on from a step of a run, and prints how that came out.
 
 use std::io::{IsTerminal, stdin, stdout};
+use std::path::PathBuf;
 
+use runpen_checkpoint::TodaysFiles;
 use runpen_config::AccessFlags;
 use runpen_config::settings::Settings;
 use runpen_host::{Error, Machine};
@@ -25,6 +27,9 @@ pub struct ForkConfig<'a> {
     settings: Settings,
     resources: ResourceLimits,
     spending: SpendingRules,
+    with: TodaysFiles,
+    check_files: TodaysFiles,
+    agent: Option<PathBuf>,
 }
 
 impl<'a> ForkConfig<'a> {
@@ -48,7 +53,12 @@ impl<'a> ForkConfig<'a> {
             runpen_config::fork_access(machine, parent, &access_flags, &Stderr)?;
         let resources = flags.bounds.for_restart(parent, settings.bounds);
         let spending = runpen_config::spending_rules(machine, &settings, flags.caps);
-        Ok(Self { flags, access, settings, resources, spending })
+        let cwd = runpen_host::current_folder()?;
+        let with = runpen_config::todays_files(parent.project(), &cwd, &flags.with)?;
+        let check_files = runpen_config::todays_files(parent.project(), &cwd, &flags.verify_with)?;
+        let agent =
+            flags.agent.as_ref().map(|program| runpen_config::program::name_or_path(&cwd, program));
+        Ok(Self { flags, access, settings, resources, spending, with, check_files, agent })
     }
 
     /// The options of one fork.
@@ -69,7 +79,12 @@ impl<'a> ForkConfig<'a> {
             access: &self.access,
             spending: &self.spending,
             resources: self.resources,
+            with: &self.with,
+            agent: self.agent.as_deref(),
+            setup: None,
             check: self.flags.verify.as_deref(),
+            check_files: &self.check_files,
+            cluster: None,
             output,
             comparison: runpen_compare::own_comparison(),
         }

@@ -10,6 +10,7 @@ mod cost;
 pub mod demo;
 mod diff;
 mod doctor;
+mod eval;
 mod export;
 mod fork;
 mod gc;
@@ -81,8 +82,9 @@ fn dispatch_non_run(
         }
         NonRunCommand::Fork(args) => fork::fork(machine, find_parent(args.run.as_deref())?, &args),
         NonRunCommand::Compare(args) => {
-            compare::compare(machine, &find_parent(args.run.as_deref())?, &args)
+            compare::compare(machine, find_parent(args.run.as_deref())?, &args)
         }
+        NonRunCommand::Eval(args) => eval::eval(machine, project, &args),
         NonRunCommand::Apply(args) => apply::apply(machine, find_run(&args.run)?, &args.flags),
         NonRunCommand::Ui(args) => ui::ui(machine, project, &args),
         NonRunCommand::Export(args) => export::export(machine, find_run(&args.run)?, &args),

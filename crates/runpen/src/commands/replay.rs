@@ -26,7 +26,10 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &ReplayArgs) -> Resul
             .hint("leave out the `--max-` option, or add `--loose` or `--from N`"));
     }
     let spending = runpen_config::loose_spending_rules(machine, &timeline, args.caps)?;
+    let ignored =
+        [runpen_config::replay_ignored(machine, &timeline)?, args.ignore.clone()].concat();
     let options = ReplayOptions {
+        ignored: &ignored,
         is_frozen: args.frozen,
         loose: access.as_ref().map(|access| (access, &spending)),
         idle_timeout: args.idle_timeout,
@@ -41,7 +44,8 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &ReplayArgs) -> Resul
         output::print_json(&json!({
             "run": timeline.id(),
             "verdict": judgement.verdict,
-            "first_difference": judgement.first_difference,
+            "first_difference": judgement.differences.first(),
+            "differences": judgement.differences,
             "live_run": live_run.as_ref().and_then(|run| run.id.as_ref()),
             "notes": notes,
             "gaps": gaps,

@@ -3,6 +3,7 @@
 pub mod bisect;
 pub mod cost;
 pub mod dry_run;
+pub mod evaluation;
 pub mod excerpts;
 pub mod obstacles;
 pub mod outcome;

@@ -13,8 +13,8 @@ pub enum Align {
     Right,
 }
 
-pub struct Column {
-    pub heading: &'static str,
+pub struct Column<'a> {
+    pub heading: &'a str,
     pub align: Align,
     /// One for each row. They must be safe, and have no styles.
     pub cells: Vec<String>,
@@ -25,7 +25,11 @@ pub fn render(mut columns: Vec<Column>, screen_width: Option<usize>) -> String {
     columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
     let Some(last) = columns.pop() else { return String::new() };
     let width_of = |column: &Column| {
-        column.cells.iter().map(|cell| cell.chars().count()).fold(column.heading.len(), usize::max)
+        column
+            .cells
+            .iter()
+            .map(|cell| cell.chars().count())
+            .fold(column.heading.chars().count(), usize::max)
     };
     let widths: Vec<_> = columns.iter().map(width_of).collect();
     let used: usize = widths.iter().map(|width| width + 2).sum();

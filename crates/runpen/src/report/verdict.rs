@@ -1,4 +1,4 @@
-//! A replay's verdict and its first difference, in words.
+//! A replay's verdict and its differences, in words.
 
 use runpen_host::counted;
 use runpen_matching::{Difference, DifferenceKind, Judgement, Verdict};
@@ -7,6 +7,7 @@ use runpen_timeline::Timeline;
 use crate::output::{GREEN, RED, YELLOW, one_line};
 
 const MAX_WIDTH: usize = 200;
+const MAX_SHOWN: usize = 20;
 
 pub fn render(timeline: &Timeline, judgement: &Judgement) -> String {
     let id = timeline.id();
@@ -23,8 +24,15 @@ pub fn render(timeline: &Timeline, judgement: &Judgement) -> String {
             format!("{RED}diverged{RED:#}: run {id} did not come out the same\n")
         }
     };
-    if let Some(difference) = &judgement.first_difference {
+    for (index, difference) in judgement.differences.iter().take(MAX_SHOWN).enumerate() {
+        text += if index == 0 { "first difference, " } else { "also " };
         text += &describe(difference);
+    }
+    if judgement.differences.len() > MAX_SHOWN {
+        text += &format!(
+            "and {} more, which `--json` lists\n",
+            judgement.differences.len() - MAX_SHOWN
+        );
     }
     text
 }
@@ -47,7 +55,5 @@ fn describe(difference: &Difference) -> String {
     let step = difference.step;
     let recorded = shown(&difference.recorded);
     let replayed = shown(&difference.replayed);
-    format!(
-        "first difference, at step {step}: {subject}\n  recorded: {recorded}\n  replayed: {replayed}\n"
-    )
+    format!("at step {step}: {subject}\n  recorded: {recorded}\n  replayed: {replayed}\n")
 }

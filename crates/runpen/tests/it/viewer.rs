@@ -154,6 +154,14 @@ fn odd_changes_and_long_texts_are_shown_and_what_befalls_a_run_is_pushed() {
     browse(&world, "odd", "");
 }
 
+#[test]
+fn a_suites_grid_fills_under_the_open_page_and_leads_to_each_trial() {
+    let mut world = world();
+    let (run, _models) = crate::evals::a_task_and_two_models(&mut world);
+    world.write("evals/suite.toml", crate::evals::suite("", &format!("run = '{run}'")));
+    browse(&world, "grid", "");
+}
+
 /// An agent that takes 2000 steps, and one more once the file `go` exists.
 const LONG_AGENT: &str = r#"
 import http.client, json, os, time

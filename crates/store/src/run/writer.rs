@@ -112,8 +112,10 @@ impl RunWriter {
         let dir = Dir::open(&self.folder)?;
         let place = store.run_folder(&summary.id);
         dir.write(SUMMARY, &serde_json::to_vec(summary)?, 0o600)?;
-        if let Ok(facts) = std::fs::read(place.join(LOCAL_FACTS)) {
-            dir.write(LOCAL_FACTS, &facts, 0o600)?;
+        for name in [LOCAL_FACTS, crate::layout::TRUSTED] {
+            if let Ok(local) = std::fs::read(place.join(name)) {
+                dir.write(name, &local, 0o600)?;
+            }
         }
         for name in &dir.names()? {
             dir.file(name)?.0.sync_data()?;

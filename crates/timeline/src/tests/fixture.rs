@@ -133,6 +133,7 @@ impl Fixture {
             adds_prompt: false,
             prompt: None,
             comparison: None,
+            variant: None,
         };
         let launch =
             StoredLaunch { parent: Some(parent.into()), fork: Some(fork), ..self.launch() };

@@ -58,6 +58,7 @@ pub fn home(
         branches,
         cost: sum.cost.to_string(),
         days: days.collect(),
+        evaluations: super::evaluations::grids(&machine.state, &store, project),
     })
 }
 

@@ -3,6 +3,7 @@
 pub mod card;
 pub mod changes;
 mod coverage;
+mod evaluations;
 mod file_change;
 pub mod forks;
 pub mod home;

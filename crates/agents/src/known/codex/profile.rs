@@ -63,6 +63,11 @@ pub(super) static PROFILE: Profile = Profile {
         // Codex tells of a command in the background at whichever step comes next.
         Normaliser::new("running-commands", NormaliserRule::DropMessage("<command_sessions>")),
         Normaliser::new("chunk-id", NormaliserRule::Mask(r#"(Chunk ID: |"chunk_id":")\w+"#)),
+        // A longer duration in the output makes a larger count.
+        Normaliser::new(
+            "token-count",
+            NormaliserRule::Mask(r#"(Original token count: |"original_token_count":)\d+"#),
+        ),
         Normaliser::new(
             "duration",
             NormaliserRule::Mask(r#"(Wall time:? |"wall_time_seconds":)[\d.e-]+"#),

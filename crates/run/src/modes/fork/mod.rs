@@ -9,3 +9,4 @@ pub mod provider;
 pub mod run;
 pub mod start;
 pub mod target;
+pub mod variant;

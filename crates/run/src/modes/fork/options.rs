@@ -1,8 +1,11 @@
 //! What the user asks of a fork.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use runpen_agents::Endpoint;
+use runpen_checkpoint::TodaysFiles;
+use runpen_pod::Cluster;
 use runpen_sandbox::ResourceLimits;
 
 use crate::launch::options::{Access, SpendingRules};
@@ -19,8 +22,18 @@ pub struct ForkOptions<'a> {
     pub access: &'a Access,
     pub spending: &'a SpendingRules,
     pub resources: ResourceLimits,
+    /// What the copy, and the history, have as it is today.
+    pub with: &'a TodaysFiles,
+    /// A program in place of the agent's own, such as another version of it.
+    pub agent: Option<&'a Path>,
+    /// A command line to run in the box first.
+    pub setup: Option<&'a str>,
     /// A command line to run in the box afterwards.
     pub check: Option<&'a str>,
+    /// What the check finds as it is today, and the agent does not.
+    pub check_files: &'a TodaysFiles,
+    /// Where the box is a pod. `None` for a box on this machine.
+    pub cluster: Option<&'a Cluster>,
     pub output: ForkOutput,
     /// The name of the comparison that the fork is a part of.
     pub comparison: Option<String>,

@@ -4,8 +4,12 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
+use runpen_checkpoint::TodaysFiles;
 use runpen_cost::{Call, Cap, Stop, StopCause};
+use runpen_guest::RunFolder;
 use runpen_host::{Error, Machine, Reporter, Scratch};
+use runpen_pod::Pod;
+use runpen_secrets::Masker;
 use runpen_store::{Moment, Store};
 use runpen_timeline::{Exchange, Timeline};
 
@@ -13,15 +17,18 @@ use crate::auth::current_access::CurrentAccess;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::launch::definition::Launch;
+use crate::launch::in_pod::{fit_to_image, keep_only_agents_mounts};
 use crate::launch::options::SpendingRules;
-use crate::launch::restart::{check_restartable, restart};
+use crate::launch::restart::{check_restartable, fit_to_today};
+use crate::modes::check::CheckResult;
 use crate::modes::fork::options::{ForkOptions, ForkOutput, ModelOptions};
 use crate::modes::fork::provider::{provider_source, use_only_targets_key};
-use crate::modes::fork::start;
 use crate::modes::fork::target::{Target, choose_target, offers_tools};
+use crate::modes::fork::{start, variant};
 use crate::pipeline;
+use crate::pipeline::check::{launch_for_check, read_end};
 use crate::pipeline::run::Finished;
-use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::pipeline::spec::{BoxSpec, Isolation, OwnCommands, RunSpec};
 use crate::record::recording::RecordTarget;
 use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
@@ -41,7 +48,35 @@ pub fn fork(
 ) -> Result<Finished, Error> {
     let scratch = Scratch::new(&machine.state)?;
     let context = RunContext { machine, scratch: &scratch, reporter };
-    Ok(pipeline::run(context, describe(context, &parent, options)?)?.into())
+    let finished = Finished::from(pipeline::run(context, describe(context, &parent, options)?)?);
+    let store = Store::open(&machine.store)?;
+    if let Some(id) = finished.id.as_ref().filter(|_| store.is_trusted(parent.id())) {
+        store.mark_trusted(id)?;
+    }
+    Ok(finished)
+}
+
+/// Runs the set-up and the check of such a fork with no agent between them, and leaves no record.
+pub fn check_at_start(
+    machine: &Machine,
+    parent: Arc<Timeline>,
+    options: &ForkOptions<'_>,
+    reporter: &dyn Reporter,
+) -> Result<CheckResult, Error> {
+    let scratch = Scratch::new(&machine.state)?;
+    let context = RunContext { machine, scratch: &scratch, reporter };
+    let options = &ForkOptions { with: options.check_files, comparison: None, ..*options };
+    let mut spec = describe(context, &parent, options)?;
+    let command = spec.own_commands.check.take().unwrap_or_default();
+    spec.launch = launch_for_check(&spec.launch, &RunFolder::in_box(), &command);
+    spec.record = None;
+    let output_file = scratch.folder("output")?.join("check");
+    if let Isolation::Boxed { io, .. } = &mut spec.isolation {
+        let output = fs_err::File::create(&output_file)?.into();
+        *io = AgentIo::Unattended { input_of: None, output, idle_timeout: LIVE_IDLE_TIMEOUT };
+    }
+    let exit = pipeline::run(context, spec)?.exit;
+    Ok(CheckResult { exit, output: read_end(&output_file)? })
 }
 
 /// Returns the errors that [`fork`] would, before it starts anything.
@@ -69,6 +104,16 @@ impl<'a> CheckedFork<'a> {
     ) -> Result<Self, Error> {
         check_restartable(parent)?;
         let exchange = exchange_at(parent, options.step)?;
+        variant::check_paths(parent, options)?;
+        match (options.cluster, options.agent) {
+            (Some(cluster), _) => {
+                fit_to_image(&mut Launch::from_stored(parent)?, &cluster.image(), options.agent)?
+            }
+            (None, Some(program)) if parent.launch.container.is_none() => {
+                drop(variant::find_agent(machine, program)?)
+            }
+            (None, _) => {}
+        }
         let today = CurrentAccess::resolve(machine, parent, options.access)?;
         start::whole_request(parent, exchange)?;
         let ForkOptions { model, providers, access, .. } = *options;
@@ -123,19 +168,21 @@ fn describe(
     let (credentials, network) = today.connect(machine, reporter)?;
     let provider = provider_source(&target, network, parent)?;
 
-    let (mut launch, backend) = restart(machine, parent, reporter)?;
+    variant::note_old_instructions(machine, parent, options, reporter);
+    let (mut launch, sandbox) = launch_and_box(context, parent, options, &credentials.keys)?;
+    if launch.is_in_pod() {
+        keep_only_agents_mounts(&mut launch, &today.setup);
+    }
     start::add_current_access(&mut launch, &today.launch, options);
     today.secrets.give_placeholders(&mut launch);
     start::set_fork_point(&mut launch, parent, exchange, options, target, &credentials.masker)?;
-    if launch.lineage.imported.is_none() {
+    if launch.lineage.imported.is_none() && !launch.is_in_pod() {
         let protection = Protection::of(machine, &launch.folders.writable_paths());
         protection.report(launch.folders.project(), reporter);
         protection.add_to(&mut launch.folders.protected);
     }
-    let sandbox = BoxSpec {
-        grants: Grants::new(context, options.access, None, &launch)?,
-        ..BoxSpec::closed(backend, options.resources)
-    };
+    let sandbox =
+        BoxSpec { grants: Grants::new(context, options.access, None, &launch)?, ..sandbox };
     let io = agent_io(&launch, parent, options.output)?;
     let store = Store::open(&machine.store)?;
     // A parent that is live, or was killed, has content that only it knows of.
@@ -147,6 +194,7 @@ fn describe(
         workspace: Workspace::Copy(CopySource {
             recorded: parent.clone(),
             point: CopyPoint::Step(options.step),
+            from_today: TodaysFiles::clone(options.with),
             is_written_by_host: false,
         }),
         home: HomeSource::Recorded(parent.clone()),
@@ -159,9 +207,41 @@ fn describe(
             parent: Some(parent.record.summary.clone()),
             make_room: None,
         }),
-        known_gaps: Vec::new(),
-        check: options.check.map(str::to_owned),
+        known_gaps: Vec::from_iter(options.cluster.and_then(|cluster| cluster.network_gap())),
+        own_commands: OwnCommands {
+            setup: options.setup.map(str::to_owned),
+            check: options.check.map(str::to_owned),
+            check_files: options.check_files.clone(),
+        },
     })
+}
+
+/// The parent's launch, fitted to this machine or to a pod. `keys` masks the provider keys.
+fn launch_and_box(
+    RunContext { machine, reporter, .. }: RunContext<'_>,
+    parent: &Timeline,
+    options: &ForkOptions<'_>,
+    keys: &Arc<Masker>,
+) -> Result<(Launch, BoxSpec), Error> {
+    let mut launch = Launch::from_stored(parent)?;
+    if let Some(cluster) = options.cluster {
+        fit_to_image(&mut launch, &cluster.image(), options.agent)?;
+        let pod = Arc::new(Pod::new(cluster.clone(), keys.clone()));
+        // A pod has the limits that the suite gives it.
+        return Ok((
+            launch,
+            BoxSpec { pod: Some(pod.clone()), ..BoxSpec::closed(pod, Default::default()) },
+        ));
+    }
+    let (mut launch, backend) = fit_to_today(machine, launch, reporter)?;
+    if let Some(program) = options.agent {
+        launch.program.path = match backend.image() {
+            Some(image) if program.is_relative() => image.find(program).unwrap_or(program.into()),
+            Some(_) => program.into(),
+            None => variant::find_agent(machine, program)?,
+        };
+    }
+    Ok((launch, BoxSpec::closed(backend, options.resources)))
 }
 
 /// Warns if a prompt for `exchange` would go into a request such as one for a title.

@@ -18,6 +18,7 @@ use serde_json::Value;
 use crate::launch::definition::{ForkPoint, Launch};
 use crate::modes::fork::options::{ForkOptions, ForkOutput};
 use crate::modes::fork::target::Target;
+use crate::modes::fork::variant::{put_files_into_history, variant_of};
 
 /// Gives the recorded launch the terminal, the network and the variables that the user gives it `today`.
 pub fn add_current_access(launch: &mut Launch, today: &Launch, options: &ForkOptions<'_>) {
@@ -41,6 +42,9 @@ pub fn add_current_access(launch: &mut Launch, today: &Launch, options: &ForkOpt
     // The store has only placeholders for the secret variables, so they come from today.
     let mut names: Vec<_> =
         options.access.variables.iter().map(|(name, _)| name.as_str()).collect();
+    if launch.is_in_pod() {
+        names = options.access.named_variables.iter().map(String::as_str).collect();
+    }
     if is_typed {
         names.extend(["TERM", "COLORTERM"]);
     }
@@ -96,6 +100,7 @@ pub fn set_fork_point(
         }
     };
     outlines.store_in(&mut history);
+    put_files_into_history(&mut history, parent, options);
 
     let (model, destination) = aim_at(target, parent, exchange, &mut history, &mut args);
     if let Some(prompt) = options.prompt {
@@ -117,6 +122,7 @@ pub fn set_fork_point(
         adds_prompt: false,
         prompt: options.prompt.map(|prompt| masker.mask_text(prompt)),
         comparison: options.comparison.clone(),
+        variant: variant_of(options),
     });
     Ok(())
 }

@@ -62,6 +62,8 @@ pub struct SplicedSource {
     starts_beside_work: bool,
     /// Whether the agent's first prompt follows the history, as in a resumed conversation.
     adds_prompt: bool,
+    /// Whether the agent's own notes replace those in the history.
+    renews_notes: bool,
     /// The model that the agent asks for in the conversation itself.
     main_model: OnceLock<Option<String>>,
     /// A model of the same provider to ask in place of the main model.
@@ -104,6 +106,7 @@ pub fn splice_if_forked(
         kept: has_outlines.then(Mutex::default),
         starts_beside_work: has_outlines && conversation.tools.is_empty(),
         adds_prompt: fork.adds_prompt,
+        renews_notes: fork.variant.is_some(),
         main_model: OnceLock::new(),
         new_model: fork.model.clone(),
         translation: translation.transpose()?,
@@ -230,6 +233,9 @@ impl SplicedSource {
                 let hidden = if self.warm_up.is_empty() { 0 } else { 2 };
                 if let Err(reason) = splicer.learn_opening(call.dialect, &mut body, hidden) {
                     return Splice::Fail(if self.adds_prompt { CANNOT_GO_ON } else { reason });
+                }
+                if self.renews_notes {
+                    splicer.renew_notes(&mut body);
                 }
                 if self.adds_prompt {
                     splicer.add_openings_prompt(&mut body);

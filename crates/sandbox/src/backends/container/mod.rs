@@ -19,7 +19,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use runpen_guest::{BOX_FOLDER, ImageContents, RunFolder, SHELLS};
 use runpen_host::{Error, ErrorKind, Machine};
@@ -28,10 +28,12 @@ use runpen_terminal::GuestStdio;
 
 use crate::backend::Backend;
 use crate::backends::container::engine::Engine;
-use crate::backends::container::mount_points::make_mount_points;
+pub use crate::backends::container::image_shells::copies_in as image_shells_in;
+pub use crate::backends::container::mount_points::make_mount_points;
 use crate::backends::container::run_arguments::run_arguments;
+pub use crate::backends::container::stdio::relay_stdio;
 use crate::hash::short_hash;
-use crate::helper_process::{HelperProcess, HelperSockets, SpawnedHelper};
+use crate::helper_process::{HelperProcess, HelperSockets, RelayedStdio, SpawnedHelper};
 use crate::image::Image;
 use crate::plan::{BoxPlan, Mount, MountSource, Privilege, User};
 use crate::system_shells::SystemShell;
@@ -44,6 +46,35 @@ pub struct Container {
 /// Where runpen keeps what it knows of images, and the copy of its binary that runs in them.
 pub fn state_folder(machine: &Machine) -> PathBuf {
     machine.state.join("containers")
+}
+
+/// Starts a `command` that runs the helper elsewhere, and whose own input and output are the channel.
+pub fn spawn_relayed(
+    command: &mut Command,
+    relayed_stdio: RelayedStdio,
+) -> io::Result<SpawnedHelper> {
+    // A socket that a killed runpen has not read to its end is reset, which Podman does not
+    // take for the end of the input. So the input has a socket of its own.
+    let (from_helper, output) = UnixStream::pair()?;
+    let (to_helper, input) = UnixStream::pair()?;
+    let child = command
+        .arg("--relayed")
+        // A separate process group keeps Ctrl-C for the agent.
+        .process_group(0)
+        .stdin(OwnedFd::from(input))
+        .stdout(OwnedFd::from(output))
+        .stderr(Stdio::piped())
+        .spawn()?;
+    Ok(SpawnedHelper {
+        sockets: HelperSockets { from_helper, to_helper, passed_listeners: None },
+        relayed_stdio: Some(relayed_stdio),
+        process: HelperProcess(child),
+    })
+}
+
+/// The mounts that put runpen's own binary, as the helper, into a box made of any image.
+pub fn helper_mounts(machine: &Machine) -> io::Result<Vec<Mount>> {
+    portable_binary::mounts(&machine.binary, &RunFolder::in_box().helper(), &state_folder(machine))
 }
 
 impl Container {
@@ -114,8 +145,7 @@ impl Backend for Container {
     fn base_mounts(&self, machine: &Machine) -> io::Result<Vec<Mount>> {
         let empty_folders = ["/tmp", "/var/tmp", BOX_FOLDER];
         let mut mounts = Vec::from(empty_folders.map(|at| Mount::new(at, MountSource::Scratch)));
-        let helper = RunFolder::in_box().helper();
-        mounts.extend(portable_binary::mounts(&machine.binary, &helper, &state_folder(machine))?);
+        mounts.extend(helper_mounts(machine)?);
         Ok(mounts)
     }
 
@@ -151,28 +181,10 @@ impl Backend for Container {
     }
 
     fn spawn(&self, plan: &BoxPlan, stdio: GuestStdio, stdin: Stdin) -> io::Result<SpawnedHelper> {
-        let relayed_stdio = stdio::relay(&self.engine, plan, stdio, stdin)?;
-        // A socket that a killed runpen has not read to its end is reset, which Podman does not
-        // take for the end of the input. So the input has a socket of its own.
-        let (from_helper, output) = UnixStream::pair()?;
-        let (to_helper, input) = UnixStream::pair()?;
+        let mut relayed_stdio = relay_stdio(plan, stdio, stdin)?;
+        relayed_stdio.for_helper.give_back = stdio::folders_to_give_back(&self.engine, plan);
         make_mount_points(&plan.mounts)?;
-        let child = self
-            .engine
-            .command()
-            .args(self.run_arguments(plan))
-            .arg("--relayed")
-            // A separate process group keeps Ctrl-C for the agent.
-            .process_group(0)
-            .stdin(OwnedFd::from(input))
-            .stdout(OwnedFd::from(output))
-            .stderr(Stdio::piped())
-            .spawn()?;
-        Ok(SpawnedHelper {
-            sockets: HelperSockets { from_helper, to_helper, passed_listeners: None },
-            relayed_stdio: Some(relayed_stdio),
-            process: HelperProcess(child),
-        })
+        spawn_relayed(self.engine.command().args(self.run_arguments(plan)), relayed_stdio)
     }
 
     fn explain_failed_box(&self, stderr: &str) -> Error {

@@ -15,8 +15,7 @@ use crate::helper_process::{RelayedStdio, terminal_size};
 use crate::plan::{BoxPlan, MountSource, Privilege};
 
 /// Prepares the host's side of the relay, and the helper's instructions for the other side.
-pub fn relay(
-    engine: &Engine,
+pub fn relay_stdio(
     plan: &BoxPlan,
     GuestStdio { stdio, terminal }: GuestStdio,
     stdin: Stdin,
@@ -44,7 +43,7 @@ pub fn relay(
         size: terminal.as_ref().map(terminal_size).unwrap_or_default(),
         is_cooked,
         links: links.collect(),
-        give_back: folders_to_give_back(engine, plan),
+        give_back: None,
     };
     let [input, output, error] = stdio.map(|descriptor| Some(File::from(descriptor)));
     let terminal_file = terminal.as_ref().map(OwnedFd::try_clone).transpose()?.map(File::from);
@@ -56,7 +55,10 @@ fn file_identity(descriptor: &OwnedFd) -> Option<impl PartialEq> {
 }
 
 /// The folders in which the box could leave files that root owns, with the user's uid and gid.
-fn folders_to_give_back(engine: &Engine, plan: &BoxPlan) -> Option<(Vec<OsText>, u32, u32)> {
+pub(super) fn folders_to_give_back(
+    engine: &Engine,
+    plan: &BoxPlan,
+) -> Option<(Vec<OsText>, u32, u32)> {
     let (uid, gid) = engine.user_ids();
     if plan.privilege == Privilege::User || engine.mode == EngineMode::Rootless || uid == 0 {
         return None;

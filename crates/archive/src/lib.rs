@@ -14,7 +14,9 @@ mod scrub;
 mod streams;
 mod verify;
 
-pub use export::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory, export};
+pub use export::{
+    ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory, TaskOptions, export,
+};
 pub use gc::{
     Collected, GcOptions, GcReport, QuotaKeeper, Retention, count_toward_quota, gc, gc_runs,
 };

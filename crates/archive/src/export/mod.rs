@@ -1,18 +1,22 @@
-//! Exports a run as a bundle, a page, a receipt or OpenTelemetry spans.
+//! Exports a run as a bundle, a page, a receipt, OpenTelemetry spans, a trajectory or a Harbor task.
 //!
 //! Invariant: every format is made from a redacted copy of the run, and never from the run itself.
 
+mod atif;
 mod atomic_file;
 mod copy_error;
 mod git_config;
 mod git_folder;
 mod git_refs;
+mod harbor;
+mod otlp_request;
 mod otlp_spans;
 mod otlp_upload;
 mod page;
 mod project_search;
 mod record_search;
 mod redacted_copy;
+mod reply_identity;
 mod secret_files;
 mod shown_files;
 mod survey;
@@ -20,6 +24,7 @@ mod survey;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use runpen_cost::Pricing;
 use runpen_host::{Error, ErrorKind, Machine, Reporter, Scratch};
 use runpen_proxy::HostNetwork;
 use runpen_report::receipt;
@@ -28,13 +33,14 @@ use runpen_store::{Status, Store, Summary};
 use runpen_timeline::{Timeline, continued_run, runs};
 
 use self::atomic_file::write_atomically;
+pub use self::harbor::TaskOptions;
 use self::project_search::{read_secret_file, search_project};
 use self::redacted_copy::{FileSelection, learn_from, make_redacted_copy};
 use self::secret_files::{SecretFileKind, SecretFiles};
 use crate::missing_paths::missing_paths;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum ExportFormat {
+pub enum ExportFormat<'a> {
     /// The viewer, as one offline file.
     Html,
     /// All that another machine needs to replay and fork the run.
@@ -43,6 +49,10 @@ pub enum ExportFormat {
     Otlp,
     /// A receipt for a pull request.
     Markdown,
+    /// A trajectory in the Agent Trajectory Interchange Format.
+    Atif,
+    /// A folder that Harbor runs as a task.
+    Harbor(TaskOptions<'a>),
 }
 
 /// Whether a bundle has the newest commits of the project's repositories.
@@ -52,20 +62,22 @@ pub enum GitHistory {
     LeftOut,
 }
 
-impl ExportFormat {
+impl ExportFormat<'_> {
     fn extension(self) -> &'static str {
         match self {
             Self::Html => "html",
             Self::Bundle(_) => "runpen",
             Self::Otlp => "json",
             Self::Markdown => "md",
+            Self::Atif => "atif.json",
+            Self::Harbor(_) => "harbor",
         }
     }
 
     fn file_selection(self) -> FileSelection {
         match self {
-            Self::Html | Self::Otlp | Self::Markdown => FileSelection::Changed,
-            Self::Bundle(GitHistory::LeftOut) => FileSelection::AllButGit,
+            Self::Html | Self::Otlp | Self::Markdown | Self::Atif => FileSelection::Changed,
+            Self::Bundle(GitHistory::LeftOut) | Self::Harbor(_) => FileSelection::AllButGit,
             Self::Bundle(GitHistory::Included) => FileSelection::All,
         }
     }
@@ -80,7 +92,7 @@ pub enum ExportTarget {
 
 impl ExportTarget {
     /// The target that the user named as `output`, or else a file named after the run `id`.
-    fn choose(id: &str, format: ExportFormat, output: Option<&Path>) -> Result<Self, Error> {
+    fn choose(id: &str, format: ExportFormat<'_>, output: Option<&Path>) -> Result<Self, Error> {
         let Some(output) = output else {
             return Ok(Self::File(format!("{id}.{}", format.extension()).into()));
         };
@@ -112,6 +124,8 @@ pub struct ExportContext<'a> {
     pub host_network: &'a dyn Fn() -> Result<HostNetwork, Error>,
     /// Brings the cost in a fork's summary up to date.
     pub update_cost: &'a dyn Fn(&mut Summary),
+    /// Finds today's prices for the run's calls.
+    pub pricing: &'a dyn Fn() -> Pricing,
     pub reporter: &'a dyn Reporter,
 }
 
@@ -131,7 +145,7 @@ pub struct ExportReport {
     pub removed: Vec<Finding>,
     /// The files that were left out because git ignores them.
     pub withheld: BTreeSet<PathBuf>,
-    /// The paths that a bundle lacks because no checkpoint covers them. Empty for other formats.
+    /// The paths that a bundle or a task lacks because no checkpoint covers them. Empty for other formats.
     pub missing_paths: Vec<String>,
     /// The files whose values were looked for, such as `.env`.
     pub secret_files: BTreeSet<String>,
@@ -141,23 +155,28 @@ pub struct ExportReport {
     pub shown_env_files: BTreeSet<PathBuf>,
     /// The files of git's history in which a bundle keeps a labelled value.
     pub labelled_in_git: BTreeSet<PathBuf>,
+    /// What a trajectory or a task lacks of the run, or has in another way.
+    pub notes: Vec<String>,
 }
 
 /// Exports `run`. `output` is the file or the collector's URL that the user named, if any.
 pub fn export(
     context: &ExportContext<'_>,
     run: &Timeline,
-    format: ExportFormat,
+    format: ExportFormat<'_>,
     output: Option<&Path>,
 ) -> Result<ExportReport, Error> {
     let id = run.id();
     let scratch = Scratch::new(&context.machine.state)?;
-    let is_bundle = matches!(format, ExportFormat::Bundle(_));
-    if is_bundle && run.record.status == Status::Running {
+    let has_project = matches!(format, ExportFormat::Bundle(_) | ExportFormat::Harbor(_));
+    if has_project && run.record.status == Status::Running {
         return Err(Error::new(ErrorKind::Busy, format!("run {id} is still going"))
             .hint("wait for its end"));
     }
     let target = ExportTarget::choose(id, format, output)?;
+    if let (ExportFormat::Harbor(options), ExportTarget::File(folder)) = (format, &target) {
+        harbor::check_exportable(run, options, folder)?;
+    }
 
     let store = Store::open(&scratch.folder("store")?)?;
     let mut secret_files = todays_secret_files(context.machine, run);
@@ -186,9 +205,9 @@ pub fn export(
         &scratch.folder("git")?,
     )?;
     let copy = Timeline::new(store.open_run(id)?)?;
-    let missing_paths = if is_bundle { missing_paths(&copy)? } else { Vec::new() };
+    let missing_paths = if has_project { missing_paths(&copy)? } else { Vec::new() };
 
-    match &target {
+    let notes = match &target {
         ExportTarget::File(path) => {
             write_file(context, path, format, &store, run, copy, &mut redactions.redactor)?
         }
@@ -201,8 +220,9 @@ pub fn export(
                 context.host_network,
                 context.reporter,
             )?;
+            Vec::new()
         }
-    }
+    };
     Ok(ExportReport {
         target,
         removed: redactions.redactor.findings(),
@@ -212,6 +232,7 @@ pub fn export(
         unread: secret_files.unread,
         shown_env_files: redactions.shown_env_files,
         labelled_in_git: redactions.labelled_in_git,
+        notes,
     })
 }
 
@@ -231,15 +252,16 @@ fn todays_secret_files(machine: &Machine, run: &Timeline) -> SecretFiles {
 }
 
 /// Writes the redacted `copy` of `run`. It is the only run in `store`, and `redactor` has made it.
+/// Returns the notes for the report.
 fn write_file(
     context: &ExportContext<'_>,
     path: &Path,
-    format: ExportFormat,
+    format: ExportFormat<'_>,
     store: &Store,
     run: &Timeline,
     copy: Timeline,
     redactor: &mut Redactor,
-) -> Result<(), Error> {
+) -> Result<Vec<String>, Error> {
     match format {
         ExportFormat::Html => {
             let page = page::offline_page(
@@ -250,18 +272,25 @@ fn write_file(
                 store,
                 redactor,
             )?;
-            write_atomically(path, |file| page.write_html(file))
+            write_atomically(path, |file| page.write_html(file))?;
         }
         ExportFormat::Bundle(_) => {
-            write_atomically(path, |file| store.write_bundle(copy.id(), file))
+            write_atomically(path, |file| store.write_bundle(copy.id(), file))?;
         }
         ExportFormat::Markdown => {
             let continued = continued_run(context.machine, run)?;
             let page = receipt::render(&copy, continued.as_deref(), &run.record.summary)?;
-            write_atomically(path, |file| file.write_all(page.as_bytes()))
+            write_atomically(path, |file| file.write_all(page.as_bytes()))?;
         }
         ExportFormat::Otlp => {
-            write_atomically(path, |file| writeln!(file, "{}", otlp_spans::trace(&copy)?))
+            write_atomically(path, |file| writeln!(file, "{}", otlp_spans::trace(&copy)?))?;
         }
+        ExportFormat::Atif => {
+            let trajectory = atif::trajectory(&copy, run, &(context.pricing)())?;
+            write_atomically(path, |file| writeln!(file, "{:#}", trajectory.json))?;
+            return Ok(trajectory.notes);
+        }
+        ExportFormat::Harbor(options) => return harbor::write_task(&copy, options, redactor, path),
     }
+    Ok(Vec::new())
 }

@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 use std::io;
 
-use runpen_dialect::{Answer, Dialect, Stop, bedrock_path};
+use runpen_dialect::{Answer, BodyForm, Dialect, Stop, bedrock_path};
 use runpen_store::Ending;
 use runpen_store::{Exit, Hash, Stream, Summary};
 use runpen_timeline::{Command, Exchange, Timeline};
 use serde_json::{Value, json};
+
+use super::otlp_request::request_attributes;
+use super::reply_identity::ReplyIdentity;
 
 const SPAN_KIND_INTERNAL: u8 = 1;
 const SPAN_KIND_CLIENT: u8 = 3;
@@ -27,7 +30,7 @@ pub fn trace(run: &Timeline) -> io::Result<Value> {
         run.commands.iter().filter_map(|command| command.call).collect();
     let mut spans = vec![run_span(run)];
     for (index, exchange) in run.exchanges.iter().enumerate() {
-        spans.push(model_span(exchange));
+        spans.push(model_span(run, exchange)?);
         spans.extend(built_in_tool_spans(run, index, &calls_with_commands));
     }
     for command in &run.commands {
@@ -59,6 +62,7 @@ impl Span {
     fn for_tool(key: String, tool: &str, times_us: [u64; 2], mut attributes: Value) -> Self {
         attributes["gen_ai.operation.name"] = "execute_tool".into();
         attributes["gen_ai.tool.name"] = tool.into();
+        attributes["gen_ai.tool.type"] = "function".into();
         let name = format!("execute_tool {tool}");
         Self { key, name, kind: SPAN_KIND_INTERNAL, times_us, error: None, attributes }
     }
@@ -71,6 +75,9 @@ impl Span {
         };
         let unix_nanos = |micros| run.started_us.saturating_add(micros).saturating_mul(1000);
         attributes["gen_ai.conversation.id"] = json!(run.id);
+        if kind == SPAN_KIND_INTERNAL {
+            attributes["gen_ai.agent.name"] = json!(run.agent);
+        }
         attributes["error.type"] = json!(error);
         json!({
             "traceId": id("trace", 32),
@@ -92,6 +99,8 @@ fn encode_attributes(object: &Value) -> Value {
     for (key, value) in object.as_object().into_iter().flatten() {
         let typed = match value {
             Value::Null => continue,
+            Value::Bool(flag) => json!({"boolValue": flag}),
+            Value::Number(number) if number.is_f64() => json!({"doubleValue": number}),
             Value::Number(number) => json!({"intValue": number.to_string()}),
             Value::String(text) => json!({"stringValue": text}),
             Value::Array(texts) if key == FINISH_REASONS => {
@@ -117,7 +126,6 @@ fn run_span(run: &Timeline) -> Span {
         error: summary.exit.and_then(exit_error),
         attributes: json!({
             "gen_ai.operation.name": "invoke_agent",
-            "gen_ai.agent.name": summary.agent,
             "gen_ai.provider.name": run.exchanges.first().map(provider_name),
             "gen_ai.usage.input_tokens": usage.total_input(),
             "gen_ai.usage.output_tokens": usage.output,
@@ -126,7 +134,7 @@ fn run_span(run: &Timeline) -> Span {
     }
 }
 
-fn model_span(exchange: &Exchange) -> Span {
+fn model_span(run: &Timeline, exchange: &Exchange) -> io::Result<Span> {
     let Exchange { request, answer, .. } = exchange;
     let operation =
         if wire_dialect(exchange) == Dialect::Gemini { "generate_content" } else { "chat" };
@@ -146,7 +154,8 @@ fn model_span(exchange: &Exchange) -> Span {
         .map(|prompt| json!([{"role": "user", "parts": [{"type": "text", "content": prompt}]}]));
     let output = json!([{"role": "assistant", "parts": message_parts(answer), "finish_reason": finish_reason}]);
     let url = request.url.parse::<http::Uri>().ok();
-    Span {
+    let reply = ReplyIdentity::of(run, exchange);
+    let mut span = Span {
         key: format!("exchange {}", request.exchange),
         name: format!("{operation} {model}").trim_end().into(),
         kind: SPAN_KIND_CLIENT,
@@ -156,6 +165,9 @@ fn model_span(exchange: &Exchange) -> Span {
             "gen_ai.operation.name": operation,
             "gen_ai.provider.name": provider_name(exchange),
             "gen_ai.request.model": request.model,
+            "gen_ai.response.id": reply.id,
+            "gen_ai.response.model": reply.model,
+            "gen_ai.response.time_to_first_chunk": seconds_to_first_chunk(run, exchange),
             "gen_ai.usage.input_tokens": answer.usage.total_input(),
             "gen_ai.usage.output_tokens": answer.usage.output,
             "gen_ai.usage.cache_read.input_tokens": answer.usage.cache_read,
@@ -166,10 +178,30 @@ fn model_span(exchange: &Exchange) -> Span {
             "gen_ai.input.messages": input,
             "gen_ai.output.messages": output,
             "server.address": url.as_ref().and_then(http::Uri::host),
+            "server.port": url.as_ref().and_then(port_of),
             "runpen.step": request.step,
             "runpen.thread": request.thread,
         }),
+    };
+    let body = serde_json::from_slice(&run.record.body(request.body)?).unwrap_or_default();
+    for (key, value) in request_attributes(&request.url, &body) {
+        span.attributes[key] = value;
     }
+    Ok(span)
+}
+
+fn port_of(url: &http::Uri) -> Option<u16> {
+    let usual = if url.scheme()? == &http::uri::Scheme::HTTP { 80 } else { 443 };
+    Some(url.port_u16().unwrap_or(usual))
+}
+
+fn seconds_to_first_chunk(run: &Timeline, exchange: &Exchange) -> Option<f64> {
+    let response =
+        exchange.response.as_ref().filter(|_| exchange.form == Some(BodyForm::Stream))?;
+    let chunks: Vec<(u64, u64)> =
+        postcard::from_bytes(&run.record.body(response.chunks).ok()?).ok()?;
+    let (micros, _) = chunks.first()?;
+    Some(*micros as f64 / 1e6)
 }
 
 /// The conventions' word for why the model stopped. They have `error` where no reason came.

@@ -18,6 +18,10 @@ pub enum Format {
     /// A receipt for a pull request, in Markdown
     #[value(alias = "markdown")]
     Md,
+    /// A trajectory in the Agent Trajectory Interchange Format
+    Atif,
+    /// A folder that Harbor runs as a task
+    Harbor,
 }
 
 #[derive(Args)]
@@ -28,12 +32,18 @@ pub struct ExportArgs {
     /// What to write [default: by the ending of FILE, else `html`]
     #[arg(long)]
     format: Option<Format>,
-    /// The file to write; for `otlp`, also a collector's URL [default: the run's id, with an ending]
+    /// The file to write; for `harbor`, a folder; for `otlp`, also a collector's URL [default: the run's id, with an ending]
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Leave git's history out of a bundle
     #[arg(long)]
     pub no_git: bool,
+    /// The check of a Harbor task, which passes with status 0 [default: a fork's own check]
+    #[arg(long, value_name = "CMD")]
+    pub verify: Option<String>,
+    /// The base image of a Harbor task [default: ubuntu:24.04]
+    #[arg(long, value_name = "IMAGE")]
+    pub image: Option<String>,
     /// Print one JSON value
     #[arg(long)]
     pub json: bool,
@@ -45,6 +55,7 @@ impl ExportArgs {
         let name = self.output.as_ref().map(|path| path.to_string_lossy()).unwrap_or_default();
         self.format.unwrap_or(match name.rsplit('.').next() {
             _ if name.contains("://") => Format::Otlp,
+            _ if name.ends_with(".atif.json") => Format::Atif,
             Some("json") => Format::Otlp,
             Some("runpen" | "bundle") => Format::Bundle,
             Some("md" | "MD" | "markdown") => Format::Md,

@@ -44,7 +44,7 @@ pub enum NonRunCommand {
     Apply(ApplyArgs),
     /// Look at this project's runs in a browser
     Ui(UiArgs),
-    /// Write a run, with its secrets removed, as a page, a receipt, a bundle or OpenTelemetry spans
+    /// Write a run, with its secrets removed, as a page, a receipt, a bundle or in another tool's format
     Export(ExportArgs),
     /// Take in a bundle, or a run's folder of OrcaReplay's
     Import(ImportArgs),

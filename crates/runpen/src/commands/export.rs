@@ -4,7 +4,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use runpen_archive::{ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory};
+use runpen_archive::{
+    ExportContext, ExportFormat, ExportReport, ExportTarget, GitHistory, TaskOptions,
+};
 use runpen_config::{CurrentPrices, variables};
 use runpen_host::{Error, Machine, Silent, counted};
 use runpen_store::Exit;
@@ -34,12 +36,19 @@ const MAX_UNREAD_SHOWN: usize = 8;
 pub fn export(machine: &Machine, mut run: Timeline, args: &ExportArgs) -> Result<Exit, Error> {
     CurrentPrices::new(machine, &output::Stderr).update(&mut run.record.summary);
     let run = &run;
+    let task = TaskOptions { check: args.verify.as_deref(), image: args.image.as_deref() };
+    if args.format() != Format::Harbor && task != TaskOptions::default() {
+        return Err(Error::usage("`--verify` and `--image` are only for a Harbor task")
+            .hint("add `--format harbor`"));
+    }
     let format = match args.format() {
         Format::Html => ExportFormat::Html,
         Format::Bundle if args.no_git => ExportFormat::Bundle(GitHistory::LeftOut),
         Format::Bundle => ExportFormat::Bundle(GitHistory::Included),
         Format::Otlp => ExportFormat::Otlp,
         Format::Md => ExportFormat::Markdown,
+        Format::Atif => ExportFormat::Atif,
+        Format::Harbor => ExportFormat::Harbor(task),
     };
     let context = ExportContext {
         machine,
@@ -47,6 +56,7 @@ pub fn export(machine: &Machine, mut run: Timeline, args: &ExportArgs) -> Result
         provider_keys: &|| runpen_config::keys_of_run(machine, run),
         host_network: &|| runpen_run::host_network(&machine.env),
         update_cost: &|summary| CurrentPrices::new(machine, &Silent).update(summary),
+        pricing: &|| CurrentPrices::new(machine, &Silent).of(run.project()).clone(),
         reporter: &output::Stderr,
     };
     let report = runpen_archive::export(&context, run, format, args.output.as_deref())?;
@@ -86,6 +96,7 @@ fn as_json(id: &str, report: &ExportReport) -> Value {
         "unread": unread.collect::<Value>(),
         "included_redacted": as_texts(&report.shown_env_files),
         "labelled_in_git": as_texts(&report.labelled_in_git),
+        "notes": report.notes,
     })
 }
 
@@ -94,6 +105,9 @@ fn as_text(id: &str, report: &ExportReport) -> String {
         ExportTarget::File(path) => format!("exported run {id} to `{}`\n", path.display()),
         ExportTarget::Collector(_) => format!("exported run {id} to the collector\n"),
     };
+    for note in &report.notes {
+        text += &format!("{}\n", one_line(note, 400));
+    }
     text += &removed_lines(report);
     if report.removed.is_empty() {
         text += "found no secret to remove\n";

@@ -72,7 +72,9 @@ fn what_a_killed_command_wrote_is_named_and_goes_back_by_force_and_no_earlier_ru
     let world = world();
     world.sh("echo old > a; git init -q; git config user.name A; git config user.email a@example.com; git add a; git commit -qm first");
     world.in_box("echo good > good").ok();
+    // With the journal, a checkpoint might take these writes in before the kill.
     let running = world.start(&[
+        "--no-journal",
         "exec",
         "--",
         "sh",

@@ -26,6 +26,7 @@ mod directory;
 mod docs;
 mod doctor;
 mod evals;
+mod export_formats;
 mod export_secrets;
 mod faults;
 mod fidelity;

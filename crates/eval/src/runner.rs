@@ -1,8 +1,9 @@
 //! Runs one piece of an evaluation's work in a process of its own, and tries again if the machinery fails.
 
 use std::collections::HashSet;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -68,6 +69,7 @@ impl Runner<'_> {
         let [spec_file, report_file] =
             ["trial.json", "report.json"].map(|name| scratch.path().join(name));
         fs_err::write(&spec_file, serde_json::to_vec(spec).map_err(io::Error::from)?)?;
+        let agents_output = scratch.path().join("output");
         let child = Command::new(&self.machine.binary)
             .args(std::env::args_os().skip(1))
             .env(SPEC_VARIABLE, &spec_file)
@@ -75,10 +77,16 @@ impl Runner<'_> {
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(std::fs::File::create(&report_file)?)
-            .stderr(Stdio::null())
+            .stderr(std::fs::File::create(&agents_output)?)
             .spawn()?;
         let status = self.interrupts.wait_for(child)?;
-        let report: Option<Report> = serde_json::from_slice(&fs_err::read(report_file)?).ok();
+        let mut report: Option<Report> = serde_json::from_slice(&fs_err::read(report_file)?).ok();
+        if let Some(TrialResult { error: Some(error), run: Some(_), steps: 0, .. }) =
+            report.as_mut().map(|report| &mut report.result)
+            && let Some(line) = last_line(&agents_output)
+        {
+            *error += &format!("; the agent's last words: {line}");
+        }
         let is_explained = |report: &Report| {
             report.result.passed.is_some()
                 || report.result.error.is_some()
@@ -88,4 +96,12 @@ impl Runner<'_> {
             .filter(is_explained)
             .ok_or_else(|| Error::new(ErrorKind::Io, format!("its process was stopped ({status})")))
     }
+}
+
+/// An agent that never called its model may have said why.
+fn last_line(file: &Path) -> Option<String> {
+    let mut start = Vec::new();
+    std::fs::File::open(file).ok()?.take(1 << 20).read_to_end(&mut start).ok()?;
+    let text = String::from_utf8_lossy(&start);
+    Some(text.lines().rfind(|line| !line.trim().is_empty())?.chars().take(300).collect())
 }

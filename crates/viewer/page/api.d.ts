@@ -24,7 +24,35 @@ runs: Array<RunCard>, branches: Array<BranchCard>, cost: string,
 /**
  * Oldest first, and only the days on which something was spent.
  */
-days: Array<Day>, };
+days: Array<Day>,
+/**
+ * The newest evaluation of each suite, newest first.
+ */
+evaluations: Array<EvaluationGrid>, };
+
+export type EvaluationGrid = {
+/**
+ * The suite's file, and its shard.
+ */
+name: string, project: string, started_ms: number, state: Badge, variants: Array<GridVariant>, tasks: Array<GridTask>, };
+
+export type GridVariant = { name: string, rate: string, difference: string, cost: string, mean_duration_ms: number, };
+
+export type GridTask = { name: string, passes_at_start: boolean,
+/**
+ * For each variant, its trials of this task.
+ */
+trials: Array<Array<GridTrial>>, };
+
+export type GridTrial = { state: Badge,
+/**
+ * `None` if this store has no run of the trial.
+ */
+run: string | null,
+/**
+ * How the machinery failed, or which cap stopped the agent.
+ */
+note: string | null, };
 
 export type Day = {
 /**

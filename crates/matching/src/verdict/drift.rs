@@ -146,6 +146,7 @@ impl Drift {
             let longer = std::cmp::max_by_key(old, new, |id| id.len());
             // A few ids have only digits. A number is taken for one only in its place, and if it is not round.
             let may_be_id = longer.contains(char::is_alphabetic)
+                || recorded.starts_with("index ")
                 || recorded.starts_with(&format!("{old} "))
                     && HashSet::<u8>::from_iter(longer.bytes()).len() > 3;
             let is_shortened = may_be_id

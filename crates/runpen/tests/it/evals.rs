@@ -154,14 +154,17 @@ fn a_failure_of_the_machinery_is_tried_again_and_only_what_is_open_is_resumed() 
     let mut world = world();
     let (run, [good, _cheat]) = a_task_and_two_models(&mut world);
     world.write("evals/suite.toml", suite("", &format!("run = '{run}'")));
-    good.reply_after_answers(1, 503, r#"{"error": {"message": "overloaded"}}"#);
+    good.guard_with(|request| {
+        let has_begun = request.conversation.as_ref()?.answers().next().is_some();
+        has_begun.then(|| (503, json!({"error": {"message": "overloaded"}})))
+    });
     let first = world.runpen(&["eval", "evals/suite.toml", "--json"]);
     assert_eq!(first.status.code(), Some(2), "{first:?}");
     let trials = &first.json()["trials"];
     assert_eq!(pick(trials, &["passed", "tries"]), json!([[false, 1], [null, 3]]));
     assert!(trials[1]["error"].as_str().unwrap().contains("status 503"));
 
-    good.reply_after_answers(99, 503, "");
+    good.guard_with(|_| None);
     let second = world.runpen(&["eval", "evals/suite.toml", "--json"]).ok().json();
     assert_eq!((&second["trials"][0], &second["trials"][1]["passed"]), (&trials[0], &json!(true)));
 
@@ -255,13 +258,13 @@ fn shards_of_a_bundles_suite_run_apart_and_join() {
 fn a_variant_can_start_another_version_of_the_agent() {
     let mut world = world();
     let (run, _models) = a_task_and_two_models(&mut world);
-    world.sh("mkdir ~/next; cp $RUNPEN ~/next/runpen-demo-agent");
+    world.sh("mkdir -p ~/next/bin; cp $RUNPEN ~/next/bin/runpen-demo-agent");
     world.write_program(
-        "~/next/agent",
+        "~/next/bin/agent",
         "#!/bin/sh\necho next > version; exec \"${0%/*}/runpen-demo-agent\" \"$@\"\n",
     );
     let text = format!(
-        "[[task]]\nrun = '{run}'\nverify = 'test -e version'\n[[variant]]\nname = 'old'\nmodel = 'good/m'\n[[variant]]\nname = 'new'\nmodel = 'good/m'\nagent = '../next/agent'"
+        "[[task]]\nrun = '{run}'\nverify = 'test -e version'\n[[variant]]\nname = 'old'\nmodel = 'good/m'\n[[variant]]\nname = 'new'\nmodel = 'good/m'\nagent = '../next/bin/agent'"
     );
     world.write("suite.toml", text);
     assert_eq!(

@@ -181,6 +181,9 @@ pub fn export(
     let store = Store::open(&scratch.folder("store")?)?;
     let mut secret_files = todays_secret_files(context.machine, run);
     let mut redactor = context.redactor_with_keys();
+    if let ExportFormat::Harbor(harbor::TaskOptions { check: Some(check), .. }) = format {
+        redactor.learn(check.as_bytes());
+    }
     if matches!(format, ExportFormat::Html) {
         // A page has the run's forks, and one of those may give away a secret of the run's.
         for (summary, _) in Store::open(&context.machine.store)?.runs()? {

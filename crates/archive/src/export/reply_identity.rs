@@ -1,6 +1,6 @@
 //! Reads the id that a provider gave its reply, and the model that it says has answered.
 
-use runpen_dialect::SseDecoder;
+use runpen_dialect::{SseDecoder, event_stream};
 use runpen_timeline::{Exchange, Timeline};
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ impl ReplyIdentity {
     pub fn of(run: &Timeline, exchange: &Exchange) -> Self {
         let response = exchange.response.as_ref().filter(|_| exchange.succeeded());
         let body = response.and_then(|response| run.record.body(response.body).ok());
-        Self::in_body(&body.unwrap_or_default()).unwrap_or_default()
+        Self::in_body(&event_stream::to_text(&body.unwrap_or_default())).unwrap_or_default()
     }
 
     fn in_body(body: &[u8]) -> Option<Self> {

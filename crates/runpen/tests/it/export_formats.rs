@@ -46,7 +46,7 @@ fn export_task(world: &World, args: &[&str]) -> String {
 /// its Dockerfile and Harbor would. The box works on `~/copy`.
 fn rewards(world: &World) -> String {
     world
-        .sh(r#"cd ~; cp -a task/environment/project copy
+        .sh(r#"cd ~; cp -a task/environment/project copy; (cd copy; sh ../task/environment/links.sh)
         project=$(sed -n 's/^COPY project\/ //p' task/environment/Dockerfile)
         bwrap --unshare-all --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib \
             --ro-bind-try /lib64 /lib64 --dev /dev --bind copy "$project" --chdir / \
@@ -116,7 +116,7 @@ fn a_run_with_no_model_call_is_a_trajectory_but_no_task() {
 /// Records a run that makes every kind of change, and exports it with a check that needs quoting.
 fn task_of_many_changes() -> World {
     let mut world = world();
-    world.sh("mkdir gone; echo 1 | tee gone/a edited tool becomes-folder; ln -s /nowhere link");
+    world.sh("mkdir gone; echo 1 | tee gone/a edited tool becomes-folder; ln -s /nowhere link; ln -s . loop; ln -s /etc/passwd out");
     let changes = r#"rm -r gone becomes-folder; mkdir -p becomes-folder/empty; chmod +x tool
         printf '\0\377' > edited; ln -sfn /etc/elsewhere link; echo '*' > .harborignore; echo new > "it's \$new""#;
     record(&mut world, &[changes]);
@@ -129,6 +129,7 @@ fn a_task_fails_its_check_until_its_solution_has_run() {
     let world = task_of_many_changes();
     assert_eq!(world.read("~/task/instruction.md"), "go\n");
     assert!(world.read("~/task/environment/Dockerfile").starts_with("FROM python:3.13\n"));
+    assert_eq!(world.sh("find ~/task -type l"), "");
     assert_eq!(rewards(&world), "0 1");
     world.sh("diff -r --no-dereference . ~/copy && test -x ~/copy/tool");
 }
@@ -169,11 +170,12 @@ fn a_fork_brings_its_history_and_its_check() {
 #[test]
 fn neither_format_has_a_secret_or_an_ignored_file() {
     const PASSWORD: &str = "made-up-Password-42";
+    const ONLY_IN_CHECK: &str = "Zx81madeUp77value";
     const TOKEN: &str = "ghp_madeUp0123456789madeUp0123456789abcd";
     let mut world = world();
     world.set("ANTHROPIC_API_KEY", KEY);
     world.sh(&format!(
-        "git init -q; echo notes > .gitignore; echo IGNORED-NOTE > notes; echo {PASSWORD} > untouched
+        "git init -q; echo notes > .gitignore; echo IGNORED-NOTE > notes; echo {PASSWORD} {ONLY_IN_CHECK} > untouched
         printf 'DB_PASSWORD={PASSWORD}\\nPORT=1\\n' > .env"
     ));
     record(
@@ -182,12 +184,14 @@ fn neither_format_has_a_secret_or_an_ignored_file() {
     );
 
     let trajectory = trajectory(&world).to_string();
-    let report = export_task(&world, &["--verify", &format!("test {PASSWORD} = {KEY}")]);
+    let check = format!("API_TOKEN={ONLY_IN_CHECK} test {PASSWORD} = {KEY}");
+    let report = export_task(&world, &["--verify", &check]);
+    assert!(report.contains("a secret was removed from the check"), "{report}");
     assert!(report.contains("withheld, as ignored files: `.env`, `notes`"), "{report}");
     let task = world.sh("find ~/task -type f -exec cat {} +");
     for text in [trajectory, task] {
         assert!(text.contains("DB_PASSWORD=REDACTED"), "{text}");
-        for secret in [PASSWORD, &TOKEN[4..], KEY, "IGNORED-NOTE"] {
+        for secret in [PASSWORD, ONLY_IN_CHECK, &TOKEN[4..], KEY, "IGNORED-NOTE"] {
             assert!(!text.contains(secret), "{secret}");
         }
     }

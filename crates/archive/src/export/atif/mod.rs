@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::io;
 
 use jiff::Timestamp;
-use runpen_cost::{Cost, Pricing, charges_of};
+use runpen_cost::{Charge, Cost, Pricing, charges_of};
 use runpen_dialect::Answer;
 use runpen_matching::continued_answer;
 use runpen_store::{Ending, Exit};
@@ -22,7 +22,7 @@ use self::step::{ModelCall, without_nulls};
 use self::transcripts::Transcripts;
 use super::reply_identity::ReplyIdentity;
 
-const ALWAYS_LEFT_OUT: &str = "a trajectory has no images, hidden reasoning, tool schemas or later changes of a system prompt, and of files and commands only what the model was told";
+const ALWAYS_LEFT_OUT: &str = "a trajectory has no images, hidden reasoning, tool schemas, calls of tools that the provider ran or later changes of a system prompt, and of files and commands only what the model was told";
 const TOTALS: &str = "the totals at the top include every embedded trajectory";
 
 pub struct Trajectory {
@@ -38,12 +38,11 @@ pub fn trajectory(
     pricing: &Pricing,
 ) -> io::Result<Trajectory> {
     let charges = charges_of(original, pricing).into_iter();
-    let dollars: HashMap<_, _> =
-        charges.map(|paid| (paid.exchange.request.exchange, paid.charge.dollars())).collect();
+    let charges: HashMap<_, _> =
+        charges.map(|paid| (paid.exchange.request.exchange, paid.charge)).collect();
     let mut calls = Vec::new();
     for exchange in &copy.exchanges {
-        let dollars = dollars.get(&exchange.request.exchange).copied().unwrap_or(Some(0.0));
-        calls.push(model_call(copy, exchange, dollars));
+        calls.push(model_call(copy, exchange, charges.get(&exchange.request.exchange)));
     }
     let mut transcripts = Transcripts::default();
     for (exchange, call) in copy.exchanges.iter().zip(&calls) {
@@ -63,6 +62,9 @@ pub fn trajectory(
     let mut json = document(&header, transcripts, &calls);
     let mut notes = vec![ALWAYS_LEFT_OUT.to_owned()];
     notes.extend(copy.gaps().into_iter().map(|gap| gap.message));
+    if charges.values().any(|charge| charge.is_estimate) {
+        notes.push("where the provider sent no count of tokens, the count is an estimate".into());
+    }
     let cost = Cost::of_run(&original.record.summary);
     if cost.dollars().is_none() {
         notes.push("there is no total cost, since not every call has a price".into());
@@ -81,7 +83,8 @@ pub fn trajectory(
     Ok(Trajectory { json, notes })
 }
 
-fn model_call(run: &Timeline, exchange: &Exchange, dollars: Option<f64>) -> ModelCall {
+/// `charge` is `None` for a call that was free.
+fn model_call(run: &Timeline, exchange: &Exchange, charge: Option<&Charge>) -> ModelCall {
     let timestamp = |micros: u64| {
         let unix_micros = run.record.summary.started_us.checked_add(micros)?;
         Some(Timestamp::from_microsecond(unix_micros.try_into().ok()?).ok()?.to_string())
@@ -93,9 +96,11 @@ fn model_call(run: &Timeline, exchange: &Exchange, dollars: Option<f64>) -> Mode
         model: exchange.request.model.clone(),
         asked_at: timestamp(exchange.started_us),
         answered_at: timestamp(exchange.ended_us.unwrap_or(exchange.started_us)),
-        answer: exchange.answer.clone(),
+        answer: Answer {
+ usage: charge.map_or(exchange.answer.usage, |charge| charge.usage),
+ ..exchange.answer.clone() },
         failure: failure_of(exchange),
-        dollars,
+        dollars: charge.map_or(Some(0.0), Charge::dollars),
         reply_id: ReplyIdentity::of(run, exchange).id,
     }
 }
@@ -110,7 +115,7 @@ fn failure_of(exchange: &Exchange) -> Option<String> {
         Some(error) => Some(format!("status {status}: {error}")),
         None if !exchange.succeeded() => Some(format!("status {status}")),
         None if !is_whole => Some("the answer was cut off".into()),
-        None if text.is_empty() && calls.is_empty() => Some("the answer was empty".into()),
+        None if exchange.stop.is_none() && text.is_empty() && calls.is_empty() => Some("the answer was empty".into()),
         None => None,
     }
 }

@@ -29,6 +29,7 @@ pub fn project_path(recorded: &Path) -> &str {
 pub fn dockerfile(image: &str, project: &str) -> String {
     format!(
         "FROM {image}\nCOPY project/ {project}/\nWORKDIR {project}\n\
+         COPY links.sh /links.sh\nRUN sh /links.sh && rm /links.sh\n\
          # Install the project's tools and dependencies here, with RUN.\n"
     )
 }

@@ -3,12 +3,13 @@
 mod environment;
 mod folder;
 mod instruction;
+mod project;
 mod scripts;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::{diff, restore};
+use runpen_checkpoint::diff;
 use runpen_host::Error;
 use runpen_secrets::Redactor;
 use runpen_store::{Exit, Hash, RootKind};
@@ -70,7 +71,9 @@ pub fn write_task(
         let environment = task.make_dir("environment")?;
         let dockerfile = dockerfile(options.image.unwrap_or(DEFAULT_IMAGE), project);
         environment.write("Dockerfile", dockerfile.as_bytes(), 0o644)?;
-        restore(objects, first_tree, &environment.make_dir("project")?)?;
+        let first_files = environment.make_dir("project")?;
+        let links = project::write_without_links(objects, first_tree, &first_files, ".".as_ref())?;
+        environment.write("links.sh", &scripts::link_script(&links), 0o644)?;
         task.make_dir("tests")?.write("test.sh", &scripts::test_script(&cwd, &check), 0o755)?;
         task.make_dir("solution")?.write("solve.sh", &solution.script, 0o755)?;
         let files = task.make_dir("solution/files")?;
@@ -81,6 +84,9 @@ pub fn write_task(
     })?;
 
     let mut notes = notes_on(run, options, &instruction);
+    if options.check.is_some_and(|given| given != check) {
+        notes.push("a secret was removed from the check, so it may never pass".into());
+    }
     if changes.is_empty() {
         notes.push("the run changed no file that is exported, so the solution does nothing".into());
     }
@@ -108,7 +114,6 @@ fn first_and_last_tree(run: &Timeline) -> Result<(Hash, Hash), Error> {
 
 fn redacted(text: &str, redactor: &mut Redactor) -> String {
     let mut bytes = text.as_bytes().to_vec();
-    redactor.learn(&bytes);
     redactor.redact(&mut bytes);
     String::from_utf8_lossy(&bytes).into()
 }
@@ -130,7 +135,13 @@ fn notes_on(run: &Timeline, options: TaskOptions<'_>, instruction: &Instruction)
         "the task starts from {image}, with no git history; install what its check needs in environment/Dockerfile, or name another `--image`"
     )];
     if instruction.prompts.len() > 1 {
-        notes.push(format!("the instruction joins {} prompts", instruction.prompts.len()));
+        notes.push(format!(
+            "the instruction joins {} prompts; read it, since after a compaction one may be the agent's own summary of its work",
+            instruction.prompts.len()
+        ));
+    }
+    if options.check.is_none() {
+        notes.push("the check in tests/test.sh is the fork's own; add any files that `verify_with` or `--verify-with` gave it, since the task lacks them".into());
     }
     if instruction.had_history {
         notes.push("the run began in the middle of a conversation: the task starts from the files of that moment, without the earlier answers".into());

@@ -1,4 +1,4 @@
-//! The two scripts of a Harbor task. They are bytes, since a file's name need not be UTF-8.
+//! The scripts of a Harbor task. They are bytes, since a file's name need not be UTF-8.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -6,6 +6,8 @@ use std::path::Path;
 
 use runpen_checkpoint::{Change, Node};
 use runpen_store::Hash;
+
+use super::project::Link;
 
 /// A solution's script, and the files that it copies.
 pub struct Solution {
@@ -22,6 +24,15 @@ pub fn test_script(cwd: &Path, check: &str) -> Vec<u8> {
     add_line(&mut script, "cd", &[cwd.as_os_str()], " || exit 0");
     let on_success = " < /dev/null || exit 0\necho 1 > /logs/verifier/reward.txt";
     add_line(&mut script, "bash -c --", &[check.as_ref()], on_success);
+    script
+}
+
+/// The script that makes the project's symbolic links, when it is run in the project.
+pub fn link_script(links: &[Link]) -> Vec<u8> {
+    let mut script = b"# Makes the project's symbolic links.\nset -e\n".to_vec();
+    for link in links {
+        add_line(&mut script, "ln -s --", &[&link.target, link.path.as_os_str()], "");
+    }
     script
 }
 

@@ -28,7 +28,18 @@ pub fn copy_entries(
                 paths.extend(files.paths);
             }
             FileEntry::Moved { from, to } => {
-                let source = fs_err::canonicalize(suite_folder.join(from))?;
+                let source = suite_folder.join(from).canonicalize().map_err(|error| {
+                    Error::not_found(format!("cannot find `{}`", from.display()))
+                        .cause(error)
+                        .hint("`from` is relative to the suite's folder")
+                })?;
+                // As for `cp`, a file goes into a folder that is written with a slash.
+                let is_into_folder =
+                    source.is_file() && to.as_os_str().as_encoded_bytes().ends_with(b"/");
+                let to = match from.file_name().filter(|_| is_into_folder) {
+                    Some(name) => to.join(name),
+                    None => to.clone(),
+                };
                 let is_plain = to.components().all(|part| matches!(part, Component::Normal(_)));
                 let is_allowed =
                     [project, suite_folder].iter().any(|allowed| source.starts_with(allowed));
@@ -36,7 +47,7 @@ pub fn copy_entries(
                     source.parent(),
                     source.file_name(),
                     to.parent(),
-                    is_plain && is_allowed && !is_in_git_dir(to),
+                    is_plain && is_allowed && !is_in_git_dir(&to),
                 ) else {
                     return Err(Error::usage(format!("`{}` cannot go to `{}`", from.display(), to.display()))
                         .hint("`from` must be in the project or beside the suite, and `to` a plain path in the project"));
@@ -47,8 +58,8 @@ pub fn copy_entries(
                     .put_into(&waiting, &Default::default())?;
                 // This follows no link that an earlier entry has brought.
                 Dir::open(folder)?.make_dir(to_folder)?;
-                fs_err::rename(waiting.join(name), folder.join(to))?;
-                paths.push(to.clone());
+                fs_err::rename(waiting.join(name), folder.join(&to))?;
+                paths.push(to);
             }
         }
     }
@@ -97,6 +108,8 @@ fn a_file_may_come_from_beside_the_suite_and_from_nowhere_else() {
     };
     let first = copy("first", "hidden.py", "tests/test_a.py").unwrap();
     assert_eq!(dir.read("first/tests/test_a.py", 99).unwrap(), b"suites/hidden.py");
+    copy("into", "hidden.py", "tests/").unwrap();
+    assert_eq!(dir.read("into/tests/hidden.py", 99).unwrap(), b"suites/hidden.py");
     for (from, to) in [
         ("../secret", "b"),
         ("link", "b"),

@@ -47,12 +47,21 @@ fn key_of(facts: &Value) -> String {
     Hash::of(facts.to_string().as_bytes()).short()
 }
 
+/// Makes an error say which task or variant of the suite it is about.
+fn in_table(kind: &str, name: &str) -> impl FnOnce(Error) -> Error {
+    move |error| {
+        let named = Error::new(error.kind(), format!("in the {kind} `{name}`: {error}"));
+        error.hints().iter().fold(named, Error::hint)
+    }
+}
+
 impl Planner<'_> {
     pub fn plan<'a>(&self, suite: &'a Suite) -> Result<Plan<'a>, Error> {
         let mut plan = Plan { tasks: Vec::new(), variants: Vec::new() };
         for (number, table) in suite.variants.iter().enumerate() {
             let folder = self.scratch.folder(&format!("variant-{number}"))?;
-            let with = copy_entries(&table.with, self.project, self.suite_folder, &folder)?;
+            let with = copy_entries(&table.with, self.project, self.suite_folder, &folder)
+                .map_err(in_table("variant", &table.name))?;
             let image = suite
                 .pod_settings(table)
                 .ok()
@@ -66,8 +75,9 @@ impl Planner<'_> {
         for (number, table) in suite.tasks.iter().enumerate() {
             let folder = self.scratch.folder(&format!("task-{number}"))?;
             let check_files =
-                copy_entries(&table.verify_with, self.project, self.suite_folder, &folder)?;
-            let (run, identity) = self.find_run(table)?;
+                copy_entries(&table.verify_with, self.project, self.suite_folder, &folder)
+                    .map_err(in_table("task", &table.name()))?;
+            let (run, identity) = self.find_run(table).map_err(in_table("task", &table.name()))?;
             let of_pods = suite
                 .kubernetes
                 .as_ref()

@@ -129,7 +129,15 @@ impl Suite {
     fn parse(text: &str) -> Result<Self, String> {
         let mut suite: Self = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+            let message = error
+                .message()
+                .replace(
+                    "map, expected a sequence",
+                    "one table, where a list is expected, as with `[[task]]`",
+                )
+                .replace("expected f64", "expected a number, such as 0.8")
+                .replace("expected a nonzero u32", "expected a whole number from 1");
+            format!("line {}: {message}", before.matches('\n').count() + 1)
         })?;
         if suite.variants.is_empty() {
             suite
@@ -236,7 +244,12 @@ mod tests {
     fn a_mistake_is_named() {
         for (text, expected) in [
             (String::new(), "it has no `[[task]]`"),
-            (format!("repeat = 0\n{TASK}"), "line 1: "),
+            (
+                format!("repeat = 0\n{TASK}"),
+                "line 1: invalid value: integer `0`, expected a whole number from 1",
+            ),
+            (format!("threshold = '80%'\n{TASK}"), "expected a number, such as 0.8"),
+            (TASK.replace("[[task]]", "[task]"), "as with `[[task]]`"),
             (format!("repeat = 4000000000\n{TASK}"), "more than 20000 trials"),
             (format!("threshold = 80\n{TASK}"), "give a share from 0 to 1"),
             (format!("threshold = nan\n{TASK}"), "give a share from 0 to 1"),

@@ -46,6 +46,8 @@ pub const LINE_RULES: &[(&str, &str, Action)] = &[
     ("cargo", r"^\s*(?:Downloading crates \.\.\.|Updating \S+ index$|Blocking waiting for file lock)", Drop),
     ("cargo", r"^\s*(Finished .* target\(s\) in )[\d.ms ]+$", Replace("${1}<time>")),
     ("cargo", r"^(test result: .*; finished in )[\d.]+s$", Replace("${1}<time>")),
+    // Targets are built side by side, and whichever ends later has the duplicates.
+    ("cargo", r"^(warning: `.*` \(.*\) generated \d+ warnings?) \(\d+ duplicates?\)", Replace("${1}")),
     ("cargo", r"^all doctests ran in [\d.]+s", Drop),
     ("cargo", r"^test \S+ has been running for over \d+ seconds$", Drop),
     ("cargo", r"^(thread '.*') \(\d+\)( panicked at )", Replace("${1}${2}")),

@@ -19,6 +19,10 @@ fn two_faithful_runs_of_a_tool_read_the_same() {
         ("/tmp/pytest-of-ann/pytest-0/test_a0", "/tmp/pytest-of-bo/pytest-12/test_a0"),
         ("self = <a.B object at 0x7f3a2c1d9e50>", "self = <a.B object at 0x7f0011223344>"),
         ("Ran 3 tests in 0.001s", "Ran 3 tests in 1.200s"),
+        (
+            "warning: a\nwarning: `p` (lib) generated 2 warnings\nwarning: b\nwarning: `p` (lib test) generated 3 warnings (2 duplicates)",
+            "warning: a\nwarning: `p` (lib) generated 2 warnings (1 duplicate)\nwarning: b\nwarning: `p` (lib test) generated 3 warnings",
+        ),
         ("    ✔ parses\n  3 passing (12ms)", "    ✔ parses (312ms)\n  3 passing (2s)"),
         ("ℹ duration_ms 51.2", "ℹ duration_ms 48.90"),
         (

@@ -19,6 +19,11 @@ static FAILURE_WORDS: LazyLock<Regex> = LazyLock::new(|| {
     let words = "(?i)fail|error|panic|traceback|exception|fatal|not found|cannot|denied|no such";
     Regex::new(words).expect("the pattern is valid")
 });
+/// A line that names an error and gives its message, as Python's, Node's, Java's and Rust's do.
+static ERROR_MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+    let line = r"^(?:E +|\s*)(?:[\w.]*(?:Error|Exception)|error)(?: ?\[\w+\])?: \S";
+    Regex::new(line).expect("the pattern is valid")
+});
 static COMMIT_ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\b[0-9a-f]{7,64}\b").expect("the pattern is valid"));
 
@@ -175,10 +180,12 @@ fn weigh(sides: [&[&str]; 2]) -> Weight {
     }
 }
 
-/// An excerpt of each side. Of many lines, it starts at the first that speaks of a failure.
+/// An excerpt of each side. Of many lines, it starts at an error's message, or else at the first
+/// that speaks of a failure.
 fn quote(sides: [&[&str]; 2]) -> [Option<String>; 2] {
     let from_failure = |lines: &[&str]| {
-        let start = lines.iter().position(|line| FAILURE_WORDS.is_match(line)).unwrap_or(0);
+        let first_with = |pattern: &Regex| lines.iter().position(|line| pattern.is_match(line));
+        let start = first_with(&ERROR_MESSAGE).or_else(|| first_with(&FAILURE_WORDS)).unwrap_or(0);
         (!lines.is_empty()).then(|| lines[start..].join("\n"))
     };
     match sides.map(from_failure) {
@@ -224,6 +231,14 @@ mod tests {
                 "`make`: tick 1 / tick 22"
             ]
         );
+    }
+
+    #[test]
+    fn an_errors_message_is_quoted_and_not_the_banner_above_it() {
+        let mut drift = Drift::default();
+        let broken = "=== ERRORS ===\nImportError while importing a.py\nE   ImportError: broken";
+        drift.compare_texts(OUTPUT, "2 passed", broken);
+        assert_eq!(listed(drift), ["`make`: 2 passed / E   ImportError: broken"]);
     }
 
     #[test]

@@ -402,7 +402,7 @@ fn compare_checks_each_fork_in_its_box_and_bounds_it() {
         .ok()
         .stdout;
     assert!(
-        table.matches("unknown").count() == 2
+        table.matches("unknown").count() == 3
             && table.matches("failed (stopped at `--max-tokens 1`)").count() == 2,
         "{table}"
     );

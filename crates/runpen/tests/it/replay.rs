@@ -39,7 +39,7 @@ fn other_text_is_drift_which_fails_only_when_strict() {
     record_with_today(&mut world, &["true", "cat ~/today/value"]);
     assert_eq!(
         replay_difference(&world),
-        json!(["drifted", [2, "output", "`cat ~/today/value`", "first\n", "second\n"]])
+        json!(["drifted", [2, "output", "`cat ~/today/value`", "first", "second"]])
     );
     assert_eq!(world.runpen(&["replay", "--strict"]).status.code(), Some(1));
 }
@@ -58,7 +58,7 @@ fn a_request_that_differs_is_drift_with_its_field() {
     let place = "request 2: messages[2].content[0].content";
     assert_eq!(
         replay_difference(&world),
-        json!(["drifted", [2, "request", place, "second\n", "third\n"]])
+        json!(["drifted", [2, "request", place, "second", "third"]])
     );
 }
 
@@ -196,7 +196,7 @@ fn dependencies_are_lent_with_or_without_overlays_and_never_written() {
         record_with_today(&mut world, &["stat -f -c %T ."]);
         let supported = world.sh("/usr/bin/bwrap --help").contains("--overlay");
         assert_eq!(
-            world.replay()["first_difference"]["replayed"] == "overlayfs\n",
+            world.replay()["first_difference"]["replayed"] == "overlayfs",
             has_overlays && supported
         );
     }

@@ -20,6 +20,7 @@ mod forking;
 mod generic;
 mod install;
 mod instructions;
+mod keychain;
 mod known;
 mod login;
 mod managed;
@@ -50,7 +51,7 @@ pub use self::instructions::{
     place_in_home,
 };
 pub use self::known::{KNOWN, by_path, by_program, catalogue_file, managed_file_for_box};
-pub use self::login::{Expiry, LoginSpec, unsign_identity, with_claims_of};
+pub use self::login::{Expiry, LoginSpec, LoginStorage, unsign_identity, with_claims_of};
 pub use self::mcp::McpServer;
 pub use self::normalise::{Normaliser, NormaliserRule};
 pub use self::profile::{AgentKind, Profile, UrlPattern, UserSettings};

@@ -9,14 +9,14 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use runpen_secrets::{Secret, placeholder};
 use serde_json::{Value, json};
 
+use crate::keychain::KeychainItem;
 use crate::settings::parse_settings;
 
 /// A subscription login, which stays in the user's own file.
 #[derive(Clone, Debug)]
 pub struct LoginSpec {
     pub file: PathBuf,
-    /// If the file is OpenCode 2's database, the login's row. That row's value stands for the file.
-    pub row: Option<String>,
+    pub storage: LoginStorage,
     /// The top-level field that holds the login, unless the login is the whole file.
     pub entry: Option<&'static str>,
     /// The field that holds the access token.
@@ -38,6 +38,16 @@ pub struct LoginSpec {
     pub write_locks: Vec<PathBuf>,
     /// Fills in the rest of an entry from the token endpoint's reply. A new login's entry starts empty.
     pub complete: fn(&mut Value, &Value),
+}
+
+/// Where the JSON of a login's file really is.
+#[derive(Clone, Debug)]
+pub enum LoginStorage {
+    File,
+    /// The file is OpenCode 2's database, and the JSON is the value of the row with this id.
+    DatabaseRow(String),
+    /// In the macOS keychain. The file need not exist.
+    Keychain(KeychainItem),
 }
 
 /// Where a login says when its access token expires.
@@ -77,7 +87,7 @@ impl LoginSpec {
     pub(crate) fn chatgpt(file: PathBuf) -> Self {
         Self {
             file,
-            row: None,
+            storage: LoginStorage::File,
             entry: None,
             access: "access",
             refresh: "refresh",
@@ -99,9 +109,17 @@ impl LoginSpec {
         })
     }
 
+    /// Whether the place that would hold the login exists.
+    pub fn is_stored(&self) -> bool {
+        matches!(self.storage, LoginStorage::Keychain(_)) || self.file.exists()
+    }
+
     /// The file as an object, empty if it is missing; `None` if it is damaged.
     pub fn read(&self) -> Option<Value> {
-        if let Some(row) = &self.row {
+        if let LoginStorage::Keychain(item) = &self.storage {
+            return parse_settings(&item.read().ok()?.unwrap_or_default()).ok();
+        }
+        if let LoginStorage::DatabaseRow(row) = &self.storage {
             let query = "select value from credential where id = ?";
             let text = open_database(&self.file).and_then(|database| {
                 database.query_row(query, [row], |result| result.get::<_, String>(0))
@@ -119,10 +137,14 @@ impl LoginSpec {
         parse_settings(&std::fs::read(&self.file).unwrap_or_default()).ok()
     }
 
-    /// Replaces the login file, or the value of the database's row.
+    /// Replaces the login file, or what stands for it.
     pub fn write(&self, file: &Value) -> io::Result<()> {
-        let Some(row) = &self.row else {
-            return runpen_files::replace_file(&self.file, file.to_string().as_bytes());
+        let row = match &self.storage {
+            LoginStorage::File => {
+                return runpen_files::replace_file(&self.file, file.to_string().as_bytes());
+            }
+            LoginStorage::Keychain(item) => return item.write(file.to_string().as_bytes()),
+            LoginStorage::DatabaseRow(row) => row,
         };
         let update =
             "update credential set value = ?, time_updated = unixepoch() * 1000 where id = ?";

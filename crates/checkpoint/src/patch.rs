@@ -189,7 +189,7 @@ fn quote_path(prefix: &str, path: &[u8]) -> String {
 fn blob_id(blob: Option<&Blob>) -> String {
     let Some(Blob { bytes, .. }) = blob else { return "0".repeat(40) };
     let header = format!("blob {}\0", bytes.len());
-    format!("{:x}", Sha1::new().chain_update(header).chain_update(bytes).finalize())
+    hex::encode(Sha1::new().chain_update(header).chain_update(bytes).finalize())
 }
 
 /// Writes `bytes` deflated, in lines of base 85 that each start with their length as a letter.

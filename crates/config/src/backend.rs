@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use runpen_host::{Error, Machine, Reporter};
+use runpen_host::{Error, Machine, Reporter, Silent};
 use runpen_sandbox::{Backend, BackendChoice, EngineKind, ImageOptions, ImageUpdate};
 
 use crate::flags::{BoxKind, RunFlags};
-use crate::settings::ImageSettings;
+use crate::settings::{ImageSettings, load_user_file};
 
 /// Refuses a flag that this kind of box, or a run with no box, cannot honour.
 pub fn check_flags(flags: &RunFlags, box_kind: BoxKind) -> Result<(), Error> {
@@ -75,4 +75,29 @@ pub fn choose_backend(
         return Err(needs_container("--admin"));
     }
     Ok(Some(backend))
+}
+
+/// The container in which to replay or fork a run that had none, where bubblewrap does not work. Its
+/// engine and image are those that a live run in `project` would get.
+pub fn fallback_backend(
+    machine: &Machine,
+    project: &Path,
+    writable: &[&Path],
+    reporter: &dyn Reporter,
+) -> Result<Arc<dyn Backend>, Error> {
+    let settings = load_user_file(machine, Some(project), &Silent)?;
+    let choice = match settings.box_kind {
+        Some(BoxKind::Bwrap) => BackendChoice::Bubblewrap,
+        Some(BoxKind::Docker) => BackendChoice::Engine(EngineKind::Docker),
+        Some(BoxKind::Podman) => BackendChoice::Engine(EngineKind::Podman),
+        Some(BoxKind::Auto | BoxKind::None) | None => BackendChoice::Auto,
+    };
+    let image = ImageOptions {
+        name: settings.image.name.clone(),
+        recipe: settings.image.recipe(machine)?,
+        rebuild: false,
+        update: ImageUpdate::AsNeeded,
+        programs: runpen_run::agent_programs(),
+    };
+    runpen_sandbox::choose_backend(machine, choice, &image, writable, reporter)
 }

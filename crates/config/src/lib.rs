@@ -25,7 +25,7 @@ mod size;
 mod todays_files;
 pub mod variables;
 
-pub use backend::choose_backend;
+pub use backend::{choose_backend, fallback_backend};
 pub use caps::{CapFlags, parse_dollars};
 pub use duration::parse_duration;
 pub use flags::{AgentChoice, BoxKind, RunFlags};

@@ -35,22 +35,37 @@ pub fn resolve_resume(
 ) -> Result<LiveConfig, Error> {
     let run = with_conversation(machine, run)?;
     let forking = check(&run, &flags, options)?;
+    let settings = settings::load(machine, run.project(), &Silent)?;
+    if run.launch.switches.no_box {
+        flags.box_kind = flags.box_kind.or(settings.box_kind.filter(|kind| *kind != BoxKind::None));
+    }
     add_recorded_flags(&mut flags, &run);
     let (agent, name) =
         program::agent_for(machine, run.launch.agent.as_ref())?.ok_or_else(|| {
             Error::not_found(format!("there is no profile `{}` any more", run.launch.agent))
         })?;
     let recorded = run.launch.program.path();
-    let program =
-        if run.launch.container.is_none() && recorded.exists() { recorded.into() } else { name };
+    let program = if run.launch.container.is_none() && recorded.exists() {
+        recorded.into()
+    } else {
+        name.clone()
+    };
     let choice =
         AgentChoice { named: Some((agent, program)), args: arguments(&run, forking, options) };
 
     let project = run.project().to_owned();
     let cwd = Some(run.launch.cwd.path()).filter(|cwd| cwd.is_dir()).unwrap_or(&project);
-    let providers = settings::load(machine, &project, &Silent)?.providers;
     let mut config = resolve_live(machine, cwd, project.clone(), &flags, choice, reporter)?;
-    let model = ModelChoice::Runpens { named: options.model.map(Into::into), providers };
+    // A container has its image's agent, and none of the host's programs outside the project.
+    if let Some(image) = config.options.backend.as_ref().and_then(|backend| backend.image())
+        && !recorded.starts_with(&project)
+    {
+        config.options.program = program::find_in_image(machine, image, cwd, agent, &name)?;
+    }
+    let model = ModelChoice::Runpens {
+        named: options.model.map(Into::into),
+        providers: settings.providers,
+    };
     config.options.continuation = Some(Continuation { run: run.into(), model });
     Ok(config)
 }

@@ -12,15 +12,19 @@ const MAX_RATE: f64 = 1e6;
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// Dollars for a million input tokens.
     #[serde(deserialize_with = "rate")]
     pub input: f64,
+    /// Dollars for a million output tokens.
     #[serde(deserialize_with = "rate")]
     pub output: f64,
+    /// Dollars for a million tokens read from the cache; by default as `input`.
     #[serde(default, deserialize_with = "optional_rate")]
     pub cache_read: Option<f64>,
+    /// Dollars for a million tokens written to the cache; by default as `input`.
     #[serde(default, deserialize_with = "optional_rate")]
     pub cache_write: Option<f64>,
-    /// For tokens that stay in the cache for an hour. By default it is Anthropic's: twice `input`.
+    /// Dollars for a million tokens that stay in the cache for an hour; by default twice `input`.
     #[serde(default, deserialize_with = "optional_rate")]
     pub cache_write_1h: Option<f64>,
 }

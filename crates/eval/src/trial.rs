@@ -200,6 +200,7 @@ impl TrialSpec {
             access: &resolved.access,
             spending: &resolved.spending,
             resources: resolved.resources,
+            fallback: runpen_config::fallback_backend,
             with: &self.with,
             agent: self.agent.as_deref(),
             setup: self.setup.as_deref(),

@@ -40,7 +40,7 @@ pub fn run_role(argv0: &OsStr, find_policy: FindShimPolicy) {
     // A login shell's name starts with a dash.
     let exit = match (name.trim_start_matches('-'), link) {
         (HELPER, _) => helper::run(),
-        #[cfg(target_os = "linux")]
+        #[cfg(all(target_os = "linux", not(feature = "portable")))]
         (crate::run_folder::WITNESS, _) => shim::run_witness(),
         (_, Some(link)) if link.is_shell => shim::run(&link.folder, link.name, argv0, find_policy),
         (_, Some(link)) => match link.name {

@@ -25,7 +25,7 @@ pub use launch::options::{
     Access, Continuation, HostOptions, LiveOptions, ModelChoice, Net, Output, SpendingRules,
 };
 pub use launch::profiles::find_profile;
-pub use launch::restart::agent_programs;
+pub use launch::restart::{ChooseFallback, agent_programs};
 pub use modes::attach::{AttachOptions, attach, attach_replay};
 pub use modes::check::{CheckOptions, CheckResult, check_checkpoint, ensure_checkable};
 pub use modes::dry_run::{Preview, preview};

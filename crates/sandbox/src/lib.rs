@@ -21,7 +21,7 @@ mod version_managers;
 pub use backend::Backend;
 pub use backends::bubblewrap::Bubblewrap;
 pub use backends::choice::{
-    BackendChoice, ImageOptions, ImageUpdate, choose_backend, recorded_backend, usable_bubblewrap,
+    BackendChoice, ImageOptions, ImageUpdate, choose_backend, recorded_container, usable_bubblewrap,
 };
 pub use backends::container::engine::EngineKind;
 pub use backends::container::recipe::{Recipe, TOOLCHAINS};

@@ -10,8 +10,8 @@ mod redirects;
 mod relay;
 mod restorer;
 mod screen_modes;
-#[cfg_attr(target_os = "linux", path = "stdin/peeking.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "stdin/plain.rs")]
+#[cfg_attr(all(target_os = "linux", not(feature = "portable")), path = "stdin/peeking.rs")]
+#[cfg_attr(any(not(target_os = "linux"), feature = "portable"), path = "stdin/plain.rs")]
 mod stdin;
 mod stdio;
 mod worker;

@@ -10,4 +10,5 @@ mod layers;
 mod modules;
 mod names;
 mod security_page;
+mod settings_reference;
 mod workspace;

@@ -72,7 +72,7 @@ fn read_text(folder: &Dir, file: &str) -> String {
 
 /// The first half of a SHA-256, in hex.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:x}", Sha256::digest(bytes))[..SECRET_LEN].into()
+    hex::encode(Sha256::digest(bytes))[..SECRET_LEN].into()
 }
 
 pub fn random_secret() -> io::Result<String> {

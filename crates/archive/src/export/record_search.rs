@@ -167,9 +167,9 @@ impl RecordSearch<'_> {
         let Some(any_id) = self.git_blobs.iter().next() else { return false };
         let header = format!("blob {}\0", bytes.len());
         let id = if any_id.len() == 64 {
-            format!("{:x}", sha2::Sha256::new().chain_update(header).chain_update(bytes).finalize())
+            hex::encode(sha2::Sha256::new().chain_update(header).chain_update(bytes).finalize())
         } else {
-            format!("{:x}", sha1::Sha1::new().chain_update(header).chain_update(bytes).finalize())
+            hex::encode(sha1::Sha1::new().chain_update(header).chain_update(bytes).finalize())
         };
         self.git_blobs.contains(&id)
     }

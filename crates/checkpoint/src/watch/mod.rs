@@ -1,14 +1,14 @@
 //! Learns from the system which paths were touched. Without a watcher, every checkpoint walks the
 //! whole root.
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod inotify;
 mod touched;
-#[cfg(not(target_os = "linux"))]
+#[cfg(any(not(target_os = "linux"), feature = "portable"))]
 mod unsupported;
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub use self::inotify::Watcher;
 pub use self::touched::Touched;
-#[cfg(not(target_os = "linux"))]
+#[cfg(any(not(target_os = "linux"), feature = "portable"))]
 pub use self::unsupported::Watcher;

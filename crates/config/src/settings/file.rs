@@ -1,4 +1,6 @@
 //! The layout of a settings file, and its parsing.
+//!
+//! The fields' doc comments, here and in the tables' own files, are the text of `docs/reference-settings.md`.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -25,60 +27,86 @@ pub struct File {
     pub checkpoint: CheckpointTable,
     pub net: NetTable,
     pub replay: ReplayTable,
+    /// The sandbox, as `--box`: `auto`, `bwrap`, `docker`, `podman` or `none`.
     #[serde(rename = "box")]
     pub box_kind: Option<BoxKind>,
     pub image: Option<ImageSettings>,
     pub shell: Option<ShellTable>,
+    /// The agent to start when none is named, as `--tool`.
     pub tool: Option<String>,
-    /// This and `processes` are a number, or a string as the option takes it.
+    /// The box's memory, as `--memory`: a size such as `"8GB"`, or `"off"`.
     pub memory: Option<toml::Value>,
+    /// The most processes in the box, as `--processes`: a number, or `"off"`.
     pub processes: Option<toml::Value>,
+    /// More files whose change by a run gets a warning, in `.gitignore` syntax.
     pub watch: Vec<String>,
+    /// `false` turns the write journal off, as `--no-journal`.
     pub journal: Option<bool>,
-    /// The host, or the list of hosts, for each secret.
+    /// The host, or the list of hosts, that may get the variable NAME, as `--secret`.
     pub secrets: BTreeMap<String, toml::Value>,
+    /// The tools, such as `"npm"` or `"ssh"`, whose settings stay out of the box.
     pub skip_tool_settings: Vec<String>,
     pub gateway: Option<GatewayTable>,
     pub providers: BTreeMap<String, ProviderTable>,
     pub prices: BTreeMap<String, Price>,
-    /// Each cap is a number, or a string as its option takes it.
+    /// Stops a run at this many dollars, as `--max-cost`.
     pub max_cost: Option<toml::Value>,
+    /// Stops a run at this many tokens, as `--max-tokens`.
     pub max_tokens: Option<toml::Value>,
+    /// Stops a run at this many steps, as `--max-steps`.
     pub max_steps: Option<toml::Value>,
+    /// Stops a run after a time such as `"30m"`, as `--max-time`.
     pub max_time: Option<toml::Value>,
     pub store: Option<StoreTable>,
-    // `RunSettings` describes these.
+    /// More folders and files for the box, as `--add-dir`. Each starts with `/` or `~/`.
     pub add_dirs: Vec<String>,
+    /// The devices that the box may use, as `--device`.
     pub devices: Vec<PathBuf>,
+    /// The variables to give the box, as `-e`: each `NAME` or `NAME=VALUE`.
     pub env: Vec<String>,
+    /// The branch to work on, as `--branch`.
     pub branch: Option<String>,
+    /// `true` starts a new conversation in each run on a branch, as `--new-session`.
     pub new_session: Option<bool>,
+    /// `false` keeps the project's `.env` from commands, as `--ignore-dot-env`.
     pub dot_env: Option<bool>,
+    /// `true` lets the box use your ssh-agent, as `--ssh-agent`.
     pub ssh_agent: Option<bool>,
+    /// `true` lets the box use your GitHub login, as `--gh`.
     pub gh: Option<bool>,
+    /// `false` keeps no record, as `--no-record`.
     pub record: Option<bool>,
+    /// `false` records no commands, and gives them nothing of your shell, as `--no-shell`.
     pub record_commands: Option<bool>,
+    /// `false` records no file changes, as `--no-fs`.
     pub record_files: Option<bool>,
+    /// `true` writes a log for a bug report, as `--verbose`.
     pub verbose: Option<bool>,
+    /// `false` keeps your package caches and browsers out of the box.
     pub host_caches: Option<bool>,
+    /// `false` tells the model nothing about the box.
     pub tell_model: Option<bool>,
-    /// The settings for single projects, by each project's path.
+    /// Any of these settings but `store`, for the project whose path is NAME. Lists add up.
     pub project: BTreeMap<String, File>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table with `include` or `exclude`")]
 pub struct CheckpointTable {
+    /// Paths that checkpoints cover though they would leave them out, in `.gitignore` syntax.
     pub include: Vec<String>,
+    /// Paths that checkpoints leave out unless git tracks them, in `.gitignore` syntax.
     pub exclude: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table, as in `net.mode = \"model\"`")]
 pub struct NetTable {
+    /// What the box can reach, as `--net`: `public`, `model` or `host`.
     pub mode: Option<Net>,
+    /// More hosts that the box may reach, as `--allow-host`.
     pub allow_hosts: Vec<String>,
-    /// Each is a number, or a string as `-p` takes it.
+    /// The box's ports that this machine can reach, as `-p`: each a number, or a text such as `"8080:80"`.
     pub ports: Vec<toml::Value>,
 }
 
@@ -89,6 +117,7 @@ pub struct NetTable {
     expecting = "a table, as in `replay.ignore = ['took \\d+ ms']`"
 )]
 pub struct ReplayTable {
+    /// Regular expressions for text that a replay does not compare, as `replay --ignore`.
     pub ignore: Vec<String>,
 }
 

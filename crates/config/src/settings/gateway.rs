@@ -11,7 +11,9 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, as in `gateway.url = \"https://…\"`")]
 pub struct GatewayTable {
+    /// Where a request goes that names no destination.
     url: String,
+    /// A header to add to each request to the gateway.
     #[serde(default)]
     headers: BTreeMap<String, String>,
     /// The name of the variable that holds the gateway's API key.

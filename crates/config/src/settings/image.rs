@@ -12,11 +12,11 @@ use serde::Deserialize;
 pub struct ImageSettings {
     /// An image to run in place of the built-in one, as `--image` names it.
     pub name: Option<String>,
-    /// The image to start from.
+    /// The image that the built-in one is built on.
     pub base: Option<String>,
     /// A file of more certificates to trust, relative to the folder of the user's settings.
     pub ca: Option<PathBuf>,
-    /// The toolchains and agents to leave out.
+    /// The toolchains and agents to leave out of the built-in image.
     pub without: Vec<String>,
 }
 

@@ -12,10 +12,13 @@ use crate::variables;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProviderTable {
+    /// The base URL of a provider that `--model NAME/MODEL` can then name.
     url: String,
+    /// The provider's API: `openai-chat`, the default, `openai-responses`, `anthropic` or `gemini`.
     dialect: Option<Dialect>,
     /// The name of the variable that holds the provider's API key.
     key_env: Option<String>,
+    /// The most tokens for one answer.
     max_tokens: Option<u64>,
 }
 

@@ -13,13 +13,17 @@ use crate::settings::location::user_file_path;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table, as in `shell.rc = false`")]
 pub struct ShellTable {
+    /// `false` gives the agent none of your aliases and functions.
     rc: Option<bool>,
+    /// A list of your aliases and functions that may hide a real command, or `"all"`.
     shadow: Option<Value>,
-    /// This is checked only after parsing, since a mistake in it must not stop a run.
+    /// A table of the commands to refuse, each with its replacement. A mistake in it stops no run.
     blocked: Option<Value>,
+    /// What a lost `cd` leads to: `warn`, the default, `strict` or `off`.
     cd: Option<CdMode>,
-    /// In seconds.
+    /// The seconds that your rc files may take; 10 by default.
     timeout: Option<u32>,
+    /// `true` reads your rc files on a terminal.
     terminal: Option<bool>,
 }
 

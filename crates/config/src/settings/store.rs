@@ -9,6 +9,7 @@ const DEFAULT_QUOTA: u64 = 10_000_000_000;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table, as in `store.quota = \"10 GB\"`")]
 pub struct StoreTable {
+    /// The size past which caches and the oldest runs are removed: `"10 GB"` by default, or `"off"`.
     quota: Option<toml::Value>,
 }
 

@@ -11,6 +11,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{MemfdFlags, Mode, OFlags};
 use rustix::pty::OpenptFlags;
 
+/// The name of the program that reads and writes the macOS keychain, on a system that has one.
+pub const KEYCHAIN_PROGRAM: Option<&str> = None;
+
 const PTY_FLAGS: OpenptFlags =
     OpenptFlags::RDWR.union(OpenptFlags::NOCTTY).union(OpenptFlags::CLOEXEC);
 

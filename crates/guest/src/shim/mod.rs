@@ -9,8 +9,8 @@ mod host;
 mod injection;
 mod launcher;
 mod outputs;
-#[cfg_attr(target_os = "linux", path = "signals/witnessed.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "signals/plain.rs")]
+#[cfg_attr(all(target_os = "linux", not(feature = "portable")), path = "signals/witnessed.rs")]
+#[cfg_attr(any(not(target_os = "linux"), feature = "portable"), path = "signals/plain.rs")]
 mod signals;
 mod terminal;
 
@@ -30,7 +30,7 @@ use self::injection::{Injected, folder_at, inject};
 use self::launcher::is_launcher;
 use self::outputs::Outputs;
 use self::signals::SignalForwarder;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub use self::signals::run_witness;
 use crate::command_env::set_command_env;
 use crate::covered_shells::{CoveredStart, uncovered, under_name};
@@ -154,7 +154,7 @@ fn supervise(
     let (shell, mut signals) = spawn_shell(command, outputs.has_own_terminal())?;
     // Whoever waits for the other end of one of our descriptors to close must not wait for the shim.
     release_stdio();
-    #[cfg(target_os = "linux")]
+    #[cfg(all(target_os = "linux", not(feature = "portable")))]
     signals.start_witness();
 
     let exit = loop {
@@ -189,7 +189,7 @@ fn spawn_shell(mut command: Command, has_own_terminal: bool) -> io::Result<(Pid,
     let (signals, original_mask) = SignalForwarder::new(has_own_terminal)?;
     let prepare_child = move || {
         // SIGKILL cannot be passed on in any other way.
-        #[cfg(target_os = "linux")]
+        #[cfg(all(target_os = "linux", not(feature = "portable")))]
         rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
         if has_own_terminal {
             terminal::start_session_on_stdin()?;

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use parking_lot::Mutex;
-use runpen_agents::{LoginSpec, unsign_identity, with_claims_of};
+use runpen_agents::{LoginSpec, LoginStorage, unsign_identity, with_claims_of};
 use runpen_host::{Notices, Reporter};
 use runpen_proxy::{Body, Failure, KeySource, Origin, Upstream, error_response, full, read_whole};
 use runpen_secrets::Secret;
@@ -26,7 +26,7 @@ use tokio::time::timeout;
 use crate::auth::folder_lock::FolderLocks;
 use crate::auth::key_maskers::KeyMaskers;
 use crate::auth::oauth::{GrantType, TokenRequest, json_response};
-use crate::traffic::body::decoded_body;
+use crate::traffic::body::decoded_answer;
 
 /// A token with this much time left is not renewed. Every agent refreshes within a shorter margin.
 const FRESH_FOR: Duration = Duration::from_secs(600);
@@ -204,7 +204,15 @@ impl Login {
                 // The box must not be able to put the user on someone else's account.
                 "a login made in the box lasts for that run only, since you have another; change it with the plain agent".into()
             } else if spec.read().is_none() {
-                format!("the login was not saved, since `{}` is damaged", spec.file.display())
+                match spec.storage {
+                    LoginStorage::Keychain(_) => {
+                        "the login was not saved, since the keychain's item cannot be read".into()
+                    }
+                    _ => format!(
+                        "the login was not saved, since `{}` is damaged",
+                        spec.file.display()
+                    ),
+                }
             } else if let Err(error) = spec.write(&file) {
                 format!(
                     "the renewed login could not be saved, so you may have to log in again: {error}"
@@ -291,7 +299,7 @@ async fn ask_provider(
         let (head, body) = upstream.send(origin, request).await?.into_parts();
         let body =
             read_whole(body, MAX_REPLY_LEN).await.map_err(|error| failed(error.to_string()))?;
-        Ok((head.status, decoded_body(&head.headers, &body).unwrap_or_default()))
+        Ok((head.status, decoded_answer(&head.headers, &body).unwrap_or_default()))
     };
     timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| failed("timed out".into()))?
 }

@@ -51,7 +51,7 @@ pub fn prefer_todays_urls(
         let todays = today.clouds.iter().find(|todays| todays.cloud == account.cloud);
         settle(&mut account.urls, todays.map(|todays| &todays.urls));
     }
-    for login in setup.logins.iter_mut().filter(|login| login.file.exists()) {
+    for login in setup.logins.iter_mut().filter(|login| login.is_stored()) {
         let todays = today.logins.iter().find(|todays| todays.file == login.file);
         settle(&mut login.urls, todays.map(|todays| &todays.urls));
     }

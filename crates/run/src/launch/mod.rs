@@ -4,7 +4,7 @@
 pub mod briefing;
 pub mod definition;
 pub mod environment;
-pub mod in_pod;
+pub mod in_image;
 pub mod instructions;
 pub mod loopback;
 pub mod node_fetch;

@@ -2,17 +2,24 @@
 //!
 //! Invariant: nothing that an imported launch names decides what of the host is in the box.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use runpen_agent_shell::real_shells;
 use runpen_agents::{AgentKind, KNOWN};
 use runpen_files::{OsText, find_program};
 use runpen_host::{Error, Machine, Reporter};
-use runpen_sandbox::{Backend, Toolchains, recorded_backend};
+use runpen_sandbox::{Backend, Toolchains, recorded_container, usable_bubblewrap};
 use runpen_store::Import;
 use runpen_timeline::Timeline;
 
 use crate::launch::definition::Launch;
+use crate::launch::in_image::fit_to_image;
+
+/// Chooses the back end for a run that was recorded in no container, where bubblewrap does not work. It
+/// is given the project, and the folders that the box can write.
+pub type ChooseFallback =
+    fn(&Machine, &Path, &[&Path], &dyn Reporter) -> Result<Arc<dyn Backend>, Error>;
 
 /// Refuses a run whose agent runpen cannot start again.
 pub fn check_restartable(recorded: &Timeline) -> Result<(), Error> {
@@ -32,33 +39,46 @@ pub fn check_restartable(recorded: &Timeline) -> Result<(), Error> {
 }
 
 /// The recorded launch, and the kind of box that the run had. Whatever had to be replaced is reported.
-pub fn restart(
-    machine: &Machine,
-    recorded: &Timeline,
-    reporter: &dyn Reporter,
-) -> Result<(Launch, Arc<dyn Backend>), Error> {
-    fit_to_today(machine, Launch::from_stored(recorded)?, reporter)
-}
-
-/// Like [`restart`], for a recorded launch whose program may have been replaced.
 pub fn fit_to_today(
     machine: &Machine,
     mut launch: Launch,
+    fallback: Option<ChooseFallback>,
     reporter: &dyn Reporter,
 ) -> Result<(Launch, Arc<dyn Backend>), Error> {
     let was_in_pod = launch.is_in_pod();
     if was_in_pod {
         launch.image = None;
     }
-    if launch.lineage.imported.is_some() || was_in_pod {
+    let backend = find_backend(machine, &launch, fallback, reporter)?;
+    if let Some(image) = backend.image().filter(|_| launch.image.is_none()) {
+        fit_to_image(&mut launch, image, None)?;
+        reporter.note(&format!(
+            "the agent and the tools are those of the image `{}`, and not the recorded ones",
+            image.identity.name
+        ));
+    } else if launch.lineage.imported.is_some() || was_in_pod {
         use_local_programs(machine, &mut launch)?;
     } else if launch.image.is_none() {
         replace_missing_program(machine, &mut launch, reporter)?;
     }
-    let writable = launch.folders.writable_paths();
-    let backend =
-        recorded_backend(machine, launch.image.as_ref(), &agent_programs(), &writable, reporter)?;
     Ok((launch, backend))
+}
+
+fn find_backend(
+    machine: &Machine,
+    launch: &Launch,
+    fallback: Option<ChooseFallback>,
+    reporter: &dyn Reporter,
+) -> Result<Arc<dyn Backend>, Error> {
+    let writable = launch.folders.writable_paths();
+    if let Some(image) = launch.image.clone() {
+        return recorded_container(machine, image, &agent_programs(), &writable, reporter);
+    }
+    match (usable_bubblewrap(machine, &writable), fallback) {
+        (Ok(bubblewrap), _) => Ok(Arc::new(bubblewrap)),
+        (Err(_), Some(choose)) => choose(machine, launch.folders.project(), &writable, reporter),
+        (Err(error), None) => Err(error),
+    }
 }
 
 /// The agents' programs to look for in an image.

@@ -17,7 +17,7 @@ use crate::auth::credentials::Credentials;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::launch::definition::Launch;
-use crate::launch::restart::{check_restartable, fit_to_today};
+use crate::launch::restart::{ChooseFallback, check_restartable, fit_to_today};
 use crate::pipeline;
 use crate::pipeline::check::{launch_for_check, read_end};
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
@@ -39,6 +39,8 @@ pub struct CheckOptions<'a> {
     /// The files and folders that are as they are today, relative to the project.
     pub from_today: &'a [PathBuf],
     pub resources: ResourceLimits,
+    /// The box to use where bubblewrap does not work.
+    pub fallback: ChooseFallback,
     /// Whether it is stopped after as long as a fork's check. If not, it may take any time.
     pub has_time_limit: bool,
 }
@@ -81,7 +83,8 @@ pub fn check_checkpoint(
 ) -> Result<CheckResult, Error> {
     let scratch = Scratch::new(&machine.state)?;
     let context = RunContext { machine, scratch: &scratch, reporter };
-    let (launch, backend) = fit_to_today(machine, launch_of(recorded, options)?, reporter)?;
+    let (launch, backend) =
+        fit_to_today(machine, launch_of(recorded, options)?, Some(options.fallback), reporter)?;
     let output_file = scratch.folder("output")?.join("check");
     let output = fs_err::File::create(&output_file)?.into();
     let from_today =

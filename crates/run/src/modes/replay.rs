@@ -19,9 +19,9 @@ use crate::auth::current_access::CurrentAccess;
 use crate::auth::provider_keys::current_provider_keys;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
-use crate::launch::definition::ForkPoint;
+use crate::launch::definition::{ForkPoint, Launch};
 use crate::launch::options::{Access, SpendingRules};
-use crate::launch::restart::{check_restartable, restart};
+use crate::launch::restart::{ChooseFallback, check_restartable, fit_to_today};
 use crate::pipeline;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
 use crate::replay::changed_instructions::changed_instructions;
@@ -55,6 +55,8 @@ pub struct ReplayOptions<'a> {
     /// How long nothing may happen, in place of a time that is worked out from the recording.
     pub idle_timeout: Option<Duration>,
     pub resources: ResourceLimits,
+    /// The box to use where bubblewrap does not work.
+    pub fallback: Option<ChooseFallback>,
     /// What the user takes out of texts before they are compared.
     pub ignored: &'a [IgnorePattern],
     /// Finds the keys that must stay out of the stored verdict. With `None`, they are the agent's own.
@@ -100,7 +102,7 @@ pub fn replay(
     }
     if !options.ignored.is_empty() {
         notes.push(format!(
-            "not compared: what {} of yours matched",
+            "any text that matches {} of yours was not compared",
             counted(options.ignored.len(), "pattern")
         ));
     }
@@ -147,7 +149,8 @@ fn describe(
     user: &dyn Reporter,
 ) -> Result<(RunSpec<'static>, Arc<ReplayPacer>), Error> {
     let RunContext { machine, scratch, reporter } = context;
-    let (mut launch, backend) = restart(machine, recorded, reporter)?;
+    let (mut launch, backend) =
+        fit_to_today(machine, Launch::from_stored(recorded)?, options.fallback, reporter)?;
     let mut sandbox = BoxSpec::closed(backend, options.resources);
 
     let effects = Effects::new(recorded, options.is_frozen)?;

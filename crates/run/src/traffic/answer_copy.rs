@@ -7,7 +7,7 @@ use http::{HeaderMap, Response};
 use parking_lot::Mutex;
 use runpen_proxy::{Body, BodyEnd, Observer, observe};
 
-use crate::traffic::body::{MAX_BODY_LEN, decoded_body};
+use crate::traffic::body::{MAX_BODY_LEN, decoded_answer};
 
 /// Clones share their content.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl AnswerCopy {
     /// What has passed so far, with its content-encoding removed.
     pub fn body(&self) -> Vec<u8> {
         let wire_body = Bytes::copy_from_slice(&self.wire_body.lock());
-        decoded_body(&self.headers, &wire_body).unwrap_or_default().into()
+        decoded_answer(&self.headers, &wire_body).unwrap_or_default().into()
     }
 }
 

@@ -15,7 +15,7 @@ use runpen_store::{Ending, Event, Gap, GapKind, Headers, Moment, UnreachableCaus
 use tokio::task::JoinHandle;
 
 use crate::record::recorder::{Recorder, StepOf};
-use crate::traffic::body::{MAX_BODY_LEN, decoded_body};
+use crate::traffic::body::{MAX_BODY_LEN, answer_limit, decoded_answer};
 use crate::traffic::meter::Ticket;
 use crate::traffic::model_call::ModelCall;
 
@@ -135,6 +135,13 @@ impl Exchange {
         response.map(|body| observe(body, self))
     }
 
+    /// Notes that the record has only the first `kept` bytes of the answer.
+    fn note_cut(&self, kept: usize) {
+        let message =
+            format!("only the first {} MiB of answer {} are kept", kept >> 20, self.number);
+        self.recorder.gap(Gap::new(GapKind::Answer, message));
+    }
+
     /// Notes that the provider was not reached, so that the answer will be runpen's own.
     pub fn unreachable(mut self, failure: &Failure) -> Self {
         let masker = &self.recorder.masker;
@@ -156,12 +163,7 @@ impl Exchange {
 impl Observer for Exchange {
     fn data(&mut self, bytes: &Bytes) {
         if self.wire_body.len() + bytes.len() > MAX_BODY_LEN {
-            let message = format!(
-                "only the first {} MiB of answer {} are kept",
-                MAX_BODY_LEN >> 20,
-                self.number
-            );
-            return self.recorder.gap(Gap::new(GapKind::Answer, message));
+            return self.note_cut(MAX_BODY_LEN);
         }
         let delay = std::mem::replace(&mut self.last_chunk_at, Instant::now()).elapsed();
         self.chunks.push((delay.as_micros() as u64, bytes.len() as u64));
@@ -182,8 +184,11 @@ impl Drop for Exchange {
     fn drop(&mut self) {
         let recorder = &self.recorder;
         let wire_body = Bytes::from(std::mem::take(&mut self.wire_body));
-        let decoded = decoded_body(&self.headers, &wire_body);
+        let decoded = decoded_answer(&self.headers, &wire_body);
         let body = decoded.as_ref().unwrap_or(&wire_body);
+        if body.len() == answer_limit(wire_body.len()) && body.len() != wire_body.len() {
+            self.note_cut(body.len());
+        }
         if let Some(ticket) = self.ticket.take() {
             let reading = self.dialect.read_reply(body);
             ticket.settle(recorder, &Reply::of(self.status, &self.ending, &reading));

@@ -15,6 +15,8 @@ mod inspect;
 mod invocation;
 mod mistakes;
 mod network;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod resume;
 mod setup;

@@ -43,6 +43,7 @@ pub fn bisect(
         folder: start_folder(&run, cwd),
         from_today: &from_today,
         has_time_limit: false,
+        fallback: runpen_config::fallback_backend,
         resources: runpen_config::replay_resources(machine, &run, args.bounds)?,
     };
     runpen_run::ensure_checkable(&run, &options)?;

@@ -100,6 +100,7 @@ fn original_outcome(
         from_today: &fork.check_files.paths,
         resources: fork.resources,
         has_time_limit: true,
+        fallback: fork.fallback,
     };
     output::note("checking the files that the original run ended with");
     let last = parent.checkpoints.len().saturating_sub(1);

@@ -79,6 +79,7 @@ impl<'a> ForkConfig<'a> {
             access: &self.access,
             spending: &self.spending,
             resources: self.resources,
+            fallback: runpen_config::fallback_backend,
             with: &self.with,
             agent: self.agent.as_deref(),
             setup: None,

@@ -34,6 +34,7 @@ pub fn replay(machine: &Machine, timeline: Timeline, args: &ReplayArgs) -> Resul
         loose: access.as_ref().map(|access| (access, &spending)),
         idle_timeout: args.idle_timeout,
         resources: runpen_config::replay_resources(machine, &timeline, args.bounds)?,
+        fallback: Some(runpen_config::fallback_backend),
         known_keys: Some(runpen_config::keys_of_run),
     };
     let reporter = RunReporter::new(machine, timeline.project());

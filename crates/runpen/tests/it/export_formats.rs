@@ -46,13 +46,15 @@ fn export_task(world: &World, args: &[&str]) -> String {
 /// its Dockerfile and Harbor would. The box works on `~/copy`.
 fn rewards(world: &World) -> String {
     world
-        .sh(r#"cd ~; cp -a task/environment/project copy; (cd copy; sh ../task/environment/links.sh)
+        .sh(
+            r#"cd ~; cp -a task/environment/project copy; (cd copy; sh ../task/environment/links.sh)
         project=$(sed -n 's/^COPY project\/ //p' task/environment/Dockerfile)
         bwrap --unshare-all --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib \
             --ro-bind-try /lib64 /lib64 --dev /dev --bind copy "$project" --chdir / \
             --ro-bind task/tests /tests --ro-bind task/solution /solution \
             sh -ec 'reward() { /tests/test.sh >&2; cat /logs/verifier/reward.txt; }
-                reward; /solution/solve.sh; reward'"#)
+                reward; /solution/solve.sh; reward'"#,
+        )
         .replace('\n', " ")
         .trim()
         .into()

@@ -95,6 +95,27 @@ fn bodies_that_do_not_parse_or_are_compressed_are_relayed_and_kept() {
 }
 
 #[test]
+fn a_small_answer_that_unpacks_to_a_gigabyte_is_passed_on_and_cut_in_the_record() {
+    let (world, gateway) = with_gateway();
+    world.sh("head -c 16M /dev/zero | gzip > ~/part.gz; for _ in $(seq 64); do cat ~/part.gz; done > ~/bomb.gz");
+    let bomb = std::fs::read(world.path("~/bomb.gz")).unwrap();
+    let script =
+        format!("ulimit -d 250000 -t 60; exec \"$0\" exec -- sh -c '{}'", curl_post("-o got"));
+    let mut command = world.command("bash", &["-c", &script, world.binary.to_str().unwrap()]);
+    let run = runpen_testkit::Running::new(&mut command);
+    let mut connection = gateway.accept();
+    connection.request();
+    connection.send(format!(
+        "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ncontent-length: {}\r\n\r\n",
+        bomb.len()
+    ));
+    connection.send(bomb);
+    let stderr = run.wait().ok().stderr;
+    assert!(stderr.contains("only the first 32 MiB of answer 1 are kept"), "{stderr}");
+    world.sh("cmp got ~/bomb.gz");
+}
+
+#[test]
 fn a_broken_stream_and_its_retry_are_kept_and_replayed() {
     let (world, gateway) = with_gateway();
     let script =

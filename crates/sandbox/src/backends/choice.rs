@@ -92,18 +92,15 @@ pub fn choose_backend(
     Ok(Arc::new(Container::new(machine, engine, identity, &image.programs)?))
 }
 
-/// The back end that a recorded run had, or as near to it as there is. `image` is the run's, if it
-/// had one, and `programs` are as in [`ImageOptions`].
-pub fn recorded_backend(
+/// The container that a run was recorded in, or as near to it as there is. `programs` are as in
+/// [`ImageOptions`].
+pub fn recorded_container(
     machine: &Machine,
-    image: Option<&StoredImage>,
+    mut image: StoredImage,
     programs: &[String],
     writable: &[&Path],
     reporter: &dyn Reporter,
 ) -> Result<Arc<dyn Backend>, Error> {
-    let Some(mut image) = image.cloned() else {
-        return Ok(Arc::new(Bubblewrap::find(machine, writable)?));
-    };
     let kind = EngineKind::ALL.into_iter().find(|kind| kind.name() == image.engine);
     let engine = Engine::find(kind.unwrap_or(EngineKind::Docker), &machine.env, writable)?;
     if engine.image_id(&image.id).is_none() {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::providers::ANTHROPIC;
-use crate::{AgentSetup, Expiry, LoginSpec, SetupContext, WriteBack};
+use crate::{AgentSetup, Expiry, LoginSpec, LoginStorage, SetupContext, WriteBack};
 
 const FOLDER: &str = ".config/anthropic";
 
@@ -78,7 +78,7 @@ fn login_spec(context: &SetupContext<'_>, file: &Path, config: &Value) -> LoginS
     lock.push(".lock");
     LoginSpec {
         file: file.to_owned(),
-        row: None,
+        storage: LoginStorage::File,
         entry: None,
         access: "access_token",
         refresh: "refresh_token",

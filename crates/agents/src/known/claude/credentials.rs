@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use runpen_secrets::{Secret, placeholder};
 use serde_json::{Value, json};
 
+use super::keychain;
 use crate::clouds::claude_variables::{self, CERTIFICATE_VARIABLES, COMMAND_SETTINGS};
 use crate::providers::ANTHROPIC;
-use crate::{AgentSetup, Expiry, KeyCommand, LoginSpec, SetupContext, WriteBack};
+use crate::{AgentSetup, Expiry, KeyCommand, LoginSpec, LoginStorage, SetupContext, WriteBack};
 
 const KEY_HELPER: &str = "apiKeyHelper";
 
@@ -80,9 +81,16 @@ pub(super) fn add_login(
     config_folder: &Path,
     setup: &mut AgentSetup,
 ) -> bool {
-    let spec = login_spec(context, config_folder);
+    let mut spec = login_spec(context, config_folder);
+    let stored = match keychain::find_login(context, setup) {
+        Some((item, stored)) => {
+            spec.storage = LoginStorage::Keychain(item);
+            Some(stored)
+        }
+        None => setup.read_settings(context, &spec.file),
+    };
     // The file's other entries are logins to other services, and stay out.
-    let entry = setup.read_settings(context, &spec.file).and_then(|file| spec.for_box(&file));
+    let entry = stored.and_then(|file| spec.for_box(&file));
     if let Some(entry) = &entry {
         let for_box = json!({"claudeAiOauth": entry});
         setup.add_json(".claude/.credentials.json", &for_box, &spec.file, WriteBack::DISCARD);
@@ -102,7 +110,7 @@ fn login_spec(context: &SetupContext<'_>, config_folder: &Path) -> LoginSpec {
     urls.extend(["https://api.anthropic.com", "https://mcp-proxy.anthropic.com"].map(String::from));
     LoginSpec {
         file: folder.join(".credentials.json"),
-        row: None,
+        storage: LoginStorage::File,
         entry: Some("claudeAiOauth"),
         access: "accessToken",
         refresh: "refreshToken",

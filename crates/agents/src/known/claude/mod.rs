@@ -3,6 +3,7 @@
 mod console;
 mod credentials;
 mod home;
+mod keychain;
 pub(super) mod managed;
 mod profile;
 mod run_settings;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::clouds::vertex::{self, Vertex};
 use crate::providers::GOOGLE;
-use crate::{AgentSetup, Expiry, LoginSpec, SetupContext, WriteBack, settings};
+use crate::{AgentSetup, Expiry, LoginSpec, LoginStorage, SetupContext, WriteBack, settings};
 
 /// Variables that send Gemini CLI's traffic elsewhere.
 pub(super) const URL_VARIABLES: [&str; 3] =
@@ -41,7 +41,7 @@ pub(super) fn add_login(context: &SetupContext<'_>, folder: &Path, setup: &mut A
         .unwrap_or("https://cloudcode-pa.googleapis.com".into());
     let spec = LoginSpec {
         file: folder.join("oauth_creds.json"),
-        row: None,
+        storage: LoginStorage::File,
         entry: None,
         access: "access_token",
         refresh: "refresh_token",

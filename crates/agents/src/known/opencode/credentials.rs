@@ -10,7 +10,7 @@ use crate::clouds::azure;
 use crate::login::open_database;
 use crate::quoting::quoted;
 use crate::settings::entries;
-use crate::{AgentSetup, LoginSpec, SetupContext, WriteBack};
+use crate::{AgentSetup, LoginSpec, LoginStorage, SetupContext, WriteBack};
 
 /// A row of the table `credential` in version 2's database.
 struct CredentialRow {
@@ -95,8 +95,10 @@ fn add_chatgpt_row(
     credential: &Value,
     setup: &mut AgentSetup,
 ) -> Option<Value> {
-    let spec =
-        LoginSpec { row: Some(row_id.to_owned()), ..LoginSpec::chatgpt(database.to_owned()) };
+    let spec = LoginSpec {
+        storage: LoginStorage::DatabaseRow(row_id.to_owned()),
+        ..LoginSpec::chatgpt(database.to_owned())
+    };
     setup.logins.push(spec.clone());
     let mut for_box = spec.for_box(credential)?;
     // The login looks the same in every run, so that it is imported once. The box learns the real

@@ -97,8 +97,9 @@ fn model_call(run: &Timeline, exchange: &Exchange, charge: Option<&Charge>) -> M
         asked_at: timestamp(exchange.started_us),
         answered_at: timestamp(exchange.ended_us.unwrap_or(exchange.started_us)),
         answer: Answer {
- usage: charge.map_or(exchange.answer.usage, |charge| charge.usage),
- ..exchange.answer.clone() },
+            usage: charge.map_or(exchange.answer.usage, |charge| charge.usage),
+            ..exchange.answer.clone()
+        },
         failure: failure_of(exchange),
         dollars: charge.map_or(Some(0.0), Charge::dollars),
         reply_id: ReplyIdentity::of(run, exchange).id,
@@ -115,7 +116,9 @@ fn failure_of(exchange: &Exchange) -> Option<String> {
         Some(error) => Some(format!("status {status}: {error}")),
         None if !exchange.succeeded() => Some(format!("status {status}")),
         None if !is_whole => Some("the answer was cut off".into()),
-        None if exchange.stop.is_none() && text.is_empty() && calls.is_empty() => Some("the answer was empty".into()),
+        None if exchange.stop.is_none() && text.is_empty() && calls.is_empty() => {
+            Some("the answer was empty".into())
+        }
         None => None,
     }
 }

@@ -246,7 +246,7 @@ impl Converter<'_> {
     fn read_blob(&self, hash: &str) -> Option<Vec<u8>> {
         let path = format!("blobs/{}/{hash}", hash.get(..2).unwrap_or_default());
         let blob = self.dir.read(path, MAX_FILE_LEN).ok()?;
-        (format!("{:x}", Sha256::digest(&blob)) == hash).then_some(blob)
+        (hex::encode(Sha256::digest(&blob)) == hash).then_some(blob)
     }
 }
 

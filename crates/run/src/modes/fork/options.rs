@@ -9,6 +9,7 @@ use runpen_pod::Cluster;
 use runpen_sandbox::ResourceLimits;
 
 use crate::launch::options::{Access, SpendingRules};
+use crate::launch::restart::ChooseFallback;
 
 pub struct ForkOptions<'a> {
     /// The step of the parent from which the fork goes on.
@@ -22,6 +23,8 @@ pub struct ForkOptions<'a> {
     pub access: &'a Access,
     pub spending: &'a SpendingRules,
     pub resources: ResourceLimits,
+    /// The box to use where bubblewrap does not work.
+    pub fallback: ChooseFallback,
     /// What the copy, and the history, have as it is today.
     pub with: &'a TodaysFiles,
     /// A program in place of the agent's own, such as another version of it.

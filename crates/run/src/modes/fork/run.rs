@@ -17,7 +17,7 @@ use crate::auth::current_access::CurrentAccess;
 use crate::context::RunContext;
 use crate::home::agent_home::HomeSource;
 use crate::launch::definition::Launch;
-use crate::launch::in_pod::{fit_to_image, keep_only_agents_mounts};
+use crate::launch::in_image::{fit_to_pod, keep_only_agents_mounts};
 use crate::launch::options::SpendingRules;
 use crate::launch::restart::{check_restartable, fit_to_today};
 use crate::modes::check::CheckResult;
@@ -107,7 +107,7 @@ impl<'a> CheckedFork<'a> {
         variant::check_paths(parent, options)?;
         match (options.cluster, options.agent) {
             (Some(cluster), _) => {
-                fit_to_image(&mut Launch::from_stored(parent)?, &cluster.image(), options.agent)?
+                fit_to_pod(&mut Launch::from_stored(parent)?, &cluster.image(), options.agent)?
             }
             (None, Some(program)) if parent.launch.container.is_none() => {
                 drop(variant::find_agent(machine, program)?)
@@ -225,7 +225,7 @@ fn launch_and_box(
 ) -> Result<(Launch, BoxSpec), Error> {
     let mut launch = Launch::from_stored(parent)?;
     if let Some(cluster) = options.cluster {
-        fit_to_image(&mut launch, &cluster.image(), options.agent)?;
+        fit_to_pod(&mut launch, &cluster.image(), options.agent)?;
         let pod = Arc::new(Pod::new(cluster.clone(), keys.clone()));
         // A pod has the limits that the suite gives it.
         return Ok((
@@ -233,7 +233,7 @@ fn launch_and_box(
             BoxSpec { pod: Some(pod.clone()), ..BoxSpec::closed(pod, Default::default()) },
         ));
     }
-    let (mut launch, backend) = fit_to_today(machine, launch, reporter)?;
+    let (mut launch, backend) = fit_to_today(machine, launch, Some(options.fallback), reporter)?;
     if let Some(program) = options.agent {
         launch.program.path = match backend.image() {
             Some(image) if program.is_relative() => image.find(program).unwrap_or(program.into()),

@@ -187,7 +187,7 @@ fn origins_with_credentials(setup: &AgentSetup) -> Vec<Origin> {
     urls.extend(setup.key_commands.iter().flat_map(|command| &command.urls));
     urls.extend(setup.clouds.iter().flat_map(|account| &account.urls));
     urls.extend(
-        setup.logins.iter().filter(|login| login.file.exists()).flat_map(|login| &login.urls),
+        setup.logins.iter().filter(|login| login.is_stored()).flat_map(|login| &login.urls),
     );
     urls.into_iter().filter_map(|url| Origin::of_url(url)).collect()
 }

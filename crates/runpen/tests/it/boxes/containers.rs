@@ -1,5 +1,6 @@
 //! What only a container has: images, root, and a platform of its own.
 
+use runpen_scripted::Turn;
 use runpen_testkit::wait_until;
 
 use super::*;
@@ -8,6 +9,7 @@ crate::for_each_agent!(
     a_container_is_named_for_its_project_and_gone_after_a_kill [docker, podman],
     a_kill_at_any_moment_leaves_no_container [docker, podman],
     any_image_runs_as_it_is [docker, podman],
+    with_no_bubblewrap_an_unboxed_run_is_replayed_and_forked_in_a_container [docker, podman],
     admin_gives_root_and_the_files_stay_the_users [docker, podman],
     a_python_project_gets_an_environment_beside_the_hosts [docker, podman],
     the_image_is_built_when_it_must_be [docker, podman],
@@ -86,6 +88,26 @@ fn any_image_runs_as_it_is(engine: &'static str) {
         &refusal(&["--image", "localhost/none", "shell"]),
         &["there is no image `localhost/none`"],
     );
+}
+
+fn with_no_bubblewrap_an_unboxed_run_is_replayed_and_forked_in_a_container(engine: &'static str) {
+    let mut world = Boxed::new(engine);
+    let _provider = world.provider(vec![Turn::shell("echo made > file"), Turn::say("Done.")]);
+    world.write_program("~/bin/bwrap", "#!/bin/sh\necho 'bwrap: no namespaces' >&2; exit 1\n");
+    world.put_on_path("~/bin");
+    world
+        .write("~/.config/runpen/config.toml", format!("box = '{engine}'\nimage.name = '{IMAGE}'"));
+    world.runpen(&crate::unboxed(&crate::approving("claude", "go"))).ok();
+    let recorded = crate::forks::last_run_id(&world);
+    world.sh("rm file");
+
+    let replayed = world.runpen(&["replay"]).ok();
+    assert_has(&(replayed.stdout + &replayed.stderr), &["identical", "are those of the image"]);
+    world.runpen(&["fork", &recorded, "--from", "1", "--verify", "grep made file"]).ok();
+    assert_eq!(world.show()["box"], engine);
+    assert_eq!(world.sh("ls"), "");
+    world.runpen(&["resume", &recorded, "--branch", "more", "--prompt", "go on"]).ok();
+    assert_eq!(world.show()["box"], engine);
 }
 
 fn admin_gives_root_and_the_files_stay_the_users(engine: &'static str) {

@@ -1,7 +1,7 @@
 //! Makes runpen's own binary run in any image.
 //!
-//! A static build runs as it is. Any other gets a copy that names a loader in the run's folder, where
-//! the host's own loader and libraries are mounted. The binary is linked to look there first.
+//! A static build runs as it is. Any other gets a copy that names a loader and a library search path
+//! in the run's folder, where the host's own loader and libraries are mounted.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -17,6 +17,13 @@ use crate::plan::{Mount, MountSource};
 const LOADER: &str = "/run/runpen/ld.so";
 const LIBRARIES: &str = "/run/runpen/lib";
 
+// From the ELF specification.
+const PT_DYNAMIC: u64 = 2;
+const PT_INTERP: u64 = 3;
+const DT_SONAME: u64 = 14;
+const DT_RPATH: u64 = 15;
+const DYNAMIC_ENTRY_LEN: usize = 16;
+
 /// The place in an ELF file that names its loader.
 struct LoaderField {
     offset: u64,
@@ -24,26 +31,51 @@ struct LoaderField {
     bytes: Vec<u8>,
 }
 
-impl LoaderField {
-    /// Reads a 64-bit little-endian ELF file. `None` if it is a static build.
-    fn find(file: &File) -> io::Result<Option<Self>> {
-        const PT_INTERP: u64 = 3;
-        let number = |at: u64, len: usize| {
-            let mut bytes = [0; 8];
-            file.read_exact_at(&mut bytes[..len], at).map(|()| u64::from_le_bytes(bytes))
-        };
-        let first_header = number(0x20, 8)?;
-        let header_len = number(0x36, 2)?;
-        let header_count = number(0x38, 2)?;
-        for header in (0..header_count).map(|index| first_header + index * header_len) {
-            if number(header, 4)? == PT_INTERP {
-                let offset = number(header + 8, 8)?;
-                let mut bytes = vec![0; number(header + 32, 2)? as usize];
-                file.read_exact_at(&mut bytes, offset)?;
-                return Ok(Some(Self { offset, bytes }));
+/// A part of an ELF file that a program header describes.
+struct Segment {
+    offset: u64,
+    len: u64,
+}
+
+/// The little-endian number of `len` bytes at the offset `at`.
+fn number_at(file: &File, at: u64, len: usize) -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    file.read_exact_at(&mut bytes[..len], at).map(|()| u64::from_le_bytes(bytes))
+}
+
+/// The first segment of this `kind` in a 64-bit little-endian ELF file.
+fn find_segment(file: &File, kind: u64) -> io::Result<Option<Segment>> {
+    let first_header = number_at(file, 0x20, 8)?;
+    let header_len = number_at(file, 0x36, 2)?;
+    let header_count = number_at(file, 0x38, 2)?;
+    for header in (0..header_count).map(|index| first_header + index * header_len) {
+        if number_at(file, header, 4)? == kind {
+            let offset = number_at(file, header + 8, 8)?;
+            return Ok(Some(Segment { offset, len: number_at(file, header + 32, 8)? }));
+        }
+    }
+    Ok(None)
+}
+
+/// The offset of the dynamic entry that has the binary's own name. The build makes that name [`LIBRARIES`].
+fn find_name_entry(file: &File) -> io::Result<u64> {
+    if let Some(Segment { offset, len }) = find_segment(file, PT_DYNAMIC)? {
+        for entry in (offset..offset + len).step_by(DYNAMIC_ENTRY_LEN) {
+            if number_at(file, entry, 8)? == DT_SONAME {
+                return Ok(entry);
             }
         }
-        Ok(None)
+    }
+    Err(io::Error::other("this build of runpen cannot run in a container; use a static build"))
+}
+
+impl LoaderField {
+    /// `None` if the file is a static build.
+    fn find(file: &File) -> io::Result<Option<Self>> {
+        let Some(Segment { offset, len }) = find_segment(file, PT_INTERP)? else { return Ok(None) };
+        let mut bytes = vec![0; len as usize];
+        file.read_exact_at(&mut bytes, offset)?;
+        Ok(Some(Self { offset, bytes }))
     }
 
     fn path(&self) -> PathBuf {
@@ -82,7 +114,7 @@ fn linux_build_beside(binary: &Path) -> io::Result<PathBuf> {
     Ok(build)
 }
 
-/// The path of a copy of `binary` that names [`LOADER`]. Making one removes the copies of other builds.
+/// The path of a copy of `binary` that names [`LOADER`] and [`LIBRARIES`]. Making one removes the copies of other builds.
 fn patched_copy(
     mut binary: File,
     loader_field: &LoaderField,
@@ -102,6 +134,7 @@ fn patched_copy(
     let mut padded_loader = LOADER.as_bytes().to_vec();
     padded_loader.resize(loader_field.bytes.len(), 0);
     draft.write_all_at(&padded_loader, loader_field.offset)?;
+    draft.write_all_at(&DT_RPATH.to_le_bytes(), find_name_entry(&binary)?)?;
     drop(draft);
     std::fs::rename(folder.join(draft_name), &copy)?;
 

@@ -1,4 +1,4 @@
-//! Fits a recorded launch to a pod, which has its image's programs and nothing else of this machine.
+//! Fits a recorded launch to an image that it was not recorded in: a pod's, or a container's where there is no bubblewrap.
 
 use std::path::{Path, PathBuf};
 
@@ -44,6 +44,12 @@ pub fn fit_to_image(
     fit_variables(launch, image);
 
     launch.image = Some(image.identity.clone());
+    Ok(())
+}
+
+/// Like [`fit_to_image`] for a pod, which has its image's programs and nothing else of this machine.
+pub fn fit_to_pod(launch: &mut Launch, image: &Image, program: Option<&Path>) -> Result<(), Error> {
+    fit_to_image(launch, image, program)?;
     launch.folders.roots.retain(|root| root.kind != RootKind::ReadOnly);
     launch.folders.persistent_dirs.clear();
     launch.folders.protected = Default::default();

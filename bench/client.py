@@ -82,6 +82,12 @@ def reader(port: str, count: str, part: str) -> None:
         subprocess.run([os.environ["SHELL"], "-c", f"tee notes # {step}"], input=text[start : start + 2000], stdout=subprocess.PIPE, check=True)
 
 
+def pausing(port: str, pause_file: str) -> None:
+    """Makes one model call, and runs one command that sleeps for as many seconds as the file says."""
+    Model(port).ask(request("", [{"role": "user", "content": "hi"}]), 20)
+    subprocess.run([os.environ["SHELL"], "-c", f"sleep $(cat {pause_file}); touch done"], check=True)
+
+
 def first_answer(port: str) -> None:
     """Prints the time at which the first answer has arrived."""
     Model(port).ask(request("", [{"role": "user", "content": "hi"}]), 20)

@@ -19,6 +19,7 @@ from pathlib import Path
 from branches import branch
 from harness import HERE, RUNPEN, TOOLS, Home, home, mb, medians, on_disk, report, serving, settle
 from search import search_rows
+from suites import cluster, measure_trials
 from write_journal import journal
 
 MODEL, NGINX, MITM = "18400", "18401", "18402"
@@ -250,15 +251,25 @@ def fork(scale: float) -> None:
         report(f"a fork from step {last:,}, to its first request", late, "from step 2", early)
 
 
+def suite(scale: float) -> None:
+    with with_model() as user:
+        measure_trials(user, MODEL, "local", int(100 * scale))
+
+
+def pods(scale: float) -> None:
+    with with_model() as user, cluster(user):
+        measure_trials(user, MODEL, "kubernetes", int(30 * scale))
+
+
 def shell(_: float) -> None:
     print(flush=True)
     subprocess.run([HERE / "shell.sh", RUNPEN], check=True)
 
 
-ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, search, fork, branch, journal, shell)}
+ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, search, fork, branch, journal, suite, pods, shell)}
 parser = argparse.ArgumentParser(description=f"The rows are {', '.join(ROWS)}.")
 parser.add_argument("--scale", type=float, default=1.0)
-parser.add_argument("rows", nargs="*", default=list(ROWS))
+parser.add_argument("rows", nargs="*", default=[name for name in ROWS if name != "pods"], help="by default all but pods, which needs root")
 given = parser.parse_args()
 print("| work | runpen | beside | its figure | ratio |\n|---|---|---|---|---|")
 for name in given.rows:

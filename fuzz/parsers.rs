@@ -31,6 +31,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match &**PARSER {
     "wrappers" => wrappers(bytes),
     "log" => log(bytes),
     "bundle" => bundle(bytes),
+    "ansi" => ansi(bytes),
+    "git" => git(bytes),
+    "settings" => settings(bytes),
+    "tool-output" => tool_output(bytes),
     other => panic!("there is no parser `{other}`"),
 });
 
@@ -121,6 +125,83 @@ fn wrappers(script: &[u8]) {
         agent.command_in(&Vec::from_iter(script.split(|byte| *byte == 0).map(OsText::from_bytes)));
         drop((agent.injection_point(script), agent.with_command(script, "true")));
     }
+}
+
+/// A command's output, as a terminal would have shown it.
+fn ansi(output: &[u8]) {
+    runpen_ansi::for_each_line(output, |line| drop((line.spans().count(), line.styled(20))));
+    assert!(!runpen_ansi::plain_text(output).contains('\x1b'));
+    runpen_ansi::tail(output, 3);
+}
+
+/// The files in a git folder, which a box can write.
+fn git(file: &[u8]) {
+    use runpen_checkpoint::git;
+    use runpen_git_trust::ContentRule::*;
+
+    if let Some(entries) = git::index_entries(file) {
+        git::write_index(&Vec::from_iter(&entries), 20);
+    }
+    git::index_meaning(file);
+    git::packed_refs(file);
+    git::PackIndex::parse(file, 20).map(|index| index.ids().count());
+    let read =
+        |name: &str| Some(if name == git::TABLES_LIST { b"table".into() } else { file.into() });
+    git::Reftable::read(read).map(|tables| tables.to_table());
+    for rule in [Index, TodoList, Strategy, SequencerOptions, ApplyOptions, PlainWords, CommonDir] {
+        rule.accepts(file, Path::new("/nowhere/.git"));
+    }
+    if let Some((key, value)) = String::from_utf8_lossy(file).split_once('=') {
+        runpen_git_trust::is_harmless(key, value, runpen_git_trust::Place::unknown());
+    }
+}
+
+/// The settings of agents and of package managers, in each of their formats.
+fn settings(file: &[u8]) {
+    const FILES: [&str; 9] = [
+        ".npmrc",
+        ".yarnrc",
+        ".yarnrc.yml",
+        ".pip/pip.conf",
+        ".cargo/config.toml",
+        ".m2/settings.xml",
+        ".gradle/gradle.properties",
+        ".ssh/config",
+        ".netrc",
+    ];
+    static HOME: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+    for name in ["a.json", "a.toml", "a.yml"] {
+        drop(runpen_agents::parse_file(Path::new(name), file));
+    }
+    runpen_secrets::env_file_values(&String::from_utf8_lossy(file)).count();
+    for path in FILES.map(|name| HOME.path().join(name)) {
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, file).unwrap();
+    }
+    runpen_tool_settings::carry(&runpen_tool_settings::Request {
+        tools: &Vec::from_iter(runpen_tool_settings::tool_names()),
+        env: &Default::default(),
+        home: HOME.path(),
+        reads_system_files: false,
+        project: None,
+        writable: &[],
+        is_in_box: &|_| false,
+        box_variable: &|_| None,
+        is_decided: &|_| false,
+        is_container: false,
+        has_ssh_agent: false,
+        lent_tokens: &[],
+        logged_in_hosts: &[],
+    });
+}
+
+/// What a replay takes out of a command's output and of a request.
+fn tool_output(text: &[u8]) {
+    static NORMALISERS: LazyLock<runpen_matching::Normalisers> = LazyLock::new(|| {
+        runpen_matching::Normalisers::of(runpen_agents::KNOWN[0]).with_tool_output(&[])
+    });
+    NORMALISERS.text(&String::from_utf8_lossy(text));
+    NORMALISERS.request(text);
 }
 
 /// `json` as one frame of an event log, with a valid checksum.

@@ -192,7 +192,11 @@ impl Login {
     /// Puts `grant` into the login's file, or else keeps it in memory and tells the user why.
     fn save(&self, grant: &Value, grant_type: GrantType) {
         let spec = &self.spec;
-        let mut file = self.read();
+        // One reading decides both what is written and whether it may be, since the next may differ.
+        let kept = self.in_memory.lock().clone();
+        let stored = kept.or_else(|| spec.read());
+        let is_unreadable = stored.is_none();
+        let mut file = stored.unwrap_or_else(|| json!({}));
         let had_login = self.learn_tokens(&file).is_some();
         let is_new_login = grant_type == GrantType::AuthorizationCode;
         spec.put_grant(&mut file, grant, is_new_login, now_ms());
@@ -203,7 +207,7 @@ impl Login {
             let problem = if had_login && is_new_login {
                 // The box must not be able to put the user on someone else's account.
                 "a login made in the box lasts for that run only, since you have another; change it with the plain agent".into()
-            } else if spec.read().is_none() {
+            } else if is_unreadable {
                 match spec.storage {
                     LoginStorage::Keychain(_) => {
                         "the login was not saved, since the keychain's item cannot be read".into()

@@ -31,7 +31,10 @@ pub fn fit_to_image(
     } else if !launch.brings_own_program() {
         let name = Path::new(launch.program.path.file_name().unwrap_or_default());
         let usual = || image.find(launch.agent.program()).filter(|_| launch.agent.is_known());
-        launch.program.path = image.find(name).or_else(usual).ok_or_else(|| lacks(name))?;
+        // Only agents and shells have been looked for. Any other program is found as the box starts.
+        let by_name = || (!launch.agent.is_known()).then(|| name.to_owned());
+        launch.program.path =
+            image.find(name).or_else(usual).or_else(by_name).ok_or_else(|| lacks(name))?;
     }
     if let Some(shell) =
         launch.shims.agent_shell.as_ref().filter(|shell| image.find(shell).is_none())

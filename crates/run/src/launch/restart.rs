@@ -39,9 +39,11 @@ pub fn check_restartable(recorded: &Timeline) -> Result<(), Error> {
 }
 
 /// The recorded launch, and the kind of box that the run had. Whatever had to be replaced is reported.
+/// `project` is the run's project on this machine, which for an import is not the one that `launch` names.
 pub fn fit_to_today(
     machine: &Machine,
     mut launch: Launch,
+    project: &Path,
     fallback: Option<ChooseFallback>,
     reporter: &dyn Reporter,
 ) -> Result<(Launch, Arc<dyn Backend>), Error> {
@@ -49,7 +51,7 @@ pub fn fit_to_today(
     if was_in_pod {
         launch.image = None;
     }
-    let backend = find_backend(machine, &launch, fallback, reporter)?;
+    let backend = find_backend(machine, &launch, project, fallback, reporter)?;
     if let Some(image) = backend.image().filter(|_| launch.image.is_none()) {
         fit_to_image(&mut launch, image, None)?;
         reporter.note(&format!(
@@ -67,6 +69,7 @@ pub fn fit_to_today(
 fn find_backend(
     machine: &Machine,
     launch: &Launch,
+    project: &Path,
     fallback: Option<ChooseFallback>,
     reporter: &dyn Reporter,
 ) -> Result<Arc<dyn Backend>, Error> {
@@ -76,7 +79,7 @@ fn find_backend(
     }
     match (usable_bubblewrap(machine, &writable), fallback) {
         (Ok(bubblewrap), _) => Ok(Arc::new(bubblewrap)),
-        (Err(_), Some(choose)) => choose(machine, launch.folders.project(), &writable, reporter),
+        (Err(_), Some(choose)) => choose(machine, project, &writable, reporter),
         (Err(error), None) => Err(error),
     }
 }

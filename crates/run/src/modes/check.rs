@@ -83,8 +83,13 @@ pub fn check_checkpoint(
 ) -> Result<CheckResult, Error> {
     let scratch = Scratch::new(&machine.state)?;
     let context = RunContext { machine, scratch: &scratch, reporter };
-    let (launch, backend) =
-        fit_to_today(machine, launch_of(recorded, options)?, Some(options.fallback), reporter)?;
+    let (launch, backend) = fit_to_today(
+        machine,
+        launch_of(recorded, options)?,
+        recorded.project(),
+        Some(options.fallback),
+        reporter,
+    )?;
     let output_file = scratch.folder("output")?.join("check");
     let output = fs_err::File::create(&output_file)?.into();
     let from_today =

@@ -149,8 +149,13 @@ fn describe(
     user: &dyn Reporter,
 ) -> Result<(RunSpec<'static>, Arc<ReplayPacer>), Error> {
     let RunContext { machine, scratch, reporter } = context;
-    let (mut launch, backend) =
-        fit_to_today(machine, Launch::from_stored(recorded)?, options.fallback, reporter)?;
+    let (mut launch, backend) = fit_to_today(
+        machine,
+        Launch::from_stored(recorded)?,
+        recorded.project(),
+        options.fallback,
+        reporter,
+    )?;
     let mut sandbox = BoxSpec::closed(backend, options.resources);
 
     let effects = Effects::new(recorded, options.is_frozen)?;

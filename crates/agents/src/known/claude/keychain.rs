@@ -1,5 +1,6 @@
 //! Finds Claude Code's login in the macOS keychain, where it looks before it looks in its file.
 
+use runpen_files::find_programs;
 use runpen_files::platform::KEYCHAIN_PROGRAM;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -19,8 +20,10 @@ pub(super) fn find_login(
     if context.home != context.box_home {
         return None;
     }
-    let program = (context.find_program)(KEYCHAIN_PROGRAM?)
-        .filter(|program| !context.is_writable(program))?;
+    // The host runs this program, also where the agent's own programs are an image's.
+    let search_path = context.env.get("PATH").map_or("/usr/bin".as_ref(), |path| path.as_os_str());
+    let program = find_programs(KEYCHAIN_PROGRAM?.as_ref(), search_path)
+        .find(|program| !context.is_writable(program))?;
     let folder = context
         .variable("CLAUDE_SECURESTORAGE_CONFIG_DIR")
         .or_else(|| context.variable("CLAUDE_CONFIG_DIR"));

@@ -26,10 +26,10 @@ pub fn project_path(recorded: &Path) -> &str {
 }
 
 /// `image` has passed [`check_image`], and `project` comes from [`project_path`].
-pub fn dockerfile(image: &str, project: &str) -> String {
+pub fn dockerfile(image: &str, project: &str, has_links: bool) -> String {
+    let links = if has_links { "COPY links.sh /tmp/links.sh\nRUN sh /tmp/links.sh\n" } else { "" };
     format!(
-        "FROM {image}\nCOPY project/ {project}/\nWORKDIR {project}\n\
-         COPY links.sh /links.sh\nRUN sh /links.sh && rm /links.sh\n\
+        "FROM {image}\nCOPY project/ {project}/\nWORKDIR {project}\n{links}\
          # Install the project's tools and dependencies here, with RUN.\n"
     )
 }

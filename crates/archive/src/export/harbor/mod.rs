@@ -69,11 +69,12 @@ pub fn write_task(
         task.write("instruction.md", prompts.as_bytes(), 0o644)?;
         task.write("task.toml", task_toml(run, &cwd)?.as_bytes(), 0o644)?;
         let environment = task.make_dir("environment")?;
-        let dockerfile = dockerfile(options.image.unwrap_or(DEFAULT_IMAGE), project);
-        environment.write("Dockerfile", dockerfile.as_bytes(), 0o644)?;
         let first_files = environment.make_dir("project")?;
         let links = project::write_without_links(objects, first_tree, &first_files, ".".as_ref())?;
         environment.write("links.sh", &scripts::link_script(&links), 0o644)?;
+        let dockerfile =
+            dockerfile(options.image.unwrap_or(DEFAULT_IMAGE), project, !links.is_empty());
+        environment.write("Dockerfile", dockerfile.as_bytes(), 0o644)?;
         task.make_dir("tests")?.write("test.sh", &scripts::test_script(&cwd, &check), 0o755)?;
         task.make_dir("solution")?.write("solve.sh", &solution.script, 0o755)?;
         let files = task.make_dir("solution/files")?;

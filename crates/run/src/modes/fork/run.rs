@@ -233,7 +233,8 @@ fn launch_and_box(
             BoxSpec { pod: Some(pod.clone()), ..BoxSpec::closed(pod, Default::default()) },
         ));
     }
-    let (mut launch, backend) = fit_to_today(machine, launch, Some(options.fallback), reporter)?;
+    let (mut launch, backend) =
+        fit_to_today(machine, launch, parent.project(), Some(options.fallback), reporter)?;
     if let Some(program) = options.agent {
         launch.program.path = match backend.image() {
             Some(image) if program.is_relative() => image.find(program).unwrap_or(program.into()),

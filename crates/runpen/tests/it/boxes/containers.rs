@@ -108,6 +108,9 @@ fn with_no_bubblewrap_an_unboxed_run_is_replayed_and_forked_in_a_container(engin
     assert_eq!(world.sh("ls"), "");
     world.runpen(&["resume", &recorded, "--branch", "more", "--prompt", "go on"]).ok();
     assert_eq!(world.show()["box"], engine);
+
+    world.runpen(&crate::unboxed(&["exec", "--", "python3", "-c", "open('made', 'w')"])).ok();
+    world.assert_replays_identical();
 }
 
 fn admin_gives_root_and_the_files_stay_the_users(engine: &'static str) {

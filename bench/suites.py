@@ -69,7 +69,8 @@ def measure_trials(user: Home, model: str, place: str, at_once: int) -> None:
     print(f"| its processor time on the client | {ms((long_busy - short_busy) / 10)} | | | |")
     print(f"| a suite of one trial | {ms(short)} | | | |")
 
-    (user.project / PAUSE).write_text("90" if place == "kubernetes" else "20")
+    # This is long enough for the last trial to start before the first one ends.
+    (user.project / PAUSE).write_text("75")
     suite, peak = user.start(*suite_of(at_once, at_once + 1)), 0
     while suite.poll() is None:
         peak = max(peak, memory_below(suite.pid))

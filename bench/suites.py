@@ -22,7 +22,7 @@ def cluster(user: Home) -> Iterator[None]:
     folder.mkdir()
     with subprocess.Popen([TOOLS / "kubernetes/serve", folder], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         assert server.stdout and server.stdout.readline() == b"ready\n"
-        user.env["PATH"] += f":{folder}/bin"
+        user.env["PATH"] = f"{folder}/bin:{user.env['PATH']}"
         yield
 
 
@@ -60,7 +60,9 @@ def measure_trials(user: Home, model: str, place: str, at_once: int) -> None:
     def cost_of(trials: int) -> tuple[float, float]:
         """The suite's time, and this machine's processor time."""
         before = processor_time_of_children()
-        return user.took(*suite_of(trials, 1)), processor_time_of_children() - before
+        start = time.perf_counter()
+        user.run(*suite_of(trials, 1))
+        return time.perf_counter() - start, processor_time_of_children() - before
 
     # The difference leaves out what a suite does only once.
     (short, short_busy), (long, long_busy) = cost_of(1), cost_of(11)

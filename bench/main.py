@@ -258,7 +258,7 @@ def suite(scale: float) -> None:
 
 def pods(scale: float) -> None:
     with with_model() as user, cluster(user):
-        measure_trials(user, MODEL, "kubernetes", int(30 * scale))
+        measure_trials(user, MODEL, "kubernetes", int(10 * scale))
 
 
 def shell(_: float) -> None:

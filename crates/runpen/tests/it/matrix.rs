@@ -50,8 +50,9 @@ fn every_matrix_has_a_member_in_the_default_suite() {
     assert!(!default_suite.is_empty() && default_suite.len() < full_suite.len());
 
     let mut left_out: BTreeSet<_> = full_suite.iter().map(|test| module_of(test)).collect();
-    // This file is no matrix. All of it is left to the full suite, since it needs a large download.
+    // These files are no matrices. All of each is left to the full suite, since it needs a large download.
     left_out.remove("llama_cpp");
+    left_out.remove("kubernetes");
     for test in &default_suite {
         left_out.remove(module_of(test));
     }

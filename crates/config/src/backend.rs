@@ -46,6 +46,17 @@ fn needs_container(flag: &str) -> Error {
     Error::usage(format!("`{flag}` needs a container")).hint("add `--box docker` or `--box podman`")
 }
 
+/// `None` for no box.
+fn backend_choice(box_kind: BoxKind) -> Option<BackendChoice> {
+    match box_kind {
+        BoxKind::None => None,
+        BoxKind::Auto => Some(BackendChoice::Auto),
+        BoxKind::Bwrap => Some(BackendChoice::Bubblewrap),
+        BoxKind::Docker => Some(BackendChoice::Engine(EngineKind::Docker)),
+        BoxKind::Podman => Some(BackendChoice::Engine(EngineKind::Podman)),
+    }
+}
+
 /// The run's back end, or `None` for no box. Unless this is a dry run, a container's image is built
 /// or fetched if need be.
 pub fn choose_backend(
@@ -56,13 +67,7 @@ pub fn choose_backend(
     writable: &[&Path],
     reporter: &dyn Reporter,
 ) -> Result<Option<Arc<dyn Backend>>, Error> {
-    let choice = match box_kind {
-        BoxKind::None => return Ok(None),
-        BoxKind::Auto => BackendChoice::Auto,
-        BoxKind::Bwrap => BackendChoice::Bubblewrap,
-        BoxKind::Docker => BackendChoice::Engine(EngineKind::Docker),
-        BoxKind::Podman => BackendChoice::Engine(EngineKind::Podman),
-    };
+    let Some(choice) = backend_choice(box_kind) else { return Ok(None) };
     let image = ImageOptions {
         name: flags.image.clone(),
         recipe: image.recipe(machine)?,
@@ -86,12 +91,7 @@ pub fn fallback_backend(
     reporter: &dyn Reporter,
 ) -> Result<Arc<dyn Backend>, Error> {
     let settings = load_user_file(machine, Some(project), &Silent)?;
-    let choice = match settings.box_kind {
-        Some(BoxKind::Bwrap) => BackendChoice::Bubblewrap,
-        Some(BoxKind::Docker) => BackendChoice::Engine(EngineKind::Docker),
-        Some(BoxKind::Podman) => BackendChoice::Engine(EngineKind::Podman),
-        Some(BoxKind::Auto | BoxKind::None) | None => BackendChoice::Auto,
-    };
+    let choice = settings.box_kind.and_then(backend_choice).unwrap_or(BackendChoice::Auto);
     let image = ImageOptions {
         name: settings.image.name.clone(),
         recipe: settings.image.recipe(machine)?,

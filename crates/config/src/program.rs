@@ -184,7 +184,7 @@ fn find_by_path(cwd: &Path, program: &OsStr) -> Result<PathBuf, Error> {
 
 /// A bare name stays as it is, to be looked for on a PATH. A path is made absolute, from `folder`.
 pub fn name_or_path(folder: &Path, program: &Path) -> PathBuf {
-    if program.as_os_str().as_encoded_bytes().contains(&b'/') {
+    if is_path(program.as_os_str()) {
         runpen_files::normalise(&folder.join(program))
     } else {
         program.into()

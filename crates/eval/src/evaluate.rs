@@ -11,7 +11,7 @@ use runpen_host::{Error, Machine, Reporter, Scratch, counted};
 use runpen_pod::Cluster;
 use runpen_report::evaluation::{Evaluation, Trial};
 
-use crate::plan::{Plan, Planner};
+use crate::plan::{Plan, Planner, with_context};
 use crate::runner::Runner;
 use crate::shard::Shard;
 use crate::state::SuiteState;
@@ -290,8 +290,7 @@ impl Specs<'_> {
                         task.table.name(),
                         variant.name
                     );
-                    let placed = Error::new(error.kind(), message).cause(error.to_string());
-                    error.hints().iter().fold(placed, Error::hint)
+                    with_context(message, &error)
                 })?;
             }
         }

@@ -49,10 +49,13 @@ fn key_of(facts: &Value) -> String {
 
 /// Makes an error say which task or variant of the suite it is about.
 fn in_table(kind: &str, name: &str) -> impl FnOnce(Error) -> Error {
-    move |error| {
-        let named = Error::new(error.kind(), format!("in the {kind} `{name}`: {error}"));
-        error.hints().iter().fold(named, Error::hint)
-    }
+    move |error| with_context(format!("in the {kind} `{name}`"), &error)
+}
+
+/// `error` with its kind and hints, as the cause of `context`.
+pub fn with_context(context: String, error: &Error) -> Error {
+    let outer = Error::new(error.kind(), context).cause(error.to_string());
+    error.hints().iter().fold(outer, Error::hint)
 }
 
 impl Planner<'_> {

@@ -198,7 +198,7 @@ fn settings(file: &[u8]) {
 /// What a replay takes out of a command's output and of a request.
 fn tool_output(text: &[u8]) {
     static NORMALISERS: LazyLock<runpen_matching::Normalisers> = LazyLock::new(|| {
-        runpen_matching::Normalisers::of(runpen_agents::KNOWN[0]).with_tool_output(&[])
+        runpen_matching::Normalisers::of(runpen_agents::KNOWN[0]).with_tool_output(Default::default())
     });
     NORMALISERS.text(&String::from_utf8_lossy(text));
     NORMALISERS.request(text);

@@ -10,6 +10,7 @@ mod matcher;
 mod mcp;
 mod normalise;
 mod splice;
+mod stream_order;
 mod tool_output;
 mod verdict;
 
@@ -17,7 +18,7 @@ pub use difference::{Difference, DifferenceKind, first_in_json};
 pub use handles::Handles;
 pub use matcher::Matcher;
 pub use mcp::{RecordedReply, RecordedServer};
-pub use normalise::{IgnorePattern, Normalisers};
+pub use normalise::{IgnorePattern, Normalisers, OutputRules};
 pub use splice::{
     Belonging, Outlines, Splicer, add_answer, add_prompt, continued_answer, is_kept_by_provider,
     outlines_for, replace_file_text, restore_kept_history, system_messages_to_notes,

@@ -3,12 +3,52 @@
 
 use std::borrow::Cow;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use regex::{Captures, Regex, RegexBuilder};
 use runpen_agents::{Agent, NormaliserRule};
 use serde_json::Value;
 
+use crate::stream_order::{Streams, unmix};
 use crate::tool_output;
+
+/// What may be a commit's id, whole or shortened.
+pub static COMMIT_ID: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\b[0-9a-f]{7,64}\b").expect("the pattern is valid"));
+
+/// What it takes to normalise the output of the commands in a recording and its replay.
+#[derive(Default)]
+pub struct OutputRules {
+    /// The user's own patterns.
+    pub ignored: Vec<IgnorePattern>,
+    /// The ids of the commits that either side has made. An id holds its time.
+    pub new_commits: Vec<String>,
+    /// What each command of either side wrote, if it wrote to both of its streams.
+    pub streams: Vec<Streams>,
+}
+
+impl OutputRules {
+    fn apply(&self, text: &str) -> String {
+        let mut text = unmix(text, &self.streams);
+        for IgnorePattern(pattern) in &self.ignored {
+            if let Cow::Owned(rest) = pattern.replace_all(&text, "") {
+                text = rest.into();
+            }
+        }
+        tool_output::normalise(&text)
+    }
+
+    fn mask_new_commits(&self, text: String) -> String {
+        if self.new_commits.is_empty() {
+            return text;
+        }
+        let mask = |found: &Captures<'_>| {
+            let is_new = self.new_commits.iter().any(|id| id.starts_with(&found[0]));
+            if is_new { "<new-commit-id>" } else { &found[0] }.to_owned()
+        };
+        COMMIT_ID.replace_all(&text, mask).into_owned()
+    }
+}
 
 /// A regular expression of the user's, whose matches do not count in a replay.
 #[derive(Clone, Debug)]
@@ -44,8 +84,8 @@ pub struct Normalisers {
     /// Neighbouring items of a list that have one of these fields are sorted by it.
     sort_keys: Vec<&'static str>,
     sorted_list_names: Vec<&'static str>,
-    /// The user's own patterns. `None` if what commands print is left as it is.
-    output_patterns: Option<Vec<IgnorePattern>>,
+    /// `None` if what commands print is left as it is.
+    output_rules: Option<OutputRules>,
 }
 
 impl Normalisers {
@@ -72,9 +112,9 @@ impl Normalisers {
         rules
     }
 
-    /// Adds the normalisers of test runners and build tools, and the user's own patterns.
-    pub fn with_tool_output(self, ignored: &[IgnorePattern]) -> Self {
-        Self { output_patterns: Some(ignored.to_vec()), ..self }
+    /// Adds the normalisers of test runners and build tools, and `rules`.
+    pub fn with_tool_output(self, rules: OutputRules) -> Self {
+        Self { output_rules: Some(rules), ..self }
     }
 
     /// Normalises the body of a request. A body that does not parse becomes one string.
@@ -90,39 +130,27 @@ impl Normalisers {
 
     /// Applies only the rules for plain text, as for a command's output.
     pub fn text(&self, text: &str) -> String {
-        let mut text = self.tool_output(text);
+        let Some(rules) = &self.output_rules else { return self.mask(text.to_owned()) };
+        // The agent's masks come first, since one of them looks for a commit's id.
+        let normalise = |text: &str| rules.mask_new_commits(self.mask(rules.apply(text)));
+        // Some agents give the model a command's output inside a JSON object.
+        if text.starts_with("{\"")
+            && let Ok(Value::Object(mut fields)) = serde_json::from_str(text)
+            && let Some(Value::String(output)) = fields.get_mut("output")
+        {
+            *output = normalise(output);
+            return normalise(&Value::from(fields).to_string());
+        }
+        normalise(text)
+    }
+
+    fn mask(&self, mut text: String) -> String {
         for (pattern, mask) in &self.masks {
             if let Cow::Owned(masked) = pattern.replace_all(&text, mask) {
                 text = masked;
             }
         }
         text
-    }
-
-    fn tool_output(&self, text: &str) -> String {
-        let Some(patterns) = &self.output_patterns else { return text.to_owned() };
-        // Some agents give the model a command's output inside a JSON object.
-        if text.starts_with("{\"")
-            && let Ok(Value::Object(mut fields)) = serde_json::from_str(text)
-            && let Some(Value::String(output)) = fields.get_mut("output")
-        {
-            let normalised = Self::normalise_output(output, patterns);
-            if normalised != *output {
-                *output = normalised;
-                return Self::normalise_output(&Value::from(fields).to_string(), patterns);
-            }
-        }
-        Self::normalise_output(text, patterns)
-    }
-
-    fn normalise_output(text: &str, ignored: &[IgnorePattern]) -> String {
-        let mut text = Cow::from(text);
-        for IgnorePattern(pattern) in ignored {
-            if let Cow::Owned(rest) = pattern.replace_all(&text, "") {
-                text = rest.into();
-            }
-        }
-        tool_output::normalise(&text)
     }
 
     fn normalise(&self, json: &mut Value) {
@@ -264,8 +292,9 @@ mod tests {
 
     #[test]
     fn the_users_patterns_reach_output_wherever_a_request_has_it() {
-        let ignored = ["^took \\d+ ticks$".parse().unwrap()];
-        let normalisers = Normalisers::of(runpen_agents::EXEC).with_tool_output(&ignored);
+        let ignored = vec!["^took \\d+ ticks$".parse().unwrap()];
+        let rules = OutputRules { ignored, ..OutputRules::default() };
+        let normalisers = Normalisers::of(runpen_agents::EXEC).with_tool_output(rules);
         let request = |output: &str| {
             let in_json = serde_json::json!({"exit_code": 0, "output": output}).to_string();
             normalisers.request(serde_json::json!([output, in_json]).to_string().as_bytes())
@@ -274,6 +303,63 @@ mod tests {
         assert_eq!(recorded, request("took 71 ticks\n2 passed in 0.50s"));
         assert_ne!(recorded, request("took 5 ticks\n3 passed in 0.03s"));
         assert!("(".parse::<IgnorePattern>().unwrap_err().contains("unclosed group"));
+    }
+
+    /// Asserts whether two outputs of a command are alike in Codex's requests, in both of their forms.
+    fn check_for_codex(rules: OutputRules, cases: &[(&str, &str, bool)]) {
+        let codex = runpen_agents::by_name("codex").unwrap();
+        let normalisers = Normalisers::of(codex).with_tool_output(rules);
+        let as_text = |output: &str| format!("Chunk ID: 1\nOutput:\n{output}");
+        let as_json =
+            |output: &str| serde_json::json!({"chunk_id": "1", "output": output}).to_string();
+        for (recorded, replayed, is_alike) in cases {
+            for form in [as_text, as_json] {
+                let [old, new] =
+                    [recorded, replayed].map(|output| normalisers.normalise_string(&form(output)));
+                assert_eq!(old == new, *is_alike, "{old} / {new}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_new_commit_is_masked_before_lines_are_sorted() {
+        let new_commits = vec!["a".repeat(40), "e".repeat(40)];
+        let rules = OutputRules { new_commits, ..OutputRules::default() };
+        check_for_codex(
+            rules,
+            &[
+                ("aaaaaaa New\nccccccc Old", "eeeeeeee New\nccccccc Old", true),
+                ("x\naaaaaaa New", "x\neeeeeee New", true),
+                ("[main aaaaaaa] New", "[main 1234abc] New", true),
+                ("aaaaaaa New", "ddddddd New", false),
+                ("aaaaaaa New", "eeeeeee Other", false),
+            ],
+        );
+    }
+
+    #[test]
+    fn stderr_may_land_inside_a_line_of_stdout() {
+        let streams = |seconds: &str| Streams {
+            stdout: format!("test result: FAILED. 2 failed; finished in {seconds}s\n"),
+            stderr: "error: test failed\n".into(),
+        };
+        let streams = vec![streams("0.01"), streams("0.25")];
+        let torn = "test result: error: test failed\nFAILED. 2 failed; finished in 0.01s\n";
+        check_for_codex(
+            OutputRules { streams, ..OutputRules::default() },
+            &[
+                (
+                    torn,
+                    "test result: FAILED. 2 failed; finished in 0.25s\nerror: test failed\n",
+                    true,
+                ),
+                (
+                    torn,
+                    "test result: FAILED. 1 failed; finished in 0.25s\nerror: test failed\n",
+                    false,
+                ),
+            ],
+        );
     }
 
     #[test]

@@ -37,6 +37,10 @@ pub struct Command {
 }
 
 impl Command {
+    pub fn has_written_to(&self, stream: Stream) -> bool {
+        self.output.iter().any(|(written_to, _)| *written_to == stream)
+    }
+
     /// A command of which only the start is known so far.
     pub(crate) fn started(start: runpen_store::Command, started_us: u64) -> Self {
         Self {

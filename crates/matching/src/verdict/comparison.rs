@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::io;
 
 use runpen_files::OsText;
-use runpen_store::Exit;
+use runpen_store::{Exit, Stream};
 use runpen_timeline::{Command, Exchange, Timeline};
 
 use super::drift::Drift;
 use crate::difference::Difference;
-use crate::normalise::{IgnorePattern, Normalisers};
+use crate::normalise::{IgnorePattern, Normalisers, OutputRules};
+use crate::stream_order::{MAX_STREAM_LEN, Streams};
 
 /// The divergences that a comparison found.
 pub type Found = io::Result<Vec<Difference>>;
@@ -34,11 +35,16 @@ impl<'a> Comparison<'a> {
             .iter()
             .filter_map(|exchange| Some((exchange.request.answered_by?, exchange)));
         let background = recorded.commands.iter().filter(|command| recorded.is_background(command));
+        let rules = OutputRules {
+            ignored: ignored.to_vec(),
+            new_commits: [recorded, replayed].into_iter().flat_map(new_commits).collect(),
+            streams: [recorded, replayed].into_iter().flat_map(outputs_in_two_streams).collect(),
+        };
         Self {
             recorded,
             replayed,
-            normalisers: Normalisers::of(recorded.agent).with_tool_output(ignored),
-            drift: Drift::new([recorded, replayed].map(new_commits)),
+            normalisers: Normalisers::of(recorded.agent).with_tool_output(rules),
+            drift: Drift::default(),
             answered: answered.collect(),
             background_commands: background.map(|command| &command.text).collect(),
         }
@@ -63,4 +69,19 @@ pub fn describe_exit(exit: Option<Exit>) -> Option<String> {
 fn new_commits(run: &Timeline) -> Vec<String> {
     let moves = run.history().and_then(|history| run.branch_moves(&history)).unwrap_or_default();
     moves.into_iter().flat_map(|moved| moved.commits).map(|commit| commit.id).collect()
+}
+
+/// The output of each command that wrote to both stdout and stderr. Output that cannot be read can
+/// only make a request differ.
+fn outputs_in_two_streams(run: &Timeline) -> impl Iterator<Item = Streams> {
+    let has_both = |command: &&Command| {
+        command.has_written_to(Stream::Stdout) && command.has_written_to(Stream::Stderr)
+    };
+    run.commands.iter().filter(has_both).filter_map(|command| {
+        let text_of = |stream| {
+            let bytes = run.output(command, stream).ok()?;
+            String::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_STREAM_LEN)
+        };
+        Some(Streams { stdout: text_of(Stream::Stdout)?, stderr: text_of(Stream::Stderr)? })
+    })
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use similar::{Algorithm, capture_diff_slices_deadline, group_diff_ops};
 
 use crate::difference::{Difference, DifferenceKind, excerpt, excerpts, first_in_json};
+use crate::normalise::COMMIT_ID;
 
 /// Of one text, so many places are listed. One more entry counts the rest.
 const MAX_PLACES: usize = 100;
@@ -24,8 +25,6 @@ static ERROR_MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
     let line = r"^(?:E +|\s*)(?:[\w.]*(?:Error|Exception)|error)(?: ?\[\w+\])?: \S";
     Regex::new(line).expect("the pattern is valid")
 });
-static COMMIT_ID: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\b[0-9a-f]{7,64}\b").expect("the pattern is valid"));
 
 /// How much a difference in text says, from most to least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,18 +47,12 @@ pub struct Origin<'a> {
 
 #[derive(Default)]
 pub struct Drift {
-    /// The ids of the commits that the recording made, and that the replay made. An id holds its time.
-    new_commits: [Vec<String>; 2],
     found: Vec<(Weight, Difference)>,
     /// The differing lines that have been listed. Each later request repeats them.
     listed_lines: HashSet<String>,
 }
 
 impl Drift {
-    pub fn new(new_commits: [Vec<String>; 2]) -> Self {
-        Self { new_commits, ..Self::default() }
-    }
-
     /// The weightiest first. Those of one weight are in the order in which they were found.
     pub fn into_differences(mut self) -> Vec<Difference> {
         self.found.sort_by_key(|(weight, _)| *weight);
@@ -82,8 +75,7 @@ impl Drift {
             }
             // Lines that stand in each other's place differ each for a reason of their own.
             let pairs = old.chunks(1).zip(new.chunks(1));
-            places
-                .extend(pairs.filter(|(a, b)| !self.is_same_line(a[0], b[0])).map(<[_; 2]>::from));
+            places.extend(pairs.filter(|(a, b)| !is_same_line(a[0], b[0])).map(<[_; 2]>::from));
         }
         if origin.kind == DifferenceKind::Request {
             let is_listed = |line: &&str| self.listed_lines.contains(line.trim());
@@ -143,30 +135,25 @@ impl Drift {
             }
         }
     }
+}
 
-    /// Whether two lines differ only in the ids of commits. Git shortens an id by the number of objects
-    /// in the repository, which an export changes.
-    fn is_same_line(&self, recorded: &str, replayed: &str) -> bool {
-        let is_same_commit = |old: &str, new: &str| {
-            let longer = std::cmp::max_by_key(old, new, |id| id.len());
-            // A few ids have only digits. A number is taken for one only in its place, and if it is not round.
-            let may_be_id = longer.contains(char::is_alphabetic)
-                || recorded.starts_with("index ")
-                || recorded.starts_with(&format!("{old} "))
-                    && HashSet::<u8>::from_iter(longer.bytes()).len() > 3;
-            let is_shortened = may_be_id
-                && longer.len() <= 12
-                && longer.starts_with(old)
-                && longer.starts_with(new);
-            let is_new = |side: usize, id: &str| {
-                self.new_commits[side].iter().any(|made| made.starts_with(id))
-            };
-            old == new || is_shortened || is_new(0, old) && is_new(1, new)
-        };
-        let mut ids = COMMIT_ID.find_iter(recorded).zip(COMMIT_ID.find_iter(replayed));
-        COMMIT_ID.split(recorded).eq(COMMIT_ID.split(replayed))
-            && ids.all(|(old, new)| is_same_commit(old.as_str(), new.as_str()))
-    }
+/// Whether two lines differ only in the length of commits' ids. Git shortens an id by the number of objects
+/// in the repository, which an export changes.
+fn is_same_line(recorded: &str, replayed: &str) -> bool {
+    let is_same_commit = |old: &str, new: &str| {
+        let longer = std::cmp::max_by_key(old, new, |id| id.len());
+        // A few ids have only digits. A number is taken for one only in its place, and if it is not round.
+        let may_be_id = longer.contains(char::is_alphabetic)
+            || recorded.starts_with("index ")
+            || recorded.starts_with(&format!("{old} "))
+                && HashSet::<u8>::from_iter(longer.bytes()).len() > 3;
+        let is_shortened =
+            may_be_id && longer.len() <= 12 && longer.starts_with(old) && longer.starts_with(new);
+        old == new || is_shortened
+    };
+    let mut ids = COMMIT_ID.find_iter(recorded).zip(COMMIT_ID.find_iter(replayed));
+    COMMIT_ID.split(recorded).eq(COMMIT_ID.split(replayed))
+        && ids.all(|(old, new)| is_same_commit(old.as_str(), new.as_str()))
 }
 
 fn weigh(sides: [&[&str]; 2]) -> Weight {
@@ -265,11 +252,10 @@ mod tests {
     }
 
     #[test]
-    fn a_commit_may_be_shortened_otherwise_or_made_anew_but_not_be_another() {
+    fn a_commit_may_be_shortened_otherwise_but_not_be_another() {
         for (recorded, replayed, differs) in [
             ("2c8cd3ac Fix it", "2c8cd3a Fix it", false),
             ("index 2c8cd3ac..11112222", "index 2c8cd3a..1111222", false),
-            ("aaaaaaa New", "bbbbbbb New", false),
             ("28413907 Fix it", "2841390 Fix it", false),
             ("1000000 rows", "10000000 rows", true),
             ("loss 0.1234567", "loss 0.12345678", true),
@@ -277,7 +263,7 @@ mod tests {
             ("aaaaaaa New", "ccccccc New", true),
             ("2c8cd3ac Fix it", "2c8cd3a Break it", true),
         ] {
-            let mut drift = Drift::new([vec!["a".repeat(40)], vec!["b".repeat(40)]]);
+            let mut drift = Drift::default();
             drift.compare_texts(OUTPUT, recorded, replayed);
             assert_eq!(!listed(drift).is_empty(), differs, "{recorded} / {replayed}");
         }

@@ -94,6 +94,18 @@ def first_answer(port: str) -> None:
     print(time.time())
 
 
+def first_write() -> None:
+    """Prints the time at which a file of the project could be opened for writing."""
+    open("d0/d0/f0.py", "a").close()
+    print(time.time())
+
+
+def appends(count: str) -> None:
+    """Runs so many commands, each of which adds 2 kB of random digits to one file."""
+    for _ in range(int(count)):
+        subprocess.run([os.environ["SHELL"], "-c", "cat >> log"], input=random.randbytes(1000).hex().encode(), check=True)
+
+
 def commands(*shells: str) -> None:
     """Prints each shell's median for a command that writes one file."""
 

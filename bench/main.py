@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from branches import branch
+from containers import container_rows
 from harness import HERE, RUNPEN, TOOLS, Home, home, mb, medians, on_disk, report, serving, settle
 from search import search_rows
 from suites import cluster, measure_trials
@@ -90,12 +91,13 @@ def large(scale: float) -> None:
             began = time.time()
             return float(user.run(*words)) - began
 
-        def first() -> float:
+        def first(*args: str) -> float:
             shutil.rmtree(user.store, ignore_errors=True)
-            return until_printed_time(*user.client("first_answer", MODEL))
+            return until_printed_time(*user.client(*args))
 
-        ours, floor = medians(slow_rounds, first, status)
+        ours, written, floor = medians(slow_rounds, partial(first, "first_answer", MODEL), partial(first, "first_write"), status)
         report(f"first run, to its first answer, {files:,} files", ours, "`git status`", floor)
+        report("the same, to its first write", written, "`git status`", floor)
         ours, base, floor = medians(15, *(partial(each.took, RUNPEN, "exec", "--", "true") for each in (user, small)), status)
         report(f"start to exit, {files:,} files", ours, "`git status` + the same with 1,000", floor + base)
         command(user, files)
@@ -164,6 +166,7 @@ def proxy(scale: float) -> None:
     report(f"a request of {size // 1000} kB and {events:,} events", ours, "nginx", floor)
     report("the same", ours, "mitmproxy", peer)
     report("the same", ours, "no proxy", direct)
+    report("the time that the proxy adds", ours - direct, "mitmproxy", peer - direct)
 
 
 def download(scale: float) -> None:
@@ -182,6 +185,17 @@ def size(scale: float) -> None:
         with serving(mitmproxy(user), int(MITM)):
             plain_client(user, "conversation", MITM, *args)
         report(f"disk for {turns:,} turns, {mb(sent)} sent", on_disk(user.store), "mitmproxy", on_disk(user.path / "flows"), mb)
+
+
+def growth(scale: float) -> None:
+    with home() as user:
+        user.run(*user.client("appends", str(count := int(1000 * scale))))
+        report(f"disk for {count:,} commands that each add 2 kB to a log", on_disk(user.store), "the log", on_disk(user.project), mb)
+
+
+def containers(_: float) -> None:
+    with with_model() as user:
+        container_rows(user, MODEL)
 
 
 def peak_memory(process: subprocess.Popen[bytes]) -> int:
@@ -212,8 +226,10 @@ def reading(scale: float) -> None:
             return partial(user.took, "git", "-C", git, "log")
 
         user.run(*user.client("steps", MODEL, str(steps := int(2000 * scale))))
+        first = user.took(RUNPEN, "show")
         ours, floor = medians(9, partial(user.took, RUNPEN, "show"), commits(steps))
         report(f"`show`, {steps:,} steps", ours, "`git log`", floor)
+        report("the first `show`, which fills its cache", first, "`git log`", floor)
         viewer = subprocess.Popen([RUNPEN, "ui"], cwd=user.project, env=user.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
         assert viewer.stdout
         user.env["NODE_PATH"] = str(TOOLS / "browser/node_modules")
@@ -266,10 +282,10 @@ def shell(_: float) -> None:
     subprocess.run([HERE / "shell.sh", RUNPEN], check=True)
 
 
-ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, memory, reading, search, fork, branch, journal, suite, pods, shell)}
+ROWS = {row.__name__: row for row in (start, large, checkpoint, proxy, download, size, growth, memory, reading, search, fork, branch, journal, suite, containers, pods, shell)}
 parser = argparse.ArgumentParser(description=f"The rows are {', '.join(ROWS)}.")
 parser.add_argument("--scale", type=float, default=1.0)
-parser.add_argument("rows", nargs="*", default=[name for name in ROWS if name != "pods"], help="by default all but pods, which needs root")
+parser.add_argument("rows", nargs="*", default=[name for name in ROWS if name not in ("containers", "pods")], help="by default all but containers and pods, which need root")
 given = parser.parse_args()
 print("| work | runpen | beside | its figure | ratio |\n|---|---|---|---|---|")
 for name in given.rows:

@@ -21,7 +21,17 @@ def compare(user: Home, work: str, rounds: int, before: str, timed: str) -> None
     report(work, ours, "`--no-journal`", bare)
 
 
-def journal(_: float) -> None:
+def copies(files: int) -> None:
+    """For other sizes, which no real lock file has."""
+    with home() as user:
+        user.fill(files)
+        user.run("sh", "-c", "rm -rf .git; mkdir node_modules; mv d* node_modules")
+        compare(user, f"`cp -a` of {files:,} files", 3, "rm -rf copy; mkdir copy", "cp -a node_modules copy")
+
+
+def journal(scale: float) -> None:
+    if scale != 1:
+        return copies(int(8000 * scale))
     with home() as user:
         workload = TOOLS / "npm-workload/unpacked"
         user.run("sh", "-c", f"git init -q; echo 'build\ncache' > .gitignore; cp -a {workload}/package*.json {workload}/cache .")

@@ -1,6 +1,7 @@
 //! Finds the boxes that are at work as a run starts. What the run finds in its roots may be theirs.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use runpen_host::{Machine, Scratch};
 
@@ -26,6 +27,20 @@ impl OtherBoxes {
                 }
             }
         }
+    }
+
+    /// Whether a box that has yet to be audited has a file in common with `roots`, apart from the box of
+    /// the scratch folder `own`.
+    pub fn can_any_write(state: &Path, own: &Path, roots: &[PathBuf]) -> bool {
+        let overlaps = |other: &Path| {
+            roots.iter().any(|root| root.starts_with(other) || other.starts_with(root))
+        };
+        let scratches = Scratch::all_paths(state).into_iter().filter(|scratch| scratch != own);
+        let lists = scratches.filter_map(|scratch| CleanupList::read(&scratch));
+        lists.flat_map(|list| list.tasks).any(|task| match task {
+            Cleanup::AuditRoots(baseline) => baseline.writable_roots().into_iter().any(overlaps),
+            _ => false,
+        })
     }
 
     /// Tells `baseline` of the boxes that share its roots.

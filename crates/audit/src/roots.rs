@@ -135,7 +135,7 @@ impl RootsBaseline {
         self.autorun.warn(&autorun_files, reporter);
     }
 
-    fn writable_roots(&self) -> Vec<&Path> {
+    pub(crate) fn writable_roots(&self) -> Vec<&Path> {
         self.repositories.iter().map(|baseline| baseline.root.path()).collect()
     }
 

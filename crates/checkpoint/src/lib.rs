@@ -20,6 +20,7 @@ mod size_limit;
 mod stat_cache;
 mod store_folder;
 mod tree;
+mod unread;
 mod walk;
 mod watch;
 
@@ -39,6 +40,7 @@ pub use scanner::Scanner;
 pub use stat_cache::{Fingerprint, now_ns};
 pub use store_folder::FolderStorer;
 pub use tree::{Entry, Node, Reason, Tree};
+pub use unread::Unread;
 pub use walk::MAX_DEPTH;
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use crate::key_filter::KeyFilter;
 use crate::rules::Rules;
 use crate::stat_cache::{CACHE_VERSION, CachedEntry, CachedFolder, now_ns};
 use crate::tree::{Node, Tree};
+use crate::unread::Unread;
 use crate::walk::{Folder, Walk};
 use crate::watch::{Touched, Watcher};
 
@@ -142,7 +143,18 @@ impl Scanner {
     /// Walks the whole root, and returns its tree. It fails only if the store does, or if the root
     /// itself cannot be opened. A root that has gone since checkpoint 0 counts as empty.
     pub fn checkpoint(&mut self, objects: &Objects) -> io::Result<Hash> {
-        self.scan(objects, Scan::Full)
+        self.scan(objects, Scan::Full, None)
+    }
+
+    /// Begins checkpoint 0: it lists every folder, but leaves most new files unread, and counts them in
+    /// `unread`. Call [`Scanner::finish_survey`] before anything else.
+    pub fn survey(&mut self, objects: &Objects, unread: &Unread) -> io::Result<()> {
+        self.scan(objects, Scan::Full, Some(unread)).map(drop)
+    }
+
+    /// Reads what [`Scanner::survey`] has left, and returns the tree of checkpoint 0.
+    pub fn finish_survey(&mut self, objects: &Objects) -> io::Result<Hash> {
+        self.without_listing(objects, |walk, root, cache| walk.read_rest(root, cache))
     }
 
     /// Like [`Scanner::checkpoint`], but looks only at the paths that the watcher has reported, if
@@ -150,7 +162,7 @@ impl Scanner {
     /// not covered, or through a memory mapping that is still open.
     pub fn quick_checkpoint(&mut self, objects: &Objects) -> io::Result<Hash> {
         self.start_watching();
-        self.scan(objects, Scan::Quick)
+        self.scan(objects, Scan::Quick, None)
     }
 
     /// Like [`Scanner::checkpoint`], but looks only at `paths`, and takes all else for unchanged.
@@ -162,6 +174,15 @@ impl Scanner {
                 .fold(&mut touched, |above, name| above.children.entry(name.into()).or_default());
             entry.is_written = true;
         }
+        self.without_listing(objects, |walk, root, cache| walk.visit_touched(root, &touched, cache))
+    }
+
+    /// Has `visit` look at chosen entries below the root.
+    fn without_listing(
+        &mut self,
+        objects: &Objects,
+        visit: impl FnOnce(&Walk<'_>, &Folder<'_>, &mut CachedFolder) -> io::Result<Hash>,
+    ) -> io::Result<Hash> {
         let root = Dir::open(&self.root)?;
         let walk = Walk {
             objects,
@@ -174,10 +195,11 @@ impl Scanner {
             watcher: self.watcher.as_ref(),
             is_watched: true,
             has_read_hard_link: &AtomicBool::new(false),
+            unread: None,
         };
         let decision = self.rules.root_decision;
         let folder = Folder { dir: &root, path: Path::new(""), decision, depth: 0 };
-        walk.visit_touched(&folder, &touched, &mut self.cache)
+        visit(&walk, &folder, &mut self.cache)
     }
 
     /// What the newest checkpoint has of `path`, which is relative to the root.
@@ -196,7 +218,7 @@ impl Scanner {
         self.rules.ignored_part(path)
     }
 
-    fn scan(&mut self, objects: &Objects, scan: Scan) -> io::Result<Hash> {
+    fn scan(&mut self, objects: &Objects, scan: Scan, unread: Option<&Unread>) -> io::Result<Hash> {
         let watched_inode = self.watched_inode.take();
         let mut touched = self.watcher.as_mut().and_then(Watcher::take_touched);
         let root = match Dir::open(&self.root) {
@@ -221,6 +243,7 @@ impl Scanner {
             watcher: self.watcher.as_ref(),
             is_watched: touched.is_some(),
             has_read_hard_link: &has_read_hard_link,
+            unread,
         };
         let decision = self.rules.root_decision;
         let folder = Folder { dir: &root, path: Path::new(""), decision, depth: 0 };

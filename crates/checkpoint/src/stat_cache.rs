@@ -45,6 +45,9 @@ pub struct CachedEntry {
     /// What the rules have decided in this run. The next run decides again.
     #[serde(skip)]
     pub decided: Option<Decided>,
+    /// Whether a survey has left this file, or one below this folder, to be read later.
+    #[serde(skip)]
+    pub is_unread: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -215,3 +215,40 @@ fn git_is_compared_by_meaning() {
         assert_eq!(difference("git checkout -qb other", "git branch other"), "HEAD");
     }
 }
+
+const SURVEYED_PROJECT: &str =
+    "git init -q; mkdir -p a/b empty gone; echo x > a/b/c; echo y > gone/d
+    echo z > top; echo KEY=1 > .env; : > log; ln -s top link; git add a; git commit -qm first";
+
+#[test]
+fn a_finished_survey_is_the_same_as_a_checkpoint() {
+    let fixture = Fixture::new(SURVEYED_PROJECT);
+    let objects = fixture.objects();
+    let mut scanner = fixture.scanner();
+    scanner.survey(objects, &Unread::default()).unwrap();
+    let tree = scanner.finish_survey(objects).unwrap();
+    assert_eq!(tree, fixture.scanner().checkpoint(objects).unwrap());
+
+    fixture.sh("echo other > a/b/c");
+    let mut later = fixture.scanner();
+    later.load_cache(&scanner.cache(), objects);
+    later.survey(objects, &Unread::default()).unwrap();
+    let tree = later.finish_survey(objects).unwrap();
+    assert_eq!(tree, fixture.scanner().checkpoint(objects).unwrap());
+}
+
+#[test]
+fn a_survey_fixes_folders_settings_and_empty_files() {
+    let fixture = Fixture::new(SURVEYED_PROJECT);
+    let objects = fixture.objects();
+    let mut scanner = fixture.scanner();
+    scanner.survey(objects, &Unread::default()).unwrap();
+    fixture.sh(
+        "mkdir a/new; rm -r empty gone; for f in top .env log .git/config; do echo '#' >> $f; done",
+    );
+    let first = scanner.finish_survey(objects).unwrap();
+    let second = scanner.checkpoint(objects).unwrap();
+    let changes = diff_with_git(objects, first, second).unwrap();
+    let paths: Vec<_> = changes.iter().map(|change| change.path.to_str().unwrap()).collect();
+    assert_eq!(paths, [".env", ".git/config", "a/new", "empty", "log"]);
+}

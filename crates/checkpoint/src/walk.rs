@@ -13,6 +13,7 @@ use crate::key_filter::{KeyFilter, StoredFile};
 use crate::rules::{Decision, Rules};
 use crate::stat_cache::{CachedEntry, CachedFolder, Decided, Fingerprint};
 use crate::tree::{Node, Reason};
+use crate::unread::{Unread, may_wait};
 use crate::watch::{Touched, Watcher};
 
 /// How deeply folders may be nested. It bounds the stack and the number of open descriptors.
@@ -36,6 +37,8 @@ pub struct Walk<'a> {
     /// Set when the walk reads a file with several hard links. The file's other paths have then
     /// changed too, and the watcher has not reported them.
     pub has_read_hard_link: &'a AtomicBool,
+    /// With this, the walk is a survey: it counts most files here, and leaves them to [`Walk::read_rest`].
+    pub unread: Option<&'a Unread>,
 }
 
 /// The folder that the walk is in.
@@ -73,7 +76,44 @@ impl Walk<'_> {
         // The tree leaves the cache first: after a failure, the entries would no longer match it.
         let old_tree = cache.tree.take();
         let has_changed = self.visit_entries(folder, &mut cache.entries)?;
+        if self.unread.is_some() && cache.entries.iter().any(|entry| entry.is_unread) {
+            // Any hash will do until `read_rest` has put the tree in its place.
+            return Ok(Some(Hash::of(b"")));
+        }
         self.store_tree(cache, if has_changed { None } else { old_tree }).map(Some)
+    }
+
+    /// Reads the files that a survey of this folder has left, and returns the folder's tree. Folders
+    /// stay as the survey saw them.
+    pub fn read_rest(&self, folder: &Folder<'_>, cache: &mut CachedFolder) -> io::Result<Hash> {
+        let unread = cache.entries.par_iter_mut().filter(|entry| entry.is_unread);
+        unread.try_for_each(|entry| {
+            entry.node = self.read_rest_of_entry(folder, entry)?;
+            entry.is_unread = false;
+            io::Result::Ok(())
+        })?;
+        self.store_tree(cache, cache.tree)
+    }
+
+    fn read_rest_of_entry(
+        &self,
+        parent: &Folder<'_>,
+        entry: &mut CachedEntry,
+    ) -> io::Result<Option<Node>> {
+        let Some(Node::Dir { mode, mtime_ns, .. }) = entry.node else {
+            return self.store_file(parent, entry);
+        };
+        let dir = match parent.dir.dir(&entry.name.0) {
+            Ok(dir) => dir,
+            Err(error) => {
+                entry.folder = None;
+                return Ok(node_for_error(&error));
+            }
+        };
+        let path = parent.path.join(&entry.name.0);
+        let folder = Folder { dir: &dir, path: &path, ..*parent };
+        let tree = self.read_rest(&folder, entry.folder.get_or_insert_default())?;
+        Ok(Some(Node::Dir { tree, mode, mtime_ns }))
     }
 
     /// Like [`Walk::visit_folder`], when nothing but the `touched` paths can have changed.
@@ -159,6 +199,14 @@ impl Walk<'_> {
                     entry.file = cached;
                     return Ok(false);
                 }
+                (_, Kind::File)
+                    if let Some(unread) = self.unread
+                        && may_wait(parent.path, parent.decision, &entry.name.0, meta.size) =>
+                {
+                    unread.add_file(meta.size);
+                    entry.is_unread = true;
+                    None
+                }
                 (_, Kind::File) => self.store_file(parent, entry)?,
                 (decision, Kind::Dir) => self.descend(parent, entry, decision, meta, touched)?,
                 _ => match parent.dir.link_target(&entry.name.0) {
@@ -229,6 +277,7 @@ impl Walk<'_> {
             Some(touched) => Some(self.visit_touched(&folder, touched, cache)?),
             None => self.visit_folder(&folder, cache)?,
         };
+        entry.is_unread = tree.is_some() && cache.tree.is_none();
         Ok(Some(match tree {
             Some(tree) => Node::Dir { tree, mode: meta.mode, mtime_ns: meta.mtime_ns },
             None => Node::LeftOut(Reason::Unreadable),

@@ -37,9 +37,18 @@ pub(crate) fn give_write_filter(socket: &OwnedFd) -> io::Result<()> {
     rustix::io::write(socket, &[errno as u8])?;
     if let Ok(listener) = filter {
         give(socket, listener)?;
-        give(socket, top)?;
+        return give(socket, top);
     }
-    Ok(())
+    // With no filter to hold its writes back, the agent must wait for all of checkpoint 0.
+    match rustix::io::retry_on_intr(|| rustix::io::read(socket, &mut [0]))? {
+        0 => Err(io::Error::other("the first checkpoint has failed")),
+        _ => Ok(()),
+    }
+}
+
+/// Tells a helper that has no filter to start the agent.
+pub async fn start_without_filter(socket: &mut tokio::net::UnixStream) -> io::Result<()> {
+    tokio::io::AsyncWriteExt::write_u8(socket, 0).await
 }
 
 /// Receives the listener of the write journal's filter and the box's `/`, or else why there is no filter.

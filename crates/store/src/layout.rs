@@ -30,6 +30,8 @@ pub const EVENTS: &str = "events";
 pub const BODIES: &str = "bodies";
 pub const OUTPUT: &str = "output";
 pub const VERDICT: &str = "verdict.json";
+/// A cache of what `show` prints of a long run.
+pub const SHOWN: &str = "shown";
 /// Exists if the user has imported the run with `--trust`. No export carries it.
 pub const TRUSTED: &str = "trusted";
 

@@ -48,7 +48,7 @@ pub use local_facts::{LocalFacts, folder_id, key_fingerprint};
 pub use objects::Objects;
 pub use piece_marks::PieceMarks;
 pub use resource_limit::{LimitKind, ResourceLimit};
-pub use run::{Revision, RunReader, RunWriter, Status, Summary};
+pub use run::{Revision, RunReader, RunWriter, ShownCache, Status, Summary};
 pub use spending::{Expense, Spending};
 pub use store::Store;
 pub use sweep::{MaintenanceLock, Sweep};

@@ -118,12 +118,15 @@ struct SegmentLines<T> {
     /// The bytes before the first line end. `None` if the segment has no line end.
     head: Option<Vec<u8>>,
     /// The lines that lie wholly in the segment, up to one that does not parse.
-    inner: Vec<T>,
+    inner: Vec<Option<T>>,
     is_inner_complete: bool,
     /// The bytes after the last line end.
     tail: Vec<u8>,
     is_intact: bool,
 }
+
+/// Gives `None` for a line that is damaged, and `Some(None)` for one that is not wanted.
+pub type ParseLine<T> = fn(&[u8]) -> Option<Option<T>>;
 
 /// What [`LogReader::parse_lines`] found.
 pub struct ParsedLog<T> {
@@ -172,7 +175,7 @@ impl LogReader {
     }
 
     /// Parses each line before the first frame that is cut or damaged, up to one that does not parse.
-    pub fn parse_lines<T: Send>(&self, parse: fn(&[u8]) -> Option<T>) -> io::Result<ParsedLog<T>> {
+    pub fn parse_lines<T: Send>(&self, parse: ParseLine<T>) -> io::Result<ParsedLog<T>> {
         let mut lines = Vec::new();
         let mut unfinished_line = Vec::new();
         // After a line that does not parse, the frames are still checked.
@@ -184,8 +187,8 @@ impl LogReader {
                     let first = parse(&[std::mem::take(&mut unfinished_line), head].concat());
                     is_parsing = first.is_some() && segment.is_inner_complete;
                     if let Some(first) = first {
-                        lines.push(first);
-                        lines.extend(segment.inner);
+                        lines.extend(first);
+                        lines.extend(segment.inner.into_iter().flatten());
                     }
                 }
                 unfinished_line.extend(segment.tail);
@@ -197,11 +200,7 @@ impl LogReader {
         Ok(ParsedLog { lines, is_intact: true })
     }
 
-    fn lines_of<T>(
-        &self,
-        segment: &Segment,
-        parse: fn(&[u8]) -> Option<T>,
-    ) -> io::Result<SegmentLines<T>> {
+    fn lines_of<T>(&self, segment: &Segment, parse: ParseLine<T>) -> io::Result<SegmentLines<T>> {
         let plain = self.decode(segment)?;
         let ends: Vec<_> = memchr::memchr_iter(b'\n', &plain).collect();
         let inner: Vec<_> =

@@ -14,6 +14,7 @@ use crate::layout::{
 use crate::objects::Objects;
 
 /// A folder of recorded runs.
+#[derive(Clone)]
 pub struct Store {
     pub(crate) root: PathBuf,
     /// Content that this store can refer to without holding it.

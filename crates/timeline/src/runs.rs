@@ -20,16 +20,21 @@ pub fn open(machine: &Machine, id: &str) -> Result<Timeline, Error> {
 /// Reads the run that the user means. `wanted` is an id, a unique start of one, `last` for the
 /// project's newest run, or the name of a branch for its newest.
 pub fn find(machine: &Machine, project: &Path, wanted: &str) -> Result<Timeline, Error> {
-    if wanted == "last" {
-        return find_newest(machine, project);
-    }
-    let runs = list(machine)?;
+    open(machine, &choose(&list(machine)?, project, wanted)?.0.id)
+}
+
+/// The entry of the run that [`find`] would read. `runs` are from [`list`].
+pub fn choose<'a>(
+    runs: &'a [(Summary, Status)],
+    project: &Path,
+    wanted: &str,
+) -> Result<&'a (Summary, Status), Error> {
     let is_on_branch =
         |run: &Summary| run.branch.as_deref() == Some(wanted) && run.project.path() == project;
-    if let Some((newest, _)) = runs.iter().find(|(summary, _)| is_on_branch(summary)) {
-        return open(machine, &newest.id);
+    match runs.iter().find(|(summary, _)| is_on_branch(summary)) {
+        Some(newest) if wanted != "last" => Ok(newest),
+        _ => choose_by_id(runs, project, wanted),
     }
-    find_among(machine, &runs, wanted)
 }
 
 /// Like [`find`], but `last` and a branch's name pass over the runs that had no conversation.
@@ -49,25 +54,21 @@ pub fn find_conversation(
 
 /// Like [`find`], but the name of a branch means no run.
 pub fn find_by_id(machine: &Machine, project: &Path, wanted: &str) -> Result<Timeline, Error> {
-    if wanted == "last" {
-        find_newest(machine, project)
-    } else {
-        find_among(machine, &list(machine)?, wanted)
-    }
+    open(machine, &choose_by_id(&list(machine)?, project, wanted)?.0.id)
 }
 
-fn find_among(
-    machine: &Machine,
-    runs: &[(Summary, Status)],
+fn choose_by_id<'a>(
+    runs: &'a [(Summary, Status)],
+    project: &Path,
     wanted: &str,
-) -> Result<Timeline, Error> {
-    let matching: Vec<_> = runs
-        .iter()
-        .map(|(summary, _)| &*summary.id)
-        .filter(|id| !wanted.is_empty() && id.starts_with(wanted))
-        .collect();
+) -> Result<&'a (Summary, Status), Error> {
+    if wanted == "last" {
+        return choose_newest(runs, project);
+    }
+    let matching: Vec<_> =
+        runs.iter().filter(|(run, _)| !wanted.is_empty() && run.id.starts_with(wanted)).collect();
     match matching[..] {
-        [id] => open(machine, id),
+        [run] => Ok(run),
         [] if Path::new(wanted).exists() => {
             Err(Error::usage(format!("`{wanted}` is a path, where a run is expected"))
                 .hint(format!("for what changed it: `runpen why {}`", quoted(wanted))))
@@ -85,15 +86,20 @@ fn find_among(
         [] => {
             Err(Error::not_found(format!("there is no run `{wanted}`")).hint("runpen list --all"))
         }
-        [first, ..] => Err(Error::usage(format!("{} runs start with `{wanted}`", matching.len()))
-            .hint(format!("give more of the id, such as `{first}`; see `runpen list --all`"))),
+        [(first, _), ..] => {
+            Err(Error::usage(format!("{} runs start with `{wanted}`", matching.len())).hint(
+                format!("give more of the id, such as `{}`; see `runpen list --all`", first.id),
+            ))
+        }
     }
 }
 
-fn find_newest(machine: &Machine, project: &Path) -> Result<Timeline, Error> {
-    let runs = list(machine)?;
-    if let Some((newest, _)) = runs.iter().find(|(summary, _)| summary.project.path() == project) {
-        return open(machine, &newest.id);
+fn choose_newest<'a>(
+    runs: &'a [(Summary, Status)],
+    project: &Path,
+) -> Result<&'a (Summary, Status), Error> {
+    if let Some(newest) = runs.iter().find(|(summary, _)| summary.project.path() == project) {
+        return Ok(newest);
     }
     let hint = if runs.is_empty() {
         "record one with `runpen claude`, or try `runpen demo`"
@@ -198,8 +204,18 @@ pub fn check_step(run: &Timeline, step: u32) -> Result<(), Error> {
 }
 
 /// Every run of every project, newest first.
-pub(crate) fn list(machine: &Machine) -> Result<Vec<(Summary, Status)>, Error> {
+pub fn list(machine: &Machine) -> Result<Vec<(Summary, Status)>, Error> {
     Store::open(&machine.store)?.runs().map_err(store_error)
+}
+
+/// The project's runs that began before the finished `run` ended. Of all others, only these bear on its
+/// history, or can be the run that it goes on from.
+pub fn begun_before_end_of<'a>(
+    run: &'a Summary,
+    runs: &'a [(Summary, Status)],
+) -> impl Iterator<Item = &'a (Summary, Status)> {
+    let end = time_span(run, Status::Finished).end;
+    runs.iter().filter(move |(other, _)| other.project == run.project && other.started_us < end)
 }
 
 /// When a run was at work, in microseconds since the Unix epoch.

@@ -96,7 +96,8 @@ impl Profiles {
     pub fn find(&self, name: &str) -> Result<Option<&'static dyn Agent>, ProfileError> {
         let failure = |problem| ProfileError { file: self.file_of(name), problem };
         let Some(text) = self.read(name).map_err(failure)? else {
-            return Ok(shipped().iter().copied().find(|agent| agent.name() == name));
+            let shipped = SHIPPED.into_iter().find(|(shipped, _)| *shipped == name);
+            return Ok(shipped.and_then(|(_, text)| from_record(name, text, Provenance::Own)));
         };
         ProfileFile::parse(&text).and_then(|file| file.check_patterns()).map_err(failure)?;
         Ok(from_record(name, &text, Provenance::Own))

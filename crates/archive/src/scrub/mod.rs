@@ -50,8 +50,9 @@ pub fn scrub(
     }
     let scratch = Scratch::new(&machine.state)?;
     let store = Store::open(&machine.store)?;
-    // The first time is for a scrub that is killed, and the second for a search that runs meanwhile.
+    // The first time is for a scrub that is killed, and the second for a `search` or `show` that runs meanwhile.
     let _ = runpen_search::clear_cache(&machine.state);
+    let _ = store.clear_shown_caches();
     let scrubbed = runs::scrub_store(&store, secret, redactor_for(secret), &scratch.folder("git")?)
         .map_err(store_error)?;
     let cleared = clear_copy_cache(&machine.state);
@@ -61,6 +62,10 @@ pub fn scrub(
     let search_cleared = runpen_search::clear_cache(&machine.state);
     if let Err(error) = &search_cleared {
         reporter.warn(&format!("the cache of `runpen search` may still have it: {error}"));
+    }
+    let shown_cleared = store.clear_shown_caches();
+    if let Err(error) = &shown_cleared {
+        reporter.warn(&format!("the cache of `runpen show` may still have it: {error}"));
     }
     // While the store is in use, a live agent may have its conversation open.
     let state_files = if scrubbed.is_swept {
@@ -72,7 +77,8 @@ pub fn scrub(
         is_complete: scrubbed.is_swept
             && scrubbed.skipped.is_empty()
             && cleared.is_ok()
-            && search_cleared.is_ok(),
+            && search_cleared.is_ok()
+            && shown_cleared.is_ok(),
         runs: scrubbed.runs,
         skipped: scrubbed.skipped,
         git_objects: scrubbed.git_objects,

@@ -1,6 +1,6 @@
 //! A live run's secrets: which stay on the host, where each may be sent, and what is masked.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -60,7 +60,8 @@ pub struct Credentials {
     more_hosts: Vec<HostRule>,
     pub commands_trust: CommandsTrust,
     /// Files in the roots that hold a key.
-    exposed_files: Arc<Mutex<BTreeSet<PathBuf>>>,
+    /// Each has whether the user has been told.
+    exposed_files: Arc<Mutex<BTreeMap<PathBuf, bool>>>,
 }
 
 impl Credentials {
@@ -169,7 +170,7 @@ impl Credentials {
     pub fn key_filter(&self) -> KeyFilter {
         let exposed = self.exposed_files.clone();
         KeyFilter::new(self.keys.clone()).reporting(move |path| {
-            exposed.lock().insert(path.to_owned());
+            exposed.lock().entry(path.to_owned()).or_default();
         })
     }
 
@@ -207,9 +208,12 @@ impl Credentials {
         }
     }
 
-    /// Names each file in which a checkpoint has found a key.
+    /// Names each file in which a checkpoint has found a key, once.
     pub fn warn_of_exposed_keys(&self, reporter: &dyn Reporter) {
-        for path in self.exposed_files.lock().iter() {
+        for (path, is_told) in self.exposed_files.lock().iter_mut() {
+            if std::mem::replace(is_told, true) {
+                continue;
+            }
             reporter.note(&format!(
                 "`{}` holds your real API key, so the agent can read it",
                 path.display()

@@ -23,7 +23,7 @@ use crate::network::host_listener::HostListener;
 use crate::pipeline;
 use crate::pipeline::run::Finished;
 use crate::pipeline::spec::{Isolation, RunSpec};
-use crate::record::recording::RecordTarget;
+use crate::record::recording::{ReadBack, RecordTarget};
 use crate::replay::pacer::{AtParting, ReplayPacer};
 use crate::replay::recorded_edits::Effects;
 use crate::replay::verdict::{Replayed, judge, throwaway_record};
@@ -90,6 +90,7 @@ pub fn attach(
         shell: ShellSource::Off,
         pacer: None,
         record: Some(RecordTarget {
+            read_back: ReadBack::Whole,
             store: Store::open(&machine.store)?,
             parent: None,
             make_room: None,

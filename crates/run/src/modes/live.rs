@@ -28,12 +28,13 @@ use crate::launch::vouching::Vouching;
 use crate::modes::continuation;
 use crate::modes::fork::provider::{provider_source, use_only_targets_key};
 use crate::mounts::caches;
+use crate::mounts::host_files::EarlySurvey;
 use crate::network::host_listener::HostListener;
 use crate::pipeline;
 use crate::pipeline::run::Finished;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
 use crate::record::recorder::MakeRoom;
-use crate::record::recording::RecordTarget;
+use crate::record::recording::{ReadBack, RecordTarget};
 use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::AgentIo;
@@ -70,6 +71,8 @@ fn describe(
     make_room: Option<MakeRoom>,
 ) -> Result<RunSpec<'static>, Error> {
     let RunContext { machine, scratch, reporter } = context;
+    let gets_hosts_etc = options.backend.is_some() && options.image().is_none();
+    let etc = if gets_hosts_etc { EarlySurvey::begin() } else { EarlySurvey::default() };
     let branch = open_branch(machine, options, reporter)?;
     let mut options = options.clone();
     // The user may have made this folder after the branch.
@@ -174,6 +177,7 @@ fn describe(
                 extra_mounts: ssh_mount.into_iter().collect(),
                 resources: options.resources,
                 after_run,
+                etc,
             });
             protection.report(&options.project, reporter);
             warn_of_keys(machine, &options.project, &options.added, reporter);
@@ -216,7 +220,12 @@ fn describe(
             .map_or(ShellSource::Off, |shell| ShellSource::live(shell, credentials.keys.clone())),
         credentials,
         pacer: None,
-        record: store.map(|store| RecordTarget { store, parent: None, make_room }),
+        record: store.map(|store| RecordTarget {
+            read_back: ReadBack::Outline,
+            store,
+            parent: None,
+            make_room,
+        }),
         known_gaps,
         own_commands: Default::default(),
     })

@@ -18,7 +18,7 @@ use runpen_store::RootKind;
 
 use crate::context::RunContext;
 use crate::launch::definition::Launch;
-use crate::mounts::host_files;
+use crate::mounts::host_files::{self, EarlySurvey};
 use crate::mounts::managed_settings::managed_mounts;
 use crate::mounts::temporary::put_on_disk;
 use crate::network::variables::COMMANDS_PROXY;
@@ -36,6 +36,7 @@ pub struct BoxContents<'a> {
     pub keys: &'a Masker,
     pub network: BoxNetwork,
     pub privilege: Privilege,
+    pub etc: &'a EarlySurvey,
 }
 
 /// Plans the whole box: the system, runpen's own files and links, and then `contents`.
@@ -113,7 +114,7 @@ pub fn box_plan(
     hide_own_folders(machine, &mut plan);
     plan.mounts.extend(protecting_mounts(&launch.folders, contents.root_files, &plan.mounts));
     put_on_disk(&mut plan, backend, scratch, "agent")?;
-    host_files::add_system_folders(context, listed_etc, &mut plan);
+    host_files::add_system_folders(context, listed_etc, contents.etc, &mut plan);
     Ok(plan)
 }
 

@@ -2,7 +2,9 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 
+use parking_lot::Mutex;
 use runpen_agents::{KNOWN, OUTSIDE_HOME};
 use runpen_audit::{AddedFiles, HOME_FOLDER};
 use runpen_files::{Dir, Kind, OsText};
@@ -35,14 +37,34 @@ pub fn survey_etc() -> io::Result<EtcSurvey> {
     EtcSurvey::of(ETC.as_ref(), &Vec::from_iter(managed.map(Path::new)))
 }
 
+/// A survey of `/etc` that may have been begun while the rest of the run is prepared.
+#[derive(Default)]
+pub struct EarlySurvey(Mutex<Option<JoinHandle<io::Result<EtcSurvey>>>>);
+
+impl EarlySurvey {
+    pub fn begin() -> Self {
+        Self(Mutex::new(std::thread::Builder::new().spawn(survey_etc).ok()))
+    }
+
+    fn finish(&self) -> io::Result<EtcSurvey> {
+        self.0.lock().take().and_then(|thread| thread.join().ok()).unwrap_or_else(survey_etc)
+    }
+}
+
 /// Completes the plan with `/sys` and the copy of `/etc`, or if that cannot be made, with `listed`.
-pub fn add_system_folders(context: RunContext<'_>, listed: Vec<Mount>, plan: &mut BoxPlan) {
+pub fn add_system_folders(
+    context: RunContext<'_>,
+    listed: Vec<Mount>,
+    survey: &EarlySurvey,
+    plan: &mut BoxPlan,
+) {
     if listed.is_empty() {
         return;
     }
     plan.mounts.extend(hardware_mounts());
     let copies = context.machine.state.join(ETC_COPIES);
-    let copied = survey_etc()
+    let copied = survey
+        .finish()
         .and_then(|survey| with_copy_of_etc(&mut plan.mounts, &survey, &copies, context.scratch));
     if let Err(error) = copied {
         context.reporter.warn(&format!("the box has only a few files of /etc: {error}"));

@@ -16,6 +16,7 @@ use crate::context::RunContext;
 use crate::home::first_start_lock;
 use crate::pipeline::check::OwnCommandRunner;
 use crate::pipeline::prepare::{AgentStart, PreparedRun, Start};
+use crate::record::first_checkpoint::Reading;
 use crate::record::write_journal::JournalPlan;
 use crate::replay::driver::{ReplayTerminal, drive};
 use crate::session::agent_session::Session;
@@ -35,7 +36,7 @@ pub fn execute(
     match start {
         Start::Agent(agent) => run_agent(context, run, *agent),
         Start::Attached(proxy) => {
-            before_agent_starts(context, run, None, &AfterRun::default())?;
+            before_agent_starts(context, run, None, &AfterRun::default(), Reading::BeforeAgent)?;
             run.recording.recorder.note_no_journal(NO_BOX);
             let resources = &run.resources;
             proxy.serve(
@@ -75,7 +76,7 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
     // A copy must be read and written before it is mounted, since it may be an overlay's upper layer.
     // The user's own files are read while the box is being built.
     if run.workspace.is_copy {
-        before_agent_starts(context, run, box_plan, &after_run)?;
+        before_agent_starts(context, run, box_plan, &after_run, Reading::BeforeAgent)?;
     }
     let io = io.open(launch, recorder)?;
     let pacer = run.resources.pacer.as_ref();
@@ -95,10 +96,15 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
         limits: limits.clone(),
         journal: plan_journal(context, run, &helper),
     };
+    let reading = match session.journal {
+        Some(_) => reading_beside_agent(context, run),
+        None => Reading::BeforeAgent,
+    };
     let session = session.spawn(io)?;
     if !run.workspace.is_copy {
-        before_agent_starts(context, run, box_plan, &after_run)?;
+        before_agent_starts(context, run, box_plan, &after_run, reading)?;
     }
+    let is_reading = run.recording.read_in_background();
 
     let serve = || match pacer {
         Some(pacer) => drive(pacer, recorder, terminal, context.reporter, || session.run()),
@@ -110,6 +116,10 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
     } else {
         run.credentials.reporting_during(context.reporter, serve)?
     };
+    if is_reading {
+        run.recording.wait_for_first_checkpoint(context.reporter);
+        run.credentials.warn_of_exposed_keys(context.reporter);
+    }
     run.recording.agent_ended(exit);
     // Any other run has a summary, which names the commands too.
     if pacer.is_some() || !recorder.is_on() {
@@ -178,18 +188,32 @@ fn plan_journal(
     None
 }
 
+fn reading_beside_agent(context: RunContext<'_>, run: &PreparedRun) -> Reading {
+    let state = context.machine.state.clone();
+    let scratch = context.scratch.path().to_owned();
+    let roots = run.workspace.root_files.clone();
+    let is_shared = move || OtherBoxes::can_any_write(&state, &scratch, &roots);
+    Reading::MayWait { is_shared: Box::new(is_shared) }
+}
+
 /// Does all that must come before the agent can write. `box_plan` is `None` if there is no box.
 fn before_agent_starts(
     context: RunContext<'_>,
     run: &PreparedRun,
     box_plan: Option<&BoxPlan>,
     after_run: &AfterRun,
+    reading: Reading,
 ) -> Result<(), Error> {
     let recorder = &run.recording.recorder;
     let mut other_boxes = OtherBoxes::default();
     other_boxes.look(context.machine);
     tracing::info!("taking the first checkpoint");
-    run.recording.first_checkpoint(&run.launch, &run.credentials.keys, context.reporter)?;
+    run.recording.first_checkpoint(
+        &run.launch,
+        &run.credentials.keys,
+        reading,
+        context.reporter,
+    )?;
     if let Some((open, id)) = run.workspace.branch.as_ref().zip(run.recording.id()) {
         open.branch.note_run(id)?;
     }

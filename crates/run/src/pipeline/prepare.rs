@@ -248,6 +248,7 @@ fn plan_box(
         keys,
         network,
         privilege: sandbox.privilege,
+        etc: &sandbox.etc,
     };
     Ok((box_plan(context, launch, backend, contents)?, new_caches))
 }

@@ -34,7 +34,7 @@ pub struct Finished {
     pub exit: Exit,
     /// `None` if the user wanted no record.
     pub id: Option<String>,
-    /// `None` also if the record cannot be read back.
+    /// `None` also if the record cannot be read back. A live run's lacks the commands' output.
     pub timeline: Option<Timeline>,
     /// `None` unless a cap has stopped the run.
     pub capped: Option<Capped>,

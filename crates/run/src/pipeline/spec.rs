@@ -11,6 +11,7 @@ use runpen_store::Gap;
 use crate::auth::credentials::Credentials;
 use crate::home::agent_home::HomeSource;
 use crate::launch::definition::Launch;
+use crate::mounts::host_files::EarlySurvey;
 use crate::network::host_listener::HostListener;
 use crate::record::recording::RecordTarget;
 use crate::replay::pacer::ReplayPacer;
@@ -84,12 +85,14 @@ pub struct BoxSpec {
     pub resources: ResourceLimits,
     /// Empty unless the box works on the user's own folders.
     pub after_run: AfterRun,
+    pub etc: EarlySurvey,
 }
 
 impl BoxSpec {
     /// A box with a loopback of its own, these limits, and nothing more than every box has.
     pub fn closed(backend: Arc<dyn Backend>, resources: ResourceLimits) -> Self {
         Self {
+            etc: EarlySurvey::default(),
             backend,
             pod: None,
             privilege: Privilege::User,

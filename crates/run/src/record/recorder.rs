@@ -10,7 +10,7 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use runpen_checkpoint::Scanner;
 use runpen_pod::Pod;
 use runpen_secrets::Masker;
@@ -24,6 +24,7 @@ use runpen_write_journal::{Journal, Seal, SealingDue, StillWriting, Write};
 
 use crate::record::event_log::log_event;
 use crate::record::event_masking::mask_event;
+use crate::record::first_checkpoint::{FirstCheckpoint, finish_surveys};
 pub use crate::record::steps::StepOf;
 use crate::record::steps::{Numbered, StepCounter};
 
@@ -41,6 +42,8 @@ pub struct Recorder {
     pub masker: Arc<Masker>,
     /// One for each root that checkpoints cover.
     pub(super) scanners: Mutex<Vec<Scanner>>,
+    /// Lock `scanners` first.
+    pub(super) first_checkpoint: Mutex<FirstCheckpoint>,
     pub(super) make_room: OnceLock<MakeRoom>,
     /// The pod that has the files, if the scanners' folders are only what it started with.
     pod: OnceLock<Arc<Pod>>,
@@ -106,6 +109,7 @@ impl Recorder {
             writer,
             masker,
             scanners: Mutex::default(),
+            first_checkpoint: Mutex::new(FirstCheckpoint::Settled),
             make_room: OnceLock::new(),
             pod: OnceLock::new(),
             journal: Mutex::default(),
@@ -240,8 +244,8 @@ impl Recorder {
 
     /// Brings the run's summary up to `step`. The first step's prompt becomes the title.
     fn summarise_step(&self, step: u32, model: Option<String>, prompt: Option<String>) {
-        self.write(|writer| {
-            writer.summarise(|summary| {
+        if let Some(writer) = &self.writer {
+            writer.summarise_later(|summary| {
                 summary.steps = summary.steps.max(step);
                 summary.model = model;
                 if step == 1
@@ -250,8 +254,18 @@ impl Recorder {
                     summary.title =
                         prompt.chars().take(runpen_store::Summary::MAX_TITLE_CHARS).collect();
                 }
-            })
+            });
+        }
+    }
+
+    /// Stores the summary of the step that has just begun, and starts its checkpoint. The call to the model
+    /// waits for neither.
+    pub fn begin_step(self: &Arc<Self>, step: u32) -> tokio::task::JoinHandle<()> {
+        let recorder = self.clone();
+        tokio::task::spawn_blocking(move || {
+            recorder.write(|writer| writer.summarise(|_| {}));
         });
+        self.checkpoint(Moment::Step(step))
     }
 
     /// Notes that an exchange has failed, so that a retry of its request stays in the same step.
@@ -310,9 +324,56 @@ impl Recorder {
         }
     }
 
+    /// Waits until checkpoint 0 is whole. After an error, the box must not write.
+    pub fn finish_first_checkpoint(&self) -> io::Result<()> {
+        drop(self.ready_scanners());
+        self.first_checkpoint.lock().check()
+    }
+
+    /// Locks the scanners, and has them read what is left of checkpoint 0.
+    pub(super) fn ready_scanners(&self) -> MutexGuard<'_, Vec<Scanner>> {
+        let mut scanners = self.scanners.lock();
+        let after_reading = self.first_checkpoint.lock().after_reading();
+        let (Some(after_reading), Some(writer)) = (after_reading, &self.writer) else {
+            return scanners;
+        };
+        let outcome = self
+            .read_first_checkpoint(writer, &mut scanners)
+            .and_then(|()| after_reading(&scanners));
+        if let Err(error) = outcome {
+            scanners.clear();
+            *self.first_checkpoint.lock() = FirstCheckpoint::failed(&error);
+            self.state.lock().failure = Some(format!(
+                "the first checkpoint failed, so the agent was not allowed to change any file: {error}"
+            ));
+        }
+        scanners
+    }
+
+    fn read_first_checkpoint(
+        &self,
+        writer: &RunWriter,
+        scanners: &mut [Scanner],
+    ) -> io::Result<()> {
+        let trees = finish_surveys(scanners, writer.objects());
+        let mut first = self.first_checkpoint.lock();
+        let steps = first.settle();
+        let marked = self.record_masked_content(writer, scanners);
+        writer.release_events(trees.as_deref().unwrap_or_default())?;
+        drop(first);
+        marked?;
+        self.state.lock().trees = trees?;
+        if let Some((journal, _)) = &mut *self.journal.lock() {
+            for step in steps {
+                journal.after_checkpoint(step, StillWriting::default(), None, scanners);
+            }
+        }
+        Ok(())
+    }
+
     /// Takes a checkpoint on this thread.
     pub(super) fn checkpoint_now(&self, moment: Moment) -> io::Result<()> {
-        let mut scanners = self.scanners.lock();
+        let mut scanners = self.ready_scanners();
         let mut journal = self.journal.lock();
         let journal = journal.as_mut().map(|(journal, files)| (journal, &**files));
         self.checkpoint_with(moment, &mut scanners, journal)
@@ -351,13 +412,24 @@ impl Recorder {
     }
 
     /// `writes` are the journal's events on what the checkpoint shows.
-    fn record_checkpoint(
+    pub(super) fn record_checkpoint(
         &self,
         writes: Vec<Event>,
         checkpoint: Checkpoint,
         scanners: &[Scanner],
     ) -> io::Result<()> {
         let Some(writer) = &self.writer else { return Ok(()) };
+        self.record_masked_content(writer, scanners)?;
+        self.state.lock().trees = checkpoint.trees.clone();
+        for event in writes {
+            writer.event(mask_event(event, &self.masker)?)?;
+        }
+        let event = Event::Checkpoint(checkpoint);
+        log_event(&event);
+        writer.event(event)
+    }
+
+    fn record_masked_content(&self, writer: &RunWriter, scanners: &[Scanner]) -> io::Result<()> {
         let mut state = self.state.lock();
         for content in scanners.iter().flat_map(Scanner::masked) {
             if !state.masked.contains(&content) {
@@ -365,14 +437,7 @@ impl Recorder {
                 state.masked.insert(content);
             }
         }
-        state.trees = checkpoint.trees.clone();
-        drop(state);
-        for event in writes {
-            writer.event(mask_event(event, &self.masker)?)?;
-        }
-        let event = Event::Checkpoint(checkpoint);
-        log_event(&event);
-        writer.event(event)
+        Ok(())
     }
 
     /// The last checkpoint is taken whatever the quota says, so that the whole run can be undone.
@@ -391,6 +456,15 @@ impl Recorder {
     }
 
     fn checkpoint_or_gap(&self, moment: Moment) {
+        if let Some(writer) = &self.writer
+            && self.first_checkpoint.lock().stands_in_for(moment, writer)
+        {
+            return;
+        }
+        // The quota allows for growth from checkpoint 0 on.
+        if self.finish_first_checkpoint().is_err() {
+            return;
+        }
         if !self.has_room_for(moment) {
             return self.note_full_quota();
         }
@@ -429,7 +503,8 @@ impl Recorder {
 
     /// After an error, the box's call must not go on.
     pub(super) fn before_write(&self, write: &Write) -> io::Result<()> {
-        let mut scanners = self.scanners.lock();
+        let mut scanners = self.ready_scanners();
+        self.first_checkpoint.lock().check()?;
         let Some((journal, files)) = &mut *self.journal.lock() else { return Ok(()) };
         // If this checkpoint fails, the next will too, and says so.
         journal.before_write(write, &mut scanners, |journal, scanners| {

@@ -1,20 +1,22 @@
 //! A run's record, from before the agent can write until it is closed or discarded.
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use runpen_checkpoint::Scanner;
+use runpen_checkpoint::{Scanner, Unread};
 use runpen_host::{Error, ErrorKind, Reporter, with_progress};
 use runpen_secrets::Masker;
-use runpen_store::{Event, Exit, Hash, Moment, Objects, RunWriter, Store, Summary};
+use runpen_store::{Checkpoint, Event, Exit, Moment, RunWriter, Store, Summary};
 use runpen_timeline::Timeline;
 
 use crate::launch::definition::Launch;
 use crate::launch::stored::HomeSnapshot;
 use crate::record::event_log::log_event;
+use crate::record::first_checkpoint::{AfterReading, FirstCheckpoint, Reading, finish_surveys};
 use crate::record::recorder::{MakeRoom, Recorder};
+use crate::record::stat_caches::{StatCaches, cache_name};
 use crate::workspace::prepared::PreparedWorkspace;
 
 /// Where a run is recorded.
@@ -25,6 +27,14 @@ pub struct RecordTarget {
     pub parent: Option<Summary>,
     /// `None` if the run may grow without bound.
     pub make_room: Option<MakeRoom>,
+    pub read_back: ReadBack,
+}
+
+/// How much of the record is read when the run has ended.
+pub enum ReadBack {
+    Whole,
+    /// Enough for the summary and the audit; see [`Store::open_outline`].
+    Outline,
 }
 
 /// The record of a run that is under way. Dropping it before it is closed leaves no run in the store.
@@ -32,12 +42,7 @@ pub struct Recording {
     pub recorder: Arc<Recorder>,
     /// `None` if the user wants no record.
     open: Option<OpenRecord>,
-    /// The names of the roots' checkpoint caches. A private copy has none.
-    cache_names: Vec<String>,
-    /// The names of the caches that the branches on one base start from, until they have their own.
-    shared_cache_names: Vec<String>,
-    /// How many bytes of files the checkpoints have read since the caches were last saved.
-    bytes_read: Arc<AtomicU64>,
+    caches: StatCaches,
     /// The run's title until the first prompt is seen.
     command_line: String,
     /// How the agent ended, once it has.
@@ -83,9 +88,7 @@ impl Recording {
         Ok(Self {
             recorder,
             open,
-            cache_names: Vec::new(),
-            shared_cache_names: Vec::new(),
-            bytes_read: Arc::default(),
+            caches: StatCaches::default(),
             command_line: String::new(),
             exit: OnceLock::new(),
         })
@@ -106,13 +109,13 @@ impl Recording {
         let Some(OpenRecord { writer, .. }) = &self.open else { return Ok(()) };
         if !workspace.is_copy {
             let roots = launch.roots_on_host();
-            self.cache_names = roots.iter().map(|root| cache_name(root.path.path())).collect();
-            self.shared_cache_names =
+            self.caches.names = roots.iter().map(|root| cache_name(root.path.path())).collect();
+            self.caches.shared_names =
                 workspace.lower_layers().iter().map(|layer| cache_name(layer)).collect();
         }
         let scanners = workspace.scanners.drain(..);
         *self.recorder.scanners.lock() =
-            scanners.map(|scanner| scanner.counting(self.bytes_read.clone())).collect();
+            scanners.map(|scanner| scanner.counting(self.caches.bytes_read.clone())).collect();
 
         let failed = |error| Error::new(ErrorKind::Store, "cannot start the record").cause(error);
         let stored =
@@ -123,50 +126,123 @@ impl Recording {
         writer.event(start).map_err(failed)
     }
 
-    /// Takes checkpoint 0, and lists the run. Call it before the agent can write.
+    /// Takes checkpoint 0 or begins it, and lists the run. Call it before the agent can write.
     pub fn first_checkpoint(
         &self,
         launch: &Launch,
-        keys: &Masker,
+        keys: &Arc<Masker>,
+        reading: Reading,
         reporter: &dyn Reporter,
     ) -> Result<(), Error> {
-        let Some(OpenRecord { target, writer }) = &self.open else { return Ok(()) };
+        let Some(open) = &self.open else { return Ok(()) };
         let take_checkpoint = || {
-            self.load_caches(&target.store, writer.objects());
-            self.recorder.checkpoint_now(Moment::Step(0))?;
+            let store = &open.target.store;
+            self.caches.load(store, open.writer.objects(), &mut self.recorder.scanners.lock());
+            let keep = self.keeper_of_first_checkpoint(open, launch, keys);
+            match reading {
+                Reading::BeforeAgent => {
+                    self.recorder.checkpoint_now(Moment::Step(0))?;
+                    keep(&self.recorder.scanners.lock())?;
+                }
+                Reading::MayWait { is_shared } => self.survey(&open.writer, keep, is_shared)?,
+            }
+            open.writer.summarise(|summary| self.fill_in(summary, launch, &open.target))
+        };
+        self.with_progress(reporter, take_checkpoint).map_err(|error| {
+            Error::new(ErrorKind::Store, "cannot take the first checkpoint").cause(error)
+        })
+    }
+
+    /// Begins checkpoint 0, and finishes it unless much is left to read.
+    fn survey(
+        &self,
+        writer: &Arc<RunWriter>,
+        keep: AfterReading,
+        is_shared: Box<dyn Fn() -> bool + Send + Sync>,
+    ) -> io::Result<()> {
+        let mut scanners = self.recorder.scanners.lock();
+        let unread = Unread::default();
+        for scanner in scanners.iter_mut() {
+            scanner.survey(writer.objects(), &unread)?;
+        }
+        if !unread.is_much() {
+            let trees = finish_surveys(&mut scanners, writer.objects())?;
+            let checkpoint = Checkpoint { moment: Moment::Step(0), trees };
+            self.recorder.record_checkpoint(Vec::new(), checkpoint, &scanners)?;
+            return keep(&scanners);
+        }
+        let own_writer = writer.clone();
+        let after_reading = move |scanners: &[Scanner]| {
+            if is_shared() {
+                own_writer.event(Event::OtherBoxAtStart)?;
+            }
+            keep(scanners)?;
+            own_writer.summarise(|_| {})
+        };
+        *self.recorder.first_checkpoint.lock() =
+            FirstCheckpoint::surveyed(writer, Box::new(after_reading))?;
+        Ok(())
+    }
+
+    /// Makes the content of checkpoint 0 last, and stores what later runs and an undo need of it.
+    fn keeper_of_first_checkpoint(
+        &self,
+        OpenRecord { target, writer }: &OpenRecord,
+        launch: &Launch,
+        keys: &Arc<Masker>,
+    ) -> AfterReading {
+        let store = target.store.clone();
+        let writer = writer.clone();
+        let caches = self.caches.clone();
+        let keys = keys.clone();
+        let own_project = target.parent.is_none().then(|| launch.folders.project().to_owned());
+        Box::new(move |scanners| {
             // The caches will vouch for what was read, so other runs must find that content.
             writer.objects().publish()?;
-            self.share_caches(&target.store);
-            if target.parent.is_none() {
-                let project = launch.folders.project();
-                let scanners = self.recorder.scanners.lock();
-                let facts = super::local_facts::gather(writer.id(), project, keys, &scanners);
-                target.store.keep_local_facts(writer.id(), project, &facts)?;
+            caches.share(&store, scanners);
+            if let Some(project) = &own_project {
+                let facts = super::local_facts::gather(writer.id(), project, &keys, scanners);
+                store.keep_local_facts(writer.id(), project, &facts)?;
             }
-            writer.summarise(|summary| {
-                summary.spending.get_or_insert_default();
-                if let Some(parent) = &target.parent {
-                    summary.inherit_from(parent);
-                } else {
-                    summary.agent = launch.agent.name().into();
-                    summary.project = launch.folders.project().into();
-                    summary.branch =
-                        launch.lineage.branch.as_ref().map(|branch| branch.name.clone());
-                    summary.repository = launch.folders.shared_repository().map(Into::into);
-                    summary.title =
-                        self.command_line.chars().take(Summary::MAX_TITLE_CHARS).collect();
-                }
-            })
-        };
+            caches.save(&store, scanners);
+            Ok(())
+        })
+    }
+
+    fn fill_in(&self, summary: &mut Summary, launch: &Launch, target: &RecordTarget) {
+        summary.spending.get_or_insert_default();
+        if let Some(parent) = &target.parent {
+            return summary.inherit_from(parent);
+        }
+        summary.agent = launch.agent.name().into();
+        summary.project = launch.folders.project().into();
+        summary.branch = launch.lineage.branch.as_ref().map(|branch| branch.name.clone());
+        summary.repository = launch.folders.shared_repository().map(Into::into);
+        summary.title = self.command_line.chars().take(Summary::MAX_TITLE_CHARS).collect();
+    }
+
+    /// Starts to read what is left of checkpoint 0, and returns whether anything is.
+    pub fn read_in_background(&self) -> bool {
+        let has_unread = self.recorder.first_checkpoint.lock().after_reading().is_some();
+        if has_unread {
+            let recorder = self.recorder.clone();
+            // Without the thread, whoever needs the checkpoint first will finish it.
+            drop(std::thread::Builder::new().spawn(move || recorder.finish_first_checkpoint()));
+        }
+        has_unread
+    }
+
+    /// A failure is reported when the record is closed.
+    pub fn wait_for_first_checkpoint(&self, reporter: &dyn Reporter) {
+        let _ = self.with_progress(reporter, || self.recorder.finish_first_checkpoint());
+    }
+
+    fn with_progress<T>(&self, reporter: &dyn Reporter, work: impl FnOnce() -> T) -> T {
         let progress = || {
-            let megabytes = self.bytes_read.load(Ordering::Relaxed) / 1_000_000;
+            let megabytes = self.caches.bytes_read.load(Ordering::Relaxed) / 1_000_000;
             format!("taking the first checkpoint: {megabytes} MB so far")
         };
-        with_progress(reporter, progress, take_checkpoint).map_err(|error| {
-            Error::new(ErrorKind::Store, "cannot take the first checkpoint").cause(error)
-        })?;
-        self.save_caches(&target.store);
-        Ok(())
+        with_progress(reporter, progress, work)
     }
 
     /// Notes how the agent ended, and takes the last checkpoint. Call it once nothing in the box is alive.
@@ -189,56 +265,25 @@ impl Recording {
             (Some(&exit), _) => {
                 log_event(&Event::End { exit });
                 match writer.finish(exit) {
-                    Ok(()) => self.save_caches(&target.store),
+                    Ok(()) => self.caches.save(&target.store, &self.recorder.scanners.lock()),
                     Err(error) => self.recorder.note_failure(&error),
                 }
             }
             (None, Closing::Normal) => self.recorder.finish(),
             (None, Closing::AfterPanic) => {}
         }
-        let scanners = std::mem::take(&mut *self.recorder.scanners.lock());
+        let scanners = std::mem::take(&mut *self.recorder.ready_scanners());
         let left_out =
             (!scanners.is_empty()).then(|| scanners.iter().flat_map(Scanner::left_out).collect());
         // Freeing the scanners, and closing their watchers, takes longer than all else that is left to do.
         drop(std::thread::Builder::new().spawn(move || drop(scanners)));
-        let timeline = target.store.open_run(writer.id()).and_then(Timeline::new);
+        let record = match target.read_back {
+            ReadBack::Whole => target.store.open_run(writer.id()),
+            ReadBack::Outline => target.store.open_outline(writer.id()),
+        };
+        let timeline = record.and_then(Timeline::new);
         Some(ClosedRecord { writer, timeline, failure: self.recorder.failure(), left_out })
     }
-
-    fn load_caches(&self, store: &Store, objects: &Objects) {
-        let mut scanners = self.recorder.scanners.lock();
-        for (index, (name, scanner)) in self.cache_names.iter().zip(scanners.iter_mut()).enumerate()
-        {
-            let shared = || store.read_cache(self.shared_cache_names.get(index)?);
-            if let Some(cache) = store.read_cache(name).or_else(shared) {
-                scanner.load_cache(&cache, objects);
-            }
-        }
-    }
-
-    fn share_caches(&self, store: &Store) {
-        let scanners = self.recorder.scanners.lock();
-        for (name, scanner) in self.shared_cache_names.iter().zip(scanners.iter()) {
-            if store.read_cache(name).is_none() {
-                let _ = store.write_cache(name, scanner.cache());
-            }
-        }
-    }
-
-    /// Saves the scanners' caches, unless no file has been read since they were last saved.
-    fn save_caches(&self, store: &Store) {
-        if self.bytes_read.swap(0, Ordering::Relaxed) == 0 {
-            return;
-        }
-        let scanners = self.recorder.scanners.lock();
-        for (name, scanner) in self.cache_names.iter().zip(scanners.iter()) {
-            let _ = store.write_cache(name, scanner.cache());
-        }
-    }
-}
-
-fn cache_name(root: &Path) -> String {
-    Hash::of(root.as_os_str().as_encoded_bytes()).short()
 }
 
 impl Drop for Recording {

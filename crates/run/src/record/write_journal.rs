@@ -45,20 +45,9 @@ struct RecordingObserver {
 }
 
 impl JournalPlan {
-    /// `filter` is the listener of the box's filter and the box's `/`, or why the helper has no filter.
-    /// After an error the listener is closed, and so each write of the box fails.
-    pub fn start(
-        &self,
-        recorder: &Arc<Recorder>,
-        filter: Result<[OwnedFd; 2], Errno>,
-    ) -> io::Result<()> {
-        let [listener, top] = match filter {
-            Ok(descriptors) => descriptors,
-            Err(errno) => {
-                recorder.note_no_journal(&reason_for(errno));
-                return Ok(());
-            }
-        };
+    /// Takes the listener of the box's filter, and the box's `/`. After an error the listener is closed,
+    /// and so each write of the box fails.
+    pub fn start(&self, recorder: &Arc<Recorder>, [listener, top]: [OwnedFd; 2]) -> io::Result<()> {
         let files = Arc::new(BoxFiles::new(top, self.roots_in_box.clone()));
         let journal = Journal::new(&self.roots, self.saved.clone())?;
         recorder.start_journal(journal, files.clone());
@@ -74,6 +63,13 @@ impl JournalPlan {
         std::thread::Builder::new().spawn(move || seal_when_quiet(&recorder, &wakes))?;
         watch(listener, files, Arc::new(observer))
     }
+}
+
+/// Readies the record for a box whose filter was refused with `errno`. After an error the agent must not start.
+pub fn go_without_journal(recorder: &Recorder, errno: Errno) -> io::Result<()> {
+    recorder.finish_first_checkpoint()?;
+    recorder.note_no_journal(&reason_for(errno));
+    Ok(())
 }
 
 fn reason_for(errno: Errno) -> String {
@@ -101,6 +97,7 @@ impl Observer for RecordingObserver {
 
     fn missed_writes(&self, reason: &str) {
         if let Some(recorder) = self.recorder.upgrade() {
+            let _ = recorder.finish_first_checkpoint();
             recorder.event_once(Event::WriteJournal(WriteJournal::MissedWrites(reason.into())));
         }
     }

@@ -8,7 +8,7 @@ use runpen_store::{GapKind, Store};
 use runpen_timeline::Timeline;
 
 use crate::pipeline::run::Finished;
-use crate::record::recording::{ClosedRecord, RecordTarget};
+use crate::record::recording::{ClosedRecord, ReadBack, RecordTarget};
 
 /// What a replay came to.
 pub struct Replayed {
@@ -23,7 +23,12 @@ pub struct Replayed {
 /// recording's content.
 pub fn throwaway_record(recorded: &Timeline, scratch: &Scratch) -> io::Result<RecordTarget> {
     let store = Store::on_top_of(recorded.record.objects.clone(), &scratch.folder("store")?);
-    Ok(RecordTarget { store, parent: Some(recorded.record.summary.clone()), make_room: None })
+    Ok(RecordTarget {
+        read_back: ReadBack::Whole,
+        store,
+        parent: Some(recorded.record.summary.clone()),
+        make_room: None,
+    })
 }
 
 /// Compares the replay's `record` with the recording. Returns the replay's timeline too.

@@ -16,6 +16,7 @@ use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::record::write_journal::go_without_journal;
 use crate::session::open_file_limit::MAX_OPEN_FILES;
 use crate::session::services::Services;
 
@@ -43,7 +44,14 @@ pub async fn serve(
     }
     let shims = UnixListener::from_std(handover::take(&socket).await?.into())?;
     if let Some(plan) = &services.journal {
-        plan.start(&services.commands.recorder, handover::take_write_filter(&mut socket).await?)?;
+        let recorder = &services.commands.recorder;
+        match handover::take_write_filter(&mut socket).await? {
+            Ok(filter) => plan.start(recorder, filter)?,
+            Err(errno) => {
+                go_without_journal(recorder, errno)?;
+                handover::start_without_filter(&mut socket).await?;
+            }
+        }
     }
     let mut tasks = JoinSet::new();
     loop {

@@ -11,7 +11,7 @@ use runpen_dialect::{Dialect, event_stream};
 use runpen_files::OsText;
 use runpen_proxy::{Body, BodyEnd, Failure, Observer, Origin, Refusal, observe};
 use runpen_secrets::{Masker, Secret, is_secret_name, secrets_in_url, token_of};
-use runpen_store::{Ending, Event, Gap, GapKind, Headers, Moment, UnreachableCause};
+use runpen_store::{Ending, Event, Gap, GapKind, Headers, UnreachableCause};
 use tokio::task::JoinHandle;
 
 use crate::record::recorder::{Recorder, StepOf};
@@ -108,7 +108,7 @@ impl Exchange {
         Self {
             recorder: recorder.clone(),
             number,
-            checkpoint: begun_step.map(|step| recorder.checkpoint(Moment::Step(step))),
+            checkpoint: begun_step.map(|step| recorder.begin_step(step)),
             status: None,
             headers: HeaderMap::new(),
             wire_body: Vec::new(),
@@ -162,9 +162,14 @@ impl Exchange {
 
 impl Observer for Exchange {
     fn data(&mut self, bytes: &Bytes) {
-        if self.wire_body.len() + bytes.len() > MAX_BODY_LEN {
-            return self.note_cut(MAX_BODY_LEN);
+        let room = MAX_BODY_LEN - self.wire_body.len();
+        if bytes.len() > room {
+            self.note_cut(MAX_BODY_LEN);
         }
+        if room == 0 {
+            return;
+        }
+        let bytes = &bytes[..bytes.len().min(room)];
         let delay = std::mem::replace(&mut self.last_chunk_at, Instant::now()).elapsed();
         self.chunks.push((delay.as_micros() as u64, bytes.len() as u64));
         self.wire_body.extend_from_slice(bytes);
@@ -176,6 +181,12 @@ impl Observer for Exchange {
                 BodyEnd::Complete => Ending::Complete,
                 BodyEnd::Broken(reason) => Ending::Broken(reason),
             };
+        }
+        // The end of a provider's good answer is sent first. The runtime has one thread, so this task
+        // still comes before whatever the agent does next.
+        let is_good = self.ending == Ending::Complete && self.status == Some(200);
+        if is_good && self.ticket.is_some() {
+            tokio::spawn(async move { drop(self) });
         }
     }
 }

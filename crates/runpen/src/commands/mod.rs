@@ -65,7 +65,7 @@ fn dispatch_non_run(
     let find_parent = |name: Option<&str>| runs::find_fork_parent(machine, project, name);
     match command {
         NonRunCommand::List(args) => list::list(machine, project, &args),
-        NonRunCommand::Show(args) => show::show(machine, project, find_run(&args.run)?, &args),
+        NonRunCommand::Show(args) => show::show(machine, project, &args),
         NonRunCommand::Diff(args) => diff::diff(machine, project, cwd, &args),
         NonRunCommand::Why(args) => why::why(machine, project, cwd, &args),
         NonRunCommand::Cost(args) => cost::cost(machine, project, &args),

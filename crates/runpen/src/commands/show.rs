@@ -6,19 +6,28 @@ use std::path::Path;
 use runpen_config::CurrentPrices;
 use runpen_host::{Error, Machine, counted};
 use runpen_report::json;
-use runpen_store::{Body, Exit};
+use runpen_store::{Body, Exit, Status};
 use runpen_timeline::{Exchange, Timeline, continued_run, runs, runs_of_session};
 
 use crate::args::ShowArgs;
 use crate::report::story::{self, Detail};
+use crate::report::story_cache::{ShownStory, StoryCache};
 use crate::{output, pager};
 
-pub fn show(
-    machine: &Machine,
-    project: &Path,
-    run: Timeline,
-    args: &ShowArgs,
-) -> Result<Exit, Error> {
+pub fn show(machine: &Machine, project: &Path, args: &ShowArgs) -> Result<Exit, Error> {
+    let all_runs = runs::list(machine)?;
+    let (summary, status) = runs::choose(&all_runs, project, &args.run)?;
+    let is_whole_story =
+        !(args.json || args.session) && args.request.or(args.response).or(args.step).is_none();
+    let mut cache = None;
+    if is_whole_story && *status == Status::Finished {
+        cache = StoryCache::open(machine, summary, &all_runs, detail(args));
+    }
+    if let Some(story) = cache.as_ref().and_then(StoryCache::read) {
+        print_story(machine, project, &summary.id, &story)?;
+        return Ok(Exit::SUCCESS);
+    }
+    let run = runs::open(machine, &summary.id)?;
     if let Some(number) = args.request {
         print_body(&run, find_exchange(&run, number)?.request.body)?;
     } else if let Some(number) = args.response {
@@ -26,7 +35,7 @@ pub fn show(
     } else if args.session {
         show_session(machine, project, runs_of_session(machine, run)?, args)?;
     } else {
-        show_run(machine, project, run, args)?;
+        show_run(machine, project, run, args, cache)?;
     }
     Ok(Exit::SUCCESS)
 }
@@ -45,6 +54,7 @@ fn show_run(
     project: &Path,
     mut run: Timeline,
     args: &ShowArgs,
+    cache: Option<StoryCache>,
 ) -> Result<(), Error> {
     CurrentPrices::new(machine, &output::Stderr).update(&mut run.record.summary);
     if let Some(step) = args.step {
@@ -63,6 +73,10 @@ fn show_run(
         Some(step) => story::render_step(&run, &history, detail(args), step)?,
         None => story::render(&run, &history, detail(args))?,
     };
+    let story = ShownStory { text, continued: continued.filter(|_| args.step.is_none()) };
+    if let Some(cache) = cache {
+        cache.write(&story);
+    }
     let id = run.id().to_owned();
     // Freeing a long run would only delay the exit, unless a pager comes first.
     if std::io::stdout().is_terminal() {
@@ -70,8 +84,17 @@ fn show_run(
     } else {
         std::mem::forget(run)
     }
-    pager::print(machine, project, &text)?;
-    if let Some(earlier) = continued.filter(|_| args.step.is_none()) {
+    print_story(machine, project, &id, &story)
+}
+
+fn print_story(
+    machine: &Machine,
+    project: &Path,
+    id: &str,
+    story: &ShownStory,
+) -> Result<(), Error> {
+    pager::print(machine, project, &story.text)?;
+    if let Some(earlier) = &story.continued {
         output::note(&format!(
             "it goes on from run {earlier}; for all of it: `runpen show {id} --session`"
         ));

@@ -10,6 +10,7 @@ pub mod outcome;
 mod phrases;
 mod step;
 pub mod story;
+pub mod story_cache;
 pub mod summary;
 pub mod table;
 pub mod undo;

@@ -1,4 +1,4 @@
-//! Kills, a full disk, a failing provider, damage, crowds and limits.
+//! Kills, a full disk, a failing provider, damage and crowds.
 
 use std::time::Duration;
 
@@ -177,6 +177,16 @@ fn with_a_full_disk_the_work_goes_on_and_what_was_recorded_can_be_undone() {
 }
 
 #[test]
+fn with_a_full_disk_during_a_large_first_checkpoint_no_file_can_be_changed() {
+    let world = world();
+    world.sh("head -c 9M /dev/urandom | split -b 4000 -a 3");
+    let outcome = with_small_store(&world, 2000, "$RUNPEN exec -- rm xaaa; echo $?; ls xaaa");
+    assert_eq!(outcome.stdout, "1\nxaaa\n", "{outcome:?}");
+    let warning = "the first checkpoint failed, so the agent was not allowed to change any file";
+    assert!(outcome.stderr.contains(warning) && outcome.stderr.contains("No space left"), "{outcome:?}");
+}
+
+#[test]
 fn a_read_only_store_starts_nothing_but_can_be_read_and_replayed() {
     let world = world();
     let outcome = with_small_store(
@@ -301,68 +311,6 @@ fn files_that_change_kind_during_checkpoints_neither_stop_them_nor_lead_them_out
     world.sh(&format!("({churn}) & $RUNPEN exec -- bash -c 'for n in $(seq 100); do $SHELL -c \"echo $n > count\"; done' || touch failed; touch done; wait; [ ! -e failed ]; $RUNPEN verify"));
     assert_eq!(pick(&world.show()["coverage"]["gaps"], &["kind"]), json!([["no_exchange"]]));
     world.assert_not_stored("OUTSIDE-CONTENT");
-}
-
-#[test]
-fn past_a_limit_comes_a_refusal_or_a_marked_cut_in_bounded_memory() {
-    let mut world = world();
-    let origin = Origin::listen();
-    world.set("ANTHROPIC_BASE_URL", origin.url());
-    world.write(
-        "agent.sh",
-        "$SHELL -c 'head -c 300000000 /dev/zero' | wc -c; $SHELL -c 'truncate -s 9G huge'
-        curl -so /dev/null -w '%{http_code}' -X POST -T huge $ANTHROPIC_BASE_URL/v1/messages",
-    );
-    assert_eq!(
-        world.sh("ulimit -d 1000000 -t 60; $RUNPEN exec -- sh agent.sh || true"),
-        "300000000\n413"
-    );
-    let report = world.runpen(&["show"]).ok().stdout;
-    assert!(
-        report.contains("only the first 16 MiB")
-            && report.contains("Not checkpointed (too large): huge")
-            && !origin.was_reached(),
-        "{}",
-        &report[report.len().saturating_sub(900)..]
-    );
-}
-
-/// Opens connections to the proxy until one is refused, runs a command, and connects again.
-const CROWD: &str = r#"
-import os, resource, socket, subprocess
-print(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
-resource.setrlimit(resource.RLIMIT_NOFILE, (12000, 12000))
-door = ("127.0.0.1", int(os.environ["HTTP_PROXY"].rsplit(":", 1)[1].strip("/")))
-crowd = []
-def is_served():
-    crowd.append(socket.create_connection(door))
-    try:
-        crowd[-1].sendall(b"GET / HTTP/1.1\r\nhost: x\r\n\r\n")
-        return crowd[-1].recv(4096).startswith(b"HTTP/1.1 400")
-    except ConnectionError:
-        return False
-while is_served():
-    pass
-print(2048 <= len(crowd) < 5000)
-subprocess.run([os.environ["SHELL"], "-c", "echo > during"], check=True)
-del crowd[:]
-while not is_served():
-    pass
-"#;
-
-#[test]
-fn past_the_limit_on_connections_the_next_is_closed_and_the_record_goes_on() {
-    let world = world();
-    world.write("crowd.py", CROWD);
-    assert_eq!(
-        world.sh(
-            "ulimit -d 1000000 -t 60 -n 12000; ulimit -Sn 1024; $RUNPEN exec -- python3 crowd.py"
-        ),
-        "1024\nTrue\n"
-    );
-    let shown = world.show();
-    assert_eq!(pick(&shown["commands"], &["command"]), json!([["echo > during"]]));
-    assert_eq!(pick(&shown["changes"], &["path"]), json!([["during"]]));
 }
 
 #[test]

@@ -160,3 +160,20 @@ fn an_imports_replay_names_what_it_lacks_in_one_note_and_its_verdict_says_frozen
         world.store().join("runs").join(replay["run"].as_str().unwrap()).join("verdict.json");
     assert!(std::fs::read_to_string(verdict).unwrap().contains(r#""frozen":true"#));
 }
+
+#[test]
+fn a_long_runs_story_is_kept_until_a_scrub_and_follows_the_options() {
+    let mut world = world();
+    let mut commands = vec!["true"; 200];
+    commands[0] = "echo m4deUp7Hq2xN5vLp9";
+    crate::undo::record(&mut world, &commands);
+    let show = |options: &[&str]| world.runpen(&[&["show"], options].concat()).ok().stdout;
+    let first = show(&[]);
+    assert_eq!(world.sh("grep -l m4deUp ~/.local/share/runpen/runs/*/shown | wc -l"), "1\n");
+    assert_eq!(show(&[]), first);
+    assert_ne!(show(&["--oneline"]), first);
+    assert_eq!(show(&[]), first);
+    world.runpen(&["scrub", "--match", "m4deUp7Hq2xN5vLp9"]).ok();
+    world.assert_not_stored("m4deUp7Hq2xN5vLp9");
+    assert!(!show(&[]).contains("m4deUp"));
+}

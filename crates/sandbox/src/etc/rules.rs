@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use runpen_files::{Dir, Kind};
+use runpen_files::{Dir, Kind, Meta};
 use runpen_store::Hash;
 
 use crate::secret_search::{Searched, has_secret_name, search_for_secrets};
@@ -76,6 +76,8 @@ impl EtcSurvey {
 
     fn add_entries_of(&mut self, folder: &Path, replaced: &[&Path]) {
         let Ok(dir) = self.top.dir(folder) else { return };
+        let changed_ns = Meta::of(&dir).map_or(0, |meta| meta.ctime_ns);
+        let mut has_links = false;
         let mut entries = dir.entries().unwrap_or_default();
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         for (name, kind) in entries {
@@ -86,7 +88,7 @@ impl EtcSurvey {
             self.stamps.extend(name.as_encoded_bytes());
             if kind == Kind::Symlink {
                 // A link leads only to what the box has anyway.
-                self.stamps.extend(dir.link_target(&name).unwrap_or_default().as_encoded_bytes());
+                has_links = true;
                 self.entries.push((path, kind));
                 continue;
             }
@@ -111,6 +113,10 @@ impl EtcSurvey {
                 self.stamps.extend(meta.size.to_le_bytes());
                 self.entries.push((path, kind));
             }
+        }
+        // A link is changed by replacing it, which changes its folder. So its target need not be read.
+        if has_links {
+            self.stamps.extend(changed_ns.to_le_bytes());
         }
     }
 

@@ -32,9 +32,9 @@ impl HostGit {
             .env_clear()
             .envs(self.env.iter().cloned())
             .env("GIT_DIR", "/dev/null")
-            .current_dir("/")
             .stdin(Stdio::null())
-            .arg("config");
+            // With `current_dir`, a static build would have to fork, which is slower.
+            .args(["-C", "/", "config"]);
         command
     }
 

@@ -2,10 +2,12 @@
 
 mod reader;
 mod revision;
+mod shown;
 mod summary;
 mod writer;
 
 pub use reader::RunReader;
 pub use revision::Revision;
+pub use shown::ShownCache;
 pub use summary::{Status, Summary};
 pub use writer::RunWriter;

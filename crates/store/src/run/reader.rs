@@ -9,7 +9,7 @@ use crate::error::damaged;
 use crate::event::{Event, Record};
 use crate::hash::Hash;
 use crate::layout::{BODIES, EVENTS, OUTPUT};
-use crate::log::{LogReader, ParsedLog};
+use crate::log::{LogReader, ParseLine, ParsedLog};
 use crate::objects::Objects;
 use crate::store::Store;
 
@@ -18,8 +18,28 @@ const MAX_EVENTS_LEN: u64 = 512 << 20;
 impl Store {
     /// Reads a run's summary and events. The run may still be going.
     pub fn open_run(&self, id: &str) -> io::Result<RunReader> {
-        RunReader::open(self, id)
+        RunReader::open(self, id, |line| Record::from_line(line).map(Some))
     }
+
+    /// Like [`Store::open_run`], for a run's totals and changes. To spare memory, the commands have no
+    /// output, and the exchanges no header but `user-agent`.
+    pub fn open_outline(&self, id: &str) -> io::Result<RunReader> {
+        RunReader::open(self, id, outline_of_line)
+    }
+}
+
+fn outline_of_line(line: &[u8]) -> Option<Option<Record>> {
+    let mut record = Record::from_line(line)?;
+    match &mut record.event {
+        Event::Output { .. } => return Some(None),
+        Event::Request(request) => {
+            request.headers.retain(|(name, _)| name == "user-agent");
+            request.headers.shrink_to_fit();
+        }
+        Event::Response(response) => response.headers = Vec::new(),
+        _ => {}
+    }
+    Some(Some(record))
 }
 
 /// A stored run, with its events in memory. Bodies and content are read on demand.
@@ -36,7 +56,7 @@ pub struct RunReader {
 }
 
 impl RunReader {
-    fn open(store: &Store, id: &str) -> io::Result<Self> {
+    fn open(store: &Store, id: &str, parse: ParseLine<Record>) -> io::Result<Self> {
         let number =
             u64::from_str_radix(id, 16).map_err(|_| damaged(format!("`{id}` is no run id")))?;
         let folder = store.run_folder(id);
@@ -48,7 +68,7 @@ impl RunReader {
         if events.len() > MAX_EVENTS_LEN {
             return Err(damaged(format!("its events pass {} MiB", MAX_EVENTS_LEN >> 20)));
         }
-        let ParsedLog { lines: records, is_intact } = events.parse_lines(Record::from_line)?;
+        let ParsedLog { lines: records, is_intact } = events.parse_lines(parse)?;
         let has_end = records.iter().rev().any(|record| matches!(record.event, Event::End { .. }));
         let is_damaged = !has_end && (status == Status::Finished || !is_intact);
         if status == Status::Finished && !has_end {

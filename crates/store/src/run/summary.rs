@@ -153,7 +153,7 @@ fn recover_summary(folder: &Path) -> Summary {
     let events = folder.join(EVENTS);
     let parsed = File::open(&events)
         .and_then(LogReader::open)
-        .and_then(|log| log.parse_lines(Record::from_line));
+        .and_then(|log| log.parse_lines(|line| Record::from_line(line).map(Some)));
     for Record { at_us, event } in parsed.map(|parsed| parsed.lines).unwrap_or_default() {
         summary.duration_us = at_us;
         match event {

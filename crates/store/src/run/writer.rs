@@ -13,6 +13,7 @@ use super::summary::Summary;
 use crate::bodies::{Body, BodyWriter};
 use crate::content_lock;
 use crate::event::{Event, Exit, Record};
+use crate::hash::Hash;
 use crate::layout::{
     BODIES, DRAFTS, EVENTS, OUTPUT, RUNS, SUMMARY, format_id, random_number, upgrade_format,
 };
@@ -43,11 +44,13 @@ pub struct RunWriter {
     started: Instant,
     summary: Mutex<Summary>,
     events: Mutex<LogWriter>,
+    /// The events that wait for checkpoint 0, which comes before them in the log. Lock `events` first.
+    held_events: Mutex<Option<Vec<Record>>>,
     bodies: Mutex<BodyWriter>,
     /// The log of long output, which is made when it is first needed.
     output: Mutex<Option<BodyWriter>>,
     objects: Arc<Objects>,
-    /// Done once the run has a summary.
+    /// Done once the run has a summary and checkpoint 0.
     listed: Once,
 }
 
@@ -80,6 +83,7 @@ impl RunWriter {
             folder,
             started: Instant::now(),
             events: Mutex::new(LogWriter::new(events)),
+            held_events: Mutex::default(),
             bodies: Mutex::new(BodyWriter::new(dir.create(BODIES, 0o600)?)),
             output: Mutex::default(),
             objects: Arc::new(if parent == RUNS { objects.pinning() } else { objects }),
@@ -98,7 +102,30 @@ impl RunWriter {
     /// Appends an event that happens now.
     pub fn event(&self, event: Event) -> io::Result<()> {
         let mut events = self.events.lock();
-        events.append(&Record { at_us: self.elapsed_us(), event }.to_line()?)
+        let record = Record { at_us: self.elapsed_us(), event };
+        if let Some(held) = &mut *self.held_events.lock() {
+            held.push(record);
+            return Ok(());
+        }
+        events.append(&record.to_line()?)
+    }
+
+    /// Keeps the events from now on in memory, while the files of checkpoint 0 are read.
+    pub fn hold_events(&self) {
+        self.held_events.lock().get_or_insert_default();
+    }
+
+    /// Appends the events that were held. Each checkpoint among them gets these `trees`.
+    pub fn release_events(&self, trees: &[Hash]) -> io::Result<()> {
+        let mut events = self.events.lock();
+        let held = self.held_events.lock().take();
+        for mut record in held.into_iter().flatten() {
+            if let Event::Checkpoint(checkpoint) = &mut record.event {
+                checkpoint.trees = trees.to_vec();
+            }
+            events.append(&record.to_line()?)?;
+        }
+        Ok(())
     }
 
     /// Appends an event that has its time already.
@@ -161,8 +188,17 @@ impl RunWriter {
         change(&mut summary);
         summary.duration_us = self.elapsed_us();
         Dir::open(&self.folder)?.write(SUMMARY, &serde_json::to_vec(&*summary)?, 0o600)?;
-        self.listed.call_once(|| self.objects.admit_sweeps());
+        // Until checkpoint 0 is in the log, a sweep cannot know which content the run relies on.
+        let _events = self.events.lock();
+        if self.held_events.lock().is_none() {
+            self.listed.call_once(|| self.objects.admit_sweeps());
+        }
         Ok(())
+    }
+
+    /// Changes the summary in memory alone. The next [`RunWriter::summarise`] stores the change.
+    pub fn summarise_later(&self, change: impl FnOnce(&mut Summary)) {
+        change(&mut self.summary.lock());
     }
 
     /// Publishes the run's content, and marks the run as finished.

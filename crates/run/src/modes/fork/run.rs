@@ -29,7 +29,7 @@ use crate::pipeline;
 use crate::pipeline::check::{launch_for_check, read_end};
 use crate::pipeline::run::Finished;
 use crate::pipeline::spec::{BoxSpec, Isolation, OwnCommands, RunSpec};
-use crate::record::recording::RecordTarget;
+use crate::record::recording::{ReadBack, RecordTarget};
 use crate::session::grants::Grants;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
@@ -203,6 +203,7 @@ fn describe(
         shell: ShellSource::forked(parent, options.step)?,
         pacer: None,
         record: Some(RecordTarget {
+            read_back: ReadBack::Whole,
             store,
             parent: Some(parent.record.summary.clone()),
             make_room: None,

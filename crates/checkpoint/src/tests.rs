@@ -238,17 +238,17 @@ fn a_finished_survey_is_the_same_as_a_checkpoint() {
 }
 
 #[test]
-fn a_survey_fixes_folders_settings_and_empty_files() {
+fn a_survey_fixes_folders_and_settings() {
     let fixture = Fixture::new(SURVEYED_PROJECT);
     let objects = fixture.objects();
     let mut scanner = fixture.scanner();
     scanner.survey(objects, &Unread::default()).unwrap();
     fixture.sh(
-        "mkdir a/new; rm -r empty gone; for f in top .env log .git/config; do echo '#' >> $f; done",
+        "mkdir a/new; rm -r empty gone; for f in top .env .git/config; do echo '#' >> $f; done",
     );
     let first = scanner.finish_survey(objects).unwrap();
     let second = scanner.checkpoint(objects).unwrap();
     let changes = diff_with_git(objects, first, second).unwrap();
     let paths: Vec<_> = changes.iter().map(|change| change.path.to_str().unwrap()).collect();
-    assert_eq!(paths, [".env", ".git/config", "a/new", "empty", "log"]);
+    assert_eq!(paths, [".env", ".git/config", "a/new", "empty"]);
 }

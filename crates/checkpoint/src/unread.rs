@@ -31,11 +31,7 @@ impl Unread {
 }
 
 /// Whether a survey may leave a file for later. `decision` is the one for the file's `folder`.
-pub fn may_wait(folder: &Path, decision: Decision, name: &OsStr, size: u64) -> bool {
-    // An empty file may be where the user has sent the agent's output, which no journal sees.
-    if size == 0 {
-        return false;
-    }
+pub fn may_wait(folder: &Path, decision: Decision, name: &OsStr) -> bool {
     match decision {
         // The audit and undo take git's settings and hooks in checkpoint 0 for the user's own.
         Decision::CoverAll => name == "index" || folder.iter().any(|part| part == "objects"),

@@ -201,7 +201,7 @@ impl Walk<'_> {
                 }
                 (_, Kind::File)
                     if let Some(unread) = self.unread
-                        && may_wait(parent.path, parent.decision, &entry.name.0, meta.size) =>
+                        && may_wait(parent.path, parent.decision, &entry.name.0) =>
                 {
                     unread.add_file(meta.size);
                     entry.is_unread = true;

@@ -14,14 +14,18 @@ use self::Operand::{At, Descriptor, Path};
 /// The flags with which `open` may change a file.
 pub const WRITING_FLAGS: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u32;
 
-/// The kernel's name for this architecture, and the number of `exit_group` in its 32-bit programs.
-const ARCHITECTURE: Option<(u32, u32)> = if cfg!(target_arch = "x86_64") {
-    Some((0xc000_003e, 252))
+/// The kernel's name for this architecture, and the numbers in its 32-bit programs of `exit_group`,
+/// `openat`, `unlinkat`, `renameat`, `renameat2` and `fchmodat`.
+const ARCHITECTURE: Option<(u32, [u32; 6])> = if cfg!(target_arch = "x86_64") {
+    Some((0xc000_003e, [252, 295, 301, 302, 353, 306]))
 } else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
-    Some((0xc000_00b7, 248))
+    Some((0xc000_00b7, [248, 322, 328, 329, 382, 333]))
 } else {
     None
 };
+/// The numbers that both kinds of 32-bit program have for `open`, `creat`, `unlink`, `chmod`, `rename`,
+/// `truncate`, `truncate64`, `openat2` and `fchmodat2`.
+const COMMON_32_BIT_CALLS: [u32; 9] = [5, 8, 10, 15, 38, 92, 193, 437, 452];
 
 /// How a call names a file. Each number is the index of an argument.
 #[derive(Clone, Copy)]
@@ -97,8 +101,8 @@ const WATCHED_CALLS: &[(c_long, WatchedCall)] = &[
     (libc::SYS_symlink, WatchedCall::Symlink(Path(1))),
 ];
 
-/// What a stopped call does. `None` for the exit of a 32-bit program: its calls have other numbers
-/// and are not watched, so the host is told that it has run.
+/// What a stopped call does. `None` for a 32-bit program's. Those are not decoded: they are stopped
+/// to wait for checkpoint 0, and so that the host knows of the program.
 pub fn watched_call(data: &seccomp_data) -> Option<WatchedCall> {
     ARCHITECTURE.filter(|(native, _)| *native == data.arch)?;
     let (_, call) = WATCHED_CALLS.iter().find(|(number, _)| *number == c_long::from(data.nr))?;
@@ -108,8 +112,8 @@ pub fn watched_call(data: &seccomp_data) -> Option<WatchedCall> {
 /// Filters this thread and all that it starts, and returns the descriptor on which the calls arrive.
 /// It fails with `EINVAL` before Linux 5.19, and with `EBUSY` under another such filter.
 pub fn install() -> io::Result<OwnedFd> {
-    let (native, foreign_exit) = ARCHITECTURE.ok_or(rustix::io::Errno::INVAL)?;
-    let mut instructions = instructions(native, foreign_exit);
+    let (native, foreign_calls) = ARCHITECTURE.ok_or(rustix::io::Errno::INVAL)?;
+    let mut instructions = instructions(native, foreign_calls);
     let program =
         libc::sock_fprog { len: instructions.len() as u16, filter: instructions.as_mut_ptr() };
     // Without `SPEC_ALLOW`, some kernels slow a filtered process down to guard it from itself.
@@ -127,7 +131,13 @@ pub fn install() -> io::Result<OwnedFd> {
     }
 }
 
-fn instructions(native: u32, foreign_exit: u32) -> Vec<sock_filter> {
+/// Whether a box that this process starts can have the filter. It is tried on a thread that then ends.
+pub fn is_available() -> bool {
+    let trial = std::thread::Builder::new().spawn(|| install().is_ok());
+    trial.is_ok_and(|thread| thread.join().unwrap_or(false))
+}
+
+fn instructions(native: u32, foreign_calls: [u32; 6]) -> Vec<sock_filter> {
     let stop = answer(libc::SECCOMP_RET_USER_NOTIF);
     let allow = answer(libc::SECCOMP_RET_ALLOW);
     let load_number = load(offset_of!(seccomp_data, nr));
@@ -157,7 +167,9 @@ fn instructions(native: u32, foreign_exit: u32) -> Vec<sock_filter> {
     let mut program = vec![load(offset_of!(seccomp_data, arch))];
     program.extend(when(libc::BPF_JEQ, native, &native_part));
     program.push(load_number);
-    program.extend(when(libc::BPF_JEQ, foreign_exit, &[stop]));
+    for number in COMMON_32_BIT_CALLS.into_iter().chain(foreign_calls) {
+        program.extend(when(libc::BPF_JEQ, number, &[stop]));
+    }
     program.push(allow);
     program
 }

@@ -29,7 +29,7 @@ pub struct OutputRules {
 
 impl OutputRules {
     fn apply(&self, text: &str) -> String {
-        let mut text = unmix(text, &self.streams);
+        let mut text = Cow::from(text);
         for IgnorePattern(pattern) in &self.ignored {
             if let Cow::Owned(rest) = pattern.replace_all(&text, "") {
                 text = rest.into();
@@ -130,6 +130,11 @@ impl Normalisers {
 
     /// Applies only the rules for plain text, as for a command's output.
     pub fn text(&self, text: &str) -> String {
+        self.unmixed_text(text, &[])
+    }
+
+    /// Like [`Self::text`], for a text that may end with a mix of one of these commands' `streams`.
+    fn unmixed_text(&self, text: &str, streams: &[Streams]) -> String {
         let Some(rules) = &self.output_rules else { return self.mask(text.to_owned()) };
         // The agent's masks come first, since one of them looks for a commit's id.
         let normalise = |text: &str| rules.mask_new_commits(self.mask(rules.apply(text)));
@@ -138,10 +143,10 @@ impl Normalisers {
             && let Ok(Value::Object(mut fields)) = serde_json::from_str(text)
             && let Some(Value::String(output)) = fields.get_mut("output")
         {
-            *output = normalise(output);
+            *output = normalise(&unmix(output, streams));
             return normalise(&Value::from(fields).to_string());
         }
-        normalise(text)
+        normalise(&unmix(text, streams))
     }
 
     fn mask(&self, mut text: String) -> String {
@@ -171,7 +176,9 @@ impl Normalisers {
     }
 
     fn normalise_string(&self, text: &str) -> String {
-        let mut text = self.text(text);
+        let has_chance_order = self.sort_lines.iter().any(|pattern| pattern.is_match(text));
+        let rules = self.output_rules.as_ref().filter(|_| has_chance_order);
+        let mut text = self.unmixed_text(text, rules.map_or(&[], |rules| &rules.streams));
         for pattern in &self.sort_matches {
             text = with_matches_sorted(&text, pattern);
         }
@@ -360,6 +367,15 @@ mod tests {
                 ),
             ],
         );
+    }
+
+    #[test]
+    fn a_commands_own_streams_may_not_change_places() {
+        let streams = vec![Streams { stdout: "x\ny\n".into(), stderr: "w\n".into() }];
+        let rules = OutputRules { streams, ..OutputRules::default() };
+        let normalisers = Normalisers::of(runpen_agents::EXEC).with_tool_output(rules);
+        assert_ne!(normalisers.text("x\ny\nw\n"), normalisers.text("x\nw\ny\n"));
+        assert_ne!(normalisers.request(b"x\ny\nw\n"), normalisers.request(b"x\nw\ny\n"));
     }
 
     #[test]

@@ -26,11 +26,15 @@ impl Streams {
         let Some(start) = text.len().checked_sub(self.len()) else { return false };
         let Some(mix) = text.get(start..) else { return false };
         let (stdout, stderr) = (self.stdout.as_bytes(), self.stderr.as_bytes());
+        let starts_like = |stream: &[u8]| stream.first() == mix.as_bytes().first();
+        if !starts_like(stdout) && !starts_like(stderr) {
+            return false;
+        }
         // For each way to read the mix so far, how many of its bytes are stdout's.
         let mut readings = vec![0];
+        let mut next = Vec::new();
         for (position, byte) in mix.as_bytes().iter().enumerate() {
-            let mut next = Vec::new();
-            for from_stdout in readings {
+            for from_stdout in readings.drain(..) {
                 if stderr.get(position - from_stdout) == Some(byte) {
                     next.push(from_stdout);
                 }
@@ -42,7 +46,7 @@ impl Streams {
             if next.is_empty() || next.len() > MAX_READINGS {
                 return false;
             }
-            readings = next;
+            std::mem::swap(&mut readings, &mut next);
         }
         true
     }

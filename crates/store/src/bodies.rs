@@ -48,6 +48,11 @@ impl BodyWriter {
         Ok(Body { at, len: bytes.len() as u64, ..Body::default() })
     }
 
+    pub fn free_memory(&mut self) {
+        self.log.free_memory();
+        self.known_chunks = HashMap::new();
+    }
+
     /// Appends a body that probably repeats much of an earlier one.
     pub fn append_repetitive(&mut self, bytes: &[u8]) -> io::Result<Body> {
         if self.known_chunks.len() > MAX_KNOWN_CHUNKS {

@@ -64,6 +64,11 @@ impl LogWriter {
         Ok(())
     }
 
+    /// Frees the compressor. The next frame starts a new segment.
+    pub fn free_memory(&mut self) {
+        self.encoder = None;
+    }
+
     fn write_frame(&mut self, plain: &[u8]) -> io::Result<()> {
         let mut plain_len = plain.len() as u32;
         let encoder = match &mut self.encoder {

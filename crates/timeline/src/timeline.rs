@@ -243,12 +243,21 @@ impl Timeline {
         if self.record.status != Status::Running {
             return false;
         }
+        // Until checkpoint 0 has been read, the log says nothing of what the agent does.
+        if self.has_nothing_but_its_start() {
+            return true;
+        }
         let last_step = self.exchanges.iter().rfind(|exchange| exchange.request.step.is_some());
         last_step.is_some_and(|exchange| exchange.response.is_none())
             || self
                 .commands
                 .iter()
                 .any(|command| command.exit.is_none() && !self.is_background(command))
+    }
+
+    /// Whether the run has not got past reading checkpoint 0. If so, its box has changed no file.
+    pub fn has_nothing_but_its_start(&self) -> bool {
+        self.record.records.len() == 1 && !self.record.is_damaged
     }
 
     /// Where the host has the files on which the run, or the run that it forks, worked.

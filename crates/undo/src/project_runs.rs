@@ -33,11 +33,11 @@ impl ProjectRuns {
         }
     }
 
-    /// The id of the first run that began after the last event in the record of `run`.
-    pub fn next_after(&self, run: &Timeline) -> Option<&str> {
+    /// The ids of the runs that began after the last event in the record of `run`, oldest first.
+    pub fn after(&self, run: &Timeline) -> impl Iterator<Item = &str> + use<'_> {
         let last_us = run.record.records.last().map_or(0, |record| record.at_us);
         let end_us = run.record.summary.started_us.saturating_add(last_us);
         let later = self.0.partition_point(|summary| summary.started_us > end_us);
-        Some(&self.0[..later].last()?.id)
+        self.0[..later].iter().rev().map(|summary| &*summary.id)
     }
 }

@@ -89,9 +89,11 @@ impl Target {
         context: &Context<'_>,
         runs: &ProjectRuns,
     ) -> Result<(), Error> {
-        if let Some(next) = runs.next_after(&self.run) {
-            let next = runs::open(context.machine, next)?.in_its_branch();
-            return Ok(cut_off::end_with_start_of(&mut self.run, &next)?);
+        for later in runs.after(&self.run) {
+            let later = runs::open(context.machine, later)?.in_its_branch();
+            if !later.has_nothing_but_its_start() {
+                return Ok(cut_off::end_with_start_of(&mut self.run, &later)?);
+            }
         }
         let keys = self.keys(context)?;
         let (objects, scratch) = context.new_pack(&self.run)?;

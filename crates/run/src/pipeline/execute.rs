@@ -22,6 +22,7 @@ use crate::replay::driver::{ReplayTerminal, drive};
 use crate::session::agent_session::Session;
 use crate::session::helper::HelperSpec;
 use crate::session::limit_watch::LimitWatch;
+use crate::session::signals;
 use crate::session::supervisor::ProgramKind;
 use crate::trusted::protection::AfterRun;
 
@@ -116,8 +117,11 @@ fn run_agent(context: RunContext<'_>, run: &PreparedRun, agent: AgentStart) -> R
     } else {
         run.credentials.reporting_during(context.reporter, serve)?
     };
+    if run.recording.has_unread_files() {
+        // An interrupt here is like a kill, after which the next command does the audit.
+        signals::interruptible(|| run.recording.wait_for_first_checkpoint(context.reporter));
+    }
     if is_reading {
-        run.recording.wait_for_first_checkpoint(context.reporter);
         run.credentials.warn_of_exposed_keys(context.reporter);
     }
     run.recording.agent_ended(exit);

@@ -1,7 +1,7 @@
 //! Checkpoint 0 of a large project, whose files are read while the agent starts.
 //!
 //! Invariant: the box changes no file until the checkpoint is in the record, since the write journal
-//! holds each such call back. So a kill meanwhile leaves nothing to undo.
+//! holds each such call back. So a kill meanwhile loses no file, but only the events that were held.
 
 use std::io;
 use std::sync::Arc;

@@ -343,9 +343,11 @@ impl Recorder {
         if let Err(error) = outcome {
             scanners.clear();
             *self.first_checkpoint.lock() = FirstCheckpoint::failed(&error);
-            self.state.lock().failure = Some(format!(
+            let message = format!(
                 "the first checkpoint failed, so the agent was not allowed to change any file: {error}"
-            ));
+            );
+            self.state.lock().failure = Some(message.clone());
+            self.gap(Gap::new(GapKind::Checkpoint, message));
         }
         scanners
     }

@@ -153,7 +153,7 @@ impl Recording {
         })
     }
 
-    /// Begins checkpoint 0, and finishes it unless much is left to read.
+    /// Begins checkpoint 0, and finishes it unless much is left to read and the journal will work.
     fn survey(
         &self,
         writer: &Arc<RunWriter>,
@@ -165,7 +165,7 @@ impl Recording {
         for scanner in scanners.iter_mut() {
             scanner.survey(writer.objects(), &unread)?;
         }
-        if !unread.is_much() {
+        if !unread.is_much() || !runpen_write_journal::watcher::is_available() {
             let trees = finish_surveys(&mut scanners, writer.objects())?;
             let checkpoint = Checkpoint { moment: Moment::Step(0), trees };
             self.recorder.record_checkpoint(Vec::new(), checkpoint, &scanners)?;
@@ -221,9 +221,14 @@ impl Recording {
         summary.title = self.command_line.chars().take(Summary::MAX_TITLE_CHARS).collect();
     }
 
+    /// Whether checkpoint 0 is still being read.
+    pub fn has_unread_files(&self) -> bool {
+        self.recorder.first_checkpoint.lock().after_reading().is_some()
+    }
+
     /// Starts to read what is left of checkpoint 0, and returns whether anything is.
     pub fn read_in_background(&self) -> bool {
-        let has_unread = self.recorder.first_checkpoint.lock().after_reading().is_some();
+        let has_unread = self.has_unread_files();
         if has_unread {
             let recorder = self.recorder.clone();
             // Without the thread, whoever needs the checkpoint first will finish it.

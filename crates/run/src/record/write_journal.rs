@@ -95,11 +95,10 @@ impl Observer for RecordingObserver {
         outcome
     }
 
-    fn missed_writes(&self, reason: &str) {
-        if let Some(recorder) = self.recorder.upgrade() {
-            let _ = recorder.finish_first_checkpoint();
-            recorder.event_once(Event::WriteJournal(WriteJournal::MissedWrites(reason.into())));
-        }
+    fn missed_writes(&self, reason: &str) -> io::Result<()> {
+        let Some(recorder) = self.recorder.upgrade() else { return Ok(()) };
+        recorder.event_once(Event::WriteJournal(WriteJournal::MissedWrites(reason.into())));
+        recorder.finish_first_checkpoint()
     }
 }
 

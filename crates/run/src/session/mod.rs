@@ -25,7 +25,7 @@ mod passed_listeners;
 mod published_port;
 mod services;
 pub mod shell_source;
-mod signals;
+pub mod signals;
 pub mod stdio;
 mod stdio_relay;
 pub mod supervisor;

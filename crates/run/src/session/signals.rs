@@ -29,6 +29,20 @@ pub fn listen(signals: &[Signal]) -> io::Result<mpsc::UnboundedReceiver<Signal>>
     Ok(receiver)
 }
 
+/// Lets the [`TERMINATING`] signals end runpen during `work`, though [`listen`] has been called.
+#[allow(unsafe_code)]
+pub fn interruptible(work: impl FnOnce()) {
+    let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+    // SAFETY: the default disposition runs no code of ours.
+    let handlers =
+        TERMINATING.map(|caught| (caught, unsafe { signal::sigaction(caught, &default) }));
+    work();
+    for (caught, handler) in handlers {
+        // SAFETY: this puts back the very handler that was there.
+        let _ = handler.and_then(|handler| unsafe { signal::sigaction(caught, &handler) });
+    }
+}
+
 /// Which processes [`suspend`] stops.
 #[derive(Clone, Copy)]
 pub enum SuspendScope {

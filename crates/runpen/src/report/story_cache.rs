@@ -41,8 +41,11 @@ impl StoryCache {
             return None;
         }
         let binary = machine.binary.metadata().ok()?;
-        let neighbours = runs::begun_before_end_of(run, all_runs);
-        let neighbours = neighbours.map(|(other, _)| (&other.id, other.duration_us));
+        let neighbours = Vec::from_iter(runs::begun_before_end_of(run, all_runs));
+        if neighbours.iter().any(|(_, status)| *status == Status::Running) {
+            return None;
+        }
+        let neighbours = neighbours.iter().map(|(other, _)| (&other.id, other.duration_us));
         let inputs = serde_json::json!({
             "binary": [binary.size() as i64, binary.ctime(), binary.ctime_nsec()],
             "detail": detail as u8,

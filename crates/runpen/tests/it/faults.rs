@@ -183,7 +183,10 @@ fn with_a_full_disk_during_a_large_first_checkpoint_no_file_can_be_changed() {
     let outcome = with_small_store(&world, 2000, "$RUNPEN exec -- rm xaaa; echo $?; ls xaaa");
     assert_eq!(outcome.stdout, "1\nxaaa\n", "{outcome:?}");
     let warning = "the first checkpoint failed, so the agent was not allowed to change any file";
-    assert!(outcome.stderr.contains(warning) && outcome.stderr.contains("No space left"), "{outcome:?}");
+    assert!(
+        outcome.stderr.contains(warning) && outcome.stderr.contains("No space left"),
+        "{outcome:?}"
+    );
 }
 
 #[test]

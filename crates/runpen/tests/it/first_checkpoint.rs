@@ -1,6 +1,6 @@
 //! Checkpoint 0 of a large project, which is read while the agent starts.
 
-use runpen_testkit::{KEY, World};
+use runpen_testkit::{KEY, Screen, World};
 use serde_json::json;
 
 use crate::undo::{record, undo};
@@ -51,20 +51,61 @@ fn a_key_in_dot_env_is_named_before_the_agent_starts_and_any_other_afterwards() 
     world.assert_not_stored(KEY);
 }
 
+/// Starts `script` in a box, and kills runpen once the script has printed a line.
+fn kill_at_first_line(world: &World, script: &str) {
+    world.sh(&format!(
+        "mkfifo ~/said; $RUNPEN exec -- sh -c '{script}; sleep 999' > ~/said &
+        read < ~/said; kill -9 $!; wait; rm ~/said"
+    ));
+}
+
 #[test]
-fn a_kill_while_it_is_read_loses_no_file() {
+fn a_kill_while_it_is_read_loses_no_file_and_an_earlier_killed_run_is_still_undone() {
+    let world = world();
+    world.write("a", "old\n");
+    kill_at_first_line(&world, "echo new > a; echo started");
+    // These take no room, and far longer to read than the kill takes to come.
+    world.sh("seq -f large%g 500 | xargs truncate -s 60M");
+    kill_at_first_line(&world, "echo started; rm a large*");
+    assert_eq!(world.sh("cat a; ls large* | wc -l; rm large*"), "new\n500\n");
+    assert!(
+        world
+            .runpen(&["undo", &crate::forks::last_run_id(&world)])
+            .stderr
+            .contains("has no checkpoint")
+    );
+    world.runpen(&["verify"]).ok();
+    undo(&world, &["--force"]);
+    assert_eq!(world.read("a"), "old\n");
+}
+
+#[test]
+fn the_wait_for_it_after_the_agents_exit_can_be_interrupted() {
+    let world = world();
+    world.sh("seq -f large%g 5000 | xargs truncate -s 60M");
+    let mut screen = Screen::start(
+        &world,
+        "sh",
+        &["-c", "trap : INT; $RUNPEN exec -- true; echo status $?; sleep 999"],
+    );
+    screen.wait_for("taking the first checkpoint");
+    screen.type_in("\x03");
+    screen.wait_for("status 130");
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn a_32_bit_program_waits_for_it_too() {
     let world = large_world();
-    let original = world.sh(STATE);
-    for wait in ["", "echo > d9/f2499;"] {
-        world.sh(&format!(
-            "rm -rf ~/.local/share/runpen; mkfifo ~/said
-            $RUNPEN exec -- sh -c '{wait} echo started; rm -r d*; sleep 999' > ~/said &
-            read < ~/said; kill -9 $!; wait; rm ~/said"
-        ));
-        world.runpen(&["verify"]).ok();
-        world.runpen(&["undo", "--force"]);
-        assert_eq!(world.sh(STATE), original);
-    }
+    // It calls `unlink`, and then `exit`.
+    let program = ".globl _start\n_start: mov $10, %eax; mov $path, %ebx; int $0x80
+        mov $1, %eax; mov $0, %ebx; int $0x80\npath: .asciz \"d9/f999\"\n";
+    world.write("~/remove.s", program);
+    world.sh("cc -m32 -nostdlib -static -o remove ~/remove.s");
+    let said = world.runpen(&["exec", "--", "./remove"]).ok().stderr;
+    assert!(said.contains("deleted d9/f999") && said.contains("a 32-bit program ran"), "{said}");
+    world.runpen(&["undo"]);
+    assert_eq!(world.read("d9/f999"), "999\n");
 }
 
 /// Runs its arguments under a filter that has a listener, of which a process can have only one.

@@ -165,15 +165,17 @@ fn an_imports_replay_names_what_it_lacks_in_one_note_and_its_verdict_says_frozen
 fn a_long_runs_story_is_kept_until_a_scrub_and_follows_the_options() {
     let mut world = world();
     let mut commands = vec!["true"; 200];
-    commands[0] = "echo m4deUp7Hq2xN5vLp9";
+    // The record has the secret in two pieces, so only the story has it whole.
+    commands[0] = "printf m4deUp7H; sleep 0.3; echo q2xN5vLp9";
     crate::undo::record(&mut world, &commands);
     let show = |options: &[&str]| world.runpen(&[&["show"], options].concat()).ok().stdout;
+    let cache = || world.sh("stat -c '%i %z' ~/.local/share/runpen/runs/*/shown");
     let first = show(&[]);
-    assert_eq!(world.sh("grep -l m4deUp ~/.local/share/runpen/runs/*/shown | wc -l"), "1\n");
-    assert_eq!(show(&[]), first);
+    let kept = cache();
+    assert_eq!((show(&[]), cache()), (first.clone(), kept));
     assert_ne!(show(&["--oneline"]), first);
     assert_eq!(show(&[]), first);
+    world.sh("grep -q m4deUp7Hq2xN5vLp9 ~/.local/share/runpen/runs/*/shown");
     world.runpen(&["scrub", "--match", "m4deUp7Hq2xN5vLp9"]).ok();
-    world.assert_not_stored("m4deUp7Hq2xN5vLp9");
-    assert!(!show(&[]).contains("m4deUp"));
+    world.sh("! grep -rq m4deUp7Hq2xN5vLp9 ~/.local/share/runpen");
 }

@@ -207,6 +207,12 @@ impl RunWriter {
         self.event(Event::End { exit })?;
         self.summarise(|summary| summary.exit = Some(exit))?;
         self.objects.release_pins();
+        // The record is about to be read back, which takes memory of its own.
+        self.events.lock().free_memory();
+        self.bodies.lock().free_memory();
+        if let Some(output) = &mut *self.output.lock() {
+            output.free_memory();
+        }
         Ok(())
     }
 

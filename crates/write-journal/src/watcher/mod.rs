@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nix::errno::Errno;
 use nix::libc::{self, seccomp_notif, seccomp_notif_resp};
+pub use runpen_guest::write_filter::is_available;
 use runpen_guest::write_filter::watched_call;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -32,8 +33,8 @@ pub trait Observer: Send + Sync {
     /// An error makes the call fail with that error.
     fn before_write(&self, write: &Write) -> io::Result<()>;
 
-    /// The box may have written something that could not be seen.
-    fn missed_writes(&self, reason: &str);
+    /// The box may have written something that could not be seen, or be about to. An error makes the call fail.
+    fn missed_writes(&self, reason: &str) -> io::Result<()>;
 }
 
 struct Watcher {
@@ -76,29 +77,26 @@ impl Watcher {
             }
             // A bug in the journal must not leave the call waiting for ever.
             let outcome = catch_unwind(AssertUnwindSafe(|| self.observe(&call)));
-            if outcome.is_err() {
-                self.observer.missed_writes("runpen failed to follow a call");
-            }
+            let outcome = outcome
+                .unwrap_or_else(|_| self.observer.missed_writes("runpen failed to follow a call"));
             self.waiting.fetch_add(1, Ordering::Relaxed);
-            self.answer(call.id, outcome.unwrap_or(Ok(())));
+            self.answer(call.id, outcome);
         }
     }
 
     fn observe(&self, call: &seccomp_notif) -> io::Result<()> {
         let Some(watched) = watched_call(&call.data) else {
-            self.observer.missed_writes("a 32-bit program ran");
-            return Ok(());
+            return self.observer.missed_writes("a 32-bit program ran");
         };
         let caller = Caller { thread: call.pid };
         match decode::write_of(watched, call.data.args, caller, &self.files) {
-            Ok(Some(write)) => return self.observer.before_write(&write),
+            Ok(Some(write)) => self.observer.before_write(&write),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                self.observer.missed_writes("this system does not let runpen read the box's calls");
+                self.observer.missed_writes("this system does not let runpen read the box's calls")
             }
             // The call is outside the roots, or will fail in the same way, or its caller has gone.
-            Ok(None) | Err(_) => {}
+            Ok(None) | Err(_) => Ok(()),
         }
-        Ok(())
     }
 
     /// The next call, or `None` once no process has the filter.

@@ -9,7 +9,7 @@ use crate::write::{Location, Write, Writer};
 
 pub trait Observer: Send + Sync {
     fn before_write(&self, write: &Write) -> io::Result<()>;
-    fn missed_writes(&self, reason: &str);
+    fn missed_writes(&self, reason: &str) -> io::Result<()>;
 }
 
 pub struct BoxFiles;
@@ -29,5 +29,9 @@ pub fn watch(_: OwnedFd, _: Arc<BoxFiles>, _: Arc<dyn Observer>) -> io::Result<(
 }
 
 pub fn may_be_in_call(_: u32) -> bool {
+    false
+}
+
+pub fn is_available() -> bool {
     false
 }

@@ -205,7 +205,7 @@ impl Copier {
         to: &Objects,
         hash: Hash,
     ) -> io::Result<CopiedContent> {
-        let mut bytes = from.get_at_most(hash, self.budget.piece_bytes)?;
+        let mut bytes = from.get_if_within(hash, self.budget.piece_bytes)?;
         spend(&mut self.budget.file_bytes, bytes.len())?;
         self.redact(&mut bytes);
         Ok(CopiedContent { hash: to.put(&bytes)?, size: bytes.len() as u64 })

@@ -5,6 +5,9 @@
 //! [`Program::listeners`](crate::protocol::Program::listeners) in
 //! order, then the shims' socket, and then any write journal's filter. The handover socket
 //! is closed before anything else runs in the box.
+//!
+//! A container inherits no socket. Where it shares the host's kernel, its helper connects to one that is
+//! mounted, and sends only the program's listeners.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -16,6 +19,9 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use tokio::io::{AsyncReadExt, Interest};
+
+/// The name of a container's socket, in the [folder](crate::RunFolder::handover) for it.
+pub const SOCKET_NAME: &str = "socket";
 
 /// Sends one listener to the host.
 pub(crate) fn give(socket: &OwnedFd, listener: impl AsFd) -> io::Result<()> {

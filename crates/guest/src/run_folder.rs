@@ -55,6 +55,11 @@ impl RunFolder {
         self.0.join(HELPER)
     }
 
+    /// In a container, the folder in which the host may offer the socket of the [handover](crate::handover).
+    pub fn handover(&self) -> PathBuf {
+        self.0.join("handover")
+    }
+
     /// The folder of the shells' shims.
     pub fn shims(&self) -> PathBuf {
         self.0.join(SHIMS)

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::{Child, Command, Stdio};
 
 use command_fds::{CommandFdExt, FdMapping};
@@ -24,8 +24,16 @@ pub struct SpawnedHelper {
 pub struct HelperSockets {
     pub from_helper: UnixStream,
     pub to_helper: UnixStream,
-    /// Where the helper will send its listeners, if it can pass descriptors.
-    pub passed_listeners: Option<UnixStream>,
+    /// `None` if the helper can pass no descriptor.
+    pub passed_listeners: Option<Handover>,
+}
+
+/// Where the helper sends its listeners.
+pub enum Handover {
+    /// It has inherited the other end of this socket.
+    Inherited(UnixStream),
+    /// It connects to this socket, which is mounted in its container, if it can.
+    Mounted(UnixListener),
 }
 
 /// The agent's input and output, where the channel must carry them.
@@ -83,6 +91,7 @@ pub(crate) fn spawn_with_descriptors(
     let (from_helper, channel) = UnixStream::pair()?;
     let to_helper = from_helper.try_clone()?;
     let (passed_listeners, helper_end) = passed_listeners.unzip();
+    let passed_listeners = passed_listeners.map(Handover::Inherited);
     let descriptors = STDIO_FDS
         .into_iter()
         .zip(stdio)

@@ -35,7 +35,8 @@ pub use git::host_git::HostGit;
 pub use git::syntax::{git_setting, split_git_key};
 pub use hash::short_hash;
 pub use helper_process::{
-    HelperProcess, HelperSockets, RelayedStdio, SpawnedHelper, spawn_unboxed, terminal_size,
+    Handover, HelperProcess, HelperSockets, RelayedStdio, SpawnedHelper, spawn_unboxed,
+    terminal_size,
 };
 pub use image::Image;
 pub use limits::ResourceLimits;

@@ -275,6 +275,14 @@ impl Objects {
         Ok(bytes)
     }
 
+    /// Like [`Self::get_at_most`] for a large `limit`: content that is refused takes little memory.
+    pub fn get_if_within(&self, hash: Hash, limit: u64) -> io::Result<Vec<u8>> {
+        self.get_at_most(hash, limit.min(MAX_IN_MEMORY)).or_else(|_| {
+            self.copy_at_most(hash, limit, &mut io::sink())?;
+            self.get_at_most(hash, limit)
+        })
+    }
+
     /// Writes content out, and fails if the content does not match its hash.
     pub fn copy_to(&self, hash: Hash, out: &mut dyn Write) -> io::Result<()> {
         self.copy_at_most(hash, u64::MAX, out)

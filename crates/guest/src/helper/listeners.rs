@@ -4,6 +4,7 @@
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use rustix::process;
@@ -29,14 +30,22 @@ pub async fn open_all(
     if let Some(host) = handover.as_ref().filter(|_| program.gets_addresses) {
         crate::addresses::ask_for(host)?;
     }
+    let folder = RunFolder(program.folder.path().to_owned());
+    // An engine in a virtual machine cannot reach this socket, and then the channel carries all.
+    let mounted = || UnixStream::connect(folder.handover().join(handover::SOCKET_NAME)).ok();
+    let mut mounted = program.relayed.as_ref().and_then(|_| mounted()).map(OwnedFd::from);
     for (index, address) in program.listeners.iter().enumerate() {
         let listener = bind(*address).await.map_err(StartError::CannotListen)?;
         match &handover {
             Some(host) => handover::give(host, listener)?,
-            None => serve_port(channel, index, listener),
+            None => {
+                mounted.take_if(|host| handover::give(host, &listener).is_err());
+                if mounted.is_none() {
+                    serve_port(channel, index, listener);
+                }
+            }
         }
     }
-    let folder = RunFolder(program.folder.path().to_owned());
     link_console(&folder, program)?;
     #[cfg(target_os = "linux")]
     serve_named_pipes(channel, &folder)?;

@@ -67,6 +67,10 @@ pub fn box_plan(
     if launch.shims.covers_shells {
         plan.mounts.extend(covering_mounts(backend.system_shells(machine), &plan.mounts));
     }
+    if cfg!(target_os = "linux") && backend.image().is_some() && !launch.is_in_pod() {
+        let folder = MountSource::ReadOnly(scratch.folder("handover")?);
+        plan.mounts.push(Mount::new(RunFolder::in_box().handover(), folder));
+    }
     let mut files = system_files(&plan, launch, backend);
     files.extend(launch.shims.file_contents(&RunFolder::in_box(), contents.certificates));
     plan.mounts.extend(write_files(scratch, "system", files)?);

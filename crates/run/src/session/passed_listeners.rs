@@ -38,10 +38,7 @@ pub async fn serve(
     if !services.own_addresses.is_empty() {
         runpen_guest::addresses::assign(&mut socket, &services.own_addresses).await?;
     }
-    for expected in services.listeners.initial() {
-        let listener = TcpListener::from_std(handover::take(&socket).await?.into())?;
-        tokio::spawn(serve_connections(listener, expected.route.clone(), services.clone()));
-    }
+    serve_ports(&socket, &services).await?;
     let shims = UnixListener::from_std(handover::take(&socket).await?.into())?;
     if let Some(plan) = &services.journal {
         let recorder = &services.commands.recorder;
@@ -68,6 +65,24 @@ pub async fn serve(
         while tasks.try_join_next().is_some() {}
     }
     while tasks.join_next().await.is_some() {}
+    Ok(())
+}
+
+/// Takes the initial listeners of a container from the first who connects, which is its helper, and serves them.
+pub async fn serve_ports_of_container(
+    socket: std::os::unix::net::UnixListener,
+    services: Arc<Services>,
+) -> io::Result<()> {
+    socket.set_nonblocking(true)?;
+    let (helper, _) = UnixListener::from_std(socket)?.accept().await?;
+    serve_ports(&helper, &services).await
+}
+
+async fn serve_ports(helper: &UnixStream, services: &Arc<Services>) -> io::Result<()> {
+    for expected in services.listeners.initial() {
+        let listener = TcpListener::from_std(handover::take(helper).await?.into())?;
+        tokio::spawn(serve_connections(listener, expected.route.clone(), services.clone()));
+    }
     Ok(())
 }
 

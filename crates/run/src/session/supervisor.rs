@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use runpen_guest::channel::{Channel, Side, Stream};
 use runpen_guest::protocol::{FromHelper, Program, Purpose, ToHelper, receive, send};
 use runpen_host::{Error, ErrorKind};
-use runpen_sandbox::{HelperSockets, terminal_size};
+use runpen_sandbox::{Handover, HelperSockets, terminal_size};
 use runpen_store::{Event, Exit, Gap, GapKind};
 use runpen_terminal::Relays;
 use tokio::net::UnixStream;
@@ -280,12 +280,20 @@ async fn serve_box(
     services: Arc<Services>,
     channel: Channel,
     mut streams: mpsc::UnboundedReceiver<Stream>,
-    passed_listeners: Option<std::os::unix::net::UnixStream>,
+    passed_listeners: Option<Handover>,
 ) {
     let mut tasks = JoinSet::new();
     let (box_alive, box_ended) = watch::channel(());
-    if let Some(socket) = passed_listeners {
-        tasks.spawn(passed_listeners::serve(socket, services.clone(), channel.clone(), box_ended));
+    match passed_listeners {
+        Some(Handover::Inherited(socket)) => {
+            let services = services.clone();
+            tasks.spawn(passed_listeners::serve(socket, services, channel.clone(), box_ended));
+        }
+        // The end of the run does not wait for this task: the helper may never connect.
+        Some(Handover::Mounted(socket)) => {
+            tokio::spawn(passed_listeners::serve_ports_of_container(socket, services.clone()));
+        }
+        None => {}
     }
     while let Some(stream) = streams.recv().await {
         tasks.spawn(services.clone().serve(channel.clone(), stream));

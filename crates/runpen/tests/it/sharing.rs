@@ -277,6 +277,19 @@ fn refusal_of_crafted_bundle(world: &World, make: impl FnOnce(&Objects) -> Node)
 }
 
 #[test]
+fn a_bundle_with_a_file_past_the_limit_is_refused_whatever_size_it_claims() {
+    let world = world();
+    world.in_box("true").ok();
+    world.sh("truncate -s 1025M ~/zeros");
+    let refusal = refusal_of_crafted_bundle(&world, |objects| {
+        let mut zeros = std::fs::File::open(world.path("~/zeros")).unwrap();
+        let content = objects.put_file(&mut zeros, 1025 << 20).unwrap();
+        Node::File { content, size: 1, mode: 0o644, mtime_ns: 0 }
+    });
+    assert!(refusal.contains("larger than it may be"), "{refusal}");
+}
+
+#[test]
 fn a_bundle_that_lacks_content_or_expands_without_end_is_refused_at_once() {
     let world = world();
     world.in_box("true").ok();

@@ -9,6 +9,7 @@ crate::for_each_agent!(
     a_container_is_named_for_its_project_and_gone_after_a_kill [docker, podman],
     a_kill_at_any_moment_leaves_no_container [docker, podman],
     any_image_runs_as_it_is [docker, podman],
+    the_proxy_works_with_and_without_the_mounted_socket [docker, podman],
     with_no_bubblewrap_an_unboxed_run_is_replayed_and_forked_in_a_container [docker, podman],
     admin_gives_root_and_the_files_stay_the_users [docker, podman],
     a_python_project_gets_an_environment_beside_the_hosts [docker, podman],
@@ -68,6 +69,32 @@ fn a_container_is_named_for_its_project_and_gone_after_a_kill(engine: &'static s
     runs[0].signal(rustix::process::Signal::KILL);
     runs[1].signal(rustix::process::Signal::TERM);
     wait_until(|| count() == "0\n", || "for the containers to go".into());
+}
+
+fn the_proxy_works_with_and_without_the_mounted_socket(engine: &'static str) {
+    let mut boxed = Boxed::new(engine);
+    let origin = runpen_testkit::Origin::listen();
+    let allowed = format!("127.0.0.1:{}", origin.port);
+    let script = format!("curl -s {}; grep -c /run/runpen/handover /proc/mounts", origin.url());
+    for is_blocked in [false, true] {
+        if is_blocked {
+            // The engine is started through a script that takes the socket away, as a virtual machine would.
+            let real = boxed.sh(&format!("command -v {engine}"));
+            let socket = "$HOME/.local/state/runpen/scratch/*/handover/socket";
+            let wrapper = format!(
+                "#!/bin/sh\nrm {socket} 2>/dev/null && touch $HOME/blocked\nexec {} \"$@\"\n",
+                real.trim()
+            );
+            boxed.write_program(&format!("~/bin/{engine}"), &wrapper);
+            boxed.put_on_path("~/bin");
+        }
+        let running = boxed.start_script(&["--allow-host", &allowed], &script);
+        let mut connection = origin.accept();
+        connection.request();
+        connection.reply(200, "answer ");
+        assert_eq!(running.wait().ok().stdout, "answer 1\n");
+        assert_eq!(boxed.path("~/blocked").exists(), is_blocked);
+    }
 }
 
 fn any_image_runs_as_it_is(engine: &'static str) {

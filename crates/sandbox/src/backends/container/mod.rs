@@ -16,11 +16,13 @@ mod stdio;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use runpen_files::platform::at_socket;
+use runpen_guest::handover::SOCKET_NAME;
 use runpen_guest::{BOX_FOLDER, ImageContents, RunFolder, SHELLS};
 use runpen_host::{Error, ErrorKind, Machine};
 use runpen_store::{Stdin, StoredImage};
@@ -33,7 +35,7 @@ pub use crate::backends::container::mount_points::make_mount_points;
 use crate::backends::container::run_arguments::run_arguments;
 pub use crate::backends::container::stdio::relay_stdio;
 use crate::hash::short_hash;
-use crate::helper_process::{HelperProcess, HelperSockets, RelayedStdio, SpawnedHelper};
+use crate::helper_process::{Handover, HelperProcess, HelperSockets, RelayedStdio, SpawnedHelper};
 use crate::image::Image;
 use crate::plan::{BoxPlan, Mount, MountSource, Privilege, User};
 use crate::system_shells::SystemShell;
@@ -70,6 +72,15 @@ pub fn spawn_relayed(
         relayed_stdio: Some(relayed_stdio),
         process: HelperProcess(child),
     })
+}
+
+/// `None` if the plan has no folder for the socket, or that cannot hold one.
+fn listen_for_handover(plan: &BoxPlan) -> Option<UnixListener> {
+    let mount = plan.mounts.iter().find(|mount| mount.at == RunFolder::in_box().handover())?;
+    let MountSource::ReadOnly(folder) = &mount.source else { return None };
+    // An earlier box of the run has left its socket.
+    let _ = std::fs::remove_file(folder.join(SOCKET_NAME));
+    at_socket(folder, SOCKET_NAME, UnixListener::bind).ok()
 }
 
 /// The mounts that put runpen's own binary, as the helper, into a box made of any image.
@@ -184,7 +195,11 @@ impl Backend for Container {
         let mut relayed_stdio = relay_stdio(plan, stdio, stdin)?;
         relayed_stdio.for_helper.give_back = stdio::folders_to_give_back(&self.engine, plan);
         make_mount_points(&plan.mounts)?;
-        spawn_relayed(self.engine.command().args(self.run_arguments(plan)), relayed_stdio)
+        let handover = listen_for_handover(plan);
+        let mut helper =
+            spawn_relayed(self.engine.command().args(self.run_arguments(plan)), relayed_stdio)?;
+        helper.sockets.passed_listeners = handover.map(Handover::Mounted);
+        Ok(helper)
     }
 
     fn explain_failed_box(&self, stderr: &str) -> Error {

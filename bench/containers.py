@@ -19,7 +19,7 @@ def container_rows(user: Home, model: str) -> None:
     user.fill(1000)
     binary = shutil.copy(RUNPEN, user.path.parent)
     user.run("chown", "-R", f"{USER}:{USER}", user.path.parent)
-    user.env.update(line.split("=", 1) for line in (shared / "variables").read_text().splitlines())
+    user.env.update(line.partition("=")[::2] for line in (shared / "variables").read_text().splitlines())
     user.env["PATH"] += f":{shared}/tools/engines/unpacked/usr/bin:/usr/sbin"
 
     def last_number(words: list[Word], box: str) -> float:

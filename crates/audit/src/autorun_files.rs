@@ -96,15 +96,27 @@ impl AutorunBaseline {
     }
 
     /// Names these files, which have absolute paths.
-    pub(crate) fn warn(&self, changed: &BTreeSet<PathBuf>, reporter: &dyn Reporter) {
-        if let Some(project) = self.roots.first()
-            && !changed.is_empty()
-        {
-            let names =
-                changed.iter().map(|path| path.strip_prefix(project.path()).unwrap_or(path));
+    /// `unseen` are the files that have changed, though the write journal did not see the box write them.
+    pub(crate) fn warn(
+        &self,
+        changed: &BTreeSet<PathBuf>,
+        unseen: &BTreeSet<PathBuf>,
+        reporter: &dyn Reporter,
+    ) {
+        let Some(project) = self.roots.first() else { return };
+        let listed = |files: &BTreeSet<PathBuf>| {
+            list_paths(files.iter().map(|path| path.strip_prefix(project.path()).unwrap_or(path)))
+        };
+        let kind = "files that your shell, editor, git or agent may run on this machine";
+        if !changed.is_empty() {
+            let names = listed(changed);
+            reporter
+                .finding(&format!("the run changed {kind}: {names}; read them before you go on"));
+        }
+        if !unseen.is_empty() {
+            let names = listed(unseen);
             reporter.finding(&format!(
-                "the run changed files that your shell, editor, git or agent may run on this machine: {}; read them before you go on",
-                list_paths(names)
+                "{kind} changed during the run, but runpen did not see the agent write them: {names}; if that was not you, read them before you go on"
             ));
         }
     }

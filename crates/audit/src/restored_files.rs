@@ -28,5 +28,5 @@ pub fn warn_of_restored_files(
             || in_roots.any(|path| autorun_paths.covers(path, file.is_symlink()))
     };
     let changed: BTreeSet<_> = files.iter().filter(may_run).cloned().collect();
-    baseline.warn(&changed, reporter);
+    baseline.warn(&changed, &Default::default(), reporter);
 }

@@ -131,8 +131,12 @@ impl RootsBaseline {
                 }
             }
         }
+        let whole_record = git_audit.whole_record;
         git_audit.report();
-        self.autorun.warn(&autorun_files, reporter);
+        let (unseen, seen) = autorun_files
+            .into_iter()
+            .partition(|file| whole_record.is_some_and(|record| record.has_left_alone(file)));
+        self.autorun.warn(&seen, &unseen, reporter);
     }
 
     pub(crate) fn writable_roots(&self) -> Vec<&Path> {

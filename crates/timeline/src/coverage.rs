@@ -3,7 +3,7 @@
 use runpen_agents::AgentKind;
 use runpen_dialect::ToolCall;
 use runpen_proxy::AllowHint;
-use runpen_store::{Ending, Gap, GapKind, NetworkRequest, Status, UnreachableCause};
+use runpen_store::{Ending, Exit, Gap, GapKind, NetworkRequest, Status, UnreachableCause};
 
 use crate::exchange::Exchange;
 use crate::timeline::Timeline;
@@ -111,6 +111,8 @@ impl Timeline {
         } else if self.agent.kind() == AgentKind::Program {
             gap("the program called no model, or not through `HTTPS_PROXY`")
                 .hint("if it takes only a base URL, give it `$RUNPEN_URL/forward/<percent-encoded base URL>`")
+        } else if let Some(signal @ (1 | 2 | 15)) = self.exit.and_then(Exit::signal) {
+            gap(&format!("the agent was stopped first, by signal {signal}"))
         } else if has_failed && self.launch.has_credentials {
             gap("the agent ended first, and its own message should say why")
                 .hint("only if that message names a file of yours that the box lacks: put `--add-dir FOLDER:ro` before the agent's name")

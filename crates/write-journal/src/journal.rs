@@ -314,7 +314,11 @@ impl Journal {
     ) -> StillWriting {
         let mut calls = std::mem::take(&mut self.last_calls);
         calls.retain(|thread, call| {
-            self.meta(&call.write.location).map(Stamp::from) == call.stamp && is_in_call(*thread)
+            let meta = self.meta(&call.write.location);
+            // An `open` makes or empties its file before the process has a descriptor for it.
+            let may_be_opening = matches!(call.write.effect, Effect::Open | Effect::Create)
+                && meta.is_some_and(|meta| meta.kind == Kind::File && meta.size == 0);
+            (may_be_opening || meta.map(Stamp::from) == call.stamp) && is_in_call(*thread)
         });
         let mut paths = Vec::new();
         for LastCall { write, targets, .. } in calls.values() {

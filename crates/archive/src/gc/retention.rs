@@ -161,6 +161,11 @@ pub fn select_runs(
     let mut projects_with_undoable_run = HashSet::new();
     let mut kept_if_room = Vec::new();
     for (run, status) in &runs {
+        // Such a run stays anyway, and so takes no place among those that are kept.
+        if branches.iter().any(|branch| branch.has_run(run)) {
+            kept.keep(&run.id)?;
+            continue;
+        }
         let rank = runs_per_project.entry(&run.project).or_insert(0);
         *rank += 1;
         let ended = Duration::from_micros(run.started_us.saturating_add(run.duration_us));
@@ -169,8 +174,7 @@ pub fn select_runs(
         let is_undoable = run.is_in_place();
         let is_newest_undoable = is_undoable && projects_with_undoable_run.insert(&run.project);
         let is_newest = is_newest_undoable || *rank == 1;
-        let is_on_branch = branches.iter().any(|branch| branch.has_run(run));
-        if *status == Status::Running || is_on_branch || (is_newest && !has_expired) {
+        if *status == Status::Running || (is_newest && !has_expired) {
             kept.keep(&run.id)?;
         } else if !has_expired {
             kept_if_room.push(&*run.id);

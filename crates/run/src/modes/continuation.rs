@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 
-use runpen_agents::AgentSetup;
+use runpen_agents::{AgentSetup, MAIN_THREAD};
 use runpen_dialect::{Answer, Dialect};
 use runpen_host::{Error, Machine};
 use runpen_matching::{Outlines, add_answer, system_messages_to_notes};
@@ -48,7 +48,14 @@ pub fn add_history(
 ) -> Result<(), Error> {
     let exchange = last_step(run)?;
     let dialect = exchange.request.dialect;
-    let mut history = whole_request(run, exchange)?;
+    // The request that a cap has refused is no step, but has the results of the last step's calls.
+    let is_refused_next = |later: &&Exchange| {
+        later.request.exchange > exchange.request.exchange
+            && later.request.thread == MAIN_THREAD
+            && later.request.dialect == dialect
+    };
+    let newest = run.exchanges.iter().find(is_refused_next).unwrap_or(exchange);
+    let mut history = whole_request(run, newest)?;
     let mut args: Vec<OsString> = launch.program.args.iter().map(|arg| arg.0.clone()).collect();
     let (model, destination) = match choice {
         ModelChoice::Runpens { .. } => aim_at(target, run, exchange, &mut history, &mut args),
@@ -58,7 +65,7 @@ pub fn add_history(
     if dialect == Dialect::Messages {
         system_messages_to_notes(&mut history);
     }
-    add_answer(dialect, &mut history, &last_words(&exchange.answer));
+    add_answer(dialect, &mut history, &last_words(&newest.answer));
     Outlines::default().store_in(&mut history);
 
     launch.program.args = args.into_iter().map(Into::into).collect();

@@ -19,7 +19,7 @@ use runpen_store::{
     Spending, WriteJournal,
 };
 use runpen_terminal::{Input, OnInput};
-use runpen_write_journal::watcher::{BoxFiles, may_be_in_call};
+use runpen_write_journal::watcher::BoxFiles;
 use runpen_write_journal::{Journal, Seal, SealingDue, StillWriting, Write};
 
 use crate::record::event_log::log_event;
@@ -503,15 +503,18 @@ impl Recorder {
         }
     }
 
-    /// After an error, the box's call must not go on.
-    pub(super) fn before_write(&self, write: &Write) -> io::Result<()> {
+    /// After an error, the box's call must not go on. Otherwise `prepare` is called last, and no
+    /// checkpoint sees its work half done.
+    pub(super) fn before_write(&self, write: &Write, prepare: impl FnOnce()) -> io::Result<()> {
         let mut scanners = self.ready_scanners();
         self.first_checkpoint.lock().check()?;
         let Some((journal, files)) = &mut *self.journal.lock() else { return Ok(()) };
         // If this checkpoint fails, the next will too, and says so.
         journal.before_write(write, &mut scanners, |journal, scanners| {
             let _ = self.checkpoint_with(Moment::BetweenWrites, scanners, Some((journal, files)));
-        })
+        })?;
+        prepare();
+        Ok(())
     }
 
     /// Seals the files that the box has finished writing, and returns when to do so again.
@@ -544,7 +547,7 @@ impl Recorder {
 }
 
 fn still_writing(journal: &mut Journal, files: &BoxFiles) -> StillWriting {
-    journal.still_writing(may_be_in_call, || files.open_for_writing())
+    journal.still_writing(|thread| files.may_be_in_call(thread), || files.open_for_writing())
 }
 
 /// The agent's input.

@@ -86,11 +86,12 @@ impl Observer for RecordingObserver {
         if let Some(watch) = &self.unseen_shells {
             watch.check(write, &recorder);
         }
-        let outcome = recorder.before_write(write);
-        if let (Some(branch), Effect::MoveFrom(from)) = (&self.branch, &write.effect) {
-            // If this fails, the box's call gets the error that any overlay gives.
-            let _ = branch.make_movable(from.root, &from.path);
-        }
+        let outcome = recorder.before_write(write, || {
+            if let (Some(branch), Effect::MoveFrom(from)) = (&self.branch, &write.effect) {
+                // If this fails, the box's call gets the error that any overlay gives.
+                let _ = branch.make_movable(from.root, &from.path);
+            }
+        });
         let _ = self.wake_sealer.try_send(());
         outcome
     }

@@ -226,7 +226,14 @@ impl<'a> Story<'a> {
             self.line(format!("Note: {}", one_line(&line, usize::MAX)));
         }
         let gaps = self.timeline.gaps();
-        if gaps.is_empty() {
+        let is_running = self.timeline.record.status == Status::Running;
+        if is_running && self.timeline.has_nothing_but_its_start() {
+            self.line(
+                "The first checkpoint is still being read; the steps so far will appear after that",
+            );
+        } else if gaps.is_empty() && is_running {
+            self.line("Record complete so far");
+        } else if gaps.is_empty() {
             self.line("Record complete");
         } else {
             self.line(format!("Record {YELLOW}incomplete{YELLOW:#}"));

@@ -388,3 +388,25 @@ fn a_folder_whose_rename_was_killed_is_whole_in_the_next_run() {
     let count = "ls -A node_modules | wc -l; ls node_modules/m* | wc -l";
     assert_eq!(on_branch(&world, "work", count).stdout, "3\n2000\n");
 }
+
+#[test]
+fn a_folder_of_the_base_that_is_slow_to_rename_is_the_commands_work() {
+    let world = large_project();
+    world.sh("for d in $(seq 80); do mkdir -p a/d$d; for f in 1 2 3 4; do echo $d $f > a/d$d/$f; done; done
+        git add a; git commit -qm folders");
+    on_branch(&world, "moved", "git mv a b");
+    let changes = world.show()["changes"].clone();
+    assert_eq!(pick(&changes, &["outside"]), json!(vec![[false]; 640]), "{changes}");
+    world.runpen(&["undo", "moved"]).ok();
+    let left = on_branch(&world, "moved", "find a -type f | wc -l; ls -d b .r* 2>/dev/null; true");
+    assert_eq!(left.stdout, "320\n");
+}
+
+#[test]
+fn a_branchs_runs_take_no_place_among_those_that_gc_keeps() {
+    let world = project();
+    world.in_box("echo 2 > draft").ok();
+    on_branch(&world, "work", "true");
+    world.runpen(&["gc", "--keep", "1"]).ok();
+    assert_eq!(world.sh("$RUNPEN undo >&2; cat draft"), "1\n");
+}

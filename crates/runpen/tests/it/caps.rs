@@ -12,6 +12,7 @@ for_each_agent!(
     its_tokens_stop_it,
     its_steps_stop_it,
     its_time_stops_it,
+    a_resume_has_the_result_of_the_last_command,
     a_subagent_in_a_loop_is_stopped_and_the_run_replays_and_resumes[claude, codex],
     a_typed_session_is_told_and_stays_open[claude, codex],
 );
@@ -61,6 +62,18 @@ fn its_tokens_stop_it(agent: &str) {
 
 fn its_steps_stop_it(agent: &str) {
     assert_stops_after_two_steps(agent, ["--max-steps", "2"]);
+}
+
+fn a_resume_has_the_result_of_the_last_command(agent: &str) {
+    let turns = endless_turns("echo RESULT_$((6 * 7))");
+    let (world, provider) = run_to_cap(agent, ["--max-steps", "1"], turns);
+    provider.set_script(vec![Turn::say("Went on."); 9]);
+    assert!(world.runpen(&["resume"]).ok().stdout.contains("Went on."));
+    let shown = world.show();
+    let mut steps = shown["exchanges"].as_array().unwrap().iter();
+    let first = steps.position(|exchange| exchange["thread"] == "main").unwrap() + 1;
+    let request = world.runpen(&["show", "--request", &first.to_string()]).ok().stdout;
+    assert!(request.contains("RESULT_42") && !request.contains("in whole or in part"));
 }
 
 fn its_time_stops_it(agent: &str) {

@@ -321,6 +321,18 @@ fn with_no_journal_the_run_says_so_once_and_undo_marks_what_it_infers() {
 }
 
 #[test]
+fn an_autorun_file_that_the_user_writes_is_not_blamed_on_the_run() {
+    let world = world();
+    let script = "echo > .envrc; until [ -e .npmrc ]; do sleep 0.05; done";
+    let running = world.start(&["exec", "--", "sh", "-c", script]);
+    world.wait_for_file(".envrc");
+    world.write(".npmrc", "a=1\n");
+    let said = running.wait().ok().stderr;
+    assert!(said.contains("on this machine: .envrc; read them"), "{said}");
+    assert!(said.contains("did not see the agent write them: .npmrc;"), "{said}");
+}
+
+#[test]
 fn after_a_kill_saved_files_come_back_by_force() {
     let world = world();
     world.sh(DEPENDENCIES);

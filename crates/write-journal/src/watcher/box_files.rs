@@ -1,16 +1,18 @@
 //! The box's own view of its files: where a path leads there, and which files its processes have open.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
+use parking_lot::Mutex;
 use runpen_files::{Dir, normalise};
 use runpen_guest::command_mark::command_of;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat2, readlinkat};
 use rustix::io::Errno;
 
-use super::caller::Caller;
+use super::caller::{Caller, is_at_work};
 use crate::write::{Location, Writer};
 
 /// The kernel follows no more links in one path.
@@ -28,11 +30,18 @@ pub struct BoxFiles {
     top: Dir,
     /// The writable roots, by their paths in the box.
     roots: Vec<PathBuf>,
+    /// The threads whose calls have been received, and not yet let go.
+    pub(super) stopped_threads: Mutex<HashSet<u32>>,
 }
 
 impl BoxFiles {
     pub fn new(top: OwnedFd, roots: Vec<PathBuf>) -> Self {
-        Self { top: top.into(), roots }
+        Self { top: top.into(), roots, stopped_threads: Mutex::default() }
+    }
+
+    /// Whether a thread may not have finished its last call. One that waits for the host seems to sleep.
+    pub fn may_be_in_call(&self, thread: u32) -> bool {
+        self.stopped_threads.lock().contains(&thread) || is_at_work(thread)
     }
 
     /// Where an absolute path of the box leads, if that is in a writable root.

@@ -84,7 +84,7 @@ impl Caller {
 }
 
 /// Whether a thread whose call was let go may not have finished it. One that sleeps or has gone, has.
-pub fn may_be_in_call(thread: u32) -> bool {
+pub fn is_at_work(thread: u32) -> bool {
     let stat = std::fs::read(format!("/proc/{thread}/stat")).unwrap_or_default();
     // The state follows the program's name, which is in brackets and may hold anything.
     let after_name = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();

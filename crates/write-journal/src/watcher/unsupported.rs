@@ -19,6 +19,10 @@ impl BoxFiles {
         Self
     }
 
+    pub fn may_be_in_call(&self, _: u32) -> bool {
+        false
+    }
+
     pub fn open_for_writing(&self) -> Vec<(Location, Writer)> {
         Vec::new()
     }
@@ -26,10 +30,6 @@ impl BoxFiles {
 
 pub fn watch(_: OwnedFd, _: Arc<BoxFiles>, _: Arc<dyn Observer>) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
-}
-
-pub fn may_be_in_call(_: u32) -> bool {
-    false
 }
 
 pub fn is_available() -> bool {

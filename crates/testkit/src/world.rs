@@ -125,8 +125,12 @@ impl World {
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         let path = self.path(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, content).unwrap();
-        for made in path.ancestors().take_while(|ancestor| ancestor.starts_with(&self.top)) {
+        // A run may remove the file as soon as it is there, so it is not found again by its name.
+        let mut file = fs::File::create(&path).unwrap();
+        std::os::unix::fs::fchown(&file, self.user, self.user).unwrap();
+        std::io::Write::write_all(&mut file, content.as_ref()).unwrap();
+        for made in path.ancestors().skip(1).take_while(|ancestor| ancestor.starts_with(&self.top))
+        {
             std::os::unix::fs::chown(made, self.user, self.user).unwrap();
         }
     }

@@ -15,6 +15,7 @@ use runpen_guest::protocol::{FromShim, receive};
 use runpen_proxy::{Body, Failure, Handler, Io, Listener, Origin, Proxy, ProxyConfig, ProxyPort};
 use runpen_store::Store;
 use runpen_timeline::Timeline;
+use runpen_translate::{AgentsCall, ProviderQuirks, Translator};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// The tests' store of format 1, whose first run the `log` and `bundle` inputs are put into.
@@ -56,9 +57,10 @@ fn sse(bytes: &[u8]) {
     for (index, dialect) in DIALECTS.into_iter().enumerate() {
         dialect.read_answer(bytes);
         dialect.read_request(&request);
-        let translator = runpen_translate::Translator::new(dialect, "m", None, false);
+        let translator = Translator::new(dialect, ProviderQuirks::of("", "", ""), "m", None);
         let from = DIALECTS[(index + bytes.len()) % DIALECTS.len()];
-        let mut reply = translator.request(from, true, &request, "1").reply;
+        let call = AgentsCall { dialect: from, is_streamed: true, model: "m", body: &request };
+        let mut reply = translator.request(call, "1").reply;
         reply.push(bytes);
         reply.finish();
     }
@@ -87,6 +89,10 @@ impl Handler for OfflineHandler {
     ) -> http::Response<Body> {
         assert!(!origin.host.contains(['@', '/', '?', '#', ' ']), "{origin}");
         http::Response::new(runpen_proxy::full(""))
+    }
+
+    fn tied_secrets(&self) -> Option<&runpen_proxy::TiedSecrets> {
+        None
     }
 
     async fn tunnel(&self, _: ProxyPort, _: &Origin) -> Result<Box<dyn Io>, Failure> {
@@ -198,7 +204,8 @@ fn settings(file: &[u8]) {
 /// What a replay takes out of a command's output and of a request.
 fn tool_output(text: &[u8]) {
     static NORMALISERS: LazyLock<runpen_matching::Normalisers> = LazyLock::new(|| {
-        runpen_matching::Normalisers::of(runpen_agents::KNOWN[0]).with_tool_output(Default::default())
+        runpen_matching::Normalisers::of(runpen_agents::KNOWN[0])
+            .with_tool_output(Default::default())
     });
     NORMALISERS.text(&String::from_utf8_lossy(text));
     NORMALISERS.request(text);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use runpen_host::{Machine, Scratch};
 
 use crate::cleanup::{Cleanup, CleanupList};
-use crate::roots::RootsBaseline;
+use crate::roots::{RootsBaseline, overlap};
 
 /// The baselines of other runs, by the names of their scratch folders.
 #[derive(Default)]
@@ -18,13 +18,10 @@ impl OtherBoxes {
     pub fn look(&mut self, machine: &Machine) {
         for scratch in Scratch::all_paths(&machine.state) {
             let name = scratch.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if self.0.contains_key(&name) {
-                continue;
-            }
-            for task in CleanupList::read(&scratch).into_iter().flat_map(|list| list.tasks) {
-                if let Cleanup::AuditRoots(baseline) = task {
-                    self.0.insert(name.clone(), *baseline);
-                }
+            if !self.0.contains_key(&name)
+                && let Some(baseline) = baseline_in(&scratch)
+            {
+                self.0.insert(name, baseline);
             }
         }
     }
@@ -32,15 +29,10 @@ impl OtherBoxes {
     /// Whether a box that has yet to be audited has a file in common with `roots`, apart from the box of
     /// the scratch folder `own`.
     pub fn can_any_write(state: &Path, own: &Path, roots: &[PathBuf]) -> bool {
-        let overlaps = |other: &Path| {
-            roots.iter().any(|root| root.starts_with(other) || other.starts_with(root))
-        };
+        let is_shared = |other: &Path| roots.iter().any(|root| overlap(root, other));
         let scratches = Scratch::all_paths(state).into_iter().filter(|scratch| scratch != own);
-        let lists = scratches.filter_map(|scratch| CleanupList::read(&scratch));
-        lists.flat_map(|list| list.tasks).any(|task| match task {
-            Cleanup::AuditRoots(baseline) => baseline.writable_roots().into_iter().any(overlaps),
-            _ => false,
-        })
+        let mut baselines = scratches.filter_map(|scratch| baseline_in(&scratch));
+        baselines.any(|baseline| baseline.writable_roots().into_iter().any(is_shared))
     }
 
     /// Tells `baseline` of the boxes that share its roots.
@@ -52,4 +44,12 @@ impl OtherBoxes {
             baseline.learn_of_other_box(name, other);
         }
     }
+}
+
+/// The baseline of the run that has this scratch folder, if its roots are to be audited.
+fn baseline_in(scratch: &Path) -> Option<RootsBaseline> {
+    CleanupList::read(scratch)?.tasks.into_iter().find_map(|task| match task {
+        Cleanup::AuditRoots(baseline) => Some(*baseline),
+        _ => None,
+    })
 }

@@ -48,6 +48,11 @@ pub(crate) struct RootsAudit<'a> {
     pub reporter: &'a dyn Reporter,
 }
 
+/// Whether one of two folders is the other, or lies in it.
+pub(crate) fn overlap(a: &Path, b: &Path) -> bool {
+    a.starts_with(b) || b.starts_with(a)
+}
+
 impl RootsBaseline {
     /// `patterns` name further files to warn of, in `.gitignore` syntax.
     pub fn take(machine: &Machine, roots: &[Root], patterns: &[String]) -> Self {
@@ -66,15 +71,12 @@ impl RootsBaseline {
 
     /// Takes note of another box, if its roots and these have a file in common.
     pub(crate) fn learn_of_other_box(&mut self, name: &str, other: &Self) {
-        let overlap = |a: &GitBaseline, b: &GitBaseline| {
-            a.root.path().starts_with(b.root.path()) || b.root.path().starts_with(a.root.path())
-        };
         for own in &mut self.repositories {
-            for others in
-                other.repositories.iter().filter(|others| overlap(own, others)).collect::<Vec<_>>()
-            {
-                own.learn_from_earlier_run(others);
-                self.other_boxes.insert(name.to_owned());
+            for others in &other.repositories {
+                if overlap(own.root.path(), others.root.path()) {
+                    own.learn_from_earlier_run(others);
+                    self.other_boxes.insert(name.to_owned());
+                }
             }
         }
     }

@@ -37,7 +37,7 @@ pub use renames::{Rename, find_renames};
 pub use restore::restore;
 pub use rules::{Patterns, Rules, check_pattern, compile_patterns};
 pub use scanner::Scanner;
-pub use stat_cache::{Fingerprint, now_ns};
+pub use stat_cache::{Fingerprint, cache_name, now_ns};
 pub use store_folder::FolderStorer;
 pub use tree::{Entry, Node, Reason, Tree};
 pub use unread::Unread;

@@ -16,6 +16,8 @@ const MIN_SIMILARITY: u8 = 50;
 const MAX_PAIRS: usize = 10_000;
 /// A longer file counts as renamed only if it is unchanged.
 const MAX_COMPARED_LEN: u64 = 1 << 20;
+/// How many of the last names in the paths of equal files are compared.
+const MAX_COMPARED_NAMES: usize = 3;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rename {
@@ -52,8 +54,12 @@ pub fn find_renames<'a>(
         }
     }
     let mut renames = Vec::new();
-    let name_of = |file: &File<'a>| file.path.file_name();
-    renames.extend(take_equal(&mut deleted, &mut added, |file| (file.content, name_of(file))));
+    // Of several equal files, the one whose path ends most like the new one is taken, or else a neighbour.
+    for len in (1..=MAX_COMPARED_NAMES).rev() {
+        let end_of = |file: &File<'a>| Vec::from_iter(file.path.iter().rev().take(len));
+        renames.extend(take_equal(&mut deleted, &mut added, |file| (file.content, end_of(file))));
+    }
+    renames.extend(take_equal(&mut deleted, &mut added, |file| (file.content, file.path.parent())));
     renames.extend(take_equal(&mut deleted, &mut added, |file| file.content));
     renames.extend(similar_files(objects, &deleted, &added)?);
     renames.sort_by(|a, b| a.to.cmp(&b.to));

@@ -3,6 +3,7 @@
 //! These types are stored with postcard between runs, so a change to them needs a new [`CACHE_VERSION`].
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use runpen_files::{Attributes, Meta, OsText};
@@ -16,6 +17,11 @@ use crate::tree::Node;
 pub const CACHE_VERSION: u8 = 2;
 /// The coarsest resolution of file times, on a filesystem whose times are finer than seconds.
 pub const CLOCK_TICK: Duration = Duration::from_millis(20);
+
+/// The name under which the store keeps the cache of the folder `root`.
+pub fn cache_name(root: &Path) -> String {
+    Hash::of(root.as_os_str().as_encoded_bytes()).short()
+}
 
 pub fn now_ns() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64

@@ -112,6 +112,11 @@ pub fn estimate_input_tokens(body: &[u8]) -> u64 {
         let is_encoded = text.len() > MAX_UNSPACED_LEN && text.is_ascii() && !text.contains(&b' ');
         if is_encoded { MAX_UNSPACED_LEN } else { text.len() }
     };
-    (body.split(|byte| *byte == b'"').map(counted_len).sum::<usize>() as u64)
-        .div_ceil(BYTES_PER_TOKEN)
+    let mut start = 0;
+    let mut len = 0;
+    for end in memchr::memchr_iter(b'"', body).chain([body.len()]) {
+        len += counted_len(&body[start..end]);
+        start = end + 1;
+    }
+    (len as u64).div_ceil(BYTES_PER_TOKEN)
 }

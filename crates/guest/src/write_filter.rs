@@ -15,17 +15,17 @@ use self::Operand::{At, Descriptor, Path};
 pub const WRITING_FLAGS: u32 = (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) as u32;
 
 /// The kernel's name for this architecture, and the numbers in its 32-bit programs of `exit_group`,
-/// `openat`, `unlinkat`, `renameat`, `renameat2` and `fchmodat`.
-const ARCHITECTURE: Option<(u32, [u32; 6])> = if cfg!(target_arch = "x86_64") {
-    Some((0xc000_003e, [252, 295, 301, 302, 353, 306]))
+/// `openat`, `unlinkat`, `renameat`, `renameat2`, `fchmodat`, `linkat` and `symlinkat`.
+const ARCHITECTURE: Option<(u32, [u32; 8])> = if cfg!(target_arch = "x86_64") {
+    Some((0xc000_003e, [252, 295, 301, 302, 353, 306, 303, 304]))
 } else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
-    Some((0xc000_00b7, [248, 322, 328, 329, 382, 333]))
+    Some((0xc000_00b7, [248, 322, 328, 329, 382, 333, 330, 331]))
 } else {
     None
 };
-/// The numbers that both kinds of 32-bit program have for `open`, `creat`, `unlink`, `chmod`, `rename`,
-/// `truncate`, `truncate64`, `openat2` and `fchmodat2`.
-const COMMON_32_BIT_CALLS: [u32; 9] = [5, 8, 10, 15, 38, 92, 193, 437, 452];
+/// The numbers that both kinds of 32-bit program have for `open`, `creat`, `link`, `unlink`, `chmod`,
+/// `rename`, `symlink`, `truncate`, `fchmod`, `truncate64`, `setxattr`, `openat2` and `fchmodat2`.
+const COMMON_32_BIT_CALLS: [u32; 13] = [5, 8, 9, 10, 15, 38, 83, 92, 94, 193, 226, 437, 452];
 
 /// How a call names a file. Each number is the index of an argument.
 #[derive(Clone, Copy)]
@@ -137,7 +137,7 @@ pub fn is_available() -> bool {
     trial.is_ok_and(|thread| thread.join().unwrap_or(false))
 }
 
-fn instructions(native: u32, foreign_calls: [u32; 6]) -> Vec<sock_filter> {
+fn instructions(native: u32, foreign_calls: [u32; 8]) -> Vec<sock_filter> {
     let stop = answer(libc::SECCOMP_RET_USER_NOTIF);
     let allow = answer(libc::SECCOMP_RET_ALLOW);
     let load_number = load(offset_of!(seccomp_data, nr));

@@ -6,6 +6,7 @@
 mod allow_hint;
 mod binding;
 mod body;
+mod bursts;
 mod ca_trust;
 mod client_certificate;
 mod cloud_keys;

@@ -14,6 +14,7 @@ use runpen_secrets::Masker;
 
 use crate::binding::{Bound, Outgoing};
 use crate::body::{Body, boxed, full, read_whole};
+use crate::bursts::in_bursts;
 use crate::client_certificate::ClientCertificate;
 use crate::cloud_keys::{CloudKey, authorise};
 use crate::connector::Connector;
@@ -164,7 +165,7 @@ impl Upstream {
         {
             key.source.rejected(&key.credential);
         }
-        let mut response = response.map(boxed);
+        let mut response = response.map(|body| in_bursts(boxed(body)));
         if let Some(filter) = echo_filter {
             response = filter.apply(response).await.map_err(|error| failed(&*error))?;
         }

@@ -1,5 +1,7 @@
 //! What each event refers to. All that keeps, checks or copies a run goes by this one list.
 
+use std::sync::Arc;
+
 use crate::bodies::Body;
 use crate::event::Event;
 use crate::hash::Hash;
@@ -34,7 +36,7 @@ impl Event {
                 let trees = checkpoint.trees.iter_mut().enumerate();
                 trees.map(|(root, tree)| ContentRef::Root(root, tree)).collect()
             }
-            Self::Request(request) => vec![ContentRef::Body(&mut request.body)],
+            Self::Request(request) => vec![ContentRef::Body(&mut Arc::make_mut(request).body)],
             Self::Response(response) => {
                 vec![ContentRef::Body(&mut response.body), ContentRef::Body(&mut response.chunks)]
             }

@@ -201,3 +201,38 @@ fn an_older_store_keeps_its_format_until_something_is_added() {
         assert_eq!(std::fs::read_to_string(&format).unwrap(), "2\n");
     }
 }
+
+#[test]
+fn a_large_file_is_stored_as_it_is_whatever_became_of_its_start() {
+    let (_folder, store) = store();
+    let run = listed_run(&store);
+    let mut file = tempfile::tempfile().unwrap();
+    let mut bytes = noise(1, 5 << 20);
+    let edits: [fn(&mut Vec<u8>); 8] = [
+        |_| {},
+        |bytes| bytes.extend(b"appended"),
+        |bytes| bytes.extend(noise(2, 5 << 20)),
+        |bytes| bytes[100] ^= 1,
+        |bytes| bytes.truncate(bytes.len() - 10),
+        |bytes| bytes.truncate(6 << 20),
+        |bytes| bytes.insert(0, 7),
+        |bytes| bytes.extend(noise(3, 100_000)),
+    ];
+    for edit in edits {
+        edit(&mut bytes);
+        file.rewind().unwrap();
+        file.write_all(&bytes).unwrap();
+        file.set_len(bytes.len() as u64).unwrap();
+        // The second size is that of a file which has shrunk since it was looked at.
+        for size in [bytes.len() as u64, 20 << 20] {
+            file.rewind().unwrap();
+            let hash = run.objects().put_file(&mut file, size).unwrap();
+            assert!(hash == Hash::of(&bytes) && run.objects().get(hash).unwrap() == bytes);
+        }
+    }
+    // The cuts are those of the same bytes in one piece.
+    let before = pack_bytes(&store);
+    bytes.push(0);
+    run.objects().put(&bytes).unwrap();
+    assert!(pack_bytes(&store) - before < MAX_CHUNK_LEN as u64);
+}

@@ -1,6 +1,7 @@
 //! What a run's log can say. These types are the stored format: add to them, never rename.
 //! A `serde(rename)` is the name on disk, kept so that old records open.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
 use runpen_dialect::Dialect;
@@ -60,7 +61,8 @@ pub enum Event {
         /// `None` if the agent's own processes did.
         command: Option<u32>,
     },
-    Request(Box<Request>),
+    /// A timeline shares it, since a long run has many.
+    Request(Arc<Request>),
     Response(Response),
     #[serde(rename = "catalogue")]
     AuxResponse(AuxResponse),

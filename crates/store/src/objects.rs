@@ -4,16 +4,19 @@
 //! a list of [chunks](crate::chunks), which comes after them, so a pack that a kill has cut short
 //! has no list without its chunks.
 
+mod files;
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use self::files::KnownStarts;
 use crate::chunks::{self, ChunkList, MAX_CHUNK_LEN, MIN_CHUNK_LEN};
 use crate::content_lock;
 use crate::error::damaged_content;
@@ -42,6 +45,7 @@ pub struct Objects {
     /// The number of the pack that new content goes to.
     pack: u64,
     own_pack: Mutex<OwnPack>,
+    known_starts: Mutex<KnownStarts>,
     /// Keeps a sweep from removing content that this process may rely on, unless `pins` does.
     _lock: Option<Arc<File>>,
     /// Only a live run has pins.
@@ -76,6 +80,7 @@ impl Objects {
             base,
             pack,
             own_pack: Mutex::default(),
+            known_starts: Mutex::default(),
             _lock: content_lock::shared(store),
             pins: None,
         }
@@ -93,9 +98,12 @@ impl Objects {
         }
     }
 
+    /// Call it once the run's content is published, and its events name all that it needs.
     pub(crate) fn release_pins(&self) {
         if let Some(pins) = &self.pins {
             pins.lock().release(&self.index);
+            // The index, which is read afresh, has these now.
+            self.own_pack.lock().locations = HashMap::new();
         }
     }
 
@@ -137,47 +145,6 @@ impl Objects {
             let chunks = chunks::cut(bytes).map(|chunk| self.put_member(chunk));
             self.put_list(hash, chunks.collect::<io::Result<_>>()?)?;
         }
-        Ok(hash)
-    }
-
-    /// Stores the first `size` bytes of a file, so that one which keeps growing cannot hold us up.
-    pub fn put_file(&self, file: &mut File, size: u64) -> io::Result<Hash> {
-        if size > MAX_IN_MEMORY {
-            let hash = Hash::of_copied(file.take(size), &mut io::sink())?;
-            if self.contains(hash) {
-                return Ok(hash);
-            }
-            file.rewind()?;
-        }
-        let mut file = file.take(size);
-        let mut pending = Vec::with_capacity(size.min(MAX_IN_MEMORY) as usize);
-        let mut read_more = |pending: &mut Vec<u8>| {
-            let room = MAX_IN_MEMORY - pending.len() as u64;
-            (&mut file).take(room).read_to_end(pending).map(|len| len as u64 == room)
-        };
-        let mut has_more = read_more(&mut pending)?;
-        if !has_more {
-            return self.put(&pending);
-        }
-        // The file is hashed again, since it may have changed between the two readings.
-        let mut hasher = blake3::Hasher::new();
-        let mut chunks = Vec::new();
-        while !pending.is_empty() {
-            let mut stored_len = 0;
-            for chunk in chunks::cut(&pending) {
-                // A cut near the end of what has been read may not be where the content puts it.
-                if has_more && pending.len() - stored_len < MAX_CHUNK_LEN {
-                    break;
-                }
-                chunks.push(self.put_member(chunk)?);
-                stored_len += chunk.len();
-            }
-            hasher.update(&pending[..stored_len]);
-            pending.drain(..stored_len);
-            has_more = has_more && read_more(&mut pending)?;
-        }
-        let hash = Hash(hasher.finalize().into());
-        self.put_list(hash, chunks)?;
         Ok(hash)
     }
 
@@ -242,7 +209,7 @@ impl Objects {
                 Some(pins) => pins.lock().between_sweeps(add_rows)?,
                 None => add_rows()?,
             }
-            own_pack.unpublished.clear();
+            own_pack.unpublished = Vec::new();
         }
         Ok(())
     }
@@ -277,6 +244,9 @@ impl Objects {
 
     /// Like [`Self::get_at_most`] for a large `limit`: content that is refused takes little memory.
     pub fn get_if_within(&self, hash: Hash, limit: u64) -> io::Result<Vec<u8>> {
+        if limit == u64::MAX {
+            return self.get(hash);
+        }
         self.get_at_most(hash, limit.min(MAX_IN_MEMORY)).or_else(|_| {
             self.copy_at_most(hash, limit, &mut io::sink())?;
             self.get_at_most(hash, limit)

@@ -1,5 +1,7 @@
 //! One request to a model, with its response.
 
+use std::sync::Arc;
+
 use runpen_agents::AUXILIARY_THREAD;
 use runpen_dialect::{Answer, BodyForm, Stop, ToolCall};
 use runpen_store::{Request, Response};
@@ -8,7 +10,7 @@ use runpen_store::{Request, Response};
 pub type CallPosition = (u32, usize);
 
 pub struct Exchange {
-    pub request: Request,
+    pub request: Arc<Request>,
     /// `None` if the exchange is still under way, or the run was cut off.
     pub response: Option<Response>,
     /// What the response's body says. Empty if there is none.

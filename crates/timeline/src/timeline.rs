@@ -109,7 +109,7 @@ impl Timeline {
                     step = request.step.unwrap_or(step);
                     exchange_indexes.insert(request.exchange, self.exchanges.len());
                     self.exchanges.push(Exchange {
-                        request: *request,
+                        request,
                         response: None,
                         answer: Answer::default(),
                         stop: None,

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use runpen_checkpoint::{KeyFilter, Patterns, Rules, Scanner, left_out};
+use runpen_checkpoint::{KeyFilter, Patterns, Rules, Scanner, cache_name, left_out};
 use runpen_store::{Hash, Moment, Objects, RootKind, Status, Store};
 use runpen_timeline::Timeline;
 
@@ -54,9 +54,7 @@ pub(crate) fn scan(
             .leaving_out(left_out(objects, *last_tree)?);
         let mut scanner = Scanner::new(folder, rules, KeyFilter::new(keys.masker.clone()));
         // The cache that runs keep of the root spares reading the files that have not changed.
-        if let Some(cache) =
-            store.read_cache(&Hash::of(folder.as_os_str().as_encoded_bytes()).short())
-        {
+        if let Some(cache) = store.read_cache(&cache_name(folder)) {
             scanner.load_cache(&cache, objects);
         }
         scans.push((scanner.checkpoint(objects)?, scanner));

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use runpen_checkpoint::Scanner;
 use runpen_store::{Checkpoint, Event, Hash, Moment, Objects, RunWriter};
 
+use crate::record::event_log::log_event;
+
 /// When the files of checkpoint 0 are read.
 pub enum Reading {
     BeforeAgent,
@@ -39,7 +41,7 @@ impl FirstCheckpoint {
     /// From now on, the run's events wait for the checkpoint.
     pub fn surveyed(writer: &RunWriter, after_reading: AfterReading) -> io::Result<Self> {
         writer.hold_events();
-        writer.event(same_as_first(Moment::Step(0)))?;
+        record_same_as_first(Moment::Step(0), writer)?;
         Ok(Self::Surveyed { steps: Vec::new(), after_reading: after_reading.into() })
     }
 
@@ -50,7 +52,7 @@ impl FirstCheckpoint {
         match moment {
             Moment::Step(_) => {
                 steps.push(moment);
-                writer.event(same_as_first(moment)).is_ok()
+                record_same_as_first(moment, writer).is_ok()
             }
             Moment::BeforeCommand => true,
             Moment::AfterCommand(_) | Moment::BetweenWrites | Moment::End => false,
@@ -91,7 +93,9 @@ pub fn finish_surveys(scanners: &mut [Scanner], objects: &Objects) -> io::Result
     scanners.iter_mut().map(|scanner| scanner.finish_survey(objects)).collect()
 }
 
-/// It gets its trees when the held events are released.
-fn same_as_first(moment: Moment) -> Event {
-    Event::Checkpoint(Checkpoint { moment, trees: Vec::new() })
+/// The checkpoint gets its trees when the held events are released.
+fn record_same_as_first(moment: Moment, writer: &RunWriter) -> io::Result<()> {
+    let event = Event::Checkpoint(Checkpoint { moment, trees: Vec::new() });
+    log_event(&event);
+    writer.event(event)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
-use runpen_checkpoint::{Scanner, Unread};
+use runpen_checkpoint::{Scanner, Unread, cache_name};
 use runpen_host::{Error, ErrorKind, Reporter, with_progress};
 use runpen_secrets::Masker;
 use runpen_store::{Checkpoint, Event, Exit, Moment, RunWriter, Store, Summary};
@@ -16,7 +16,7 @@ use crate::launch::stored::HomeSnapshot;
 use crate::record::event_log::log_event;
 use crate::record::first_checkpoint::{AfterReading, FirstCheckpoint, Reading, finish_surveys};
 use crate::record::recorder::{MakeRoom, Recorder};
-use crate::record::stat_caches::{StatCaches, cache_name};
+use crate::record::stat_caches::StatCaches;
 use crate::workspace::prepared::PreparedWorkspace;
 
 /// Where a run is recorded.

@@ -1,11 +1,10 @@
 //! Loads and saves the caches by which a run's scanners know what an earlier run has read.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use runpen_checkpoint::Scanner;
-use runpen_store::{Hash, Objects, Store};
+use runpen_store::{Objects, Store};
 
 /// Each method takes the run's scanners, one for each root.
 #[derive(Clone, Default)]
@@ -46,8 +45,4 @@ impl StatCaches {
             let _ = store.write_cache(name, scanner.cache());
         }
     }
-}
-
-pub fn cache_name(root: &Path) -> String {
-    Hash::of(root.as_os_str().as_encoded_bytes()).short()
 }

@@ -33,6 +33,7 @@ fn outline_of_line(line: &[u8]) -> Option<Option<Record>> {
     match &mut record.event {
         Event::Output { .. } => return Some(None),
         Event::Request(request) => {
+            let request = Arc::make_mut(request);
             request.headers.retain(|(name, _)| name == "user-agent");
             request.headers.shrink_to_fit();
         }

@@ -52,6 +52,11 @@ fn a_file_is_renamed_if_half_of_it_stays() {
 fn each_file_pairs_with_its_best_match() {
     let twins = [("old/x", TEXT), ("old/y", TEXT)];
     check(&twins, &[("a/y", TEXT), ("b/x", TEXT)], &["old/y 100% a/y", "old/x 100% b/x"]);
+    let twins = [("old/a/LICENSE", TEXT), ("old/b/LICENSE", TEXT)];
+    let expected = ["old/b/LICENSE 100% new/b/LICENSE", "deleted old/a/LICENSE"];
+    check(&twins, &[("new/b/LICENSE", TEXT)], &expected);
+    let expected = ["deleted old/a/LICENSE", "old/b/LICENSE 100% old/b/COPYING"];
+    check(&twins, &[("old/b/COPYING", TEXT)], &expected);
     let copies = [("far", "one\ntwo\nthree\n"), ("near", "one\ntwo\nthree\nfour\n5\n")];
     check(&[("a", TEXT)], &copies, &["added far", "a 90% near"]);
 }

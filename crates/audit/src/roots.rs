@@ -53,6 +53,17 @@ pub(crate) fn overlap(a: &Path, b: &Path) -> bool {
     a.starts_with(b) || b.starts_with(a)
 }
 
+/// Those of the changed `files` that the box has neither written, nor made one of the others lead to.
+fn unseen_among(files: &BTreeSet<PathBuf>, record: &Timeline) -> BTreeSet<PathBuf> {
+    let (mut unseen, seen): (BTreeSet<_>, BTreeSet<_>) =
+        files.iter().cloned().partition(|file| record.has_left_alone(file));
+    for target in seen.iter().filter(|file| file.is_symlink()).flat_map(|link| link.canonicalize())
+    {
+        unseen.retain(|file| !file.starts_with(&target));
+    }
+    unseen
+}
+
 impl RootsBaseline {
     /// `patterns` name further files to warn of, in `.gitignore` syntax.
     pub fn take(machine: &Machine, roots: &[Root], patterns: &[String]) -> Self {
@@ -135,9 +146,9 @@ impl RootsBaseline {
         }
         let whole_record = git_audit.whole_record;
         git_audit.report();
-        let (unseen, seen) = autorun_files
-            .into_iter()
-            .partition(|file| whole_record.is_some_and(|record| record.has_left_alone(file)));
+        let unseen = whole_record.map(|record| unseen_among(&autorun_files, record));
+        let unseen = unseen.unwrap_or_default();
+        let seen = autorun_files.difference(&unseen).cloned().collect();
         self.autorun.warn(&seen, &unseen, reporter);
     }
 

@@ -77,6 +77,9 @@ fn take_equal<'a, K: Eq + std::hash::Hash>(
     added: &mut Vec<File<'a>>,
     key: impl Fn(&File<'a>) -> K,
 ) -> Vec<Rename> {
+    if deleted.is_empty() || added.is_empty() {
+        return Vec::new();
+    }
     let mut by_key: HashMap<K, VecDeque<File<'a>>> = HashMap::new();
     for file in deleted.drain(..) {
         by_key.entry(key(&file)).or_default().push_back(file);

@@ -22,6 +22,8 @@ const MAX_BYTES: usize = 16 << 10;
 type Next = Option<Result<Frame<Bytes>, Error>>;
 
 /// Holds a chunk back only while the runtime's other tasks have their turn, and never for the network.
+/// An error follows its chunks at once, so the body must pass [`observe`](crate::observe), which lets hyper
+/// send those first.
 pub fn in_bursts(body: Body) -> Body {
     if body.size_hint().exact().is_some() {
         return body;

@@ -208,7 +208,7 @@ fn a_large_file_is_stored_as_it_is_whatever_became_of_its_start() {
     let run = listed_run(&store);
     let mut file = tempfile::tempfile().unwrap();
     let mut bytes = noise(1, 5 << 20);
-    let edits: [fn(&mut Vec<u8>); 8] = [
+    let edits: [fn(&mut Vec<u8>); 10] = [
         |_| {},
         |bytes| bytes.extend(b"appended"),
         |bytes| bytes.extend(noise(2, 5 << 20)),
@@ -216,23 +216,20 @@ fn a_large_file_is_stored_as_it_is_whatever_became_of_its_start() {
         |bytes| bytes.truncate(bytes.len() - 10),
         |bytes| bytes.truncate(6 << 20),
         |bytes| bytes.insert(0, 7),
-        |bytes| bytes.extend(noise(3, 100_000)),
+        |bytes| bytes.truncate(10),
+        |bytes| bytes.extend(noise(3, 5 << 20)),
+        |bytes| bytes.extend(noise(4, 100_000)),
     ];
-    for edit in edits {
+    for (number, edit) in edits.into_iter().enumerate() {
         edit(&mut bytes);
         file.rewind().unwrap();
         file.write_all(&bytes).unwrap();
         file.set_len(bytes.len() as u64).unwrap();
-        // The second size is that of a file which has shrunk since it was looked at.
-        for size in [bytes.len() as u64, 20 << 20] {
-            file.rewind().unwrap();
-            let hash = run.objects().put_file(&mut file, size).unwrap();
-            assert!(hash == Hash::of(&bytes) && run.objects().get(hash).unwrap() == bytes);
-        }
+        // A size that is too large is that of a file which has shrunk since it was looked at.
+        let size = if number % 3 == 1 { 20 << 20 } else { bytes.len() as u64 };
+        file.rewind().unwrap();
+        let hash = run.objects().put_file(&mut file, size).unwrap();
+        assert!(hash == Hash::of(&bytes) && run.objects().get(hash).unwrap() == bytes);
+        assert!(crate::chunks::cut(&bytes).all(|chunk| run.objects().contains(Hash::of(chunk))));
     }
-    // The cuts are those of the same bytes in one piece.
-    let before = pack_bytes(&store);
-    bytes.push(0);
-    run.objects().put(&bytes).unwrap();
-    assert!(pack_bytes(&store) - before < MAX_CHUNK_LEN as u64);
 }

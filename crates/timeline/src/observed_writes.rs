@@ -83,13 +83,14 @@ impl Timeline {
         intervals
     }
 
-    /// Whether the journal saw all that the box wrote, and nothing at the absolute `path`.
+    /// Whether the journal saw all that the box wrote, and nothing at or below the absolute `path`.
     pub fn has_left_alone(&self, path: &Path) -> bool {
         let roots: Vec<_> = self.launch.covered_roots().collect();
         let covers = |root: usize, written: &OsText| {
             let below_root =
                 roots.get(root).and_then(|root| path.strip_prefix(root.path.path()).ok());
-            below_root.is_some_and(|path| path.starts_with(written.path()))
+            let written = written.path();
+            below_root.is_some_and(|path| path.starts_with(written) || written.starts_with(path))
         };
         self.has_seen_all_writes()
             && !self.record.records.iter().any(|record| match &record.event {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use runpen_checkpoint::{Coverage, Node, Scanner, is_same};
 use runpen_files::{Dir, Kind, Meta};
@@ -19,6 +19,8 @@ use crate::write::{Effect, Location, Write, Writer};
 
 /// A longer file is not read between two whole checkpoints.
 const MAX_READ_LEN: u64 = 4 << 20;
+/// A busy thread whose file has been empty for this long has left its `open`.
+const MAX_OPENING_TIME: Duration = Duration::from_secs(1);
 
 /// The journal of one run. Each method takes the run's scanners, one for each root, or none if the
 /// run takes no checkpoints.
@@ -50,11 +52,13 @@ struct LastCall {
     write: Write,
     stamp: Option<Stamp>,
     targets: Vec<Location>,
+    /// When the file of an `open` was first seen empty.
+    empty_since: Option<Instant>,
 }
 
 /// The paths that the box may go on changing with no further call.
 #[derive(Default)]
-pub struct StillWriting(Vec<(Location, Writer)>);
+pub struct StillWriting(pub(crate) Vec<(Location, Writer)>);
 
 /// What is to be done for the paths that the box has finished writing.
 pub struct Seal {
@@ -131,7 +135,8 @@ impl Journal {
         }
         if !scanners.is_empty() && !targets.is_empty() {
             self.may_hold_files |= matches!(write.effect, Effect::Open | Effect::Create);
-            let call = LastCall { write: write.clone(), stamp: meta.map(Stamp::from), targets };
+            let stamp = meta.map(Stamp::from);
+            let call = LastCall { write: write.clone(), stamp, targets, empty_since: None };
             self.last_calls.insert(write.thread, call);
         }
         Ok(())
@@ -309,6 +314,7 @@ impl Journal {
     /// be in its last call, and `open_files` finds the files that the box has open for writing.
     pub fn still_writing(
         &mut self,
+        now: Instant,
         is_in_call: impl Fn(u32) -> bool,
         open_files: impl FnOnce() -> Vec<(Location, Writer)>,
     ) -> StillWriting {
@@ -317,7 +323,8 @@ impl Journal {
             let meta = self.meta(&call.write.location);
             // An `open` makes or empties its file before the process has a descriptor for it.
             let may_be_opening = matches!(call.write.effect, Effect::Open | Effect::Create)
-                && meta.is_some_and(|meta| meta.kind == Kind::File && meta.size == 0);
+                && meta.is_some_and(|meta| meta.kind == Kind::File && meta.size == 0)
+                && now - *call.empty_since.get_or_insert(now) < MAX_OPENING_TIME;
             (may_be_opening || meta.map(Stamp::from) == call.stamp) && is_in_call(*thread)
         });
         let mut paths = Vec::new();

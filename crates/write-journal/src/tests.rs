@@ -1,12 +1,15 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
+use runpen_checkpoint::{KeyFilter, Patterns, Rules, Scanner};
 use runpen_files::Dir;
+use runpen_store::{RootKind, Store};
 
 use crate::hard_links::HardLinks;
 use crate::saver::{Saver, Threat};
-use crate::{Location, Original, SavedChange, SavedList};
+use crate::{Effect, Journal, Location, Original, SavedChange, SavedList, Write};
 
 /// One root, and a saver for it.
 struct Fixture {
@@ -173,4 +176,30 @@ fn a_path_belongs_to_the_innermost_root() {
     assert_eq!(find("/p/a"), Some(at("a")));
     assert_eq!(find("/p/inner/a"), Some(Location { root: 1, path: "a".into() }));
     assert_eq!([find("/p/inner"), find("/pp/a")], [None, None]);
+}
+
+#[test]
+fn a_busy_thread_keeps_the_file_that_it_has_emptied_only_for_a_moment() {
+    let fixture = Fixture::new();
+    let root = fixture.path("");
+    let run = Store::open(&fixture.top.path().join("store")).unwrap().create_run().unwrap();
+    let rules = Rules::for_root(RootKind::Project, &Patterns::default(), None);
+    let mut scanners = [Scanner::new(&root, rules, KeyFilter::new(Default::default()))];
+    scanners[0].checkpoint(run.objects()).unwrap();
+    let mut journal = Journal::new(&[root], fixture.top.path().join("saved")).unwrap();
+    let open = Write {
+        location: at("notes"),
+        effect: Effect::Open,
+        is_by_descriptor: false,
+        writer: Some(1),
+        thread: 7,
+    };
+    journal.before_write(&open, &mut scanners, |_, _| {}).unwrap();
+    fixture.host_writes("notes", "");
+
+    let start = Instant::now();
+    let files_after = [0, 500, 2000].map(|millis| {
+        journal.still_writing(start + Duration::from_millis(millis), |_| true, Vec::new).0.len()
+    });
+    assert_eq!(files_after, [1, 1, 0]);
 }

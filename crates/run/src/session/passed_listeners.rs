@@ -10,6 +10,7 @@ use std::sync::Arc;
 use runpen_guest::channel::Channel;
 use runpen_guest::{handover, pause_on_error};
 use runpen_proxy::Listener;
+use runpen_store::{Gap, GapKind};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::BufReader;
 use tokio::net::{TcpListener, UnixListener, UnixStream};
@@ -72,10 +73,21 @@ pub async fn serve(
 pub async fn serve_ports_of_container(
     socket: std::os::unix::net::UnixListener,
     services: Arc<Services>,
-) -> io::Result<()> {
-    socket.set_nonblocking(true)?;
-    let (helper, _) = UnixListener::from_std(socket)?.accept().await?;
-    serve_ports(&helper, &services).await
+) {
+    let take_ports = async {
+        socket.set_nonblocking(true)?;
+        let (helper, _) = UnixListener::from_std(socket)?.accept().await?;
+        serve_ports(&helper, &services).await
+    };
+    match take_ports.await {
+        Ok(()) => tracing::info!("the container's traffic bypasses the engine's pipe"),
+        // The helper serves each listener that it could not send.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+        Err(error) => services.commands.recorder.gap(Gap::new(
+            GapKind::Box,
+            format!("the container may have had no proxy, since runpen could not take its ports: {error}"),
+        )),
+    }
 }
 
 async fn serve_ports(helper: &UnixStream, services: &Arc<Services>) -> io::Result<()> {

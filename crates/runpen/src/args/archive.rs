@@ -97,7 +97,7 @@ pub struct GcArgs {
     /// Remove the runs, of every project, that ended longer ago than this, such as `30d`
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub older_than: Option<Duration>,
-    /// Keep each project's newest N runs, and remove the others
+    /// Keep each project's newest N runs and its branches' runs, and remove the others
     #[arg(long, value_name = "N")]
     pub keep: Option<usize>,
     /// Say what would go, and remove nothing

@@ -330,6 +330,11 @@ fn an_autorun_file_that_the_user_writes_is_not_blamed_on_the_run() {
     let said = running.wait().ok().stderr;
     assert!(said.contains("on this machine: .envrc; read them"), "{said}");
     assert!(said.contains("did not see the agent write them: .npmrc;"), "{said}");
+
+    world.write("env.sh", "export A=1\n");
+    let said = world.in_box("ln -sf env.sh .envrc").ok().stderr;
+    assert!(said.contains("on this machine: .envrc, env.sh; read them"), "{said}");
+    assert!(!said.contains("did not see"), "{said}");
 }
 
 #[test]

@@ -1,5 +1,5 @@
-//! Stores a file of any size in bounded memory. Of a large file that has only grown, only the new end
-//! is cut into chunks.
+//! Stores a file of any size in bounded memory. Of a large file that has only grown since this process
+//! stored it, only the new end is cut into chunks.
 
 use std::collections::HashMap;
 use std::fs::File;

@@ -30,8 +30,8 @@ pub struct BoxFiles {
     top: Dir,
     /// The writable roots, by their paths in the box.
     roots: Vec<PathBuf>,
-    /// The threads whose calls have been received, and not yet let go.
-    pub(super) stopped_threads: Mutex<HashSet<u32>>,
+    /// The calls that have been received, and not yet let go: each one's thread, and its id.
+    pub(super) stopped_threads: Mutex<HashSet<(u32, u64)>>,
 }
 
 impl BoxFiles {
@@ -41,7 +41,8 @@ impl BoxFiles {
 
     /// Whether a thread may not have finished its last call. One that waits for the host seems to sleep.
     pub fn may_be_in_call(&self, thread: u32) -> bool {
-        self.stopped_threads.lock().contains(&thread) || is_at_work(thread)
+        let is_stopped = self.stopped_threads.lock().iter().any(|(stopped, _)| *stopped == thread);
+        is_stopped || is_at_work(thread)
     }
 
     /// Where an absolute path of the box leads, if that is in a writable root.

@@ -74,16 +74,14 @@ impl Watcher {
             if was_last && self.threads.load(Ordering::Relaxed) < MAX_THREADS {
                 let _ = self.add_thread();
             }
-            self.files.stopped_threads.lock().insert(call.pid);
+            self.files.stopped_threads.lock().insert((call.pid, call.id));
             // A bug in the journal must not leave the call waiting for ever.
             let outcome = catch_unwind(AssertUnwindSafe(|| self.observe(&call)));
             let outcome = outcome
                 .unwrap_or_else(|_| self.observer.missed_writes("runpen failed to follow a call"));
             self.waiting.fetch_add(1, Ordering::Relaxed);
-            // The lock keeps the thread's next call, which another of ours receives, from being forgotten.
-            let mut stopped_threads = self.files.stopped_threads.lock();
             self.answer(call.id, outcome);
-            stopped_threads.remove(&call.pid);
+            self.files.stopped_threads.lock().remove(&(call.pid, call.id));
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use runpen_store::{Checkpoint, Event, Moment, WriteJournal};
 use runpen_write_journal::watcher::BoxFiles;
@@ -70,5 +71,6 @@ impl Recorder {
 }
 
 pub(super) fn still_writing(journal: &mut Journal, files: &BoxFiles) -> StillWriting {
-    journal.still_writing(|thread| files.may_be_in_call(thread), || files.open_for_writing())
+    let is_in_call = |thread| files.may_be_in_call(thread);
+    journal.still_writing(Instant::now(), is_in_call, || files.open_for_writing())
 }

@@ -88,11 +88,15 @@ fn the_proxy_works_with_and_without_the_mounted_socket(engine: &'static str) {
             boxed.write_program(&format!("~/bin/{engine}"), &wrapper);
             boxed.put_on_path("~/bin");
         }
-        let running = boxed.start_script(&["--allow-host", &allowed], &script);
+        let running = boxed.start_script(&["--verbose", "--allow-host", &allowed], &script);
         let mut connection = origin.accept();
         connection.request();
         connection.reply(200, "answer ");
-        assert_eq!(running.wait().ok().stdout, "answer 1\n");
+        let ended = running.wait().ok();
+        assert_eq!(ended.stdout, "answer 1\n");
+        let log = ended.stderr.split("bug report is `").nth(1).unwrap().split('`').next().unwrap();
+        let log = std::fs::read_to_string(log).unwrap();
+        assert_eq!(log.contains("bypasses the engine's pipe"), !is_blocked, "{log}");
         assert_eq!(boxed.path("~/blocked").exists(), is_blocked);
     }
 }

@@ -35,8 +35,8 @@ struct File<'a> {
     size: u64,
 }
 
-/// Pairs deleted files with added ones, each at most once, in the order of the new paths. Empty files
-/// and links are never paired.
+/// Pairs deleted files with added ones, each at most once, in the order of the new paths. Links are
+/// never paired, and empty files only if their folder has moved.
 pub fn find_renames<'a>(
     objects: &Objects,
     changes: impl IntoIterator<Item = &'a Change>,
@@ -49,11 +49,14 @@ pub fn find_renames<'a>(
             (false, true) => (&mut added, &change.after),
             _ => continue,
         };
-        if let Some(Node::File { content, size: size @ 1.., .. }) = *node {
+        if let Some(Node::File { content, size, .. }) = *node {
             files.push(File { path: &change.path, content, size });
         }
     }
-    let mut renames = Vec::new();
+    let mut renames = take_unique(&mut deleted, &mut added);
+    renames.extend(take_moved_along(&mut deleted, &mut added, &moved_folders(&renames)));
+    deleted.retain(|file| file.size > 0);
+    added.retain(|file| file.size > 0);
     // Of several equal files, the one whose path ends most like the new one is taken, or else a neighbour.
     for len in (1..=MAX_COMPARED_NAMES).rev() {
         let end_of = |file: &File<'a>| Vec::from_iter(file.path.iter().rev().take(len));
@@ -69,6 +72,56 @@ pub fn find_renames<'a>(
 /// A patch cannot move a file into a folder of its own name, nor between the project and another root.
 fn may_be_renamed(from: &Path, to: &Path) -> bool {
     from.is_absolute() == to.is_absolute() && !from.starts_with(to) && !to.starts_with(from)
+}
+
+/// Takes the pairs whose content no other deleted or added file has out of both lists.
+fn take_unique<'a>(deleted: &mut Vec<File<'a>>, added: &mut Vec<File<'a>>) -> Vec<Rename> {
+    let mut counts: HashMap<Hash, usize> = HashMap::new();
+    for file in deleted.iter().chain(&*added).filter(|file| file.size > 0) {
+        *counts.entry(file.content).or_default() += 1;
+    }
+    // A key with a path in it pairs with nothing.
+    let is_unique = |file: &File<'a>| counts.get(&file.content) == Some(&2);
+    take_equal(deleted, added, |file| (file.content, (!is_unique(file)).then_some(file.path)))
+}
+
+/// The old path of each folder that `renames` show to have moved, by its new path.
+fn moved_folders(renames: &[Rename]) -> HashMap<PathBuf, PathBuf> {
+    let mut old_paths = HashMap::new();
+    for Rename { from, to, .. } in renames {
+        let pairs = from.ancestors().zip(to.ancestors());
+        for (from, to) in pairs.take_while(|(from, to)| from.file_name() == to.file_name()) {
+            if let Some((from, to)) = from.parent().zip(to.parent()) {
+                old_paths.entry(to.to_owned()).or_insert_with(|| from.to_owned());
+            }
+        }
+    }
+    old_paths
+}
+
+/// Takes the files that have moved unchanged with their folder out of both lists.
+fn take_moved_along<'a>(
+    deleted: &mut Vec<File<'a>>,
+    added: &mut Vec<File<'a>>,
+    moved_folders: &HashMap<PathBuf, PathBuf>,
+) -> Vec<Rename> {
+    let mut unpaired: HashMap<&Path, Hash> =
+        deleted.iter().map(|file| (file.path, file.content)).collect();
+    let mut renames = Vec::new();
+    added.retain(|new| {
+        let old_path = |folder: &Path| {
+            Some(moved_folders.get(folder)?.join(new.path.strip_prefix(folder).ok()?))
+        };
+        let from = new.path.ancestors().skip(1).filter_map(old_path).find(|from| {
+            unpaired.get(&**from) == Some(&new.content) && may_be_renamed(from, new.path)
+        });
+        let Some(from) = from else { return true };
+        unpaired.remove(&*from);
+        renames.push(Rename { from, to: new.path.into(), similarity: 100 });
+        false
+    });
+    deleted.retain(|file| unpaired.contains_key(file.path));
+    renames
 }
 
 /// Takes the pairs with the same `key`, which must hold the content, out of both lists.

@@ -1,5 +1,7 @@
 //! What went on side by side in a run: background commands, overlapping steps and sub-agents.
 
+use runpen_store::Exit;
+
 use crate::command::Command;
 use crate::timeline::Timeline;
 
@@ -10,6 +12,16 @@ impl Timeline {
             self.exchanges.partition_point(|exchange| exchange.started_us <= command.started_us);
         let next_step = self.exchanges[later..].iter().find(|later| later.is_on_main_thread());
         next_step.is_some_and(|exchange| command.ends_after(exchange.started_us))
+    }
+
+    /// The command that the model had asked for, and that a signal ended together with the run, so that
+    /// the model never heard of it again.
+    pub fn cut_off_command(&self) -> Option<&Command> {
+        let last_step = self.exchanges.iter().rfind(|exchange| exchange.is_on_main_thread())?;
+        let recent = self.commands.iter().rev();
+        recent
+            .take_while(|command| command.started_us > last_step.started_us)
+            .find(|command| command.call.is_some() && !matches!(command.exit, Some(Exit::Code(_))))
     }
 
     /// Whether nothing else was at work when this step began, so that the step's files are the same

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use runpen_branch::Branch;
 use runpen_checkpoint::{Tree, is_same};
-use runpen_host::{Error, ErrorKind};
+use runpen_host::{Error, ErrorKind, first_few};
 use runpen_store::StoredBranch;
-use runpen_timeline::{Edit, Timeline, runs, runs_of_session};
+use runpen_timeline::{Diff, Edit, Timeline, runs, runs_of_session};
 
 use crate::choice::Choice;
 use crate::context::Context;
@@ -215,6 +215,9 @@ fn plan_undo(
     let mut own_edits = edits.iter().filter(|edit| !edit.cause.is_outside());
     plan.is_partial = own_edits
         .any(|edit| (edit.checkpoint < checkpoint || !is_named(edit)) && is_notable(run, edit));
+    if !paths.is_empty() {
+        plan.advice.extend(advice_on_moves(run, edits, checkpoint, paths));
+    }
     for edit in unrecorded_edits.iter().filter(|edit| !edit.cause.is_outside() && is_named(edit)) {
         let Some(root) = run.launch.covered_roots().nth(edit.root) else { continue };
         let path = &edit.change.path;
@@ -225,6 +228,28 @@ fn plan_undo(
         }
     }
     Ok(plan)
+}
+
+/// Says which files the run had moved into `paths` since `checkpoint`, and so are now in neither place.
+fn advice_on_moves(
+    run: &Timeline,
+    edits: &[Edit],
+    checkpoint: usize,
+    paths: &[PathBuf],
+) -> Option<String> {
+    let is_named =
+        |file: &Path| paths.iter().any(|path| run.project().join(file).starts_with(path));
+    let diff = Diff::with_renames(run, edits.iter().filter(|edit| edit.checkpoint >= checkpoint));
+    let renames = diff.files.iter().filter_map(|file| file.rename.as_ref());
+    let missing = renames.filter(|rename| {
+        is_named(&rename.to)
+            && !is_named(&rename.from)
+            && !run.project().join(&rename.from).exists()
+    });
+    let old_paths = first_few(missing.map(|rename| rename.from.display().to_string()), 3);
+    (!old_paths.is_empty()).then(|| {
+        format!("the run had moved files there; to have them back, also undo their old paths: {old_paths}")
+    })
 }
 
 /// Whether an edit is one that the user would miss: of a file, a ref or what is staged.

@@ -26,7 +26,13 @@ pub fn totals(timeline: &Timeline, diff: &Diff<'_>) -> String {
     if timeline.exchanges.is_empty() {
         return work;
     }
-    let usage = timeline.usage();
+    // The tokens must be those that the price is for, also where some had to be estimated.
+    let expenses = || timeline.record.summary.spending.iter().flat_map(|spent| &spent.expenses);
+    let usage = if expenses().any(|expense| expense.is_estimate) {
+        expenses().map(|expense| expense.usage).sum()
+    } else {
+        timeline.usage()
+    };
     let cached = match usage.cache_read {
         0 => String::new(),
         tokens => format!(" ({} from the cache)", abbreviated(tokens)),
@@ -98,6 +104,13 @@ pub fn saved_line(timeline: &Timeline) -> Option<String> {
     let saved = writes.filter(|(content, _)| *content == Uncovered::Saved);
     let paths: Vec<_> = saved.map(|(_, path)| path.to_string_lossy().into_owned()).collect();
     Some(format!("dependencies or large files changed, which no diff shows: {}", listed(&paths)?))
+}
+
+/// Names the command that the end of the run cut off. The agent's own status may not show that.
+pub fn cut_off_line(timeline: &Timeline) -> Option<String> {
+    let command = timeline.cut_off_command()?;
+    let text = one_line(&command.text.lossy(), 60);
+    Some(format!("the run ended in the middle of `{text}`, so its work may be half done"))
 }
 
 /// Says that the write journal is missing, or missed something. `None` if it saw all.

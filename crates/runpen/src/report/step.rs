@@ -127,10 +127,10 @@ impl StepWriter<'_> {
                 }
                 acts.extend(commands);
             }
-            acts.extend(
-                problem_of(exchange)
-                    .map(|problem| format!("{RED}{}{RED:#}", one_line(&problem, 80))),
-            );
+            let problem = problem_of(exchange)
+                .map(|problem| format!("{RED}{}{RED:#}", one_line(&problem, 80)));
+            // Retries fail in the same way.
+            acts.extend(problem.filter(|problem| acts.last() != Some(problem)));
         }
         acts.extend(step.commands_of(None).map(command_in_short));
         if acts.is_empty() {

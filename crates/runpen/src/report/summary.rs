@@ -11,8 +11,8 @@ use crate::output::{BOLD, DIM, YELLOW};
 use crate::report::cost::print_stop;
 use crate::report::obstacles::obstacle_lines;
 use crate::report::phrases::{
-    allow_host_options, change_text, commit_lines, gap_lines, journal_line, limit_lines,
-    saved_line, totals,
+    allow_host_options, change_text, commit_lines, cut_off_line, gap_lines, journal_line,
+    limit_lines, saved_line, totals,
 };
 
 const MAX_FILES: usize = 4;
@@ -63,7 +63,8 @@ fn print_summary(machine: &Machine, timeline: &Timeline) -> Result<(), Error> {
         totals(timeline, &diff),
         gap_lines(&gaps),
     ));
-    for note in saved.into_iter().chain(journal_line(timeline)).chain(resume_line(timeline)) {
+    let notes = [cut_off_line(timeline), saved, journal_line(timeline), resume_line(timeline)];
+    for note in notes.into_iter().flatten() {
         output::note(&note);
     }
     output::print_stderr(&limit_lines(timeline));

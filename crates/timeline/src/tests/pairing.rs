@@ -60,3 +60,12 @@ fn a_subagents_command_has_no_step() {
         run.commands.iter().map(|command| (command.step, command.during_step)).collect();
     assert_eq!(steps, [(Some(1), 1), (None, 1)]);
 }
+
+#[test]
+fn only_a_command_of_the_last_step_counts_as_cut_off_by_the_end() {
+    let cut_off = |script: &[Act<'_>]| read(script).cut_off_command().map(|command| command.number);
+    assert_eq!(cut_off(&[Step(&[Bash("make")]), Start("make")]), Some(1));
+    assert_eq!(cut_off(&[Step(&[Bash("make")]), Start("make"), Act::End(1)]), None);
+    assert_eq!(cut_off(&[Step(&[Bash("serve")]), Start("serve"), Step(&[])]), None);
+    assert_eq!(cut_off(&[Step(&[]), Start("a hook")]), None);
+}

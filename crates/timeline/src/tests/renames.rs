@@ -62,6 +62,15 @@ fn each_file_pairs_with_its_best_match() {
 }
 
 #[test]
+fn equal_and_empty_files_follow_their_folder() {
+    let before = [("a/L", TEXT), ("a/u", "a"), ("b/L", TEXT), ("b/sub/init", ""), ("b/u", "b")];
+    let after = [("y/L", TEXT), ("y/sub/init", ""), ("y/u", "b"), ("z/L", TEXT), ("z/u", "a")];
+    let moves_of_b = ["b/L 100% y/L", "b/sub/init 100% y/sub/init", "b/u 100% y/u"];
+    check(&before, &after, &[&moves_of_b[..], &["a/L 100% z/L", "a/u 100% z/u"]].concat());
+    check(&before, &after[..3], &[&["deleted a/L", "deleted a/u"], &moves_of_b[..]].concat());
+}
+
+#[test]
 fn empty_files_and_a_file_that_became_a_folder_are_not_renamed() {
     check(&[("a", "")], &[("b", "")], &["deleted a", "added b"]);
     check(&[("a", TEXT)], &[("a/mod", TEXT)], &["deleted a", "added a/mod"]);

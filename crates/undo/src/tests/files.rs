@@ -141,3 +141,12 @@ fn content_that_the_store_has_lost_is_a_failure() {
     assert!(report.has_failed());
     assert_eq!(Vec::from_iter(report.failed.iter().map(|problem| &problem.path)), ["new/added"]);
 }
+
+#[test]
+fn undoing_only_the_new_place_of_a_moved_file_names_the_old_one() {
+    let fixture = Fixture::new(&[("old/file", "text")]);
+    fixture.record(&[Shell("mv old new", &[Remove("old"), Put("new/file", "text")])]);
+    let advice = |paths| on(&fixture).dry_run().undo_paths(paths).unwrap().advice;
+    assert!(advice(&["new"])[0].ends_with("also undo their old paths: old/file"));
+    assert!(advice(&["new", "old"]).is_empty() && advice(&["old"]).is_empty());
+}

@@ -26,6 +26,20 @@ pub fn cut(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         .map(|chunk| &bytes[chunk.offset..][..chunk.length])
 }
 
+/// The first bytes of a file, which are stored as whole chunks.
+#[derive(Clone, Default)]
+pub struct StoredStart {
+    /// It has been given those bytes.
+    pub hasher: blake3::Hasher,
+    pub chunks: Vec<Hash>,
+}
+
+impl StoredStart {
+    pub fn len(&self) -> u64 {
+        self.hasher.count()
+    }
+}
+
 /// The pieces that a content is made of.
 pub struct ChunkList {
     /// At 0 the hashes name chunks. Above that they name groups, each a list of the next lower depth.

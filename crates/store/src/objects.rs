@@ -16,8 +16,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use self::files::KnownStarts;
-use crate::chunks::{self, ChunkList, MAX_CHUNK_LEN, MIN_CHUNK_LEN};
+use crate::chunks::{self, ChunkList, MAX_CHUNK_LEN, MIN_CHUNK_LEN, StoredStart};
 use crate::content_lock;
 use crate::error::damaged_content;
 use crate::hash::Hash;
@@ -45,7 +44,8 @@ pub struct Objects {
     /// The number of the pack that new content goes to.
     pack: u64,
     own_pack: Mutex<OwnPack>,
-    known_starts: Mutex<KnownStarts>,
+    /// The starts of the large files that were stored lately, by the files' inode numbers.
+    known_starts: Mutex<HashMap<u64, StoredStart>>,
     /// Keeps a sweep from removing content that this process may rely on, unless `pins` does.
     _lock: Option<Arc<File>>,
     /// Only a live run has pins.

@@ -9,4 +9,5 @@ pub mod recording;
 mod stat_caches;
 mod steps;
 mod unseen_shell;
+mod unsettled_input;
 pub mod write_journal;

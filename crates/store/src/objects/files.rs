@@ -1,35 +1,17 @@
 //! Stores a file of any size in bounded memory. Of a large file that has only grown since this process
 //! stored it, only the new end is cut into chunks.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 
 use super::{MAX_IN_MEMORY, Objects};
-use crate::chunks::{self, MAX_CHUNK_LEN};
+use crate::chunks::{self, MAX_CHUNK_LEN, StoredStart};
 use crate::hash::Hash;
 
 /// Forgetting a start only costs time.
 const MAX_KNOWN_STARTS: usize = 32;
 const HASH_BUFFER_LEN: usize = 256 << 10;
-
-/// The starts of the large files that were stored lately, by the files' inode numbers.
-pub type KnownStarts = HashMap<u64, StoredStart>;
-
-/// The first bytes of a file, which are stored as whole chunks.
-#[derive(Clone, Default)]
-pub struct StoredStart {
-    /// It has been given those bytes.
-    hasher: blake3::Hasher,
-    chunks: Vec<Hash>,
-}
-
-impl StoredStart {
-    fn len(&self) -> u64 {
-        self.hasher.count()
-    }
-}
 
 impl Objects {
     /// Stores the first `size` bytes of a file, so that one which keeps growing cannot hold us up.

@@ -6,28 +6,7 @@ use runpen_store::Event;
 use runpen_terminal::{Input, OnInput};
 
 use super::Recorder;
-
-#[derive(Clone, Copy)]
-enum InputKind {
-    Keystrokes,
-    Stdin,
-}
-
-/// The end of each kind of input, held back while it may be the start of a secret.
-#[derive(Default)]
-pub(super) struct UnsettledInput {
-    keystrokes: Vec<u8>,
-    stdin: Vec<u8>,
-}
-
-impl UnsettledInput {
-    fn of(&mut self, kind: InputKind) -> &mut Vec<u8> {
-        match kind {
-            InputKind::Keystrokes => &mut self.keystrokes,
-            InputKind::Stdin => &mut self.stdin,
-        }
-    }
-}
+use crate::record::unsettled_input::InputKind;
 
 impl Recorder {
     /// A callback that records what the user gives the agent.

@@ -23,12 +23,12 @@ use runpen_store::{Body, Event, Gap, GapKind, Hash, Objects, RunWriter};
 use runpen_write_journal::Journal;
 use runpen_write_journal::watcher::BoxFiles;
 
-use self::input::UnsettledInput;
 use crate::record::event_log::log_event;
 use crate::record::event_masking::mask_event;
 use crate::record::first_checkpoint::FirstCheckpoint;
 use crate::record::steps::StepCounter;
 pub use crate::record::steps::StepOf;
+use crate::record::unsettled_input::UnsettledInput;
 
 /// How many different events [`Recorder::event_once`] records.
 const MAX_ONCE_EVENTS: usize = 100;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use runpen_files::{Dir, create_private_dir, remove_tree};
+use runpen_files::{Dir, remove_tree};
 use runpen_store::{Hash, Root};
 
 use crate::copy::Listing;
@@ -35,9 +35,7 @@ impl Bases {
     }
 
     fn lock(folder: PathBuf) -> io::Result<Self> {
-        create_private_dir(&folder)?;
-        let lock = File::open(&folder)?;
-        lock.lock()?;
+        let lock = runpen_files::lock_folder(&folder)?;
         Ok(Self { folder, _lock: lock })
     }
 

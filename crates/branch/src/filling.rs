@@ -75,8 +75,7 @@ fn check_repository(machine: &Machine, branch: &Branch) -> Result<(), Error> {
         repository.current_commit().is_some_and(|head| git.is_ancestor(commit, &head))
     };
     for (other, commit) in repository.branches() {
-        let overlaps =
-            Path::new(&other).starts_with(&git_ref) || Path::new(&git_ref).starts_with(&other);
+        let overlaps = runpen_files::paths_overlap(other.as_ref(), git_ref.as_ref());
         if overlaps && !(other == git_ref && is_merged(&commit)) {
             let other = other.trim_start_matches("refs/heads/");
             return Err(Error::usage(format!("your repository has a branch `{other}` already"))

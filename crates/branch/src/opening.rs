@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use runpen_files::{OsText, create_private_dir};
+use runpen_files::OsText;
 use runpen_host::state_layout::BRANCHES;
 use runpen_host::{Error, ErrorKind, Machine, Reporter};
 use runpen_store::Root;
@@ -65,9 +65,7 @@ fn reserve(
     access: Access,
 ) -> Result<(Branch, Vec<File>), Error> {
     let all = state.join(BRANCHES);
-    create_private_dir(&all)?;
-    let names_lock = File::open(&all)?;
-    names_lock.lock()?;
+    let _names_lock = runpen_files::lock_folder(&all)?;
     let project = source.roots.first().map(|root| root.path.path().to_owned()).unwrap_or_default();
     let branch = match Branch::find(state, &project, name) {
         Some(branch) if branch.roots == source.roots => branch,

@@ -1,6 +1,7 @@
 //! Creating, removing, copying and moving folders with all that they hold.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
@@ -14,6 +15,14 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| {
         io::Error::new(error.kind(), format!("cannot create `{}`: {error}", path.display()))
     })
+}
+
+/// Makes a private folder if it is missing, and waits for its lock, which lasts as long as the result.
+pub fn lock_folder(path: &Path) -> io::Result<File> {
+    create_private_dir(path)?;
+    let lock = File::from(fs_err::File::open(path)?);
+    lock.lock()?;
+    Ok(lock)
 }
 
 /// Removes a file or tree that nothing is writing to, also where its folders are read-only.

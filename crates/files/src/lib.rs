@@ -20,11 +20,11 @@ pub use attributes::{Attributes, HardLinks, Owner, SparseWriter};
 pub use dir::{Dir, Kind, Meta};
 pub use dotenv::{DotEnv, parse_dotenv};
 pub use encoding::decode_text;
-pub use folders::{copy_tree, create_private_dir, move_entry, remove_tree};
+pub use folders::{copy_tree, create_private_dir, lock_folder, move_entry, remove_tree};
 pub use os_text::OsText;
 pub use paths::{
     absolute_path, canonical, find_program, find_programs, is_program, normalise, passes_through,
-    real_path,
+    paths_overlap, real_path,
 };
 pub use replace::replace_file;
 pub use unlock::Unlocked;

@@ -21,6 +21,11 @@ pub fn passes_through(path: &Path, folders: &[impl AsRef<Path>]) -> bool {
     !folders.is_empty() && link_chain(path).any(is_within)
 }
 
+/// Whether one of two paths is the other, or lies in it, going by their text alone.
+pub fn paths_overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
+}
+
 /// Resolves `.` and `..` by the text alone, as `cd` does.
 pub fn normalise(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();

@@ -41,13 +41,12 @@ impl Running {
         read_from_start(&self.stdout)
     }
 
+    fn all_output(&self) -> String {
+        format!("{}\n{}", read_from_start(&self.stdout), read_from_start(&self.stderr))
+    }
+
     pub fn wait(mut self) -> Outcome {
-        let describe = || {
-            let stdout = read_from_start(&self.stdout);
-            let stderr = read_from_start(&self.stderr);
-            format!("for a program that said:\n{stdout}\n{stderr}")
-        };
-        wait_until(|| self.child.try_wait().unwrap().is_some(), describe);
+        wait_until(|| self.has_ended(), || "for a program to end".into());
         Outcome {
             status: self.child.wait().unwrap(),
             stdout: read_from_start(&self.stdout),
@@ -64,6 +63,15 @@ fn read_from_start(file: &File) -> String {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        // A test that waited in vain for this program's work would not say why.
+        if std::thread::panicking() {
+            let status = self.child.try_wait().ok().flatten();
+            let state = status.map_or("still ran".into(), |status| format!("ended with {status}"));
+            #[allow(clippy::print_stderr, reason = "the test runner shows it with the failure")]
+            {
+                eprintln!("a program of the test {state}, and said:\n{}", self.all_output());
+            }
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use runpen_files::{Dir, create_private_dir, replace_file};
+use runpen_files::{Dir, lock_folder, replace_file};
 use runpen_guest::can_be_covered;
 
 use crate::system_shells::SystemShell;
@@ -20,17 +20,14 @@ pub fn copies_in(
     folder: &Path,
     ask_helper: impl FnOnce() -> io::Result<String>,
 ) -> io::Result<Vec<SystemShell>> {
+    // The copies are made only once: an engine cannot mount a file that another run replaces meanwhile.
+    let _turn = lock_folder(folder)?;
     if !folder.join(LIST).exists() {
         let mut contents: BTreeMap<PathBuf, String> = serde_json::from_str(&ask_helper()?)?;
         contents.retain(|at, _| can_be_covered(at));
-        create_private_dir(folder)?;
         for (at, content) in &contents {
             let bytes = BASE64_STANDARD.decode(content).map_err(io::Error::other)?;
-            let name = Path::new(at.file_name().unwrap_or_default());
-            // Another run may have the same copy mounted, so it is replaced and not written to.
-            let draft = name.with_extension(std::process::id().to_string());
-            Dir::open(folder)?.write(&draft, &bytes, 0o755)?;
-            std::fs::rename(folder.join(draft), folder.join(name))?;
+            Dir::open(folder)?.write(at.file_name().unwrap_or_default(), &bytes, 0o755)?;
         }
         replace_file(&folder.join(LIST), &serde_json::to_vec(&Vec::from_iter(contents.keys()))?)?;
     }
@@ -51,4 +48,22 @@ fn only_shells_are_copied_and_the_image_is_asked_once() {
         );
         assert_eq!(std::fs::read(&shells[0].on_host).unwrap(), b"hi");
     }
+}
+
+#[test]
+fn runs_that_start_together_make_the_copies_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let askers = std::sync::atomic::AtomicUsize::new(0);
+    let ask = || {
+        askers.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
+        // Lets the other threads come this far, if nothing holds them back.
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        Ok(r#"{"/usr/bin/dash": "aGk="}"#.into())
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert_eq!(copies_in(folder.path(), ask).unwrap().len(), 1));
+        }
+    });
+    assert_eq!(askers.into_inner(), 1);
 }

@@ -8,14 +8,21 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use runpen_files::{Dir, create_private_dir};
+use runpen_files::{Dir, lock_folder};
 
 use crate::plan::{Mount, MountSource};
 
 /// This path must be no longer than the usual loader's, which it overwrites.
 const LOADER: &str = "/run/runpen/ld.so";
 const LIBRARIES: &str = "/run/runpen/lib";
+/// The name of the binary's copy while it is written.
+const DRAFT: &str = "draft";
+const COPY_PREFIX: &str = "helper-";
+
+/// Keeps this process's copy until it exits, since a run may start another container at its very end.
+static OWN_COPY_LOCK: OnceLock<File> = OnceLock::new();
 
 // From the ELF specification.
 const PT_DYNAMIC: u64 = 2;
@@ -23,6 +30,12 @@ const PT_INTERP: u64 = 3;
 const DT_SONAME: u64 = 14;
 const DT_RPATH: u64 = 15;
 const DYNAMIC_ENTRY_LEN: usize = 16;
+
+/// A patched copy of the binary. No other build of runpen removes it while the `lock` lasts.
+struct CopyInUse {
+    path: PathBuf,
+    lock: File,
+}
 
 /// The place in an ELF file that names its loader.
 struct LoaderField {
@@ -93,10 +106,11 @@ pub fn mounts(binary: &Path, at: &Path, folder: &Path) -> io::Result<Vec<Mount>>
         return Ok(vec![Mount::new(at, MountSource::ReadOnly(binary.into()))]);
     };
     let copy = patched_copy(file, &loader_field, folder)?;
+    OWN_COPY_LOCK.get_or_init(|| copy.lock);
     let loader = loader_field.path().canonicalize()?;
     let libraries = library_mounts(&loader)?;
     let mut mounts = vec![
-        Mount::new(at, MountSource::ReadOnly(copy)),
+        Mount::new(at, MountSource::ReadOnly(copy.path)),
         Mount::new(LOADER, MountSource::ReadOnly(loader)),
     ];
     mounts.extend(libraries);
@@ -114,36 +128,43 @@ fn linux_build_beside(binary: &Path) -> io::Result<PathBuf> {
     Ok(build)
 }
 
-/// The path of a copy of `binary` that names [`LOADER`] and [`LIBRARIES`]. Making one removes the copies of other builds.
+/// A copy of `binary` that names [`LOADER`] and [`LIBRARIES`]. Making one removes the unused copies of other builds.
 fn patched_copy(
     mut binary: File,
     loader_field: &LoaderField,
     folder: &Path,
-) -> io::Result<PathBuf> {
+) -> io::Result<CopyInUse> {
     let meta = binary.metadata()?;
-    let copy =
-        folder.join(format!("helper-{}-{}-{}", meta.size(), meta.mtime(), meta.mtime_nsec()));
-    if copy.exists() {
-        return Ok(copy);
+    let path =
+        folder.join(format!("{COPY_PREFIX}{}-{}-{}", meta.size(), meta.mtime(), meta.mtime_nsec()));
+    // The copy is made only once: an engine cannot mount a file that another run replaces meanwhile.
+    let _turn = lock_folder(folder)?;
+    if !path.exists() {
+        remove_unused_copies(folder)?;
+        let _ = std::fs::remove_file(folder.join(DRAFT));
+        let mut draft = Dir::open(folder)?.create(DRAFT, 0o755)?;
+        io::copy(&mut binary, &mut draft)?;
+        let mut padded_loader = LOADER.as_bytes().to_vec();
+        padded_loader.resize(loader_field.bytes.len(), 0);
+        draft.write_all_at(&padded_loader, loader_field.offset)?;
+        draft.write_all_at(&DT_RPATH.to_le_bytes(), find_name_entry(&binary)?)?;
+        drop(draft);
+        std::fs::rename(folder.join(DRAFT), &path)?;
     }
-    create_private_dir(folder)?;
-    let draft_name = format!("draft-{}", std::process::id());
-    let _ = std::fs::remove_file(folder.join(&draft_name));
-    let mut draft = Dir::open(folder)?.create(&draft_name, 0o755)?;
-    io::copy(&mut binary, &mut draft)?;
-    let mut padded_loader = LOADER.as_bytes().to_vec();
-    padded_loader.resize(loader_field.bytes.len(), 0);
-    draft.write_all_at(&padded_loader, loader_field.offset)?;
-    draft.write_all_at(&DT_RPATH.to_le_bytes(), find_name_entry(&binary)?)?;
-    drop(draft);
-    std::fs::rename(folder.join(draft_name), &copy)?;
+    let lock = File::open(&path)?;
+    lock.lock_shared()?;
+    Ok(CopyInUse { path, lock })
+}
 
-    for path in std::fs::read_dir(folder)?.flatten().map(|entry| entry.path()) {
-        if path != copy && path.to_string_lossy().contains("/helper-") {
-            let _ = std::fs::remove_file(path);
+fn remove_unused_copies(folder: &Path) -> io::Result<()> {
+    for entry in std::fs::read_dir(folder)?.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(COPY_PREFIX)
+            && File::open(entry.path()).is_ok_and(|copy| copy.try_lock().is_ok())
+        {
+            let _ = std::fs::remove_file(entry.path());
         }
     }
-    Ok(copy)
+    Ok(())
 }
 
 /// A mount in [`LIBRARIES`] for each shared library that this process has loaded.
@@ -163,4 +184,50 @@ fn library_mounts(loader: &Path) -> io::Result<Vec<Mount>> {
 fn soname(library: &Path) -> Option<String> {
     let (name, version) = library.file_name()?.to_str()?.split_once(".so.")?;
     Some(format!("{}.so.{}", name.split('-').next()?, version.split('.').next()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Copies a made-up build of `len` bytes: an ELF file with only a loader's path and its own name.
+    fn copy_of_build(top: &Path, len: usize) -> CopyInUse {
+        let mut bytes = vec![0; len];
+        let headers = [(0x20, 0x40), (0x36, 0x38), (0x38, 2)];
+        let loader = [(0x40, PT_INTERP as u8), (0x48, 0xc0), (0x60, 0x20)];
+        let name = [(0x78, PT_DYNAMIC as u8), (0x80, 0xe0), (0x98, 0x10), (0xe0, DT_SONAME as u8)];
+        for (at, byte) in [&headers[..], &loader, &name].concat() {
+            bytes[at] = byte;
+        }
+        let build = top.join(len.to_string());
+        if !build.exists() {
+            std::fs::write(&build, bytes).unwrap();
+        }
+        let file = File::open(build).unwrap();
+        let loader_field = LoaderField::find(&file).unwrap().unwrap();
+        patched_copy(file, &loader_field, &top.join("copies")).unwrap()
+    }
+
+    #[test]
+    fn runs_that_start_together_get_the_same_file() {
+        const LEN: usize = 8 << 20;
+        let top = tempfile::tempdir().unwrap();
+        std::fs::remove_file(copy_of_build(top.path(), LEN).path).unwrap();
+        let copies = std::thread::scope(|scope| {
+            let starts = [(); 4].map(|()| scope.spawn(|| copy_of_build(top.path(), LEN)));
+            starts.map(|start| start.join().unwrap())
+        });
+        for copy in copies {
+            assert_eq!(copy.lock.metadata().unwrap().ino(), copy.path.metadata().unwrap().ino());
+        }
+    }
+
+    #[test]
+    fn another_builds_copy_goes_only_when_no_run_uses_it() {
+        let top = tempfile::tempdir().unwrap();
+        let in_use = copy_of_build(top.path(), 300);
+        let unused = copy_of_build(top.path(), 301).path;
+        copy_of_build(top.path(), 302);
+        assert!(in_use.path.exists() && !unused.exists());
+    }
 }

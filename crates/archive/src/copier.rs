@@ -151,7 +151,6 @@ impl Copier {
         body: Body,
     ) -> io::Result<Vec<u8>> {
         let mut bytes = from.body(body)?;
-        spend(&mut self.budget.body_bytes, bytes.len())?;
         match event {
             Event::Response(_) if part_index == CHUNKS_PART => return Ok(bytes),
             // A body that is still encoded cannot be searched for secrets, so it is dropped.
@@ -190,7 +189,6 @@ impl Copier {
         for (index, body) in pieces {
             let piece = from.body(*body)?;
             spend(&mut stream_budget, piece.len())?;
-            spend(&mut self.budget.body_bytes, piece.len())?;
             spans.push((*index, whole.len()..whole.len() + piece.len()));
             whole.extend(piece);
         }
@@ -205,7 +203,10 @@ impl Copier {
         to: &Objects,
         hash: Hash,
     ) -> io::Result<CopiedContent> {
-        let mut bytes = from.get_if_within(hash, self.budget.piece_bytes)?;
+        let mut bytes = match self.budget.piece_bytes {
+            u64::MAX => from.get(hash)?,
+            limit => from.get_if_within(hash, limit)?,
+        };
         spend(&mut self.budget.file_bytes, bytes.len())?;
         self.redact(&mut bytes);
         Ok(CopiedContent { hash: to.put(&bytes)?, size: bytes.len() as u64 })

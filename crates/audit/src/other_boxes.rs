@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use runpen_host::{Machine, Scratch};
 
 use crate::cleanup::{Cleanup, CleanupList};
-use crate::roots::{RootsBaseline, overlap};
+use crate::roots::RootsBaseline;
 
 /// The baselines of other runs, by the names of their scratch folders.
 #[derive(Default)]
@@ -29,7 +29,8 @@ impl OtherBoxes {
     /// Whether a box that has yet to be audited has a file in common with `roots`, apart from the box of
     /// the scratch folder `own`.
     pub fn can_any_write(state: &Path, own: &Path, roots: &[PathBuf]) -> bool {
-        let is_shared = |other: &Path| roots.iter().any(|root| overlap(root, other));
+        let is_shared =
+            |other: &Path| roots.iter().any(|root| runpen_files::paths_overlap(root, other));
         let scratches = Scratch::all_paths(state).into_iter().filter(|scratch| scratch != own);
         let mut baselines = scratches.filter_map(|scratch| baseline_in(&scratch));
         baselines.any(|baseline| baseline.writable_roots().into_iter().any(is_shared))

@@ -48,11 +48,6 @@ pub(crate) struct RootsAudit<'a> {
     pub reporter: &'a dyn Reporter,
 }
 
-/// Whether one of two folders is the other, or lies in it.
-pub(crate) fn overlap(a: &Path, b: &Path) -> bool {
-    a.starts_with(b) || b.starts_with(a)
-}
-
 /// Those of the changed `files` that the box has neither written, nor made one of the others lead to.
 fn unseen_among(files: &BTreeSet<PathBuf>, record: &Timeline) -> BTreeSet<PathBuf> {
     let (mut unseen, seen): (BTreeSet<_>, BTreeSet<_>) =
@@ -84,7 +79,7 @@ impl RootsBaseline {
     pub(crate) fn learn_of_other_box(&mut self, name: &str, other: &Self) {
         for own in &mut self.repositories {
             for others in &other.repositories {
-                if overlap(own.root.path(), others.root.path()) {
+                if runpen_files::paths_overlap(own.root.path(), others.root.path()) {
                     own.learn_from_earlier_run(others);
                     self.other_boxes.insert(name.to_owned());
                 }

@@ -71,7 +71,7 @@ pub fn find_renames<'a>(
 
 /// A patch cannot move a file into a folder of its own name, nor between the project and another root.
 fn may_be_renamed(from: &Path, to: &Path) -> bool {
-    from.is_absolute() == to.is_absolute() && !from.starts_with(to) && !to.starts_with(from)
+    from.is_absolute() == to.is_absolute() && !runpen_files::paths_overlap(from, to)
 }
 
 /// Takes the pairs whose content no other deleted or added file has out of both lists.
@@ -80,9 +80,16 @@ fn take_unique<'a>(deleted: &mut Vec<File<'a>>, added: &mut Vec<File<'a>>) -> Ve
     for file in deleted.iter().chain(&*added).filter(|file| file.size > 0) {
         *counts.entry(file.content).or_default() += 1;
     }
-    // A key with a path in it pairs with nothing.
-    let is_unique = |file: &File<'a>| counts.get(&file.content) == Some(&2);
-    take_equal(deleted, added, |file| (file.content, (!is_unique(file)).then_some(file.path)))
+    #[derive(PartialEq, Eq, Hash)]
+    enum Key<'a> {
+        Content(Hash),
+        /// No other file has this path, so the file stays unpaired.
+        OwnPath(&'a Path),
+    }
+    take_equal(deleted, added, |file| match counts.get(&file.content) {
+        Some(2) => Key::Content(file.content),
+        _ => Key::OwnPath(file.path),
+    })
 }
 
 /// The old path of each folder that `renames` show to have moved, by its new path.

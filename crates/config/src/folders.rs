@@ -73,7 +73,7 @@ pub fn why_not_mountable(machine: &Machine, folder: &Path) -> Option<String> {
             .own_folders()
             .into_iter()
             .map(|private| real_path(private))
-            .find(|private| private.starts_with(folder) || folder.starts_with(private))?;
+            .find(|private| runpen_files::paths_overlap(private, folder))?;
         Some(format!("the agent could then change runpen's own files in `{}`", exposed.display()))
     }
 }

@@ -90,15 +90,28 @@ impl BodyWriter {
 
 /// Reads a body back from the log that it was written to.
 pub fn read(log: &LogReader, body: Body) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    log.read_into(body.at, body.len, &mut bytes)?;
     if body.list {
-        let places: Vec<(u64, u64)> = postcard::from_bytes(&bytes).map_err(damaged)?;
-        bytes.clear();
         log.expect_scattered_reads();
-        for (at, len) in places {
-            log.read_into(at, len, &mut bytes)?;
-        }
+    }
+    let mut bytes = Vec::new();
+    for (at, len) in places_of(log, body)? {
+        log.read_into(at, len, &mut bytes)?;
     }
     Ok(bytes)
+}
+
+/// How many bytes of the log it takes to read a body, counting its list of places.
+pub fn read_len(log: &LogReader, body: Body) -> io::Result<u64> {
+    let list_len = if body.list { body.len } else { 0 };
+    Ok(places_of(log, body)?.iter().fold(list_len, |sum, (_, len)| sum.saturating_add(*len)))
+}
+
+/// The start and the length of each part of a body.
+fn places_of(log: &LogReader, body: Body) -> io::Result<Vec<(u64, u64)>> {
+    if !body.list {
+        return Ok(vec![(body.at, body.len)]);
+    }
+    let mut list = Vec::new();
+    log.read_into(body.at, body.len, &mut list)?;
+    postcard::from_bytes(&list).map_err(damaged)
 }

@@ -244,9 +244,6 @@ impl Objects {
 
     /// Like [`Self::get_at_most`] for a large `limit`: content that is refused takes little memory.
     pub fn get_if_within(&self, hash: Hash, limit: u64) -> io::Result<Vec<u8>> {
-        if limit == u64::MAX {
-            return self.get(hash);
-        }
         self.get_at_most(hash, limit.min(MAX_IN_MEMORY)).or_else(|_| {
             self.copy_at_most(hash, limit, &mut io::sink())?;
             self.get_at_most(hash, limit)

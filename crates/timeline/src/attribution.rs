@@ -1,13 +1,16 @@
 //! The answer to `runpen why`: which run, step, command and prompt changed a file.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
-use runpen_checkpoint::Change;
+use runpen_checkpoint::{Change, Rename};
 use runpen_host::{Error, Machine};
 use runpen_store::Uncovered;
 use serde::Serialize;
 
+use crate::diff::Diff;
 use crate::edit::{Cause, ChangeKind, Edit};
 use crate::exchange::{CallPosition, Exchange};
 use crate::observed_writes::UncoveredEdit;
@@ -27,6 +30,8 @@ pub struct Attribution {
     /// Relative to the project, or absolute in an added folder.
     pub path: String,
     pub kind: ChangeKind,
+    /// Set for an addition or a deletion that is half of a rename within its step.
+    pub rename: Option<Rename>,
     pub author: Author,
     /// Whether the write journal vouches for the author.
     pub is_observed: bool,
@@ -68,9 +73,19 @@ pub fn attribute(
         } else {
             runs::history(machine, &run)?
         };
-        for edit in history.iter().rev() {
-            if !edit.is_in_git_dir && project.join(run.path_of(edit)).starts_with(path) {
-                attributions.extend(Attribution::of(&run, edit));
+        for step_edits in history.chunk_by(|a, b| a.step == b.step).rev() {
+            let renames = LazyCell::new(|| renames_by_path(&run, step_edits));
+            for edit in step_edits.iter().rev() {
+                if !edit.is_in_git_dir
+                    && project.join(run.path_of(edit)).starts_with(path)
+                    && let Some(mut attribution) = Attribution::of(&run, edit)
+                {
+                    if attribution.kind != ChangeKind::Modified {
+                        attribution.rename =
+                            renames.get(&(run.path_of(edit), attribution.kind)).cloned();
+                    }
+                    attributions.push(attribution);
+                }
             }
         }
         for edit in run.uncovered_edits().iter().rev() {
@@ -83,6 +98,18 @@ pub fn attribute(
     }
     attributions.sort_by_key(|attribution| Reverse(attribution.at_us));
     Ok(attributions)
+}
+
+/// Each rename among one step's edits, under its deletion and under its addition. Empty if the files
+/// cannot be read, since the changes themselves are still known.
+fn renames_by_path(run: &Timeline, edits: &[Edit]) -> HashMap<(PathBuf, ChangeKind), Rename> {
+    let diff = Diff::of_changes(run.net_changes(edits.iter()), &run.record.objects);
+    let mut by_path = HashMap::new();
+    for rename in diff.renames().unwrap_or_default() {
+        by_path.insert((rename.from.clone(), ChangeKind::Deleted), rename.clone());
+        by_path.insert((rename.to.clone(), ChangeKind::Added), rename);
+    }
+    by_path
 }
 
 impl Attribution {
@@ -125,6 +152,7 @@ impl Attribution {
             step,
             path: path.to_string_lossy().into(),
             kind: ChangeKind::Modified,
+            rename: None,
             author,
             is_observed: true,
             commands: commands

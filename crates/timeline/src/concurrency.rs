@@ -17,7 +17,7 @@ impl Timeline {
     /// The command that the model had asked for, and that a signal ended together with the run, so that
     /// the model never heard of it again.
     pub fn cut_off_command(&self) -> Option<&Command> {
-        let last_step = self.exchanges.iter().rfind(|exchange| exchange.is_on_main_thread())?;
+        let last_step = self.last_step()?;
         let recent = self.commands.iter().rev();
         recent
             .take_while(|command| command.started_us > last_step.started_us)

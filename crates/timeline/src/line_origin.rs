@@ -1,13 +1,12 @@
 //! The answer to `runpen why PATH:LINE`: follows a line back through the edits of its file.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use runpen_checkpoint::{Node, follow_line};
 use runpen_host::{Error, Machine};
 use runpen_store::Hash;
 
 use crate::attribution::{Attribution, attribute};
-use crate::diff::Diff;
 use crate::edit::ChangeKind;
 use crate::runs::{self, store_error};
 use crate::timeline::Timeline;
@@ -60,10 +59,10 @@ pub fn attribute_line(
         }
         if before.is_none() {
             if renames < MAX_RENAMES
-                && let Some(old_path) = reader.old_path_of(&change)?
+                && let Some(rename) = &change.rename
             {
                 renames += 1;
-                changes = changes_of(&project.join(old_path))?;
+                changes = changes_of(&project.join(&rename.from))?;
             }
             let deleted_it = |older: &Attribution| {
                 (&older.run, older.step, older.kind)
@@ -107,15 +106,5 @@ impl Reader<'_> {
 
     fn read(&mut self, id: &str, content: Hash) -> Result<Vec<u8>, Error> {
         self.open(id)?.record.objects.get(content).map_err(store_error)
-    }
-
-    /// The file that the step of `addition` renamed to the one that it added.
-    fn old_path_of(&mut self, addition: &Attribution) -> Result<Option<PathBuf>, Error> {
-        let run = self.open(&addition.run)?;
-        let history = run.history().map_err(store_error)?;
-        let edits = history.iter().filter(|edit| edit.step == addition.step);
-        let renames = Diff::of_changes(run.net_changes(edits), &run.record.objects).renames()?;
-        let rename = renames.into_iter().find(|rename| rename.to == Path::new(&addition.path));
-        Ok(rename.map(|rename| rename.from))
     }
 }

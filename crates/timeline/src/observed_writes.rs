@@ -90,7 +90,7 @@ impl Timeline {
             let below_root =
                 roots.get(root).and_then(|root| path.strip_prefix(root.path.path()).ok());
             let written = written.path();
-            below_root.is_some_and(|path| path.starts_with(written) || written.starts_with(path))
+            below_root.is_some_and(|path| runpen_files::paths_overlap(path, written))
         };
         self.has_seen_all_writes()
             && !self.record.records.iter().any(|record| match &record.event {

@@ -247,8 +247,7 @@ impl Timeline {
         if self.has_nothing_but_its_start() {
             return true;
         }
-        let last_step = self.exchanges.iter().rfind(|exchange| exchange.request.step.is_some());
-        last_step.is_some_and(|exchange| exchange.response.is_none())
+        self.last_step().is_some_and(|exchange| exchange.response.is_none())
             || self
                 .commands
                 .iter()
@@ -324,6 +323,11 @@ impl Timeline {
     /// The number of the last step.
     pub fn steps(&self) -> u32 {
         self.exchanges.iter().filter_map(|exchange| exchange.request.step).max().unwrap_or(0)
+    }
+
+    /// The newest exchange of the main thread.
+    pub(crate) fn last_step(&self) -> Option<&Exchange> {
+        self.exchanges.iter().rfind(|exchange| exchange.is_on_main_thread())
     }
 
     /// The tokens of all exchanges together.

@@ -37,7 +37,7 @@ impl Scope<'_> {
 
     /// Whether the absolute `path` is included, or holds something that is.
     pub fn overlaps(&self, path: &Path) -> bool {
-        let overlaps = |named: &PathBuf| path.starts_with(named) || named.starts_with(path);
+        let overlaps = |named: &PathBuf| runpen_files::paths_overlap(path, named);
         self.paths.is_empty() || self.paths.iter().any(overlaps)
     }
 

@@ -134,8 +134,7 @@ impl Target {
         let is_named_there = |(content, named): &(Uncovered, PathBuf)| {
             let is_only_named = *content == Uncovered::Output
                 || *content == Uncovered::Saved && !self.saved_list.exists();
-            is_only_named
-                && path.is_none_or(|path| named.starts_with(path) || path.starts_with(named))
+            is_only_named && path.is_none_or(|path| runpen_files::paths_overlap(named, path))
         };
         self.saved_paths.iter().any(is_saved_there)
             || uncovered::written_since(&self.run, 0).iter().any(is_named_there)

@@ -1,5 +1,5 @@
-//! Refuses a checkpoint that would expand past the limits, before anything is copied. A small
-//! bundle can do that by naming a few folders again and again.
+//! Refuses a run that would expand past the limits, before anything is copied. A small bundle can
+//! do that by naming a few folders or bodies again and again.
 
 use std::collections::HashMap;
 use std::io;
@@ -9,17 +9,26 @@ use runpen_store::{ContentRef, Hash, Objects, RunReader};
 
 use crate::limits::{Limits, limit_error, spend};
 
-/// Checks each tree that the run refers to against `limits`.
+/// Checks each tree that the run refers to, and all its bodies together, against `limits`.
 pub fn check(run: &mut RunReader, limits: Limits) -> io::Result<()> {
     let mut sizer =
         TreeSizer { objects: &run.objects, known: HashMap::new(), entries_left: limits.entries };
+    let mut bodies = Vec::new();
     for part in run.records.iter_mut().flat_map(|record| record.event.content_refs()) {
-        if let ContentRef::Root(_, tree) | ContentRef::Home(tree) = part {
-            let size = sizer.size_of(*tree, 0)?;
-            if size.entries > limits.entries || size.claimed_bytes > limits.file_bytes {
-                return Err(limit_error());
+        match part {
+            ContentRef::Root(_, tree) | ContentRef::Home(tree) => {
+                let size = sizer.size_of(*tree, 0)?;
+                if size.entries > limits.entries || size.claimed_bytes > limits.file_bytes {
+                    return Err(limit_error());
+                }
             }
+            ContentRef::Body(body) => bodies.push(*body),
+            ContentRef::Content(_) => {}
         }
+    }
+    let mut bytes_left = limits.body_bytes;
+    for body in bodies {
+        bytes_left = bytes_left.checked_sub(run.body_read_len(body)?).ok_or_else(limit_error)?;
     }
     Ok(())
 }

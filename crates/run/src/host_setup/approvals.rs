@@ -88,7 +88,7 @@ impl Copier<'_> {
             let Some(path) = entry.read_link().ok().or_else(in_text) else { continue };
             let scope =
                 real_path(if path.is_dir() { &path } else { path.parent().unwrap_or(&path) });
-            let is_near = |root: &&Path| root.starts_with(&scope) || scope.starts_with(root);
+            let is_near = |root: &&Path| runpen_files::paths_overlap(root, &scope);
             if !path.is_absolute() || !self.writable.iter().any(is_near) {
                 continue;
             }

@@ -19,8 +19,9 @@ use crate::home::agent_home::HomeSource;
 use crate::launch::definition::Launch;
 use crate::launch::restart::{ChooseFallback, check_restartable, fit_to_today};
 use crate::pipeline;
-use crate::pipeline::check::{launch_for_check, read_end};
+use crate::pipeline::check::launch_for_check;
 use crate::pipeline::spec::{BoxSpec, Isolation, RunSpec};
+use crate::session::output_end::OutputEnd;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
 use crate::traffic::aux_responses::AuxResponses;
@@ -90,8 +91,7 @@ pub fn check_checkpoint(
         Some(options.fallback),
         reporter,
     )?;
-    let output_file = scratch.folder("output")?.join("check");
-    let output = fs_err::File::create(&output_file)?.into();
+    let (output_end, output) = OutputEnd::open()?;
     let from_today =
         TodaysFiles { source: recorded.project().into(), paths: options.from_today.to_vec() };
     let spec = RunSpec {
@@ -125,7 +125,7 @@ pub fn check_checkpoint(
         own_commands: Default::default(),
     };
     let exit = pipeline::run(context, spec)?.exit;
-    Ok(CheckResult { exit, output: read_end(&output_file)? })
+    Ok(CheckResult { exit, output: output_end.take() })
 }
 
 fn launch_of(recorded: &Timeline, options: &CheckOptions<'_>) -> Result<Launch, Error> {

@@ -219,7 +219,7 @@ fn links_from_home(launch: &Launch, others: &[Mount]) -> Vec<Mount> {
             .chain(&links)
             .map(|other| &other.at)
             .filter(|other| other.starts_with(home) && *other != home);
-        if !in_home.any(|other| other.starts_with(&at) || at.starts_with(other)) {
+        if !in_home.any(|other| runpen_files::paths_overlap(other, &at)) {
             links.push(Mount::new(at, MountSource::Symlink(root.into())));
         }
     }

@@ -17,7 +17,7 @@ pub fn may_lend(machine: &Machine, folders: &Folders, path: &Path) -> bool {
     let Ok(real) = path.canonicalize() else { return false };
     let real_of = |folder: &Path| runpen_files::real_path(folder);
     let home = real_of(&machine.home);
-    let overlaps = |other: &Path| other.starts_with(&real) || real.starts_with(other);
+    let overlaps = |other: &Path| runpen_files::paths_overlap(other, &real);
     path.is_absolute()
         && real.iter().count() > 2
         && !home.starts_with(&real)

@@ -1,8 +1,7 @@
 //! Runs the user's own commands in the agent's place: a set-up before the first checkpoint, and a check
 //! after the last.
 
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::io;
 use std::sync::Arc;
 
 use runpen_agents::EXEC;
@@ -17,11 +16,10 @@ use crate::session::agent_session::{Session, SessionResources};
 use crate::session::grants::Grants;
 use crate::session::helper::HelperSpec;
 use crate::session::limit_watch::LimitWatch;
+use crate::session::output_end::OutputEnd;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
 use crate::session::supervisor::ProgramKind;
 
-/// How much of the end of the check's output is kept. The end is where a check says why it failed.
-const MAX_KEPT_LEN: u64 = 1 << 20;
 /// How many of a failed set-up's last lines its error quotes.
 const QUOTED_LINES: usize = 5;
 
@@ -67,8 +65,7 @@ impl OwnCommandRunner<'_> {
         tracing::info!("running the {name}");
         let helper = self.helper(name)?;
         let launch = launch_for_check(self.agent_launch, &helper.run_folder(), command);
-        let output_file = self.scratch.folder("output")?.join(name);
-        let output = fs_err::File::create(&output_file)?.into();
+        let (output_end, output) = OutputEnd::open()?;
         // What the command itself runs is no part of the agent's record.
         let no_record = Recorder::new(None, self.recorder.masker.clone());
         let io = AgentIo::Unattended { input_of: None, output, idle_timeout: LIVE_IDLE_TIMEOUT }
@@ -88,7 +85,7 @@ impl OwnCommandRunner<'_> {
         if let Some(gap) = no_record.gap_of(&GapKind::Box) {
             self.recorder.gap(gap);
         }
-        Ok((exit, read_end(&output_file)?))
+        Ok((exit, output_end.take()))
     }
 
     fn helper(&self, name: &str) -> io::Result<HelperSpec> {
@@ -113,13 +110,4 @@ pub fn launch_for_check(agent_launch: &Launch, folder: &RunFolder, command: &str
     launch.program.prelude = None;
     launch.terminal.stdin = Stdin::Null;
     launch
-}
-
-/// As much of the end of a check's output as is kept.
-pub fn read_end(path: &Path) -> io::Result<Vec<u8>> {
-    let mut file = fs_err::File::open(path)?;
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_KEPT_LEN)))?;
-    let mut end = Vec::new();
-    file.read_to_end(&mut end)?;
-    Ok(end)
 }

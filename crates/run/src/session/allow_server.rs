@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use runpen_guest::channel::Channel;
 use runpen_guest::protocol::{ToBox, receive, send};
@@ -15,6 +16,9 @@ use crate::session::control_socket::AllowRequest;
 use crate::session::listeners::BoxListener;
 use crate::session::published_port::PublishedPort;
 use crate::session::services::Services;
+
+/// A client that is suspended before it has asked holds up the others for this long at most.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct AllowServer {
     pub services: Arc<Services>,
@@ -37,7 +41,7 @@ impl AllowServer {
     async fn answer(&self, client: UnixStream) {
         let mut client = BufReader::new(client);
         let mut line = String::new();
-        let _ = client.read_line(&mut line).await;
+        let _ = tokio::time::timeout(REQUEST_TIMEOUT, client.read_line(&mut line)).await;
         let Ok(request) = serde_json::from_str(&line) else { return };
         let failure = self.allow(request).await.err();
         let _ = client.write_all(format!("{}\n", serde_json::json!(failure)).as_bytes()).await;

@@ -20,6 +20,7 @@ mod login_page;
 mod mcp_servers;
 pub mod obstacles;
 mod open_file_limit;
+pub mod output_end;
 mod overdue;
 mod passed_listeners;
 mod published_port;

@@ -1,15 +1,16 @@
 //! `runpen why`: prints how each recorded change to a file came about, or the one that wrote a line.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use runpen_host::{Error, Machine, counted, quoted};
 use runpen_store::{Exit, Summary};
-use runpen_timeline::{Attribution, Author, LineOrigin, attribute_line};
+use runpen_timeline::{Attribution, Author, ChangeKind, LineOrigin, attribute_line};
 use serde_json::{Value, json};
 
 use crate::args::WhyArgs;
 use crate::output::{BOLD, CYAN, DIM, YELLOW, local_time, one_line, timestamp};
-use crate::report::kind_word;
+use crate::report::{kind_word, rename_text};
 use crate::{output, pager};
 
 const MAX_WIDTH: usize = 200;
@@ -86,11 +87,7 @@ pub fn why(machine: &Machine, project: &Path, cwd: &Path, args: &WhyArgs) -> Res
         }
         output::print_json(&report)?;
     } else {
-        pager::print(
-            machine,
-            project,
-            &Vec::from_iter(attributions.iter().map(to_text)).join("\n"),
-        )?;
+        pager::print(machine, project, &all_to_text(&attributions))?;
     }
     Ok(Exit::SUCCESS)
 }
@@ -201,6 +198,9 @@ fn to_json(attribution: &Attribution) -> Value {
         "step": attribution.step,
         "path": attribution.path,
         "kind": attribution.kind,
+        "rename": attribution.rename.as_ref().map(|rename| {
+            json!({"from": rename.from.to_string_lossy(), "to": rename.to.to_string_lossy()})
+        }),
         "by": attribution.author,
         "certain": attribution.is_certain(),
         "observed": attribution.is_observed,
@@ -211,14 +211,32 @@ fn to_json(attribution: &Attribution) -> Value {
     })
 }
 
+/// A rename within the folder that was asked about is told once, at its new path.
+fn all_to_text(attributions: &[Attribution]) -> String {
+    let additions = attributions.iter().filter(|change| change.kind == ChangeKind::Added);
+    let added: HashSet<_> =
+        additions.map(|change| (&*change.run, change.step, Path::new(&change.path))).collect();
+    let is_told_elsewhere = |change: &Attribution| match &change.rename {
+        Some(rename) if change.kind == ChangeKind::Deleted => {
+            added.contains(&(&*change.run, change.step, &*rename.to))
+        }
+        _ => false,
+    };
+    let told = attributions.iter().filter(|change| !is_told_elsewhere(change));
+    Vec::from_iter(told.map(to_text)).join("\n")
+}
+
 fn to_text(attribution: &Attribution) -> String {
     let short = |text: &str| one_line(text, MAX_WIDTH);
     let path = short(&attribution.path);
     let branch =
         attribution.branch.as_ref().map(|name| format!(" on {}", short(name))).unwrap_or_default();
+    let change = match &attribution.rename {
+        Some(rename) => rename_text(rename, MAX_WIDTH),
+        None => format!("{} {path}", kind_word(attribution.kind)),
+    };
     let mut lines = vec![format!(
-        "{} {path}  {DIM}run {}{branch}, step {}, {}{DIM:#}",
-        kind_word(attribution.kind),
+        "{change}  {DIM}run {}{branch}, step {}, {}{DIM:#}",
         attribution.run,
         attribution.step,
         local_time(attribution.at_us),

@@ -16,4 +16,4 @@ pub mod table;
 pub mod undo;
 pub mod verdict;
 
-pub use phrases::{gap_lines, kind_word, run_title, saved_line};
+pub use phrases::{gap_lines, kind_word, rename_text, run_title, saved_line};

@@ -48,13 +48,20 @@ pub fn totals(timeline: &Timeline, diff: &Diff<'_>) -> String {
 
 /// Such as `modified a.rs`, or `renamed a.rs -> b.rs`. Each path is cut to `width`.
 pub fn change_text(file: &FileDiff, width: usize) -> String {
-    let shown = |path: &Path| one_line(&path.to_string_lossy(), width);
     match &file.rename {
-        Some(rename) => {
-            format!("{YELLOW}renamed{YELLOW:#} {} -> {}", shown(&rename.from), shown(&rename.to))
-        }
-        None => format!("{} {}", kind_word(file.kind), shown(&file.change.path)),
+        Some(rename) => rename_text(rename, width),
+        None => format!(
+            "{} {}",
+            kind_word(file.kind),
+            one_line(&file.change.path.to_string_lossy(), width)
+        ),
     }
+}
+
+/// Such as `renamed a.rs -> b.rs`. Each path is cut to `width`.
+pub fn rename_text(rename: &runpen_checkpoint::Rename, width: usize) -> String {
+    let shown = |path: &Path| one_line(&path.to_string_lossy(), width);
+    format!("{YELLOW}renamed{YELLOW:#} {} -> {}", shown(&rename.from), shown(&rename.to))
 }
 
 /// A line for each of the first few git branches that the run moved, such as

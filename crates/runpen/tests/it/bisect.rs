@@ -106,3 +106,14 @@ fn forks_branches_imports_and_killed_runs_are_bisected() {
     drop(killed);
     assert_eq!(bisect(&other, &check), json!([0, "rm old.txt", "found"]));
 }
+
+#[test]
+fn a_checks_output_takes_no_disk_and_little_memory_and_its_end_is_shown() {
+    let mut world = project();
+    record(&mut world, vec![Turn::shell("touch broken")]);
+    let check = "head -c 700000000 /dev/zero | tr -c x x; echo; echo the end; ! test -e broken";
+    // No file may pass 200 MB.
+    let said =
+        world.sh(&format!("ulimit -d 500000 -f 200000 -t 60; $RUNPEN bisect -- '{check}' 2>&1"));
+    assert!(said.contains("touch broken") && said.contains("│ the end\n"), "{said}");
+}

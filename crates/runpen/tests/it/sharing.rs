@@ -250,6 +250,21 @@ fn an_import_is_lent_nothing_that_it_names_and_gets_none_of_the_users_variables(
 /// Imports a bundle that has the last run's start, and a checkpoint of the one node that `make`
 /// returns. The import must fail, and its message is returned.
 fn refusal_of_crafted_bundle(world: &World, make: impl FnOnce(&Objects) -> Node) -> String {
+    refusal_of_crafted_events(world, |run| {
+        let tree = Tree(vec![Entry { name: "a".into(), node: make(run.objects()) }]);
+        let trees = vec![tree.write(run.objects()).unwrap()];
+        vec![Event::Checkpoint(runpen_store::Checkpoint {
+            moment: runpen_store::Moment::Step(0),
+            trees,
+        })]
+    })
+}
+
+/// The same for a bundle with these events after its start.
+fn refusal_of_crafted_events(
+    world: &World,
+    make: impl FnOnce(&runpen_store::RunWriter) -> Vec<Event>,
+) -> String {
     let real_run = Store::open(&world.store()).unwrap().open_run(&last_run_id(world)).unwrap();
     world.sh("rm -rf ~/made");
     let store = Store::open(&world.path("~/made")).unwrap();
@@ -258,17 +273,9 @@ fn refusal_of_crafted_bundle(world: &World, make: impl FnOnce(&Objects) -> Node)
     if let Event::Start(launch) = &mut start {
         launch.home_tree = None;
     }
-    let trees = vec![
-        Tree(vec![Entry { name: "a".into(), node: make(run.objects()) }])
-            .write(run.objects())
-            .unwrap(),
-    ];
-    run.event(start).unwrap();
-    run.event(Event::Checkpoint(runpen_store::Checkpoint {
-        moment: runpen_store::Moment::Step(0),
-        trees,
-    }))
-    .unwrap();
+    for event in [start].into_iter().chain(make(&run)) {
+        run.event(event).unwrap();
+    }
     run.finish(runpen_store::Exit::Code(0)).unwrap();
     store
         .write_bundle(run.id(), &mut std::fs::File::create(world.path("~/bundle")).unwrap())
@@ -287,6 +294,21 @@ fn a_bundle_with_a_file_past_the_limit_is_refused_whatever_size_it_claims() {
         Node::File { content, size: 1, mode: 0o644, mtime_ns: 0 }
     });
     assert!(refusal.contains("larger than it may be"), "{refusal}");
+}
+
+#[test]
+fn a_bundle_whose_bodies_pass_the_limit_is_refused_at_once() {
+    let world = world();
+    world.in_box("true").ok();
+    for is_list in [false, true] {
+        let refusal = refusal_of_crafted_events(&world, |run| {
+            let bytes = vec![b'x'; 16 << 20];
+            let output = if is_list { run.request_body(&bytes) } else { run.body(&bytes) }.unwrap();
+            let exit = runpen_store::Exit::SUCCESS;
+            vec![Event::Check { command: "true".into(), exit, output }; 4097]
+        });
+        assert!(refusal.contains("expands past the limits"), "{refusal}");
+    }
 }
 
 #[test]

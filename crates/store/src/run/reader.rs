@@ -99,7 +99,16 @@ impl RunReader {
 
     /// The bytes that an event refers to.
     pub fn body(&self, body: Body) -> io::Result<Vec<u8>> {
+        bodies::read(self.log_of(body)?, body)
+    }
+
+    /// How many bytes [`Self::body`] would read, which is quick to find out.
+    pub fn body_read_len(&self, body: Body) -> io::Result<u64> {
+        bodies::read_len(self.log_of(body)?, body)
+    }
+
+    fn log_of(&self, body: Body) -> io::Result<&LogReader> {
         let log = if body.output { self.output.as_ref() } else { Some(&self.bodies) };
-        bodies::read(log.ok_or_else(|| damaged("its long output is missing"))?, body)
+        log.ok_or_else(|| damaged("its long output is missing"))
     }
 }

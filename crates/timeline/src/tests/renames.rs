@@ -76,3 +76,18 @@ fn empty_files_and_a_file_that_became_a_folder_are_not_renamed() {
     check(&[("a", TEXT)], &[("a/mod", TEXT)], &["deleted a", "added a/mod"]);
     check(&[("a", TEXT)], &[("a/new", "new\n"), ("b", TEXT)], &["added a/new", "a 100% b"]);
 }
+
+#[test]
+fn why_names_the_other_path_of_a_moved_file() {
+    let fixture = Fixture::new(&[("old", TEXT), ("gone", "other\n")]);
+    fixture.record(&[Shell("mv", &[Remove("old"), Put("new", TEXT), Remove("gone")])]);
+    let moved = Some(("old".into(), "new".into()));
+    for (path, expected) in [("old", &moved), ("new", &moved), ("gone", &None)] {
+        let project = &fixture.project;
+        let changes =
+            crate::attribute(&fixture.machine, project, &project.join(path), &[]).unwrap();
+        let renames =
+            changes.into_iter().map(|change| change.rename.map(|rename| (rename.from, rename.to)));
+        assert_eq!(Vec::from_iter(renames), std::slice::from_ref(expected), "{path}");
+    }
+}

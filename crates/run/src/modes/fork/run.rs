@@ -26,11 +26,12 @@ use crate::modes::fork::provider::{provider_source, use_only_targets_key};
 use crate::modes::fork::target::{Target, choose_target, offers_tools};
 use crate::modes::fork::{start, variant};
 use crate::pipeline;
-use crate::pipeline::check::{launch_for_check, read_end};
+use crate::pipeline::check::launch_for_check;
 use crate::pipeline::run::Finished;
 use crate::pipeline::spec::{BoxSpec, Isolation, OwnCommands, RunSpec};
 use crate::record::recording::{ReadBack, RecordTarget};
 use crate::session::grants::Grants;
+use crate::session::output_end::OutputEnd;
 use crate::session::shell_source::ShellSource;
 use crate::session::stdio::{AgentIo, LIVE_IDLE_TIMEOUT};
 use crate::traffic::sources::metered::MeteredSource;
@@ -70,13 +71,12 @@ pub fn check_at_start(
     let command = spec.own_commands.check.take().unwrap_or_default();
     spec.launch = launch_for_check(&spec.launch, &RunFolder::in_box(), &command);
     spec.record = None;
-    let output_file = scratch.folder("output")?.join("check");
+    let (output_end, output) = OutputEnd::open()?;
     if let Isolation::Boxed { io, .. } = &mut spec.isolation {
-        let output = fs_err::File::create(&output_file)?.into();
         *io = AgentIo::Unattended { input_of: None, output, idle_timeout: LIVE_IDLE_TIMEOUT };
     }
     let exit = pipeline::run(context, spec)?.exit;
-    Ok(CheckResult { exit, output: read_end(&output_file)? })
+    Ok(CheckResult { exit, output: output_end.take() })
 }
 
 /// Returns the errors that [`fork`] would, before it starts anything.
@@ -109,7 +109,11 @@ impl<'a> CheckedFork<'a> {
             (Some(cluster), _) => {
                 fit_to_pod(&mut Launch::from_stored(parent)?, &cluster.image(), options.agent)?
             }
-            (None, Some(program)) if parent.launch.container.is_none() => {
+            // With no bubblewrap the fork goes to a container, whose image has the program.
+            (None, Some(program))
+                if parent.launch.container.is_none()
+                    && runpen_sandbox::usable_bubblewrap(machine, &[parent.project()]).is_ok() =>
+            {
                 drop(variant::find_agent(machine, program)?)
             }
             (None, _) => {}

@@ -34,9 +34,8 @@ pub fn choose(
     let mut chosen: Vec<(String, OsText)> = Vec::new();
     for cache in HOST_CACHES.iter().filter(|_| options.host.lends_caches) {
         let path = path_of(cache, &machine.settings_home, variable);
-        let overlaps = |(_, other): &(String, OsText)| {
-            path.starts_with(other.path()) || other.path().starts_with(&path)
-        };
+        let overlaps =
+            |(_, other): &(String, OsText)| runpen_files::paths_overlap(&path, other.path());
         if !path.is_dir()
             || !may_lend(machine, &launch.folders, &path)
             || chosen.iter().any(overlaps)

@@ -74,7 +74,7 @@ impl PathJudge {
             return None;
         }
         let real = path.canonicalize().ok()?;
-        let overlaps = |other: &PathBuf| real.starts_with(other) || other.starts_with(&real);
+        let overlaps = |other: &PathBuf| runpen_files::paths_overlap(&real, other);
         let is_left_alone = self.home.starts_with(&real)
             || self.unmentioned.iter().any(overlaps)
             || is_in(&real, &NEVER_LOOKED_AT)

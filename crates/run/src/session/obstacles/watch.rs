@@ -238,7 +238,7 @@ impl ObstacleWatch {
         let judging = tokio::task::spawn_blocking(move || {
             let mut found: Vec<PathBuf> = Vec::new();
             for real in paths.iter().filter_map(|path| judge.on_host(path)) {
-                if !found.iter().any(|other| other.starts_with(&real) || real.starts_with(other)) {
+                if !found.iter().any(|other| runpen_files::paths_overlap(other, &real)) {
                     found.push(real);
                 }
             }

@@ -136,6 +136,7 @@ fn with_no_bubblewrap_an_unboxed_run_is_replayed_and_forked_in_a_container(engin
     assert_has(&(replayed.stdout + &replayed.stderr), &["identical", "are those of the image"]);
     world.runpen(&["fork", &recorded, "--from", "1", "--verify", "grep made file"]).ok();
     assert_eq!(world.show()["box"], engine);
+    world.runpen(&["fork", &recorded, "--from", "1", "--agent", "/usr/bin/claude"]).ok();
     assert_eq!(world.sh("ls"), "");
     world.runpen(&["resume", &recorded, "--branch", "more", "--prompt", "go on"]).ok();
     assert_eq!(world.show()["box"], engine);

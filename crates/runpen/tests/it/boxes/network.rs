@@ -30,6 +30,14 @@ fn ports_and_hosts_can_be_given_at_the_start_or_later(back_end: &'static str) {
         world.sh(&format!("curl -s 127.0.0.1:{first_port}/page; ! curl -s 127.0.0.2:{first_port}")),
         "served\n"
     );
+    // A client that never asks does not hold up the others.
+    let scratch = runpen_host::Scratch::all_paths(&world.path("~/.local/state/runpen")).remove(0);
+    let _silent = runpen_files::platform::at_socket(
+        &scratch,
+        "control.socket",
+        std::os::unix::net::UnixStream::connect,
+    )
+    .unwrap();
     assert_has(
         &world.runpen(&["allow", "-p", &first_port.to_string()]).stderr,
         &["cannot listen", "-p OTHER:"],

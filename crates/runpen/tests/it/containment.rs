@@ -118,11 +118,13 @@ fn the_box_dies_with_runpen_and_with_the_agent() {
         "--",
         "bash",
         "-c",
-        &format!("{linger}; $SHELL -c 'echo x > made'; touch ready; wait"),
+        &format!("{linger}; $SHELL -c 'echo x > made'; echo ready; wait"),
     ]);
-    world.wait_for_file("ready");
+    // A file as the sign might get into a checkpoint before the kill, or might not.
+    wait_until(|| run.stdout_so_far().contains("ready"), || "for the script".into());
     assert!(is_alive());
     run.signal(Signal::KILL);
+    run.wait();
     wait_until(|| !is_alive(), || "for the box to die".into());
     let shown = world.show();
     assert_eq!(

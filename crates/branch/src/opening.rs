@@ -73,7 +73,10 @@ fn reserve(
             let message = format!("the project's git folder has moved since `{name}` was made");
             return Err(Error::usage(message).hint(format!("`runpen diff {name}` has its work")));
         }
-        None => new_branch(&all, name, source)?,
+        None => {
+            refuse_nested_name(state, &project, name)?;
+            new_branch(&all, name, source)?
+        }
     };
     let in_use = File::create(branch.folder.join(IN_USE_LOCK))?;
     in_use.lock_shared()?;
@@ -89,6 +92,17 @@ fn reserve(
         locks.push(agent);
     }
     Ok((branch, locks))
+}
+
+/// Git cannot have both `a` and `a/b`, and a branch that is at work may have no ref there yet.
+fn refuse_nested_name(state: &Path, project: &Path, name: &str) -> Result<(), Error> {
+    let clashes = |other: &Branch| {
+        other.project() == project
+            && runpen_files::paths_overlap(other.name.as_ref(), name.as_ref())
+    };
+    let Some(other) = Branch::all(state).into_iter().find(clashes) else { return Ok(()) };
+    let message = format!("git cannot have a branch `{name}` beside `{}`", other.name);
+    Err(Error::usage(message).hint("give this one another name"))
 }
 
 fn new_branch(all: &Path, name: &str, source: Source) -> Result<Branch, Error> {

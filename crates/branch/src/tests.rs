@@ -138,6 +138,15 @@ fn a_name_that_git_has_for_something_else_is_refused_and_leaves_nothing() {
 }
 
 #[test]
+fn a_name_above_or_below_that_of_a_branch_at_work_is_refused() {
+    let fixture = Fixture::new(REPOSITORY);
+    let _at_work = fixture.open("a/b", Access::Agent).unwrap();
+    for (name, is_free) in [("a", false), ("a/b/c", false), ("a/bc", true)] {
+        assert_eq!(fixture.open(name, Access::Agent).is_ok(), is_free, "{name}");
+    }
+}
+
+#[test]
 fn one_agent_has_a_branch_and_a_shell_may_join_it() {
     let fixture = Fixture::new("echo a > a");
     let first = fixture.open("work", Access::Agent).unwrap();

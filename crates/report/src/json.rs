@@ -134,6 +134,7 @@ pub fn outline(timeline: &Timeline) -> io::Result<Value> {
         .map(|(name, transport)| json!({"name": name, "transport": transport}))
         .collect();
     outline["limits_reached"] = json!(timeline.limits_reached);
+    outline["cut_off"] = json!(timeline.cut_off_command().is_some());
     outline["stopped_by"] = json!(stopping_cap(timeline));
     outline["hosts"] = hosts(timeline);
     outline["left_out"] = timeline

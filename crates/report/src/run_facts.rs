@@ -9,13 +9,13 @@ use runpen_files::{Dir, create_private_dir};
 use runpen_host::{Machine, Reporter, with_progress};
 use runpen_store::{Exit, Status, Store, Summary};
 use runpen_timeline::runs::{self, Neighbours};
-use runpen_timeline::{Diff, Timeline};
+use runpen_timeline::{Diff, Edit, Timeline};
 use serde::{Deserialize, Serialize};
 
 use crate::outcome::splice_failure;
 
 /// The cache's file in the state folder. Change the number with the fields of [`RunFacts`].
-const CACHE: &str = "run-facts-1";
+const CACHE: &str = "run-facts-2";
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct RunFacts {
@@ -23,6 +23,8 @@ pub struct RunFacts {
     pub files: Option<usize>,
     /// Whether the user's check of a fork passed. `None` if there was no check.
     pub passed: Option<bool>,
+    /// Whether the run ended in the middle of a command.
+    pub is_cut_off: bool,
 }
 
 type FactsById = HashMap<String, RunFacts>;
@@ -87,11 +89,17 @@ impl RunFacts {
     fn of(run: &Timeline, neighbours: &Neighbours<'_>) -> Self {
         let has_files = run.checkpoints.iter().any(|checkpoint| !checkpoint.trees.is_empty());
         let history = neighbours.history(run).ok().filter(|_| has_files);
+        Self::of_history(run, history.as_deref())
+    }
+
+    /// `history` is `None` if the record cannot tell which files changed.
+    pub fn of_history(run: &Timeline, history: Option<&[Edit]>) -> Self {
         Self {
-            files: history.map(|history| Diff::with_renames(run, &history).files.len()),
+            files: history.map(|history| Diff::with_renames(run, history).files.len()),
             passed: run
                 .fork_check()
                 .map(|(_, exit, _)| exit == Exit::SUCCESS && splice_failure(run).is_none()),
+            is_cut_off: run.cut_off_command().is_some(),
         }
     }
 }

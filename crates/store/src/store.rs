@@ -87,6 +87,11 @@ impl Store {
         self.run_folder(id).join(TRUSTED).exists()
     }
 
+    /// While the result lasts, no other import can take an id that is free now.
+    pub fn lock_ids(&self) -> io::Result<std::fs::File> {
+        runpen_files::lock_folder(&self.root.join(RUNS))
+    }
+
     pub fn has_run(&self, id: &str) -> bool {
         is_run_id(id) && self.run_folder(id).exists()
     }

@@ -103,11 +103,15 @@ pub fn attribute(
 /// Each rename among one step's edits, under its deletion and under its addition. Empty if the files
 /// cannot be read, since the changes themselves are still known.
 fn renames_by_path(run: &Timeline, edits: &[Edit]) -> HashMap<(PathBuf, ChangeKind), Rename> {
-    let diff = Diff::of_changes(run.net_changes(edits.iter()), &run.record.objects);
     let mut by_path = HashMap::new();
-    for rename in diff.renames().unwrap_or_default() {
-        by_path.insert((rename.from.clone(), ChangeKind::Deleted), rename.clone());
-        by_path.insert((rename.to.clone(), ChangeKind::Added), rename);
+    // As in a diff, a change from outside is never paired with one of the run's.
+    for is_outside in [false, true] {
+        let edits = edits.iter().filter(|edit| edit.cause.is_outside() == is_outside);
+        let diff = Diff::of_changes(run.net_changes(edits), &run.record.objects);
+        for rename in diff.renames().unwrap_or_default() {
+            by_path.insert((rename.from.clone(), ChangeKind::Deleted), rename.clone());
+            by_path.insert((rename.to.clone(), ChangeKind::Added), rename);
+        }
     }
     by_path
 }

@@ -17,6 +17,9 @@ impl Timeline {
     /// The command that the model had asked for, and that a signal ended together with the run, so that
     /// the model never heard of it again.
     pub fn cut_off_command(&self) -> Option<&Command> {
+        if self.record.status == runpen_store::Status::Running {
+            return None;
+        }
         let last_step = self.last_step()?;
         let recent = self.commands.iter().rev();
         recent

@@ -1,6 +1,6 @@
 //! The answer to `runpen why PATH:LINE`: follows a line back through the edits of its file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use runpen_checkpoint::{Node, follow_line};
 use runpen_host::{Error, Machine};
@@ -58,17 +58,19 @@ pub fn attribute_line(
             continue;
         }
         if before.is_none() {
-            if renames < MAX_RENAMES
-                && let Some(rename) = &change.rename
-            {
-                renames += 1;
-                changes = changes_of(&project.join(&rename.from))?;
-            }
-            let deleted_it = |older: &Attribution| {
-                (&older.run, older.step, older.kind)
-                    == (&change.run, change.step, ChangeKind::Deleted)
+            let old_path = match &change.rename {
+                Some(rename) => Some(rename.from.clone()),
+                None => reader.refilled_source_of(&change, after)?,
             };
-            if let Some(position) = changes.iter().rposition(deleted_it) {
+            if let Some(old_path) = old_path.filter(|_| renames < MAX_RENAMES) {
+                renames += 1;
+                changes = changes_of(&project.join(old_path))?;
+            }
+            let gave_it_up = |older: &Attribution| {
+                (&older.run, older.step) == (&change.run, change.step)
+                    && (older.kind == ChangeKind::Deleted || contents_of(older)[0] == Some(after))
+            };
+            if let Some(position) = changes.iter().rposition(gave_it_up) {
                 before = contents_of(&changes[position])[0];
                 changes.truncate(position);
             }
@@ -106,5 +108,22 @@ impl Reader<'_> {
 
     fn read(&mut self, id: &str, content: Hash) -> Result<Vec<u8>, Error> {
         self.open(id)?.record.objects.get(content).map_err(store_error)
+    }
+
+    /// The file that had just this `content` before the step of `addition`, and then got another, as
+    /// when a move leaves a stub or a link behind.
+    fn refilled_source_of(
+        &mut self,
+        addition: &Attribution,
+        content: Hash,
+    ) -> Result<Option<PathBuf>, Error> {
+        let run = self.open(&addition.run)?;
+        let history = run.history().map_err(store_error)?;
+        let edits = history.iter().filter(|edit| edit.step == addition.step);
+        let source = run.net_changes(edits).into_iter().find(|change| {
+            change.after.is_some()
+                && matches!(change.before, Some(Node::File { content: old, .. }) if old == content)
+        });
+        Ok(source.map(|change| change.path))
     }
 }

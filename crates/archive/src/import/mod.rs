@@ -97,6 +97,7 @@ pub fn import(
     }
 
     let claimed = run.summary;
+    let _turn = store.lock_ids()?;
     let is_id_free = is_run_id(&claimed.id) && !store.has_run(&claimed.id);
     let summary = Summary {
         id: if is_id_free { claimed.id } else { draft.id().into() },

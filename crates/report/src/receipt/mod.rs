@@ -102,6 +102,12 @@ fn facts(run: &Timeline, continued: Option<&str>, priced: &Summary) -> String {
             started.strftime("%Y-%m-%d %H:%M"),
         ),
     ];
+    items.extend(run.cut_off_command().map(|command| {
+        format!(
+            "**Cut off** in the middle of {}, so its work may be half done",
+            short(&command.text.lossy())
+        )
+    }));
     items.extend(limit_reached(run).map(|reason| format!("**Cap:** {}", short(&reason))));
     items.extend(
         summary

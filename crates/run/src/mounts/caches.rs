@@ -22,8 +22,19 @@ const PNPM_STORE: &str = "pnpm-store";
 /// The files by which a Python project is known.
 const PYTHON_MARKERS: [&str; 5] =
     ["pyproject.toml", "requirements.txt", "setup.py", "Pipfile", "uv.lock"];
-/// A line of shell that makes the virtual environment, unless a working one is there.
-const MAKE_VENV: &str = r#"("$VIRTUAL_ENV/bin/python" -c '' || python3 -m venv --clear "$VIRTUAL_ENV" || uv venv --allow-existing "$VIRTUAL_ENV")"#;
+/// Shell code that makes the virtual environment, unless a whole and working one is there. Boxes that
+/// start together take turns, if the image has `flock`.
+const MAKE_VENV: &str = r#"(
+exec 9<"$VIRTUAL_ENV"
+flock 9
+unfinished=$VIRTUAL_ENV/.unfinished
+if [ -e "$unfinished" ] || ! "$VIRTUAL_ENV/bin/python" -c ''; then
+  python3 -m venv --clear --without-pip "$VIRTUAL_ENV"
+  : >"$unfinished"
+  python3 -m venv "$VIRTUAL_ENV" || uv venv --allow-existing "$VIRTUAL_ENV"
+  rm "$unfinished"
+fi
+)"#;
 
 /// The folder in runpen's `state` that has all that persists among this project's boxes.
 pub fn project_state(state: &Path, launch: &Launch) -> PathBuf {

@@ -36,9 +36,10 @@ pub fn explain(
     if let Some(difference) = judgement.differences.first() {
         notes.extend(mcp_writes_note(recorded, difference));
         notes.extend(own_state_note(recorded, difference)?);
-        if !is_frozen {
-            notes.extend(commands_note(recorded, difference));
-        }
+        notes.extend(match signal_note(recorded, difference) {
+            None if !is_frozen => commands_note(recorded, difference),
+            note => note,
+        });
     }
     if judgement.differences.iter().any(shows_secret) {
         notes.push("the run wrote a secret there, and a replay has only its placeholder".into());
@@ -154,24 +155,31 @@ fn own_state_note(recorded: &Timeline, difference: &Difference) -> io::Result<Op
     }))
 }
 
-/// How a command that was run again may have caused the difference.
-fn commands_note(recorded: &Timeline, difference: &Difference) -> Option<String> {
+/// Says so if the recording was stopped by a signal at or before the difference.
+fn signal_note(recorded: &Timeline, difference: &Difference) -> Option<String> {
     let was_stopped = recorded.commands.iter().any(|command| {
         command.during_step == difference.step
             && command.exit.is_some_and(|exit| exit.signal().is_some())
     });
+    if was_stopped {
+        let note =
+            "a signal stopped a command of that step, as after Ctrl-C, and a replay sends none";
+        return Some(note.into());
+    }
+    let step = recorded.cut_off_command()?.during_step;
+    (step <= difference.step).then(|| {
+        format!("the run was cut off in a command of step {step}, as after Ctrl-C, and a replay goes on from there")
+    })
+}
+
+/// How a command that was run again may have caused the difference.
+fn commands_note(recorded: &Timeline, difference: &Difference) -> Option<String> {
     let follows_command =
         recorded.commands.iter().any(|command| command.during_step <= difference.step);
     let may_be_its_effect =
         !matches!(difference.kind, DifferenceKind::Mcp | DifferenceKind::Command);
-    let note = if was_stopped {
-        "a signal stopped a command of that step, as after Ctrl-C, and a replay sends none"
-    } else if follows_command && may_be_its_effect {
-        "if a command used the network, the clock or chance, `--frozen` answers commands from the record"
-    } else {
-        return None;
-    };
-    Some(note.into())
+    let note = "if a command used the network, the clock or chance, `--frozen` answers commands from the record";
+    (follows_command && may_be_its_effect).then(|| note.into())
 }
 
 /// Where only the replay has a placeholder, the recording has the secret for which it stands.

@@ -42,8 +42,12 @@ impl AllowServer {
         let mut client = BufReader::new(client);
         let mut line = String::new();
         let _ = tokio::time::timeout(REQUEST_TIMEOUT, client.read_line(&mut line)).await;
-        let Ok(request) = serde_json::from_str(&line) else { return };
-        let failure = self.allow(request).await.err();
+        let failure = match serde_json::from_str(&line) {
+            Ok(request) => self.allow(request).await.err(),
+            Err(_) => {
+                Some(Error::usage("the run got no request that it could read").hint("try again"))
+            }
+        };
         let _ = client.write_all(format!("{}\n", serde_json::json!(failure)).as_bytes()).await;
     }
 

@@ -62,6 +62,7 @@ pub fn list(machine: &Machine, project: &Path, args: &ListArgs) -> Result<Exit, 
         for (index, Row { summary: run, facts, fate, .. }) in rows.iter().enumerate() {
             runs[index]["files"] = serde_json::json!(facts.files);
             runs[index]["passed"] = serde_json::json!(facts.passed);
+            runs[index]["cut_off"] = facts.is_cut_off.into();
             runs[index]["undone"] = matches!(fate, Some(Fate::Undone | Fate::PartlyUndone)).into();
             runs[index]["partly_undone"] = (*fate == Some(Fate::PartlyUndone)).into();
             runs[index]["applied"] = (*fate == Some(Fate::Applied)).into();
@@ -170,6 +171,8 @@ impl Row<'_> {
         // Beside a check's result, that the agent ended well is no news.
         let ending =
             (check.is_none() || self.summary.exit != Some(Exit::SUCCESS)).then_some(&*ending);
-        Vec::from_iter([ending, check, fate].into_iter().flatten()).join(", ")
+        let cut_off =
+            (self.facts.is_cut_off && self.status == Status::Finished).then_some("cut off");
+        Vec::from_iter([ending, cut_off, check, fate].into_iter().flatten()).join(", ")
     }
 }

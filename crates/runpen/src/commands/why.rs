@@ -1,6 +1,7 @@
 //! `runpen why`: prints how each recorded change to a file came about, or the one that wrote a line.
 
 use std::collections::HashSet;
+use std::hash::Hash;
 use std::path::Path;
 
 use runpen_host::{Error, Machine, counted, quoted};
@@ -211,18 +212,18 @@ fn to_json(attribution: &Attribution) -> Value {
     })
 }
 
-/// A rename within the folder that was asked about is told once, at its new path.
+/// A rename within the folder that was asked about is told once, unless its halves have different causes.
 fn all_to_text(attributions: &[Attribution]) -> String {
+    fn rename_and_cause(change: &Attribution) -> Option<impl Eq + Hash> {
+        let rename = change.rename.as_ref()?;
+        Some((&rename.to, &change.run, change.step, &change.commands, &change.tools))
+    }
     let additions = attributions.iter().filter(|change| change.kind == ChangeKind::Added);
-    let added: HashSet<_> =
-        additions.map(|change| (&*change.run, change.step, Path::new(&change.path))).collect();
-    let is_told_elsewhere = |change: &Attribution| match &change.rename {
-        Some(rename) if change.kind == ChangeKind::Deleted => {
-            added.contains(&(&*change.run, change.step, &*rename.to))
-        }
-        _ => false,
-    };
-    let told = attributions.iter().filter(|change| !is_told_elsewhere(change));
+    let added: HashSet<_> = additions.filter_map(rename_and_cause).collect();
+    let told = attributions.iter().filter(|change| {
+        change.kind != ChangeKind::Deleted
+            || rename_and_cause(change).is_none_or(|key| !added.contains(&key))
+    });
     Vec::from_iter(told.map(to_text)).join("\n")
 }
 

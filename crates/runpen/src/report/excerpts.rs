@@ -6,6 +6,9 @@ use runpen_host::counted;
 
 use crate::output::{BOLD, CYAN, DIM, GREEN, RED, one_line, safe};
 
+/// Of a longer output, a check or a record may have kept only a part.
+const MAX_SURELY_WHOLE_LEN: usize = 512 << 10;
+
 /// How much of a text is shown.
 #[derive(Clone, Copy)]
 pub struct Extent {
@@ -23,7 +26,8 @@ pub fn output_lines(output: &[u8], indent: &str, extent: Extent) -> String {
     let bar = format!("{indent}{DIM}│{DIM:#}");
     let mut text = String::new();
     if tail.left_out > 0 {
-        text += &format!("{bar} {DIM}… {}{DIM:#}\n", counted(tail.left_out, "more line"));
+        let bound = if output.len() > MAX_SURELY_WHOLE_LEN { "at least " } else { "" };
+        text += &format!("{bar} {DIM}… {bound}{}{DIM:#}\n", counted(tail.left_out, "more line"));
     }
     for line in &tail.lines {
         let gap = if line.text().is_empty() { "" } else { " " };
@@ -70,4 +74,13 @@ fn style_of(patch_line: &str) -> Style {
         .into_iter()
         .find_map(|(prefix, style)| patch_line.starts_with(prefix).then_some(style))
         .unwrap_or_default()
+}
+
+#[test]
+fn the_lines_of_an_output_that_may_be_cut_are_counted_as_a_lower_bound() {
+    for (count, expected) in [(100, "… 99 more lines"), (1 << 19, "… at least 524287 more lines")]
+    {
+        let text = output_lines("x\n".repeat(count).as_bytes(), "", Extent { lines: 1, width: 9 });
+        assert!(text.contains(expected), "{text}");
+    }
 }

@@ -12,7 +12,7 @@ use runpen_timeline::{Diff, Edit, Timeline};
 
 use super::outcome::fork_lines;
 use super::phrases::{
-    allow_host_options, commit_lines, gap_lines, journal_line, limit_lines, totals,
+    allow_host_options, commit_lines, cut_off_line, gap_lines, journal_line, limit_lines, totals,
 };
 pub use super::step::Detail;
 use super::step::{MAX_LISTED, Step, StepWriter, changes_text};
@@ -222,7 +222,8 @@ impl<'a> Story<'a> {
         }
         self.labelled_list("Changed, and saved for undo", self.uncovered(Uncovered::Saved));
         self.labelled_list("Changed, and not saved", self.uncovered(Uncovered::Output));
-        if let Some(line) = journal_line(self.timeline) {
+        for line in [cut_off_line(self.timeline), journal_line(self.timeline)].into_iter().flatten()
+        {
             self.line(format!("Note: {}", one_line(&line, usize::MAX)));
         }
         let gaps = self.timeline.gaps();

@@ -266,6 +266,17 @@ fn why() {
 }
 
 #[test]
+fn why_of_a_move() {
+    let mut world = project();
+    record(&mut world, vec![Turn::shell("mkdir docs; mv greeting.txt docs")]);
+    assert_snapshot!(transcript_of(&world, &[&["why", "."], &["why", "greeting.txt"]]));
+    assert_eq!(
+        world.runpen(&["why", "docs", "--json"]).ok().json()[0]["rename"],
+        serde_json::json!({"from": "greeting.txt", "to": "docs/greeting.txt"})
+    );
+}
+
+#[test]
 fn why_of_a_line() {
     let world = recorded_project();
     world.write("greeting.txt", "mine\nhello\n");

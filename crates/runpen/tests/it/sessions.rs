@@ -136,3 +136,26 @@ fn a_branchs_conversation_goes_on_after_a_kill() {
     assert!(last_request(&provider).contains("may have been carried out"));
     assert_eq!(pick(&world.show()["commands"], &["stdout"]), json!([["one\n"]]));
 }
+
+#[test]
+fn a_run_that_ctrl_c_cut_off_says_so_everywhere() {
+    let mut world = crate::world();
+    let _provider = world.provider(vec![Turn::shell("touch ready; sleep 999"), Turn::say("Done.")]);
+    let run = world.start(&["claude", "-p", "go"]);
+    world.wait_for_file("ready");
+    run.signal(rustix::process::Signal::INT);
+    let in_the_middle = "in the middle of `touch ready; sleep 999`";
+    let ended = run.wait();
+    assert!(ended.stderr.contains(in_the_middle), "{ended:?}");
+    for (command, expected) in [
+        ("list", ", cut off"),
+        ("show", in_the_middle),
+        ("export --format md -o ~/receipt.md; cat ~/receipt.md", in_the_middle),
+        ("replay --frozen 2>&1 || true", "as after Ctrl-C"),
+    ] {
+        let printed = world.sh(&format!("$RUNPEN {command}"));
+        assert!(printed.contains(expected), "{command}: {printed}");
+    }
+    assert_eq!(world.show()["cut_off"], true);
+    assert_eq!(world.runpen(&["list", "--json"]).ok().json()[0]["cut_off"], true);
+}

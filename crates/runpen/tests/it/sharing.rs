@@ -297,6 +297,19 @@ fn a_bundle_with_a_file_past_the_limit_is_refused_whatever_size_it_claims() {
 }
 
 #[test]
+fn imports_of_one_bundle_at_once_each_get_a_run() {
+    let world = world();
+    world.in_box("true").ok();
+    world.sh("$RUNPEN export --format bundle -o ~/bundle; $RUNPEN gc --keep 0");
+    for import in
+        [(); 8].map(|()| world.start(&["import", world.path("~/bundle").to_str().unwrap()]))
+    {
+        import.wait().ok();
+    }
+    assert_eq!(world.runpen(&["list", "--json"]).ok().json().as_array().unwrap().len(), 8);
+}
+
+#[test]
 fn a_bundle_whose_bodies_pass_the_limit_is_refused_at_once() {
     let world = world();
     world.in_box("true").ok();

@@ -61,3 +61,12 @@ fn a_line_is_followed_through_a_rename() {
     fixture.start().play(&[moved]).kill();
     check(&fixture, "sub/g", &["-", "one", "mv"]);
 }
+
+#[test]
+fn a_line_is_followed_through_a_move_that_leaves_a_stub() {
+    let fixture = Fixture::new(&[("f", "old\n")]);
+    fixture.record(&[Shell("one", &[Put("f", "old\nnew\n")])]);
+    fixture.record(&[Shell("mv", &[Put("g", "old\nnew\n"), Put("f", "see g\n")])]);
+    check(&fixture, "g", &["-", "one"]);
+    check(&fixture, "f", &["mv"]);
+}

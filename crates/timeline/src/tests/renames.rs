@@ -78,6 +78,19 @@ fn empty_files_and_a_file_that_became_a_folder_are_not_renamed() {
 }
 
 #[test]
+fn why_does_not_pair_the_users_deletion_with_the_runs_addition() {
+    let fixture = Fixture::new(&[("old", TEXT)]);
+    fixture.record(&[Shell("write", &[Put("new", TEXT)]), Remove("old")]);
+    let project = &fixture.project;
+    let changes = crate::attribute(&fixture.machine, project, project, &[]).unwrap();
+    let found = changes.iter().map(|change| (change.step, change.author, change.rename.is_some()));
+    assert_eq!(
+        Vec::from_iter(found),
+        [(1, crate::Author::Outside, false), (1, crate::Author::Run, false)]
+    );
+}
+
+#[test]
 fn why_names_the_other_path_of_a_moved_file() {
     let fixture = Fixture::new(&[("old", TEXT), ("gone", "other\n")]);
     fixture.record(&[Shell("mv", &[Remove("old"), Put("new", TEXT), Remove("gone")])]);

@@ -2,9 +2,8 @@
 
 use runpen_agents::AUXILIARY_THREAD;
 use runpen_cost::Cost;
-use runpen_report::{RunFacts, splice_failure};
+use runpen_report::RunFacts;
 use runpen_store::{Exit, Status, Summary};
-use runpen_timeline::Diff;
 use runpen_undo::Fate;
 
 use crate::api::{Badge, RunCard, Tone};
@@ -13,6 +12,9 @@ use crate::run_view::RunView;
 pub fn card(summary: &Summary, status: Status, facts: RunFacts, fate: Option<Fate>) -> RunCard {
     let ending = match (status, summary.exit) {
         (Status::Running, _) => Some(Badge::new("running", Tone::Live)),
+        (Status::Finished, Some(Exit::SUCCESS)) if facts.is_cut_off => {
+            Some(Badge::new("cut off", Tone::Warn))
+        }
         // Beside a check's result, that the agent ended well is no news.
         (Status::Finished, Some(Exit::SUCCESS)) => {
             facts.passed.is_none().then(|| Badge::new("finished", Tone::Plain))
@@ -51,12 +53,7 @@ pub fn card(summary: &Summary, status: Status, facts: RunFacts, fate: Option<Fat
 /// The card of an open run. `summary` is the run's own, with its cost up to date.
 pub fn card_of(view: &RunView, summary: &Summary, fate: Option<Fate>) -> RunCard {
     let run = &view.run;
-    let facts = RunFacts {
-        files: view.has_files().then(|| Diff::with_renames(run, &view.history).files.len()),
-        passed: run
-            .fork_check()
-            .map(|(_, exit, _)| exit == Exit::SUCCESS && splice_failure(run).is_none()),
-    };
+    let facts = RunFacts::of_history(run, view.has_files().then_some(&view.history));
     RunCard { steps: run.steps(), ..card(summary, run.record.status, facts, fate) }
 }
 

@@ -115,6 +115,7 @@ impl LinkedCache<'_> {
     /// Adds what is new in the host's cache to `folder`, and removes the links to what has gone. Returns
     /// false if the cache is too large. Any box may have written `folder`, and one may be doing so now.
     fn bring_up_to_date(&self, top: &Dir, folder: &Path) -> io::Result<bool> {
+        let _turn = runpen_files::lock_folder(self.own)?;
         let record = self.own.join("manifest");
         let last = std::fs::read(&record).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let last: Manifest = last.unwrap_or_default();

@@ -167,9 +167,19 @@ fn a_python_project_gets_an_environment_beside_the_hosts(engine: &'static str) {
     world.sh("touch requirements.txt; python3 -m venv --without-pip .venv");
     let before = world.sh("find .venv -printf '%p %T@\\n'");
     let site = "$(python -c 'import site; print(site.getsitepackages()[0])')";
-    world.run(&[], &format!("pip --version && echo 'print(42)' > {site}/mine.py"));
-    assert_eq!(world.stdout_of("python -m mine; .venv/bin/python -m mine"), "42\n42\n");
+    // Of two first runs, neither gets half an environment or clears the other's.
+    let runs = ["mine", "other"].map(|name| {
+        world.start_script(&[], &format!("pip --version && echo 'print(42)' > {site}/{name}.py"))
+    });
+    for run in runs {
+        run.wait().ok();
+    }
+    assert_eq!(world.stdout_of("python -m mine; .venv/bin/python -m other"), "42\n42\n");
     assert_eq!(world.sh("find .venv -printf '%p %T@\\n'"), before);
+
+    // One whose making was cut off is made again.
+    world.run(&[], "rm ~/.venv/bin/pip; touch ~/.venv/.unfinished");
+    world.run(&[], "~/.venv/bin/pip --version && test ! -e ~/.venv/.unfinished");
 }
 
 #[test]
@@ -256,6 +266,11 @@ fn the_image_is_built_when_it_must_be(engine: &'static str) {
     // A changed recipe or `--rebuild` builds it anew, and leaves no dangling image.
     configure("'gh'");
     let changed = run(&[], "its recipe has changed");
+    // A run that is under way holds the lock that keeps a build from pruning its image.
+    let live = world.start_script(&[], "touch ready; while [ -e ready ]; do sleep 0.1; done");
+    world.wait_for_file("ready");
+    world.sh("flock -n ~/.local/state/runpen/containers/in-use.lock true && exit 1; rm ready");
+    live.wait().ok();
     assert!(!changed.contains("recommends gh "));
     let rebuilt = run(&["--rebuild"], "as `--rebuild` asks");
     assert_ne!(layers(&rebuilt).0, layers(&changed).0);

@@ -16,6 +16,7 @@ const RECIPE_LABEL: &str = "runpen.recipe";
 const BUILT_LABEL: &str = "runpen.built";
 /// The subfolder that the engine builds from.
 const BUILD_CONTEXT: &str = "recipe";
+const IN_USE_LOCK: &str = "in-use.lock";
 const MAX_AGE: Duration = Duration::from_hours(48);
 /// After a refresh has failed, runs are not held up by another for this long.
 const RETRY_AFTER: Duration = Duration::from_hours(1);
@@ -88,7 +89,7 @@ pub fn ensure_built_in_image(
     if engine.run_with_progress(&build_arguments(engine, &hash, rebuild, folder)) {
         let _ = std::fs::remove_file(&failure_marker);
         // Only now: after a failure, the next try goes on from the dangling layers.
-        let _ = engine.output(&["image", "prune", "--force", "--filter", "label=runpen=image"]);
+        prune_unless_in_use(engine, folder);
     } else {
         let _ = std::fs::write(&failure_marker, "");
         if existing.is_some() {
@@ -101,6 +102,24 @@ pub fn ensure_built_in_image(
              `image.base` and `image.without` avoid a step that fails",
         )
     })
+}
+
+/// Keeps any build from pruning the old image while the result lasts. The engine spares only an image
+/// that has a container, and a run has none before its start and between its boxes.
+pub(super) fn mark_in_use(folder: &Path) -> io::Result<File> {
+    create_private_dir(folder)?;
+    let lock = File::create(folder.join(IN_USE_LOCK))?;
+    lock.lock_shared()?;
+    Ok(lock)
+}
+
+/// What is spared now goes after a later build.
+fn prune_unless_in_use(engine: &Engine, folder: &Path) {
+    if let Ok(lock) = File::create(folder.join(IN_USE_LOCK))
+        && lock.try_lock().is_ok()
+    {
+        let _ = engine.output(&["image", "prune", "--force", "--filter", "label=runpen=image"]);
+    }
 }
 
 /// Waits until no other run is checking or building the image. The returned file holds the lock.

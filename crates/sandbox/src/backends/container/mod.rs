@@ -14,6 +14,7 @@ mod run_arguments;
 mod stdio;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -43,6 +44,8 @@ use crate::system_shells::SystemShell;
 pub struct Container {
     engine: Engine,
     image: Image,
+    /// Set for the built-in image.
+    _in_use: Option<File>,
 }
 
 /// Where runpen keeps what it knows of images, and the copy of its binary that runs in them.
@@ -96,8 +99,11 @@ impl Container {
         identity: StoredImage,
         programs: &[String],
     ) -> Result<Self, Error> {
+        let is_built_in = identity.name == built_in_image::BUILT_IN && !identity.id.is_empty();
+        let _in_use =
+            is_built_in.then(|| built_in_image::mark_in_use(&state_folder(machine))).transpose()?;
         let image = Image { identity, contents: ImageContents::default() };
-        let mut container = Self { engine, image };
+        let mut container = Self { engine, image, _in_use };
         if container.image.exists() {
             container.image.contents = container.read_contents(machine, programs)?;
         }

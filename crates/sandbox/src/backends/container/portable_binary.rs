@@ -3,13 +3,13 @@
 //! A static build runs as it is. Any other gets a copy that names a loader and a library search path
 //! in the run's folder, where the host's own loader and libraries are mounted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use runpen_files::{Dir, lock_folder};
 
 use crate::plan::{Mount, MountSource};
@@ -21,8 +21,8 @@ const LIBRARIES: &str = "/run/runpen/lib";
 const DRAFT: &str = "draft";
 const COPY_PREFIX: &str = "helper-";
 
-/// Keeps this process's copy until it exits, since a run may start another container at its very end.
-static OWN_COPY_LOCK: OnceLock<File> = OnceLock::new();
+/// Keeps this process's copies until it exits, since a run may start another container at its very end.
+static OWN_COPY_LOCKS: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
 
 // From the ELF specification.
 const PT_DYNAMIC: u64 = 2;
@@ -106,7 +106,7 @@ pub fn mounts(binary: &Path, at: &Path, folder: &Path) -> io::Result<Vec<Mount>>
         return Ok(vec![Mount::new(at, MountSource::ReadOnly(binary.into()))]);
     };
     let copy = patched_copy(file, &loader_field, folder)?;
-    OWN_COPY_LOCK.get_or_init(|| copy.lock);
+    OWN_COPY_LOCKS.lock().insert(copy.path.clone(), copy.lock);
     let loader = loader_field.path().canonicalize()?;
     let libraries = library_mounts(&loader)?;
     let mut mounts = vec![

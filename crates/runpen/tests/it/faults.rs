@@ -349,9 +349,13 @@ fn a_run_that_hangs_leaves_its_verbose_log() {
         "--",
         "bash",
         "-c",
-        "$SHELL -c 'touch ready; sleep 999'; exit",
+        "$SHELL -c 'echo ready; sleep 999'; exit",
     ]);
-    world.wait_for_file("ready");
+    // A file as the sign would soon bring a checkpoint, and so another line in the log.
+    runpen_testkit::wait_until(
+        || run.stdout_so_far().contains("ready"),
+        || "for the command".into(),
+    );
     run.signal(rustix::process::Signal::KILL);
     run.wait();
     let log = world.read("~/.local/state/runpen/verbose.log");

@@ -167,14 +167,15 @@ fn a_python_project_gets_an_environment_beside_the_hosts(engine: &'static str) {
     world.sh("touch requirements.txt; python3 -m venv --without-pip .venv");
     let before = world.sh("find .venv -printf '%p %T@\\n'");
     let site = "$(python -c 'import site; print(site.getsitepackages()[0])')";
-    // Of two first runs, neither gets half an environment or clears the other's.
-    let runs = ["mine", "other"].map(|name| {
-        world.start_script(&[], &format!("pip --version && echo 'print(42)' > {site}/{name}.py"))
-    });
-    for run in runs {
-        run.wait().ok();
-    }
-    assert_eq!(world.stdout_of("python -m mine; .venv/bin/python -m other"), "42\n42\n");
+    // A run that starts while the first is making the environment waits for it, and does not clear it.
+    let first =
+        world.start_script(&[], &format!("pip --version && echo 'print(42)' > {site}/mine.py"));
+    world.sh("in_venv() { find ~/.local/state/runpen/projects/*/own/venv-* \"$@\" 2>/dev/null; }
+        until in_venv -name .unfinished -o -name pip | grep -q .; do sleep 0.05; done
+        touch $(in_venv -maxdepth 0)/witness");
+    world.run(&[], "pip --version && test -e ~/.venv/witness");
+    first.wait().ok();
+    assert_eq!(world.stdout_of("python -m mine; .venv/bin/python -m mine"), "42\n42\n");
     assert_eq!(world.sh("find .venv -printf '%p %T@\\n'"), before);
 
     // One whose making was cut off is made again.

@@ -101,8 +101,12 @@ fn refuse_nested_name(state: &Path, project: &Path, name: &str) -> Result<(), Er
             && runpen_files::paths_overlap(other.name.as_ref(), name.as_ref())
     };
     let Some(other) = Branch::all(state).into_iter().find(clashes) else { return Ok(()) };
-    let message = format!("git cannot have a branch `{name}` beside `{}`", other.name);
-    Err(Error::usage(message).hint("give this one another name"))
+    let message =
+        format!("the name `{name}` clashes with the branch `{}`, as it would in git", other.name);
+    Err(Error::usage(message).hint(format!(
+        "give this one another name, or remove that one: `runpen gc {}`",
+        other.name
+    )))
 }
 
 fn new_branch(all: &Path, name: &str, source: Source) -> Result<Branch, Error> {

@@ -1,9 +1,12 @@
 //! What went on side by side in a run: background commands, overlapping steps and sub-agents.
 
-use runpen_store::Exit;
+use runpen_store::Status;
 
 use crate::command::Command;
 use crate::timeline::Timeline;
+
+/// A shell's statuses for SIGINT, SIGKILL and SIGTERM.
+const STOPPED_STATUSES: [i32; 3] = [130, 137, 143];
 
 impl Timeline {
     /// Whether the agent went on to its next step while this command ran.
@@ -17,14 +20,23 @@ impl Timeline {
     /// The command that the model had asked for, and that a signal ended together with the run, so that
     /// the model never heard of it again.
     pub fn cut_off_command(&self) -> Option<&Command> {
-        if self.record.status == runpen_store::Status::Running {
+        if self.record.status == Status::Running {
             return None;
         }
         let last_step = self.last_step()?;
         let recent = self.commands.iter().rev();
+        let is_of_last_step = |command: &Command| {
+            command.call.is_some_and(|(exchange, _)| exchange >= last_step.request.exchange)
+        };
+        // A shell that outlives its child passes on the signal as a status.
+        let was_stopped = |command: &Command| {
+            command.exit.is_none_or(|exit| {
+                exit.signal().is_some() || STOPPED_STATUSES.contains(&exit.code())
+            })
+        };
         recent
             .take_while(|command| command.started_us > last_step.started_us)
-            .find(|command| command.call.is_some() && !matches!(command.exit, Some(Exit::Code(_))))
+            .find(|command| is_of_last_step(command) && was_stopped(command))
     }
 
     /// Whether nothing else was at work when this step began, so that the step's files are the same

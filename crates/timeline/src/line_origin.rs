@@ -110,8 +110,8 @@ impl Reader<'_> {
         self.open(id)?.record.objects.get(content).map_err(store_error)
     }
 
-    /// The file that had just this `content` before the step of `addition`, and then got another, as
-    /// when a move leaves a stub or a link behind.
+    /// The file that had just this `content` before the step of `addition`, and got another from the
+    /// same cause, as when a move leaves a stub or a link behind.
     fn refilled_source_of(
         &mut self,
         addition: &Attribution,
@@ -120,6 +120,8 @@ impl Reader<'_> {
         let run = self.open(&addition.run)?;
         let history = run.history().map_err(store_error)?;
         let edits = history.iter().filter(|edit| edit.step == addition.step);
+        let added = edits.clone().find(|edit| run.path_of(edit) == Path::new(&addition.path));
+        let edits = edits.filter(|edit| added.is_some_and(|added| added.cause == edit.cause));
         let source = run.net_changes(edits).into_iter().find(|change| {
             change.after.is_some()
                 && matches!(change.before, Some(Node::File { content: old, .. }) if old == content)

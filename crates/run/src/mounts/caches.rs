@@ -23,17 +23,19 @@ const PNPM_STORE: &str = "pnpm-store";
 const PYTHON_MARKERS: [&str; 5] =
     ["pyproject.toml", "requirements.txt", "setup.py", "Pipfile", "uv.lock"];
 /// Shell code that makes the virtual environment, unless a whole and working one is there. Boxes that
-/// start together take turns, if the image has `flock`.
+/// start together take turns, if the image has `flock`. Any box can hold that lock, so the wait has a limit.
 const MAKE_VENV: &str = r#"(
+PATH=${PATH#"$VIRTUAL_ENV/bin:"}
+unfinished=${VIRTUAL_ENV:?}/.unfinished
+is_whole() { "$VIRTUAL_ENV/bin/python" -c '' && [ ! -e "$unfinished" ]; }
+is_whole && exit
 exec 9<"$VIRTUAL_ENV"
-flock 9
-unfinished=$VIRTUAL_ENV/.unfinished
-if [ -e "$unfinished" ] || ! "$VIRTUAL_ENV/bin/python" -c ''; then
-  python3 -m venv --clear --without-pip "$VIRTUAL_ENV"
-  : >"$unfinished"
-  python3 -m venv "$VIRTUAL_ENV" || uv venv --allow-existing "$VIRTUAL_ENV"
-  rm "$unfinished"
-fi
+timeout 120 flock 9
+is_whole && exit
+: >"$unfinished"
+rm -rf "$VIRTUAL_ENV"/*
+python3 -m venv "$VIRTUAL_ENV" || uv venv --allow-existing "$VIRTUAL_ENV"
+rm "$unfinished"
 )"#;
 
 /// The folder in runpen's `state` that has all that persists among this project's boxes.

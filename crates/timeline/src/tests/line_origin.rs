@@ -70,3 +70,10 @@ fn a_line_is_followed_through_a_move_that_leaves_a_stub() {
     check(&fixture, "g", &["-", "one"]);
     check(&fixture, "f", &["mv"]);
 }
+
+#[test]
+fn a_file_like_one_that_somebody_else_changes_is_not_moved() {
+    let fixture = Fixture::new(&[("f", "usual\n")]);
+    fixture.record(&[Shell("new", &[Put("g", "usual\n")]), Put("f", "mine\n")]);
+    check(&fixture, "g", &["new"]);
+}

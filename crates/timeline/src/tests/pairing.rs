@@ -67,5 +67,18 @@ fn only_a_command_of_the_last_step_counts_as_cut_off_by_the_end() {
     assert_eq!(cut_off(&[Step(&[Bash("make")]), Start("make")]), Some(1));
     assert_eq!(cut_off(&[Step(&[Bash("make")]), Start("make"), Act::End(1)]), None);
     assert_eq!(cut_off(&[Step(&[Bash("serve")]), Start("serve"), Step(&[])]), None);
+    assert_eq!(cut_off(&[Step(&[Bash("serve")]), Step(&[]), Start("serve")]), None);
     assert_eq!(cut_off(&[Step(&[]), Start("a hook")]), None);
+    for (code, expected) in [(1, None), (143, Some(1))] {
+        let exit = runpen_store::Exit::Code(code);
+        let end = runpen_store::Event::CommandEnd {
+            command: 1,
+            exit,
+            cwd: None,
+            note: None,
+            lost: None,
+            limit: None,
+        };
+        assert_eq!(cut_off(&[Step(&[Bash("make")]), Start("make"), Act::Log(&end)]), expected);
+    }
 }

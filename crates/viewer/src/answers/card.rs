@@ -12,16 +12,14 @@ use crate::run_view::RunView;
 pub fn card(summary: &Summary, status: Status, facts: RunFacts, fate: Option<Fate>) -> RunCard {
     let ending = match (status, summary.exit) {
         (Status::Running, _) => Some(Badge::new("running", Tone::Live)),
-        (Status::Finished, Some(Exit::SUCCESS)) if facts.is_cut_off => {
-            Some(Badge::new("cut off", Tone::Warn))
-        }
         // Beside a check's result, that the agent ended well is no news.
-        (Status::Finished, Some(Exit::SUCCESS)) => {
-            facts.passed.is_none().then(|| Badge::new("finished", Tone::Plain))
-        }
+        (Status::Finished, Some(Exit::SUCCESS)) => (facts.passed.is_none() && !facts.is_cut_off)
+            .then(|| Badge::new("finished", Tone::Plain)),
         (Status::Finished, Some(exit)) => Some(Badge::new(exit.to_string(), Tone::Bad)),
         _ => Some(Badge::new("interrupted", Tone::Warn)),
     };
+    let cut_off =
+        (facts.is_cut_off && status == Status::Finished).then(|| Badge::new("cut off", Tone::Warn));
     let check = facts.passed.map(|has_passed| match has_passed {
         true => Badge::new("check passed", Tone::Good),
         false => Badge::new("check failed", Tone::Bad),
@@ -45,7 +43,7 @@ pub fn card(summary: &Summary, status: Status, facts: RunFacts, fate: Option<Fat
         steps: summary.steps,
         files: facts.files,
         cost: Cost::of_run(summary).to_string(),
-        states: [ending, check, fate].into_iter().flatten().collect(),
+        states: [ending, cut_off, check, fate].into_iter().flatten().collect(),
         is_live: status == Status::Running,
     }
 }

@@ -266,19 +266,28 @@ fn the_image_is_built_when_it_must_be(engine: &'static str) {
 
     // A changed recipe or `--rebuild` builds it anew, and leaves no dangling image.
     configure("'gh'");
+    let dangling = || {
+        world.sh(&format!("{engine} images -q --filter dangling=true --filter label=runpen=image"))
+    };
+    let in_use_locks = || {
+        let files = world.sh("ls ~/.local/state/runpen/containers/in-use-*");
+        Vec::from_iter(files.lines().map(|file| std::fs::File::open(file).unwrap()))
+    };
+    // The old image stays while it is marked as in use, as by a run between two of its boxes.
+    let held = in_use_locks();
+    assert!(held.iter().all(|lock| lock.lock_shared().is_ok()));
     let changed = run(&[], "its recipe has changed");
-    // A run that is under way holds the lock that keeps a build from pruning its image.
+    assert_ne!(dangling(), "");
+    drop(held);
     let live = world.start_script(&[], "touch ready; while [ -e ready ]; do sleep 0.1; done");
     world.wait_for_file("ready");
-    world.sh("flock -n ~/.local/state/runpen/containers/in-use.lock true && exit 1; rm ready");
+    assert_eq!(in_use_locks().iter().filter(|lock| lock.try_lock().is_err()).count(), 1);
+    world.sh("rm ready");
     live.wait().ok();
     assert!(!changed.contains("recommends gh "));
     let rebuilt = run(&["--rebuild"], "as `--rebuild` asks");
     assert_ne!(layers(&rebuilt).0, layers(&changed).0);
-    assert_eq!(
-        world.sh(&format!("{engine} images -q --filter dangling=true --filter label=runpen=image")),
-        ""
-    );
+    assert_eq!(dangling(), "");
 
     // When a refresh fails, the old image is used, and the next run does not try again.
     make_image_old();

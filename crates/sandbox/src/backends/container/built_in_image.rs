@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use runpen_files::{Dir, create_private_dir};
@@ -10,13 +10,13 @@ use runpen_host::{Error, ErrorKind, Reporter};
 
 use crate::backends::container::engine::Engine;
 use crate::backends::container::recipe::Recipe;
+use crate::hash::short_hash;
 
 pub const BUILT_IN: &str = "localhost/runpen:latest";
 const RECIPE_LABEL: &str = "runpen.recipe";
 const BUILT_LABEL: &str = "runpen.built";
 /// The subfolder that the engine builds from.
 const BUILD_CONTEXT: &str = "recipe";
-const IN_USE_LOCK: &str = "in-use.lock";
 const MAX_AGE: Duration = Duration::from_hours(48);
 /// After a refresh has failed, runs are not held up by another for this long.
 const RETRY_AFTER: Duration = Duration::from_hours(1);
@@ -89,7 +89,7 @@ pub fn ensure_built_in_image(
     if engine.run_with_progress(&build_arguments(engine, &hash, rebuild, folder)) {
         let _ = std::fs::remove_file(&failure_marker);
         // Only now: after a failure, the next try goes on from the dangling layers.
-        prune_unless_in_use(engine, folder);
+        remove_unused_images(engine, folder);
     } else {
         let _ = std::fs::write(&failure_marker, "");
         if existing.is_some() {
@@ -104,21 +104,31 @@ pub fn ensure_built_in_image(
     })
 }
 
-/// Keeps any build from pruning the old image while the result lasts. The engine spares only an image
+/// Keeps any build from removing the image `id` while the result lasts. The engine spares only an image
 /// that has a container, and a run has none before its start and between its boxes.
-pub(super) fn mark_in_use(folder: &Path) -> io::Result<File> {
+pub(super) fn mark_in_use(folder: &Path, id: &str) -> io::Result<File> {
     create_private_dir(folder)?;
-    let lock = File::create(folder.join(IN_USE_LOCK))?;
+    let lock = File::create(in_use_lock(folder, id))?;
     lock.lock_shared()?;
     Ok(lock)
 }
 
-/// What is spared now goes after a later build.
-fn prune_unless_in_use(engine: &Engine, folder: &Path) {
-    if let Ok(lock) = File::create(folder.join(IN_USE_LOCK))
-        && lock.try_lock().is_ok()
-    {
-        let _ = engine.output(&["image", "prune", "--force", "--filter", "label=runpen=image"]);
+fn in_use_lock(folder: &Path, id: &str) -> PathBuf {
+    folder.join(format!("in-use-{}", short_hash(id.trim_start_matches("sha256:").as_bytes())))
+}
+
+/// Removes runpen's own dangling images. One that is in use goes after a later build.
+fn remove_unused_images(engine: &Engine, folder: &Path) {
+    let filters = ["--filter=dangling=true", "--filter=label=runpen=image"];
+    let ids = engine.output(&[&["images", "--quiet", "--no-trunc"], &filters[..]].concat());
+    for id in ids.unwrap_or_default().lines() {
+        let lock_file = in_use_lock(folder, id);
+        if let Ok(lock) = File::create(&lock_file)
+            && lock.try_lock().is_ok()
+            && engine.output(&["rmi", id]).is_ok()
+        {
+            let _ = std::fs::remove_file(lock_file);
+        }
     }
 }
 

@@ -100,8 +100,9 @@ impl Container {
         programs: &[String],
     ) -> Result<Self, Error> {
         let is_built_in = identity.name == built_in_image::BUILT_IN && !identity.id.is_empty();
-        let _in_use =
-            is_built_in.then(|| built_in_image::mark_in_use(&state_folder(machine))).transpose()?;
+        let _in_use = is_built_in
+            .then(|| built_in_image::mark_in_use(&state_folder(machine), &identity.id))
+            .transpose()?;
         let image = Image { identity, contents: ImageContents::default() };
         let mut container = Self { engine, image, _in_use };
         if container.image.exists() {

@@ -47,7 +47,8 @@ impl StoryCache {
         }
         let neighbours = neighbours.iter().map(|(other, _)| (&other.id, other.duration_us));
         let inputs = serde_json::json!({
-            "binary": [binary.size() as i64, binary.ctime(), binary.ctime_nsec()],
+            // Not the ctime, which changes whenever a run with no box links to the binary.
+            "binary": (binary.ino(), binary.size(), binary.mtime(), binary.mtime_nsec()),
             "detail": detail as u8,
             "summary": priced,
             "local_time": local_time(run.started_us),

@@ -173,6 +173,10 @@ fn a_long_runs_story_is_kept_until_a_scrub_and_follows_the_options() {
     let first = show(&[]);
     let kept = cache();
     assert_eq!((show(&[]), cache()), (first.clone(), kept));
+    world.sh("cp $RUNPEN ~/copy; ~/copy show");
+    let kept = cache();
+    world.sh("ln ~/copy ~/link; ~/copy show");
+    assert_eq!(cache(), kept);
     assert_ne!(show(&["--oneline"]), first);
     assert_eq!(show(&[]), first);
     world.sh("grep -q m4deUp7Hq2xN5vLp9 ~/.local/share/runpen/runs/*/shown");
